@@ -1,0 +1,60 @@
+"""Solvers for methods in which a set's mean vector is linear in its class mix."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlquantify._moments import Moments
+from mlquantify._simplex import ALGORITHMS, normalised
+from mlquantify._tally import Solver, Tally
+from mlquantify._types import Floats
+
+# Class means that differ by less than this are taken as equal. It is far above rounding error
+# and far below what any reference could measure.
+_RESOLUTION = 1e-7
+
+
+@dataclass(frozen=True)
+class MeanSolver(Solver):
+    """No correction: the mean vector is the estimate."""
+
+    def solve(self, tallies: Tally) -> Floats:
+        return normalised(tallies.mean)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSolver(Solver):
+    """The mix of the reference's class means that is closest to the tally's mean."""
+
+    moments: Moments
+    loss: str = "ls"
+    algorithm: str = "exact"
+
+    def __post_init__(self) -> None:
+        if self.loss not in ("ls", "l1"):
+            raise ValueError(f"loss must be 'ls' or 'l1', not {self.loss!r}")
+        if (self.loss, self.algorithm) not in ALGORITHMS:
+            raise ValueError(f"solver must be 'slsqp' or 'exact', not {self.algorithm!r}")
+
+    def solve(self, tallies: Tally) -> Floats:
+        targets = tallies.mean
+        shares = self._unconstrained(targets)
+        # Least squares needs no search where its free optimum is already on the simplex.
+        direct = (self.loss, self.algorithm) == ("ls", "exact")
+        search = ALGORITHMS[self.loss, self.algorithm]
+        for i in np.flatnonzero((shares.min(axis=1) < 0) | (not direct)):
+            shares[i] = search(self.moments.means.T, targets[i])
+        return normalised(shares)
+
+    def _unconstrained(self, targets: Floats) -> Floats:
+        """Least-squares shares that sum to 1 but may be negative."""
+        means = self.moments.means
+        return 1 / len(means) + (targets - means.mean(axis=0)) @ self._inverse
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        means = self.moments.means
+        left, sizes, right = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)
+        kept = sizes > _RESOLUTION
+        return (right[kept].T / sizes[kept]) @ left[:, kept].T

@@ -1,0 +1,99 @@
+"""Finds the class mix ``p`` on the simplex for which ``matrix @ p`` is closest to a target."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linprog, minimize, nnls
+
+from mlquantify._types import Floats
+
+_SLSQP_OPTIONS = {"ftol": 1e-14, "maxiter": 1000}
+# SLSQP's status when its line search can gain no more, which at this tolerance is convergence.
+_SLSQP_STALLED = 8
+
+
+def normalised(weights: Floats) -> Floats:
+    """Rows without the rounding errors that leave them just off the simplex."""
+    weights = np.maximum(weights, 0)
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def exact_squares(matrix: Floats, target: Floats) -> Floats:
+    """Least squares, by one non-negative solve.
+
+    Shares sum to 1, so the residual is ``(matrix - target) @ p``, which scales with ``p``. One
+    more row that asks for a sum of 1 therefore changes only the length of the best non-negative
+    solution, not its direction.
+    """
+    residuals = matrix - target[:, None]
+    system = np.ones((len(matrix) + 1, matrix.shape[1]))
+    system[:-1] = residuals / (np.abs(residuals).max() or 1)
+    goal = np.zeros(len(system))
+    goal[-1] = 1
+    weights = nnls(system, goal, maxiter=30 * matrix.shape[1])[0]
+    return weights / weights.sum()
+
+
+def exact_absolute(matrix: Floats, target: Floats) -> Floats:
+    """Least absolute deviations, as a linear programme."""
+    cost, equations, goal = _absolute_programme(matrix, target)
+    result = linprog(cost, A_eq=equations, b_eq=goal)
+    if not result.success:
+        raise RuntimeError(f"the linear programme failed: {result.message}")
+    return normalised(result.x[: matrix.shape[1]])
+
+
+def slsqp_squares(matrix: Floats, target: Floats) -> Floats:
+    """Least squares, by SLSQP from the uniform mix."""
+    k = matrix.shape[1]
+
+    def loss(p: Floats) -> tuple[float, Floats]:
+        residual = matrix @ p - target
+        return float(residual @ residual), 2 * residual @ matrix
+
+    return normalised(_slsqp(loss, np.full(k, 1 / k), np.ones((1, k)), np.ones(1)))
+
+
+def slsqp_absolute(matrix: Floats, target: Floats) -> Floats:
+    """Least absolute deviations, by SLSQP on the programme's form, which has no kinks."""
+    k = matrix.shape[1]
+    cost, equations, goal = _absolute_programme(matrix, target)
+    gap = target - matrix.mean(axis=1)
+    start = np.concatenate([np.full(k, 1 / k), np.maximum(gap, 0), np.maximum(-gap, 0)])
+    return normalised(_slsqp(lambda x: (float(cost @ x), cost), start, equations, goal)[:k])
+
+
+ALGORITHMS: dict[tuple[str, str], Callable[[Floats, Floats], Floats]] = {
+    ("ls", "exact"): exact_squares,
+    ("ls", "slsqp"): slsqp_squares,
+    ("l1", "exact"): exact_absolute,
+    ("l1", "slsqp"): slsqp_absolute,
+}
+
+
+def _absolute_programme(matrix: Floats, target: Floats) -> tuple[Floats, Floats, Floats]:
+    """Variables: the shares, then each residual's positive part, then its negative part."""
+    d, k = matrix.shape
+    cost = np.concatenate([np.zeros(k), np.ones(2 * d)])
+    equations = np.vstack([np.hstack([matrix, np.eye(d), -np.eye(d)]), 1 - cost])
+    return cost, equations, np.append(target, 1)
+
+
+def _slsqp(loss: Callable[[Floats], Any], start: Floats, equations: Floats, goal: Floats) -> Floats:
+    result = minimize(
+        loss,
+        start,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, None)] * len(start),
+        constraints={
+            "type": "eq",
+            "fun": lambda x: equations @ x - goal,
+            "jac": lambda _: equations,
+        },
+        options=_SLSQP_OPTIONS,
+    )
+    if not result.success and result.status != _SLSQP_STALLED:
+        raise RuntimeError(f"SLSQP failed ({result.message}); solver='exact' does not iterate")
+    return result.x

@@ -1,0 +1,98 @@
+"""The additive summary of a set of records, and the two halves of a streaming method."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mlquantify._types import Array, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The sum of some records' vectors, and how many records there were.
+
+    A *stack* of tallies has a leading axis: ``sums`` is ``(tallies, width)`` and ``count`` is
+    ``(tallies,)``. Indexing a stack gives its members.
+
+    >>> total = Tally([3, 1], 4) + Tally([0, 2], 2)
+    >>> total.mean.tolist(), int(total.count)
+    ([0.5, 0.5], 6)
+    """
+
+    sums: Floats
+    count: Floats
+
+    def __init__(self, sums: Any, count: Any) -> None:
+        object.__setattr__(self, "sums", np.asarray(sums, dtype=float))
+        object.__setattr__(self, "count", np.asarray(count, dtype=float))
+        if self.sums.ndim not in (1, 2) or self.sums.shape[:-1] != self.count.shape:
+            raise ValueError(
+                f"sums of shape {self.sums.shape} do not go with a count of shape "
+                f"{self.count.shape}: give one vector and one count, or a count for each row"
+            )
+
+    @property
+    def mean(self) -> Floats:
+        """The mean vector of the records."""
+        if not (self.count > 0).all():
+            raise ValueError("the tally is empty: an estimate needs at least one record")
+        return self.sums / self.count[..., None]
+
+    def __add__(self, other: Tally) -> Tally:
+        return self._combine(other, 1)
+
+    def __sub__(self, other: Tally) -> Tally:
+        return self._combine(other, -1)
+
+    def __radd__(self, other: int) -> Tally:
+        """Lets the built-in ``sum`` start from 0."""
+        return self if other == 0 else NotImplemented
+
+    def __getitem__(self, index: Any) -> Tally:
+        return Tally(self.sums[index], self.count[index])
+
+    def _combine(self, other: Tally, sign: int) -> Tally:
+        if not isinstance(other, Tally):
+            return NotImplemented
+        if self.sums.shape != other.sums.shape:
+            raise ValueError(
+                f"tallies of shapes {self.sums.shape} and {other.sums.shape} cannot be combined: "
+                "they must come from the same representation"
+            )
+        return Tally(self.sums + sign * other.sums, self.count + sign * other.count)
+
+
+class Representation(ABC):
+    """Maps each record to a short vector.
+
+    It works on clean arrays (class indices, or posteriors that sum to 1) and checks nothing;
+    :meth:`TallyQuantifier.tally` is the checked way in.
+    """
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The length of a record's vector."""
+
+    @abstractmethod
+    def transform(self, values: Array) -> Floats:
+        """One vector for each record, as rows."""
+
+    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
+        """A stack of ``n_groups`` tallies, in which record ``i`` counts for ``groups[i]``."""
+        n = len(groups)
+        members = sparse.csc_array((np.ones(n), groups, np.arange(n + 1)), shape=(n_groups, n))
+        return Tally(members @ self.transform(values), np.bincount(groups, minlength=n_groups))
+
+
+class Solver(ABC):
+    """Turns tallies into class shares."""
+
+    @abstractmethod
+    def solve(self, tallies: Tally) -> Floats:
+        """A row of shares, on the simplex, for each tally of a stack."""

@@ -1,0 +1,16 @@
+"""Type aliases."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+Data: TypeAlias = Any
+"""Whatever scikit-learn takes: arrays, lists, sparse matrices, DataFrames."""
+
+Shares: TypeAlias = dict[Any, float]
