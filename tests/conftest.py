@@ -1,4 +1,8 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.commands import cli
+from tests.support.data import draw, write_csv
 
 settings.register_profile(
     "seeded",
@@ -9,3 +13,16 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return draw(4000)
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, reference):
+    """For ham and spam at 80 to 20, with posteriors and features."""
+    folder = tmp_path_factory.mktemp("model")
+    cli("fit", write_csv(folder / "r.csv", reference.table(features=True)), "-o", folder / "m")
+    return folder / "m"

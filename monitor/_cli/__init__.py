@@ -1,0 +1,47 @@
+"""The command line. Commands import their work late, so that --help is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from monitor import __version__, _logs
+from monitor._cli import check, demo, fit, replay, run
+from monitor._errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, fit.fit, replay.replay, run.run, check.check):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"prevalence-monitor {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Estimate the true share of each class in a classifier's prediction stream."""
+    _logs.configure("plain")
+
+
+def main() -> None:
+    try:
+        app(prog_name="prevalence-monitor")
+    except InputError as error:
+        lines = map(_logs.printable, str(error).split("\n"))
+        sys.exit("error: " + "\n".join(lines))
+    except BrokenPipeError:
+        os._exit(1)  # the reader has gone, and flushing at exit would fail again

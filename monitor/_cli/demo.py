@@ -1,0 +1,21 @@
+"""The ``demo`` command."""
+
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="By default 9931, or any free port if that is taken."),
+    ] = None,
+    fast: Annotated[bool, typer.Option("--fast", help="Do not pause between windows.")] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Repeat the script until interrupted.")
+    ] = False,
+) -> None:
+    """Watch the monitor correct a real classifier, with no files or network."""
+    from monitor._demo.show import show
+
+    show(port, fast, keep)

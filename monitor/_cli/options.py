@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor._errors import InputError
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config file.")]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--field",
+        metavar="FIELD=COLUMN",
+        help="Where a field is, as in label=y, score=out.p or 'proba=p_*'. With nothing after "
+        "the =, the field is ignored. Repeatable.",
+    ),
+]
+SegmentBy = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FIELD", help="Also work per value of this field. Repeatable."),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(help="The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."),
+]
+
+
+def field_map(pairs: list[str] | None) -> dict[str, str | None]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError(f"--field takes FIELD=COLUMN, as in label={pair}")
+    split = (pair.partition("=") for pair in pairs or ())
+    return {field.strip(): column or None for field, _, column in split}
+
+
+def comma_separated(values: list[str] | None) -> list[str]:
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]

@@ -1,0 +1,134 @@
+"""The ``replay`` command."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from monitor._cli.options import Encoding, Fields, SegmentBy, comma_separated, field_map
+from monitor._errors import InputError, listed
+
+if TYPE_CHECKING:
+    from monitor._plan import Plan
+    from monitor._replay import Replay
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The records; - is standard input.")],
+    model: Annotated[Path | None, _option("PATH", "A model file, from fit.")] = None,
+    window: Annotated[str | None, _option("SIZE", "Records (10000) or a duration (1h).")] = None,
+    step: Annotated[str | None, _option("SIZE", "How far it slides; by default, its size.")] = None,
+    lateness: Annotated[str | None, _option("DURATION", "How long to wait for records.")] = None,
+    segment_by: SegmentBy = None,
+    tolerance: Annotated[float | None, _option("X", "The shift that matters [0.05].")] = None,
+    methods: Annotated[list[str] | None, _option("A,B,...", "Only these methods.")] = None,
+    config: Annotated[Path | None, _option("PATH", "Take the settings from a config.")] = None,
+    stream: Annotated[str | None, _option("NAME", "Which of the config's streams.")] = None,
+    output: Annotated[Output, typer.Option(help="What to print.")] = Output.TABLE,
+    field: Fields = None,
+    timezone: Annotated[str | None, _option("ZONE", "Of times that name none [UTC].")] = None,
+    time_format: Annotated[
+        str | None, _option("FORMAT", "day-first, month-first, epoch, excel or a strptime pattern.")
+    ] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Run a file of records through the monitor, and print every window.
+
+    Give --model and --window, or --config. Options override the config.
+    """
+    from monitor._decode.files import RecordFile
+    from monitor._replay import Replay
+    from monitor._runtime import tune_process
+
+    settings = {
+        "model": model and model.absolute(),
+        "window": {"size": window, "step": step, "lateness": lateness},
+        "segment_by": comma_separated(segment_by) or None,
+        "alerts": {"tolerance": tolerance},
+        "methods": comma_separated(methods) or None,
+        "fields": field_map(field) or None,
+        "timezone": timezone,
+        "time_format": time_format,
+    }
+    if config is None and (model is None or window is None or stream):
+        raise InputError("give --model and --window, or --config with an optional --stream")
+    plan = _plan(settings, config, stream)
+    run = Replay(plan, RecordFile(file, plan.config.fields, encoding), config is None)
+    tune_process()
+    _print(run, plan, output)
+    run.conclude()
+
+
+def _plan(settings: dict[str, Any], config: Path | None, name: str | None) -> "Plan":
+    from pydantic import ValidationError
+
+    from monitor._config.load import describe, load_config
+    from monitor._config.stream import StreamConfig
+    from monitor._errors import SettingError
+    from monitor._plan import make_plan
+
+    base, folder = {}, Path()
+    if config:
+        _, source = load_config(config)
+        streams = {str(key): value for key, value in source.data["streams"].items()}
+        name = next(iter(streams)) if name is None and len(streams) == 1 else name
+        if name not in streams:
+            raise InputError(
+                f"{config} has the streams {listed(streams)}; choose one with --stream"
+            )
+        base, folder = streams[name], config.absolute().parent
+    try:
+        chosen = StreamConfig.model_validate(_overlaid(base, settings), context={"folder": folder})
+        return make_plan(name or "default", chosen)
+    except ValidationError as error:
+        keys, problem = describe(error.errors()[0], StreamConfig)
+        key = str(keys[1] if keys[0] in ("window", "alerts") and keys[1:] else keys[0])
+        option = {"size": "window", "fields": "field"}.get(key, key).replace("_", "-")
+        raise InputError(f"--{option}: {problem}") from None
+    except SettingError as error:
+        if config and not settings.get(error.keys[0]):
+            raise InputError(
+                source.explain(["streams", str(name), *error.keys], str(error))
+            ) from None
+        raise
+
+
+def _overlaid(base: Any, options: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base) if isinstance(base, dict) else {}
+    for key, value in options.items():
+        if key == "fields" and value:
+            merged[key] = merged.get(key, {}) | value
+        elif isinstance(value, dict):
+            merged |= {key: inner} if (inner := _overlaid(merged.get(key), value)) else {}
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def _print(run: "Replay", plan: "Plan", output: Output) -> None:
+    import msgspec
+
+    from monitor._views.documents import window_documents
+    from monitor._views.window_table import WindowTable
+
+    table, encoder = WindowTable(plan), msgspec.json.Encoder()
+    header = [table.header()]
+    for windows in run.windows():
+        documents = [d for window in windows for d in window_documents(plan, window)]
+        if output is Output.JSONL:
+            sys.stdout.buffer.write(encoder.encode_lines(documents))
+        elif documents:
+            print(*header, *(line for d in documents for line in table.lines(d)), sep="\n")
+            header = []
+        sys.stdout.flush()

@@ -1,0 +1,10 @@
+"""The ``run`` command."""
+
+from monitor._cli.options import ConfigPath
+
+
+def run(config: ConfigPath) -> None:
+    """Monitor the config's streams, and serve their metrics."""
+    from monitor._daemon import server
+
+    server.run(config)

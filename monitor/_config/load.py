@@ -1,0 +1,156 @@
+"""Reads the YAML file, and explains its mistakes by line and key."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from monitor._config.root import Config
+from monitor._config.values import Section
+from monitor._decode.text import as_text
+from monitor._errors import InputError, listed, quoted
+
+_MAX_BYTES = 1 << 20
+Keys = Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    path: Path
+    tree: yaml.Node | None
+    data: Any
+
+    def explain(self, keys: Keys, problem: str) -> str:
+        """A problem, after the place of the deepest of ``keys`` that the file has."""
+        node, line = self.tree, 1
+        for key in keys:
+            if isinstance(node, yaml.MappingNode):
+                for name, value in node.value:
+                    if name.value == str(key):
+                        node, line = value, name.start_mark.line + 1
+                        break
+        where = ".".join(map(str, keys))
+        return f"{self.path}, line {line}: {where}{': ' if where else ''}{problem}"
+
+
+def load_config(path: Path) -> tuple[Config, ConfigFile]:
+    tree, data = _parse(path)
+    file = ConfigFile(path, tree, data)
+    try:
+        return Config.model_validate(data, context={"folder": path.absolute().parent}), file
+    except ValidationError as error:
+        # A misspelt key is reported as unknown, and need not be reported as missing too.
+        found = [describe(details) for details in error.errors()]
+        meant = " ".join(problem for _, problem in found)
+        lines = [file.explain(k, p) for k, p in found if f"mean {k[-1:] and k[-1]!r}?" not in meant]
+        raise InputError("\n".join(lines)) from None
+
+
+def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise InputError(f"{path} is over the limit of 1 MiB for a config")
+        text = as_text(content)
+        tree = yaml.compose(text, yaml.SafeLoader)
+        _refuse_repeats(tree, path, set())
+        return tree, yaml.safe_load(text) or {}
+    except OSError as error:
+        raise InputError(f"the config {path} cannot be read: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(
+            f"{path}, line {line}: this is not valid YAML ({error.problem}). Check the "
+            "indentation, which must be spaces, and any quotes and brackets."
+        ) from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML ({str(error)[:80]})") from None
+
+
+def _refuse_repeats(node: yaml.Node | None, path: Path, visited: set[int]) -> None:
+    """YAML lets the last of two equal keys win in silence."""
+    if not isinstance(node, yaml.MappingNode) or id(node) in visited:
+        return
+    visited.add(id(node))
+    lines: dict[str, int] = {}
+    for key, value in node.value:
+        name, line = str(key.value), key.start_mark.line + 1
+        if name in lines:
+            raise InputError(
+                f"{path}, line {line}: {name!r} is already set on line {lines[name]}; remove one"
+            )
+        lines[name] = line
+        _refuse_repeats(value, path, visited)
+
+
+def describe(error: ErrorDetails, root: type[Section] = Config) -> tuple[Keys, str]:
+    """The keys that lead to a validation error, and a sentence about it."""
+    keys, section = _follow(error["loc"], root)
+    context = error.get("ctx", {})
+    match error["type"]:
+        case "extra_forbidden":
+            return keys, f"unknown key. {_likely_key(str(keys[-1]), section)}"
+        case "missing":
+            return keys, "this key is required"
+        case "value_error":
+            return keys, str(context["error"])
+        case "union_tag_invalid":
+            return keys, f"the type {context['tag']!r} is not one of {context['expected_tags']}"
+        case "union_tag_not_found":
+            return keys, "it needs a type, as in {type: http}"
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return keys, f"expected keys and their values, not {quoted(error['input'])}"
+        case "too_short":
+            return keys, "it must not be empty"
+    return keys, f"{error['msg'].replace('Input', 'it', 1)}, not {quoted(error['input'])}"
+
+
+def sections_in(annotation: Any) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from sections_in(argument)
+
+
+def _follow(location: Keys, root: type[Section]) -> tuple[list[str | int], type[Section]]:
+    """The location without pydantic's own markers, and the section that holds its last key."""
+    keys: list[str | int] = []
+    choices, holder = [root], root
+    for key in location:
+        if len(choices) > 1:  # this names a member of a union
+            choices = [c for c in choices if key in get_args(c.model_fields["type"].annotation)]
+        elif key != "[key]":
+            named = keys[-1:] == ["streams"] and holder is Config
+            keys.append(key)
+            if choices:
+                holder = choices[0]
+            if choices and not named and (field := holder.model_fields.get(str(key))):
+                choices = list(sections_in(field.annotation))
+    return keys, holder
+
+
+def _homes(section: type[Section], name: str) -> Iterator[tuple[str, str]]:
+    for key, field in section.model_fields.items():
+        yield key, name
+        for inner in sections_in(field.annotation):
+            yield from _homes(inner, "a stream" if key == "streams" else f"`{key}`")
+
+
+def _likely_key(wrong: str, section: type[Section]) -> str:
+    known = list(section.model_fields)
+    if near := get_close_matches(wrong.lower(), known, 1, 0.75):
+        return f"Did you mean {near[0]!r}?"
+    for key, home in _homes(Config, "the top level"):
+        if key == wrong:
+            return f"It belongs under {home}."
+    if near := get_close_matches(wrong.lower(), known, 1):
+        return f"Did you mean {near[0]!r}?"
+    return f"The keys here are {listed(known)}."

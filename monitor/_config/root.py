@@ -1,0 +1,41 @@
+"""The settings of the daemon as a whole."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, Field, PlainValidator, field_validator
+
+from monitor._config.stream import StreamConfig
+from monitor._config.values import Location, Name, Section
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def _address(value: Any) -> Address:
+    found = re.fullmatch(r"(?:(?:\[([^\]]+)\]|([^:\s]+))?:)?(\d{1,5})", str(value))
+    if not found or int(found[3]) > 65535:
+        raise ValueError(f"{value!r} is not an address; write HOST:PORT, as in 127.0.0.1:9931")
+    return Address(found[1] or found[2] or "127.0.0.1", int(found[3]))
+
+
+def _stream_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
+        raise ValueError("a stream's name is part of its URL: use letters, digits, _, - and .")
+    return name
+
+
+class Config(Section):
+    listen: Annotated[Address, PlainValidator(_address)] = Address("127.0.0.1", 9931)
+    state_dir: Location | None = None
+    log_format: Literal["auto", "json", "text"] = "auto"
+    streams: dict[Annotated[Name, AfterValidator(_stream_name)], StreamConfig] = Field(min_length=1)
+
+    @field_validator("streams")
+    @classmethod
+    def _one_reader(cls, streams: dict[str, StreamConfig]) -> dict[str, StreamConfig]:
+        if sum(stream.source.type == "stdin" for stream in streams.values()) > 1:
+            raise ValueError("only one stream can read standard input")
+        return streams

@@ -1,0 +1,88 @@
+"""The kinds of value that settings take."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+)
+
+from monitor._records.classes import spelling
+from monitor._records.clock import DAY, format_duration, parse_duration
+
+_LONGEST = 3660 * DAY
+_MOST_RECORDS = 10**15
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A number of records, or of microseconds."""
+
+    amount: int
+    is_time: bool
+
+    def __str__(self) -> str:
+        return format_duration(self.amount) if self.is_time else f"{self.amount:,} records"
+
+
+def _duration(value: Any) -> int:
+    length = 0 if value in (0, "0") else parse_duration(value) if isinstance(value, str) else None
+    if length is None:
+        raise ValueError(f"{value!r} is not a duration; give a unit, as in 30s, 5m, 1h or 7d")
+    if length > _LONGEST:
+        raise ValueError(f"{value!r} is over the limit of 10 years")
+    return length
+
+
+def _positive(length: int) -> int:
+    if length <= 0:
+        raise ValueError("it must be longer than 0")
+    return length
+
+
+def _span(value: Any) -> Span:
+    if isinstance(value, Span):
+        return value
+    text = str(value).strip()
+    if re.fullmatch(r"\d[\d_]{0,24}(\.0*)?(e\+?\d\d?)?", text):
+        if not 1 <= (count := int(float(text.replace("_", "")))) <= _MOST_RECORDS:
+            raise ValueError(f"a number of records must be from 1 to 1e15, not {value!r}")
+        return Span(count, False)
+    if parse_duration(text) is None:
+        raise ValueError(f"{value!r} is neither a number of records (10000) nor a duration (1h)")
+    return Span(_positive(_duration(text)), True)
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _text(value: Any) -> Any:
+    """YAML reads names such as 101 and true as a number and a boolean."""
+    return spelling(value) if isinstance(value, int | float) else value
+
+
+Duration = Annotated[int, PlainValidator(_duration)]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+Size = Annotated[Span, PlainValidator(_span)]
+Location = Annotated[Path, AfterValidator(_beside_config)]
+Name = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Share = Annotated[float, Field(ge=0, le=1)]

@@ -1,0 +1,1 @@
+"""The long-running process: stream workers and the HTTP server."""

@@ -1,0 +1,112 @@
+"""Builds the metric families from the current snapshots, so that series which end disappear."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+
+from monitor._alerts.board import DIRECTIONS
+from monitor._config.stream import label_name
+from monitor._daemon.catalogue import FAMILIES, full_names
+from monitor._daemon.snapshot import Snapshot
+from monitor._engine.engine import Window
+from monitor._records import clock
+from monitor._records.batch import Reason, SegmentKey
+
+
+class Page:
+    """The families of one scrape."""
+
+    def __init__(self) -> None:
+        self.families = {
+            name: Metric(name.removesuffix("_total"), family.help, family.kind)
+            for name, family in full_names().items()
+        }
+
+    def add(
+        self, name: str, value: float, *labels: str, segment: dict[str, str] | None = None
+    ) -> None:
+        named = dict(zip(FAMILIES[name].labels, labels, strict=True))
+        full = f"prevalence_segment_{name}" if segment else f"prevalence_{name}"
+        self.families[full].add_sample(full, named | segment if segment else named, value)
+
+
+class StreamCollector(Collector):
+    def __init__(self, snapshots: Callable[[], Iterable[Snapshot]]) -> None:
+        self._snapshots, self._started = snapshots, clock.now()
+
+    def describe(self) -> Iterator[Metric]:
+        yield from Page().families.values()
+
+    def collect(self) -> Iterator[Metric]:
+        page, now = Page(), clock.now()
+        for snapshot in self._snapshots():
+            series = _StreamSeries(page, snapshot)
+            series.flow(now - (snapshot.last_record or self._started))
+            series.alerts()
+            if window := snapshot.window(now):
+                series.window(window)
+        yield from (family for family in page.families.values() if family.samples)
+
+
+class _StreamSeries:
+    def __init__(self, page: Page, snapshot: Snapshot) -> None:
+        self._page, self._snapshot, self._results = page, snapshot, snapshot.results
+        self._classes = snapshot.plan.model.classes
+        self._labels = [label_name(field) for field in snapshot.plan.config.segment_by]
+
+    def _add(self, name: str, value: float, *labels: str, segment: SegmentKey = ()) -> None:
+        fields = dict(zip(self._labels, segment, strict=False))
+        self._page.add(name, value, self._snapshot.plan.name, *labels, segment=fields)
+
+    def _by_class(
+        self, name: str, values: Iterable[float], *labels: str, segment: SegmentKey = ()
+    ) -> None:
+        for class_name, value in zip(self._classes, values, strict=False):
+            self._add(name, value, *labels, class_name, segment=segment)
+
+    def flow(self, silence: int) -> None:
+        snapshot = self._snapshot
+        self._add("records_total", snapshot.accepted)
+        for reason in Reason:
+            self._add("rejected_records_total", snapshot.rejected.get(reason, 0), reason.value)
+        if self._labels:
+            self._add("overflow_records_total", snapshot.overflowed)
+        self._add("source_connected", snapshot.connected)
+        self._add("decision_rule_differs", snapshot.rule_differs)
+        self._add("silent", silence > snapshot.plan.config.window.stale_after)
+        self._add("primary_info", 1, self._results.primary)
+        self._by_class("baseline_ratio", self._results.baseline or ())
+        if snapshot.last_record is not None:
+            self._add("last_record_timestamp_seconds", snapshot.last_record / clock.SECOND)
+        if snapshot.lag is not None:
+            self._add("lag_seconds", snapshot.lag)
+        if window := self._results.window:
+            self._add("window_end_timestamp_seconds", window.step.end_time / clock.SECOND)
+
+    def alerts(self) -> None:
+        """The whole stream's series exist from the start; a segment's, once they have fired."""
+        results = self._results
+        totals: dict[tuple[SegmentKey, str, str, str, str], int] = {
+            ((), "shift", results.primary, name, direction): 0
+            for name in self._classes
+            for direction in DIRECTIONS
+        }
+        for ((_, kind, *about), segment, method), total in results.alert_totals.items():
+            totals[segment, kind, method, about[0], about[1]] = total
+        firing = {(a.segment, a.subject.kind, a.method, *a.subject[2:]) for a in results.alerts}
+        for key, total in totals.items():
+            self._add("alert", key in firing, *key[1:], segment=key[0])
+            self._add("alerts_total", total, *key[1:], segment=key[0])
+
+    def window(self, window: Window) -> None:
+        estimates, segments = window.step.estimates, window.step.segments
+        for segment, records in zip(segments, estimates.records.tolist(), strict=True):
+            self._add("window_records", records, segment=segment)
+        for key, estimate in estimates.methods.items():
+            self._add("method_records", estimate.records[0], key)
+            for row in estimate.solved.nonzero()[0].tolist():
+                self._by_class("estimate_ratio", estimate.shares[row], key, segment=segments[row])
+        if estimates.primary_of(0):
+            self._by_class("trend_ratio", (mean for mean, _ in self._results.trend))
+            self._by_class("stddev_ratio", (spread for _, spread in self._results.trend))

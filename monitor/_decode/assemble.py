@@ -1,0 +1,117 @@
+"""Checks parsed rows against a model, and makes a batch of the good ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlquantify._types import Floats, Ints
+from monitor._decode.columns import Columns
+from monitor._decode.features import FeatureReader
+from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.posteriors import PosteriorReader
+from monitor._decode.rows import Rows
+from monitor._decode.segment_keys import read_segments
+from monitor._decode.times import NO_TIME, TimeFormat
+from monitor._errors import listed, quoted
+from monitor._records.batch import Batch, Fault, Faults, Reason
+from monitor._records.classes import ABSENT, UNKNOWN
+from monitor._records.clock import format_duration, rfc3339
+from monitor._records.schema import Schema
+
+_NO_PREDICTION = Fault(
+    Reason.NO_PREDICTION,
+    "it has no proba, score, pred or features that the model can use; if they have other "
+    "names, map them with `fields` or --field",
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a stream asks of its records, beyond its model's schema."""
+
+    times: TimeFormat = TimeFormat()  # noqa: RUF009 (it is frozen)
+    needs_time: bool = False
+    max_future: int | None = None
+
+
+class Assembler:
+    def __init__(self, schema: Schema, columns: Columns, rules: Rules) -> None:
+        self.columns, self._schema, self._rules = columns, schema, rules
+        self._posteriors = PosteriorReader(schema, columns)
+        self._features = FeatureReader(schema, columns)
+        sizes = {"proba": len(schema.classes), "features": len(schema.features)}
+        self.json = JsonDecoder(
+            [*columns.single.values(), *columns.segments],
+            {key: sizes[field] for field, key in columns.single.items() if field in sizes},
+        )
+
+    def batch(self, rows: Rows, arrival: int) -> tuple[Batch, Faults]:
+        """The good records, and what is wrong with each of the others."""
+        faults = dict(rows.faults)
+        pred = self._classes(rows, "pred", faults)
+        proba = self._proba(rows, pred, faults)
+        if pred is None:
+            pred = np.full(len(rows), ABSENT)
+        features = self._features.read(rows, faults)
+        empty = pred < 0
+        if proba is not None and empty.any():
+            pred = np.where(empty & ~np.isnan(proba[:, 0]), proba.argmax(axis=1), pred)
+            empty = pred < 0
+        if features is not None:
+            empty &= np.isnan(features[:, 0])
+        for row in np.flatnonzero(empty).tolist():
+            faults.setdefault(row, _NO_PREDICTION)
+        keys = self.columns.segments
+        batch = Batch(
+            rows=np.arange(len(rows)),
+            ts=self._times(rows, arrival, faults),
+            pred=pred,
+            proba=proba if self._schema.uses_proba else None,
+            features=features,
+            segments=read_segments(rows, keys, faults) if keys else None,
+            label=self._classes(rows, "label", faults),
+        )
+        return (batch[np.delete(batch.rows, list(faults))] if faults else batch), faults
+
+    def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
+        key = self.columns.single.get(field)
+        return None if key is None else rows.column(key)
+
+    def _proba(self, rows: Rows, pred: Ints | None, faults: Faults) -> Floats | None:
+        proba, found = self._posteriors.read(rows)
+        for row, fault in found.items():
+            if self._schema.uses_proba or pred is None or pred[row] < 0:
+                faults.setdefault(row, fault)
+        return proba
+
+    def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
+        if (values := self._column(rows, field)) is None:
+            return None
+        indices = self._schema.index.find_all(values)
+        for row in np.flatnonzero(indices == UNKNOWN).tolist():
+            problem = (
+                f"the {field} {quoted(values[row])} is an unknown class; the classes are "
+                f"{listed(self._schema.classes)}"
+            )
+            faults.setdefault(row, Fault(Reason.UNKNOWN_CLASS, problem))
+        return indices
+
+    def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
+        values, rules = self._column(rows, "ts"), self._rules
+        times = np.full(len(rows), NO_TIME) if values is None else rules.times.read(values, faults)
+        absent = times == NO_TIME
+        if rules.needs_time:
+            for row in np.flatnonzero(absent).tolist():
+                problem = "it has no ts, which time windows need in a replay"
+                faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
+        times[absent] = arrival
+        if values is not None and rules.max_future is not None:
+            for row in np.flatnonzero(times > arrival + rules.max_future).tolist():
+                problem = (
+                    f"its time, {rfc3339(int(times[row]))}, is more than "
+                    f"{format_duration(rules.max_future)} ahead of this machine's clock"
+                )
+                faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
+        return times

@@ -1,0 +1,182 @@
+"""Decides which of a user's columns or keys holds each field."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from monitor._errors import InputError, listed, suggestion
+from monitor._records.schema import Schema
+
+FieldMap: TypeAlias = Mapping[str, str | Sequence[str] | Mapping[str, str] | None]
+"""The user's choices: a key, a pattern with ``*``, several keys, or nothing to ignore a field."""
+
+ALIASES: dict[str, tuple[str, ...]] = {
+    "label": ("y_true", "target", "true_label", "actual", "truth", "ground_truth"),
+    "pred": ("y_pred", "prediction", "predicted", "predicted_label", "predicted_class"),
+    "proba": ("probabilities", "probas", "probs", "posteriors"),
+    "score": ("y_score", "y_pred_proba", "y_proba", "y_prob", "probability"),
+    "features": (),
+    "ts": ("timestamp", "event_time", "time", "datetime"),
+    "id": (),
+    "audit_probability": (),
+    "model_version": (),
+}
+_PATTERNS = {
+    "proba": ("proba_*", "y_pred_proba_*", "y_proba_*", "probability_*", "prob_*"),
+    "features": ("x_*",),
+}
+_GAP = r"[\s_-]*"
+
+
+@dataclass(frozen=True)
+class Columns:
+    single: Mapping[str, str]
+    """The key of each field that has one."""
+    proba: Mapping[str, str]
+    """The key of each class's posterior, by the class as the key spells it."""
+    features: Mapping[str, str]
+    segments: tuple[str, ...] = ()
+
+    def unusual(self) -> dict[str, str | list[str] | dict[str, str]]:
+        """The choices that a reader of our own field names would not make."""
+        found: dict[str, str | list[str] | dict[str, str]] = {
+            field: key for field, key in self.single.items() if key != field
+        }
+        if any(key != f"proba_{name}" for name, key in self.proba.items()):
+            found["proba"] = dict(self.proba)
+        if any(key != f"x_{name}" for name, key in self.features.items()):
+            found["features"] = dict(self.features)
+        return found
+
+
+def _bare(key: str) -> str:
+    return re.sub(r"[\s_\ufeff-]+", "", key).casefold()
+
+
+def _matches(pattern: str, keys: Sequence[str]) -> dict[str, str]:
+    """The keys that fit a pattern, by what stands for its ``*``."""
+    before, _, after = (re.escape(part) for part in pattern.partition("*"))
+    if before.endswith("_"):
+        before = before[:-1].replace("_", _GAP) + r"[ _.-]"
+    fits = re.compile(rf" *{before}(.+?){after} *", re.IGNORECASE | re.DOTALL).fullmatch
+    return {found[1]: key for key in keys if (found := fits(key))}
+
+
+def recognised(keys: Sequence[str], given: FieldMap) -> int:
+    """How many of some names are ones that we look for, which marks a row as the header."""
+    known = {_bare(name) for field, names in ALIASES.items() for name in (field, *names)}
+    patterns = [pattern for group in _PATTERNS.values() for pattern in group]
+    for choice in filter(None, given.values()):
+        chosen = choice.values() if isinstance(choice, Mapping) else choice
+        for key in [choice] if isinstance(choice, str) else chosen:
+            patterns += [key] if "*" in key else []
+            known.add(_bare(key))
+    fitting = {key for pattern in patterns for key in _matches(pattern, keys).values()}
+    return sum(_bare(key) in known or key in fitting for key in keys)
+
+
+def choose(
+    keys: Sequence[str],
+    given: FieldMap,
+    segment_by: Sequence[str] = (),
+    *,
+    complete: bool,
+    schema: Schema | None = None,
+    unread: Sequence[str] = (),
+) -> Columns:
+    """Match fields to ``keys``, which are a table's whole header if ``complete``.
+
+    JSON records may hold keys that have not been seen yet, so for them our own names stand
+    wherever nothing else was found. Fields in ``unread`` are of no use to the caller.
+    """
+    for field in given:
+        if field not in ALIASES:
+            raise InputError(f"there is no field {field!r}. {suggestion(field, ALIASES)}")
+    finder = _Finder(keys, complete)
+    segments = tuple(finder.named(key, "segment_by") for key in segment_by)
+    single: dict[str, str] = {}
+    several: dict[str, dict[str, str]] = {"proba": {}, "features": {}}
+    expected = {"proba": schema.classes, "features": schema.features} if schema else {}
+    for field, choice in given.items():
+        if not choice or field in unread:
+            continue
+        if isinstance(choice, str) and "*" not in choice:
+            single[field] = finder.named(choice, field)
+        elif field in several:
+            several[field] = finder.group(choice, field, expected.get(field, ()))
+        else:
+            raise InputError(f"the field {field!r} takes one column, not {choice!r}")
+    taken = {*single.values(), *(key for group in several.values() for key in group.values())}
+    finder = _Finder([key for key in keys if key not in taken], complete)
+    for field in (field for field in ALIASES if field not in given and field not in unread):
+        if (key := finder.usual(field)) and key not in taken:
+            single[field] = key
+        if field in several:
+            several[field] = finder.usual_group(field, expected.get(field, ()))
+    return Columns(single, several["proba"], several["features"], segments)
+
+
+@dataclass(frozen=True)
+class _Finder:
+    keys: Sequence[str]
+    complete: bool
+
+    def named(self, wanted: str, purpose: str) -> str:
+        found = self._only([wanted], purpose)
+        if found is None and self.complete:
+            raise InputError(
+                f"there is no column {wanted!r} for {purpose}. {suggestion(wanted, self.keys)}"
+            )
+        return found or wanted
+
+    def usual(self, field: str) -> str | None:
+        found = self._only([field], field) or self._only(ALIASES[field], field)
+        return found or (None if self.complete else field)
+
+    def group(
+        self, choice: str | Sequence[str] | Mapping[str, str], field: str, names: Sequence[str]
+    ) -> dict[str, str]:
+        if isinstance(choice, Mapping):
+            return {name: self.named(key, field) for name, key in choice.items()}
+        if not isinstance(choice, str):
+            return {key: self.named(key, field) for key in choice}
+        found = self._fitting(choice)
+        if not found and self.complete:
+            raise InputError(f"no column fits {choice!r}; the columns are {listed(self.keys)}")
+        return found or {name: choice.replace("*", name) for name in names}
+
+    def usual_group(self, field: str, names: Sequence[str]) -> dict[str, str]:
+        own, *others = _PATTERNS[field]
+        found = {pattern: fits for pattern in others if (fits := self._fitting(pattern))}
+        if fits := self._fitting(own):
+            return fits
+        if len(found) > 1:
+            raise InputError(_ambiguous(list(found), field))
+        if found or self.complete:
+            return next(iter(found.values()), {})
+        return {name: own.replace("*", name) for name in names}
+
+    def _fitting(self, pattern: str) -> dict[str, str]:
+        found = _matches(pattern, self.keys)
+        for key in found.values():
+            self._only([key], pattern)
+        return found
+
+    def _only(self, names: Sequence[str], field: str) -> str | None:
+        bare = {_bare(name) for name in names}
+        found = [key for key in self.keys if _bare(key) in bare]
+        if len(names) == 1 and names[0] in found:
+            found = [key for key in found if key == names[0]]
+        if len(found) > 1 and len(set(found)) == 1:
+            raise InputError(f"the column {found[0]!r} appears {len(found)} times; rename one")
+        if len(found) > 1:
+            raise InputError(_ambiguous(found, field))
+        return found[0] if found else None
+
+
+def _ambiguous(candidates: Sequence[str], field: str) -> str:
+    return (
+        f"any of {listed(candidates)} could be the {field}. Choose with "
+        f"--field '{field}={candidates[0]}', or under `fields` in a config."
+    )

@@ -1,0 +1,80 @@
+"""Reads each record's features."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mlquantify._types import Floats
+from monitor._decode.columns import Columns
+from monitor._decode.numbers import checked_vectors, numbers, unpacked
+from monitor._decode.rows import Rows
+from monitor._errors import InputError, listed, quoted
+from monitor._records.batch import Fault, Faults, Reason
+from monitor._records.classes import ClassIndex, is_blank
+from monitor._records.schema import Schema
+
+# Squared distances between larger values overflow.
+_LARGEST = 1e150
+
+
+class FeatureReader:
+    """A record with a gap in its features has none: PWK skips it, and the other methods do not."""
+
+    def __init__(self, schema: Schema, columns: Columns) -> None:
+        self._names, self._key = schema.features, columns.single.get("features")
+        self._keys = _in_order(columns.features, self._names) if self._names else []
+
+    def read(self, rows: Rows, faults: Faults) -> Floats | None:
+        if not self._names:
+            return None
+        matrix = self._from_columns(rows, faults)
+        if self._key and (values := rows.column(self._key)) is not None:
+            vectors = self._from_vectors(values, faults)
+            matrix = vectors if matrix is None else np.where(np.isnan(vectors), matrix, vectors)
+        if matrix is not None and not (usable := np.abs(matrix) < _LARGEST).all():
+            matrix[~usable.all(axis=1)] = np.nan
+        return matrix
+
+    def _from_columns(self, rows: Rows, faults: Faults) -> Floats | None:
+        found = []
+        for key in self._keys:
+            if (values := rows.column(key)) is None:
+                return None
+            column, other = numbers(values)
+            for row in np.flatnonzero(other).tolist():
+                problem = f"{quoted(key)} is {quoted(values[row])}, which is not a number"
+                faults.setdefault(row, Fault(Reason.BAD_FEATURES, problem))
+            found.append(column)
+        return np.column_stack(found) if found else None
+
+    def _from_vectors(self, values: Sequence[Any], faults: Faults) -> Floats:
+        width = len(self._names)
+        matrix, ready = checked_vectors(values, width)
+        for row in np.flatnonzero(~ready).tolist():
+            if is_blank(value := unpacked(values[row])):
+                continue
+            if isinstance(value, dict) and value.keys() >= set(self._names):
+                value = [value[name] for name in self._names]
+            if isinstance(value, list) and len(value) == width:
+                matrix[row], other = numbers(value)
+                if not other.any():
+                    continue
+            problem = f"features must be a list of {width} numbers, not {quoted(value)}"
+            faults.setdefault(row, Fault(Reason.BAD_FEATURES, problem))
+        return matrix
+
+
+def _in_order(keys: Mapping[str, str], names: Sequence[str]) -> list[str]:
+    """The keys in the model's order: by name, or as they stand if the model was fitted on lists."""
+    index = ClassIndex(names)
+    found = {index[name]: key for name, key in keys.items()}
+    if all(i in found for i in range(len(names))):
+        return [found[i] for i in range(len(names))]
+    if not keys or (len(keys) == len(names) and names[0] == "0"):
+        return list(keys.values())
+    absent = [name for i, name in enumerate(names) if i not in found]
+    raise InputError(
+        f"the model's features {listed(absent)} have no column. Add them, or go without PWK by "
+        "--field features= (in a config, `fields: {features: null}`)."
+    )

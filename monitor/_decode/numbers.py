@@ -1,0 +1,90 @@
+"""Reads numbers as JSON, CSV writers and spreadsheets give them."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import chain, compress, repeat
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from mlquantify._types import Bools, Floats
+from monitor._decode.json_rows import UNREADABLE, parse
+
+_NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}
+_PADDING = re.compile(r"[\s'\u2019]")
+_GROUPED = {
+    re.compile(r"[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"): {ord(","): None},
+    re.compile(r"[+-]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})"): {ord("."): None},
+}
+
+
+def number(value: Any) -> float | None:
+    """A value's number: NaN where it has none, and None where it is something else.
+
+    >>> [number(v) for v in ("0,25", " 25 %", "1,234.5", "", "high")]
+    [0.25, 0.25, 1234.5, nan, None]
+    """
+    if isinstance(value, str):
+        return _written(value)
+    if isinstance(value, int | float | Decimal):
+        try:
+            return float(value)
+        except OverflowError:
+            return None
+    return None if value else nan
+
+
+def _written(text: str) -> float | None:
+    text = _PADDING.sub("", text).replace("\u2212", "-")
+    if text.lower() in _NO_VALUE:
+        return nan
+    if text.lower() in ("true", "false"):
+        return float(text.lower() == "true")
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%")
+    for pattern, separator in _GROUPED.items():
+        if pattern.fullmatch(text):
+            text = text.translate(separator)
+    try:
+        return float(text.replace(",", ".")) / scale
+    except ValueError:
+        return None
+
+
+def numbers(values: Sequence[Any]) -> tuple[Floats, Bools]:
+    """A column's numbers, with NaN where there is none, and which values are something else."""
+    try:
+        return np.fromiter(map(float, values), float, len(values)), np.zeros(len(values), bool)
+    except (TypeError, ValueError, OverflowError):
+        found = [value if type(value) is float else number(value) for value in values]
+        return np.array(found, dtype=float), np.array([value is None for value in found])
+
+
+def checked_vectors(values: Sequence[Any], width: int) -> tuple[Floats, Bools]:
+    """A matrix of the vectors that the parser has checked, NaN elsewhere, and which those are."""
+    n = len(values)
+    ready = np.fromiter(map(isinstance, values, repeat(tuple)), bool, n)
+    if ready.all():
+        return np.fromiter(chain.from_iterable(values), float, n * width).reshape(n, width), ready
+    matrix = np.full((n, width), nan)
+    flat = chain.from_iterable(compress(values, ready.tolist()))
+    matrix[ready] = np.fromiter(flat, float, ready.sum() * width).reshape(-1, width)
+    return matrix, ready
+
+
+def unpacked(value: Any) -> Any:
+    """A list or an object that a table holds as text, or else the value as it is.
+
+    >>> unpacked("[0.2 0.8]"), unpacked("{'ham': 1}")
+    (['0.2', '0.8'], {'ham': 1})
+    """
+    if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{")):
+        return value
+    for attempt in (text, text.replace("'", '"')):
+        try:
+            return parse(attempt.encode(errors="replace"))
+        except UNREADABLE:
+            continue
+    return text[1:-1].split() if text.endswith("]") else value

@@ -1,0 +1,191 @@
+"""Reads and checks each record's posteriors."""
+
+from collections.abc import Mapping, Sequence
+from math import nan
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET
+
+from mlquantify._inputs import sum_slack
+from mlquantify._types import Bools, Floats
+from monitor._decode.columns import Columns
+from monitor._decode.numbers import checked_vectors, number, numbers, unpacked
+from monitor._decode.rows import Rows
+from monitor._errors import InputError, listed, quoted
+from monitor._records.batch import Fault, Faults, Reason
+from monitor._records.classes import is_blank
+from monitor._records.schema import Schema
+
+_ROUNDED_BELOW_ZERO = -1e-6
+
+
+class _Refused(Exception):
+    pass
+
+
+class PosteriorReader:
+    """Takes a record's ``proba``, or else its column for each class, or else its ``score``."""
+
+    def __init__(self, schema: Schema, columns: Columns) -> None:
+        self._schema, self._single = schema, columns.single
+        self._k = len(schema.classes)
+        self._by_class = {schema.index.find(name): key for name, key in columns.proba.items()}
+        enough = len(self._by_class) == self._k or (self._k, len(self._by_class)) == (2, 1)
+        if columns.proba and (min(self._by_class) < 0 or not enough):
+            raise InputError(
+                f"the columns {listed(columns.proba.values())} do not match the classes "
+                f"{listed(schema.classes)}: there must be one for each"
+            )
+
+    def read(self, rows: Rows) -> tuple[Floats | None, Faults]:
+        """Rows that sum to 1, with NaN for records that have none or are at fault."""
+        matrix, given, faults = None, np.zeros(len(rows), dtype=bool), Faults()
+        for form in (self._vectors, self._class_columns, self._scores):
+            new_faults = Faults()
+            if not (found := form(rows, new_faults)):
+                continue
+            if matrix is None:
+                (matrix, given), faults = found, new_faults
+            else:
+                fill = found[1] & np.isnan(matrix).all(axis=1)
+                fill[list(faults)] = False
+                matrix[fill], given = found[0][fill], given | found[1]
+                faults |= {row: fault for row, fault in new_faults.items() if fill[row]}
+            if given.all() and not np.isnan(matrix[:, 0]).any():
+                break
+        if matrix is not None:
+            self._normalise(matrix, given, faults)
+        return matrix, faults
+
+    def _vectors(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
+        if (values := self._column(rows, "proba")) is None:
+            return None
+        matrix, given = checked_vectors(values, self._k)
+        if not self._schema.ordered:
+            given[:] = False
+        for row in np.flatnonzero(~given).tolist():
+            if values[row] is not UNSET:
+                given[row] = True
+                try:
+                    matrix[row] = self._vector(unpacked(values[row]))
+                except _Refused as refusal:
+                    faults[row] = Fault(Reason.BAD_PROBA, str(refusal))
+        return matrix, given
+
+    def _vector(self, value: Any) -> Sequence[float]:
+        classes = self._schema.classes
+        if is_blank(value):
+            return [nan] * self._k
+        if isinstance(value, Mapping):
+            return self._from_object(value)
+        if not isinstance(value, list | tuple):
+            score = _posterior(value)
+            return [1 - score, score] if self._positive() else [score, 1 - score]
+        if not self._schema.ordered:
+            raise _Refused(
+                "the order of the classes in a list is not known; send an object by class, or "
+                "fit the model with --classes"
+            )
+        if len(value) != self._k:
+            raise _Refused(
+                f"proba has {len(value)} values for the {self._k} classes {listed(classes)}"
+            )
+        return [_posterior(item) for item in value]
+
+    def _from_object(self, value: Mapping[str, Any]) -> Sequence[float]:
+        found = {self._schema.index[name]: _posterior(p) for name, p in value.items()}
+        if len(found) < len(value) or min(found, default=-1) < 0:
+            raise _Refused(
+                f"proba has the keys {listed(value)}, but the classes are "
+                f"{listed(self._schema.classes)}"
+            )
+        rest = 1 - sum(found.values())
+        if 2 < self._k > len(found) and rest > sum_slack(self._k):
+            raise _Refused(f"proba gives only {len(found)} of {self._k} classes; send them all")
+        return [found.get(c, rest if self._k == 2 else 0) for c in range(self._k)]
+
+    def _class_columns(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
+        found = {c: rows.column(key) for c, key in self._by_class.items()}
+        present = {c: values for c, values in found.items() if values is not None}
+        if not present:
+            return None
+        matrix, given = np.full((len(rows), self._k), nan), np.zeros(len(rows), dtype=bool)
+        for c, values in present.items():
+            matrix[:, c], has = _cells(values, faults)
+            given |= has
+        if len(self._by_class) == 1:
+            matrix[:, 1 - c] = 1 - matrix[:, c]
+        return matrix, given
+
+    def _scores(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
+        if (values := self._column(rows, "score")) is None:
+            return None
+        scores, given = _cells(values, faults)
+        try:
+            positive = self._positive()
+        except _Refused as refusal:
+            faults |= dict.fromkeys(
+                np.flatnonzero(given).tolist(), Fault(Reason.BAD_PROBA, str(refusal))
+            )
+            return np.full((len(rows), self._k), nan), given
+        for row in np.flatnonzero(np.abs(scores - 0.5) > 0.5 - _ROUNDED_BELOW_ZERO).tolist():
+            kind = "a percentage or a logit" if 1 < scores[row] <= 100 else "a logit"
+            problem = f"the score {scores[row]:g} is not between 0 and 1; it looks like {kind}"
+            faults[row] = Fault(Reason.BAD_PROBA, problem)
+        return np.column_stack([1 - scores, scores] if positive else [scores, 1 - scores]), given
+
+    def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
+        return rows.column(self._single[field]) if field in self._single else None
+
+    def _positive(self) -> int:
+        if self._k != 2:
+            raise _Refused(f"one score cannot describe {self._k} classes; send one for each")
+        if self._schema.positive is None:
+            raise _Refused(
+                "the class that a lone score belongs to is not known; fit the model with --positive"
+            )
+        return self._schema.classes.index(self._schema.positive)
+
+    def _normalise(self, matrix: Floats, given: Bools, faults: Faults) -> None:
+        with np.errstate(all="ignore"):
+            totals = matrix @ np.ones(self._k)
+            fine = np.abs(totals - 1) <= sum_slack(self._k)
+            if (below := matrix < 0).any():
+                fine &= ~(matrix < _ROUNDED_BELOW_ZERO).any(axis=1)
+                matrix[below & fine[:, None]] = 0
+            for row in np.flatnonzero(given & ~fine).tolist():
+                if row not in faults:
+                    faults[row] = Fault(Reason.BAD_PROBA, _diagnosis(matrix[row].tolist()))
+            totals[~fine] = nan
+            totals[list(faults)] = nan
+            matrix /= totals[:, None]
+
+
+def _posterior(value: Any) -> float:
+    found = value if type(value) is float else number(value)
+    if found is None or isinstance(value, bool | list | dict):
+        raise _Refused(f"{quoted(value)} is not a probability")
+    return found
+
+
+def _cells(values: Sequence[Any], faults: Faults) -> tuple[Floats, Bools]:
+    """A column of posteriors, and which records gave it at all."""
+    found, other = numbers(values)
+    given = np.ones(len(values), dtype=bool)
+    for row in np.flatnonzero(np.isnan(found)).tolist():
+        given[row] = values[row] is not UNSET
+        if other[row]:
+            faults[row] = Fault(Reason.BAD_PROBA, f"{quoted(values[row])} is not a probability")
+    return found, given
+
+
+def _diagnosis(values: list[float]) -> str:
+    total, shown = sum(values), quoted(values)
+    if total - total != 0:
+        return "a score is missing, NaN or infinite"
+    if min(values) >= 0 and abs(total - 100) <= 100 * sum_slack(len(values)):
+        return f"{shown} look like percentages; divide them by 100"
+    if min(values) < 0 or max(values) > 1:
+        return f"{shown} look like logits; apply a softmax"
+    return f"{shown} sum to {total:.4g}, not 1; they look like multi-label scores"

@@ -1,0 +1,64 @@
+"""Records that have been parsed but not yet checked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from monitor._records.batch import Fault, Faults, Reason
+
+MAX_LINE_BYTES = 1 << 20
+TOO_LONG = Fault(Reason.TOO_LONG, f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB")
+
+
+class Rows(ABC):
+    """A run of records. One that could not be parsed keeps its place, and has a fault."""
+
+    faults: Faults
+    places: Sequence[int]
+    """Each record's line or row number, from 1."""
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @abstractmethod
+    def column(self, key: str) -> Sequence[Any] | None:
+        """The values under a key, with UNSET where a record lacks it; None if all do.
+
+        A tuple among them is a vector that is known to hold the right number of floats.
+        """
+
+    @abstractmethod
+    def text(self, row: int) -> str:
+        """The record as it came."""
+
+
+class TableRows(Rows):
+    """Rows of cells under a header."""
+
+    def __init__(self, header: Sequence[str], cells: list[Sequence[Any]], places: Sequence[int]):
+        self._header, self._cells, self.places = header, cells, places
+        self.faults = {}
+        self._even = cells
+        width = len(header)
+        if set(map(len, cells)) - {width}:
+            self._even = [self._evened(i, row, width) for i, row in enumerate(cells)]
+
+    def column(self, key: str) -> Sequence[Any] | None:
+        return self._columns.get(key)
+
+    def text(self, row: int) -> str:
+        return ",".join(map(str, self._cells[row]))
+
+    @cached_property
+    def _columns(self) -> dict[str, Sequence[Any]]:
+        return dict(zip(self._header, zip(*self._even, strict=True), strict=False))
+
+    def _evened(self, i: int, row: Sequence[Any], width: int) -> Sequence[Any]:
+        if len(row) >= width and not any(row[width:]):
+            return row[:width]
+        problem = f"it has {len(row)} cells where the header has {width}"
+        if any("\n" in str(cell) for cell in row):
+            problem += "; an unclosed quote may have joined several lines"
+        self.faults[i] = Fault(Reason.MALFORMED, problem)
+        return [None] * width

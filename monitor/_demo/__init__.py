@@ -1,0 +1,1 @@
+"""A scripted stream through the real daemon."""

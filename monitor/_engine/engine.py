@@ -1,0 +1,189 @@
+"""One stream's engine: batches go in, and closed windows come out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from mlquantify._types import Floats, Ints
+from monitor._alerts import Alerts
+from monitor._alerts.board import Alert, Event
+from monitor._config.stream import StreamConfig
+from monitor._engine.estimates import NO_METHOD, Estimator
+from monitor._engine.layout import Layout
+from monitor._engine.panes import WHOLE, Cells, Closing, Panes
+from monitor._engine.slots import Slots
+from monitor._engine.step import Step
+from monitor._engine.timeline import Timeline
+from monitor._engine.trend import Lag, Trend
+from monitor._model.model import Method, Model
+from monitor._records.batch import Batch, Fault, Faults, Reason
+from monitor._records.clock import rfc3339
+
+IDLE_WINDOWS = 10
+"""A segment is forgotten after this many windows without a record."""
+_NUMBERS_PER_SOLVE = 1 << 18
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    step: Step
+    alerts: tuple[Alert, ...]
+    """Those firing as it closes."""
+    events: tuple[Event, ...] = ()
+    partial: bool = False
+
+
+class Engine:
+    def __init__(self, model: Model, methods: Mapping[str, Method], config: StreamConfig) -> None:
+        k, window = len(model.classes), config.window
+        self._window = window
+        self.layout = Layout(methods)
+        self.timeline = Timeline(window)
+        self.slots = Slots(len(config.segment_by), config.max_segments)
+        self.panes = Panes(window.panes, self.slots.size, self.layout.width)
+        self.estimator = Estimator(methods, self.layout, k, window.least_records)
+        self.alerts = Alerts(model, config, self.slots.size)
+        self.trend, self.lag = Trend(k, window.panes), Lag()
+
+    def feed(self, batch: Batch, arrival: int) -> tuple[list[Window], Faults]:
+        """The windows that these records close, and the records that were left out."""
+        faults = Faults()
+        if len(batch) and (strays := self.timeline.strays(batch.ts)):
+            faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
+            batch = batch[np.delete(np.arange(len(batch)), strays)]
+        if not len(batch):
+            return [], faults
+        self.lag.update(arrival, int(batch.ts.max()))
+        before = self.timeline.frontier
+        placed = self.timeline.place(batch.ts, arrival)
+        panes, frontier, newest = placed.panes, placed.frontier, placed.newest
+        if self._window.size.is_time and (late := panes < frontier).any():
+            faults |= _faults(batch[late], Reason.LATE, _LATE)
+            batch = batch[~late]
+            panes, frontier, newest = panes[~late], frontier[~late], newest[~late]
+        windows = []
+        for run in self._runs(before, frontier):
+            self._tally(batch[run], panes[run])
+            windows += self._close(int(frontier[run][-1]), frontier[run], newest[run])
+        return windows, faults
+
+    def advance(self, moment: int) -> list[Window]:
+        """Close time windows as if a record of this time had come."""
+        return self._close(self.timeline.advance(moment))
+
+    def finish(self) -> list[Window]:
+        """At the end of the input: the windows held back for lateness, then the unfinished one."""
+        is_time = self._window.size.is_time
+        if not self.panes.open and (is_time or not 0 < self.timeline.seen < self._full):
+            return []
+        last = max(self.panes.open or self.panes.closed)
+        windows = self._close(last)
+        inside = [p for i, p in self.panes.closed.items() if i > last - self._window.panes]
+        first, *others = [*inside, *self.panes.open.values()]
+        cells = sum(others, first)
+        (step,) = self._steps([Closing(last, cells, cells)], [self.timeline.newest or 0])
+        return [*windows, Window(step, self.alerts.board.firing(), partial=True)]
+
+    @property
+    def _full(self) -> int:
+        """The records that must have come before a window is reported."""
+        return 0 if self._window.size.is_time else self._window.size.amount
+
+    def _runs(self, before: int, frontier: Ints) -> list[slice]:
+        """Segments expire as panes close, so with segments a run ends at each closing."""
+        ends = {0, len(frontier)}
+        if self.slots.size > 1:
+            ends.update((np.flatnonzero(np.diff(frontier, prepend=before)) + 1).tolist())
+        return [slice(*pair) for pair in pairwise(sorted(ends))]
+
+    def _tally(self, batch: Batch, panes: Ints) -> None:
+        if batch.segments is None:
+            indices, groups = _numbered(panes)
+            rows = self.layout.rows(batch, groups, len(indices))
+            for i, index in enumerate(indices.tolist()):
+                self.panes.add(index, Cells(_ONLY_WHOLE, rows[i : i + 1].copy()))
+            return
+        indices, in_pane = _numbered(panes)
+        cells, groups = _numbered(
+            in_pane * self.slots.size + self.slots.assign(batch.segments, panes)
+        )
+        rows = self.layout.rows(batch, groups, len(cells))
+        owner, slots = np.divmod(cells, self.slots.size)
+        edges = np.searchsorted(owner, np.arange(len(indices) + 1)).tolist()
+        for index, (a, b) in zip(indices.tolist(), pairwise(edges), strict=True):
+            with_whole = np.concatenate([rows[a:b].sum(axis=0, keepdims=True), rows[a:b]])
+            self.panes.add(index, Cells(np.concatenate([_ONLY_WHOLE, slots[a:b]]), with_whole))
+
+    def _close(
+        self, before: int, frontier: Ints | None = None, newest: Ints | None = None
+    ) -> list[Window]:
+        windows = []
+        for closings in self._in_stacks(self.panes.close_before(before)):
+            indices = np.array([closing.index for closing in closings])
+            if self._window.size.is_time or frontier is None or newest is None:
+                end_times = (indices + 1) * self._window.stride.amount
+            else:
+                end_times = newest[np.searchsorted(frontier, indices + 1)]
+            for step in self._steps(closings, end_times.tolist()):
+                if step.end >= self._full or step.is_time:
+                    windows.append(self._judge(step))
+        if self.slots.size > 1:
+            idle = IDLE_WINDOWS * self._window.panes
+            self.alerts.forget(self.slots.expire(before - idle))
+        return windows
+
+    def _in_stacks(self, closings: Iterator[Closing]) -> Iterator[list[Closing]]:
+        """Solving many windows in one call is far cheaper than one at a time."""
+        stack, numbers = [], 0
+        for closing in closings:
+            stack.append(closing)
+            numbers += closing.window.rows.size
+            if numbers > _NUMBERS_PER_SOLVE:
+                yield stack
+                stack, numbers = [], 0
+        if stack:
+            yield stack
+
+    def _steps(self, closings: list[Closing], end_times: list[int]) -> Iterator[Step]:
+        rows: Floats = np.concatenate([closing.window.rows for closing in closings])
+        estimates, at = self.estimator.estimate(rows), 0
+        for closing, end_time in zip(closings, end_times, strict=True):
+            slots = closing.window.slots
+            yield Step(
+                *self.timeline.bounds(closing.index),
+                self._window.size.is_time,
+                end_time,
+                slots,
+                [self.slots.keys[slot] for slot in slots.tolist()],
+                estimates[at : at + len(slots)],
+            )
+            at += len(slots)
+
+    def _judge(self, step: Step) -> Window:
+        if step.estimates.primary[WHOLE] != NO_METHOD:
+            self.trend.update(step.estimates.shares[WHOLE])
+        events = self.alerts.update(step)
+        return Window(step, self.alerts.board.firing(), events)
+
+
+_ONLY_WHOLE = np.array([WHOLE])
+_LATE = "its window had already closed; a longer `lateness` would have kept it"
+_STRAY = "that is over a year ahead of the records before it"
+
+
+def _faults(batch: Batch, reason: Reason, why: str) -> Faults:
+    found = zip(batch.rows.tolist(), batch.ts.tolist(), strict=True)
+    return {row: Fault(reason, f"its time is {rfc3339(ts)}, and {why}") for row, ts in found}
+
+
+def _numbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The sorted distinct codes, and each one's place among them."""
+    least = codes.min()
+    if codes.max() - least > 4 * len(codes) + 4096:
+        return np.unique(codes, return_inverse=True)
+    offsets = codes - least
+    present = np.bincount(offsets) > 0
+    places = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+    return np.flatnonzero(present) + least, places

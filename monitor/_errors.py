@@ -1,0 +1,41 @@
+"""The exceptions that users are meant to see, and help with wording them."""
+
+import difflib
+from collections.abc import Iterable
+
+_QUOTED_CHARACTERS = 80
+_LISTED_NAMES = 12
+
+
+class InputError(ValueError):
+    """A mistake in a file, a setting or an argument. The message names the cause and the fix."""
+
+
+class SettingError(InputError):
+    """A setting that does not suit the stream's model."""
+
+    def __init__(self, keys: list[str], problem: str) -> None:
+        super().__init__(problem)
+        self.keys = keys
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message: short, on one line, with control characters escaped."""
+    try:
+        text = repr(value)
+    except (RecursionError, ValueError):
+        text = f"a huge {type(value).__name__}"
+    return text if len(text) <= _QUOTED_CHARACTERS else f"{text[: _QUOTED_CHARACTERS - 3]}..."
+
+
+def listed(names: Iterable[object]) -> str:
+    shown = list(names)
+    more = f" and {len(shown) - _LISTED_NAMES} more" if len(shown) > _LISTED_NAMES else ""
+    return ", ".join(map(quoted, shown[:_LISTED_NAMES])) + more
+
+
+def suggestion(wrong: object, known: Iterable[str]) -> str:
+    """A sentence with the nearest known name, or else with all of them."""
+    names = list(known)
+    near = difflib.get_close_matches(str(wrong), names, 1)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from {listed(names)}."

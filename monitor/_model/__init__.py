@@ -1,0 +1,1 @@
+"""The fitted methods, and the file that holds them."""

@@ -1,0 +1,81 @@
+"""Fits every method that a reference's columns allow."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlquantify._types import Array, Ints
+from mlquantify.neighbors import PWK
+from monitor._errors import InputError, listed
+from monitor._model.decision import DecisionRule
+from monitor._model.methods import RECIPES, Recipe
+from monitor._model.model import Method, Model
+from monitor._records.batch import Batch, Input
+from monitor._records.schema import Schema
+
+LEAST_PER_CLASS = 2
+"""A class's spread cannot be measured on fewer records."""
+MAX_NEIGHBOR_POINTS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A classifier's outputs for labelled records that it was not trained on."""
+
+    schema: Schema
+    records: Batch
+    labels: Ints
+
+    def having(self, name: Input) -> tuple[Array, Ints] | None:
+        """An input and the labels of the records that have it, if every class has enough."""
+        values, present = self.records.input(name)
+        counts = np.bincount(self.labels[present], minlength=len(self.schema.classes))
+        return (values[present], self.labels[present]) if counts.min() >= LEAST_PER_CLASS else None
+
+
+def fit(reference: Reference) -> Model:
+    schema = reference.schema
+    counts = np.bincount(reference.labels, minlength=len(schema.classes))
+    for name, count in zip(schema.classes, counts.tolist(), strict=True):
+        if count < LEAST_PER_CLASS:
+            raise InputError(
+                f"the class {name!r} has {count} labelled record{'s' * (count != 1)}. Each class "
+                f"needs at least {LEAST_PER_CLASS}, and a few dozen to be of use: label more, "
+                "or merge it with another."
+            )
+    methods = {
+        key: _method(recipe, *data, len(counts))
+        for key, recipe in RECIPES.items()
+        if (data := reference.having(recipe.reads))
+    }
+    if not methods:
+        raise InputError(f"some of the classes {listed(schema.classes)} have no predictions")
+    inputs = {method.reads for method in methods.values()}
+    schema = replace(
+        schema,
+        uses_proba="proba" in inputs,
+        features=schema.features if "features" in inputs else (),
+    )
+    proba, present = reference.records.input("proba")
+    pred = reference.records.pred[present]
+    rule = DecisionRule.of(proba[present], pred) if schema.uses_proba else None
+    return Model(schema, tuple(counts.tolist()), methods, rule)
+
+
+def _method(recipe: Recipe, values: Array, labels: Ints, k: int) -> Method:
+    quantifier = recipe.quantifier()
+    if isinstance(quantifier, PWK):
+        kept = _spread_over_classes(labels, MAX_NEIGHBOR_POINTS)
+        quantifier.set_params(n_neighbors=min(quantifier.n_neighbors, len(kept)))
+        quantifier.fit(values[kept], labels[kept])
+        return Method(recipe.reads, quantifier.vote_, quantifier.solver_)
+    quantifier.fit_outputs(values, labels, range(k))
+    return Method(recipe.reads, quantifier.representation_, quantifier.solver_)
+
+
+def _spread_over_classes(labels: Ints, most: int) -> Ints:
+    """About ``most`` rows, or all of them, in the same class mix."""
+    stride = max(len(labels) / most, 1)
+    members = (np.flatnonzero(labels == c) for c in np.unique(labels))
+    picks = [rows[np.arange(0, len(rows), stride).astype(int)] for rows in members]
+    return np.sort(np.concatenate(picks))

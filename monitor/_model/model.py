@@ -1,0 +1,38 @@
+"""A model: everything that was learnt from a reference."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlquantify import Representation, Solver
+from mlquantify._types import Floats
+from monitor._model.decision import DecisionRule
+from monitor._records.batch import Input
+from monitor._records.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    reads: Input
+    representation: Representation
+    solver: Solver
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    counts: tuple[int, ...]
+    """The reference's records of each class."""
+    methods: Mapping[str, Method]
+    rule: DecisionRule | None = None
+    fingerprint: str = field(default="", metadata={"stored": False})
+    """A digest of the rest. It is set when the model is saved or loaded."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.schema.classes
+
+    @property
+    def mix(self) -> Floats:
+        return np.array(self.counts) / sum(self.counts)

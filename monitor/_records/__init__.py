@@ -1,0 +1,1 @@
+"""What a record is, once it has been read."""

@@ -1,0 +1,16 @@
+"""Process-wide settings for the commands that handle streams."""
+
+import gc
+import sys
+
+from threadpoolctl import threadpool_limits
+
+
+def tune_process() -> None:
+    # Our matrices are too small to gain from BLAS threads, whose spinning starves other streams.
+    threadpool_limits(1)
+    # Each record is a short-lived object or two, which would set the collector off constantly.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    # The server's thread waits this long for its turn whenever a worker is busy.
+    sys.setswitchinterval(0.001)

@@ -1,0 +1,46 @@
+"""Turns a flow of JSON Lines or delimited text into deliveries."""
+
+from monitor._decode import tables
+from monitor._decode.columns import FieldMap
+from monitor._decode.lines import LineCutter, looks_like_json
+from monitor._decode.text import as_text
+from monitor._sources.base import Delivery
+
+
+class Framer:
+    def __init__(self, fields: FieldMap) -> None:
+        self._fields = fields
+        self._cutter = LineCutter()
+        self._header: bytes | None = None
+        """Empty for JSON, and None until a line has shown which it is."""
+
+    @property
+    def unread(self) -> int:
+        return self._cutter.unread
+
+    def feed(self, data: bytes) -> list[Delivery]:
+        return self._deliveries(self._cutter.feed(data))
+
+    def finish(self) -> list[Delivery]:
+        return self._deliveries(self._cutter.rest())
+
+    def _deliveries(self, lines: bytes) -> list[Delivery]:
+        if self._header is None:
+            lines = self._take_header(lines.removeprefix(b"\xef\xbb\xbf"))
+        if not lines:
+            return []
+        return [Delivery((self._header or b"") + lines, bool(self._header), is_lines=True)]
+
+    def _take_header(self, lines: bytes) -> bytes:
+        if looks_like_json(as_text(lines[:4096])):
+            self._header = b""
+            return lines
+        first = lines.splitlines(keepends=True)[: tables.HEADER_WITHIN]
+        text = [as_text(line) for line in first]
+        separator = tables.find_separator(text, self._fields)
+        rows = [tables.cells_of(line, separator) for line in text]
+        (known, _), at = tables.find_header(rows, self._fields)
+        if not known:
+            return lines  # they will be rejected, and the header may be yet to come
+        self._header = first[at]
+        return lines[sum(map(len, first[: at + 1])) :]

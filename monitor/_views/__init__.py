@@ -1,0 +1,1 @@
+"""Windows as JSON, metrics, tables and pages."""

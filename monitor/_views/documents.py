@@ -1,0 +1,63 @@
+"""Windows and alerts as the JSON that ``replay`` prints and the API serves."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from monitor._alerts.board import Alert
+from monitor._engine.engine import Window
+from monitor._plan import Plan
+from monitor._records.clock import rfc3339
+
+Document = dict[str, Any]
+
+
+def alert_document(alert: Alert) -> Document:
+    _, kind, name, direction = alert.subject
+    about = {"class": name, "direction": direction} if direction else {}
+    return {
+        "kind": kind,
+        "method": alert.method,
+        **about,
+        **alert.details,
+        "message": alert.message,
+    }
+
+
+def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
+    """One for the whole stream, then one for each segment."""
+    step, classes, fields = window.step, plan.model.classes, plan.config.segment_by
+    start, end = (
+        (rfc3339(step.start), rfc3339(step.end)) if step.is_time else (step.start, step.end)
+    )
+    alerts: dict[int, list[Document]] = {}
+    for alert in window.alerts:
+        alerts.setdefault(alert.subject.slot, []).append(alert_document(alert))
+    methods = [
+        (key, found.solved.tolist(), found.records.tolist(), found.shares.tolist())
+        for key, found in step.estimates.methods.items()
+    ]
+    keys = [*step.estimates.methods, None]
+    slots, records = step.slots.tolist(), step.estimates.records.tolist()
+    primary = step.estimates.primary.tolist()
+    for row in sorted(range(len(slots)), key=step.segments.__getitem__):
+        estimates, counts = {}, {}
+        for key, solved, n, shares in methods:
+            if solved[row]:
+                estimates[key] = dict(zip(classes, shares[row], strict=True))
+            if n[row]:
+                counts[key] = int(n[row])
+        document = {
+            "stream": plan.name,
+            "segment": dict(zip(fields, step.segments[row], strict=False)),
+            "start": start,
+            "end": end,
+            "records": int(records[row]),
+            "primary": keys[primary[row]],
+            "estimates": estimates,
+            "intervals": {},
+            "method_records": counts,
+            "alerts": alerts.get(slots[row], []),
+        }
+        if window.partial:
+            document["partial"] = True
+        yield document

@@ -1,0 +1,48 @@
+"""What ``fit`` says about a model."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from monitor._logs import printable
+from monitor._model.fitting import Reference
+from monitor._model.model import Model
+from monitor._model.quality import separation
+
+
+def console(stderr: bool = False) -> Console:
+    """Users' text is never taken for markup."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_table(headings: list[str], rows: list[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for i, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if i else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    console().print(table)
+
+
+def print_fit_report(reference: Reference, model: Model) -> None:
+    out = console()
+    out.print(printable(f"Class order: {', '.join(model.classes)}"))
+    if model.schema.positive is not None and model.schema.uses_proba:
+        out.print(printable(f"A lone score is the probability of: {model.schema.positive}"))
+    rows = [
+        [
+            name,
+            f"{count:,}",
+            f"{share:.1%}",
+            "-" if apart.recall is None else f"{apart.recall:.1%}",
+            "-" if apart.auc is None else f"{apart.auc:.3f}",
+        ]
+        for name, count, share, apart in zip(
+            model.classes, model.counts, model.mix, separation(reference), strict=True
+        )
+    ]
+    print_table(["class", "records", "share", "recall", "AUC"], rows)
+    out.print(
+        "AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect."
+    )
+    out.print(f"Methods: {', '.join(model.methods)}")

@@ -1,0 +1,43 @@
+import subprocess
+
+from mlquantify.counting import CC, GACC, GPACC, PCC
+from mlquantify.neighbors import PWK
+from tests.support.commands import assert_same, replay
+from tests.support.data import draw, write_jsonl
+from tests.support.processes import Daemon, Prometheus, program, until
+
+
+def library_estimates(reference, proba, features):
+    methods = {
+        "cc": CC(),
+        "pcc": PCC(),
+        "gacc": GACC(solver="exact"),
+        "gpacc": GPACC(solver="exact"),
+    }
+    found = {
+        key: q.aggregate(proba, reference.proba, reference.labels) for key, q in methods.items()
+    }
+    found["pwk"] = PWK().fit(reference.features, reference.labels).predict(features)
+    return {k: dict(zip(reference.classes, s.values(), strict=True)) for k, s in found.items()}
+
+
+def test_promql_replay_and_the_library_agree(tmp_path, model, reference):
+    data = draw(3000, (0.55, 0.45), seed=3)
+    records = data.records("proba", "features", region=['a"b\n', "<eu>", "=1+1"] * 1000)
+    stream = {"model": model, "window": {"size": 1000, "step": 500}, "segment_by": ["region"]}
+    with Daemon(tmp_path, {"mail": stream}) as daemon, Prometheus(tmp_path, daemon.url) as server:
+        daemon.post(records)
+        page = daemon.get("/metrics").content
+        lint = subprocess.run(
+            [program("promtool"), "check", "metrics"], input=page, capture_output=True
+        )
+        assert (lint.returncode, lint.stdout + lint.stderr) == (0, b"")
+        scraped = {}
+        for series in until(lambda: server.query('prevalence_estimate_ratio{stream="mail"}')):
+            labels = series["metric"]
+            scraped.setdefault(labels["method"], {})[labels["class"]] = float(series["value"][1])
+        regions = {s["metric"]["region"] for s in server.query("prevalence_segment_window_records")}
+    assert regions == {'a"b\n', "<eu>", "=1+1"}
+    replayed = replay(write_jsonl(tmp_path / "s", records), model, 1000, "--step", 500).windows
+    assert_same(scraped, replayed[-1]["estimates"])
+    assert_same(scraped, library_estimates(reference, data.proba[2000:], data.features[2000:]))
