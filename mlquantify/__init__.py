@@ -4,6 +4,15 @@ The methods live in the subpackages. What they have in common is exported here.
 """
 
 from mlquantify._base import Quantifier, TallyQuantifier
+from mlquantify._intervals import IntervalQuantifier, IntervalSolver
 from mlquantify._tally import Representation, Solver, Tally
 
-__all__ = ["Quantifier", "Representation", "Solver", "Tally", "TallyQuantifier"]
+__all__ = [
+    "IntervalQuantifier",
+    "IntervalSolver",
+    "Quantifier",
+    "Representation",
+    "Solver",
+    "Tally",
+    "TallyQuantifier",
+]

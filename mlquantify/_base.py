@@ -178,6 +178,24 @@ class Quantifier(BaseEstimator, ABC):
         return dict(zip(_inputs.plain(self.classes_), values.tolist(), strict=True))
 
 
+class CrossValidated(Quantifier):
+    """The parameters of a quantifier that has no others than those of its reference's folds."""
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        cv: Any = None,
+        stratified: bool = True,
+        shuffle: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.stratified = stratified
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+
 class TallyQuantifier(Quantifier):
     """A quantifier that needs only a :class:`Tally` of the records, so that it can stream.
 

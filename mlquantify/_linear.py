@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from mlquantify._intervals import IntervalSolver
 from mlquantify._moments import Moments
 from mlquantify._simplex import ALGORITHMS, normalised
 from mlquantify._tally import Solver, Tally
 from mlquantify._types import Floats
+from mlquantify._uncertainty import Uncertainty, interior
 
 # Class means that differ by less than this are taken as equal. It is far above rounding error
 # and far below what any reference could measure.
@@ -24,7 +26,7 @@ class MeanSolver(Solver):
 
 
 @dataclass(frozen=True, eq=False)
-class LinearSolver(Solver):
+class LinearSolver(IntervalSolver):
     """The mix of the reference's class means that is closest to the tally's mean."""
 
     moments: Moments
@@ -46,6 +48,31 @@ class LinearSolver(Solver):
         for i in np.flatnonzero((shares.min(axis=1) < 0) | (not direct)):
             shares[i] = search(self.moments.means.T, targets[i])
         return normalised(shares)
+
+    def _uncertainty(self, tallies: Tally) -> Uncertainty:
+        shares, counts = self.solve(tallies), self.moments.counts
+        mix = interior(shares)
+        return Uncertainty.of(
+            shares,
+            self._unconstrained(tallies.mean),
+            tallies.count,
+            counts,
+            own=np.diag(self._spreads),
+            spread=mix @ self._spreads,
+            error=(mix**2 / counts) @ self._spreads,
+            unresolved=self._unresolved,
+        )
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        return self.moments.spread_along(self._inverse)
+
+    @cached_property
+    def _unresolved(self) -> Floats:
+        """Large for the classes that a mix can move between without moving its mean vector."""
+        means = self.moments.means
+        seen = np.diag((means - means.mean(axis=0)) @ self._inverse) + 1 / len(means)
+        return 10 * np.maximum(1 - seen, 0).round(9)
 
     def _unconstrained(self, targets: Floats) -> Floats:
         """Least-squares shares that sum to 1 but may be negative."""

@@ -1,4 +1,4 @@
-"""The two plain representations: a hard prediction, and the posteriors as they are."""
+"""The plain representations: a hard prediction, the posteriors, and score histograms."""
 
 from dataclasses import dataclass
 
@@ -39,3 +39,26 @@ class Posteriors(Representation):
 
     def transform(self, values: Array) -> Floats:
         return values
+
+
+@dataclass(frozen=True, eq=False)
+class Exceedances(Representation):
+    """Whether each class's score is above each of its thresholds: a cumulative histogram."""
+
+    thresholds: Floats
+    """A sorted row for each class; with two classes, for the second alone."""
+
+    @property
+    def width(self) -> int:
+        return self.thresholds.size
+
+    def transform(self, values: Array) -> Floats:
+        above = values[:, -len(self.thresholds) :, None] > self.thresholds
+        return above.reshape(len(values), -1).astype(float)
+
+    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
+        bins, parts = OneHot(self.thresholds.shape[1] + 1), []
+        for row, scores in zip(self.thresholds, values.T[-len(self.thresholds) :], strict=True):
+            counts = bins.tally(np.searchsorted(row, scores), groups, n_groups)
+            parts.append(counts.count[:, None] - counts.sums.cumsum(axis=1)[:, :-1])
+        return Tally(np.hstack(parts), counts.count)

@@ -2,5 +2,6 @@
 
 from mlquantify.counting._adjusted import GACC, GPACC
 from mlquantify.counting._plain import CC, PCC
+from mlquantify.counting._threshold import ACC, MS, MS2, T50, TAC, TMAX, TX
 
-__all__ = ["CC", "GACC", "GPACC", "PCC"]
+__all__ = ["ACC", "CC", "GACC", "GPACC", "MS", "MS2", "PCC", "T50", "TAC", "TMAX", "TX"]

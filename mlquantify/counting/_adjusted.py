@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlquantify._base import TallyQuantifier
+from mlquantify._intervals import IntervalQuantifier
 from mlquantify._linear import LinearSolver
 from mlquantify._moments import Moments
 from mlquantify._representations import OneHot, Posteriors
@@ -10,7 +10,7 @@ from mlquantify._tally import Representation, Solver
 from mlquantify._types import Array, Floats, Ints
 
 
-class AdjustedCount(TallyQuantifier):
+class AdjustedCount(IntervalQuantifier):
     """Solves ``confusion_.T @ p = counted shares`` on the simplex."""
 
     solver_: LinearSolver

@@ -27,6 +27,9 @@ def fit(
     positive: Annotated[
         str | None, typer.Option(metavar="CLASS", help="The class that a lone score belongs to.")
     ] = None,
+    window: Annotated[
+        int, typer.Option(min=1, metavar="RECORDS", help="The window to report precision for.")
+    ] = 10_000,
     field: Fields = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Report bad rows, and fit without them.")
@@ -40,7 +43,7 @@ def fit(
     from monitor._model.quality import warnings_about
     from monitor._model.reference import Options, describe_bad_rows, read_reference
     from monitor._records.classes import spelling
-    from monitor._views.fit_report import print_fit_report
+    from monitor._views.fit_report import print_fit_report, print_precision
 
     previous = file.existing(output)
     options = Options(
@@ -61,6 +64,7 @@ def fit(
         keys = choice.values() if isinstance(choice, dict) else [choice]
         print(printable(f"Reading {name} from {listed(keys)}"))
     print_fit_report(labelled, model)
+    print_precision(model, window)
     skipped = f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
     for message in skipped + warnings_about(labelled, model):
         log(WARNING, "reference", message)

@@ -33,6 +33,7 @@ def replay(
     segment_by: SegmentBy = None,
     tolerance: Annotated[float | None, _option("X", "The shift that matters [0.05].")] = None,
     methods: Annotated[list[str] | None, _option("A,B,...", "Only these methods.")] = None,
+    confidence: Annotated[float | None, _option("X", "Of the intervals [0.95].")] = None,
     config: Annotated[Path | None, _option("PATH", "Take the settings from a config.")] = None,
     stream: Annotated[str | None, _option("NAME", "Which of the config's streams.")] = None,
     output: Annotated[Output, typer.Option(help="What to print.")] = Output.TABLE,
@@ -58,6 +59,7 @@ def replay(
         "alerts": {"tolerance": tolerance},
         "methods": comma_separated(methods) or None,
         "fields": field_map(field) or None,
+        "confidence": confidence,
         "timezone": timezone,
         "time_format": time_format,
     }

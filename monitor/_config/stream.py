@@ -52,6 +52,7 @@ class StreamConfig(Section):
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     time_format: Annotated[str | None, AfterValidator(check_format)] = None
     methods: Names | None = Field(None, min_length=1)
+    confidence: float = Field(0.95, ge=0.5, lt=1)
     segment_by: Names = ()
     max_segments: int = Field(1000, ge=1, le=MAX_SEGMENTS)
     alerts: AlertsConfig = AlertsConfig()

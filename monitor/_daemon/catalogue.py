@@ -20,6 +20,8 @@ FAMILIES = {
     "estimate_ratio": Family(
         "gauge", _ESTIMATE, "Estimated share of the class in the latest window.", True
     ),
+    "lower_ratio": Family("gauge", _ESTIMATE, "Lower end of the interval for the share.", True),
+    "upper_ratio": Family("gauge", _ESTIMATE, "Upper end of the interval for the share.", True),
     "baseline_ratio": Family("gauge", _CLASS, "Share that shift alerts compare with.", True),
     "alert": Family("gauge", _ALERT, "1 while the alert is firing.", True),
     "alerts_total": Family("counter", _ALERT, "Times that the alert has fired.", True),

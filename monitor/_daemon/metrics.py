@@ -107,6 +107,10 @@ class _StreamSeries:
             self._add("method_records", estimate.records[0], key)
             for row in estimate.solved.nonzero()[0].tolist():
                 self._by_class("estimate_ratio", estimate.shares[row], key, segment=segments[row])
+                if estimate.bounds is not None:
+                    lower, upper = estimate.bounds[row].T
+                    self._by_class("lower_ratio", lower, key, segment=segments[row])
+                    self._by_class("upper_ratio", upper, key, segment=segments[row])
         if estimates.primary_of(0):
             self._by_class("trend_ratio", (mean for mean, _ in self._results.trend))
             self._by_class("stddev_ratio", (spread for _, spread in self._results.trend))

@@ -48,7 +48,10 @@ def _play(scenario: Scenario, url: str, out: Console, pause: float, keep: bool) 
     firing: dict[str, Any] = {}
     for act in cycle(SCRIPT) if keep else SCRIPT:
         out.print(f"\n{act.title}", style="bold")
-        out.print(f"{'pages':>9}{'truth':>9}{'naive count':>14}{'corrected':>12}", style="dim")
+        out.print(
+            f"{'pages':>9}{'truth':>9}{'naive count':>14}{'corrected':>12}   95% interval",
+            style="dim",
+        )
         for proba, features, phishing in scenario.batches(act):
             pairs = zip(proba.tolist(), features.tolist(), strict=True)
             child.call(f"{url}/records", [{"proba": p, "features": x} for p, x in pairs])
@@ -62,7 +65,9 @@ def _play(scenario: Scenario, url: str, out: Console, pause: float, keep: bool) 
 
 def _row(window: dict[str, Any], truth: float) -> str:
     naive, corrected = (window["estimates"][key][CLASSES[1]] for key in ("cc", window["primary"]))
-    return f"{window['end']:>9,}{truth:>9.1%}{naive:>14.1%}{corrected:>12.1%}"
+    low, high = window["intervals"][window["primary"]][CLASSES[1]]
+    shares = f"{truth:>9.1%}{naive:>14.1%}{corrected:>12.1%}   {low:.1%} to {high:.1%}"
+    return f"{window['end']:>9,}{shares}"
 
 
 def _announce(alerts: list[dict[str, Any]], before: dict[str, Any], out: Console) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Engine:
         self.timeline = Timeline(window)
         self.slots = Slots(len(config.segment_by), config.max_segments)
         self.panes = Panes(window.panes, self.slots.size, self.layout.width)
-        self.estimator = Estimator(methods, self.layout, k, window.least_records)
+        self.estimator = Estimator(methods, self.layout, k, config)
         self.alerts = Alerts(model, config, self.slots.size)
         self.trend, self.lag = Trend(k, window.panes), Lag()
 

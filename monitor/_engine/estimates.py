@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mlquantify import IntervalSolver
 from mlquantify._types import Bools, Floats, Ints
+from monitor._config.stream import StreamConfig
 from monitor._engine.layout import RECORDS, Layout
 from monitor._model.methods import PREFERENCE
 from monitor._model.model import Method
@@ -20,9 +22,12 @@ class Estimate:
     records: Floats
     solved: Bools
     shares: Floats
+    bounds: Floats | None
+    """Each class's lower and upper bound, if the method has intervals."""
 
     def __getitem__(self, rows: slice) -> "Estimate":
-        return Estimate(self.records[rows], self.solved[rows], self.shares[rows])
+        bounds = None if self.bounds is None else self.bounds[rows]
+        return Estimate(self.records[rows], self.solved[rows], self.shares[rows], bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +48,11 @@ class Estimates:
 
 
 class Estimator:
-    def __init__(self, methods: Mapping[str, Method], layout: Layout, k: int, least: int) -> None:
-        self._methods, self._layout, self._k, self._least = methods, layout, k, least
+    def __init__(
+        self, methods: Mapping[str, Method], layout: Layout, k: int, config: StreamConfig
+    ) -> None:
+        self._methods, self._layout, self._k = methods, layout, k
+        self._least, self._confidence = config.window.least_records, config.confidence
         self.ranked = [key for key in (*PREFERENCE, *methods) if key in methods]
 
     def estimate(self, rows: Floats) -> Estimates:
@@ -63,6 +71,11 @@ class Estimator:
         tallies = self._layout.tallies(rows, key)
         enough = tallies.count >= self._least
         shares = np.full((len(rows), self._k), np.nan)
-        if enough.any():
-            shares[enough] = self._methods[key].solver.solve(tallies[enough])
-        return Estimate(tallies.count, enough, shares)
+        solver, bounds = self._methods[key].solver, None
+        if enough.any() and isinstance(solver, IntervalSolver):
+            uncertainty = solver._uncertainty(tallies[enough])
+            shares[enough], bounds = uncertainty.shares, np.full((*shares.shape, 2), np.nan)
+            bounds[enough] = np.stack(uncertainty.interval(self._confidence), axis=-1)
+        elif enough.any():
+            shares[enough] = solver.solve(tallies[enough])
+        return Estimate(tallies.count, enough, shares, bounds)

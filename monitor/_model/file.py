@@ -12,10 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from mlquantify._binary import Rates
+from mlquantify._calibration import Recalibration
 from mlquantify._linear import LinearSolver, MeanSolver
 from mlquantify._moments import Moments
-from mlquantify._representations import OneHot, Posteriors
+from mlquantify._representations import Exceedances, OneHot, Posteriors
 from mlquantify._types import Array
+from mlquantify.counting._threshold import AdjustingSolver, PositiveDecision
+from mlquantify.matching._features import ShiftedPosteriors
+from mlquantify.matching._histogram import HistogramSolver
+from mlquantify.matching._weighted import WeightedSolver
 from mlquantify.neighbors._vote import NeighborVote
 from monitor import __version__
 from monitor._errors import InputError
@@ -39,6 +45,14 @@ _KINDS: dict[str, type] = {
     "moments": Moments,
     "mean-solver": MeanSolver,
     "linear-solver": LinearSolver,
+    "recalibration": Recalibration,
+    "shifted-posteriors": ShiftedPosteriors,
+    "weighted-solver": WeightedSolver,
+    "positive-decision": PositiveDecision,
+    "exceedances": Exceedances,
+    "rates": Rates,
+    "adjusting-solver": AdjustingSolver,
+    "histogram-solver": HistogramSolver,
 }
 _DAMAGE = (
     zipfile.BadZipFile,

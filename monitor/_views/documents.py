@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mlquantify._types import Floats
 from monitor._alerts.board import Alert
 from monitor._engine.engine import Window
 from monitor._plan import Plan
@@ -33,17 +34,19 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     for alert in window.alerts:
         alerts.setdefault(alert.subject.slot, []).append(alert_document(alert))
     methods = [
-        (key, found.solved.tolist(), found.records.tolist(), found.shares.tolist())
-        for key, found in step.estimates.methods.items()
+        (key, e.solved.tolist(), e.records.tolist(), e.shares.tolist(), _listed(e.bounds))
+        for key, e in step.estimates.methods.items()
     ]
     keys = [*step.estimates.methods, None]
     slots, records = step.slots.tolist(), step.estimates.records.tolist()
     primary = step.estimates.primary.tolist()
     for row in sorted(range(len(slots)), key=step.segments.__getitem__):
-        estimates, counts = {}, {}
-        for key, solved, n, shares in methods:
+        estimates, intervals, counts = {}, {}, {}
+        for key, solved, n, shares, bounds in methods:
             if solved[row]:
                 estimates[key] = dict(zip(classes, shares[row], strict=True))
+                if bounds:
+                    intervals[key] = dict(zip(classes, bounds[row], strict=True))
             if n[row]:
                 counts[key] = int(n[row])
         document = {
@@ -54,10 +57,14 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             "records": int(records[row]),
             "primary": keys[primary[row]],
             "estimates": estimates,
-            "intervals": {},
+            "intervals": intervals,
             "method_records": counts,
             "alerts": alerts.get(slots[row], []),
         }
         if window.partial:
             document["partial"] = True
         yield document
+
+
+def _listed(values: Floats | None) -> Any:
+    return None if values is None else values.tolist()

@@ -6,7 +6,9 @@ from rich.table import Table
 
 from monitor._logs import printable
 from monitor._model.fitting import Reference
+from monitor._model.methods import PREFERENCE, RECIPES
 from monitor._model.model import Model
+from monitor._model.precision import expected_uncertainty, precision
 from monitor._model.quality import separation
 
 
@@ -45,4 +47,23 @@ def print_fit_report(reference: Reference, model: Model) -> None:
     out.print(
         "AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect."
     )
-    out.print(f"Methods: {', '.join(model.methods)}")
+    usual = [key for key in model.methods if RECIPES[key].default]
+    others = [key for key in model.methods if key not in usual]
+    out.print(f"Methods: {', '.join(usual)}" + f"; on request: {', '.join(others)}" * bool(others))
+
+
+def print_precision(model: Model, window: int) -> None:
+    key = next(key for key in PREFERENCE if key in model.methods)
+    if (uncertainty := expected_uncertainty(model.methods[key], model.mix, window)) is None:
+        return
+    found, out = precision(uncertainty), console()
+    columns = (found.expected, found.with_larger_window, found.with_more_labels)
+    out.print(f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval):")
+    rows = [
+        [name, *(f"±{100 * c[i]:.2f}" for c in columns)] for i, name in enumerate(model.classes)
+    ]
+    print_table(["class", "expected", "4x the window", "4x the labels"], rows)
+    if found.with_larger_window.mean() < found.with_more_labels.mean():
+        out.print("A larger window would help more than more labels.")
+    else:
+        out.print("More labelled records would help more than a larger window.")

@@ -15,12 +15,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from mlquantify import TallyQuantifier
-from mlquantify.counting import CC, GACC, GPACC, PCC
+from mlquantify import TallyQuantifier, counting, likelihood, matching, neighbors
+from mlquantify.counting import ACC, CC, GACC, GPACC, MS, MS2, PCC, T50, TAC, TMAX, TX
+from mlquantify.likelihood import EMQ
+from mlquantify.matching import WMM, DyS, HDy
 from mlquantify.neighbors import PWK
+from tests.support.data import draw
 
 UNCORRECTED = [CC, PCC, PWK]
-CORRECTED = [GACC, GPACC]
+CORRECTED = [GACC, GPACC, WMM, ACC, TAC, TX, TMAX, T50, MS, MS2, DyS, HDy, EMQ]
 ALL = UNCORRECTED + CORRECTED
 WITH_CLASSIFIER = [m for m in ALL if m is not PWK]
 STREAMING = [m for m in ALL if issubclass(m, TallyQuantifier)]
@@ -109,7 +112,9 @@ def test_a_pipeline_on_text_can_be_the_classifier(method):
     pipeline = make_pipeline(CountVectorizer(), LogisticRegression(C=1e4))
     q = method(pipeline).fit(texts, ["spam", "ham"] * 30)
     test = ["win cash now"] + ["lunch at noon"] * 3
-    assert q.predict(test)["spam"] == pytest.approx(0.25, abs=0.02)
+    words = CountVectorizer().fit(texts)
+    apart = method(LogisticRegression(C=1e4)).fit(words.transform(texts), ["spam", "ham"] * 30)
+    assert q.predict(test) == pytest.approx(apart.predict(words.transform(test)))
     assert not hasattr(pipeline[-1], "coef_")
 
 
@@ -143,12 +148,11 @@ def test_tallies_add_up_to_the_batch_result(method):
 
 @pytest.mark.parametrize("method", CORRECTED)
 def test_a_correction_recovers_a_shifted_mix(method):
-    X, y = dataset(2, n=12_000, separation=0.6)
-    pool, truth = X[6000:], y[6000:]
-    test = np.vstack([pool[truth == 0][:2550], pool[truth == 1][:450]])
-    naive = build(CC).fit(X[:6000], y[:6000]).predict(test)[1]
-    assert abs(naive - 0.15) > 0.06
-    assert build(method).fit(X[:6000], y[:6000]).predict(test)[1] == pytest.approx(0.15, abs=0.03)
+    train, test = draw(20_000, (0.5, 0.5), 0, 1), draw(20_000, (0.85, 0.15), 1, 1)
+    naive, corrected = (
+        build(m).fit(train.features, train.labels).predict(test.features)[1] for m in (CC, method)
+    )
+    assert abs(corrected - 0.15) < 0.03 < 0.1 < abs(naive - 0.15)
 
 
 @pytest.mark.parametrize("method", WITH_CLASSIFIER)
@@ -165,3 +169,17 @@ def test_a_correction_needs_every_class_in_its_reference(method):
         method().aggregate([[0.5, 0.5]])
     with pytest.raises(ValueError, match="'c'"):
         method().fit_outputs(np.eye(3)[:2], ["a", "b"], classes=["a", "b", "c"])
+
+
+def test_every_quantifier_is_in_this_suite():
+    modules = (counting, likelihood, matching, neighbors)
+    assert {getattr(module, name) for module in modules for name in module.__all__} == set(ALL)
+
+
+@pytest.mark.parametrize("method", CORRECTED)
+@pytest.mark.parametrize("reference", [np.eye(3)[[0, 1, 2] * 5], np.full((15, 3), 1 / 3)])
+@pytest.mark.parametrize("window", [np.eye(3)[[0, 0, 1]], np.full((4, 3), 1 / 3)])
+def test_perfect_and_useless_classifiers_stay_on_the_simplex(method, reference, window):
+    shares = list(method().aggregate(window, reference, [0, 1, 2] * 5).values())
+    assert min(shares) >= 0
+    assert sum(shares) == pytest.approx(1)

@@ -82,7 +82,7 @@ def test_a_refit_keeps_the_class_order(tmp_path):
 
 def test_hard_predictions_alone_give_cc_and_gacc(tmp_path):
     _, model = fit(tmp_path, write_jsonl(tmp_path / "r", DATA.records("label", "pred")))
-    assert list(model.methods) == ["cc", "gacc"]
+    assert list(model.methods) == ["cc", "gacc", "acc"]
 
 
 def test_bad_rows_are_named_and_left_out_only_on_request(tmp_path):
@@ -131,4 +131,30 @@ def test_the_python_api_writes_the_file_that_fit_writes(tmp_path):
 def test_the_python_api_takes_a_classifier_without_posteriors(tmp_path):
     with warnings.catch_warnings(action="error"):
         fit_model(LinearSVC(), DATA.features, LABELS, tmp_path / "m")
-    assert list(load(tmp_path / "m").methods) == ["cc", "gacc"]
+    assert list(load(tmp_path / "m").methods) == ["cc", "gacc", "acc"]
+
+
+@pytest.mark.parametrize(
+    ("window", "advice"), [(100, "A larger window"), (100_000, "More labelled")]
+)
+def test_the_promised_precision_is_what_a_replay_gives(tmp_path, window, advice):
+    source = write_csv(tmp_path / "r.csv", DATA.table())
+    result, _ = fit(tmp_path, source, "--window", window)
+    assert advice in result.out
+    promised = float(result.out.split("±")[1].split()[0]) / 100
+    stream = write_jsonl(tmp_path / "s", draw(window, seed=5).records())
+    low, high = replay(stream, tmp_path / "m", window).windows[0]["intervals"]["wmm"]["ham"]
+    assert (high - low) / 2 == pytest.approx(promised, rel=0.2)
+
+
+def test_a_hundred_classes_of_a_few_dozen_records_fit_in_a_small_file(tmp_path):
+    reference = draw(4000, [0.01] * 100, separation=3)
+    window = draw(5000, [0.505] + [0.005] * 99, seed=1, separation=3)
+    fit(tmp_path, write_csv(tmp_path / "r.csv", reference.table()))
+    assert (tmp_path / "m").stat().st_size < 10e6
+    (found,) = replay(write_jsonl(tmp_path / "s", window.records()), tmp_path / "m", 5000).windows
+    truth = np.bincount(window.labels) / 5000
+    errors = {key: np.abs(list(s.values()) - truth).mean() for key, s in found["estimates"].items()}
+    assert errors["wmm"] < min(errors["cc"], errors["pcc"])
+    low, high = np.array(list(found["intervals"]["wmm"].values())).T
+    assert np.mean((low <= truth) & (truth <= high)) > 0.9

@@ -1,6 +1,7 @@
 import subprocess
 
 from mlquantify.counting import CC, GACC, GPACC, PCC
+from mlquantify.matching import WMM
 from mlquantify.neighbors import PWK
 from tests.support.commands import assert_same, replay
 from tests.support.data import draw, write_jsonl
@@ -10,6 +11,7 @@ from tests.support.processes import Daemon, Prometheus, program, until
 def library_estimates(reference, proba, features):
     methods = {
         "cc": CC(),
+        "wmm": WMM(),
         "pcc": PCC(),
         "gacc": GACC(solver="exact"),
         "gpacc": GPACC(solver="exact"),
@@ -36,8 +38,10 @@ def test_promql_replay_and_the_library_agree(tmp_path, model, reference):
         for series in until(lambda: server.query('prevalence_estimate_ratio{stream="mail"}')):
             labels = series["metric"]
             scraped.setdefault(labels["method"], {})[labels["class"]] = float(series["value"][1])
+        (upper,) = server.query('prevalence_upper_ratio{method="wmm",class="spam"}')
         regions = {s["metric"]["region"] for s in server.query("prevalence_segment_window_records")}
     assert regions == {'a"b\n', "<eu>", "=1+1"}
     replayed = replay(write_jsonl(tmp_path / "s", records), model, 1000, "--step", 500).windows
+    assert_same(float(upper["value"][1]), replayed[-1]["intervals"]["wmm"]["spam"][1])
     assert_same(scraped, replayed[-1]["estimates"])
     assert_same(scraped, library_estimates(reference, data.proba[2000:], data.features[2000:]))

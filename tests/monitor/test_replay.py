@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from monitor._model.methods import RECIPES
 from tests.support.commands import cli, refusal, replay
 from tests.support.data import draw, jsonl, write_csv, write_jsonl
 from tests.support.processes import write_config
@@ -67,3 +68,22 @@ def test_a_mistake_ends_the_process_with_a_message_and_no_traceback(model):
     done = subprocess.run([sys.executable, "-m", "monitor", *arguments], capture_output=True)
     assert (done.returncode, done.stdout) == (1, b"")
     assert done.stderr == b"error: absent.csv cannot be read: No such file or directory\n"
+
+
+@pytest.mark.parametrize("key", [key for key in RECIPES if key != "pwk"])
+def test_every_streaming_method_can_be_chosen_and_equals_the_library(
+    tmp_path, model, reference, key
+):
+    window = replay(write_jsonl(tmp_path / "s", RECORDS), model, 250, "--methods", key).windows[0]
+    shares = RECIPES[key].quantifier().aggregate(draw(250).proba, reference.proba, reference.labels)
+    assert (list(window["estimates"]), window["primary"]) == ([key], key)
+    assert window["estimates"][key]["spam"] == pytest.approx(shares[1], abs=1e-9)
+
+
+def test_the_confidence_sets_the_width_of_the_intervals(tmp_path, model):
+    source = write_jsonl(tmp_path / "s", RECORDS)
+    (a, b), (c, d) = (
+        replay(source, model, 250, "--confidence", level).windows[0]["intervals"]["gacc"]["spam"]
+        for level in (0.6827, 0.9545)
+    )
+    assert (d - c) / (b - a) == pytest.approx(2, rel=0.02)

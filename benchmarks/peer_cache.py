@@ -1,0 +1,52 @@
+"""Runs QuaPy and PyPI's mlquantify as black boxes, and keeps their slow results."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.datasets import Labelled
+
+PEERS = ["quapy==0.2.3", "mlquantify==0.5.1", "abstention==0.1.3.1"]  # the last, for QuaPy's BCTS
+CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path(__file__).parent / ".cache"))
+
+
+def run_script(script: str, *arguments: object) -> str:
+    """Runs a script of peers/ in the peers' environment, which it makes on first use."""
+    venv = CACHE / "peers"
+    if not (venv / "complete").exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        subprocess.run([venv / "bin/pip", "install", "--quiet", *PEERS], check=True)
+        (venv / "complete").touch()
+    return subprocess.run(
+        [venv / "bin/python", Path(__file__).parent / "peers" / script, *map(str, arguments)],
+        cwd=CACHE,  # away from our own package called mlquantify
+        env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    ).stdout
+
+
+def estimates(
+    peer: str, method: str, reference: Labelled, pool: Labelled, windows: np.ndarray
+) -> np.ndarray:
+    """The peer's shares for each window."""
+    inputs = {
+        "reference": reference.proba,
+        "labels": reference.labels,
+        "pool": pool.proba,
+        "windows": windows,
+    }
+    digest = hashlib.sha256(b"".join(a.tobytes() for a in inputs.values())).hexdigest()[:12]
+    result = CACHE / f"{peer}-{method}-{digest}.npy"
+    if not result.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+            np.savez(file.name, **inputs)
+            run_script("estimate.py", peer, method, file.name, result)
+    return np.load(result)

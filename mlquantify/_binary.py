@@ -1,0 +1,47 @@
+"""What the binary methods share. With more than two classes, each is set against the rest."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mlquantify._tally import Representation, Solver, Tally
+from mlquantify._types import Array, Floats, Ints
+
+
+def positive_classes(n_classes: int) -> range:
+    """The class that is positive in each binary problem."""
+    return range(1 if n_classes == 2 else 0, n_classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    """For each binary problem (in rows), how often each of its indicators is 1."""
+
+    true_positive: Floats
+    false_positive: Floats
+
+    @classmethod
+    def of(cls, representation: Representation, values: Array, labels: Ints, k: int) -> Self:
+        by_class, chosen = representation.tally(values, labels, k), positive_classes(k)
+        sums = by_class.sums.reshape(k, len(chosen), -1)
+        own, counts = sums[chosen, range(len(chosen))], by_class.count[chosen][:, None]
+        return cls(own / counts, (sums.sum(axis=0) - own) / (len(labels) - counts))
+
+
+@dataclass(frozen=True, eq=False)
+class OneVsRestSolver(Solver):
+    rates: Rates
+
+    def solve(self, tallies: Tally) -> Floats:
+        observed = tallies.mean.reshape(-1, *self.rates.true_positive.shape)
+        shares = np.clip(self._positive_shares(observed), 0, 1)
+        if shares.shape[1] == 1:
+            return np.hstack([1 - shares, shares])
+        shares[shares.sum(axis=1) == 0] = 1
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    @abstractmethod
+    def _positive_shares(self, observed: Floats) -> Floats:
+        """From indicator means of shape (tallies, problems, indicators) to (tallies, problems)."""

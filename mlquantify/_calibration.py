@@ -1,0 +1,65 @@
+"""Recalibrates posteriors by a temperature and a bias per class (Alexandari et al., 2020)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from mlquantify._types import Floats, Ints
+
+# A floor is added before the logarithm. The reference chooses it: a low one for scores whose
+# tails mean something, a high one for votes, exact zeros and wild overconfidence.
+_FLOORS = (1e-6, 1e-4, 1e-2, 0.3)
+# Weak Gaussian priors, which keep the fit finite when the reference is separable.
+_SLOPE_PRECISION, _BIAS_PRECISION = 0.1, 1.0
+_STEEPEST = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Recalibration:
+    floor: float
+    slope: float
+    """The inverse of the temperature."""
+    bias: Floats
+
+    @classmethod
+    def of(cls, posteriors: Floats, labels: Ints, balanced: bool) -> Self:
+        """The likeliest one; if ``balanced``, as though the classes were equally common."""
+        counts = np.bincount(labels, minlength=posteriors.shape[1])
+        weights = len(labels) / len(counts) / counts[labels] if balanced else np.ones(len(labels))
+        fits = [(*_fit(np.log(posteriors + f), labels, weights), f) for f in _FLOORS]
+        _, slope, bias, floor = min(fits, key=lambda fit: fit[0])
+        return cls(floor, slope, bias)
+
+    def columns(self, columns: Floats) -> Floats:
+        """Recalibrates posteriors that have a column for each record, which is the fast layout."""
+        weights = np.log(columns + self.floor)
+        weights *= self.slope
+        weights += self.bias[:, None]
+        np.exp(weights, out=weights)
+        weights /= weights.sum(axis=0)
+        return weights
+
+
+def _fit(logs: Floats, labels: Ints, weights: Floats) -> tuple[float, float, Floats]:
+    n, k = logs.shape
+    logs = (logs - logs.mean(axis=1, keepdims=True)).T.copy()
+    scale = float(logs.std()) + 1e-9
+    logs /= scale
+    precision = np.append(_SLOPE_PRECISION, np.full(k, _BIAS_PRECISION))
+    truth = (labels, np.arange(n))
+
+    def loss(x: Floats) -> tuple[float, Floats]:
+        fitted = log_softmax(x[0] * logs + x[1:, None], axis=0)
+        residuals = np.exp(fitted)
+        residuals[truth] -= 1
+        residuals *= weights
+        gradient = np.append(np.vdot(residuals, logs), residuals.sum(axis=1)) + precision * x
+        return (precision @ x**2 / 2 - fitted[truth] @ weights) / n, gradient / n
+
+    bounds = [(-_STEEPEST * scale, _STEEPEST * scale), *[(-50, 50)] * k]
+    options = {"ftol": 1e-14, "gtol": 1e-9}
+    best = minimize(loss, np.zeros(k + 1), jac=True, bounds=bounds, options=options)
+    return float(best.fun), float(best.x[0] / scale), best.x[1:]

@@ -1,0 +1,117 @@
+"""How far a linear estimate may be from the truth, and the intervals that follow from that.
+
+A class's estimate is the mean of one number per record. That number has mean 1 for records of
+the class and 0 for the rest, so the estimate's error has two sources: the spread of the number
+in the window, and the same spread in the reference that fixed those two means.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from mlquantify._types import Floats
+
+# A reference that shows no mistakes does not prove that there are none. As in Agresti and Coull's
+# interval, imagined mistakes are added to those that were seen.
+_IMAGINED_MISTAKES = 1.5
+# Noise can put the unconstrained estimate far outside [0, 1]. An interval then still reaches
+# this fraction of its usual half-width inside.
+_LEAST_REACH = 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Every array has a row for each tally and a column for each class."""
+
+    shares: Floats
+    centre: Floats
+    """The estimate without the simplex's bounds, which is what has a symmetric error."""
+    own_spread: Floats
+    rest_spread: Floats
+    """The variance of one record's number: in the class, and in the rest."""
+    own_error: Floats
+    rest_error: Floats
+    """The variance with which the reference knows those two means."""
+    records: Floats
+
+    @classmethod
+    def of(
+        cls,
+        shares: Floats,
+        centre: Floats,
+        records: Floats,
+        counts: Floats,
+        own: Floats,
+        spread: Floats,
+        error: Floats,
+        unresolved: Floats,
+    ) -> Self:
+        """From each class's ``own`` variance, and the sums over all classes of the variances
+        weighted by ``interior(shares)`` (``spread``) and by its square over ``counts`` (``error``).
+
+        ``unresolved`` is the variance from directions that the reference says nothing about.
+        """
+        mix = interior(shares)
+        rest, weights = 1 - mix, mix**2 / counts
+        rest_spread = np.maximum(spread - mix * own, 0) / rest
+        rest_error = np.maximum(error - weights * own, 0) / rest**2
+        per_rest_record = (weights.sum(axis=1, keepdims=True) - weights) / rest**2
+        missed = _IMAGINED_MISTAKES * (1 + rest_spread) / counts
+        mistaken = _IMAGINED_MISTAKES * (1 + own) * per_rest_record
+        return cls(
+            shares,
+            centre,
+            own + missed,
+            rest_spread + mistaken,
+            (own + missed) / counts + unresolved,
+            rest_error + mistaken * per_rest_record + unresolved,
+            np.repeat(records[:, None], shares.shape[1], axis=1),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def window_variance(self, share: Any) -> Floats:
+        """What a larger window would reduce, if a class's true share were ``share``."""
+        return (share * self.own_spread + (1 - share) * self.rest_spread) / self.records
+
+    def reference_variance(self, share: Any) -> Floats:
+        """What more labelled records would reduce."""
+        return share**2 * self.own_error + (1 - share) ** 2 * self.rest_error
+
+    def interval(self, confidence: float) -> tuple[Floats, Floats]:
+        """The shares that a test at this level would not reject (Fieller's method)."""
+        if not 0 < confidence < 1:
+            raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}")
+        z = float(ndtri(0.5 + confidence / 2))
+        lower, upper = self._roots(self.centre, z)
+        upper = np.maximum(upper, _LEAST_REACH * self._roots(0.0, z)[1])
+        lower = np.minimum(lower, 1 - _LEAST_REACH * (1 - self._roots(1.0, z)[0]))
+        return np.clip(lower, 0, self.shares), np.clip(upper, self.shares, 1)
+
+    def _roots(self, centre: Any, z: float) -> tuple[Floats, Floats]:
+        """The span of the ``t`` in [0, 1] with ``(centre - t)² <= z² variance(t)``."""
+        slope = (self.own_spread - self.rest_spread) / self.records - 2 * self.rest_error
+        a = 1 - z**2 * (self.own_error + self.rest_error)
+        b = centre + z**2 * slope / 2
+        c = centre**2 - z**2 * (self.rest_spread / self.records + self.rest_error)
+        root = np.sqrt(np.maximum(b**2 - a * c, 0))
+        a = np.where(np.abs(a) < 1e-12, 1e-12, a)
+        lower = np.where(c <= 0, 0, (b - root) / a)
+        upper = np.where(a - 2 * b + c <= 0, 1, (b + root) / a)
+        # Where no share passes, the nearer end stands in.
+        none = (lower < 0) | (lower > 1) | (upper < lower) | (upper > 1)
+        end = np.clip(centre, 0, 1)
+        return np.where(none, end, lower), np.where(none, end, upper)
+
+
+def interior(shares: Floats) -> Floats:
+    """Shares moved just inside the simplex, so that "the rest" is never empty."""
+    return 0.999 * shares + 0.001 / shares.shape[-1]

@@ -1,0 +1,158 @@
+"""WMM's solver: the generalised method of moments, on the simplex."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import helmert
+
+from mlquantify._intervals import IntervalSolver
+from mlquantify._moments import Moments
+from mlquantify._simplex import exact_squares, normalised
+from mlquantify._tally import Tally
+from mlquantify._types import Floats
+from mlquantify._uncertainty import Uncertainty, interior
+from mlquantify.matching._edge import confined_mean
+
+_ROUNDS = 3
+# Weights that suit an absent class lean on the thinnest tails of the reference, and make that
+# class's intervals too narrow. So they are worked out for a mix this much closer to even.
+_EVENING = 0.12
+# The residual's covariance is shrunk towards a diagonal: a little always, and more when it has
+# many features for the reference records behind it.
+_LEAST_SHRINKAGE = 0.005
+_SHRINKAGE_PER_FEATURE = 1.0
+# A prior so wide that it matters only where the classes cannot be told apart at all.
+_PRIOR_PRECISION = 1e-4
+# The nearest point of the simplex is the estimate while the standard error is below this fraction
+# of an average share, so a class that is absent can read 0. Beyond it, that point is mostly
+# noise, and the estimate moves towards the mean of all the mixes that fit.
+_SHARP_BELOW = 0.05
+_SMOOTHING_RATE = 2.0
+# Of a direction's apparent signal, at least this much is taken to be real.
+_LEAST_SIGNAL = 0.1
+_NUMBERS_AT_ONCE = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The last round's algebra. Mixes are written in a basis of the directions that sum to 0."""
+
+    records: Floats
+    targets: Floats
+    """The mean vectors, less that of the even mix."""
+    weights: Floats
+    """The inverse of the residual's covariance."""
+    gains: Floats
+    information: Floats
+    covariance: Floats
+    free: Floats
+    nearest: Floats
+    support: Floats
+    """The number of reference records that the residual's covariance effectively rests on."""
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSolver(IntervalSolver):
+    moments: Moments
+
+    def solve(self, tallies: Tally) -> Floats:
+        return np.concatenate([self._shares(fit) for fit in self.fits(tallies)])
+
+    def _uncertainty(self, tallies: Tally) -> Uncertainty:
+        return Uncertainty.joined([self.errors(fit) for fit in self.fits(tallies)])
+
+    def fits(self, tallies: Tally) -> Iterator[Fit]:
+        targets = tallies.mean - self.moments.means.mean(axis=0)
+        at_once = max(_NUMBERS_AT_ONCE // targets.shape[1] ** 2, 1)
+        for at in range(0, len(targets), at_once):
+            yield self._fit(targets[at : at + at_once], tallies.count[at : at + at_once])
+
+    def _fit(self, targets: Floats, records: Floats) -> Fit:
+        k = len(self.moments.means)
+        mix = np.full((len(targets), k), 1 / k)
+        for _ in range(_ROUNDS):
+            weights, support = self._weights(mix, records)
+            gains = weights @ self.slopes
+            information = self.slopes.T @ gains + _PRIOR_PRECISION * np.eye(k - 1)
+            covariance = np.linalg.inv(information)
+            free = 1 / k + (targets[:, None] @ gains @ covariance)[:, 0] @ self.basis
+            mix = self._nearest(free, information)
+        return Fit(records, targets, weights, gains, information, covariance, free, mix, support)
+
+    def _weights(self, mix: Floats, records: Floats) -> tuple[Floats, Floats]:
+        counts, scales = self.moments.counts, self._scales
+        mix = (1 - _EVENING) * mix + _EVENING / len(counts)
+        parts = mix / records[:, None] + mix**2 / counts
+        covariance, total = self.moments.mixed(parts), parts.sum(axis=1)
+        support = total**2 / (parts**2 / counts).sum(axis=1)
+        diagonal = np.einsum("bii->bi", covariance)
+        shrinkage = _LEAST_SHRINKAGE + _SHRINKAGE_PER_FEATURE * len(scales) / support
+        diagonal += (shrinkage * (diagonal / scales).mean(axis=1) + 1e-6 * total)[:, None] * scales
+        return np.linalg.inv(covariance), support
+
+    def _nearest(self, free: Floats, information: Floats) -> Floats:
+        shares = free.copy()
+        outside = np.flatnonzero(free.min(axis=1) < 0)
+        if len(outside) and free.shape[1] > 2:
+            roots = np.linalg.cholesky(information[outside]).mT @ self.basis
+            for i, root in zip(outside, roots, strict=True):
+                shares[i] = exact_squares(root, root @ free[i])
+        return normalised(shares)
+
+    def _shares(self, fit: Fit) -> Floats:
+        k = fit.free.shape[1]
+        covariance = self.basis.T @ fit.covariance @ self.basis
+        error = np.median(np.sqrt(np.einsum("bii->bi", covariance)), axis=1)
+        smoothing = np.minimum(_SMOOTHING_RATE * (k * error - _SHARP_BELOW), 1)
+        shares = fit.nearest.copy()
+        if (blurred := smoothing > 1e-3).any():
+            scaled = covariance[blurred] * smoothing[blurred, None, None]
+            shares[blurred] = confined_mean(fit.free[blurred], scaled)
+        return shares
+
+    def errors(self, fit: Fit) -> Uncertainty:
+        """Noise in the reference's means passes for signal, and draws the estimate towards the
+        reference's mix. Intervals are built around an estimate from which that is taken out."""
+        moments, basis = self.moments, self.basis
+        k = len(moments.counts)
+        leftover = fit.weights - fit.gains @ fit.covariance @ fit.gains.mT
+        noise = leftover.reshape(len(leftover), -1) @ moments.covariances.reshape(k, -1).T
+        noise /= moments.counts
+        root = np.linalg.inv(np.linalg.cholesky(fit.information))
+        false, axes = np.linalg.eigh(root @ (basis * noise[:, None]) @ basis.T @ root.mT)
+        axes = root.mT @ axes
+        inverse = (axes / np.maximum(1 - false, _LEAST_SIGNAL)[:, None]) @ axes.mT @ basis
+        centre = fit.free + ((noise * fit.free @ basis.T)[:, None] @ inverse)[:, 0]
+
+        # Weights that were chosen on the reference flatter it, and lose a little on new records.
+        # As in a regression, each effect is the spare features over the records.
+        optimism = 1 + 2 * (len(self._scales) - k + 1) / fit.support[:, None]
+        directions = fit.gains @ inverse * np.sqrt(optimism)[:, None]
+        shares = self._shares(fit)
+        mix, by_class = interior(shares), directions.transpose(2, 0, 1)
+        return Uncertainty.of(
+            shares,
+            centre,
+            fit.records,
+            moments.counts,
+            own=((by_class @ moments.covariances) * by_class).sum(axis=2).T,
+            spread=(moments.mixed(mix) @ directions * directions).sum(axis=1),
+            error=(moments.mixed(mix**2 / moments.counts) @ directions * directions).sum(axis=1),
+            unresolved=_PRIOR_PRECISION * (inverse**2).sum(axis=1),
+        )
+
+    @cached_property
+    def basis(self) -> Floats:
+        return helmert(len(self.moments.means))
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """How the mean vector moves along each direction of the basis."""
+        return (self.basis @ self.moments.means).T
+
+    @cached_property
+    def _scales(self) -> Floats:
+        within = np.einsum("cii->i", self.moments.covariances) / len(self.moments.means)
+        return within + 1e-4 * self.moments.means.var(axis=0) + 1e-10

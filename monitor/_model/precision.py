@@ -1,0 +1,37 @@
+"""What precision a model will give."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlquantify import Tally
+from mlquantify._linear import LinearSolver
+from mlquantify._types import Floats
+from mlquantify._uncertainty import Uncertainty
+from mlquantify.matching._weighted import WeightedSolver
+from monitor._model.model import Method
+
+
+def expected_uncertainty(method: Method, mix: Floats, records: float) -> Uncertainty | None:
+    """Of a typical window with this mix, if the method has intervals."""
+    if not isinstance(method.solver, LinearSolver | WeightedSolver):
+        return None
+    typical = Tally([records * mix @ method.solver.moments.means], [records])
+    return method.solver._uncertainty(typical)
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """Half the width of each class's 95% interval."""
+
+    expected: Floats
+    with_larger_window: Floats
+    with_more_labels: Floats
+
+
+def precision(uncertainty: Uncertainty, factor: float = 4) -> Precision:
+    """As things are, and with ``factor`` times the window or the reference."""
+    window = uncertainty.window_variance(uncertainty.shares)[0]
+    reference = uncertainty.reference_variance(uncertainty.shares)[0]
+    variances = (window + reference, window / factor + reference, window + reference / factor)
+    return Precision(*(np.minimum(1.96 * np.sqrt(variance), 1) for variance in variances))
