@@ -29,6 +29,7 @@ def one_reference(pool: Labelled, size: int, rng: np.random.Generator) -> np.nda
     """Coverage by method and window size: at a uniform mix, then at each rare share."""
     reference, rarest = pool[rng.integers(len(pool.labels), size=size)], pool.mix.argmin()
     others = pool.mix * (np.arange(len(pool.mix)) != rarest) / (1 - pool.mix[rarest])
+    others /= others.sum()
     rare = [(1 - share) * others + share * (others == 0) for share in RARE]
     counts = np.array(
         [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from mlquantify._types import Array, Floats, Ints
+
+_NUMBERS_IN_CACHE = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,21 @@ class Representation(ABC):
         n = len(groups)
         members = sparse.csc_array((np.ones(n), groups, np.arange(n + 1)), shape=(n_groups, n))
         return Tally(members @ self.transform(values), np.bincount(groups, minlength=n_groups))
+
+
+def sum_columns(
+    columns: Callable[[Array], Floats], width: int, values: Array, groups: Ints, n_groups: int
+) -> Tally:
+    """Tallies for a representation that works fastest with a column for each record."""
+    sums, at_once = np.zeros((n_groups, width)), max(_NUMBERS_IN_CACHE // width, 256)
+    if (groups[1:] < groups[:-1]).any():
+        order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
+        values, groups = values.take(order, axis=0), groups[order]
+    for at in range(0, len(groups), at_once):
+        part = groups[at : at + at_once]
+        starts = np.flatnonzero(np.append(True, part[1:] != part[:-1]))
+        sums[part[starts]] += np.add.reduceat(columns(values[at : at + at_once]), starts, axis=1).T
+    return Tally(sums, np.bincount(groups, minlength=n_groups))
 
 
 class Solver(ABC):

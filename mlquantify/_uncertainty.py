@@ -5,13 +5,13 @@ the class and 0 for the rest, so the estimate's error has two sources: the sprea
 in the window, and the same spread in the reference that fixed those two means.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
 
+from mlquantify._stacked import Stacked
 from mlquantify._types import Floats
 
 # A reference that shows no mistakes does not prove that there are none. As in Agresti and Coull's
@@ -23,7 +23,7 @@ _LEAST_REACH = 0.35
 
 
 @dataclass(frozen=True, eq=False)
-class Uncertainty:
+class Uncertainty(Stacked):
     """Every array has a row for each tally and a column for each class."""
 
     shares: Floats
@@ -70,13 +70,6 @@ class Uncertainty:
             rest_error + mistaken * per_rest_record + unresolved,
             np.repeat(records[:, None], shares.shape[1], axis=1),
         )
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
-
-    def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def window_variance(self, share: Any) -> Floats:
         """What a larger window would reduce, if a class's true share were ``share``."""

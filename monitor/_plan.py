@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+from monitor._alerts.baseline import Baselines
+from monitor._alerts.tolerances import Tolerances
 from monitor._config.load import load_config
 from monitor._config.root import Config
 from monitor._config.stream import StreamConfig
 from monitor._decode.assemble import Assembler, Rules
 from monitor._decode.columns import choose
+from monitor._engine.layout import Layout
 from monitor._errors import InputError, SettingError, suggestion
 from monitor._model import file
 from monitor._model.methods import RECIPES
@@ -21,6 +25,12 @@ class Plan:
     config: StreamConfig
     model: Model
     methods: Mapping[str, Method]
+
+    @cached_property
+    def layout(self) -> Layout:
+        read = {method.reads for method in self.methods.values()} | {"pred", "proba"}
+        signals = {reads: s for reads, s in self.model.signals.items() if reads in read}
+        return Layout({**self.methods, **signals})
 
     @property
     def rules(self) -> Rules:
@@ -56,6 +66,8 @@ def make_plan(name: str, config: StreamConfig, model: Model | None = None) -> Pl
     except InputError as error:
         raise SettingError(["model"], str(error)) from None
     plan = Plan(name, config, model, _methods(model, config.methods))
+    Tolerances(model.schema, config.alerts)
+    Baselines(model, config.alerts, 1, 1)
     try:
         plan.assembler()
     except InputError as error:

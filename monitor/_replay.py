@@ -41,6 +41,8 @@ class Replay:
                 needs_time=plan.config.window.size.is_time,
             )
             assembler = plan.assembler(keys, contents.is_table, rules)
+            time_key = assembler.columns.single.get("ts")
+            self.stream.engine.alerts.budget.timed = bool(time_key and first.column(time_key))
             for rows in chain([first], chunks):
                 outcome = self.stream.ingest(rows, assembler, clock.now())
                 for row, (reason, message) in sorted(outcome.faults.items()):

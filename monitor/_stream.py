@@ -35,7 +35,7 @@ class Outcome:
 class Stream:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.engine = Engine(plan.model, plan.methods, plan.config)
+        self.engine = Engine(plan)
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self.recent: deque[Rejection] = deque(maxlen=RECENT_REJECTIONS)

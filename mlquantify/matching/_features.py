@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify._calibration import Recalibration
-from mlquantify._tally import Representation, Tally
+from mlquantify._tally import Representation, Tally, sum_columns
 from mlquantify._types import Array, Floats, Ints
 
-_NUMBERS_AT_ONCE = 1 << 17
+# Indecision is 1 for equal posteriors, and a half for two classes at 55 to 45.
+_INDECISION_SCALE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,9 @@ class ShiftedPosteriors(Representation):
 
     The best single feature for a class is its posterior at the window's own mix, which is not
     known while the records are tallied. Posteriors at a range of odds come close for any mix.
+
+    The last feature is the classifier's indecision. It says little about the mix, but it moves
+    when a model loses its inputs or falls back on a default, which makes such faults easy to see.
     """
 
     recalibration: Recalibration
@@ -32,23 +36,13 @@ class ShiftedPosteriors(Representation):
 
     @property
     def width(self) -> int:
-        return self._free * (len(self.odds) + self.with_raw)
+        return self._free * (len(self.odds) + self.with_raw) + 1
 
     def transform(self, values: Array) -> Floats:
         return self._columns(values).T
 
     def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
-        sums, at_once = np.zeros((n_groups, self.width)), max(_NUMBERS_AT_ONCE // self.width, 256)
-        counts = np.bincount(groups, minlength=n_groups)
-        if (groups[1:] < groups[:-1]).any():
-            order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
-            values, groups = values.take(order, axis=0), groups[order]
-        for at in range(0, len(groups), at_once):
-            part = groups[at : at + at_once]
-            starts = np.flatnonzero(np.append(True, part[1:] != part[:-1]))
-            columns = self._columns(values[at : at + at_once])
-            sums[part[starts]] += np.add.reduceat(columns, starts, axis=1).T
-        return Tally(sums, counts)
+        return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
         raw, free = np.ascontiguousarray(values.T), self._free
@@ -61,5 +55,7 @@ class ShiftedPosteriors(Representation):
             block += s
             np.divide(s, block, out=block)
         if self.with_raw:
-            found[-free:] = raw[-free:]
+            found[-1 - free : -1] = raw[-free:]
+        spread = len(raw) * np.einsum("cn,cn->n", raw, raw) - 1
+        found[-1] = 1 / (1 + _INDECISION_SCALE * spread)
         return found

@@ -14,6 +14,7 @@ from mlquantify._tally import Tally
 from mlquantify._types import Floats
 from mlquantify._uncertainty import Uncertainty, interior
 from mlquantify.matching._edge import confined_mean
+from mlquantify.matching._residual import Residual
 
 _ROUNDS = 3
 # Weights that suit an absent class lean on the thinnest tails of the reference, and make that
@@ -61,7 +62,25 @@ class WeightedSolver(IntervalSolver):
         return np.concatenate([self._shares(fit) for fit in self.fits(tallies)])
 
     def _uncertainty(self, tallies: Tally) -> Uncertainty:
-        return Uncertainty.joined([self.errors(fit) for fit in self.fits(tallies)])
+        return self.analyse(tallies)[0]
+
+    def analyse(self, tallies: Tally) -> tuple[Uncertainty, Residual]:
+        errors, residuals = zip(*map(self._analyse, self.fits(tallies)), strict=True)
+        return Uncertainty.joined(errors), Residual.joined(residuals)
+
+    def _analyse(self, fit: Fit) -> tuple[Uncertainty, Residual]:
+        moments, k = self.moments, len(self.moments.counts)
+        # Each class's variance in the directions that no mix can move the mean vector in.
+        leftover = fit.weights - fit.gains @ fit.covariance @ fit.gains.mT
+        spare = leftover.reshape(len(leftover), -1) @ moments.covariances.reshape(k, -1).T
+        parts = fit.nearest / fit.records[:, None] + fit.nearest**2 / moments.counts
+        residual = fit.targets - (fit.nearest - 1 / k) @ moments.means
+        return self._errors(fit, spare / moments.counts), Residual(
+            statistic=((residual[:, None] @ fit.weights)[:, 0] * residual).sum(axis=1),
+            degrees_of_freedom=np.maximum((parts * spare).sum(axis=1), 0),
+            features_per_record=len(self._scales) / fit.support,
+            scale=parts.sum(axis=1),
+        )
 
     def fits(self, tallies: Tally) -> Iterator[Fit]:
         targets = tallies.mean - self.moments.means.mean(axis=0)
@@ -112,14 +131,11 @@ class WeightedSolver(IntervalSolver):
             shares[blurred] = confined_mean(fit.free[blurred], scaled)
         return shares
 
-    def errors(self, fit: Fit) -> Uncertainty:
+    def _errors(self, fit: Fit, noise: Floats) -> Uncertainty:
         """Noise in the reference's means passes for signal, and draws the estimate towards the
         reference's mix. Intervals are built around an estimate from which that is taken out."""
         moments, basis = self.moments, self.basis
         k = len(moments.counts)
-        leftover = fit.weights - fit.gains @ fit.covariance @ fit.gains.mT
-        noise = leftover.reshape(len(leftover), -1) @ moments.covariances.reshape(k, -1).T
-        noise /= moments.counts
         root = np.linalg.inv(np.linalg.cholesky(fit.information))
         false, axes = np.linalg.eigh(root @ (basis * noise[:, None]) @ basis.T @ root.mT)
         axes = root.mT @ axes

@@ -1,22 +1,66 @@
 """Judges each window. A new kind of alert is one file, and one entry in ``Alerts``."""
 
-from monitor._alerts.board import Board, Event
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlquantify._types import Floats
+from monitor._alerts.baseline import Baselines
+from monitor._alerts.board import Board
+from monitor._alerts.budget import Budget
+from monitor._alerts.change import Change
+from monitor._alerts.misfit import Misfit
 from monitor._alerts.shift import Shift
+from monitor._alerts.tolerances import Tolerances
 from monitor._config.stream import StreamConfig
 from monitor._engine.step import Step
+from monitor._model.methods import UNCORRECTED
 from monitor._model.model import Model
 
 
-class Alerts:
-    def __init__(self, model: Model, config: StreamConfig, slots: int) -> None:
-        self.board = Board()
-        self.shift = Shift(model, config.alerts, slots, self.board)
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """A value for each of a step's rows, or NaN where there is none."""
 
-    def update(self, step: Step) -> tuple[Event, ...]:
-        self.shift.update(step)
-        return self.board.take_events()
+    baseline: Floats
+    misfit: Floats
+
+
+class Alerts:
+    def __init__(self, model: Model, config: StreamConfig, slots: int, ranked: Sequence[str]):
+        settings, self._panes, self._usual = config.alerts, config.window.panes, ranked[0]
+        self._kinds, tolerances = settings.kinds, Tolerances(model.schema, settings)
+        if self._usual in UNCORRECTED and settings.baseline == "reference":
+            settings = settings.model_copy(update={"baseline": "learn"})
+        self.board = Board()
+        self.budget = Budget(settings.false_alarm_every, slots > 1)
+        self.baselines = Baselines(model, settings, slots, self._panes)
+        self.shift = Shift(model.classes, tolerances, self.baselines, self.board)
+        self.change = Change(model, tolerances, slots, self._panes, settings.detector, self.board)
+        self.misfit = Misfit(settings.misfit_floor, slots, self.board)
+
+    def update(self, step: Step, complete: bool) -> Verdict:
+        """Until the first window is ``complete``, only ``change`` can speak."""
+        self.budget.update(float(step.pane_records[0]), step.end_time)
+        if "change" in self._kinds:
+            self.change.update(step, self.budget.per_record, self._usual)
+        if complete:
+            self.baselines.learn(step.slots, step.estimates.uncertainty)
+        verdict = self.describe(step)
+        chance = self.budget.per_look(step.estimates.records, self._panes)
+        if complete and "shift" in self._kinds:
+            # A plain count is biased, so it can only be compared with its own earlier value.
+            corrected = np.array([key not in UNCORRECTED for key in step.estimates.methods])
+            self.shift.update(step, chance, corrected[step.estimates.primary])
+        if complete and "misfit" in self._kinds:
+            self.misfit.update(step, verdict.misfit, chance)
+        return verdict
+
+    def describe(self, step: Step) -> Verdict:
+        return Verdict(self.baselines.shares(step.slots), self.misfit.score(step))
 
     def forget(self, slots: list[int]) -> None:
         if slots:
-            self.shift.forget(slots)
-            self.board.forget(slots)
+            for part in (self.baselines, self.shift, self.change, self.misfit, self.board):
+                part.forget(slots)

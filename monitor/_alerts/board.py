@@ -60,3 +60,11 @@ class Board:
     def take_events(self) -> tuple[Event, ...]:
         events, self._events = tuple(self._events), []
         return events
+
+
+def share_text(share: float) -> str:
+    """
+    >>> share_text(0.3), share_text(0.0021)
+    ('30.0%', '0.21%')
+    """
+    return f"{share:.1%}" if share >= 0.01 or share == 0 else f"{100 * share:.2g}%"

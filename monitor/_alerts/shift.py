@@ -1,37 +1,113 @@
-"""``shift``: a class's share is further from its baseline than the tolerance."""
+"""``shift``: a class's true share is, with confidence, beyond its tolerance from the baseline."""
 
 import numpy as np
+from scipy.special import ndtri
 
-from monitor._alerts.board import DIRECTIONS, Alert, Board, Subject
-from monitor._config.alerts import AlertsConfig
+from mlquantify._types import Bools, Floats
+from mlquantify._uncertainty import Uncertainty
+from monitor._alerts.baseline import Baselines
+from monitor._alerts.board import DIRECTIONS, Alert, Board, Subject, share_text
+from monitor._alerts.tolerances import SIGNS, Tolerances
 from monitor._engine.step import Step
-from monitor._model.model import Model
 
-_CLEARS_WITHIN = 0.7
+# The reference's error is the same at every look, so it gets a plain confidence level.
+_FIXED_ERROR_CHANCE = 0.05
+# A stream that has not moved at all must stay quiet for nearly any reference. It may use this
+# much of the false-alarm budget, and at most this chance for one reference.
+_SHARE_OF_BUDGET = 0.05
+_UNLUCKY_REFERENCE = 2e-5
+# To clear, the estimate must fall back by this many of its standard errors, and this fraction.
+_HYSTERESIS_ERRORS, _HYSTERESIS_FRACTION = 4.5, 0.2
+
+
+def thresholds(
+    found: Uncertainty,
+    baseline: Floats,
+    variance: Floats,
+    measured: Bools,
+    allowed: Floats,
+    chance: Floats,
+    segments: Floats,
+) -> tuple[Floats, Floats]:
+    """The distances from the baseline, up and down, at which an alert fires and clears.
+
+    ``chance`` is what each row may spend on this look, and ``segments`` is how many rows share
+    a confidence level with it.
+    """
+    k = baseline.shape[1]
+    tests = 2 if k == 2 else 2 * k
+    wide = Uncertainty(*(column[..., None] for column in vars(found).values()))
+    start = np.clip(baseline, 0, 1)[..., None]
+
+    def variances(share: Floats) -> tuple[Floats, Floats]:
+        # Against a baseline that was measured, the reference's error only scales the distance.
+        scaling = (share - start) ** 2 * (wide.own_error + wide.rest_error)
+        fixed = np.where(measured[:, None, None], scaling, wide.reference_variance(share))
+        noise = wide.window_variance(share) + share * (1 - share) / wide.records
+        return noise, fixed + variance[..., None]
+
+    def z(tail: Floats) -> Floats:
+        return -ndtri(tail / tests)[:, None, None]
+
+    noise, fixed = variances(np.clip(start + SIGNS * allowed, 0, 1))
+    beyond = allowed + np.sqrt(
+        z(chance) ** 2 * noise + z(_FIXED_ERROR_CHANCE / segments) ** 2 * fixed
+    )
+    quiet = z(np.minimum(_SHARE_OF_BUDGET * chance, _UNLUCKY_REFERENCE / segments))
+    # Few records make counts skewed, so the variance is also taken where the alert would fire.
+    at_rest = sum(variances(start), np.zeros(1))
+    reached = sum(
+        variances(np.clip(start + SIGNS * quiet * np.sqrt(at_rest) / 2, 0, 1)), np.zeros(1)
+    )
+    fire = np.maximum(beyond, quiet * np.sqrt(np.maximum(at_rest, reached)))
+    gap = np.maximum(_HYSTERESIS_ERRORS * np.sqrt(noise), _HYSTERESIS_FRACTION * fire)
+    return fire, np.maximum(fire - gap, allowed / 2)
 
 
 class Shift:
-    def __init__(self, model: Model, config: AlertsConfig, slots: int, board: Board) -> None:
-        self._model, self._tolerance, self._board = model, config.tolerance, board
-        self._firing = np.zeros((slots, len(model.classes), 2), dtype=bool)
+    def __init__(
+        self, classes: tuple[str, ...], tolerances: Tolerances, baselines: Baselines, board: Board
+    ) -> None:
+        self._classes, self._tolerances = classes, tolerances
+        self._baselines, self._board = baselines, board
+        self.firing = np.zeros((*baselines.centre.shape, 2), dtype=bool)
 
-    def update(self, step: Step) -> None:
-        shares, was = step.estimates.shares, self._firing[step.slots]
-        distance = (shares - self._model.mix)[..., None] * [1, -1] / self._tolerance
-        now = np.where(was, ~(distance < _CLEARS_WITHIN), distance > 1)
-        self._firing[step.slots] = now
+    def update(self, step: Step, chance: Floats, comparable: Bools) -> None:
+        """Rows that are not ``comparable`` with a baseline that was given hold their state."""
+        slots, found, baselines = step.slots, step.estimates.uncertainty, self._baselines
+        baseline, measured, was = (
+            baselines.centre[slots],
+            baselines.measured[slots],
+            self.firing[slots],
+        )
+        allowed = self._tolerances.around(np.clip(baseline, 0, 1))
+        beyond = (found.shares - np.clip(baseline, 0, 1))[..., None] * SIGNS > allowed
+        beyond &= self._tolerances.watched
+        if not (was.any() or beyond.any()):
+            return
+        fire, clear = thresholds(
+            found, baseline, baselines.variance[slots], measured, allowed, chance, step.peers
+        )
+        distance = (found.centre - baseline)[..., None] * SIGNS
+        distance[~(comparable | measured)] = np.nan
+        now = self.firing[slots] = np.where(was, ~(distance < clear), beyond & (distance > fire))
         for row, c, side in np.argwhere(now != was).tolist():
-            name = self._model.classes[c]
-            subject = Subject(int(step.slots[row]), "shift", name, DIRECTIONS[side])
-            if not now[row, c, side]:
+            subject = Subject(int(slots[row]), "shift", self._classes[c], DIRECTIONS[side])
+            if now[row, c, side]:
+                self._board.fire(self._alert(step, row, c, subject))
+            else:
                 self._board.clear(subject)
-                continue
-            message = (
-                f"The share of {name!r} is {shares[row, c]:.1%}, {DIRECTIONS[side]} from a "
-                f"baseline of {self._model.mix[c]:.1%}."
-            )
-            method = step.estimates.primary_of(row) or ""
-            self._board.fire(Alert(subject, step.segments[row], method, message))
+
+    def _alert(self, step: Step, row: int, c: int, subject: Subject) -> Alert:
+        share = step.estimates.uncertainty.shares[row, c]
+        baseline = self._baselines.shares(step.slots[[row]])[0, c]
+        message = (
+            f"The true share of {subject.class_name!r}{step.place(row)} is about "
+            f"{share_text(share)}, {subject.direction} from {share_text(baseline)} by more than "
+            f"the tolerance of {self._tolerances.of_class[c]}. Look for the cause in the traffic; if "
+            "it is the new normal, accept it as the baseline."
+        )
+        return Alert(subject, step.segments[row], step.estimates.primary_of(row) or "", message)
 
     def forget(self, slots: list[int]) -> None:
-        self._firing[slots] = False
+        self.firing[slots] = False

@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from monitor._config.alerts import AlertsConfig
 from monitor._config.root import Config
 from monitor._config.values import Section
 from monitor._decode.text import as_text
@@ -128,7 +129,7 @@ def _follow(location: Keys, root: type[Section]) -> tuple[list[str | int], type[
         if len(choices) > 1:  # this names a member of a union
             choices = [c for c in choices if key in get_args(c.model_fields["type"].annotation)]
         elif key != "[key]":
-            named = keys[-1:] == ["streams"] and holder is Config
+            named = (holder, *keys[-1:]) in ((Config, "streams"), (AlertsConfig, "classes"))
             keys.append(key)
             if choices:
                 holder = choices[0]

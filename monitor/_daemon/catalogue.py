@@ -25,6 +25,12 @@ FAMILIES = {
     "baseline_ratio": Family("gauge", _CLASS, "Share that shift alerts compare with.", True),
     "alert": Family("gauge", _ALERT, "1 while the alert is firing.", True),
     "alerts_total": Family("counter", _ALERT, "Times that the alert has fired.", True),
+    "misfit_score": Family(
+        "gauge", _STREAM, "How badly the best mix fits the scores; above 1 is a misfit.", True
+    ),
+    "misfit_testable": Family(
+        "gauge", _STREAM, "0 where misfit cannot be tested, as with hard predictions alone."
+    ),
     "primary_info": Family(
         "gauge", ("stream", "method"), "The method that drives alerts and dashboards."
     ),

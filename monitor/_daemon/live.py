@@ -2,7 +2,9 @@
 
 from logging import INFO, WARNING
 
-from monitor._alerts.board import Event
+import numpy as np
+
+from monitor._alerts.board import Alert, Event, Subject
 from monitor._daemon.snapshot import Results, Snapshot
 from monitor._decode.assemble import Assembler
 from monitor._decode.rows import Rows
@@ -23,6 +25,8 @@ class LiveStream:
         self.last_record: int | None = None
         self._silence: tuple[int, int] | None = None
         """The wall time and the event time at which the source fell silent."""
+        self.held: dict[Subject, tuple[Alert, int]] = {}
+        """Each recent ``change``, and the wall time until which a scrape must see it."""
         self._logged: dict[str, int] = {}
         self._results = self._summarise(None, self.stream.engine.estimator.ranked[0])
 
@@ -65,16 +69,25 @@ class LiveStream:
         for window in windows:
             for event in window.events:
                 self._log_alert(event)
+                if event.state == "firing" and event.alert.subject.kind == "change":
+                    until = clock.now() + self._plan.config.alerts.change_hold
+                    self.held[event.alert.subject] = (event.alert, until)
         if windows:
             primary = windows[-1].step.estimates.primary_of(0) or self._results.primary
-            self._results = self._summarise(windows[-1], primary)
+            self._results = self._summarise(windows[-1] if windows[-1].complete else None, primary)
 
     def _summarise(self, window: Window | None, primary: str) -> Results:
-        engine = self.stream.engine
-        board = engine.alerts.board
-        baseline = self._plan.model.mix.tolist()
+        engine, now = self.stream.engine, clock.now()
+        board, baseline = engine.alerts.board, engine.alerts.baselines.shares(np.array([0]))[0]
+        self.held = {subject: held for subject, held in self.held.items() if held[1] > now}
         return Results(
-            window, board.firing(), dict(board.totals), primary, engine.trend.get(), baseline
+            window=window,
+            firing=board.firing(),
+            held=tuple(self.held.values()),
+            alert_totals=dict(board.totals),
+            primary=primary,
+            trend=engine.trend.get(),
+            baseline=None if np.isnan(baseline[0]) else baseline.tolist(),
         )
 
     def _log_alert(self, event: Event) -> None:

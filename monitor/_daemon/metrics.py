@@ -1,6 +1,7 @@
 """Builds the metric families from the current snapshots, so that series which end disappear."""
 
 from collections.abc import Callable, Iterable, Iterator
+from math import isnan
 
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
@@ -43,7 +44,7 @@ class StreamCollector(Collector):
         for snapshot in self._snapshots():
             series = _StreamSeries(page, snapshot)
             series.flow(now - (snapshot.last_record or self._started))
-            series.alerts()
+            series.alerts(now)
             if window := snapshot.window(now):
                 series.window(window)
         yield from (family for family in page.families.values() if family.samples)
@@ -84,17 +85,28 @@ class _StreamSeries:
         if window := self._results.window:
             self._add("window_end_timestamp_seconds", window.step.end_time / clock.SECOND)
 
-    def alerts(self) -> None:
+    def alerts(self, now: int) -> None:
         """The whole stream's series exist from the start; a segment's, once they have fired."""
         results = self._results
+        kinds = self._snapshot.plan.config.alerts.kinds
         totals: dict[tuple[SegmentKey, str, str, str, str], int] = {
-            ((), "shift", results.primary, name, direction): 0
+            ((), kind, results.primary, name, direction): 0
+            for kind in kinds
             for name in self._classes
             for direction in DIRECTIONS
+            if kind != "misfit"
         }
+        testable = "wmm" in self._snapshot.plan.methods
+        if window := results.window:
+            testable = not isnan(window.verdict.misfit[0])
+        self._add("misfit_testable", testable)
+        if testable and "misfit" in kinds:
+            totals[(), "misfit", "wmm", "", ""] = 0
         for ((_, kind, *about), segment, method), total in results.alert_totals.items():
             totals[segment, kind, method, about[0], about[1]] = total
-        firing = {(a.segment, a.subject.kind, a.method, *a.subject[2:]) for a in results.alerts}
+        firing = {
+            (a.segment, a.subject.kind, a.method, *a.subject[2:]) for a in results.alerts(now)
+        }
         for key, total in totals.items():
             self._add("alert", key in firing, *key[1:], segment=key[0])
             self._add("alerts_total", total, *key[1:], segment=key[0])
@@ -103,6 +115,11 @@ class _StreamSeries:
         estimates, segments = window.step.estimates, window.step.segments
         for segment, records in zip(segments, estimates.records.tolist(), strict=True):
             self._add("window_records", records, segment=segment)
+        for row, misfit in enumerate(window.verdict.misfit.tolist()):
+            if not isnan(misfit):
+                self._add("misfit_score", misfit, segment=segments[row])
+            if row and not isnan((baseline := window.verdict.baseline[row])[0]):
+                self._by_class("baseline_ratio", baseline, segment=segments[row])
         for key, estimate in estimates.methods.items():
             self._add("method_records", estimate.records[0], key)
             for row in estimate.solved.nonzero()[0].tolist():

@@ -15,11 +15,16 @@ class Results:
     """The part that changes only when a window closes."""
 
     window: Window | None
-    alerts: tuple[Alert, ...]
+    firing: tuple[Alert, ...]
+    held: tuple[tuple[Alert, int], ...]
     alert_totals: Mapping[tuple[Subject, SegmentKey, str], int]
     primary: str
     trend: list[tuple[float, float]]
     baseline: list[float] | None
+
+    def alerts(self, now: int) -> list[Alert]:
+        held = {alert.subject: alert for alert, until in self.held if until > now}
+        return list((held | {alert.subject: alert for alert in self.firing}).values())
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ def stream_document(snapshot: Snapshot) -> Document:
         "alerts": [
             alert_document(alert)
             | {"segment": dict(zip(plan.config.segment_by, alert.segment, strict=False))}
-            for alert in results.alerts
+            for alert in results.alerts(now)
         ],
         "rejections": [
             asdict(rejection) | {"time": clock.rfc3339(rejection.time)}

@@ -1,23 +1,22 @@
 """One stream's engine: batches go in, and closed windows come out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from mlquantify._types import Floats, Ints
-from monitor._alerts import Alerts
+from monitor._alerts import Alerts, Verdict
 from monitor._alerts.board import Alert, Event
-from monitor._config.stream import StreamConfig
 from monitor._engine.estimates import NO_METHOD, Estimator
-from monitor._engine.layout import Layout
+from monitor._engine.layout import RECORDS
 from monitor._engine.panes import WHOLE, Cells, Closing, Panes
 from monitor._engine.slots import Slots
 from monitor._engine.step import Step
 from monitor._engine.timeline import Timeline
 from monitor._engine.trend import Lag, Trend
-from monitor._model.model import Method, Model
+from monitor._plan import Plan
 from monitor._records.batch import Batch, Fault, Faults, Reason
 from monitor._records.clock import rfc3339
 
@@ -29,23 +28,26 @@ _NUMBERS_PER_SOLVE = 1 << 18
 @dataclass(frozen=True, eq=False)
 class Window:
     step: Step
+    verdict: Verdict
     alerts: tuple[Alert, ...]
     """Those firing as it closes."""
     events: tuple[Event, ...] = ()
     partial: bool = False
+    complete: bool = True
+    """False before a count window has filled. Such a window carries only its alerts."""
 
 
 class Engine:
-    def __init__(self, model: Model, methods: Mapping[str, Method], config: StreamConfig) -> None:
-        k, window = len(model.classes), config.window
-        self._window = window
-        self.layout = Layout(methods)
+    def __init__(self, plan: Plan) -> None:
+        model, config, window = plan.model, plan.config, plan.config.window
+        self._window, self.layout = window, plan.layout
+        self._signals = [reads for reads in model.signals if reads in self.layout]
         self.timeline = Timeline(window)
         self.slots = Slots(len(config.segment_by), config.max_segments)
         self.panes = Panes(window.panes, self.slots.size, self.layout.width)
-        self.estimator = Estimator(methods, self.layout, k, config)
-        self.alerts = Alerts(model, config, self.slots.size)
-        self.trend, self.lag = Trend(k, window.panes), Lag()
+        self.estimator = Estimator(model, plan.methods, self.layout, config)
+        self.alerts = Alerts(model, config, self.slots.size, self.estimator.ranked)
+        self.trend, self.lag = Trend(len(model.classes), window.panes), Lag()
 
     def feed(self, batch: Batch, arrival: int) -> tuple[list[Window], Faults]:
         """The windows that these records close, and the records that were left out."""
@@ -84,7 +86,10 @@ class Engine:
         first, *others = [*inside, *self.panes.open.values()]
         cells = sum(others, first)
         (step,) = self._steps([Closing(last, cells, cells)], [self.timeline.newest or 0])
-        return [*windows, Window(step, self.alerts.board.firing(), partial=True)]
+        return [
+            *windows,
+            Window(step, self.alerts.describe(step), self.alerts.board.firing(), partial=True),
+        ]
 
     @property
     def _full(self) -> int:
@@ -119,16 +124,14 @@ class Engine:
     def _close(
         self, before: int, frontier: Ints | None = None, newest: Ints | None = None
     ) -> list[Window]:
-        windows = []
+        windows: list[Window] = []
         for closings in self._in_stacks(self.panes.close_before(before)):
             indices = np.array([closing.index for closing in closings])
             if self._window.size.is_time or frontier is None or newest is None:
                 end_times = (indices + 1) * self._window.stride.amount
             else:
                 end_times = newest[np.searchsorted(frontier, indices + 1)]
-            for step in self._steps(closings, end_times.tolist()):
-                if step.end >= self._full or step.is_time:
-                    windows.append(self._judge(step))
+            windows += map(self._judge, self._steps(closings, end_times.tolist()))
         if self.slots.size > 1:
             idle = IDLE_WINDOWS * self._window.panes
             self.alerts.forget(self.slots.expire(before - idle))
@@ -158,14 +161,19 @@ class Engine:
                 slots,
                 [self.slots.keys[slot] for slot in slots.tolist()],
                 estimates[at : at + len(slots)],
+                closing.index * self._window.stride.amount,
+                closing.pane.slots,
+                closing.pane.rows[:, RECORDS],
+                {reads: self.layout.tallies(closing.pane.rows, reads) for reads in self._signals},
             )
             at += len(slots)
 
     def _judge(self, step: Step) -> Window:
-        if step.estimates.primary[WHOLE] != NO_METHOD:
-            self.trend.update(step.estimates.shares[WHOLE])
-        events = self.alerts.update(step)
-        return Window(step, self.alerts.board.firing(), events)
+        complete = step.is_time or step.end >= self._full
+        if complete and step.estimates.primary[WHOLE] != NO_METHOD:
+            self.trend.update(step.estimates.uncertainty.shares[WHOLE])
+        verdict, board = self.alerts.update(step, complete), self.alerts.board
+        return Window(step, verdict, board.firing(), board.take_events(), complete=complete)
 
 
 _ONLY_WHOLE = np.array([WHOLE])

@@ -1,28 +1,32 @@
 """Solves tally rows with each of a stream's methods."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlquantify import IntervalSolver
+from mlquantify import IntervalSolver, Tally
 from mlquantify._types import Bools, Floats, Ints
+from mlquantify._uncertainty import Uncertainty
+from mlquantify.matching._residual import Residual
+from mlquantify.matching._weighted import WeightedSolver
 from monitor._config.stream import StreamConfig
 from monitor._engine.layout import RECORDS, Layout
 from monitor._model.methods import PREFERENCE
-from monitor._model.model import Method
+from monitor._model.model import Method, Model
+from monitor._model.precision import stand_in_uncertainty
 
 NO_METHOD = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """One method's results for some rows. Shares are NaN where it had too few records."""
+    """One method's results for some rows. They are NaN where it had too few records."""
 
     records: Floats
     solved: Bools
     shares: Floats
-    bounds: Floats | None
+    bounds: Floats | None = None
     """Each class's lower and upper bound, if the method has intervals."""
 
     def __getitem__(self, rows: slice) -> "Estimate":
@@ -36,46 +40,81 @@ class Estimates:
     methods: Mapping[str, Estimate]
     primary: Ints
     """Each row's primary method, as a position in ``methods``."""
-    shares: Floats
+    uncertainty: Uncertainty
     """Of the primary method."""
+    residual: Residual | None
 
     def __getitem__(self, rows: slice) -> "Estimates":
-        methods = {key: estimate[rows] for key, estimate in self.methods.items()}
-        return Estimates(self.records[rows], methods, self.primary[rows], self.shares[rows])
+        return Estimates(
+            self.records[rows],
+            {key: estimate[rows] for key, estimate in self.methods.items()},
+            self.primary[rows],
+            self.uncertainty[rows],
+            None if self.residual is None else self.residual[rows],
+        )
 
     def primary_of(self, row: int) -> str | None:
         return None if self.primary[row] == NO_METHOD else list(self.methods)[self.primary[row]]
 
 
+@dataclass(frozen=True, eq=False)
+class Solved:
+    estimate: Estimate
+    uncertainty: Uncertainty | None = None
+    residual: Residual | None = None
+
+
 class Estimator:
     def __init__(
-        self, methods: Mapping[str, Method], layout: Layout, k: int, config: StreamConfig
+        self, model: Model, methods: Mapping[str, Method], layout: Layout, config: StreamConfig
     ) -> None:
-        self._methods, self._layout, self._k = methods, layout, k
+        self._methods, self._layout, self._k = methods, layout, len(model.classes)
         self._least, self._confidence = config.window.least_records, config.confidence
-        self.ranked = [key for key in (*PREFERENCE, *methods) if key in methods]
+        self._stand_in = stand_in_uncertainty(model)
+        self.ranked = [key for key in PREFERENCE if key in methods]
 
     def estimate(self, rows: Floats) -> Estimates:
-        found = {key: self._solve(rows, key) for key in self._methods}
-        primary = np.full(len(rows), NO_METHOD)
-        shares = np.full((len(rows), self._k), np.nan)
-        for key in self.ranked:
-            fits = found[key].solved & (2 * found[key].records >= rows[:, RECORDS])
-            fits &= primary == NO_METHOD
-            primary[fits], shares[fits] = list(found).index(key), found[key].shares[fits]
-            if primary.min() != NO_METHOD:
-                break
-        return Estimates(rows[:, RECORDS], found, primary, shares)
+        found = {key: self._solve(self._layout.tallies(rows, key), key) for key in self._methods}
+        primary, uncertainty = self._primary(rows[:, RECORDS], found)
+        residual = found["wmm"].residual if "wmm" in found else None
+        estimates = {key: solved.estimate for key, solved in found.items()}
+        return Estimates(rows[:, RECORDS], estimates, primary, uncertainty, residual)
 
-    def _solve(self, rows: Floats, key: str) -> Estimate:
-        tallies = self._layout.tallies(rows, key)
-        enough = tallies.count >= self._least
-        shares = np.full((len(rows), self._k), np.nan)
-        solver, bounds = self._methods[key].solver, None
-        if enough.any() and isinstance(solver, IntervalSolver):
-            uncertainty = solver._uncertainty(tallies[enough])
-            shares[enough], bounds = uncertainty.shares, np.full((*shares.shape, 2), np.nan)
-            bounds[enough] = np.stack(uncertainty.interval(self._confidence), axis=-1)
-        elif enough.any():
+    def _primary(self, records: Floats, found: dict[str, Solved]) -> tuple[Ints, Uncertainty]:
+        primary, merged = np.full(len(records), NO_METHOD), None
+        for key in self.ranked:
+            estimate = found[key].estimate
+            fits = estimate.solved & (2 * estimate.records >= records) & (primary == NO_METHOD)
+            if not fits.any():
+                continue
+            primary[fits] = list(found).index(key)
+            uncertainty = found[key].uncertainty or self._borrowed(estimate)
+            if fits.all():
+                return primary, uncertainty
+            merged = uncertainty[fits].placed(fits, merged or len(records))
+        return primary, merged or self._stand_in[:0].placed([], len(records))
+
+    def _borrowed(self, estimate: Estimate) -> Uncertainty:
+        typical = self._stand_in[np.zeros(len(estimate.records), dtype=int)]
+        records = typical.records * estimate.records[:, None]
+        return replace(typical, shares=estimate.shares, centre=estimate.shares, records=records)
+
+    def _solve(self, tallies: Tally, key: str) -> Solved:
+        enough, solver = tallies.count >= self._least, self._methods[key].solver
+        n, shares = len(enough), np.full((len(enough), self._k), np.nan)
+        if not enough.any():
+            return Solved(Estimate(tallies.count, enough, shares))
+        if not isinstance(solver, IntervalSolver):
             shares[enough] = solver.solve(tallies[enough])
-        return Estimate(tallies.count, enough, shares, bounds)
+            return Solved(Estimate(tallies.count, enough, shares))
+        residual = None
+        if isinstance(solver, WeightedSolver):
+            uncertainty, residual = solver.analyse(tallies[enough])
+        else:
+            uncertainty = solver._uncertainty(tallies[enough])
+        if not enough.all():
+            uncertainty = uncertainty.placed(enough, n)
+            residual = residual and residual.placed(enough, n)
+        bounds = np.stack(uncertainty.interval(self._confidence), axis=-1)
+        estimate = Estimate(tallies.count, enough, uncertainty.shares, bounds)
+        return Solved(estimate, uncertainty, residual)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlquantify import Representation, Tally
 from mlquantify._types import Floats, Ints
-from monitor._model.model import Method
+from monitor._model.model import Method, Signal
 from monitor._records.batch import Batch, Input
 
 RECORDS = 0
@@ -16,7 +16,7 @@ RECORDS = 0
 class Layout:
     """After RECORDS come a count and the sums of each representation. Methods may share one."""
 
-    def __init__(self, methods: Mapping[str, Method]) -> None:
+    def __init__(self, methods: Mapping[str, Method | Signal]) -> None:
         self._blocks: dict[tuple[Input, Representation], slice] = {}
         self._of_method: dict[str, slice] = {}
         self.width = 1
@@ -44,6 +44,9 @@ class Layout:
                 tallies.sums,
             )
         return rows
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._of_method
 
     def tallies(self, rows: Floats, method: str) -> Tally:
         place = self._of_method[method]

@@ -1,8 +1,12 @@
 """What is known when a pane closes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mlquantify._types import Ints
+import numpy as np
+
+from mlquantify import Tally
+from mlquantify._types import Floats, Ints
 from monitor._engine.estimates import Estimates
 from monitor._records.batch import SegmentKey
 
@@ -19,3 +23,17 @@ class Step:
     slots: Ints
     segments: list[SegmentKey]
     estimates: Estimates
+    pane_start: int
+    pane_slots: Ints
+    pane_records: Floats
+    signals: Mapping[str, Tally]
+    """The newest pane's tallies for ``change``, by the input that they read."""
+
+    @property
+    def peers(self) -> Floats:
+        """How many rows share a confidence level with each: the segments do, with each other."""
+        return np.where(self.slots > 0, len(self.slots) - 1.0, 1)
+
+    def place(self, row: int) -> str:
+        """Words for a message about a row."""
+        return f" in the segment {'/'.join(self.segments[row])!r}" if row else ""

@@ -17,6 +17,7 @@ from mlquantify._calibration import Recalibration
 from mlquantify._linear import LinearSolver, MeanSolver
 from mlquantify._moments import Moments
 from mlquantify._representations import Exceedances, OneHot, Posteriors
+from mlquantify._signal import ShareSignals
 from mlquantify._types import Array
 from mlquantify.counting._threshold import AdjustingSolver, PositiveDecision
 from mlquantify.matching._features import ShiftedPosteriors
@@ -26,7 +27,7 @@ from mlquantify.neighbors._vote import NeighborVote
 from monitor import __version__
 from monitor._errors import InputError
 from monitor._model.decision import DecisionRule
-from monitor._model.model import Method, Model
+from monitor._model.model import Method, Model, Signal
 from monitor._model.packing import Packer, unpack
 from monitor._records.schema import Schema
 
@@ -38,6 +39,8 @@ _KINDS: dict[str, type] = {
     "model": Model,
     "schema": Schema,
     "method": Method,
+    "signal": Signal,
+    "share-signals": ShareSignals,
     "decision-rule": DecisionRule,
     "one-hot": OneHot,
     "posteriors": Posteriors,

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mlquantify._signal import ShareSignals
 from mlquantify._types import Array, Ints
+from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.neighbors import PWK
 from monitor._errors import InputError, listed
 from monitor._model.decision import DecisionRule
 from monitor._model.methods import RECIPES, Recipe
-from monitor._model.model import Method, Model
+from monitor._model.model import Method, Model, Signal
 from monitor._records.batch import Batch, Input
 from monitor._records.schema import Schema
 
@@ -59,7 +61,21 @@ def fit(reference: Reference) -> Model:
     proba, present = reference.records.input("proba")
     pred = reference.records.pred[present]
     rule = DecisionRule.of(proba[present], pred) if schema.uses_proba else None
-    return Model(schema, tuple(counts.tolist()), methods, rule)
+    return Model(schema, tuple(counts.tolist()), methods, _signals(reference, methods), rule)
+
+
+def _signals(reference: Reference, methods: dict[str, Method]) -> dict[str, Signal]:
+    k, found = len(reference.schema.classes), {}
+    mix = np.bincount(reference.labels) / len(reference.labels)
+    for key in ("wmm", "cc", "pwk"):
+        if (method := methods.get(key)) and (data := reference.having(method.reads)):
+            representation, columns = method.representation, slice(1 if k == 2 else 0, k)
+            if isinstance(representation, ShiftedPosteriors):
+                representation = ShareSignals.of(representation.recalibration, mix)
+                columns = slice(0, representation.width // 3)
+            means = representation.tally(*data, k).mean[:, columns]
+            found[str(method.reads)] = Signal(method.reads, representation, means)
+    return found
 
 
 def _method(recipe: Recipe, values: Array, labels: Ints, k: int) -> Method:

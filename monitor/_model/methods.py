@@ -36,3 +36,5 @@ RECIPES = {
 
 PREFERENCE = "wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
 """The primary method is the first of these that covers most of a window."""
+
+UNCORRECTED = ("cc", "pcc", "pwk")

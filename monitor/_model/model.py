@@ -20,11 +20,23 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
+class Signal:
+    """What ``change`` watches: a number for each class, or one for two classes."""
+
+    reads: Input
+    representation: Representation
+    means: Floats
+    """Of each signal, with a row for each true class."""
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     schema: Schema
     counts: tuple[int, ...]
     """The reference's records of each class."""
     methods: Mapping[str, Method]
+    signals: Mapping[str, Signal]
+    """By the input that they read, best first."""
     rule: DecisionRule | None = None
     fingerprint: str = field(default="", metadata={"stored": False})
     """A digest of the rest. It is set when the model is saved or loaded."""

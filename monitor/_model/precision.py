@@ -9,7 +9,7 @@ from mlquantify._linear import LinearSolver
 from mlquantify._types import Floats
 from mlquantify._uncertainty import Uncertainty
 from mlquantify.matching._weighted import WeightedSolver
-from monitor._model.model import Method
+from monitor._model.model import Method, Model
 
 
 def expected_uncertainty(method: Method, mix: Floats, records: float) -> Uncertainty | None:
@@ -18,6 +18,16 @@ def expected_uncertainty(method: Method, mix: Floats, records: float) -> Uncerta
         return None
     typical = Tally([records * mix @ method.solver.moments.means], [records])
     return method.solver._uncertainty(typical)
+
+
+def stand_in_uncertainty(model: Model) -> Uncertainty:
+    """For one record, of a method that has none of its own: GACC's, or else a plain count's."""
+    if "gacc" in model.methods and (
+        found := expected_uncertainty(model.methods["gacc"], model.mix, 1)
+    ):
+        return found
+    mix, none = model.mix[None], np.zeros((1, len(model.classes)))
+    return Uncertainty(mix, mix, none + 0.25, none + 0.25, none, none, none + 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Windows and alerts as the JSON that ``replay`` prints and the API serves."""
 
 from collections.abc import Iterator
+from math import isnan
 from typing import Any
 
 from mlquantify._types import Floats
@@ -26,6 +27,8 @@ def alert_document(alert: Alert) -> Document:
 
 def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     """One for the whole stream, then one for each segment."""
+    if not window.complete:
+        return
     step, classes, fields = window.step, plan.model.classes, plan.config.segment_by
     start, end = (
         (rfc3339(step.start), rfc3339(step.end)) if step.is_time else (step.start, step.end)
@@ -40,6 +43,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     keys = [*step.estimates.methods, None]
     slots, records = step.slots.tolist(), step.estimates.records.tolist()
     primary = step.estimates.primary.tolist()
+    baselines, misfits = window.verdict.baseline.tolist(), window.verdict.misfit.tolist()
     for row in sorted(range(len(slots)), key=step.segments.__getitem__):
         estimates, intervals, counts = {}, {}, {}
         for key, solved, n, shares, bounds in methods:
@@ -59,6 +63,10 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             "estimates": estimates,
             "intervals": intervals,
             "method_records": counts,
+            "baseline": None
+            if isnan(baselines[row][0])
+            else dict(zip(classes, baselines[row], strict=True)),
+            "misfit": None if isnan(misfits[row]) else misfits[row],
             "alerts": alerts.get(slots[row], []),
         }
         if window.partial:

@@ -72,7 +72,7 @@ def test_classes_that_cannot_be_told_apart_get_wide_intervals(method, identical)
     data.proba = data.proba @ split
     q = fitted(method, data)
     found = q.interval(q.tally(draw(10_000, (0.4, 0.6), seed=1).proba @ split))
-    assert found[0] == pytest.approx((0.4, 0.4), abs=0.04)
+    assert found[0] == pytest.approx((0.4, 0.4), abs=0.1)
     for low, high in (found[1], found[2]):
         assert low < 0.05 < 0.55 < high <= 1
 

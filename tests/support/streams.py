@@ -15,6 +15,7 @@ class Driver:
         config = StreamConfig.model_validate({"model": model, "window": window, **settings})
         self.plan = make_plan("default", config)
         self.stream, self._assembler = Stream(self.plan), self.plan.assembler()
+        self.stream.engine.alerts.budget.timed = self.plan.config.window.size.is_time
         self.windows, self.events, self.faults = [], [], []
 
     def feed(self, records, cuts=()):

@@ -1,0 +1,51 @@
+"""A number per record and class that moves as fast as any can when that class's share moves."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mlquantify._calibration import Recalibration
+from mlquantify._tally import Representation, Tally, sum_columns
+from mlquantify._types import Array, Floats, Ints
+
+# The best signal for a step is the posterior at a share halfway up that step. This is half of a
+# typical step; for a rare class, its own share is used instead.
+_HALF_STEP = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class ShareSignals(Representation):
+    """Each class's recalibrated posterior, then their squares, then their cubes.
+
+    The powers let a detector learn each signal's spread and skew from the stream itself. With
+    two classes there is one signal, that of the second.
+    """
+
+    recalibration: Recalibration
+    odds: Floats
+
+    @classmethod
+    def of(cls, balanced: Recalibration, mix: Floats) -> Self:
+        halfway = mix + np.sign(0.5 - mix) * np.minimum(np.minimum(mix, 1 - mix), _HALF_STEP)
+        odds = halfway / (1 - halfway) * (1 - mix) / mix
+        at_mix = Recalibration(balanced.floor, balanced.slope, balanced.bias + np.log(mix))
+        return cls(at_mix, odds[1:] if len(mix) == 2 else odds)
+
+    @property
+    def width(self) -> int:
+        return 3 * len(self.odds)
+
+    def transform(self, values: Array) -> Floats:
+        return self._columns(values).T
+
+    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
+        return sum_columns(self._columns, self.width, values, groups, n_groups)
+
+    def _columns(self, values: Array) -> Floats:
+        s = self.recalibration.columns(np.ascontiguousarray(values.T))[-len(self.odds) :]
+        found = np.empty((3, *s.shape))
+        np.divide(s, s + (1 - s) / self.odds[:, None], out=found[0])
+        np.multiply(found[0], found[0], out=found[1])
+        np.multiply(found[0], found[1], out=found[2])
+        return found.reshape(self.width, -1)

@@ -1,0 +1,31 @@
+"""Whether any class mix explains a tally: Hansen's test of the leftover residual."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scipy.special import chdtri
+
+from mlquantify._stacked import Stacked
+from mlquantify._types import Floats
+
+# A covariance that was estimated from few records makes the statistic's tail far heavier than
+# chi-square's. The critical value grows by this much times the features per reference record,
+# which held in simulations with 200 records and any mix.
+_SMALL_REFERENCE_PENALTY = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Residual(Stacked):
+    """Every array has a value for each tally."""
+
+    statistic: Floats
+    degrees_of_freedom: Floats
+    features_per_record: Floats
+    scale: Floats
+    """The residual's variance, as a fraction of one record's. The statistic times this is the
+    squared size of the residual, in standard deviations of a record's features."""
+
+    def critical(self, chance: Any) -> Floats:
+        """What the statistic exceeds no more often than ``chance`` when only the mix changes."""
+        inflation = 1 + _SMALL_REFERENCE_PENALTY * self.features_per_record
+        return chdtri(self.degrees_of_freedom + 1, chance) * inflation

@@ -1,0 +1,59 @@
+"""The mix that each segment is compared with."""
+
+import numpy as np
+
+from mlquantify._types import Floats, Ints
+from mlquantify._uncertainty import Uncertainty
+from monitor._alerts.tolerances import class_positions
+from monitor._config.alerts import AlertsConfig
+from monitor._model.model import Model
+
+
+class Baselines:
+    """A row for each slot. A baseline that is still being learnt is NaN."""
+
+    def __init__(self, model: Model, config: AlertsConfig, slots: int, panes: int) -> None:
+        shape = (slots, len(model.classes))
+        self._panes, self._steps_needed = panes, (config.learn_windows - 1) * panes + 1
+        self._mix, self._variance = np.full(shape[1], np.nan), np.zeros(shape[1])
+        if isinstance(config.baseline, dict):
+            self._mix[:] = 0
+            positions = class_positions(model.schema, config.baseline, "baseline")
+            self._mix[positions] = list(config.baseline.values())
+        elif config.baseline == "reference":
+            self._mix, self._variance = model.mix, model.mix * (1 - model.mix) / sum(model.counts)
+        self.centre, self.variance = np.empty(shape), np.empty(shape)
+        self.measured = np.empty(slots, dtype=bool)
+        """Whether the baseline is itself an estimate, and so shares the estimates' bias."""
+        self.sums, self.steps = np.empty((slots, 2, shape[1])), np.empty(slots, dtype=int)
+        self.forget(list(range(slots)))
+
+    def forget(self, slots: list[int]) -> None:
+        self.centre[slots], self.variance[slots] = self._mix, self._variance
+        self.measured[slots], self.sums[slots], self.steps[slots] = False, 0, 0
+
+    def shares(self, slots: Ints) -> Floats:
+        clipped = np.clip(self.centre[slots], 0, 1)
+        return clipped / clipped.sum(axis=1, keepdims=True)
+
+    def learn(self, slots: Ints, found: Uncertainty) -> None:
+        """Averages a segment's first ``learn_windows`` windows that do not overlap."""
+        learning = np.isnan(self.centre[slots, 0]) & ~np.isnan(found.centre[:, 0])
+        if not learning.any():
+            return
+        slots, found = slots[learning], found[learning]
+        apart = self.steps[slots] % self._panes == 0
+        self.sums[slots[apart]] += np.stack([found.centre, rate_variance(found)], axis=1)[apart]
+        self.steps[slots] += 1
+        done = slots[self.steps[slots] >= self._steps_needed]
+        windows = self._steps_needed // self._panes + (self._panes > 1)
+        self.set(done, self.sums[done, 0] / windows, self.sums[done, 1] / windows**2)
+
+    def set(self, slots: Ints, centre: Floats, variance: Floats) -> None:
+        self.centre[slots], self.variance[slots], self.measured[slots] = centre, variance, True
+
+
+def rate_variance(found: Uncertainty) -> Floats:
+    """How much a window's estimate varies around the stream's underlying rate."""
+    share = found.shares
+    return found.window_variance(share) + share * (1 - share) / found.records

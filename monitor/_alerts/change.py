@@ -1,0 +1,157 @@
+"""``change``: the mix has just moved from the stream's own recent level."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlquantify import Tally
+from mlquantify._types import Floats, Ints
+from monitor._alerts.board import Alert, Board, Subject, share_text
+from monitor._alerts.level import Comparison, Level
+from monitor._alerts.river_detectors import RiverDetectors
+from monitor._alerts.sequential import Finding, ShiryaevRoberts
+from monitor._alerts.tolerances import SIGNS, Tolerances
+from monitor._engine.step import Step
+from monitor._model.model import Model, Signal
+from monitor._records.clock import rfc3339
+
+# A signal that moves less than this per unit of share is treated as if it moved this much.
+_LEAST_GAIN = 0.01
+
+
+class Detector:
+    """Watches one input's signals in every slot."""
+
+    def __init__(self, signal: Signal, mix: Floats, tolerances: Tolerances, slots: int, name: str):
+        signals = self.signals = 1 if len(mix) == 2 else len(mix)
+        own = np.diag(signal.means[-signals:])
+        self._rest = (mix @ signal.means - mix[-signals:] * own) / (1 - mix[-signals:])
+        self._gain = np.maximum(own - self._rest, _LEAST_GAIN)
+        allowed, watched = tolerances.around(mix), tolerances.watched
+        if signals == 1:  # the first class goes down when the second goes up
+            allowed = np.where(watched, allowed, 1)
+            allowed, watched = (
+                np.minimum(allowed[1:], allowed[:1, ::-1]),
+                watched[1:] | watched[:1, ::-1],
+            )
+        self._tolerated = SIGNS * allowed * self._gain[:, None]
+        self._portions = watched / max(watched.sum(), 1)
+        self.level, self.test = Level(slots, signals), ShiryaevRoberts(slots, signals)
+        self.river = None if name == "shiryaev_roberts" else RiverDetectors(name)
+
+    def update(
+        self, slots: Ints, panes: Tally, per_record: float, start: int
+    ) -> Iterator[tuple[int, Finding]]:
+        """The slots in which a change is found."""
+        sums = self._powers(panes.sums)
+        rows: Any = slice(0, len(slots)) if slots[-1] == len(slots) - 1 else slots
+        pane = self.level.update(rows, panes.count, sums)
+        evidence = self.test.update(rows, pane, self._tolerated, per_record * self._portions, start)
+        found: dict[int, int | None]
+        if self.river is None:
+            found = dict.fromkeys(np.flatnonzero(evidence >= 1).tolist())
+        else:
+            found = dict(self._by_river(self.river, slots, pane, per_record))
+        for row, signal in found.items():
+            yield int(slots[row]), self.test.finding(slots[row], pane.level[row], signal)
+        if found:
+            changed = slots[list(found)]
+            self.level.restart(changed)
+            self.test.forget(changed)
+            if self.river:
+                self.river.forget(changed.tolist())
+
+    def _powers(self, sums: Floats) -> Floats:
+        if sums.shape[1] == 3 * self.signals:
+            return sums.reshape(len(sums), 3, self.signals)
+        return np.repeat(sums[:, None, -self.signals :], 3, axis=1)  # all powers of 0 and 1 agree
+
+    def _by_river(
+        self, river: RiverDetectors, slots: Ints, pane: Comparison, per_record: float
+    ) -> Iterator[tuple[int, int]]:
+        per_unit = np.sqrt(pane.records / (pane.variance * pane.inflation))
+        steps, z = 2 * self._tolerated[:, 0] * per_unit, pane.z
+        for row in np.flatnonzero(pane.ready).tolist():
+            for j in np.flatnonzero(self._portions.any(axis=1)).tolist():
+                chance = per_record * pane.records[row, 0] * self._portions[j].sum()
+                if river.update((int(slots[row]), j), z[row, j], steps[row, j], chance):
+                    yield row, j
+
+    def shares(self, finding: Finding) -> tuple[float, float]:
+        """The share of the signal's class before the step, and the step."""
+        gain = self._gain[finding.signal]
+        before = float(np.clip((finding.level - self._rest[finding.signal]) / gain, 0, 1))
+        return before, float(np.clip(finding.excess / gain, -1, 1))
+
+    def forget(self, slots: list[int]) -> None:
+        self.level.forget(slots)
+        self.test.forget(slots)
+        if self.river:
+            self.river.forget(slots)
+
+
+class Change:
+    def __init__(
+        self, model: Model, tolerances: Tolerances, slots: int, panes: int, name: str, board: Board
+    ) -> None:
+        self._model, self._watched, self._panes, self._board = (
+            model,
+            tolerances.watched,
+            panes,
+            board,
+        )
+        self.detectors = {
+            reads: Detector(signal, model.mix, tolerances, slots, name)
+            for reads, signal in model.signals.items()
+        }
+        self.remaining: dict[Subject, int] = {}
+        """For how many more panes each alert stays up."""
+
+    def update(self, step: Step, per_record: float, method: str) -> None:
+        for subject in list(self.remaining):
+            self.remaining[subject] -= 1
+            if self.remaining[subject] < 0:
+                del self.remaining[subject]
+                self._board.clear(subject)
+        waiting = step.pane_records > 0
+        for reads, detector in self.detectors.items():  # posteriors first
+            if (panes := step.signals.get(reads)) is None:
+                continue
+            rows = waiting & (3 * panes.count >= step.pane_records)
+            if rows.any():
+                for slot, finding in detector.update(
+                    step.pane_slots[rows], panes[rows], per_record, step.pane_start
+                ):
+                    self._fire(step, slot, detector, finding, method)
+            if not (waiting := waiting & ~rows).any():
+                break
+
+    def _fire(self, step: Step, slot: int, detector: Detector, found: Finding, method: str) -> None:
+        c, (before, size) = found.signal, detector.shares(found)
+        if detector.signals == 1:
+            # Name the rarer class, or of two common ones the one that rose, if it is watched.
+            c = int(before < 0.5 if abs(before - 0.5) > 0.1 else size > 0)
+            c = c if self._watched[c, int((size > 0) != c)] else 1 - c
+            before, size = (before, size) if c else (1 - before, -size)
+        if not self._watched[c, int(size < 0)]:
+            return
+        subject = Subject(slot, "change", self._model.classes[c], "up" if size > 0 else "down")
+        row = int(np.searchsorted(step.slots, slot))
+        onset = rfc3339(int(found.onset)) if step.is_time else int(found.onset)
+        message = (
+            f"The share of {subject.class_name!r}{step.place(row)} has just moved "
+            f"{subject.direction} by about {100 * abs(size):.2g} points from {share_text(before)}, "
+            f"starting near {onset if step.is_time else f'record {onset:,}'}. This is an early "
+            "warning: see what changed then."
+        )
+        self._board.clear(subject)
+        method = step.estimates.primary_of(row) or method
+        details = {"onset": onset, "size": size}
+        self._board.fire(Alert(subject, step.segments[row], method, message, details))
+        self.remaining[subject] = self._panes
+
+    def forget(self, slots: list[int]) -> None:
+        self.remaining = {s: left for s, left in self.remaining.items() if s.slot not in slots}
+        for detector in self.detectors.values():
+            detector.forget(slots)
