@@ -18,10 +18,14 @@ AFTER = 20_000
 def pane_tallies(model: Model, streams: Streams, rows: np.ndarray) -> np.ndarray:
     """For runs of the pool's rows: an array by pane, run and signal."""
     vectors = model.signals["proba"].representation.transform(streams.pool.proba).copy()
-    return np.stack([vectors[run].reshape(-1, PANE, vectors.shape[1]).sum(axis=1) for run in rows], 1)
+    return np.stack(
+        [vectors[run].reshape(-1, PANE, vectors.shape[1]).sum(axis=1) for run in rows], 1
+    )
 
 
-def ours(model: Model, panes: np.ndarray, budget: float, name: str = "shiryaev_roberts") -> list[list[int]]:
+def ours(
+    model: Model, panes: np.ndarray, budget: float, name: str = "shiryaev_roberts"
+) -> list[list[int]]:
     """Where each run alarms. The daemon's detector takes the runs side by side, as segments."""
     runs = panes.shape[1]
     tolerances = Tolerances(model.schema, AlertsConfig())
@@ -52,4 +56,6 @@ def kolmogorov_smirnov(reference: np.ndarray, scores: np.ndarray) -> list[int]:
 
 def median_delay(runs: list[list[int]]) -> float:
     """A run that never alarms counts as infinitely late."""
-    return float(np.median([next((at - ONSET for at in run if at > ONSET), np.inf) for run in runs]))
+    return float(
+        np.median([next((at - ONSET for at in run if at > ONSET), np.inf) for run in runs])
+    )

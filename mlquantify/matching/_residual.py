@@ -8,10 +8,10 @@ from scipy.special import chdtri
 from mlquantify._stacked import Stacked
 from mlquantify._types import Floats
 
-# A covariance that was estimated from few records makes the statistic's tail far heavier than
-# chi-square's. The critical value grows by this much times the features per reference record,
-# which held in simulations with 200 records and any mix.
-_SMALL_REFERENCE_PENALTY = 15
+# A class of which the reference has few records makes the statistic's tail far heavier than
+# chi-square's. The critical value grows by this over those records, which held in 180,000
+# simulated windows with references of 200 to 1,500 records and any mix.
+_SMALL_REFERENCE_PENALTY = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +20,13 @@ class Residual(Stacked):
 
     statistic: Floats
     degrees_of_freedom: Floats
-    features_per_record: Floats
+    class_records: Floats
+    """The harmonic mean of the reference's class counts, by their part in the variance."""
     scale: Floats
     """The residual's variance, as a fraction of one record's. The statistic times this is the
     squared size of the residual, in standard deviations of a record's features."""
 
     def critical(self, chance: Any) -> Floats:
         """What the statistic exceeds no more often than ``chance`` when only the mix changes."""
-        inflation = 1 + _SMALL_REFERENCE_PENALTY * self.features_per_record
+        inflation = 1 + _SMALL_REFERENCE_PENALTY / self.class_records
         return chdtri(self.degrees_of_freedom + 1, chance) * inflation

@@ -78,7 +78,7 @@ class WeightedSolver(IntervalSolver):
         return self._errors(fit, spare / moments.counts), Residual(
             statistic=((residual[:, None] @ fit.weights)[:, 0] * residual).sum(axis=1),
             degrees_of_freedom=np.maximum((parts * spare).sum(axis=1), 0),
-            features_per_record=len(self._scales) / fit.support,
+            class_records=parts.sum(axis=1) / (parts / moments.counts).sum(axis=1),
             scale=parts.sum(axis=1),
         )
 

@@ -104,8 +104,8 @@ class Shift:
         message = (
             f"The true share of {subject.class_name!r}{step.place(row)} is about "
             f"{share_text(share)}, {subject.direction} from {share_text(baseline)} by more than "
-            f"the tolerance of {self._tolerances.of_class[c]}. Look for the cause in the traffic; if "
-            "it is the new normal, accept it as the baseline."
+            f"the tolerance of {self._tolerances.of_class[c]}. Look for the cause in the traffic; "
+            "if it is the new normal, accept it as the baseline."
         )
         return Alert(subject, step.segments[row], step.estimates.primary_of(row) or "", message)
 

@@ -1,18 +1,22 @@
 """The ``check`` command."""
 
+from typing import Annotated
+
+import typer
+
 from monitor._cli.options import ConfigPath
-from monitor._logs import printable
 
 
-def check(config: ConfigPath) -> None:
-    """Check a config and its models, and say what each stream will do."""
+def check(
+    config: ConfigPath,
+    records: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The records expected in a time window.")
+    ] = 10_000,
+) -> None:
+    """Check a config and its models, and say what each stream will be able to detect."""
     from monitor._plan import load_plans
+    from monitor._views.check_report import print_stream
 
-    _, plans = load_plans(config)
-    for name, plan in plans.items():
-        print(f"Stream {name}")
-        print(printable(f"  classes: {', '.join(plan.model.classes)}"))
-        print(f"  methods: {', '.join(plan.methods)}")
-        print(f"  source:  {plan.config.source.type}")
-        print(f"  window:  {plan.config.window}")
+    for plan in load_plans(config)[1].values():
+        print_stream(plan, records)
     print(f"{config} is valid")

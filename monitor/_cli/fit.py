@@ -37,6 +37,7 @@ def fit(
     encoding: Encoding = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""
+    from monitor._alerts.sensitivity import misfit_is_weak
     from monitor._decode.files import RecordFile
     from monitor._errors import InputError, listed
     from monitor._model import file, fitting
@@ -67,5 +68,10 @@ def fit(
     print_precision(model, window)
     skipped = f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
     for message in skipped + warnings_about(labelled, model):
+        log(WARNING, "reference", message)
+    if misfit_is_weak(model):
+        message = (
+            "this reference is too small for `misfit` to see any but gross faults. Label more."
+        )
         log(WARNING, "reference", message)
     print(f"Wrote {output}")

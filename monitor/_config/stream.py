@@ -25,7 +25,7 @@ def label_name(field: str) -> str:
     ('user_country', 'segment_class', 'segment_2fa')
     """
     name = re.sub(r"[^a-zA-Z0-9_]", "_", field)
-    reserved = name in _TAKEN_LABELS or name in ("le", "quantile", "severity")
+    reserved = name in _TAKEN_LABELS or name in ("le", "quantile", "severity", "segment_key")
     return f"segment_{name}" if reserved or not name[:1].isalpha() else name
 
 

@@ -58,6 +58,8 @@ class _StreamSeries:
 
     def _add(self, name: str, value: float, *labels: str, segment: SegmentKey = ()) -> None:
         fields = dict(zip(self._labels, segment, strict=False))
+        if fields and name == "alert":  # Alertmanager needs one label that names any segment
+            fields["segment_key"] = ",".join(f"{key}={value}" for key, value in fields.items())
         self._page.add(name, value, self._snapshot.plan.name, *labels, segment=fields)
 
     def _by_class(

@@ -24,12 +24,16 @@ class Act:
     title: str
     steps: int
     share: float
+    broken: float = 0.0
+    """The share of pages whose scores fall back on a default."""
 
 
 SCRIPT = (
     Act("A normal day: 10% of the pages are phishing.", 6, _USUAL_SHARE),
     Act("A campaign starts: 30% are phishing.", 6, 0.3),
     Act("The campaign ends.", 5, _USUAL_SHARE),
+    Act("A fault: 20% of the requests time out, and get the score 0.5.", 4, _USUAL_SHARE, 0.2),
+    Act("The fault is repaired.", 4, _USUAL_SHARE),
 )
 
 
@@ -57,6 +61,7 @@ class Scenario:
         for _ in range(act.steps):
             rows = self._draw(STEP, act.share)
             proba = self._classifier.predict_proba(self._X[rows])
+            proba[self._rng.random(STEP) < act.broken] = 0.5
             yield proba, self._X[rows], int(np.sum(self._y[rows] == CLASSES[1]))
 
     def _draw(self, n: int, share: float) -> Array:

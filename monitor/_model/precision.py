@@ -20,14 +20,14 @@ def expected_uncertainty(method: Method, mix: Floats, records: float) -> Uncerta
     return method.solver._uncertainty(typical)
 
 
-def stand_in_uncertainty(model: Model) -> Uncertainty:
-    """For one record, of a method that has none of its own: GACC's, or else a plain count's."""
+def stand_in_uncertainty(model: Model, records: float = 1) -> Uncertainty:
+    """For a method that has none of its own: GACC's, or else a plain count's."""
     if "gacc" in model.methods and (
-        found := expected_uncertainty(model.methods["gacc"], model.mix, 1)
+        found := expected_uncertainty(model.methods["gacc"], model.mix, records)
     ):
         return found
     mix, none = model.mix[None], np.zeros((1, len(model.classes)))
-    return Uncertainty(mix, mix, none + 0.25, none + 0.25, none, none, none + 1)
+    return Uncertainty(mix, mix, none + 0.25, none + 0.25, none, none, none + records)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,3 +16,4 @@ def test_the_demo_corrects_the_count_and_raises_its_alerts(tmp_path):
     assert (
         rest.index("ALERT shift") < rest.index("The campaign ends") < rest.index("cleared: shift")
     )
+    assert rest.index("A fault") < rest.index("ALERT misfit") < rest.index("cleared: misfit")
