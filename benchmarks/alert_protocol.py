@@ -75,7 +75,7 @@ def alerts(
     engine, fired = Engine(plan), []
     engine.alerts.budget.timed = False
     for at in range(0, len(proba), 100_000):
-        for window in engine.feed(as_batch(proba[at : at + 100_000]), 0)[0]:
+        for window in engine.feed(as_batch(proba[at : at + 100_000]), 0).windows:
             started = (alert for state, alert in window.events if state == "firing")
             fired += [(alert.subject.kind, window.step.end) for alert in started]
     return fired

@@ -136,10 +136,10 @@ def misfit(cases: list[Case]) -> None:
             )
             cells.append(f"{np.mean([delay <= 10_000 for delay in runs]):.1%}")
         false = 0
-        for _ in range(100):
+        for run in range(100):
             mix = streams.rng.dirichlet(np.full(len(streams.mix), 0.5))
             rows = streams.pool.draw(streams.rng.choice(len(mix), 200_000, p=mix), streams.rng)
-            model = fit(streams.reference(len(case.reference.labels)))
+            model = fit(streams.reference(len(case.reference.labels))) if run % 2 else case.model
             false += len(alerts(model, streams.pool.proba[rows], 5000, 5000, kinds=["misfit"]))
         return [case.name, *cells, false]
 

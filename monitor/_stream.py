@@ -1,9 +1,12 @@
 """Takes parsed rows through checking and the engine. ``run`` and ``replay`` both drive it."""
 
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from logging import WARNING
 
+from monitor._audit.desk import Desk
+from monitor._audit.join import JoinStore
 from monitor._decode.assemble import Assembler
 from monitor._decode.rows import Rows
 from monitor._engine.engine import Engine, Window
@@ -16,6 +19,10 @@ _EXAMPLE_CHARACTERS = 300
 # A few departures from the decision rule may be rounding; this many, at this rate, are not.
 _LEAST_DEPARTURES = 20
 _LEAST_DEPARTURE_RATE = 0.005
+_BIASED = (
+    "the labelled records' scores do not look like the stream's, so they are not a random sample "
+    "and `audited` will be biased. Review a random sample, or send each audit_probability."
+)
 
 
 @dataclass(frozen=True)
@@ -33,9 +40,13 @@ class Outcome:
 
 
 class Stream:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, joins: JoinStore | None = None, live: bool = False) -> None:
+        """``joins`` is needed for labels that do not come on their records."""
         self.plan = plan
         self.engine = Engine(plan)
+        self.desk = joins and Desk(plan, self.engine, joins, remembers=live)
+        self.sample: Callable[[Batch], Batch] | None = None
+        """Chooses which labels are audited, where not all are."""
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self.recent: deque[Rejection] = deque(maxlen=RECENT_REJECTIONS)
@@ -44,8 +55,15 @@ class Stream:
 
     def ingest(self, rows: Rows, assembler: Assembler, arrival: int) -> Outcome:
         batch, faults = assembler.batch(rows, arrival)
-        windows, left_out = self.engine.feed(batch, arrival)
-        faults |= left_out
+        batch = self.desk.attach(batch) if self.desk else batch
+        auditor = self.engine.auditor
+        was_biased = auditor and auditor.check.biased
+        fed = self.engine.feed(self.sample(batch) if self.sample else batch, arrival)
+        faults |= fed.faults
+        if self.desk:
+            self.desk.remember(fed.counted, fed.panes, arrival)
+        if auditor and auditor.check.biased and not was_biased:
+            log(WARNING, "audit_biased", _BIASED, stream=self.plan.name)
         self.accepted += len(rows) - len(faults)
         if faults:
             self.rejected.update(fault.reason.value for fault in faults.values())
@@ -53,7 +71,7 @@ class Stream:
                 text = rows.text(row)[:_EXAMPLE_CHARACTERS]
                 self.recent.append(Rejection(arrival, *faults[row], text))
         self._watch_decisions(batch)
-        return Outcome(windows, faults)
+        return Outcome(fed.windows, faults)
 
     def _watch_decisions(self, batch: Batch) -> None:
         model = self.plan.model

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from scipy.special import chdtri
 
 from mlquantify._stacked import Stacked
 from mlquantify._types import Floats
 
-# A class of which the reference has few records makes the statistic's tail far heavier than
-# chi-square's. The critical value grows by this over those records, which held in 180,000
-# simulated windows with references of 200 to 1,500 records and any mix.
-_SMALL_REFERENCE_PENALTY = 200
+# Few reference records make the statistic's tail far heavier than chi-square's. The critical value
+# grows by the larger of these, over a class's records and times the features per record. That
+# held in 180,000 simulated windows with references of 200 to 1,500 records and any mix.
+_SMALL_CLASS_PENALTY, _MANY_FEATURES_PENALTY = 200, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +23,15 @@ class Residual(Stacked):
     degrees_of_freedom: Floats
     class_records: Floats
     """The harmonic mean of the reference's class counts, by their part in the variance."""
+    features_per_record: Floats
     scale: Floats
     """The residual's variance, as a fraction of one record's. The statistic times this is the
     squared size of the residual, in standard deviations of a record's features."""
 
     def critical(self, chance: Any) -> Floats:
         """What the statistic exceeds no more often than ``chance`` when only the mix changes."""
-        inflation = 1 + _SMALL_REFERENCE_PENALTY / self.class_records
+        inflation = 1 + np.maximum(
+            _SMALL_CLASS_PENALTY / self.class_records,
+            _MANY_FEATURES_PENALTY * self.features_per_record,
+        )
         return chdtri(self.degrees_of_freedom + 1, chance) * inflation

@@ -79,6 +79,7 @@ class WeightedSolver(IntervalSolver):
             statistic=((residual[:, None] @ fit.weights)[:, 0] * residual).sum(axis=1),
             degrees_of_freedom=np.maximum((parts * spare).sum(axis=1), 0),
             class_records=parts.sum(axis=1) / (parts / moments.counts).sum(axis=1),
+            features_per_record=len(self._scales) / fit.support,
             scale=parts.sum(axis=1),
         )
 

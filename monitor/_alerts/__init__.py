@@ -1,6 +1,5 @@
 """Judges each window. A new kind of alert is one file, and one entry in ``Alerts``."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,10 +27,12 @@ class Verdict:
 
 
 class Alerts:
-    def __init__(self, model: Model, config: StreamConfig, slots: int, ranked: Sequence[str]):
-        settings, self._panes, self._usual = config.alerts, config.window.panes, ranked[0]
+    def __init__(
+        self, model: Model, config: StreamConfig, slots: int, primary: str, label_free: str
+    ):
+        settings, self._panes, self._label_free = config.alerts, config.window.panes, label_free
         self._kinds, tolerances = settings.kinds, Tolerances(model.schema, settings)
-        if self._usual in UNCORRECTED and settings.baseline == "reference":
+        if primary in UNCORRECTED and settings.baseline == "reference":
             settings = settings.model_copy(update={"baseline": "learn"})
         self.board = Board()
         self.budget = Budget(settings.false_alarm_every, slots > 1)
@@ -44,7 +45,7 @@ class Alerts:
         """Until the first window is ``complete``, only ``change`` can speak."""
         self.budget.update(float(step.pane_records[0]), step.end_time)
         if "change" in self._kinds:
-            self.change.update(step, self.budget.per_record, self._usual)
+            self.change.update(step, self.budget.per_record, self._label_free)
         if complete:
             self.baselines.learn(step.slots, step.estimates.uncertainty)
         verdict = self.describe(step)
@@ -58,6 +59,7 @@ class Alerts:
         return verdict
 
     def describe(self, step: Step) -> Verdict:
+        self.baselines.adopt(step.slots, step.references)
         return Verdict(self.baselines.shares(step.slots), self.misfit.score(step))
 
     def forget(self, slots: list[int]) -> None:

@@ -6,7 +6,7 @@ from mlquantify._types import Floats, Ints
 from mlquantify._uncertainty import Uncertainty
 from monitor._alerts.tolerances import class_positions
 from monitor._config.alerts import AlertsConfig
-from monitor._model.model import Model
+from monitor._model.model import Model, SegmentReference
 
 
 class Baselines:
@@ -22,6 +22,7 @@ class Baselines:
             self._mix[positions] = list(config.baseline.values())
         elif config.baseline == "reference":
             self._mix, self._variance = model.mix, model.mix * (1 - model.mix) / sum(model.counts)
+        self._follows_reference = config.baseline == "reference"
         self.centre, self.variance = np.empty(shape), np.empty(shape)
         self.measured = np.empty(slots, dtype=bool)
         """Whether the baseline is itself an estimate, and so shares the estimates' bias."""
@@ -31,6 +32,15 @@ class Baselines:
     def forget(self, slots: list[int]) -> None:
         self.centre[slots], self.variance[slots] = self._mix, self._variance
         self.measured[slots], self.sums[slots], self.steps[slots] = False, 0, 0
+
+    def adopt(self, slots: Ints, references: list[SegmentReference | None]) -> None:
+        """A segment with its own reference starts from that reference's mix."""
+        if not self._follows_reference:
+            return
+        for slot, reference in zip(slots.tolist(), references, strict=False):
+            if reference and not self.measured[slot]:
+                mix = np.array(reference.counts) / (labels := sum(reference.counts))
+                self.centre[slot], self.variance[slot] = mix, mix * (1 - mix) / labels
 
     def shares(self, slots: Ints) -> Floats:
         clipped = np.clip(self.centre[slots], 0, 1)

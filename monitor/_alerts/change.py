@@ -13,6 +13,7 @@ from monitor._alerts.river_detectors import RiverDetectors
 from monitor._alerts.sequential import Finding, ShiryaevRoberts
 from monitor._alerts.tolerances import SIGNS, Tolerances
 from monitor._engine.step import Step
+from monitor._model.methods import AUDITED
 from monitor._model.model import Model, Signal
 from monitor._records.clock import rfc3339
 
@@ -146,7 +147,8 @@ class Change:
             "warning: see what changed then."
         )
         self._board.clear(subject)
-        method = step.estimates.primary_of(row) or method
+        if (primary := step.estimates.primary_of(row)) not in (None, AUDITED):
+            method = str(primary)
         details = {"onset": onset, "size": size}
         self._board.fire(Alert(subject, step.segments[row], method, message, details))
         self.remaining[subject] = self._panes

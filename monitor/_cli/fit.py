@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor._cli.options import Encoding, Fields, comma_separated, field_map
+from monitor._cli.options import Encoding, Fields, SegmentBy, comma_separated, field_map
 from monitor._logs import log, printable
 
 
@@ -30,6 +30,7 @@ def fit(
     window: Annotated[
         int, typer.Option(min=1, metavar="RECORDS", help="The window to report precision for.")
     ] = 10_000,
+    segment_by: SegmentBy = None,
     field: Fields = None,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Report bad rows, and fit without them.")
@@ -51,6 +52,7 @@ def fit(
         fields=field_map(field),
         classes=[spelling(name) for name in comma_separated([classes or ""])],
         positive=positive,
+        segment_by=comma_separated(segment_by),
         skip_bad_rows=skip_bad_rows,
         previous=previous.schema if previous else None,
     )

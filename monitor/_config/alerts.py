@@ -55,6 +55,7 @@ class ClassAlerts(Section):
 
 class AlertsConfig(Section):
     kinds: tuple[Kind, ...] = ("shift", "change", "misfit")
+    method: str | None = None
     tolerance: ToleranceValue = Tolerance(0.05)
     direction: Direction = "both"
     classes: dict[Name, ClassAlerts] = Field(default={})
@@ -63,4 +64,4 @@ class AlertsConfig(Section):
     false_alarm_every: Size | None = None
     detector: Literal["shiryaev_roberts", "adwin", "page_hinkley"] = "shiryaev_roberts"
     change_hold: Duration = 2 * MINUTE
-    misfit_floor: float = Field(0.1, gt=0)
+    misfit_floor: float = Field(0.2, gt=0)

@@ -36,6 +36,7 @@ class Config(Section):
     @field_validator("streams")
     @classmethod
     def _one_reader(cls, streams: dict[str, StreamConfig]) -> dict[str, StreamConfig]:
-        if sum(stream.source.type == "stdin" for stream in streams.values()) > 1:
+        owners = [*streams.values(), *(stream.audit for stream in streams.values())]
+        if sum(owner.source.type == "stdin" for owner in owners if owner) > 1:
             raise ValueError("only one stream can read standard input")
         return streams

@@ -1,18 +1,17 @@
 """One stream's settings."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, Field, PlainValidator, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from monitor._config.alerts import AlertsConfig
+from monitor._config.audit import Audit
+from monitor._config.fields import Fields
 from monitor._config.sources import HttpSource, SourceConfig
 from monitor._config.values import Location, Names, Section
 from monitor._config.window import WindowConfig
-from monitor._decode.columns import ALIASES, FieldMap
 from monitor._decode.times import TimeFormat, check_format, check_zone
-from monitor._errors import suggestion
-from monitor._records.classes import spelling
 
 MAX_SEGMENTS = 10_000
 _TAKEN_LABELS = {"stream", "method", "class", "kind", "direction", "job", "instance", "alertname"}
@@ -29,26 +28,11 @@ def label_name(field: str) -> str:
     return f"segment_{name}" if reserved or not name[:1].isalpha() else name
 
 
-def _field_map(value: Any) -> FieldMap:
-    if not isinstance(value, dict):
-        raise ValueError("it must map our field names to yours, as in {label: y}")
-    chosen: dict[str, Any] = {}
-    for field, choice in value.items():
-        if field not in ALIASES:
-            raise ValueError(f"there is no field {field!r}. {suggestion(field, ALIASES)}")
-        if isinstance(choice, dict):
-            chosen[field] = {spelling(name): str(key) for name, key in choice.items()}
-        else:
-            several = isinstance(choice, list)
-            chosen[field] = choice and (list(map(str, choice)) if several else str(choice))
-    return chosen
-
-
 class StreamConfig(Section):
     model: Location
     window: WindowConfig
     source: SourceConfig = HttpSource()
-    fields: Annotated[FieldMap, PlainValidator(_field_map)] = Field(default={})
+    fields: Fields = Field(default={})
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     time_format: Annotated[str | None, AfterValidator(check_format)] = None
     methods: Names | None = Field(None, min_length=1)
@@ -56,6 +40,7 @@ class StreamConfig(Section):
     segment_by: Names = ()
     max_segments: int = Field(1000, ge=1, le=MAX_SEGMENTS)
     alerts: AlertsConfig = AlertsConfig()
+    audit: Audit = None
 
     @property
     def times(self) -> TimeFormat:

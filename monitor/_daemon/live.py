@@ -28,7 +28,7 @@ class LiveStream:
         self.held: dict[Subject, tuple[Alert, int]] = {}
         """Each recent ``change``, and the wall time until which a scrape must see it."""
         self._logged: dict[str, int] = {}
-        self._results = self._summarise(None, self.stream.engine.estimator.ranked[0])
+        self._results = self._summarise(None, plan.ranked[0])
 
     def consume(self, rows: Rows, assembler: Assembler) -> Faults:
         now = clock.now()

@@ -10,13 +10,13 @@ from mlquantify._types import Floats, Ints
 from monitor._decode.columns import Columns
 from monitor._decode.features import FeatureReader
 from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.labels import read_classes, read_ids, read_weights
 from monitor._decode.posteriors import PosteriorReader
 from monitor._decode.rows import Rows
 from monitor._decode.segment_keys import read_segments
 from monitor._decode.times import NO_TIME, TimeFormat
-from monitor._errors import listed, quoted
 from monitor._records.batch import Batch, Fault, Faults, Reason
-from monitor._records.classes import ABSENT, UNKNOWN
+from monitor._records.classes import ABSENT
 from monitor._records.clock import format_duration, rfc3339
 from monitor._records.schema import Schema
 
@@ -64,6 +64,7 @@ class Assembler:
         for row in np.flatnonzero(empty).tolist():
             faults.setdefault(row, _NO_PREDICTION)
         keys = self.columns.segments
+        ids, chances = self._column(rows, "id"), self._column(rows, "audit_probability")
         batch = Batch(
             rows=np.arange(len(rows)),
             ts=self._times(rows, arrival, faults),
@@ -72,6 +73,8 @@ class Assembler:
             features=features,
             segments=read_segments(rows, keys, faults) if keys else None,
             label=self._classes(rows, "label", faults),
+            weight=None if chances is None else read_weights(chances, faults),
+            ids=None if ids is None else read_ids(ids, faults),
         )
         return (batch[np.delete(batch.rows, list(faults))] if faults else batch), faults
 
@@ -89,14 +92,7 @@ class Assembler:
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
         if (values := self._column(rows, field)) is None:
             return None
-        indices = self._schema.index.find_all(values)
-        for row in np.flatnonzero(indices == UNKNOWN).tolist():
-            problem = (
-                f"the {field} {quoted(values[row])} is an unknown class; the classes are "
-                f"{listed(self._schema.classes)}"
-            )
-            faults.setdefault(row, Fault(Reason.UNKNOWN_CLASS, problem))
-        return indices
+        return read_classes(values, field, self._schema, faults)
 
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
         values, rules = self._column(rows, "ts"), self._rules

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,13 +10,17 @@ import numpy as np
 from mlquantify._types import Floats, Ints
 from monitor._alerts import Alerts, Verdict
 from monitor._alerts.board import Alert, Event
+from monitor._audit.auditor import Auditor, Labelled
 from monitor._engine.estimates import NO_METHOD, Estimator
-from monitor._engine.layout import RECORDS
-from monitor._engine.panes import WHOLE, Cells, Closing, Panes
+from monitor._engine.grouping import by_pane
+from monitor._engine.layout import RECORDS, TRUTH
+from monitor._engine.panes import Closing, Panes
 from monitor._engine.slots import Slots
 from monitor._engine.step import Step
+from monitor._engine.table import WHOLE
 from monitor._engine.timeline import Timeline
 from monitor._engine.trend import Lag, Trend
+from monitor._model.model import SegmentReference
 from monitor._plan import Plan
 from monitor._records.batch import Batch, Fault, Faults, Reason
 from monitor._records.clock import rfc3339
@@ -37,26 +42,37 @@ class Window:
     """False before a count window has filled. Such a window carries only its alerts."""
 
 
+@dataclass(frozen=True, eq=False)
+class Fed:
+    windows: list[Window]
+    faults: Faults
+    """Of the records that were left out."""
+    counted: Batch
+    panes: Ints
+
+
 class Engine:
     def __init__(self, plan: Plan) -> None:
         model, config, window = plan.model, plan.config, plan.config.window
-        self._window, self.layout = window, plan.layout
+        self._plan, self._window, self.layout = plan, window, plan.layout
         self._signals = [reads for reads in model.signals if reads in self.layout]
         self.timeline = Timeline(window)
         self.slots = Slots(len(config.segment_by), config.max_segments)
         self.panes = Panes(window.panes, self.slots.size, self.layout.width)
-        self.estimator = Estimator(model, plan.methods, self.layout, config)
-        self.alerts = Alerts(model, config, self.slots.size, self.estimator.ranked)
+        self.estimator = Estimator(plan)
+        self.auditor = config.audit and Auditor(
+            model, window.panes, self.slots.size, config.audit.min_labels
+        )
+        self.alerts = Alerts(model, config, self.slots.size, plan.ranked[0], plan.label_free)
         self.trend, self.lag = Trend(len(model.classes), window.panes), Lag()
 
-    def feed(self, batch: Batch, arrival: int) -> tuple[list[Window], Faults]:
-        """The windows that these records close, and the records that were left out."""
+    def feed(self, batch: Batch, arrival: int) -> Fed:
         faults = Faults()
         if len(batch) and (strays := self.timeline.strays(batch.ts)):
             faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
             batch = batch[np.delete(np.arange(len(batch)), strays)]
         if not len(batch):
-            return [], faults
+            return Fed([], faults, batch, batch.rows)
         self.lag.update(arrival, int(batch.ts.max()))
         before = self.timeline.frontier
         placed = self.timeline.place(batch.ts, arrival)
@@ -69,7 +85,7 @@ class Engine:
         for run in self._runs(before, frontier):
             self._tally(batch[run], panes[run])
             windows += self._close(int(frontier[run][-1]), frontier[run], newest[run])
-        return windows, faults
+        return Fed(windows, faults, batch, panes)
 
     def advance(self, moment: int) -> list[Window]:
         """Close time windows as if a record of this time had come."""
@@ -97,29 +113,23 @@ class Engine:
         return 0 if self._window.size.is_time else self._window.size.amount
 
     def _runs(self, before: int, frontier: Ints) -> list[slice]:
-        """Segments expire as panes close, so with segments a run ends at each closing."""
+        """Segments expire and labels are judged as panes close, so a run then ends at each."""
         ends = {0, len(frontier)}
-        if self.slots.size > 1:
+        if self.slots.size > 1 or self.auditor:
             ends.update((np.flatnonzero(np.diff(frontier, prepend=before)) + 1).tolist())
         return [slice(*pair) for pair in pairwise(sorted(ends))]
 
     def _tally(self, batch: Batch, panes: Ints) -> None:
-        if batch.segments is None:
-            indices, groups = _numbered(panes)
-            rows = self.layout.rows(batch, groups, len(indices))
-            for i, index in enumerate(indices.tolist()):
-                self.panes.add(index, Cells(_ONLY_WHOLE, rows[i : i + 1].copy()))
-            return
-        indices, in_pane = _numbered(panes)
-        cells, groups = _numbered(
-            in_pane * self.slots.size + self.slots.assign(batch.segments, panes)
-        )
-        rows = self.layout.rows(batch, groups, len(cells))
-        owner, slots = np.divmod(cells, self.slots.size)
-        edges = np.searchsorted(owner, np.arange(len(indices) + 1)).tolist()
-        for index, (a, b) in zip(indices.tolist(), pairwise(edges), strict=True):
-            with_whole = np.concatenate([rows[a:b].sum(axis=0, keepdims=True), rows[a:b]])
-            self.panes.add(index, Cells(np.concatenate([_ONLY_WHOLE, slots[a:b]]), with_whole))
+        slots = None if batch.segments is None else self.slots.assign(batch.segments, panes)
+        for index, cells in by_pane(panes, slots, partial(self.layout.rows, batch)):
+            self.panes.open.add(index, cells)
+        if self.auditor:
+            scores, weights = batch.scores(len(self._plan.model.classes)), batch.weights
+            self.auditor.observe(panes, scores)
+            if batch.label is not None and (rows := (batch.label >= 0) & (weights > 0)).any():
+                slots = None if slots is None else slots[rows]
+                found = Labelled(panes[rows], slots, scores[rows], batch.label[rows], weights[rows])
+                self.auditor.add(found)
 
     def _close(
         self, before: int, frontier: Ints | None = None, newest: Ints | None = None
@@ -134,7 +144,9 @@ class Engine:
             windows += map(self._judge, self._steps(closings, end_times.tolist()))
         if self.slots.size > 1:
             idle = IDLE_WINDOWS * self._window.panes
-            self.alerts.forget(self.slots.expire(before - idle))
+            self.alerts.forget(expired := self.slots.expire(before - idle))
+            if expired and self.auditor:
+                self.auditor.ledger.forget(expired)
         return windows
 
     def _in_stacks(self, closings: Iterator[Closing]) -> Iterator[list[Closing]]:
@@ -151,22 +163,34 @@ class Engine:
 
     def _steps(self, closings: list[Closing], end_times: list[int]) -> Iterator[Step]:
         rows: Floats = np.concatenate([closing.window.rows for closing in closings])
-        estimates, at = self.estimator.estimate(rows), 0
-        for closing, end_time in zip(closings, end_times, strict=True):
-            slots = closing.window.slots
+        keys = [[self.slots.keys[slot] for slot in c.window.slots.tolist()] for c in closings]
+        references, own = [], dict[SegmentReference, list[int]]()
+        if self._plan.model.segments:
+            references = [self._plan.reference_of(key) for part in keys for key in part]
+            for row, reference in enumerate(references):
+                if reference:
+                    own.setdefault(reference, []).append(row)
+        solved, at = self.estimator.estimate(rows, own), 0
+        for closing, end_time, segments in zip(closings, end_times, keys, strict=True):
+            window, pane, part = closing.window, closing.pane, slice(at, at + len(segments))
+            estimates, at = solved[part], part.stop
+            if self.auditor:
+                self.auditor.close(closing.index)
+                estimates = self.estimator.with_audit(estimates, self.auditor, window)
             yield Step(
                 *self.timeline.bounds(closing.index),
                 self._window.size.is_time,
                 end_time,
-                slots,
-                [self.slots.keys[slot] for slot in slots.tolist()],
-                estimates[at : at + len(slots)],
+                window.slots,
+                segments,
+                estimates,
                 closing.index * self._window.stride.amount,
-                closing.pane.slots,
-                closing.pane.rows[:, RECORDS],
-                {reads: self.layout.tallies(closing.pane.rows, reads) for reads in self._signals},
+                pane.slots,
+                pane.rows[:, RECORDS],
+                {reads: self.layout.tallies(pane.rows, reads) for reads in self._signals},
+                references[part],
+                self.layout.tallies(window.rows, TRUTH) if self._plan.with_truth else None,
             )
-            at += len(slots)
 
     def _judge(self, step: Step) -> Window:
         complete = step.is_time or step.end >= self._full
@@ -176,7 +200,6 @@ class Engine:
         return Window(step, verdict, board.firing(), board.take_events(), complete=complete)
 
 
-_ONLY_WHOLE = np.array([WHOLE])
 _LATE = "its window had already closed; a longer `lateness` would have kept it"
 _STRAY = "that is over a year ahead of the records before it"
 
@@ -184,14 +207,3 @@ _STRAY = "that is over a year ahead of the records before it"
 def _faults(batch: Batch, reason: Reason, why: str) -> Faults:
     found = zip(batch.rows.tolist(), batch.ts.tolist(), strict=True)
     return {row: Fault(reason, f"its time is {rfc3339(ts)}, and {why}") for row, ts in found}
-
-
-def _numbered(codes: Ints) -> tuple[Ints, Ints]:
-    """The sorted distinct codes, and each one's place among them."""
-    least = codes.min()
-    if codes.max() - least > 4 * len(codes) + 4096:
-        return np.unique(codes, return_inverse=True)
-    offsets = codes - least
-    present = np.bincount(offsets) > 0
-    places = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
-    return np.flatnonzero(present) + least, places

@@ -10,11 +10,13 @@ from mlquantify._types import Bools, Floats, Ints
 from mlquantify._uncertainty import Uncertainty
 from mlquantify.matching._residual import Residual
 from mlquantify.matching._weighted import WeightedSolver
-from monitor._config.stream import StreamConfig
-from monitor._engine.layout import RECORDS, Layout
-from monitor._model.methods import PREFERENCE
-from monitor._model.model import Method, Model
+from monitor._audit.auditor import Auditor
+from monitor._engine.layout import RECORDS
+from monitor._engine.table import Cells
+from monitor._model.methods import AUDITED
+from monitor._model.model import SegmentReference
 from monitor._model.precision import stand_in_uncertainty
+from monitor._plan import Plan
 
 NO_METHOD = -1
 
@@ -65,24 +67,36 @@ class Solved:
 
 
 class Estimator:
-    def __init__(
-        self, model: Model, methods: Mapping[str, Method], layout: Layout, config: StreamConfig
-    ) -> None:
-        self._methods, self._layout, self._k = methods, layout, len(model.classes)
-        self._least, self._confidence = config.window.least_records, config.confidence
-        self._stand_in = stand_in_uncertainty(model)
-        self.ranked = [key for key in PREFERENCE if key in methods]
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._layout, self._k = plan, plan.layout, len(plan.model.classes)
+        self._least, self._confidence = plan.config.window.least_records, plan.config.confidence
+        self._stand_in = stand_in_uncertainty(plan.model)
 
-    def estimate(self, rows: Floats) -> Estimates:
-        found = {key: self._solve(self._layout.tallies(rows, key), key) for key in self._methods}
+    def estimate(self, rows: Floats, own: Mapping[SegmentReference, list[int]]) -> Estimates:
+        """``own`` has the rows that each segment's reference solves."""
+        found = {
+            key: self._solve(self._layout.tallies(rows, key), key, own)
+            for key in self._plan.methods
+        }
         primary, uncertainty = self._primary(rows[:, RECORDS], found)
         residual = found["wmm"].residual if "wmm" in found else None
         estimates = {key: solved.estimate for key, solved in found.items()}
         return Estimates(rows[:, RECORDS], estimates, primary, uncertainty, residual)
 
+    def with_audit(self, estimates: Estimates, auditor: Auditor, window: Cells) -> Estimates:
+        scores = self._layout.tallies(window.rows, AUDITED)
+        labels, found = auditor.estimate(window.slots, scores, scores.count >= self._least)
+        solved = ~np.isnan(found.shares[:, 0])
+        bounds = np.stack(found.interval(self._confidence), axis=-1)
+        methods = {**estimates.methods, AUDITED: Estimate(labels, solved, found.shares, bounds)}
+        if self._plan.ranked[0] != AUDITED:
+            return replace(estimates, methods=methods)
+        primary = np.where(solved, len(methods) - 1, NO_METHOD)
+        return replace(estimates, methods=methods, primary=primary, uncertainty=found)
+
     def _primary(self, records: Floats, found: dict[str, Solved]) -> tuple[Ints, Uncertainty]:
         primary, merged = np.full(len(records), NO_METHOD), None
-        for key in self.ranked:
+        for key in (key for key in self._plan.ranked if key in found):
             estimate = found[key].estimate
             fits = estimate.solved & (2 * estimate.records >= records) & (primary == NO_METHOD)
             if not fits.any():
@@ -99,22 +113,28 @@ class Estimator:
         records = typical.records * estimate.records[:, None]
         return replace(typical, shares=estimate.shares, centre=estimate.shares, records=records)
 
-    def _solve(self, tallies: Tally, key: str) -> Solved:
-        enough, solver = tallies.count >= self._least, self._methods[key].solver
-        n, shares = len(enough), np.full((len(enough), self._k), np.nan)
-        if not enough.any():
+    def _solve(self, tallies: Tally, key: str, own: Mapping[SegmentReference, list[int]]) -> Solved:
+        enough, n = tallies.count >= self._least, len(tallies.count)
+        pooled, work = enough.copy(), []
+        for reference, rows in own.items():
+            if key in reference.solvers:
+                work.append((reference.solvers[key], np.array(rows)[enough[rows]]))
+                pooled[rows] = False
+        work.append((self._plan.methods[key].solver, np.flatnonzero(pooled)))
+        shares, uncertainty, residual = np.full((n, self._k), np.nan), None, None
+        for solver, chosen in ((solver, chosen) for solver, chosen in work if len(chosen)):
+            part = tallies if len(chosen) == n else tallies[chosen]
+            if isinstance(solver, WeightedSolver):
+                errors, leftover = solver.analyse(part)
+                residual = leftover if part is tallies else leftover.placed(chosen, residual or n)
+            elif isinstance(solver, IntervalSolver):
+                errors = solver._uncertainty(part)
+            else:
+                shares[chosen] = solver.solve(part)
+                continue
+            uncertainty = errors if part is tallies else errors.placed(chosen, uncertainty or n)
+        if uncertainty is None:
             return Solved(Estimate(tallies.count, enough, shares))
-        if not isinstance(solver, IntervalSolver):
-            shares[enough] = solver.solve(tallies[enough])
-            return Solved(Estimate(tallies.count, enough, shares))
-        residual = None
-        if isinstance(solver, WeightedSolver):
-            uncertainty, residual = solver.analyse(tallies[enough])
-        else:
-            uncertainty = solver._uncertainty(tallies[enough])
-        if not enough.all():
-            uncertainty = uncertainty.placed(enough, n)
-            residual = residual and residual.placed(enough, n)
         bounds = np.stack(uncertainty.interval(self._confidence), axis=-1)
         estimate = Estimate(tallies.count, enough, uncertainty.shares, bounds)
         return Solved(estimate, uncertainty, residual)

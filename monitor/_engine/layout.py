@@ -11,6 +11,7 @@ from monitor._records.batch import Batch, Input
 
 RECORDS = 0
 """The column that counts all records."""
+TRUTH = "truth"
 
 
 class Layout:
@@ -32,7 +33,7 @@ class Layout:
         rows = np.zeros((n_groups, self.width))
         rows[:, RECORDS] = np.bincount(groups, minlength=n_groups)
         for (reads, representation), place in self._blocks.items():
-            values, present = batch.input(reads)
+            values, present = batch.input(reads, representation.width)
             if present.all():
                 tallies = representation.tally(values, groups, n_groups)
             elif present.any():

@@ -40,6 +40,10 @@ class Slots:
         self.overflowed += int(np.count_nonzero(slots == _OVERFLOW))
         return slots
 
+    def find(self, segments: Segments) -> Ints:
+        """Each record's slot, or that of the whole stream where its segment has none."""
+        return np.array([self._slots.get(key, 0) for key in segments.keys])[segments.codes]
+
     def _claim(self, key: SegmentKey) -> int:
         if key not in self._slots and self._free:
             slot = self._slots[key] = heapq.heappop(self._free)

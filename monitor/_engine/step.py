@@ -8,6 +8,7 @@ import numpy as np
 from mlquantify import Tally
 from mlquantify._types import Floats, Ints
 from monitor._engine.estimates import Estimates
+from monitor._model.model import SegmentReference
 from monitor._records.batch import SegmentKey
 
 
@@ -28,6 +29,9 @@ class Step:
     pane_records: Floats
     signals: Mapping[str, Tally]
     """The newest pane's tallies for ``change``, by the input that they read."""
+    references: list[SegmentReference | None]
+    """Each row's own reference. The list is empty where the model has none."""
+    truth: Tally | None
 
     @property
     def peers(self) -> Floats:

@@ -27,7 +27,7 @@ from mlquantify.neighbors._vote import NeighborVote
 from monitor import __version__
 from monitor._errors import InputError
 from monitor._model.decision import DecisionRule
-from monitor._model.model import Method, Model, Signal
+from monitor._model.model import Method, Model, SegmentReference, Signal
 from monitor._model.packing import Packer, unpack
 from monitor._records.schema import Schema
 
@@ -40,6 +40,7 @@ _KINDS: dict[str, type] = {
     "schema": Schema,
     "method": Method,
     "signal": Signal,
+    "segment-reference": SegmentReference,
     "share-signals": ShareSignals,
     "decision-rule": DecisionRule,
     "one-hot": OneHot,

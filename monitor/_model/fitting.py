@@ -10,13 +10,16 @@ from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.neighbors import PWK
 from monitor._errors import InputError, listed
 from monitor._model.decision import DecisionRule
-from monitor._model.methods import RECIPES, Recipe
-from monitor._model.model import Method, Model, Signal
-from monitor._records.batch import Batch, Input
+from monitor._model.methods import RECIPES, UNCORRECTED, Recipe
+from monitor._model.model import Method, Model, SegmentReference, Signal
+from monitor._records.batch import Batch, Input, SegmentKey
 from monitor._records.schema import Schema
 
 LEAST_PER_CLASS = 2
 """A class's spread cannot be measured on fewer records."""
+LEAST_PER_SEGMENT = 10
+"""Of each class. With fewer, a segment's own error is about as large as the pooled bias."""
+MAX_SEGMENT_REFERENCES = 1000
 MAX_NEIGHBOR_POINTS = 50_000
 
 
@@ -27,6 +30,7 @@ class Reference:
     schema: Schema
     records: Batch
     labels: Ints
+    segment_by: tuple[str, ...] = ()
 
     def having(self, name: Input) -> tuple[Array, Ints] | None:
         """An input and the labels of the records that have it, if every class has enough."""
@@ -61,7 +65,41 @@ def fit(reference: Reference) -> Model:
     proba, present = reference.records.input("proba")
     pred = reference.records.pred[present]
     rule = DecisionRule.of(proba[present], pred) if schema.uses_proba else None
-    return Model(schema, tuple(counts.tolist()), methods, _signals(reference, methods), rule)
+    signals, segments = _signals(reference, methods), _segments(reference, methods)
+    known = tuple(counts.tolist())
+    return Model(schema, known, methods, signals, rule, reference.segment_by, segments)
+
+
+def segment_counts(reference: Reference) -> dict[SegmentKey, tuple[Ints, Ints]]:
+    """Each segment's rows and class counts, largest first."""
+    if (segments := reference.records.segments) is None:
+        return {}
+    keys = {key: code for code, key in enumerate(segments.keys)}  # two spellings may be one key
+    codes = np.array([keys[key] for key in segments.keys])[segments.codes]
+    order = np.argsort(codes, kind="stable")
+    groups = sorted(np.split(order, np.flatnonzero(np.diff(codes[order])) + 1), key=len)
+    k = len(reference.schema.classes)
+    return {
+        segments.keys[codes[rows[0]]]: (rows, np.bincount(reference.labels[rows], minlength=k))
+        for rows in reversed(groups)
+    }
+
+
+def _segments(
+    reference: Reference, methods: dict[str, Method]
+) -> dict[SegmentKey, SegmentReference]:
+    found: dict[SegmentKey, SegmentReference] = {}
+    for key, (rows, counts) in segment_counts(reference).items():
+        if counts.min() < LEAST_PER_SEGMENT or len(found) == MAX_SEGMENT_REFERENCES:
+            continue
+        own = Reference(reference.schema, reference.records[rows], reference.labels[rows])
+        solvers = {
+            name: RECIPES[name].quantifier()._solver(method.representation, *data, len(counts))
+            for name, method in methods.items()
+            if name not in UNCORRECTED and (data := own.having(method.reads))
+        }
+        found[key] = SegmentReference(tuple(counts.tolist()), solvers)
+    return found
 
 
 def _signals(reference: Reference, methods: dict[str, Method]) -> dict[str, Signal]:

@@ -37,4 +37,7 @@ RECIPES = {
 PREFERENCE = "wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
 """The primary method is the first of these that covers most of a window."""
 
+AUDITED = "audited"
+"""The key of the estimate that uses true labels. It needs nothing from a reference."""
+
 UNCORRECTED = ("cc", "pcc", "pwk")

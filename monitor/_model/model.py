@@ -8,7 +8,7 @@ import numpy as np
 from mlquantify import Representation, Solver
 from mlquantify._types import Floats
 from monitor._model.decision import DecisionRule
-from monitor._records.batch import Input
+from monitor._records.batch import Input, SegmentKey
 from monitor._records.schema import Schema
 
 
@@ -30,6 +30,14 @@ class Signal:
 
 
 @dataclass(frozen=True, eq=False)
+class SegmentReference:
+    """A segment's own solvers. They read the same tallies as the pooled ones."""
+
+    counts: tuple[int, ...]
+    solvers: Mapping[str, Solver]
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     schema: Schema
     counts: tuple[int, ...]
@@ -38,6 +46,8 @@ class Model:
     signals: Mapping[str, Signal]
     """By the input that they read, best first."""
     rule: DecisionRule | None = None
+    segment_by: tuple[str, ...] = ()
+    segments: Mapping[SegmentKey, SegmentReference] = field(default_factory=dict)
     fingerprint: str = field(default="", metadata={"stored": False})
     """A digest of the rest. It is set when the model is saved or loaded."""
 

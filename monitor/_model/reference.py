@@ -63,7 +63,7 @@ def read_reference(file: RecordFile, options: Options) -> tuple[Reference, Colum
             raise InputError(describe_bad_rows(bad) + fix)
     records = Batch.joined(parts)
     assert records.label is not None
-    return Reference(schema, records, records.label), columns, bad
+    return Reference(schema, records, records.label, tuple(options.segment_by)), columns, bad
 
 
 def describe_bad_rows(bad: list[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlquantify._types import Array, Bools, Floats, Ints
 
-Input = Literal["pred", "proba", "features"]
+Input = Literal["pred", "proba", "features", "label", "scores"]
 SegmentKey = tuple[str, ...]
 """A segment's value for each field. The whole stream is the empty tuple."""
 
@@ -75,6 +75,18 @@ class Batch:
     features: Floats | None = None
     segments: Segments | None = None
     label: Ints | None = None
+    weight: Floats | None = None
+    """1 over a label's chance of being audited. At 0 the label is only a truth to compare with."""
+    ids: Array | None = None
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else np.nan_to_num(self.weight, nan=1)
+
+    def scores(self, k: int) -> Floats:
+        """The posteriors, or else the prediction as one, or else zeros."""
+        hard = (self.pred[:, None] == np.arange(k)).astype(float)
+        return hard if self.proba is None else np.where(np.isnan(self.proba), hard, self.proba)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -101,12 +113,12 @@ class Batch:
                 )
         return cls(**columns)
 
-    def input(self, name: Input) -> tuple[Array, Bools]:
+    def input(self, name: Input, k: int = 0) -> tuple[Array, Bools]:
         """An input's values, and which records have it."""
-        values = getattr(self, name)
+        values = self.scores(k) if name == "scores" else getattr(self, name)
         if values is None:
             return np.empty((len(self), 0)), np.zeros(len(self), dtype=bool)
-        return values, values >= 0 if name == "pred" else ~np.isnan(values[:, 0])
+        return values, values >= 0 if values.ndim == 1 else ~np.isnan(values[:, 0])
 
 
 def _absent(like: Array, n: int) -> Array:

@@ -69,6 +69,10 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             "misfit": None if isnan(misfits[row]) else misfits[row],
             "alerts": alerts.get(slots[row], []),
         }
+        if step.truth is not None and step.truth.count[row]:
+            document["truth"] = dict(zip(classes, step.truth[row].mean.tolist(), strict=True))
+        if row and step.references:
+            document["own_reference"] = step.references[row] is not None
         if window.partial:
             document["partial"] = True
         yield document

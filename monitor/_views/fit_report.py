@@ -4,8 +4,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from monitor._errors import listed
 from monitor._logs import printable
-from monitor._model.fitting import Reference
+from monitor._model.fitting import LEAST_PER_SEGMENT, Reference, segment_counts
 from monitor._model.methods import PREFERENCE, RECIPES
 from monitor._model.model import Model
 from monitor._model.precision import expected_uncertainty, precision
@@ -50,6 +51,11 @@ def print_fit_report(reference: Reference, model: Model) -> None:
     usual = [key for key in model.methods if RECIPES[key].default]
     others = [key for key in model.methods if key not in usual]
     out.print(f"Methods: {', '.join(usual)}" + f"; on request: {', '.join(others)}" * bool(others))
+    if segments := segment_counts(reference):
+        out.print(f"Segments with their own reference: {len(model.segments)} of {len(segments)}")
+        if pooled := ["/".join(key) for key in segments if key not in model.segments]:
+            few = f"fewer than {LEAST_PER_SEGMENT} labels of some class"
+            out.print(f"These have {few}, and use the pooled one: {listed(pooled)}")
 
 
 def print_precision(model: Model, window: int) -> None:

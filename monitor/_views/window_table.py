@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from monitor._logs import printable
+from monitor._model.methods import AUDITED
 from monitor._plan import Plan
 from monitor._views.documents import Document
 
@@ -10,7 +11,7 @@ from monitor._views.documents import Document
 class WindowTable:
     def __init__(self, plan: Plan) -> None:
         self._classes = plan.model.classes
-        self._methods = list(plan.methods)
+        self._methods = [*plan.methods, *[AUDITED] * bool(plan.config.audit)]
         self._segmented = bool(plan.config.segment_by)
         end = 20 if plan.config.window.size.is_time else 11
         name = max(5, *(len(printable(name)) for name in self._classes))

@@ -1,0 +1,1 @@
+"""True labels: joining them to records, tallying them, and checking that they are random."""

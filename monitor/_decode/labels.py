@@ -1,0 +1,90 @@
+"""Reads what joins and weighs a true label: its record's id, and its chance of being reviewed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlquantify._types import Array, Floats, Ints
+from monitor._decode.columns import ALIASES, Columns, FieldMap, choose
+from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.numbers import numbers
+from monitor._decode.rows import Rows
+from monitor._errors import InputError, listed, quoted
+from monitor._records.batch import Fault, Faults, Reason
+from monitor._records.classes import UNKNOWN, is_blank, spelling
+from monitor._records.schema import Schema
+
+MAX_ID_LENGTH = 256
+_LEAST_PROBABILITY = 1e-9
+_FIELDS = ("id", "label", "audit_probability")
+
+Labels = list[tuple[str, int, float | None]]
+"""Each label's id, class and weight."""
+
+
+def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faults) -> Ints:
+    indices = schema.index.find_all(values)
+    for row in np.flatnonzero(indices == UNKNOWN).tolist():
+        problem = (
+            f"the {field} {quoted(values[row])} is an unknown class; the classes are "
+            f"{listed(schema.classes)}"
+        )
+        faults.setdefault(row, Fault(Reason.UNKNOWN_CLASS, problem))
+    return indices
+
+
+def read_ids(values: Sequence[Any], faults: Faults) -> Array:
+    """17, "17" and 17.0 are one id. A record without one has None."""
+    found = np.empty(len(values), dtype=object)
+    if set(map(type, values)) == {int}:
+        found[:] = list(map(str, values))
+        return found
+    for row, value in enumerate(values):
+        if isinstance(value, list | dict) or len(text := spelling(value)) > MAX_ID_LENGTH:
+            problem = f"an id must be a string or an integer, of at most {MAX_ID_LENGTH} characters"
+            faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+        elif not is_blank(value):
+            found[row] = text
+    return found
+
+
+def read_weights(values: Sequence[Any], faults: Faults) -> Floats:
+    """1 over each probability, and NaN where there is none."""
+    chances, other = numbers(values)
+    bad = other | (chances < _LEAST_PROBABILITY) | (chances > 1)
+    for row in np.flatnonzero(bad).tolist():
+        problem = f"audit_probability must be above 0 and at most 1, not {quoted(values[row])}"
+        faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+    return 1 / np.where(bad, 1, chances)
+
+
+class LabelReader:
+    """Reads labels that come apart from their records."""
+
+    def __init__(
+        self, schema: Schema, given: FieldMap, keys: Sequence[str] = (), is_table: bool = False
+    ) -> None:
+        unread = [field for field in ALIASES if field not in _FIELDS]
+        self.columns: Columns = choose(keys, given, complete=is_table, unread=unread)
+        for field in ("id", "label"):
+            if field not in self.columns.single:
+                raise InputError(f"there is no {field} column among {listed(keys)}")
+        self._schema, self.json = schema, JsonDecoder(self.columns.single.values())
+
+    def read(self, rows: Rows) -> tuple[Labels, Faults]:
+        def column(field: str) -> Sequence[Any]:
+            return rows.column(self.columns.single.get(field, "")) or [None] * len(rows)
+
+        faults = dict(rows.faults)
+        ids = read_ids(column("id"), faults)
+        classes = read_classes(column("label"), "label", self._schema, faults)
+        weights = read_weights(column("audit_probability"), faults)
+        for row in np.flatnonzero(~ids.astype(bool) | (classes < 0)).tolist():
+            faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
+        found = zip(ids.tolist(), classes.tolist(), weights.tolist(), strict=True)
+        return [
+            (id_, label, weight if weight == weight else None)
+            for row, (id_, label, weight) in enumerate(found)
+            if row not in faults
+        ], faults
