@@ -10,12 +10,13 @@ from monitor._errors import InputError
 
 if TYPE_CHECKING:
     from monitor._model.from_classifier import fit_model
+    from monitor._tallies.client import Client
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "fit_model"]
+__all__ = ["Client", "InputError", "fit_model"]
 
 # Imported on first use, so that the command line starts without the numeric stack.
-_LAZY = {"fit_model": "monitor._model.from_classifier"}
+_LAZY = {"Client": "monitor._tallies.client", "fit_model": "monitor._model.from_classifier"}
 
 
 def __getattr__(name: str) -> Any:

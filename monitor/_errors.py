@@ -19,6 +19,14 @@ class SettingError(InputError):
         self.keys = keys
 
 
+class Refusal(Exception):
+    """A request that is turned down whole, with its HTTP status."""
+
+    def __init__(self, status: int, problem: str) -> None:
+        super().__init__(problem)
+        self.status = status
+
+
 def quoted(value: object) -> str:
     """A user's value for a message: short, on one line, with control characters escaped."""
     try:

@@ -16,6 +16,8 @@ from monitor._decode.assemble import Assembler, Rules
 from monitor._decode.columns import choose
 from monitor._engine.layout import TRUTH, Layout
 from monitor._errors import InputError, SettingError, suggestion
+from monitor._formats import NATIVE
+from monitor._formats.translate import Translator
 from monitor._model import file
 from monitor._model.methods import AUDITED, PREFERENCE, RECIPES
 from monitor._model.model import Method, Model, SegmentReference
@@ -54,6 +56,9 @@ class Plan:
         """The method that ``change`` alerts name, since they read the scores alone."""
         return next(key for key in (*self.ranked, *PREFERENCE) if key in self.methods)
 
+    def named(self, segment: SegmentKey) -> dict[str, str]:
+        return dict(zip(self.config.segment_by, segment, strict=False))
+
     def reference_of(self, segment: SegmentKey) -> SegmentReference | None:
         """A segment's own reference. The stream may have more segment fields than the model."""
         places = self._model_fields
@@ -66,7 +71,9 @@ class Plan:
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.config.times, False, self.config.window.max_future)
+        config = self.config
+        future, version = config.window.max_future, config.model_version
+        return Rules(config.times, False, future, version, checks_labels=bool(config.audit))
 
     def assembler(
         self,
@@ -75,7 +82,7 @@ class Plan:
         rules: Rules | None = None,
     ) -> Assembler:
         """For a table with this header, or for JSON that has been seen to have these keys."""
-        schema, unread = self.model.schema, ["model_version"]
+        schema, unread = self.model.schema, ["model_version"] * (self.config.model_version is None)
         if "pwk" not in self.methods:
             schema = replace(schema, features=())
             unread.append("features")
@@ -90,6 +97,11 @@ class Plan:
             unread=unread,
         )
         return Assembler(schema, columns, rules or self.rules)
+
+    def translator(self, name: str) -> Translator | None:
+        if name == NATIVE:
+            return None
+        return Translator(name, self.model.schema, self.config.fields, self.assembler().columns)
 
 
 def make_plan(name: str, config: StreamConfig, model: Model | None = None) -> Plan:

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from logging import WARNING
+from typing import Self
 
 from monitor._audit.desk import Desk
 from monitor._audit.join import JoinStore
@@ -12,7 +13,7 @@ from monitor._decode.rows import Rows
 from monitor._engine.engine import Engine, Window
 from monitor._logs import log
 from monitor._plan import Plan
-from monitor._records.batch import Batch, Faults
+from monitor._records.batch import Batch, Fault, Faults
 
 RECENT_REJECTIONS = 20
 _EXAMPLE_CHARACTERS = 300
@@ -32,11 +33,21 @@ class Rejection:
     message: str
     record: str
 
+    @classmethod
+    def of(cls, time: int, fault: Fault, record: str) -> Self:
+        message, record = (
+            text[:limit].encode(errors="replace").decode()  # JSON can hold half a character
+            for text, limit in ((fault.message, 1000), (record, _EXAMPLE_CHARACTERS))
+        )
+        return cls(time, fault.reason.value, message, record)
+
 
 @dataclass(frozen=True)
 class Outcome:
     windows: list[Window]
     faults: Faults
+    newest: int | None
+    """The latest time among the records that were counted."""
 
 
 class Stream:
@@ -44,21 +55,23 @@ class Stream:
         """``joins`` is needed for labels that do not come on their records."""
         self.plan = plan
         self.engine = Engine(plan)
-        self.desk = joins and Desk(plan, self.engine, joins, remembers=live)
+        self.desk = Desk(plan, self.engine, joins, remembers=live) if joins else None
         self.sample: Callable[[Batch], Batch] | None = None
         """Chooses which labels are audited, where not all are."""
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self.recent: deque[Rejection] = deque(maxlen=RECENT_REJECTIONS)
         self.rule_differs = False
-        self._decided = self._departures = 0
+        self.decided = self.departures = 0
 
-    def ingest(self, rows: Rows, assembler: Assembler, arrival: int) -> Outcome:
+    def ingest(
+        self, rows: Rows, assembler: Assembler, arrival: int, ceiling: int | None = None
+    ) -> Outcome:
         batch, faults = assembler.batch(rows, arrival)
         batch = self.desk.attach(batch) if self.desk else batch
         auditor = self.engine.auditor
         was_biased = auditor and auditor.check.biased
-        fed = self.engine.feed(self.sample(batch) if self.sample else batch, arrival)
+        fed = self.engine.feed(self.sample(batch) if self.sample else batch, arrival, ceiling)
         faults |= fed.faults
         if self.desk:
             self.desk.remember(fed.counted, fed.panes, arrival)
@@ -67,22 +80,24 @@ class Stream:
         self.accepted += len(rows) - len(faults)
         if faults:
             self.rejected.update(fault.reason.value for fault in faults.values())
-            for row in sorted(faults)[-RECENT_REJECTIONS:]:
-                text = rows.text(row)[:_EXAMPLE_CHARACTERS]
-                self.recent.append(Rejection(arrival, *faults[row], text))
+            self.note(rows, faults, arrival)
         self._watch_decisions(batch)
-        return Outcome(fed.windows, faults)
+        return Outcome(fed.windows, faults, int(fed.counted.ts.max()) if len(fed.counted) else None)
+
+    def note(self, rows: Rows, faults: Faults, now: int) -> None:
+        for row in sorted(faults)[-RECENT_REJECTIONS:]:
+            self.recent.append(Rejection.of(now, faults[row], rows.text(row)))
 
     def _watch_decisions(self, batch: Batch) -> None:
         model = self.plan.model
         if model.rule is None or batch.proba is None or self.rule_differs:
             return
-        self._departures += model.rule.count_departures(batch.proba, batch.pred)
-        self._decided += len(batch)
-        expected = model.rule.departures * self._decided
-        least = max(_LEAST_DEPARTURES, _LEAST_DEPARTURE_RATE * self._decided)
-        too_many = self._departures > 3 * expected + least
-        if too_many or expected > 10 * self._departures + least:
+        self.departures += model.rule.count_departures(batch.proba, batch.pred)
+        self.decided += len(batch)
+        expected = model.rule.departures * self.decided
+        least = max(_LEAST_DEPARTURES, _LEAST_DEPARTURE_RATE * self.decided)
+        too_many = self.departures > 3 * expected + least
+        if too_many or expected > 10 * self.departures + least:
             self.rule_differs = True
             message = (
                 "this stream's pred follows another decision rule than the reference's, which "
@@ -90,5 +105,5 @@ class Stream:
                 "pred made by the same rule, or refit with the new one."
             )
             log(WARNING, "decision_rule", message, stream=self.plan.name)
-        elif self._decided > 100_000:  # forget slowly, so that a later change still shows
-            self._decided, self._departures = self._decided // 2, self._departures // 2
+        elif self.decided > 100_000:  # forget slowly, so that a later change still shows
+            self.decided, self.departures = self.decided // 2, self.departures // 2

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlquantify._types import Floats
-from monitor._alerts.baseline import Baselines
+from mlquantify._types import Floats, Ints
+from monitor._alerts.baseline import Baselines, rate_variance
 from monitor._alerts.board import Board
 from monitor._alerts.budget import Budget
 from monitor._alerts.change import Change
@@ -14,6 +14,7 @@ from monitor._alerts.shift import Shift
 from monitor._alerts.tolerances import Tolerances
 from monitor._config.stream import StreamConfig
 from monitor._engine.step import Step
+from monitor._engine.table import ONLY_WHOLE
 from monitor._model.methods import UNCORRECTED
 from monitor._model.model import Model
 
@@ -46,6 +47,7 @@ class Alerts:
         self.budget.update(float(step.pane_records[0]), step.end_time)
         if "change" in self._kinds:
             self.change.update(step, self.budget.per_record, self._label_free)
+        self.baselines.claim(step.slots, step.segments)
         if complete:
             self.baselines.learn(step.slots, step.estimates.uncertainty)
         verdict = self.describe(step)
@@ -61,6 +63,29 @@ class Alerts:
     def describe(self, step: Step) -> Verdict:
         self.baselines.adopt(step.slots, step.references)
         return Verdict(self.baselines.shares(step.slots), self.misfit.score(step))
+
+    def accept(self, step: Step, rows: Ints) -> None:
+        """Makes these rows' estimates their baselines."""
+        found = step.estimates.uncertainty[rows]
+        self.baselines.set(step.slots[rows], found.centre, rate_variance(found))
+        self._clear("shift", step.slots[rows].tolist())
+
+    def reset(self, slots: list[int]) -> None:
+        """Goes back to the baseline that the config gives."""
+        self.baselines.forget(slots)
+        self._clear("shift", slots)
+
+    def resume(self) -> None:
+        """The settings may have changed since the state was stored."""
+        self.baselines.claim(ONLY_WHOLE, [()])
+        for kind in {"shift", "misfit", "change"} - set(self._kinds):
+            self._clear(kind, list(range(len(self.misfit.firing))))
+
+    def _clear(self, kind: str, slots: list[int]) -> None:
+        getattr(self, kind).forget(slots)
+        chosen = set(slots)
+        for subject in [s for s in self.board.alerts if s.kind == kind and s.slot in chosen]:
+            self.board.clear(subject)
 
     def forget(self, slots: list[int]) -> None:
         if slots:

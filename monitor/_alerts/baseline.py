@@ -7,6 +7,7 @@ from mlquantify._uncertainty import Uncertainty
 from monitor._alerts.tolerances import class_positions
 from monitor._config.alerts import AlertsConfig
 from monitor._model.model import Model, SegmentReference
+from monitor._records.batch import SegmentKey
 
 
 class Baselines:
@@ -26,12 +27,23 @@ class Baselines:
         self.centre, self.variance = np.empty(shape), np.empty(shape)
         self.measured = np.empty(slots, dtype=bool)
         """Whether the baseline is itself an estimate, and so shares the estimates' bias."""
+        self.carried = np.empty(slots, dtype=bool)
+        """Whether it was measured by another model or method, whose bias is another."""
+        self.waiting: dict[SegmentKey, tuple[Floats, Floats]] = {}
+        """Carried baselines, with their variances, whose segments have not come again yet."""
         self.sums, self.steps = np.empty((slots, 2, shape[1])), np.empty(slots, dtype=int)
         self.forget(list(range(slots)))
 
     def forget(self, slots: list[int]) -> None:
         self.centre[slots], self.variance[slots] = self._mix, self._variance
         self.measured[slots], self.sums[slots], self.steps[slots] = False, 0, 0
+        self.carried[slots] = False
+
+    def claim(self, slots: Ints, segments: list[SegmentKey]) -> None:
+        for slot, segment in zip(slots.tolist(), segments, strict=True) if self.waiting else ():
+            if found := self.waiting.pop(segment, None):
+                self.set(np.array([slot]), *found)
+                self.carried[slot] = True
 
     def adopt(self, slots: Ints, references: list[SegmentReference | None]) -> None:
         """A segment with its own reference starts from that reference's mix."""
@@ -61,6 +73,7 @@ class Baselines:
 
     def set(self, slots: Ints, centre: Floats, variance: Floats) -> None:
         self.centre[slots], self.variance[slots], self.measured[slots] = centre, variance, True
+        self.carried[slots] = False
 
 
 def rate_variance(found: Uncertainty) -> Floats:

@@ -85,12 +85,14 @@ class Shift:
         beyond &= self._tolerances.watched
         if not (was.any() or beyond.any()):
             return
+        shared = measured & ~baselines.carried[slots]
         fire, clear = thresholds(
-            found, baseline, baselines.variance[slots], measured, allowed, chance, step.peers
+            found, baseline, baselines.variance[slots], shared, allowed, chance, step.peers
         )
         distance = (found.centre - baseline)[..., None] * SIGNS
         distance[~(comparable | measured)] = np.nan
-        now = self.firing[slots] = np.where(was, ~(distance < clear), beyond & (distance > fire))
+        stays = ~(distance < clear) & self._tolerances.watched
+        now = self.firing[slots] = np.where(was, stays, beyond & (distance > fire))
         for row, c, side in np.argwhere(now != was).tolist():
             subject = Subject(int(slots[row]), "shift", self._classes[c], DIRECTIONS[side])
             if now[row, c, side]:

@@ -13,14 +13,14 @@ import numpy as np
 from monitor._config.audit import AuditConfig
 
 TABLES = """
-create table if not exists pending (
+create table pending (
     seq integer primary key, id text unique, time integer, record blob, segment text);
-create table if not exists labelled (
+create table labelled (
     seq integer primary key, id text unique, time integer, record blob, segment text,
     label integer, weight real);
-create table if not exists waiting (
+create table waiting (
     seq integer primary key, id text unique, time integer, label integer, weight real);
-create table if not exists expired (seq integer primary key, hashes blob);
+create table expired (seq integer primary key, hashes blob);
 """
 # Rows are deleted in this many runs for each turnover, which is far cheaper than one by one.
 _SWEEPS = 64

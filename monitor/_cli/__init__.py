@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor import __version__, _logs
-from monitor._cli import check, demo, fit, replay, run
+from monitor._cli import accept, check, demo, fit, init, refit, replay, run
 from monitor._errors import InputError
 
 app = typer.Typer(
@@ -17,7 +17,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, fit.fit, replay.replay, run.run, check.check):
+for command in (
+    demo.demo,
+    init.init,
+    fit.fit,
+    replay.replay,
+    check.check,
+    run.run,
+    accept.accept,
+    refit.refit,
+):
     app.command()(command)
 
 

@@ -9,32 +9,38 @@ import typer
 from monitor._cli.options import Encoding, Fields, SegmentBy, comma_separated, field_map
 from monitor._logs import log, printable
 
+ReferencePath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="REFERENCE",
+        help="The classifier's outputs on labelled records that it was not trained on.",
+    ),
+]
+ModelOutput = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+]
+Classes = Annotated[
+    str | None, typer.Option(metavar="A,B,...", help="The class order of lists of posteriors.")
+]
+Positive = Annotated[
+    str | None, typer.Option(metavar="CLASS", help="The class that a lone score belongs to.")
+]
+SkipBadRows = Annotated[
+    bool, typer.Option("--skip-bad-rows", help="Report bad rows, and fit without them.")
+]
+
 
 def fit(
-    reference: Annotated[
-        Path,
-        typer.Argument(
-            metavar="REFERENCE",
-            help="The classifier's outputs on labelled records that it was not trained on.",
-        ),
-    ],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
-    ],
-    classes: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="The class order of lists of posteriors.")
-    ] = None,
-    positive: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="The class that a lone score belongs to.")
-    ] = None,
+    reference: ReferencePath,
+    output: ModelOutput,
+    classes: Classes = None,
+    positive: Positive = None,
     window: Annotated[
         int, typer.Option(min=1, metavar="RECORDS", help="The window to report precision for.")
     ] = 10_000,
     segment_by: SegmentBy = None,
     field: Fields = None,
-    skip_bad_rows: Annotated[
-        bool, typer.Option("--skip-bad-rows", help="Report bad rows, and fit without them.")
-    ] = False,
+    skip_bad_rows: SkipBadRows = False,
     encoding: Encoding = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""

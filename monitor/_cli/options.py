@@ -8,6 +8,9 @@ import typer
 from monitor._errors import InputError
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config file.")]
+StreamName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of the config's streams.")
+]
 Fields = Annotated[
     list[str] | None,
     typer.Option(

@@ -5,13 +5,19 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, PlainValidator, field_validator
 
+from monitor._config.access import Tls, Tokens
 from monitor._config.stream import StreamConfig
 from monitor._config.values import Location, Name, Section
+from monitor._errors import InputError, listed
 
 
 class Address(NamedTuple):
     host: str
     port: int
+
+    def url(self, secure: bool) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if secure else 'http'}://{host}:{self.port}"
 
 
 def _address(value: Any) -> Address:
@@ -30,8 +36,19 @@ def _stream_name(name: str) -> str:
 class Config(Section):
     listen: Annotated[Address, PlainValidator(_address)] = Address("127.0.0.1", 9931)
     state_dir: Location | None = None
+    tls: Tls | None = None
+    tokens: Tokens | None = None
+    reload_route: bool = False
     log_format: Literal["auto", "json", "text"] = "auto"
     streams: dict[Annotated[Name, AfterValidator(_stream_name)], StreamConfig] = Field(min_length=1)
+
+    def choose(self, name: str | None) -> str:
+        """The stream that a command means."""
+        if name is None and len(self.streams) == 1:
+            return next(iter(self.streams))
+        if name not in self.streams:
+            raise InputError(f"the config has {listed(self.streams)}; choose one with --stream")
+        return str(name)
 
     @field_validator("streams")
     @classmethod

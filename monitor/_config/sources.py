@@ -1,14 +1,27 @@
 """Where a stream's records come from."""
 
-from typing import Annotated, Any, Literal
+import os
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from monitor._config.values import Location, Section
+from monitor._config.values import Duration, Location, Name, Names, PositiveDuration, Section
+from monitor._records.clock import MINUTE, SECOND
+
+_KAFKA_FIXED = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "earliest",  # the default would skip a backlog whose start has expired
+    "enable.partition.eof": True,
+    "statistics.interval.ms": 1000,
+}
 
 
 class HttpSource(Section):
     type: Literal["http"] = "http"
+    senders: int = Field(0, ge=0)
+    sender_timeout: PositiveDuration = 2 * MINUTE
 
 
 class StdinSource(Section):
@@ -21,10 +34,44 @@ class FileSource(Section):
     start: Literal["beginning", "end"] = "beginning"
 
 
+class KafkaSource(Section):
+    type: Literal["kafka"]
+    brokers: Names = Field(min_length=1)
+    topic: Names = Field(min_length=1)
+    group: Name | None = None
+    start: Literal["beginning", "end"] = "beginning"
+    partition_idle: Duration = 10 * SECOND
+    settings: dict[str, bool | int | float | str] = Field(default={}, repr=False)
+    secrets: dict[str, str] = Field(default={})
+
+    def client_settings(self, stream: str) -> dict[str, Any]:
+        return {
+            "bootstrap.servers": ",".join(self.brokers),
+            "group.id": self.group or f"prevalence-monitor-{stream}",
+            "queued.max.messages.kbytes": 16_384,
+            "fetch.queue.backoff.ms": 50,
+            **self.settings,
+            **{name: os.environ[variable] for name, variable in self.secrets.items()},
+            **_KAFKA_FIXED,
+        }
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if fixed := self.settings.keys() & _KAFKA_FIXED.keys():
+            raise ValueError(f"the monitor sets {min(fixed)} itself; remove it from settings")
+        if unset := [name for name, variable in self.secrets.items() if variable not in os.environ]:
+            raise ValueError(f"secrets.{unset[0]} must name an environment variable that is set")
+        if not find_spec("confluent_kafka"):
+            raise ValueError("Kafka needs an extra: pip install 'prevalence-monitor[kafka]'")
+        return self
+
+
 def _spelt_out(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
 
 
 SourceConfig = Annotated[
-    HttpSource | StdinSource | FileSource, Field(discriminator="type"), BeforeValidator(_spelt_out)
+    HttpSource | StdinSource | FileSource | KafkaSource,
+    Field(discriminator="type"),
+    BeforeValidator(_spelt_out),
 ]

@@ -1,17 +1,19 @@
 """One stream's settings."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator
 
 from monitor._config.alerts import AlertsConfig
 from monitor._config.audit import Audit
 from monitor._config.fields import Fields
 from monitor._config.sources import HttpSource, SourceConfig
-from monitor._config.values import Location, Names, Section
+from monitor._config.values import Location, Name, Names, Section
 from monitor._config.window import WindowConfig
 from monitor._decode.times import TimeFormat, check_format, check_zone
+from monitor._errors import suggestion
+from monitor._formats import FORMATS, NATIVE
 
 MAX_SEGMENTS = 10_000
 _TAKEN_LABELS = {"stream", "method", "class", "kind", "direction", "job", "instance", "alertname"}
@@ -28,10 +30,28 @@ def label_name(field: str) -> str:
     return f"segment_{name}" if reserved or not name[:1].isalpha() else name
 
 
+def _format(name: str) -> str:
+    if name not in (known := [NATIVE, *FORMATS]):
+        raise ValueError(f"there is no format {name!r}. {suggestion(name, known)}")
+    return name
+
+
+def _path_alone(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+class DeadLetterConfig(Section):
+    path: Location
+    max_bytes: ByteSize = Field(ByteSize(100 << 20), ge=4096)
+
+
 class StreamConfig(Section):
     model: Location
     window: WindowConfig
     source: SourceConfig = HttpSource()
+    format: Annotated[str, AfterValidator(_format)] = NATIVE
+    model_version: Name | None = None
+    dead_letter: Annotated[DeadLetterConfig | None, BeforeValidator(_path_alone)] = None
     fields: Fields = Field(default={})
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     time_format: Annotated[str | None, AfterValidator(check_format)] = None

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 
 class Family(NamedTuple):
-    kind: Literal["gauge", "counter"]
+    kind: Literal["gauge", "counter", "histogram"]
     labels: tuple[str, ...]
     help: str
     per_segment: bool = False
@@ -59,9 +59,47 @@ FAMILIES = {
         "gauge", _STREAM, "1 if pred follows another rule than in the reference."
     ),
     "source_connected": Family("gauge", _STREAM, "1 if the source can be read."),
+    "source_lag_messages": Family("gauge", _STREAM, "Kafka messages that are still to be read."),
+    "senders": Family("gauge", _STREAM, "Senders of tallies that event time waits for."),
+    "duplicates_total": Family("counter", _STREAM, "Retries that were not counted again."),
+    "audit_gap_ratio": Family("gauge", _ESTIMATE, "The method's estimate, less the audited one."),
+    "audit_biased": Family(
+        "gauge", _STREAM, "1 if the labelled records do not look like a random sample."
+    ),
+    "labels_total": Family(
+        "counter", ("stream", "outcome"), "True labels, by what became of them."
+    ),
+    "pooled_reference": Family(
+        "gauge", _STREAM, "1 if the estimate rests on the whole stream's reference.", True
+    ),
+    "model_info": Family("gauge", ("stream", "fingerprint"), "The model that the stream uses."),
+    "resets_total": Family(
+        "counter",
+        _STREAM,
+        "Times that the stream started afresh, after its model or window changed.",
+    ),
+    "state_writable": Family("gauge", _STREAM, "0 while the stream cannot store what it is sent."),
 }
+"""Those that are built from a stream's snapshot."""
+
+OWN = {
+    "build_info": Family("gauge", ("version", "python"), "The release that is running."),
+    "config_last_reload_successful": Family("gauge", (), "0 if the last reload was refused."),
+    "config_last_reload_success_timestamp_seconds": Family(
+        "gauge", (), "Wall time at which the running config was loaded."
+    ),
+    "refused_requests_total": Family("counter", ("code",), "Requests that were turned down whole."),
+    "queue_bytes": Family("gauge", _STREAM, "Size of the requests that wait for the stream."),
+    "queue_requests": Family("gauge", _STREAM, "Requests that wait for the stream."),
+    "commit_seconds": Family("histogram", _STREAM, "Time to store a group of requests."),
+    "solve_seconds": Family("histogram", _STREAM, "Time to solve the windows that a batch closed."),
+    "errors_total": Family("counter", _STREAM, "Unexpected failures; the log has each."),
+}
+"""Those that the daemon keeps about itself."""
+
+_SEGMENTS_ONLY = ("pooled_reference",)
 
 
 def full_names() -> dict[str, Family]:
-    names = {f"prevalence_{name}": family for name, family in FAMILIES.items()}
+    names = {f"prevalence_{n}": f for n, f in FAMILIES.items() if n not in _SEGMENTS_ONLY}
     return names | {f"prevalence_segment_{n}": f for n, f in FAMILIES.items() if f.per_segment}

@@ -7,10 +7,12 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from monitor._alerts.board import DIRECTIONS
+from monitor._audit.join import Outcome
 from monitor._config.stream import label_name
 from monitor._daemon.catalogue import FAMILIES, full_names
 from monitor._daemon.snapshot import Snapshot
 from monitor._engine.engine import Window
+from monitor._model.methods import AUDITED
 from monitor._records import clock
 from monitor._records.batch import Reason, SegmentKey
 
@@ -43,7 +45,7 @@ class StreamCollector(Collector):
         page, now = Page(), clock.now()
         for snapshot in self._snapshots():
             series = _StreamSeries(page, snapshot)
-            series.flow(now - (snapshot.last_record or self._started))
+            series.flow(now - (snapshot.counters.last_record or self._started))
             series.alerts(now)
             if window := snapshot.window(now):
                 series.window(window)
@@ -69,21 +71,33 @@ class _StreamSeries:
             self._add(name, value, *labels, class_name, segment=segment)
 
     def flow(self, silence: int) -> None:
-        snapshot = self._snapshot
-        self._add("records_total", snapshot.accepted)
+        snapshot, counters = self._snapshot, self._snapshot.counters
+        self._add("records_total", counters.accepted)
         for reason in Reason:
-            self._add("rejected_records_total", snapshot.rejected.get(reason, 0), reason.value)
+            self._add("rejected_records_total", counters.rejected.get(reason, 0), reason.value)
         if self._labels:
-            self._add("overflow_records_total", snapshot.overflowed)
+            self._add("overflow_records_total", counters.overflowed)
         self._add("source_connected", snapshot.connected)
-        self._add("decision_rule_differs", snapshot.rule_differs)
+        self._add("state_writable", snapshot.problem is None)
+        self._add("duplicates_total", counters.duplicates)
+        self._add("resets_total", counters.resets)
+        self._add("model_info", 1, snapshot.plan.model.fingerprint)
+        if snapshot.backlog is not None:
+            self._add("source_lag_messages", snapshot.backlog)
+        if snapshot.plan.config.source.type == "http":
+            self._add("senders", counters.senders)
+        if snapshot.plan.config.audit:
+            self._add("audit_biased", self._results.audit_biased)
+            for outcome in Outcome:
+                self._add("labels_total", counters.labels.get(outcome, 0), outcome.value)
+        self._add("decision_rule_differs", counters.rule_differs)
         self._add("silent", silence > snapshot.plan.config.window.stale_after)
         self._add("primary_info", 1, self._results.primary)
         self._by_class("baseline_ratio", self._results.baseline or ())
-        if snapshot.last_record is not None:
-            self._add("last_record_timestamp_seconds", snapshot.last_record / clock.SECOND)
-        if snapshot.lag is not None:
-            self._add("lag_seconds", snapshot.lag)
+        if counters.last_record is not None:
+            self._add("last_record_timestamp_seconds", counters.last_record / clock.SECOND)
+        if counters.lag is not None:
+            self._add("lag_seconds", counters.lag)
         if window := self._results.window:
             self._add("window_end_timestamp_seconds", window.step.end_time / clock.SECOND)
 
@@ -91,8 +105,10 @@ class _StreamSeries:
         """The whole stream's series exist from the start; a segment's, once they have fired."""
         results = self._results
         kinds = self._snapshot.plan.config.alerts.kinds
+        label_free = self._snapshot.plan.label_free if results.primary == AUDITED else None
+        methods = {"shift": results.primary, "change": label_free or results.primary}
         totals: dict[tuple[SegmentKey, str, str, str, str], int] = {
-            ((), kind, results.primary, name, direction): 0
+            ((), kind, methods[kind], name, direction): 0
             for kind in kinds
             for name in self._classes
             for direction in DIRECTIONS
@@ -109,7 +125,7 @@ class _StreamSeries:
         firing = {
             (a.segment, a.subject.kind, a.method, *a.subject[2:]) for a in results.alerts(now)
         }
-        for key, total in totals.items():
+        for key, total in (dict.fromkeys(firing, 0) | totals).items():
             self._add("alert", key in firing, *key[1:], segment=key[0])
             self._add("alerts_total", total, *key[1:], segment=key[0])
 
@@ -122,7 +138,13 @@ class _StreamSeries:
                 self._add("misfit_score", misfit, segment=segments[row])
             if row and not isnan((baseline := window.verdict.baseline[row])[0]):
                 self._by_class("baseline_ratio", baseline, segment=segments[row])
+        for row in range(1, len(segments)):
+            own = window.step.references and window.step.references[row]
+            self._add("pooled_reference", not own, segment=segments[row])
+        audited = estimates.methods.get(AUDITED)
         for key, estimate in estimates.methods.items():
+            if audited and audited.solved[0] and estimate.solved[0] and key != AUDITED:
+                self._by_class("audit_gap_ratio", estimate.shares[0] - audited.shares[0], key)
             self._add("method_records", estimate.records[0], key)
             for row in estimate.solved.nonzero()[0].tolist():
                 self._by_class("estimate_ratio", estimate.shares[row], key, segment=segments[row])

@@ -1,10 +1,10 @@
 """The HTTP routes."""
 
-import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
-from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -12,14 +12,20 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from monitor._daemon.fleet import Fleet
-from monitor._daemon.metrics import StreamCollector
-from monitor._daemon.status import stream_document
-from monitor._daemon.worker import Job, Worker
-from monitor._errors import listed, quoted
-from monitor._sources.base import Delivery
+from monitor._daemon import baselines, status
+from monitor._daemon.bodies import deliver
+from monitor._daemon.intake import Receipt
+from monitor._daemon.lane import Lane
+from monitor._daemon.service import Service
+from monitor._errors import InputError, Refusal, listed, quoted
+from monitor._views import page
 
-MAX_BODY_BYTES = 32 << 20
+_STREAM = "/v1/streams/{name}"
+_ADVICE = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 
 
 def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
@@ -27,69 +33,109 @@ def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
 
 
 class Routes:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._registry = CollectorRegistry()
-        self._registry.register(StreamCollector(fleet.snapshots))
-        ProcessCollector(registry=self._registry)
+    """Handlers that are not async run in a thread, and so never hold up a POST."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._fleet = service, service.fleet
 
     def app(self) -> Starlette:
         routes = [
-            Route("/v1/streams/{name}/records", self.records, methods=["POST"]),
-            Route("/v1/streams/{name}", self.stream),
+            *(
+                Route(f"{_STREAM}/{kind}", self._poster(kind), methods=["POST"])
+                for kind in ("records", "labels", "tallies")
+            ),
+            Route(_STREAM, self._poster("records"), methods=["POST"]),
+            Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
+            Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
             Route("/metrics", self.metrics),
             Route("/-/healthy", self.healthy),
             Route("/-/ready", self.ready),
+            Route("/-/reload", self.reload, methods=["POST"]),
+            Route("/-/view", self.view),
             Route("/", self.index),
         ]
-        return Starlette(routes=routes, exception_handlers={HTTPException: _explain})
+        handlers = dict.fromkeys((HTTPException, Refusal), self._explain)
+        return Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
 
-    async def records(self, request: Request) -> Response:
-        worker = self._worker(request)
-        if (source := worker.plan.config.source.type) != "http":
-            raise HTTPException(409, f"this stream's source is {source}, so it takes no POST")
-        body = bytearray()
-        async for part in request.stream():
-            body += part
-            if len(body) > MAX_BODY_BYTES:
-                raise HTTPException(413, "the body is over the limit of 32 MiB")
-        is_table = request.headers.get("content-type", "").startswith("text/csv")
-        ticket = asyncio.get_running_loop().create_future()
-        if not worker.submit(Job(Delivery(bytes(body), is_table), ticket)):
-            raise HTTPException(429, "this stream's queue is full", {"Retry-After": "1"})
-        receipt = await ticket
-        if isinstance(receipt, Exception):
-            raise HTTPException(500, "the stream failed; its log says why")
-        return as_json(receipt, 200 if receipt.accepted else 422 if receipt.rejected else 400)
+    def _poster(self, kind: str) -> Callable[[Request], Awaitable[Response]]:
+        async def post(request: Request) -> Response:
+            self._service.access.check_write(headers := dict(request.scope["headers"]))
+            lane = self._lane(request.path_params["name"])
+            source = lane.worker.plan.config.source.type
+            if kind != "labels" and source != "http":
+                raise Refusal(409, f"this stream's source is {source}, so it takes no POST")
+            receipt: Receipt = await deliver(lane, kind, headers, request.receive)
+            usable = receipt.accepted or receipt.skipped or kind == "tallies"
+            return as_json(receipt, 200 if usable else 422 if receipt.rejected else 400)
+
+        return post
+
+    async def baseline(self, request: Request) -> Response:
+        self._service.access.check_write(dict(request.scope["headers"]))
+        choice = dict(request.query_params)
+        force = choice.pop("force", "false").lower() not in ("false", "0")
+        task = partial(baselines.accept, choice=choice, force=force)
+        lane = self._lane(request.path_params["name"])
+        undo = partial(baselines.reset, choice=choice)
+        return as_json(await lane.ask(undo if request.method == "DELETE" else task))
+
+    async def reload(self, request: Request) -> Response:
+        self._service.access.check_write(dict(request.scope["headers"]))
+        if not self._service.config.reload_route:
+            raise Refusal(403, "this route is off; set `reload_route: true`, or send SIGHUP")
+        try:
+            await self._service.reload()
+        except InputError as error:
+            raise Refusal(500, f"the old config is still running. {error}") from None
+        return as_json({"streams": list(self._fleet.lanes)})
 
     def stream(self, request: Request) -> Response:
-        return as_json(stream_document(self._worker(request).snapshot))
+        self._check_read(request)
+        snapshot = self._lane(request.path_params["name"]).worker.snapshot
+        return as_json(status.stream_document(snapshot))
 
-    def streams(self, _: Request) -> Response:
-        return as_json({"streams": list(map(stream_document, self._fleet.snapshots()))})
+    def streams(self, request: Request) -> Response:
+        self._check_read(request)
+        return as_json({"streams": list(map(status.stream_document, self._fleet.snapshots()))})
+
+    def view(self, request: Request) -> Response:
+        """What the status page draws. Its shape is private to the page."""
+        self._check_read(request)
+        query = request.query_params
+        snapshots = self._fleet.snapshots()
+        return as_json(status.view(snapshots, query.get("stream"), tuple(query.getlist("segment"))))
 
     def metrics(self, request: Request) -> Response:
+        self._check_read(request)
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(self._registry), headers={"Content-Type": content_type})
+        content = encode(self._service.instruments.registry)
+        return Response(content, headers={"Content-Type": content_type})
 
     async def healthy(self, _: Request) -> Response:
-        return PlainTextResponse("healthy\n")
+        if self._fleet.is_healthy():
+            return PlainTextResponse("healthy\n")
+        return PlainTextResponse("a stream's thread has ended\n", 500)
 
     async def ready(self, _: Request) -> Response:
         problems = self._fleet.problems()
         return PlainTextResponse("\n".join(problems or ["ready"]) + "\n", 503 if problems else 200)
 
-    async def index(self, _: Request) -> Response:
-        return PlainTextResponse("prevalence-monitor: see /metrics and /v1/streams\n")
+    def index(self, _: Request) -> Response:
+        headers = {"X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"}
+        return Response(page.live_page(), headers=headers, media_type="text/html")
 
-    def _worker(self, request: Request) -> Worker:
-        name, workers = request.path_params["name"], self._fleet.workers
-        if name not in workers:
-            raise HTTPException(404, f"there is no stream {quoted(name)}, only {listed(workers)}")
-        return workers[name]
+    def _check_read(self, request: Request) -> None:
+        self._service.access.check_read(dict(request.scope["headers"]))
 
+    def _lane(self, name: str) -> Lane:
+        if name not in (lanes := self._fleet.lanes):
+            raise Refusal(404, f"there is no stream {quoted(name)}, only {listed(lanes)}")
+        return lanes[name]
 
-async def _explain(_: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    return as_json({"error": error.detail}, error.status_code, error.headers)
+    async def _explain(self, _: Request, error: HTTPException | Refusal) -> Response:
+        if isinstance(error, HTTPException):
+            return as_json({"error": error.detail}, error.status_code, error.headers)
+        self._service.instruments.refused(error.status)
+        problem = str(error).encode(errors="replace").decode()
+        return as_json({"error": problem}, error.status, _ADVICE.get(error.status))

@@ -1,24 +1,30 @@
 """Starts and stops the daemon."""
 
 import asyncio
+import resource
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from logging import INFO
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 import uvloop
 
-from monitor import _logs
+from monitor import __version__, _logs
 from monitor._config.root import Address, Config
-from monitor._daemon.fleet import Fleet
+from monitor._daemon import limits
+from monitor._daemon.access import warn_if_exposed
+from monitor._daemon.connections import Connection, age_all
 from monitor._daemon.routes import Routes
+from monitor._daemon.service import Service
 from monitor._errors import InputError
 from monitor._logs import log
 from monitor._plan import Plan, load_plans
 from monitor._runtime import tune_process
+from monitor._state import database
 
 _SHUTDOWN_SECONDS = 5
 
@@ -27,40 +33,68 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own handlers raise the signal again, which would end us uncleanly."""
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, setattr, self, "should_exit", True)
         yield
 
 
-def run(path: Path) -> None:
-    config, plans = load_plans(path)
-    with _bind(config.listen) as listener:
-        _logs.configure(config.log_format)
-        tune_process()
-        uvloop.run(_serve(config, plans, listener))
-
-
-async def _serve(config: Config, plans: dict[str, Plan], listener: socket.socket) -> None:
-    fleet = Fleet(plans)
-    settings = uvicorn.Config(
-        Routes(fleet).app(),
-        http="httptools",
+def settings(app: Any, config: Config | None = None) -> uvicorn.Config:
+    tls = config.tls if config else None
+    return uvicorn.Config(
+        app,
+        http=Connection,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        timeout_keep_alive=limits.IDLE_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        ssl_certfile=tls.cert if tls else None,
+        ssl_keyfile=tls.key if tls else None,
     )
-    host = f"[{config.listen.host}]" if ":" in config.listen.host else config.listen.host
-    url = f"http://{host}:{listener.getsockname()[1]}"
-    server = _Server(settings)
-    with server.capture_signals():
-        log(INFO, "listening", f"listening on {url}", url=url, streams=list(plans))
-        await server.serve([listener])
-    await fleet.stop()
+
+
+def run(path: Path) -> None:
+    config, plans = load_plans(path)
+    lock = database.locked(config.state_dir) if config.state_dir else nullcontext()
+    with lock, _bind(config.listen) as listener:
+        _logs.configure(config.log_format)
+        _allow_files()
+        tune_process()
+        uvloop.run(_serve(path.absolute(), config, plans, listener))
+
+
+async def _serve(
+    path: Path, config: Config, plans: dict[str, Plan], listener: socket.socket
+) -> None:
+    service, loop = Service(path, config), asyncio.get_running_loop()
+    server = _Server(settings(Routes(service).app(), config))
+    server.config.load()
+    service.tls = server.config.ssl
+    tasks = {loop.create_task(age_all(server.server_state.connections))}
+
+    async def reload() -> None:
+        with suppress(InputError):  # it has been logged
+            await service.reload()
+
+    def on_hangup() -> None:
+        tasks.add(task := loop.create_task(reload()))
+        task.add_done_callback(tasks.discard)
+
+    def on_stop() -> None:
+        server.should_exit = service.fleet.stopping = True
+
+    async with service.reloading:
+        loop.add_signal_handler(signal.SIGHUP, on_hangup)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, on_stop)
+        await service.fleet.apply(config, plans)
+    warn_if_exposed(config)
+    url = config.listen._replace(port=listener.getsockname()[1]).url(bool(config.tls))
+    log(INFO, "listening", f"listening on {url}", url=url, streams=[*plans], version=__version__)
+    await server.serve([listener])
+    async with service.reloading:
+        await service.fleet.stop()
     log(INFO, "stopped", "stopped")
 
 
@@ -73,3 +107,12 @@ def _bind(address: Address) -> socket.socket:
             f"cannot listen on {address.host}:{address.port}: {error.strerror}. Stop what uses "
             "it, or change `listen`."
         ) from None
+
+
+def _allow_files() -> None:
+    """The usual limit of 1,024 open files is below our limit on connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 4 * limits.CONNECTIONS
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard % 2**63), hard))

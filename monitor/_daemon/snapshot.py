@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mlquantify._types import Floats
 from monitor._alerts.board import Alert, Subject
 from monitor._engine.engine import Window
 from monitor._plan import Plan
 from monitor._records.batch import SegmentKey
 from monitor._stream import Rejection
+from monitor._views.history import Happening
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,9 @@ class Results:
     primary: str
     trend: list[tuple[float, float]]
     baseline: list[float] | None
+    audit_biased: bool
+    history: tuple[Floats, ...]
+    happenings: tuple[Happening, ...]
 
     def alerts(self, now: int) -> list[Alert]:
         held = {alert.subject: alert for alert, until in self.held if until > now}
@@ -28,22 +33,35 @@ class Results:
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
-    plan: Plan
-    results: Results
+class Counters:
     accepted: int
     rejected: Mapping[str, int]
     rejections: tuple[Rejection, ...]
+    labels: Mapping[str, int]
     overflowed: int
+    duplicates: int
+    resets: int
+    senders: int
     last_record: int | None
     """The wall time at which a record was last accepted."""
     lag: float | None
-    connected: bool
     rule_differs: bool
 
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    plan: Plan
+    results: Results
+    counters: Counters
+    connected: bool
+    backlog: int | None
+    """Messages that the source has waiting."""
+    problem: str | None = None
+    """Why nothing can be stored."""
+
     def is_silent(self, now: int) -> bool:
-        age = self.plan.config.window.stale_after
-        return self.last_record is not None and now - self.last_record > age
+        last = self.counters.last_record
+        return last is not None and now - last > self.plan.config.window.stale_after
 
     def window(self, now: int) -> Window | None:
         """The latest window, unless it is too old to show."""

@@ -1,34 +1,66 @@
-"""A stream's state, as the JSON API gives it."""
+"""A stream's state, as the JSON API and the status page give it."""
 
 from dataclasses import asdict
 
 from monitor._daemon.snapshot import Snapshot
 from monitor._records import clock
+from monitor._records.batch import SegmentKey
+from monitor._views import story
 from monitor._views.documents import Document, alert_document, window_documents
+from monitor._views.history import points
 
 
 def stream_document(snapshot: Snapshot) -> Document:
-    plan, results, now = snapshot.plan, snapshot.results, clock.now()
-    window, classes = snapshot.window(now), plan.model.classes
+    window = snapshot.window(now := clock.now())
+    windows = list(window_documents(snapshot.plan, window)) if window else []
+    return _summary(snapshot, now) | {"windows": windows}
+
+
+def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey) -> Document:
+    now = clock.now()
+    chosen = next((s for s in snapshots if s.plan.name == name), snapshots[0])
+    plan, results, window = chosen.plan, chosen.results, chosen.window(now)
+    parts = [*results.history, *([points(results.window)] if results.window else [])]
+    streams = [
+        {"name": s.plan.name, "firing": any(a.subject.kind != "change" for a in s.results.firing)}
+        for s in snapshots
+    ]
+    return (
+        _summary(chosen, now)
+        | story.setting(plan)
+        | {
+            "streams": streams,
+            "segments": story.segments(window, results.alerts(now)) if window else [],
+            "story": story.of(plan, segment, parts, results.happenings),
+            "audit_biased": results.audit_biased,
+            "rule_differs": chosen.counters.rule_differs,
+            "lag": chosen.counters.lag,
+        }
+    )
+
+
+def _summary(snapshot: Snapshot, now: int) -> Document:
+    plan, results, counters = snapshot.plan, snapshot.results, snapshot.counters
+    classes = plan.model.classes
     return {
         "name": plan.name,
         "status": _status(snapshot, now),
+        "problem": snapshot.problem,
         "classes": classes,
         "model": plan.model.fingerprint,
         "primary": results.primary,
         "window": str(plan.config.window),
         "baseline": results.baseline and dict(zip(classes, results.baseline, strict=True)),
-        "accepted": snapshot.accepted,
-        "rejected": snapshot.rejected,
-        "windows": list(window_documents(plan, window)) if window else [],
+        "accepted": counters.accepted,
+        "rejected": counters.rejected,
+        "labels": counters.labels,
         "alerts": [
-            alert_document(alert)
-            | {"segment": dict(zip(plan.config.segment_by, alert.segment, strict=False))}
+            alert_document(alert) | {"segment": plan.named(alert.segment)}
             for alert in results.alerts(now)
         ],
         "rejections": [
             asdict(rejection) | {"time": clock.rfc3339(rejection.time)}
-            for rejection in reversed(snapshot.rejections)
+            for rejection in reversed(counters.rejections)
         ],
     }
 
@@ -37,5 +69,5 @@ def _status(snapshot: Snapshot, now: int) -> str:
     if snapshot.is_silent(now):
         return "silent"
     if (window := snapshot.results.window) is None:
-        return "warming_up" if snapshot.accepted else "empty"
+        return "warming_up" if snapshot.counters.accepted else "empty"
     return "ok" if window.step.estimates.primary_of(0) else "too_few_records"

@@ -2,25 +2,38 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from monitor._daemon.intake import Intake
+from monitor._daemon.feeds import Feeds
+from monitor._daemon.instruments import StreamInstruments
 from monitor._daemon.live import LiveStream
+from monitor._daemon.session import STORAGE_ERRORS, Session
+from monitor._daemon.snapshot import Snapshot
+from monitor._errors import Refusal
+from monitor._logs import log
 from monitor._plan import Plan
-from monitor._sources import open_source
 from monitor._sources.base import Delivery
 
-QUEUE_BYTES = 64 << 20
 _GROUP_BYTES = 4 << 20
 _POLL_SECONDS = 0.05
+_RETRY_SECONDS = 1.0
+_PANES_AHEAD = 1000
+"""A partition is paused while it is this far ahead of the slowest."""
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    delivery: Delivery
+class Change:
+    plan: Plan
+    feeds: Feeds
+
+
+class Job(NamedTuple):
+    task: Delivery | Change | Callable[[LiveStream], Any]
     ticket: Any
     """Handed back with the result."""
 
@@ -29,56 +42,160 @@ Answers = Callable[[list[tuple[Any, Any]]], None]
 
 
 class Worker(threading.Thread):
-    def __init__(self, plan: Plan, answer: Answers) -> None:
-        super().__init__(name=f"stream {plan.name}", daemon=True)
-        self.plan, self._answer = plan, answer
-        self._live, self._intake = LiveStream(plan), Intake(plan)
-        self._source = open_source(plan.name, plan.config.source, plan.config.fields)
-        self._inbox: deque[Job] = deque()
-        self._bytes_in = self._bytes_out = 0
-        self._wake, self._stopping = threading.Event(), False
-        self.snapshot = self._live.snapshot(self._source.connected)
+    """Everything that is waiting is handled in one transaction, and answered after its commit."""
 
-    def submit(self, job: Job) -> bool:
-        """Called from the server's thread alone. False means that the queue is full."""
-        if self._bytes_in - self._bytes_out > QUEUE_BYTES:
-            return False
-        self._bytes_in += len(job.delivery.body)
+    snapshot: Snapshot
+
+    def __init__(
+        self, plan: Plan, path: Path | None, instruments: StreamInstruments, answer: Answers
+    ) -> None:
+        super().__init__(name=f"stream {plan.name}", daemon=True)
+        self.plan, self.instruments, self._answer = plan, instruments, answer
+        self.feeds = Feeds(plan)
+        self._session = Session(plan, path, instruments)
+        self.feeds.resume(self._session.live.positions)
+        self._inbox: deque[Job] = deque()
+        self._wake, self._stopping = threading.Event(), False
+        self._polled: list[Delivery] = []
+        """What the sources have given, until it is stored."""
+        self._retry_at: float | None = None
+        self._next_look = 0.0
+        self._publish()
+
+    def submit(self, job: Job) -> None:
         self._inbox.append(job)
-        self._wake.set()
-        return True
+        if not self._wake.is_set():
+            self._wake.set()
 
     def stop(self) -> None:
         """The thread ends once its queue is empty."""
         self._stopping = True
         self._wake.set()
 
+    def close(self) -> None:
+        self.feeds.close()
+        self._session.close()
+
     def run(self) -> None:
         while self._inbox or not self._stopping:
             self._wake.clear()
-            jobs = self._next_jobs()
+            jobs, busy = self._next_jobs(), False
             try:
                 busy = self._work(jobs)
-            except Exception as error:
+            except STORAGE_ERRORS as error:
+                self._fail(jobs, f"the state cannot be stored: {error}")
+            except Exception:
                 logging.getLogger("monitor").exception("stream %s failed", self.plan.name)
-                self._answer([(job.ticket, error) for job in jobs])
-                busy = False
+                self.instruments.errors.inc()
+                self._polled = []  # they may be the cause
+                self._fail(jobs, "the stream has failed; the log says why")
             if not busy and not self._inbox:
                 self._wake.wait(_POLL_SECONDS)
-        self._source.close()
+        self.close()
 
     def _next_jobs(self) -> list[Job]:
-        jobs, start = [], self._bytes_out
-        while self._inbox and self._bytes_out - start < _GROUP_BYTES:
+        """Some deliveries, or one other task."""
+        jobs, size = list[Job](), 0
+        while self._inbox and size < _GROUP_BYTES:
+            if not isinstance(task := self._inbox[0].task, Delivery):
+                return jobs or [self._inbox.popleft()]
+            size += len(task.body)
             jobs.append(self._inbox.popleft())
-            self._bytes_out += len(jobs[-1].delivery.body)
         return jobs
 
     def _work(self, jobs: list[Job]) -> bool:
-        deliveries = [job.delivery for job in jobs] + self._source.poll()
-        receipts = self._intake.take(deliveries, self._live.consume)
-        self._live.tick(self._source.connected and not deliveries)
-        self.snapshot = self._live.snapshot(self._source.connected)
+        task = jobs[0].task if jobs else None
+        if isinstance(task, Change):
+            self.feeds.close(but=task.feeds)
+            self.plan, self.feeds = task.plan, task.feeds
+            self.feeds.resume(self._session.live.positions)
+        if self._retry_at is not None and not self._recover():
+            self._refuse(jobs)
+            return False
+        results: list[Any] = [None]
+        if isinstance(task, Change):
+            self._session.reconfigure(self.plan)
+        elif callable(task):
+            with self._session.transaction():
+                try:
+                    results = [task(self._session.live)]
+                except Refusal as refusal:
+                    results = [refusal]
+        if task is None or isinstance(task, Delivery):
+            busy, results = self._ingest([job.task for job in jobs])
+        else:
+            busy = self._ingest([])[0]
+        if self._retry_at is not None:
+            self._retry_at = None
+            log(logging.INFO, "stream_recovered", "it is working again", stream=self.plan.name)
+        self._publish()
         if jobs:
-            self._answer([(job.ticket, r) for job, r in zip(jobs, receipts, strict=False)])
-        return bool(deliveries)
+            self._answer([(job.ticket, r) for job, r in zip(jobs, results, strict=False)])
+        return busy
+
+    def _ingest(self, posted: list[Any]) -> tuple[bool, list[Any]]:
+        live, source, window = self._session.live, self.feeds.records, self.plan.config.window
+        self._polled = self._polled or self.feeds.poll()
+        deliveries, results = posted + self._polled, []
+        live.watermarks.partitions = source.active()
+        silent = source.connected and not any(d.kind != "labels" for d in deliveries)
+        before = live.revision
+        if not deliveries:
+            live.tick(silent)
+        if deliveries or live.revision != before or self._has_moved():
+            with self._session.transaction():
+                live.positions = self.feeds.positions()
+                results = self._session.take(deliveries)
+                live.tick(silent)
+            self._polled = []
+        self.feeds.stored()
+        source.hold_back(
+            live.watermarks.ahead(_PANES_AHEAD * window.stride.amount)
+            if window.size.is_time
+            else ()
+        )
+        return bool(deliveries), results
+
+    def _has_moved(self) -> bool:
+        """A source can move without giving records, as `start: end` makes it do."""
+        if time.monotonic() < self._next_look:
+            return False
+        self._next_look = time.monotonic() + _RETRY_SECONDS
+        return self.feeds.positions() != self._session.live.positions
+
+    def _recover(self) -> bool:
+        if time.monotonic() < (self._retry_at or 0):
+            self._polled += self.feeds.poll(waiting=True)
+            return False
+        attempted = self._session.live.counters()
+        self._session.recover(self.plan)
+        found = self._session.live.counters()
+        # A commit can report failure and yet be on the disk. Then it must not be repeated.
+        if (
+            found.accepted,
+            found.rejected,
+        ) != self._counted and attempted.accepted == found.accepted:
+            self._polled = []
+        return True
+
+    def _fail(self, jobs: list[Job], problem: str) -> None:
+        if problem != self.snapshot.problem:
+            message = f"{problem}. Nothing is acknowledged until that is put right."
+            log(logging.ERROR, "stream_failed", message, stream=self.plan.name)
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self.snapshot = replace(self.snapshot, problem=problem)
+        self._refuse(jobs)
+
+    def _refuse(self, jobs: list[Job]) -> None:
+        refusal = Refusal(503, self.snapshot.problem or "")
+        self._answer([(job.ticket, refusal) for job in jobs])
+
+    @property
+    def _counted(self) -> tuple[int, Any]:
+        return self.snapshot.counters.accepted, self.snapshot.counters.rejected
+
+    def _publish(self) -> None:
+        live, source = self._session.live, self.feeds.records
+        self.snapshot = Snapshot(
+            live.plan, live.results(), live.counters(), source.connected, source.lag
+        )

@@ -15,8 +15,9 @@ from monitor._decode.posteriors import PosteriorReader
 from monitor._decode.rows import Rows
 from monitor._decode.segment_keys import read_segments
 from monitor._decode.times import NO_TIME, TimeFormat
+from monitor._errors import quoted
 from monitor._records.batch import Batch, Fault, Faults, Reason
-from monitor._records.classes import ABSENT
+from monitor._records.classes import ABSENT, is_blank, spelling
 from monitor._records.clock import format_duration, rfc3339
 from monitor._records.schema import Schema
 
@@ -34,6 +35,9 @@ class Rules:
     times: TimeFormat = TimeFormat()  # noqa: RUF009 (it is frozen)
     needs_time: bool = False
     max_future: int | None = None
+    model_version: str | None = None
+    checks_labels: bool = True
+    """Whether a label of an unknown class rejects its record."""
 
 
 class Assembler:
@@ -50,6 +54,7 @@ class Assembler:
     def batch(self, rows: Rows, arrival: int) -> tuple[Batch, Faults]:
         """The good records, and what is wrong with each of the others."""
         faults = dict(rows.faults)
+        self._check_version(rows, faults)
         pred = self._classes(rows, "pred", faults)
         proba = self._proba(rows, pred, faults)
         if pred is None:
@@ -72,7 +77,7 @@ class Assembler:
             proba=proba if self._schema.uses_proba else None,
             features=features,
             segments=read_segments(rows, keys, faults) if keys else None,
-            label=self._classes(rows, "label", faults),
+            label=self._classes(rows, "label", faults if self._rules.checks_labels else {}),
             weight=None if chances is None else read_weights(chances, faults),
             ids=None if ids is None else read_ids(ids, faults),
         )
@@ -81,6 +86,15 @@ class Assembler:
     def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
         key = self.columns.single.get(field)
         return None if key is None else rows.column(key)
+
+    def _check_version(self, rows: Rows, faults: Faults) -> None:
+        wanted, values = self._rules.model_version, self._column(rows, "model_version")
+        if wanted is None or values is None or values.count(wanted) == len(values):
+            return
+        for row, value in enumerate(values):
+            if not is_blank(value) and spelling(value) != spelling(wanted):
+                problem = f"its model_version is {quoted(value)}, and this stream's is {wanted!r}"
+                faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
 
     def _proba(self, rows: Rows, pred: Ints | None, faults: Faults) -> Floats | None:
         proba, found = self._posteriors.read(rows)

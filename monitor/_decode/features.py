@@ -1,7 +1,6 @@
 """Reads each record's features."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -29,8 +28,7 @@ class FeatureReader:
         if not self._names:
             return None
         matrix = self._from_columns(rows, faults)
-        if self._key and (values := rows.column(self._key)) is not None:
-            vectors = self._from_vectors(values, faults)
+        if self._key and (vectors := self._from_vectors(rows, self._key, faults)) is not None:
             matrix = vectors if matrix is None else np.where(np.isnan(vectors), matrix, vectors)
         if matrix is not None and not (usable := np.abs(matrix) < _LARGEST).all():
             matrix[~usable.all(axis=1)] = np.nan
@@ -48,8 +46,10 @@ class FeatureReader:
             found.append(column)
         return np.column_stack(found) if found else None
 
-    def _from_vectors(self, values: Sequence[Any], faults: Faults) -> Floats:
+    def _from_vectors(self, rows: Rows, key: str, faults: Faults) -> Floats | None:
         width = len(self._names)
+        if (whole := rows.matrix(key, width)) is not None or (values := rows.column(key)) is None:
+            return whole
         matrix, ready = checked_vectors(values, width)
         for row in np.flatnonzero(~ready).tolist():
             if is_blank(value := unpacked(values[row])):

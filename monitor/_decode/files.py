@@ -7,22 +7,32 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from itertools import chain
+from json import JSONDecoder
 from pathlib import Path
 from typing import IO, Any
 
 from monitor._decode import tables
+from monitor._decode.columnar import from_parquet, from_workbook
 from monitor._decode.columns import FieldMap
-from monitor._decode.json_rows import JsonDecoder, split_lines, split_records
-from monitor._decode.lines import LineCutter, looks_like_json, spans_lines
+from monitor._decode.json_files import pieces
+from monitor._decode.json_rows import UNREADABLE, JsonDecoder
+from monitor._decode.lines import looks_like_json
+from monitor._decode.progress import tracked
 from monitor._decode.rows import MAX_LINE_BYTES, Rows
 from monitor._decode.text import LENIENT, as_text, encoding_of
 from monitor._errors import InputError
+from monitor._formats import guess
+from monitor._formats.translate import Lines, Translator
 
 _BLOCK_BYTES = 1 << 19
 _SAMPLED_RECORDS = 200
+_PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+Translation = Callable[[str], Translator | None]
+"""Takes the format that a file seems to have, and gives the translator to use, if any."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,6 @@ class RecordFile:
     def __init__(self, path: Path, given: FieldMap, encoding: str | None = None) -> None:
         self.path, self._given, self._encoding = path, given, encoding
         self.name = "standard input" if str(path) == "-" else str(path)
-        self._raw: IO[bytes] | None = None
         self._copy: IO[bytes] | None = None
 
     @property
@@ -57,15 +66,29 @@ class RecordFile:
                 self._copy.flush()
 
     @contextmanager
-    def open(self) -> Iterator[Contents]:
+    def open(self, translation: Translation | None = None) -> Iterator[Contents]:
         """Errors raised inside the block get the file's name."""
         with self._explained(), ExitStack() as stack:
-            stream = self._raw = self._open_raw(stack)
+            stream = raw = self._open_raw(stack)
             head = stream.read(_BLOCK_BYTES)
             if head.startswith(b"\x1f\x8b"):
                 stream = stack.enter_context(gzip.open(_rewound(head, stream)))  # type: ignore[arg-type]
                 head = stream.read(_BLOCK_BYTES)
-            yield self._contents(head, _rewound(head, stream))
+            if not head.startswith((_PARQUET, *_WORKBOOKS)):
+                found = self._text(head, _rewound(head, stream), translation)
+            else:
+                if stream is not raw or self.is_pipe:  # their index is at the end
+                    raw = stack.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(_rewound(head, stream), raw)
+                raw.seek(0)
+                parquet = head.startswith(_PARQUET)
+                found = _table(*(from_parquet(raw) if parquet else from_workbook(raw, self._given)))
+
+            def chunks(json: JsonDecoder) -> Iterator[Rows]:
+                shown: Any = tracked(found.chunks(json), raw, self.path.name)
+                return stack.enter_context(closing(shown))
+
+            yield replace(found, chunks=chunks)
 
     def _open_raw(self, stack: ExitStack) -> IO[bytes]:
         if self._copy is not None:
@@ -86,14 +109,17 @@ class RecordFile:
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
             raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
 
-    def _contents(self, head: bytes, stream: IO[bytes]) -> Contents:
+    def _text(self, head: bytes, stream: IO[bytes], translation: Translation | None) -> Contents:
         encoding = self._encoding or encoding_of(head)
         start = as_text(head[:4096])
         if not start.strip() and len(head) < _BLOCK_BYTES:
             raise InputError("it is empty")
         if "\0" in start[:512]:
             raise InputError("it is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
-        text = io.TextIOWrapper(stream, encoding, LENIENT, newline="")
+        try:
+            text = io.TextIOWrapper(stream, encoding, LENIENT, newline="")
+        except LookupError:
+            raise InputError(f"there is no text encoding {encoding!r}") from None
         if not looks_like_json(start):
             lines = iter(lambda: text.readline(4 * MAX_LINE_BYTES), "")
             return _table(*tables.from_lines(lines, self._given))
@@ -101,34 +127,29 @@ class RecordFile:
             blocks = iter(lambda: text.buffer.read(_BLOCK_BYTES), b"")
         else:
             blocks = iter(lambda: text.read(_BLOCK_BYTES).encode(errors="replace"), b"")
-        return _json(blocks)
+        return _json(blocks, translation)
 
 
 def _table(header: list[str], chunks: Iterator[Rows]) -> Contents:
     return Contents(header, True, lambda _: chunks)
 
 
-def _json(blocks: Iterator[bytes]) -> Contents:
+def _json(blocks: Iterator[bytes], translation: Translation | None) -> Contents:
     head = next(blocks).removeprefix(b"\xef\xbb\xbf")
-    pieces = _pieces(head, blocks)
-    first = next(pieces)
-    sample = JsonDecoder().rows(first[0][:_SAMPLED_RECORDS], first[1][:_SAMPLED_RECORDS])
+    translator = translation and translation(guess(_first_document(head)))
+    found = pieces(head, blocks, messages=translator is not None)
+    parts = (translator.lines(*piece) if translator else Lines(*piece, {}) for piece in found)
+    first = next((part for part in parts if part.lines), Lines([], [], {}))
+    sample = JsonDecoder().rows(first.lines[:_SAMPLED_RECORDS], first.places[:_SAMPLED_RECORDS])
     keys = list(dict.fromkeys(chain.from_iterable(sample.objects)))
-    return Contents(keys, False, lambda json: (json.rows(*p) for p in chain([first], pieces)))
+    return Contents(keys, False, lambda json: (json.rows(*p) for p in chain([first], parts)))
 
 
-def _pieces(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[list[bytes], Any]]:
-    if spans_lines(head):
-        items, places = split_records(b"".join(chain([head], blocks)))
-        for start in range(0, max(len(items), 1), 10_000):
-            yield items[start : start + 10_000], places[start : start + 10_000]
-        return
-    cutter, line = LineCutter(), 1
-    for block in chain([head], blocks):
-        whole = cutter.feed(block)
-        yield split_lines(whole, line)
-        line += whole.count(b"\n")
-    yield split_lines(cutter.rest(), line)
+def _first_document(head: bytes) -> Any:
+    try:
+        return JSONDecoder().raw_decode(head.decode(errors=LENIENT).lstrip())[0]
+    except UNREADABLE:
+        return None
 
 
 class _Rewound(io.RawIOBase):

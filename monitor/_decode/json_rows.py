@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import UNSET
 
 from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG, Rows
@@ -17,6 +18,9 @@ from monitor._records.batch import Fault, Faults, Reason
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 """What the two JSON parsers raise."""
 
+MAX_NESTING = 100
+_TOO_DEEP = Fault(Reason.MALFORMED, f"it is nested deeper than the limit of {MAX_NESTING} levels")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|$)', re.DOTALL)
 _PLAIN_KEY = re.compile(r"[\w -]+", re.ASCII)
 _array_of_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _one_item = msgspec.json.Decoder(msgspec.Raw).decode
@@ -32,8 +36,16 @@ def parse(data: bytes) -> Any:
 
 def why_unreadable(error: Exception) -> Fault:
     if isinstance(error, RecursionError):
-        return Fault(Reason.MALFORMED, "it is nested too deeply")
+        return _TOO_DEEP
     return Fault(Reason.MALFORMED, f"it is not valid JSON ({str(error)[:120]})")
+
+
+def nesting_fault(line: bytes) -> Fault | None:
+    if line.count(b"[") + line.count(b"{") <= MAX_NESTING:
+        return None
+    marks = np.frombuffer(_STRING.sub(b"", line), np.uint8) | 0x20  # which makes [ into {
+    depth = np.cumsum((marks == ord("{")).astype(np.int32) - (marks == ord("}")))
+    return _TOO_DEEP if depth.max(initial=0) > MAX_NESTING else None
 
 
 def split_lines(block: bytes, first: int = 1) -> tuple[list[bytes], Sequence[int]]:
@@ -48,7 +60,7 @@ def split_lines(block: bytes, first: int = 1) -> tuple[list[bytes], Sequence[int
 def split_documents(body: bytes) -> tuple[list[bytes], Sequence[int]]:
     """A body's JSON documents: its lines, unless it is one document over several."""
     lines, places = split_lines(body)
-    if len(lines) > 1 and not _is_json(lines[0]) and _is_json(body):
+    if len(lines) > 1 and not is_json(lines[0]) and is_json(body):
         return [body], [1]
     return lines, places
 
@@ -68,7 +80,7 @@ def split_records(body: bytes) -> tuple[list[bytes], Sequence[int]]:
     return items, range(1, len(items) + 1)
 
 
-def _is_json(data: bytes) -> bool:
+def is_json(data: bytes) -> bool:
     try:
         _one_item(data)
     except UNREADABLE:
@@ -117,8 +129,10 @@ class JsonDecoder:
         """``faults`` are those of lines that are already known to be bad."""
         faults = dict(faults or {})
         readable = lines
-        if lines and max(map(len, lines)) > MAX_LINE_BYTES:
-            faults |= {i: TOO_LONG for i, line in enumerate(lines) if len(line) > MAX_LINE_BYTES}
+        if lines and max(map(len, lines)) > 2 * MAX_NESTING:
+            for i, line in enumerate(lines):
+                if fault := TOO_LONG if len(line) > MAX_LINE_BYTES else nesting_fault(line):
+                    faults.setdefault(i, fault)
         if faults:
             readable = [b"{}" if i in faults else line for i, line in enumerate(lines)]
         records: list[Any] = []

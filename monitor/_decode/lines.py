@@ -12,16 +12,11 @@ def looks_like_json(start: str) -> bool:
     return _JSON_START.match(start[:4096]) is not None
 
 
-def spans_lines(head: bytes) -> bool:
-    """Whether JSON is one array or indented object, rather than a record on each line."""
-    return re.match(rb"\s*(\[|\{\s*\n)", head) is not None
-
-
 class LineCutter:
     """Holds back an unfinished line, but never much more than the longest that is allowed."""
 
     def __init__(self) -> None:
-        self._held = b""
+        self.held = b""
         self.unread = 0
         """Bytes that were fed and have not come out yet."""
 
@@ -30,13 +25,13 @@ class LineCutter:
         end = data.rfind(b"\n") + 1
         if not end:
             self.unread += len(data)
-            self._held = (self._held + data)[: MAX_LINE_BYTES + 1]
+            self.held = (self.held + data)[: MAX_LINE_BYTES + 1]
             return b""
-        whole, self._held = self._held + data[:end], data[end:]
-        self.unread = len(self._held)
+        whole, self.held = self.held + data[:end], data[end:]
+        self.unread = len(self.held)
         return whole
 
     def rest(self) -> bytes:
         """The last line, where the input ends without finishing it."""
-        held, self._held, self.unread = self._held, b"", 0
+        held, self.held, self.unread = self.held, b"", 0
         return held

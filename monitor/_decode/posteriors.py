@@ -59,6 +59,9 @@ class PosteriorReader:
         return matrix, faults
 
     def _vectors(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
+        key = self._single.get("proba")
+        if key and self._schema.ordered and (whole := rows.matrix(key, self._k)) is not None:
+            return whole, np.ones(len(rows), dtype=bool)
         if (values := self._column(rows, "proba")) is None:
             return None
         matrix, given = checked_vectors(values, self._k)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from mlquantify._types import Floats
 from monitor._records.batch import Fault, Faults, Reason
 
 MAX_LINE_BYTES = 1 << 20
@@ -27,6 +28,10 @@ class Rows(ABC):
 
         A tuple among them is a vector that is known to hold the right number of floats.
         """
+
+    def matrix(self, key: str, width: int) -> Floats | None:
+        """A short cut, where every record has a list of that many numbers under a key."""
+        return None
 
     @abstractmethod
     def text(self, row: int) -> str:

@@ -8,8 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from urllib.request import ProxyHandler, Request, build_opener
 
 from monitor._errors import InputError
 
@@ -46,10 +44,3 @@ def _await_url(process: subprocess.Popen[bytes], log: Path) -> str:
                 return str(json.loads(line)["url"])
         time.sleep(0.05)
     raise InputError(f"the daemon did not start: {log.read_text().removeprefix('error: ').strip()}")
-
-
-def call(url: str, body: Any = None) -> Any:
-    data = None if body is None else json.dumps(body).encode()
-    request = Request(url, data, {"Content-Type": "application/json"})
-    with build_opener(ProxyHandler({})).open(request, timeout=60) as response:
-        return json.load(response)

@@ -10,8 +10,10 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+from msgspec.json import encode
 from rich.console import Console
 
+from monitor._caller import Caller
 from monitor._demo import child
 from monitor._demo.scenario import CLASSES, SCRIPT, STEP, WINDOW, Scenario
 from monitor._views.fit_report import console
@@ -37,13 +39,15 @@ def show(port: int | None, fast: bool, keep: bool) -> None:
         chosen = child.choose_port() if port is None else port
         config.write_text(_CONFIG.format(port=chosen, size=WINDOW, step=STEP))
         with child.daemon(config) as url:
-            out.print(f"The daemon is up. Metrics: {url}/metrics", style="bold")
+            out.print(
+                f"The daemon is up. Watch it at {url}/ (metrics: {url}/metrics)", style="bold"
+            )
             out.print(f"Streaming pages that it was not trained on; a window is {WINDOW:,} pages.")
-            _play(scenario, f"{url}/v1/streams/pages", out, 0 if fast else _SECONDS_PER_STEP, keep)
-    out.print("\nThe daemon has stopped. --keep leaves it running, for Prometheus to scrape.")
+            _play(scenario, Caller(url, "pages"), out, 0 if fast else _SECONDS_PER_STEP, keep)
+    out.print("\nThe daemon has stopped. --keep leaves it running, with its page and its metrics.")
 
 
-def _play(scenario: Scenario, url: str, out: Console, pause: float, keep: bool) -> None:
+def _play(scenario: Scenario, caller: Caller, out: Console, pause: float, keep: bool) -> None:
     truth: deque[int] = deque(maxlen=WINDOW // STEP)
     firing: dict[str, Any] = {}
     for act in cycle(SCRIPT) if keep else SCRIPT:
@@ -54,9 +58,9 @@ def _play(scenario: Scenario, url: str, out: Console, pause: float, keep: bool) 
         )
         for proba, features, phishing in scenario.batches(act):
             pairs = zip(proba.tolist(), features.tolist(), strict=True)
-            child.call(f"{url}/records", [{"proba": p, "features": x} for p, x in pairs])
+            caller.call("records", encode([{"proba": p, "features": x} for p, x in pairs]))
             truth.append(phishing)
-            state = child.call(url)
+            state = caller.call()
             if state["windows"]:
                 out.print(_row(state["windows"][0], sum(truth) / WINDOW))
             firing = _announce(state["alerts"], firing, out)

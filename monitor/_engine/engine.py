@@ -1,18 +1,19 @@
 """One stream's engine: batches go in, and closed windows come out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify._types import Bools, Floats, Ints
 from monitor._alerts import Alerts, Verdict
 from monitor._alerts.board import Alert, Event
 from monitor._audit.auditor import Auditor, Labelled
 from monitor._engine.estimates import NO_METHOD, Estimator
-from monitor._engine.grouping import by_pane
+from monitor._engine.grouping import by_pane, summing
 from monitor._engine.layout import RECORDS, TRUTH
 from monitor._engine.panes import Closing, Panes
 from monitor._engine.slots import Slots
@@ -22,7 +23,7 @@ from monitor._engine.timeline import Timeline
 from monitor._engine.trend import Lag, Trend
 from monitor._model.model import SegmentReference
 from monitor._plan import Plan
-from monitor._records.batch import Batch, Fault, Faults, Reason
+from monitor._records.batch import Batch, Fault, Faults, Reason, Segments
 from monitor._records.clock import rfc3339
 
 IDLE_WINDOWS = 10
@@ -65,8 +66,13 @@ class Engine:
         )
         self.alerts = Alerts(model, config, self.slots.size, plan.ranked[0], plan.label_free)
         self.trend, self.lag = Trend(len(model.classes), window.panes), Lag()
+        self.last_closed: tuple[int, int] | None = None
+        """That pane's index, and the time at its end."""
+        self.timer: Callable[[], AbstractContextManager[object]] = nullcontext
+        """Wraps each solve."""
 
-    def feed(self, batch: Batch, arrival: int) -> Fed:
+    def feed(self, batch: Batch, arrival: int, ceiling: int | None = None) -> Fed:
+        """Event time does not pass ``ceiling``."""
         faults = Faults()
         if len(batch) and (strays := self.timeline.strays(batch.ts)):
             faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
@@ -75,7 +81,7 @@ class Engine:
             return Fed([], faults, batch, batch.rows)
         self.lag.update(arrival, int(batch.ts.max()))
         before = self.timeline.frontier
-        placed = self.timeline.place(batch.ts, arrival)
+        placed = self.timeline.place(batch.ts, arrival, ceiling)
         panes, frontier, newest = placed.panes, placed.frontier, placed.newest
         if self._window.size.is_time and (late := panes < frontier).any():
             faults |= _faults(batch[late], Reason.LATE, _LATE)
@@ -86,6 +92,34 @@ class Engine:
             self._tally(batch[run], panes[run])
             windows += self._close(int(frontier[run][-1]), frontier[run], newest[run])
         return Fed(windows, faults, batch, panes)
+
+    def merge(self, starts: Ints, segments: Segments | None, rows: Floats) -> Bools:
+        """Adds tallies that were made elsewhere, and says which were in time. Nothing closes."""
+        panes = starts // self._window.stride.amount
+        if (kept := panes >= self.timeline.frontier).any():
+            panes, rows = panes[kept], rows[kept]
+            records = rows[:, RECORDS]
+            slots = self.slots.assign(segments[kept], panes, records) if segments else None
+            for index, cells in by_pane(panes, slots, summing(rows)):
+                self.panes.open.add(index, cells)
+        return kept
+
+    def latest(self) -> Window | None:
+        """The last window that closed, solved again. Its alerts are not judged again."""
+        if self.last_closed is None:
+            return None
+        (index, end_time), cells = self.last_closed, self.panes.window()
+        (step,) = self._steps([Closing(index, cells, cells)], [end_time], again=True)
+        verdict, firing = self.alerts.describe(step), self.alerts.board.firing()
+        return Window(step, verdict, firing, complete=step.is_time or step.end >= self._full)
+
+    def resume(self) -> None:
+        """Works out again what follows from the stored state."""
+        self.slots.reindex()
+        self.panes.recompute()
+        self.alerts.resume()
+        if self.auditor:
+            self.auditor.ledger.recompute()
 
     def advance(self, moment: int) -> list[Window]:
         """Close time windows as if a record of this time had come."""
@@ -142,6 +176,7 @@ class Engine:
             else:
                 end_times = newest[np.searchsorted(frontier, indices + 1)]
             windows += map(self._judge, self._steps(closings, end_times.tolist()))
+            self.last_closed = (closings[-1].index, int(end_times[-1]))
         if self.slots.size > 1:
             idle = IDLE_WINDOWS * self._window.panes
             self.alerts.forget(expired := self.slots.expire(before - idle))
@@ -161,7 +196,9 @@ class Engine:
         if stack:
             yield stack
 
-    def _steps(self, closings: list[Closing], end_times: list[int]) -> Iterator[Step]:
+    def _steps(
+        self, closings: list[Closing], end_times: list[int], again: bool = False
+    ) -> Iterator[Step]:
         rows: Floats = np.concatenate([closing.window.rows for closing in closings])
         keys = [[self.slots.keys[slot] for slot in c.window.slots.tolist()] for c in closings]
         references, own = [], dict[SegmentReference, list[int]]()
@@ -170,14 +207,17 @@ class Engine:
             for row, reference in enumerate(references):
                 if reference:
                     own.setdefault(reference, []).append(row)
-        solved, at = self.estimator.estimate(rows, own), 0
+        with self.timer():
+            solved, at = self.estimator.estimate(rows, own), 0
         for closing, end_time, segments in zip(closings, end_times, keys, strict=True):
             window, pane, part = closing.window, closing.pane, slice(at, at + len(segments))
             estimates, at = solved[part], part.stop
             if self.auditor:
-                self.auditor.close(closing.index)
+                if not again:
+                    self.auditor.close(closing.index)
                 estimates = self.estimator.with_audit(estimates, self.auditor, window)
             yield Step(
+                closing.index,
                 *self.timeline.bounds(closing.index),
                 self._window.size.is_time,
                 end_time,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from monitor._engine.table import Cells
 from monitor._model.methods import AUDITED
 from monitor._model.model import SegmentReference
 from monitor._model.precision import stand_in_uncertainty
-from monitor._plan import Plan
+
+if TYPE_CHECKING:  # a plan checks its alert settings, and alerts read estimates
+    from monitor._plan import Plan
 
 NO_METHOD = -1
 
@@ -67,7 +70,7 @@ class Solved:
 
 
 class Estimator:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: "Plan") -> None:
         self._plan, self._layout, self._k = plan, plan.layout, len(plan.model.classes)
         self._least, self._confidence = plan.config.window.least_records, plan.config.confidence
         self._stand_in = stand_in_uncertainty(plan.model)

@@ -20,12 +20,15 @@ class Layout:
     def __init__(self, methods: Mapping[str, Method | Signal]) -> None:
         self._blocks: dict[tuple[Input, Representation], slice] = {}
         self._of_method: dict[str, slice] = {}
+        self.blocks: dict[str, slice] = {}
+        """Each representation's columns, under the name of the first method that uses it."""
         self.width = 1
         for key, method in methods.items():
             block = (method.reads, method.representation)
             if block not in self._blocks:
                 end = self.width + 1 + method.representation.width
                 self._blocks[block], self.width = slice(self.width, end), end
+                self.blocks[key] = self._blocks[block]
             self._of_method[key] = self._blocks[block]
 
     def rows(self, batch: Batch, groups: Ints, n_groups: int) -> Floats:
@@ -45,6 +48,9 @@ class Layout:
                 tallies.sums,
             )
         return rows
+
+    def place_of(self, method: Method | Signal) -> slice | None:
+        return self._blocks.get((method.reads, method.representation))
 
     def __contains__(self, name: str) -> bool:
         return name in self._of_method

@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from mlquantify._types import Ints
+from mlquantify._types import Floats, Ints
 from monitor._records.batch import OTHER, SegmentKey, Segments
 
 _OVERFLOW = 1
@@ -26,8 +26,8 @@ class Slots:
         self._slots = {key: slot for slot, key in self.keys.items()}
         self._free = [slot for slot in range(self.size) if slot not in self.keys]
 
-    def assign(self, segments: Segments, panes: Ints) -> Ints:
-        """Each record's slot. Free slots go to new segments in order of arrival."""
+    def assign(self, segments: Segments, panes: Ints, records: Floats | None = None) -> Ints:
+        """Each row's slot. Free slots go to new segments in order of arrival."""
         present = np.flatnonzero(np.bincount(segments.codes)).tolist()
         of_code = np.zeros(len(segments.keys), dtype=np.int64)
         of_code[present] = [self._slots.get(segments.keys[code], -1) for code in present]
@@ -37,7 +37,8 @@ class Slots:
                 of_code[code] = self._claim(segments.keys[code])
         slots = of_code[segments.codes]
         np.maximum.at(self.last_pane, slots, panes)
-        self.overflowed += int(np.count_nonzero(slots == _OVERFLOW))
+        over = slots == _OVERFLOW
+        self.overflowed += int(np.count_nonzero(over) if records is None else records[over].sum())
         return slots
 
     def find(self, segments: Segments) -> Ints:

@@ -16,6 +16,8 @@ from monitor._records.batch import SegmentKey
 class Step:
     """A window of the whole stream, in row 0, and of each segment that has records in it."""
 
+    pane: int
+    """The index of the newest pane."""
     start: int
     end: int
     """Record offsets, or times if ``is_time``."""

@@ -28,6 +28,8 @@ class Timeline:
         self._window, self._step = window, window.stride.amount
         self.seen = 0
         self.newest: int | None = None
+        """The watermark: event time, as far as every partition or sender has come."""
+        self.highest: int | None = None
         self.leaping = 0
 
     @property
@@ -40,7 +42,7 @@ class Timeline:
     def strays(self, ts: Ints) -> list[int]:
         """The records that leap far ahead on their own."""
         leap = max(_LEAP, 10 * self._window.size.amount)
-        newest = int(ts[0]) if self.newest is None else self.newest
+        newest = int(ts[0]) if self.highest is None else self.highest
         if not self._window.size.is_time or ts.max() - newest <= leap:
             self.leaping = 0
             return []
@@ -53,9 +55,13 @@ class Timeline:
                 newest, self.leaping = max(newest, moment), 0
         return found
 
-    def place(self, ts: Ints, arrival: int) -> Placement:
+    def place(self, ts: Ints, arrival: int, ceiling: int | None = None) -> Placement:
+        """``ceiling`` is how far the other partitions have come."""
         # A sender whose clock runs fast must not close panes on the others.
         newest = np.maximum.accumulate(np.minimum(ts, arrival))
+        self.reach(int(newest[-1]))
+        if ceiling is not None and self._window.size.is_time:
+            np.minimum(newest, ceiling, out=newest)
         if self.newest is not None:
             np.maximum(newest, self.newest, out=newest)
         self.newest = int(newest[-1])
@@ -65,6 +71,9 @@ class Timeline:
             return Placement(ts // self._step, frontier, newest)
         panes = np.arange(first, self.seen + 1) // self._step
         return Placement(panes[:-1], panes[1:], newest)
+
+    def reach(self, moment: int) -> None:
+        self.highest = moment if self.highest is None else max(self.highest, moment)
 
     def advance(self, moment: int) -> int:
         """Move event time on without a record, and return the frontier."""

@@ -1,5 +1,6 @@
 """Running statistics, kept by river."""
 
+import numpy as np
 from river import stats
 
 from mlquantify._types import Floats
@@ -31,6 +32,19 @@ class Trend:
         pairs = zip(self._means, self._variances, strict=True)
         return [(m.get(), max(v.get(), 0) ** 0.5) for m, v in pairs] if self._started else []
 
+    @property
+    def state(self) -> list[tuple[float, float]]:
+        return self.get()
+
+    @state.setter
+    def state(self, stored: list[tuple[float, float]]) -> None:
+        """river's objects cannot be set, so they are fed two values with that mean and spread."""
+        if stored:
+            (means, spreads), weight = np.array(stored).T, self._fading
+            gap = spreads / (weight * (1 - weight)) ** 0.5
+            self.update(means - weight * gap)
+            self.update(means + (1 - weight) * gap)
+
 
 class Lag:
     """How long after their event time records arrive, in seconds."""
@@ -42,3 +56,12 @@ class Lag:
     def update(self, arrival: int, event_time: int) -> None:
         self._mean.update(max(arrival - event_time, 0) / SECOND)
         self.seconds = self._mean.get()
+
+    @property
+    def state(self) -> float | None:
+        return self.seconds
+
+    @state.setter
+    def state(self, seconds: float | None) -> None:
+        if seconds is not None:
+            self.update(round(seconds * SECOND), 0)

@@ -105,6 +105,10 @@ def load(path: Path) -> Model:
     except OSError as error:
         hint = "; make one with `prevalence-monitor fit`" if not path.exists() else ""
         raise InputError(f"the model {path} cannot be read: {error.strerror}{hint}") from None
+    return parse(content, path)
+
+
+def parse(content: bytes, path: Path) -> Model:
     if not content.startswith(b"PK"):
         raise InputError(f"{path} is not a model file; `prevalence-monitor fit` makes one")
     try:

@@ -31,6 +31,7 @@ class Reason(StrEnum):
     LATE = "late"
     BAD_FIELD = "bad_field"
     MODEL_VERSION = "model_version"
+    DROPPED = "dropped"
 
 
 class Fault(NamedTuple):

@@ -8,15 +8,19 @@ from monitor._sources.base import Delivery
 
 
 class Framer:
-    def __init__(self, fields: FieldMap) -> None:
+    def __init__(self, fields: FieldMap, header: bytes | None = None) -> None:
         self._fields = fields
         self._cutter = LineCutter()
-        self._header: bytes | None = None
+        self.header = header
         """Empty for JSON, and None until a line has shown which it is."""
 
     @property
     def unread(self) -> int:
         return self._cutter.unread
+
+    @property
+    def held(self) -> bytes:
+        return self._cutter.held
 
     def feed(self, data: bytes) -> list[Delivery]:
         return self._deliveries(self._cutter.feed(data))
@@ -25,15 +29,15 @@ class Framer:
         return self._deliveries(self._cutter.rest())
 
     def _deliveries(self, lines: bytes) -> list[Delivery]:
-        if self._header is None:
+        if self.header is None:
             lines = self._take_header(lines.removeprefix(b"\xef\xbb\xbf"))
         if not lines:
             return []
-        return [Delivery((self._header or b"") + lines, bool(self._header), is_lines=True)]
+        return [Delivery((self.header or b"") + lines, bool(self.header), is_lines=True)]
 
     def _take_header(self, lines: bytes) -> bytes:
         if looks_like_json(as_text(lines[:4096])):
-            self._header = b""
+            self.header = b""
             return lines
         first = lines.splitlines(keepends=True)[: tables.HEADER_WITHIN]
         text = [as_text(line) for line in first]
@@ -42,5 +46,5 @@ class Framer:
         (known, _), at = tables.find_header(rows, self._fields)
         if not known:
             return lines  # they will be rejected, and the header may be yet to come
-        self._header = first[at]
+        self.header = first[at]
         return lines[sum(map(len, first[: at + 1])) :]

@@ -1,1 +1,1 @@
-"""What a stream keeps on disk."""
+"""Durable state: one SQLite file for each stream."""

@@ -29,7 +29,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     """One for the whole stream, then one for each segment."""
     if not window.complete:
         return
-    step, classes, fields = window.step, plan.model.classes, plan.config.segment_by
+    step, classes = window.step, plan.model.classes
     start, end = (
         (rfc3339(step.start), rfc3339(step.end)) if step.is_time else (step.start, step.end)
     )
@@ -55,7 +55,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
                 counts[key] = int(n[row])
         document = {
             "stream": plan.name,
-            "segment": dict(zip(fields, step.segments[row], strict=False)),
+            "segment": plan.named(step.segments[row]),
             "start": start,
             "end": end,
             "records": int(records[row]),

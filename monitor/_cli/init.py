@@ -1,0 +1,53 @@
+"""The ``init`` command."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor._cli import fit
+from monitor._cli.options import Encoding, Fields, SegmentBy, comma_separated, field_map
+from monitor._errors import InputError
+
+
+def init(
+    reference: fit.ReferencePath,
+    sample: Annotated[
+        Path | None, typer.Argument(metavar="[SAMPLE]", help="Some records as they will be sent.")
+    ] = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="CONFIG", help="The config to write.")
+    ] = Path("monitor.yml"),
+    name: Annotated[str, typer.Option(help="Of the stream and its model file.")] = "default",
+    classes: fit.Classes = None,
+    positive: fit.Positive = None,
+    segment_by: SegmentBy = None,
+    field: Fields = None,
+    sample_field: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=KEY", help="As --field, for the sample.")
+    ] = None,
+    time_format: Annotated[str | None, typer.Option(help="Of the sample, as for replay.")] = None,
+    skip_bad_rows: fit.SkipBadRows = False,
+    encoding: Encoding = None,
+) -> None:
+    """Write a model and a commented config for your own data."""
+    from monitor._starter import starter_config
+
+    if output.exists():
+        raise InputError(f"{output} already exists; move it away, or choose another with --output")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
+        raise InputError("--name is part of a URL: use letters, digits, _, - and .")
+    model = output.with_name(f"{name}.model")
+    fit.fit(reference, model, classes, positive, 10_000, segment_by, field, skip_bad_rows, encoding)
+    settings = {
+        "fields": field_map(sample_field),
+        "segment_by": comma_separated(segment_by),
+        "time_format": time_format,
+    }
+    text = starter_config(name, model, sample, settings, encoding)
+    try:
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{output} cannot be written: {error.strerror}") from None
+    print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")

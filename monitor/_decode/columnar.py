@@ -1,0 +1,98 @@
+"""Reads Parquet files and workbooks."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+from mlquantify._types import Floats
+from monitor._decode import tables
+from monitor._decode.columns import FieldMap
+from monitor._decode.rows import Rows
+from monitor._errors import InputError, listed
+
+_ROWS_PER_CHUNK = 16_384
+
+
+def from_parquet(file: IO[bytes]) -> tuple[list[str], Iterator[Rows]]:
+    import pyarrow as pa  # slow to import, and most files are text
+    from pyarrow import parquet
+
+    def chunks() -> Iterator[Rows]:
+        start = 1
+        try:
+            for batch in source.iter_batches(_ROWS_PER_CHUNK):
+                yield ArrowRows(pa.table(batch), start)
+                start += len(batch)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"it is damaged after row {start - 1} ({error})") from None
+
+    try:
+        source = parquet.ParquetFile(file)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"it starts as Parquet, but is damaged or cut short ({error})") from None
+    empty = source.schema_arrow.empty_table()
+    nested = (name for name in empty.flatten().column_names if name not in empty.column_names)
+    return [*empty.column_names, *nested], chunks()
+
+
+class ArrowRows(Rows):
+    def __init__(self, table: Any, start: int) -> None:
+        self._table, self.faults, self.places = table, {}, range(start, start + len(table))
+
+    def column(self, key: str) -> Sequence[Any] | None:
+        import pyarrow as pa
+
+        if (column := self._find(key)) is None:
+            return None
+        if pa.types.is_timestamp(column.type):
+            column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+            # Numbers are far quicker, and from 1973 on their unit is plain from their size.
+            ticks = column.cast(pa.int64())
+            if column.type.tz and not column.null_count and ticks.to_numpy().min() >= 10**14:
+                column = ticks
+        elif pa.types.is_binary(column.type):
+            column = column.cast(pa.string())
+        return column.to_pylist(maps_as_pydicts="lossy")
+
+    def matrix(self, key: str, width: int) -> Floats | None:
+        import pyarrow as pa
+        from pyarrow import compute
+
+        column = self._find(key)
+        if column is None or column.null_count or pa.types.is_dictionary(column.type):
+            return None
+        if not pa.types.is_floating(getattr(column.type, "value_type", pa.null())):
+            return None
+        if (compute.list_value_length(column).to_numpy() != width).any():
+            return None
+        return compute.list_flatten(column).to_numpy().astype(float).reshape(-1, width)
+
+    def _find(self, key: str) -> Any:
+        table = self._table if key in self._table.column_names else self._table.flatten()
+        return table[key] if key in table.column_names else None
+
+    def text(self, row: int) -> str:
+        return ",".join(str(column[row]) for column in self._table.columns)
+
+
+def from_workbook(file: IO[bytes], given: FieldMap) -> tuple[list[str], Iterator[Rows]]:
+    """Reads the one sheet that has records."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    except CalamineError as error:
+        raise InputError(
+            f"it is a zip file, but not a workbook that can be read ({error})"
+        ) from None
+    merits = {
+        name: tables.find_header(sheet.to_python(nrows=tables.HEADER_WITHIN), given)[0][0]
+        for name, sheet in sheets.items()
+        if sheet.height
+    }
+    best = [name for name, merit in merits.items() if merit == max(merits.values())]
+    if not best:
+        raise InputError("it is empty")
+    if len(best) > 1 and merits[best[0]]:
+        raise InputError(f"the sheets {listed(best)} all hold records; keep one of them")
+    return tables.from_cells(enumerate(sheets[best[0]].iter_rows(), 1), given)

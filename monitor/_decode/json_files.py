@@ -1,0 +1,60 @@
+"""Cuts a JSON file into runs of records, without holding all of it."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from monitor._decode.json_rows import is_json, split_lines
+from monitor._decode.lines import LineCutter
+from monitor._decode.rows import MAX_LINE_BYTES
+from monitor._decode.text import LENIENT
+from monitor._errors import InputError
+
+Piece = tuple[list[bytes], Sequence[int]]
+_BETWEEN = re.compile(r"[\s,]*")
+
+
+def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Piece]:
+    """With ``messages``, an array on a line is one message rather than a list of records."""
+    start, whole = head.lstrip(), chain([head], blocks)
+    first_is_whole = is_json(start.partition(b"\n")[0])
+    if start.startswith(b"[") and not (messages and first_is_whole):
+        return _documents(whole, in_array=not messages)
+    if re.match(rb"\{\s*\n", start):
+        return _documents(whole, in_array=False)
+    return _lines(whole)
+
+
+def _lines(blocks: Iterator[bytes]) -> Iterator[Piece]:
+    cutter, line = LineCutter(), 1
+    for block in blocks:
+        lines, places = split_lines(whole := cutter.feed(block), line)
+        yield lines, places
+        line += len(lines) if isinstance(places, range) else whole.count(b"\n")
+    yield split_lines(cutter.rest(), line)
+
+
+def _documents(blocks: Iterator[bytes], in_array: bool) -> Iterator[Piece]:
+    """The items of an array, or documents that span lines, one after another."""
+    decode, decoder = codecs.getincrementaldecoder("utf-8")(LENIENT).decode, json.JSONDecoder()
+    text, count, inside = "", 0, False
+    for block in blocks:
+        text, items, at = text + decode(block), [], 0
+        while (found := _BETWEEN.match(text, at)) and (at := found.end()) < len(text):
+            if in_array and text[at] == "[]"[inside]:
+                inside, at = not inside, at + 1
+                continue
+            try:
+                end = decoder.raw_decode(text, at)[1]
+            except (ValueError, RecursionError):
+                break
+            items.append(text[at:end].encode())
+            at = end
+        yield items, range(count + 1, count + 1 + len(items))
+        text, count = text[at:], count + len(items)
+        if len(text) > (1 if in_array else 32) * MAX_LINE_BYTES:
+            break
+    if text or inside:
+        raise InputError(f"its JSON is damaged, cut short or too long at record {count + 1}")

@@ -1,0 +1,181 @@
+"""Kafka topics, through confluent-kafka. Offsets are committed only once they are stored."""
+
+import json
+import logging
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+
+from monitor._config.sources import KafkaSource
+from monitor._errors import InputError
+from monitor._logs import log
+from monitor._records.clock import SECOND
+from monitor._sources.base import Delivery, Source, event_key
+
+_MESSAGES_PER_POLL = 5000
+# A partition that was taken away often comes straight back, with a backlog.
+_REBALANCE_SECONDS = 60
+
+
+class Topic(Source):
+    connected = False
+
+    def __init__(self, stream: str, config: KafkaSource) -> None:
+        self._stream, self._config = stream, config
+        self._offsets: dict[str, int] = {}
+        """Of the next message."""
+        self._safe: dict[str, int] = {}
+        self._committed: dict[str, int] = {}
+        self._assigned: dict[str, TopicPartition] = {}
+        self._idle_from: dict[str, float] = {}
+        self._paused: set[str] = set()
+        self._last_error = self._last_commit = 0.0
+        settings = config.client_settings(stream)
+        self._secrets = [settings[name] for name in config.secrets]
+        self._cooperative = "cooperative" in str(settings.get("partition.assignment.strategy"))
+        self._cooperative |= settings.get("group.protocol") == "consumer"
+        own = {"error_cb": self._on_error, "stats_cb": self._on_statistics, "logger": self}
+        try:
+            self._consumer: Any = Consumer(settings | own)
+        except KafkaException as error:
+            raise InputError(f"the Kafka settings: {self._scrubbed(error.args[0].str())}") from None
+        self._subscribed = False
+
+    def position(self) -> Any:
+        return dict(self._offsets)
+
+    def resume(self, position: Any) -> None:
+        self._offsets = dict(position or {})
+
+    def poll(self) -> list[Delivery]:
+        if not self._subscribed:
+            self._subscribed = True
+            self._consumer.subscribe(
+                list(self._config.topic), self._on_assign, self._on_revoke, self._on_lost
+            )
+        found, was_silent = dict[str, list[Delivery]](), not self.active()
+        for message in self._consumer.consume(_MESSAGES_PER_POLL, 0):
+            name, error = f"{message.topic()}/{message.partition()}", message.error()
+            if error is None:
+                self._take(message, name, found.setdefault(name, []))
+            elif error.code() == KafkaError._PARTITION_EOF:
+                idle = time.monotonic() + self._config.partition_idle / SECOND
+                self._idle_from.setdefault(name, idle)
+                self._offsets.setdefault(name, message.offset())
+            else:
+                self._on_error(error)
+        if found and was_silent:  # the others' backlog may be just behind this one's
+            idle = time.monotonic() + self._config.partition_idle / SECOND
+            self._idle_from = dict.fromkeys(self._idle_from.keys() & self._assigned.keys(), idle)
+        return [delivery for deliveries in found.values() for delivery in deliveries]
+
+    def _take(self, message: Any, name: str, deliveries: list[Delivery]) -> None:
+        self._offsets[name] = message.offset() + 1
+        self._idle_from.pop(name, None)
+        event = None
+        if headers := message.headers():
+            pairs = ((key, value or b"") for key, value in headers if key.startswith("ce_"))
+            event = {key[3:]: value.decode(errors="replace") for key, value in pairs} or None
+        if body := message.value():
+            deliveries.append(Delivery(body, event=event, key=event_key(event), partition=name))
+
+    def stored(self) -> None:
+        self._safe = dict(self._offsets)
+        if time.monotonic() > self._last_commit + 1:
+            self._commit(wait=False)
+
+    def _commit(self, wait: bool) -> None:
+        ahead = [
+            TopicPartition(partition.topic, partition.partition, self._safe[name])
+            for name, partition in self._assigned.items()
+            if name in self._safe and (wait or self._safe[name] != self._committed.get(name))
+        ]
+        if ahead and self.connected:
+            self._committed, self._last_commit = self._safe, time.monotonic()
+            with suppress(KafkaException):  # our own store has the offsets too
+                self._consumer.commit(offsets=ahead, asynchronous=not wait)
+
+    def wait(self) -> list[Delivery]:
+        """A consumer that stops polling is thrown out of its group, so it pauses instead."""
+        self.hold_back(self._assigned)
+        return self.poll()
+
+    def active(self) -> Collection[str]:
+        now = time.monotonic()
+        known = self._assigned.keys() | self._idle_from.keys()
+        return [name for name in known if self._idle_from.get(name, now) >= now]
+
+    def hold_back(self, partitions: Collection[str]) -> None:
+        wanted = self._assigned.keys() & set(partitions)
+        if wanted != self._paused:
+            self._consumer.pause([self._assigned[name] for name in wanted - self._paused])
+            self._consumer.resume([self._assigned[name] for name in self._paused - wanted])
+            self._paused = wanted
+
+    def close(self) -> None:
+        self._consumer.close()  # which revokes the partitions
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._config.start == "end" and partitions:
+            partitions = consumer.committed(partitions, timeout=10)
+            for partition in partitions:
+                partition.offset = partition.offset if partition.offset >= 0 else OFFSET_END
+        for partition in partitions:
+            name = f"{partition.topic}/{partition.partition}"
+            partition.offset = self._offsets.get(name, partition.offset)
+            self._assigned[name] = partition
+            self._idle_from.pop(name, None)
+        (consumer.incremental_assign if self._cooperative else consumer.assign)(partitions)
+        consumer.resume(partitions)
+        names = sorted(self._assigned)
+        log(
+            logging.INFO,
+            "partitions",
+            f"reading {len(names)} partitions",
+            stream=self._stream,
+            partitions=names,
+        )
+
+    def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._commit(wait=True)  # so that the next owner starts where we stopped
+        self._on_lost(consumer, partitions)
+
+    def _on_lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        for name in (f"{p.topic}/{p.partition}" for p in partitions):
+            self._assigned.pop(name, None)
+            self._paused.discard(name)
+            self._idle_from[name] = time.monotonic() + _REBALANCE_SECONDS
+
+    def _on_statistics(self, text: str) -> None:
+        found = json.loads(text)
+        connected = any(b["state"] == "UP" and b["nodeid"] >= 0 for b in found["brokers"].values())
+        if connected and not self.connected:
+            log(logging.INFO, "source_up", "connected to Kafka", stream=self._stream)
+        if not connected:  # an outage is not idleness
+            self._idle_from = {n: t for n, t in self._idle_from.items() if t < time.monotonic()}
+        self.connected, self.lag = connected, 0
+        for topic in found["topics"].values():
+            for number, partition in topic["partitions"].items():
+                if (name := f"{topic['topic']}/{number}") in self._assigned:
+                    at = self._offsets.get(
+                        name, max(partition["query_offset"], partition["next_offset"])
+                    )
+                    self.lag += max(partition["hi_offset"] - max(at, 0), 0)
+
+    def _on_error(self, error: KafkaError) -> None:
+        self.log(logging.WARNING, "%s", error.str())
+
+    def log(self, level: int, template: str, *arguments: Any) -> None:
+        """librdkafka's own log. It names an offset that was out of range, for one."""
+        text = self._scrubbed(template % arguments)
+        if level >= logging.WARNING and ("OFFSET" in text or time.monotonic() > self._last_error):
+            self._last_error = time.monotonic() + 30
+            log(logging.WARNING, "kafka", f"Kafka: {text}", stream=self._stream)
+
+    def _scrubbed(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text

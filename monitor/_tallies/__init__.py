@@ -1,0 +1,1 @@
+"""Tallies that are made in another process: their format, and both ends of their way."""

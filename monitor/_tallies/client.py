@@ -1,0 +1,144 @@
+"""The client for model servers."""
+
+import atexit
+import os
+import ssl
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from monitor._caller import Caller
+from monitor._errors import InputError
+from monitor._model import file
+from monitor._records.batch import Reason
+from monitor._tallies.observed import columns_of
+from monitor._tallies.shipper import Shipper
+from monitor._tallies.tallier import Tallier
+
+_TIMEOUT_SECONDS = 5
+
+
+class Client:
+    """Tallies predictions in this process, and ships the tallies in the background.
+
+    It may be made before a server forks its workers. Each process then has its own thread, its
+    own counts and its own name as a sender.
+
+    Parameters
+    ----------
+    url : str
+        The monitor, such as ``http://127.0.0.1:9931``.
+    stream : str
+        One of its streams. It must have time windows.
+    model : path
+        The model file that the stream uses.
+    step : str, default "1s"
+        The length of the client's panes. It must divide the stream's ``step``.
+    segment_by, methods : as in the stream's config
+    token : str, optional
+        The monitor's write token.
+    ssl_context : ssl.SSLContext, optional
+        For a monitor whose certificate the system does not trust.
+    interval : float, default 1
+        Seconds between shipments.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        stream: str,
+        model: str | os.PathLike[str],
+        *,
+        step: str = "1s",
+        segment_by: Sequence[str] = (),
+        methods: Sequence[str] | None = None,
+        token: str | None = None,
+        ssl_context: ssl.SSLContext | None = None,
+        interval: float = 1.0,
+    ) -> None:
+        if not interval > 0:
+            raise InputError(f"interval must be a number of seconds above 0, not {interval!r}")
+        tallier = Tallier(file.load(Path(model)), step, segment_by=segment_by, methods=methods)
+        schema, self._fields = tallier.plan.model.schema, tallier.plan.config.segment_by
+        self._widths = {"proba": len(schema.classes), "features": len(schema.features)}
+        caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
+        self._settings = (tallier, caller, interval)
+        self._shipper = Shipper(*self._settings)
+        _clients.add(self)
+
+    def observe(
+        self,
+        proba: Any = None,
+        *,
+        score: Any = None,
+        pred: Any = None,
+        features: Any = None,
+        segment: Mapping[str, Any] | None = None,
+        ts: Any = None,
+    ) -> None:
+        """Count one record, or a batch with a row for each. It never waits and never raises.
+
+        The arguments are a record's fields. ``ts``, and each value of ``segment``, may be one for
+        the whole batch. Without ``ts`` the time is now.
+        """
+        try:
+            given = {"proba": proba, "score": score, "pred": pred, "features": features, "ts": ts}
+            given |= {field: (segment or {}).get(field) for field in self._fields}
+            columns = columns_of({k: v for k, v in given.items() if v is not None}, self._widths)
+            if n := len(next(iter(columns.values()), ())):
+                numbers = n * sum(self._widths.get(key, 1) for key in columns)
+                self._shipper.put(n, numbers, columns)
+        except Exception as error:
+            self._shipper.lose(Reason.MALFORMED, 1, repr(error))
+
+    @property
+    def sent(self) -> int:
+        """Records that the monitor has counted."""
+        return self._shipper.counts["sent"]
+
+    @property
+    def rejected(self) -> int:
+        """Records that were bad or late."""
+        return self._shipper.counts["rejected"]
+
+    @property
+    def dropped(self) -> int:
+        """Records that there was no room for, or that the monitor refused."""
+        return self._shipper.counts["dropped"]
+
+    def flush(self, timeout: float = _TIMEOUT_SECONDS) -> bool:
+        """Ship what has been observed, and say whether nothing is left."""
+        return self._shipper.flush(timeout)
+
+    def close(self, timeout: float = _TIMEOUT_SECONDS) -> None:
+        """Ship what is left, and tell the monitor not to wait for this process. It runs at exit."""
+        self._shipper.close(timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if shipper := getattr(self, "_shipper", None):
+            shipper.abandon()
+
+
+_clients: weakref.WeakSet[Client] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """The parent ships what it has observed, and its thread and locks are of no use here."""
+    for client in _clients:
+        client._shipper = Shipper(*client._settings)
+
+
+@atexit.register
+def _close_all() -> None:
+    for client in list(_clients):
+        client.close()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,43 @@
+"""Puts the status page and the report together, each as one file that needs no other."""
+
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from string import Template
+
+import msgspec
+
+from monitor._views.documents import Document
+
+_SHARED = ("uplot/uPlot.iife.min.js", "elements.js", "charts.js", "answers.js", "sections.js")
+
+
+@cache
+def live_page() -> str:
+    return _page("live.js", None, connect="'self'")
+
+
+def report_page(data: Document) -> str:
+    return _page("report.js", data, connect="'none'")
+
+
+def _page(main: str, data: Document | None, connect: str) -> str:
+    script = "\n".join(map(_read, (*_SHARED, main)))
+    style = _read("uplot/uPlot.min.css") + _read("page.css")
+    policy = (
+        f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; "
+        f"img-src data:; connect-src {connect}; base-uri 'none'; form-action 'none'"
+    )
+    text = msgspec.json.encode(data).decode().replace("<", "\\u003c")
+    return Template(_read("page.html")).substitute(
+        policy=policy, style=style, script=script, data=text
+    )
+
+
+def _read(name: str) -> str:
+    return files(__package__).joinpath("static", *name.split("/")).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + b64encode(sha256(text.encode()).digest()).decode()

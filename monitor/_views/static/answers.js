@@ -1,0 +1,72 @@
+// The three questions, answered in words.
+
+const UNCORRECTED = ["cc", "pcc", "pwk"];
+// A label-free estimate is doubted when the audit labels put it this far beyond its interval.
+const AUDIT_GAP = 0.05;
+
+const firing = (view) => view.alerts.filter((alert) => same(Object.values(alert.segment), view.story.segment));
+
+// Each class in the latest window. Those with a shift come first, then those that moved most.
+function standings(view) {
+  const { series } = view.story;
+  const alerts = firing(view);
+  const rows = view.classes.map((name, c) => {
+    const row = { name, c, alerts: alerts.filter((alert) => alert.class === name) };
+    for (const curve of ["share", "lower", "upper", "naive", "baseline", "audited"]) row[curve] = last(series[curve]?.[c]);
+    row.move = row.share == null || row.baseline == null ? null : row.share - row.baseline;
+    row.shifted = row.alerts.some((alert) => alert.kind === "shift");
+    return row;
+  });
+  const usual = (row) => row.baseline ?? row.share ?? 0;
+  if (rows.length === 2) return rows.sort((a, b) => usual(a) - usual(b) || b.c - a.c);
+  return rows.sort((a, b) => b.shifted - a.shifted || (a.shifted ? Math.abs(b.move) - Math.abs(a.move) : usual(b) - usual(a)));
+}
+
+const card = (question, [tone, verdict, text]) =>
+  h(`div.panel.${tone}`, {}, h("h2", {}, question), h("p.verdict", {}, verdict), h("p.quiet", {}, text));
+
+function shareAnswer(view, [row]) {
+  if (view.status !== "ok" || row.share == null) return ["", "No estimate", "There is no current window with enough records."];
+  const range = row.lower == null ? "" : `Between ${percent(row.lower)} and ${percent(row.upper)}, with ${100 * view.confidence}% confidence. `;
+  const naive = row.naive == null ? "" : `Counting the classifier's answers gives ${percent(row.naive)}.`;
+  return ["", `${percent(row.share)} ${row.name}`, range + naive];
+}
+
+function movedAnswer(view, rows) {
+  const shifted = rows.filter((row) => row.shifted);
+  if (shifted.length) {
+    const [row] = shifted;
+    const { direction } = row.alerts.find((alert) => alert.kind === "shift");
+    const more = rows.length > 2 && shifted.length > 1 ? ` ${shifted.length} classes have moved in all.` : "";
+    const text = `From ${percent(row.baseline)} to ${percent(row.share)}, which is more than the tolerance of ${view.tolerances[row.c]}.`;
+    return ["bad", `Yes, ${row.name} is ${direction}`, text + more];
+  }
+  const segments = view.story.segment.length ? [] : view.segments.filter((s) => s.alerts.includes("shift"));
+  if (segments.length) return ["bad", `Yes, in ${counted(segments.length, "segment")}`, "The stream as a whole has no shift alert. The segments are listed below."];
+  if (!view.kinds.includes("shift")) return ["", "Not watched", "This stream's shift alerts are turned off."];
+  if (view.status !== "ok" || rows[0].share == null) return ["", "Unknown", "That needs a current estimate."];
+  const change = firing(view).find((alert) => alert.kind === "change");
+  if (change) return ["warn", "Not by enough, for now", `Early warning: ${change.class} has just moved ${change.direction} by about ${points(Math.abs(change.size)).slice(1)} points.`];
+  if (rows[0].baseline == null) return ["", "Too early to say", "The usual mix is still being learnt from the stream."];
+  return ["good", "No", "No class is, with confidence, further from its baseline than the tolerance."];
+}
+
+function trustAnswer(view, rows) {
+  const misfit = firing(view).some((alert) => alert.kind === "misfit");
+  const score = last(view.story.series.misfit);
+  const biased = ["warn", "With care", "The audit labels do not look like a random sample, so what is drawn from them may be biased."];
+  if (view.primary === "audited" && rows[0].share != null) {
+    return view.audit_biased ? biased : ["good", "Yes", `It rests on true labels, so it holds under any drift.${misfit ? " The scores themselves have changed: check the model." : ""}`];
+  }
+  if (misfit) return ["bad", "No", "No mix of the classes explains the scores. The model or its input has changed, so the estimates may be far off."];
+  if (view.status !== "ok" || rows[0].share == null) return ["", "Unknown", "That needs a current estimate."];
+  if (view.audit_biased) return biased;
+  const gap = (row) => (row.audited == null ? 0 : Math.max(row.audited - (row.upper ?? row.share), (row.lower ?? row.share) - row.audited));
+  const off = rows.find((row) => gap(row) > AUDIT_GAP);
+  if (off) return ["warn", "With care", `The audit labels put ${off.name} at ${percent(off.audited)}, far from this estimate.`];
+  if (UNCORRECTED.includes(view.primary)) return ["warn", "With care", "This is a plain count. It is not corrected for the classifier's mistakes."];
+  if (score == null) return ["", "Not tested", "The test needs the classifier's probabilities, and these records have none."];
+  if (score > 1) return ["warn", "With care", "The scores in this window fit the reference badly, though no alert is firing."];
+  const caveat = rows[0].audited == null ? "Some drift shows only in true labels." : "The audit labels agree.";
+  return ["good", "No fault seen", `The scores look like a mix of the known classes. ${caveat}`];
+}

@@ -1,0 +1,161 @@
+// The charts: one for each chosen class, and one for the misfit score.
+
+const CURVES = {
+  share: { label: "true share, estimated", width: 2 },
+  naive: { label: "naive count", width: 1.25 },
+  baseline: { label: "baseline", width: 1.25, dash: [5, 4] },
+  audited: { label: "from audit labels", width: 1.5 },
+  truth: { label: "from the file's labels", width: 1.5 },
+};
+const CHART_HEIGHT = 210;
+const charts = new Map();
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const position = (view, end) => (view.is_time ? end / 1e6 : end);
+
+function drawCharts(view, classes) {
+  const { series } = view.story;
+  const drawable = series.end.length > 1 && series.share;
+  byId("charts").hidden = !drawable;
+  const names = Object.keys(CURVES).filter((n) => series[n] && n !== view.primary);
+  const wanted = drawable ? classes.map((c) => classChart(view, c, names)) : [];
+  if (drawable && series.misfit.some((score) => score != null)) wanted.push(misfitChart(view));
+  const theme = colour("panel");
+  const keys = wanted.map((w) => JSON.stringify([view.name, view.story.segment, w.title, names, theme]));
+  if (!same(keys, [...charts.keys()])) {
+    charts.forEach((chart) => chart.remove());
+    charts.clear();
+    wanted.forEach((chart, i) => charts.set(keys[i], new Chart(view, chart)));
+  }
+  wanted.forEach((chart, i) => charts.get(keys[i]).show(view, chart));
+  drawKey(view, names, wanted.flatMap((chart) => chart.spans));
+}
+
+function drawKey(view, names, spans) {
+  const items = names.map((name) => [name, CURVES[name].label, CURVES[name].dash ? "dashed" : ""]);
+  if (view.story.series.lower) items.splice(1, 0, ["band", `${100 * view.confidence}% interval`, "area"]);
+  for (const kind of ["shift", "misfit"]) {
+    if (spans.some((span) => span.kind === kind)) items.push([kind, `${kind} alert`, "area"]);
+  }
+  fill("key", items.map(([name, label, style]) => {
+    const item = h(`li.${style}`, {}, label);
+    item.style.setProperty("--mark", `var(--${name})`);
+    return item;
+  }));
+}
+
+function classChart(view, c, names) {
+  const { series } = view.story;
+  const edge = (name) => ({ values: series[name]?.[c] ?? series.end.map(() => null), width: 0, name: "band" });
+  const lines = names.toReversed().map((name) => ({ ...CURVES[name], name, values: series[name][c] }));
+  return {
+    title: view.classes[c],
+    lines: [edge("upper"), edge("lower"), ...lines],
+    bands: [{ series: [1, 2], fill: colour("band") }],
+    spans: alertSpans(view, (alert) => alert.kind === "misfit" || (alert.kind === "shift" && alert.class === view.classes[c])),
+    range: (_, low, high) => {
+      const margin = Math.max((high - low) * 0.12, high * 0.02, 1e-4);
+      return [Math.max(low - margin, 0), Math.min(high + margin, 1)];
+    },
+    tick: (value) => `${+(100 * value).toPrecision(4)}%`,
+    reading: (i) => `${percent(series.share[c][i])}, naive ${percent(series.naive?.[c][i])}`,
+  };
+}
+
+function misfitChart(view) {
+  const { misfit } = view.story.series;
+  return {
+    title: "Misfit score (above 1 is a fault)",
+    lines: [
+      { ...CURVES.baseline, name: "bad", values: misfit.map(() => 1) },
+      { width: 1.5, name: "ink", values: misfit },
+    ],
+    spans: alertSpans(view, (alert) => alert.kind === "misfit"),
+    range: (_, low, high) => [0, 1.15 * high],
+    tick: String,
+    reading: (i) => misfit[i]?.toFixed(2) ?? "–",
+  };
+}
+
+// The stretches during which the chosen alerts were firing.
+function alertSpans(view, chosen) {
+  const open = new Map();
+  const spans = [];
+  const subject = (alert) => `${alert.kind} ${alert.direction}`;
+  for (const event of view.story.happenings.filter(chosen)) {
+    const at = position(view, event.end);
+    if (event.state === "firing") open.set(subject(event), at);
+    else {
+      spans.push({ kind: event.kind, from: open.get(subject(event)) ?? -Infinity, to: at });
+      open.delete(subject(event));
+    }
+  }
+  for (const alert of firing(view).filter(chosen)) {
+    spans.push({ kind: alert.kind, from: open.get(subject(alert)) ?? -Infinity, to: Infinity });
+  }
+  return spans;
+}
+
+class Chart {
+  constructor(view, chart) {
+    this.readout = h("span");
+    this.figure = h("figure", {}, h("figcaption", {}, h("h3", { title: chart.title }, chart.title), this.readout));
+    byId("plots").append(this.figure);
+    const axis = {
+      stroke: colour("quiet"),
+      font: `12px ${getComputedStyle(document.body).fontFamily}`,
+      grid: { stroke: colour("rule"), width: 1 },
+      ticks: { show: false },
+    };
+    const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 5 });
+    const bottom = view.is_time ? { size: 44 } : { size: 28, values: (_, ticks) => ticks.map(compact.format) };
+    this.options = {
+      height: CHART_HEIGHT,
+      padding: [8, 18, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, points: { show: false } },
+      tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
+      scales: { x: { time: view.is_time }, y: { range: chart.range } },
+      axes: [
+        { ...axis, ...bottom, space: 70, grid: { show: false } },
+        { ...axis, size: 48, values: (_, ticks) => ticks.map(chart.tick) },
+      ],
+      series: [{}, ...chart.lines.map(({ name, width, dash }) => ({ stroke: colour(name), width, dash, points: { show: false } }))],
+      bands: chart.bands,
+      hooks: { drawClear: [(plot) => this.shade(plot)], setCursor: [(plot) => this.read(plot.cursor.idx)] },
+    };
+    this.observer = new ResizeObserver(() => this.plot?.setSize({ width: this.figure.clientWidth, height: CHART_HEIGHT }));
+    this.observer.observe(this.figure);
+  }
+
+  show(view, chart) {
+    Object.assign(this, { view, chart });
+    const data = [view.story.series.end.map((end) => position(view, end)), ...chart.lines.map((line) => line.values)];
+    if (!this.plot) this.plot = new uPlot({ ...this.options, width: this.figure.clientWidth }, data, this.figure);
+    else if (!same(data, this.plot.data)) this.plot.setData(data);
+    else this.plot.redraw(false);
+  }
+
+  read(i) {
+    const end = this.view.story.series.end[i];
+    this.readout.textContent = end == null ? "" : `${moment(this.view, end)}: ${this.chart.reading(i)}`;
+  }
+
+  shade({ ctx, bbox, scales, valToPos }) {
+    const x = (at) => valToPos(Math.min(Math.max(at, scales.x.min), scales.x.max), "x", true);
+    ctx.save();
+    for (const { kind, from, to } of this.chart.spans) {
+      if (to < scales.x.min || from > scales.x.max) continue;
+      const width = Math.max(x(to) - x(from), 3);
+      ctx.fillStyle = colour(kind);
+      ctx.fillRect(x(to) - width, bbox.top, width, bbox.height);
+    }
+    ctx.restore();
+  }
+
+  remove() {
+    this.observer.disconnect();
+    this.plot?.destroy();
+    this.figure.remove();
+  }
+}
