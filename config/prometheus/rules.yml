@@ -64,3 +64,30 @@ groups:
         annotations:
           summary: Prometheus cannot scrape prevalence-monitor, so no other alert can fire.
           runbook: docs/runbook.md#prevalencemonitordown
+
+      - alert: PrevalenceStateUnwritable
+        expr: prevalence_state_writable == 0
+        for: 2m
+        labels:
+          severity: page
+        annotations:
+          summary: "{{ $labels.stream }} cannot store its state, so it takes no records."
+          runbook: docs/runbook.md#prevalencestateunwritable
+
+      - alert: PrevalenceReloadFailed
+        expr: prevalence_config_last_reload_successful == 0
+        for: 10m
+        labels:
+          severity: ticket
+        annotations:
+          summary: The config was refused at a reload. The monitor would not start with it.
+          runbook: docs/runbook.md#prevalencereloadfailed
+
+      - alert: PrevalenceAuditBiased
+        expr: prevalence_audit_biased == 1
+        for: 15m
+        labels:
+          severity: ticket
+        annotations:
+          summary: The labelled records of {{ $labels.stream }} do not look like a random sample.
+          runbook: docs/runbook.md#prevalenceauditbiased

@@ -1,0 +1,8 @@
+# Put default.model beside this file, readable by the container's user.
+listen: 0.0.0.0:9931
+state_dir: /var/lib/prevalence-monitor
+
+streams:
+  default:
+    model: default.model
+    window: {size: 10000, step: 1000}

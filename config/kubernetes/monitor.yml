@@ -1,0 +1,79 @@
+# Build and push the image, put its name below, and then:
+#   kubectl create configmap prevalence-monitor --from-file=monitor.yml --from-file=default.model
+#   kubectl apply -f THIS_FOLDER
+# The config needs `listen: 0.0.0.0:9931` and `state_dir: /var/lib/prevalence-monitor`.
+# A ConfigMap holds 1 MiB. A larger model needs a volume of its own.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: prevalence-monitor
+spec:
+  serviceName: prevalence-monitor
+  replicas: 1 # a stream's windows live in one process
+  selector:
+    matchLabels: {app.kubernetes.io/name: prevalence-monitor}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: prevalence-monitor}
+    spec:
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: monitor
+          image: registry.example.com/prevalence-monitor:0.1.0
+          ports:
+            - {name: http, containerPort: 9931}
+          startupProbe:
+            httpGet: {path: /-/healthy, port: http}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /-/ready, port: http}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 300Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/prevalence-monitor, readOnly: true}
+            - {name: state, mountPath: /var/lib/prevalence-monitor}
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - {name: config, configMap: {name: prevalence-monitor}}
+        - {name: scratch, emptyDir: {}}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 2Gi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: prevalence-monitor # it becomes the job, which PrevalenceMonitorDown looks for
+  labels: {app.kubernetes.io/name: prevalence-monitor}
+spec:
+  selector: {app.kubernetes.io/name: prevalence-monitor}
+  ports:
+    - {name: http, port: 9931, targetPort: http}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: prevalence-monitor
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: prevalence-monitor}
+  endpoints:
+    - {port: http, interval: 15s}

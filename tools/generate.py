@@ -1,0 +1,49 @@
+"""Writes the files that follow from the code: ./dev python -m tools.generate"""
+
+import textwrap
+from pathlib import Path
+
+from monitor._daemon.catalogue import FAMILIES, OWN, full_names
+from tools import dashboard
+
+ROOT = Path(__file__).parents[1]
+_RULES = """\
+# Generated from ../prometheus/rules.yml by tools/generate.py.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: prevalence-monitor
+spec:
+"""
+
+
+def kubernetes_rules() -> str:
+    text = (ROOT / "config/prometheus/rules.yml").read_text()
+    return _RULES + textwrap.indent(text[text.index("groups:") :], "  ")
+
+
+def metrics_page() -> str:
+    """The page's own text, and then the table."""
+    text = (ROOT / "docs/metrics.md").read_text(encoding="utf-8").partition("| name |")[0]
+    rows, names = (
+        ["| name | type | labels | segments | meaning |", "|---|---|---|---|---|"],
+        full_names(),
+    )
+    for name, family in (FAMILIES | OWN).items():
+        whole = name in OWN or f"prevalence_{name}" in names
+        full = f"prevalence_{name}" if whole else f"prevalence_segment_{name}"
+        segments = ("yes" if whole else "only") * family.per_segment
+        cells = (f"`{full}`", family.kind, ", ".join(family.labels), segments, family.help)
+        rows.append(f"| {' | '.join(cells)} |")
+    return text + "\n".join(rows) + "\n"
+
+
+GENERATED = {
+    "config/grafana/dashboards/prevalence.json": dashboard.build,
+    "config/kubernetes/rules.yml": kubernetes_rules,
+    "docs/metrics.md": metrics_page,
+}
+
+if __name__ == "__main__":
+    for path, make in GENERATED.items():
+        (ROOT / path).write_text(make(), encoding="utf-8")
