@@ -82,3 +82,33 @@ tests:
             exp_annotations:
               summary: Prometheus cannot scrape prevalence-monitor, so no other alert can fire.
               runbook: docs/runbook.md#prevalencemonitordown
+
+  - name: trouble in the monitor itself, once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'prevalence_state_writable{stream="s"}', values: 1 0x20}
+      - {series: prevalence_config_last_reload_successful, values: 1 0x20}
+      - {series: 'prevalence_audit_biased{stream="s"}', values: 0 1x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: PrevalenceStateUnwritable, exp_alerts: []}
+      - eval_time: 20m
+        alertname: PrevalenceStateUnwritable
+        exp_alerts:
+          - exp_labels: {severity: page, stream: s}
+            exp_annotations:
+              summary: s cannot store its state, so it takes no records.
+              runbook: docs/runbook.md#prevalencestateunwritable
+      - eval_time: 20m
+        alertname: PrevalenceReloadFailed
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations:
+              summary: The config was refused at a reload. The monitor would not start with it.
+              runbook: docs/runbook.md#prevalencereloadfailed
+      - eval_time: 20m
+        alertname: PrevalenceAuditBiased
+        exp_alerts:
+          - exp_labels: {severity: ticket, stream: s}
+            exp_annotations:
+              summary: The labelled records of s do not look like a random sample.
+              runbook: docs/runbook.md#prevalenceauditbiased

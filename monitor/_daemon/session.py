@@ -2,11 +2,12 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from logging import WARNING
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -97,6 +98,13 @@ class Session:
 
     def close(self) -> None:
         self._db.close()
+
+    def command(self, task: Callable[[LiveStream], Any]) -> Any:
+        with self.transaction():
+            try:
+                return task(self.live)
+            except Refusal as refusal:
+                return refusal
 
     def take(self, deliveries: Sequence[Delivery]) -> list[Answer]:
         if not any(delivery.key for delivery in deliveries):

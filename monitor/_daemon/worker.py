@@ -116,11 +116,7 @@ class Worker(threading.Thread):
         if isinstance(task, Change):
             self._session.reconfigure(self.plan)
         elif callable(task):
-            with self._session.transaction():
-                try:
-                    results = [task(self._session.live)]
-                except Refusal as refusal:
-                    results = [refusal]
+            results = [self._session.command(task)]
         if task is None or isinstance(task, Delivery):
             busy, results = self._ingest([job.task for job in jobs])
         else:

@@ -10,15 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
-from json import JSONDecoder
 from pathlib import Path
 from typing import IO, Any
 
 from monitor._decode import tables
 from monitor._decode.columnar import from_parquet, from_workbook
 from monitor._decode.columns import FieldMap
-from monitor._decode.json_files import pieces
-from monitor._decode.json_rows import UNREADABLE, JsonDecoder
+from monitor._decode.json_files import first_document, pieces
+from monitor._decode.json_rows import JsonDecoder
 from monitor._decode.lines import looks_like_json
 from monitor._decode.progress import tracked
 from monitor._decode.rows import MAX_LINE_BYTES, Rows
@@ -136,20 +135,13 @@ def _table(header: list[str], chunks: Iterator[Rows]) -> Contents:
 
 def _json(blocks: Iterator[bytes], translation: Translation | None) -> Contents:
     head = next(blocks).removeprefix(b"\xef\xbb\xbf")
-    translator = translation and translation(guess(_first_document(head)))
+    translator = translation and translation(guess(first_document(head)))
     found = pieces(head, blocks, messages=translator is not None)
     parts = (translator.lines(*piece) if translator else Lines(*piece, {}) for piece in found)
     first = next((part for part in parts if part.lines), Lines([], [], {}))
     sample = JsonDecoder().rows(first.lines[:_SAMPLED_RECORDS], first.places[:_SAMPLED_RECORDS])
     keys = list(dict.fromkeys(chain.from_iterable(sample.objects)))
     return Contents(keys, False, lambda json: (json.rows(*p) for p in chain([first], parts)))
-
-
-def _first_document(head: bytes) -> Any:
-    try:
-        return JSONDecoder().raw_decode(head.decode(errors=LENIENT).lstrip())[0]
-    except UNREADABLE:
-        return None
 
 
 class _Rewound(io.RawIOBase):

@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Any
 
-from monitor._decode.json_rows import is_json, split_lines
+from monitor._decode.json_rows import UNREADABLE, is_json, split_lines
 from monitor._decode.lines import LineCutter
 from monitor._decode.rows import MAX_LINE_BYTES
 from monitor._decode.text import LENIENT
@@ -22,9 +23,16 @@ def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Pie
     first_is_whole = is_json(start.partition(b"\n")[0])
     if start.startswith(b"[") and not (messages and first_is_whole):
         return _documents(whole, in_array=not messages)
-    if re.match(rb"\{\s*\n", start):
+    if re.match(rb"\{\s*\n", start) or (not first_is_whole and first_document(start)):
         return _documents(whole, in_array=False)
     return _lines(whole)
+
+
+def first_document(head: bytes) -> Any:
+    try:
+        return json.JSONDecoder().raw_decode(head.decode(errors=LENIENT).lstrip())[0]
+    except UNREADABLE:
+        return None
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[Piece]:

@@ -23,8 +23,12 @@ class Survey:
     labels: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Any] = field(default_factory=dict)
     """The first value of each field."""
+    fault: str | None = None
+    """Of the first row that could not be parsed."""
 
     def add(self, rows: Rows) -> None:
+        if rows.faults and not self.fault:
+            self.fault = f"row {rows.places[row := min(rows.faults)]}: {rows.faults[row].message}"
         for name in ("proba", "score", "pred", "features"):
             given = (unpacked(value) for value in self._values(rows, name))
             if name not in self.examples and (first := next(given, None)) is not None:
@@ -41,6 +45,8 @@ class Survey:
         self, classes: Sequence[str] | None, positive: str | None, previous: Schema | None
     ) -> Schema:
         """``previous`` is the schema of the model that this one replaces."""
+        if not self.labels and self.fault:
+            raise InputError(f"no labelled record can be read; {self.fault}")
         if not self.labels:
             raise InputError("no record has a label; a reference needs each record's true class")
         names, ordered = (list(classes), True) if classes else self._classes()

@@ -32,7 +32,12 @@ def webhook():
 
 
 @pytest.mark.parametrize(
-    "command", [("test", "rules", "rules.test.yml"), ("check", "config", "prometheus.yml")]
+    "command",
+    [
+        ("test", "rules", "rules.test.yml"),
+        ("check", "config", "prometheus.yml"),
+        ("check", "config", "../docker/prometheus.yml"),
+    ],
 )
 def test_promtool_passes(command):
     subprocess.run([program("promtool"), *command], cwd=CONFIG, check=True)

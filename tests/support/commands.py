@@ -47,6 +47,6 @@ def assert_same(actual, expected, path="result"):
         for i, pair in enumerate(zip(actual, expected, strict=True)):
             assert_same(*pair, f"{path}[{i}]")
     elif isinstance(expected, float):
-        assert actual == pytest.approx(expected, abs=1e-9, rel=1e-9), path
+        assert actual == pytest.approx(expected, abs=1e-9, rel=1e-9, nan_ok=True), path
     else:
         assert actual == expected, path

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from importlib import import_module
 
 import httpx
 import pytest
@@ -23,6 +24,10 @@ def program(name):
     if path is None and os.environ.get("CI"):
         pytest.fail(f"{name} must be installed in CI")
     return path or pytest.skip(f"needs the program {name}")
+
+
+def module(name):
+    return import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
 
 
 def until(condition, seconds=30):
@@ -120,8 +125,9 @@ class Daemon(Process):
 
 
 class Prometheus(Process):
-    def __init__(self, folder, target, **settings):
-        job = {"job_name": "prevalence-monitor", "static_configs": [{"targets": [target[7:]]}]}
+    def __init__(self, folder, *targets, **settings):
+        hosts = [target.removeprefix("http://") for target in targets]
+        job = {"job_name": "prevalence-monitor", "static_configs": [{"targets": hosts}]}
         timing = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
         config = folder / "prometheus.yml"
         config.write_text(yaml.safe_dump({"global": timing, "scrape_configs": [job], **settings}))

@@ -39,6 +39,9 @@ function movedAnswer(view, rows) {
     const { direction } = row.alerts.find((alert) => alert.kind === "shift");
     const more = rows.length > 2 && shifted.length > 1 ? ` ${shifted.length} classes have moved in all.` : "";
     const text = `From ${percent(row.baseline)} to ${percent(row.share)}, which is more than the tolerance of ${view.tolerances[row.c]}.`;
+    if (view.primary !== "audited" && firing(view).some((alert) => alert.kind === "misfit")) {
+      return ["warn", "Hard to say", `The estimate for ${row.name} is ${direction}, but the changed scores may be the cause.`];
+    }
     return ["bad", `Yes, ${row.name} is ${direction}`, text + more];
   }
   const segments = view.story.segment.length ? [] : view.segments.filter((s) => s.alerts.includes("shift"));

@@ -1,0 +1,77 @@
+import signal
+import subprocess
+import sys
+
+from confluent_kafka import Consumer, TopicPartition
+
+from tests.support.commands import assert_same, replay
+from tests.support.data import START, draw, write_jsonl
+from tests.support.kafka import QUICK, Cluster
+from tests.support.processes import Daemon, Process, until
+
+WINDOW = {"size": "1000s", "step": "100s"}
+RECORDS = draw(2001, seed=2).records("proba", ts=range(START, START + 2001))
+
+
+def test_uneven_partitions_and_a_rebalance_give_the_windows_of_a_replay(tmp_path, model):
+    cluster = Cluster()
+    for partition in range(4):  # each is a whole backlog, so all but one would seem late
+        cluster.send(RECORDS[partition:1000:4], partition)
+    source = cluster.source(group="g", partition_idle="1s")
+    with Daemon(tmp_path, {"default": {"model": model, "window": WINDOW, "source": source}}) as d:
+        d.await_accepted(1000)
+        other = Consumer({"bootstrap.servers": cluster.address, "group.id": "g", **QUICK})
+        other.subscribe(["predictions"], lambda c, taken: (c.assign(taken), c.pause(taken)))
+        until(lambda: other.poll(0.05) is None and other.assignment())
+        until(lambda: len(d.events("partitions")[-1]["partitions"]) == 2)
+        for partition in range(4):
+            cluster.send(RECORDS[1000 + partition :: 4], partition)
+        d.await_accepted(1500)
+        other.close()
+        d.await_accepted(2001)
+        expected = replay(write_jsonl(tmp_path / "s", RECORDS), model, "1000s", "--step", "100s")
+        until(lambda: d.state()["windows"][0]["end"] == expected.windows[-2]["end"])
+        assert_same(d.state()["windows"], expected.windows[-2:-1])
+        assert (d.state()["accepted"], d.state()["rejected"]) == (2001, {})
+        until(lambda: d.value("source_lag_messages") == 0)
+        assert d.stop() == 0
+    reader = Consumer({"bootstrap.servers": cluster.address, "group.id": "g"})
+    offsets = reader.committed([TopicPartition("predictions", p) for p in range(4)], 10)
+    reader.close()
+    assert sum(partition.offset for partition in offsets) == 2001
+
+
+BROKER = """
+import sys
+from tests.support.kafka import Cluster
+cluster = Cluster()
+print(cluster.address, flush=True)
+for line in sys.stdin:
+    cluster.send([line], 0)
+"""
+
+
+def test_it_recovers_when_the_broker_comes_back_and_logs_no_secret(tmp_path, model, monkeypatch):
+    monkeypatch.setenv("TEST_KAFKA_SECRET", "hunter2hunter2")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with Process([sys.executable, "-c", BROKER], tmp_path / "broker.log", **pipes) as broker:
+        timeouts = {"socket.timeout.ms": 1100, "socket.connection.setup.timeout.ms": 1000}
+        source = {
+            "type": "kafka",
+            "brokers": broker.process.stdout.readline().strip(),
+            "topic": "predictions",
+            "settings": QUICK | timeouts | {"reconnect.backoff.max.ms": 200},
+            "secrets": {"sasl.password": "TEST_KAFKA_SECRET"},
+        }
+        with Daemon(tmp_path, {"s": {"model": model, "window": WINDOW, "source": source}}) as d:
+            broker.process.stdin.write('{"pred": "ham"}\n')
+            d.await_accepted(1)
+            until(lambda: d.value("source_connected") == 1)
+            broker.process.send_signal(signal.SIGSTOP)
+            until(lambda: d.value("source_connected") == 0)
+            broker.process.send_signal(signal.SIGCONT)
+            broker.process.stdin.write('{"pred": "spam"}\n')
+            assert d.await_accepted(2)["accepted"] == 2
+            until(lambda: d.value("source_connected") == 1)
+        broker.process.stdout.close()
+    assert "hunter2" not in d.log.read_text()

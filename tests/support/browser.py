@@ -1,0 +1,37 @@
+"""Headless Chromium, with a note of every error and every request."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.support.processes import program
+
+
+@contextmanager
+def chromium():
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+
+
+class Tab:
+    def __init__(self, browser, url, **options):
+        self.page, self.errors, self.requests = browser.new_page(**options), [], []
+        self.page.on("console", lambda message: self.errors.append(message.text))
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("dialog", lambda dialog: self.errors.append(dialog.message))
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.goto(url)
+        self._home = url.partition("#")[0]
+
+    def shows(self, text, within="body"):
+        self.page.locator(within).get_by_text(text).first.wait_for()
+
+    def assert_clean(self):
+        assert self.errors == []
+        assert [url for url in self.requests if not url.startswith(self._home)] == []
+        assert self.page.locator("script").count() == 2
+        assert self.page.locator("img").count() == 0
+        root = "document.documentElement"
+        assert self.page.evaluate(f"() => {root}.scrollWidth <= {root}.clientWidth")
+        self.page.close()

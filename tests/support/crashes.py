@@ -1,0 +1,122 @@
+"""Feeds a daemon by HTTP, a file and Kafka, while killing it at random moments."""
+
+import random
+import threading
+import time
+
+import httpx
+import numpy as np
+
+from tests.support.data import START, draw, jsonl
+from tests.support.kafka import QUICK, Cluster
+from tests.support.processes import Daemon, free_port, until
+
+PART = 200
+SOURCES = ("http", "file", "kafka")
+
+
+def parts(n):
+    """The mix swings, the scores break now and then, and 1% of the records are bad."""
+    for i in range(n):
+        data = draw(PART, (0.8, 0.2) if i // 20 % 2 == 0 else (0.45, 0.55), seed=i)
+        data.proba[:: 2 if i % 70 > 55 else PART] = 0.5
+        data.proba[1::100] = 7
+        ts = (START + i + np.arange(PART) / PART).tolist()
+        region = [f"r{j % 3 + i // 50}" for j in range(PART)]
+        records = data.records("proba", ts=ts, region=region)
+        for j in range(2, PART, 10):
+            records[j]["label"] = data.classes[data.labels[j]]
+        for record in records:
+            record["proba"] = [round(p, 3) for p in record["proba"]]
+        yield records
+
+
+class Trial:
+    def __init__(self, folder, model, n):
+        self._folder, self._parts, self._cluster = folder, list(parts(n)), Cluster()
+        self._listen = f"127.0.0.1:{free_port()}"
+        alerts = {"change_hold": 0}
+        shared = {"model": model, "segment_by": ["region"], "audit": True, "alerts": alerts}
+        timed = {"window": {"size": "10s", "step": "2s"}}
+        self._streams = {
+            "http": shared | {"window": {"size": 2000, "step": 500}},
+            "file": shared | timed | {"source": {"type": "file", "path": "logs/*.jsonl"}},
+            "kafka": shared | timed,
+        }
+        self._allowed = dict.fromkeys(SOURCES, 0)
+        self.caught = dict.fromkeys(SOURCES, 0)
+        """The lives in which each stream counted records."""
+        (folder / "logs").mkdir(parents=True)
+
+    def run(self, kills, seed=0):
+        """Each stream's final state, and its counters."""
+        rng, n = random.Random(seed), len(self._parts)
+        senders = [threading.Thread(target=self._feed, args=[s], daemon=True) for s in SOURCES]
+        for sender in senders:
+            sender.start()
+        for life in range(kills):
+            with self._start() as daemon:
+                until(lambda: daemon.events("partitions"), 60)
+                before = {s: daemon.state(s)["accepted"] for s in SOURCES}
+                self._allowed = dict.fromkeys(SOURCES, (life + 1) * n // (kills + 1))
+                if rng.random() < 0.9:
+                    until(lambda: daemon.state("kafka")["accepted"] > before["kafka"], 60)  # noqa: B023
+                    for s in SOURCES:
+                        self.caught[s] += daemon.state(s)["accepted"] > before[s]
+                time.sleep(rng.uniform(0, 0.25))
+        self._allowed = dict.fromkeys(SOURCES, n)
+        with self._start() as daemon:
+            for sender in senders:
+                sender.join()
+            total = n * PART
+            for s in SOURCES:
+                until(lambda: _seen(daemon.state(s)) >= total, 120)  # noqa: B023
+            time.sleep(1)  # anything that would be counted twice, and idle partitions
+            return {s: self._outcome(daemon, s) for s in SOURCES}
+
+    def _start(self):
+        # A new member of a group waits for the dead one's session to end, unless it is the same.
+        settings = QUICK | {"group.instance.id": "monitor"}
+        source = self._cluster.source(partition_idle="200ms", settings=settings)
+        self._streams["kafka"]["source"] = source
+        return Daemon(self._folder, self._streams, listen=self._listen, state_dir="state")
+
+    def _feed(self, source):
+        with httpx.Client(trust_env=False) as client:
+            for i, records in enumerate(self._parts):
+                while i >= self._allowed[source]:
+                    time.sleep(0.005)
+                if source == "kafka":
+                    self._cluster.send([jsonl(records[j : j + 20]) for j in range(0, PART, 20)], 0)
+                elif source == "file":
+                    self._append(self._folder / "logs" / f"{i // 25:05}.jsonl", jsonl(records))
+                else:
+                    self._post(client, i, jsonl(records))
+                time.sleep(0.01)
+
+    def _append(self, path, text):
+        for half in (text[:999], text[999:]):
+            with path.open("a") as file:
+                file.write(half)
+
+    def _post(self, client, key, body):
+        url = f"http://{self._listen}/v1/streams/http/records"
+        while True:
+            try:
+                answer = client.post(url, content=body, headers={"Idempotency-Key": str(key)})
+                if answer.is_success:
+                    return
+            except httpx.TransportError:
+                time.sleep(0.02)
+
+    def _outcome(self, daemon, stream):
+        state = daemon.state(stream)
+        state["rejections"] = [rejection["record"] for rejection in state["rejections"]]
+        for name in ("alerts_total", "segment_alerts_total", "trend_ratio", "stddev_ratio"):
+            samples = daemon.samples(name, stream=stream)
+            state[name] = {" ".join(s.labels.values()): float(s.value) for s in samples}
+        return state
+
+
+def _seen(state):
+    return state["accepted"] + sum(state["rejected"].values())

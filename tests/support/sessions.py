@@ -1,0 +1,56 @@
+"""A stream with its database, in this process."""
+
+import json
+from functools import partial
+
+from monitor._config.stream import StreamConfig
+from monitor._daemon import status
+from monitor._daemon.instruments import Instruments
+from monitor._daemon.session import Session
+from monitor._daemon.snapshot import Snapshot
+from monitor._plan import make_plan
+from monitor._sources.base import Delivery
+from tests.support.data import jsonl
+
+
+class Stored:
+    def __init__(self, model, path=None, **settings):
+        self._settings = {"model": model, "window": {"size": 100}} | settings
+        self._path, self._instruments = path, Instruments().of_stream("s")
+        self.session = Session(self._plan({}), path, self._instruments)
+
+    def _plan(self, changes):
+        self._settings |= changes
+        return make_plan("s", StreamConfig.model_validate(self._settings))
+
+    def restart(self, **changes):
+        self.session.close()
+        self.session = Session(self._plan(changes), self._path, self._instruments)
+
+    def reload(self, **changes):
+        self.session.reconfigure(self._plan(changes))
+
+    def send(self, body, **options):
+        body = body if isinstance(body, str | bytes) else jsonl(body)
+        delivery = Delivery(body.encode() if isinstance(body, str) else body, **options)
+        with self.session.transaction():
+            return self.session.take([delivery])[0]
+
+    def command(self, task, **options):
+        if isinstance(answer := self.session.command(partial(task, **options)), Exception):
+            raise answer
+        return answer
+
+    def snapshot(self):
+        live = self.session.live
+        return Snapshot(live.plan, live.results(), live.counters(), True, None)
+
+    def state(self):
+        return json.loads(json.dumps(status.stream_document(self.snapshot())))
+
+    def window(self):
+        return self.state()["windows"][0]
+
+    def firing(self, kind="shift"):
+        alerts = self.state()["alerts"]
+        return [(a.get("class"), a.get("direction")) for a in alerts if a["kind"] == kind]
