@@ -61,9 +61,9 @@ class Engine:
         self.slots = Slots(len(config.segment_by), config.max_segments)
         self.panes = Panes(window.panes, self.slots.size, self.layout.width)
         self.estimator = Estimator(plan)
-        self.auditor = config.audit and Auditor(
-            model, window.panes, self.slots.size, config.audit.min_labels
-        )
+        self.auditor: Auditor | None = None
+        if config.audit:
+            self.auditor = Auditor(model, window.panes, self.slots.size, config.audit.min_labels)
         self.alerts = Alerts(model, config, self.slots.size, plan.ranked[0], plan.label_free)
         self.trend, self.lag = Trend(len(model.classes), window.panes), Lag()
         self.last_closed: tuple[int, int] | None = None
