@@ -89,6 +89,8 @@ class Representation(ABC):
     def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
         """A stack of ``n_groups`` tallies, in which record ``i`` counts for ``groups[i]``."""
         n = len(groups)
+        if n_groups == 1:
+            return Tally(np.ones((1, n)) @ self.transform(values), [n])
         members = sparse.csc_array((np.ones(n), groups, np.arange(n + 1)), shape=(n_groups, n))
         return Tally(members @ self.transform(values), np.bincount(groups, minlength=n_groups))
 

@@ -5,6 +5,8 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
+_LARGE_BLOCK = 16 << 20
+
 
 def tune_process() -> None:
     # Our matrices are too small to gain from BLAS threads, whose spinning starves other streams.
@@ -12,5 +14,8 @@ def tune_process() -> None:
     # Each record is a short-lived object or two, which would set the collector off constantly.
     gc.freeze()
     gc.set_threshold(100_000)
+    # Once glibc has freed a block this large, it keeps smaller ones rather than returning them to
+    # the system after every batch, and then faulting them in again.
+    bytes(_LARGE_BLOCK)
     # The server's thread waits this long for its turn whenever a worker is busy.
     sys.setswitchinterval(0.001)

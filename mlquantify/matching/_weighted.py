@@ -92,16 +92,19 @@ class WeightedSolver(IntervalSolver):
     def _fit(self, targets: Floats, records: Floats) -> Fit:
         k = len(self.moments.means)
         mix = np.full((len(targets), k), 1 / k)
-        for _ in range(_ROUNDS):
-            weights, support = self._weights(mix, records)
-            gains = weights @ self.slopes
+        for remaining in reversed(range(_ROUNDS)):
+            spread, support = self._spread(mix, records)
+            if remaining:  # only the last round needs the whole inverse
+                gains = np.linalg.solve(spread, self.slopes)
+            else:
+                gains = (weights := np.linalg.inv(spread)) @ self.slopes
             information = self.slopes.T @ gains + _PRIOR_PRECISION * np.eye(k - 1)
             covariance = np.linalg.inv(information)
             free = 1 / k + (targets[:, None] @ gains @ covariance)[:, 0] @ self.basis
             mix = self._nearest(free, information)
         return Fit(records, targets, weights, gains, information, covariance, free, mix, support)
 
-    def _weights(self, mix: Floats, records: Floats) -> tuple[Floats, Floats]:
+    def _spread(self, mix: Floats, records: Floats) -> tuple[Floats, Floats]:
         counts, scales = self.moments.counts, self._scales
         mix = (1 - _EVENING) * mix + _EVENING / len(counts)
         parts = mix / records[:, None] + mix**2 / counts
@@ -110,7 +113,7 @@ class WeightedSolver(IntervalSolver):
         diagonal = np.einsum("bii->bi", covariance)
         shrinkage = _LEAST_SHRINKAGE + _SHRINKAGE_PER_FEATURE * len(scales) / support
         diagonal += (shrinkage * (diagonal / scales).mean(axis=1) + 1e-6 * total)[:, None] * scales
-        return np.linalg.inv(covariance), support
+        return covariance, support
 
     def _nearest(self, free: Floats, information: Floats) -> Floats:
         shares = free.copy()

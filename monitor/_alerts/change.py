@@ -140,9 +140,10 @@ class Change:
         subject = Subject(slot, "change", self._model.classes[c], "up" if size > 0 else "down")
         row = int(np.searchsorted(step.slots, slot))
         onset = rfc3339(int(found.onset)) if step.is_time else int(found.onset)
+        origin = f" from {share_text(before)}" * (0 <= before + size <= 1)
         message = (
             f"The share of {subject.class_name!r}{step.place(row)} has just moved "
-            f"{subject.direction} by about {100 * abs(size):.2g} points from {share_text(before)}, "
+            f"{subject.direction} by about {100 * abs(size):.2g} points{origin}, "
             f"starting near {onset if step.is_time else f'record {onset:,}'}. This is an early "
             "warning: see what changed then."
         )

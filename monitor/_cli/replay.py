@@ -14,6 +14,7 @@ from monitor._errors import InputError
 from monitor._logs import log
 
 if TYPE_CHECKING:
+    from monitor._engine.engine import Window
     from monitor._plan import Plan
     from monitor._replay import Replay
     from monitor._views.report import Report
@@ -151,7 +152,8 @@ def _print(run: "Replay", plan: "Plan", output: Output, page: "Report | None") -
 
     table, encoder = WindowTable(plan), msgspec.json.Encoder()
     header = [table.header()]
-    for windows in run.windows():
+
+    def show(windows: "list[Window]") -> None:
         if page:
             for window in windows:
                 page.add(window)
@@ -162,5 +164,9 @@ def _print(run: "Replay", plan: "Plan", output: Output, page: "Report | None") -
             sys.stdout.buffer.write(encoder.encode_lines(documents))
         elif documents:
             print(*header, *(line for d in documents for line in table.lines(d)), sep="\n")
-            header = []
+            header.clear()
         sys.stdout.flush()
+
+    run.stream.engine.sink = show
+    for unfinished in run.windows():
+        show(unfinished)

@@ -13,7 +13,7 @@ from starlette.types import Receive
 
 from monitor._daemon.lane import Lane
 from monitor._daemon.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
-from monitor._decode.json_rows import UNREADABLE
+from monitor._decode.json_text import UNREADABLE
 from monitor._errors import Refusal, quoted
 from monitor._sources.base import Delivery, event_key
 

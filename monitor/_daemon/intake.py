@@ -4,14 +4,15 @@ import io
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import msgspec
 
 from monitor._decode import tables
+from monitor._decode.block import joined
 from monitor._decode.columns import FieldMap
-from monitor._decode.json_rows import split_documents, split_lines, split_records
+from monitor._decode.json_text import split_documents, split_lines, split_records
 from monitor._decode.labels import LabelReader
 from monitor._decode.rows import Rows
 from monitor._decode.text import as_text, as_utf8
@@ -23,7 +24,7 @@ from monitor._records.batch import Fault, Faults, Reason
 from monitor._sources.base import Delivery
 
 ERRORS_PER_REPLY = 10
-_RECORDS_PER_BATCH = 16_384
+_RECORDS_PER_BATCH = 65_536
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):
@@ -80,32 +81,30 @@ class Intake:
     def _json(
         self, deliveries: list[Delivery], consume: Consumer, partition: str | None
     ) -> list[Receipt]:
-        lines, places, bad = list[bytes](), list[int](), dict[int, Faults]()
-        starts, receipts = [], []
-        for delivery in deliveries:
-            found, skipped = self._lines(delivery)
-            for row, fault in found.faults.items():
-                part, row = divmod(len(lines) + row, _RECORDS_PER_BATCH)
-                bad.setdefault(part, {})[row] = fault
-            starts.append(len(lines))
-            receipts.append(Receipt(len(found.lines), 0, [], skipped))
-            lines += found.lines
-            places += found.places
-        for part, at in enumerate(range(0, len(lines), _RECORDS_PER_BATCH)):
-            run = slice(at, at + _RECORDS_PER_BATCH)
-            rows = self._for_json.json.rows(lines[run], places[run], bad.get(part))
+        found, receipts = zip(*map(self._lines, deliveries), strict=True)
+        starts = [0, *accumulate(receipt.accepted for receipt in receipts)]
+        lines, bad = joined([part.lines for part in found]), dict[int, Faults]()
+        for start, part in zip(starts, found, strict=False):
+            for row, fault in part.faults.items():
+                number, row = divmod(start + row, _RECORDS_PER_BATCH)
+                bad.setdefault(number, {})[row] = fault
+        for number, at in enumerate(range(0, len(lines), _RECORDS_PER_BATCH)):
+            run = lines[at : at + _RECORDS_PER_BATCH]
+            rows = self._for_json.json.rows(run, range(len(run)), bad.get(number))
             for row, fault in sorted(consume(rows, self._for_json, partition).items()):
-                receipts[bisect_right(starts, at + row) - 1].reject(places[at + row], fault)
-        return receipts
+                i = bisect_right(starts, at + row) - 1
+                receipts[i].reject(found[i].places[at + row - starts[i]], fault)
+        return list(receipts)
 
-    def _lines(self, delivery: Delivery) -> tuple[Lines, bool]:
+    def _lines(self, delivery: Delivery) -> tuple[Lines, Receipt]:
         body, event = as_utf8(delivery.body), delivery.event
         from_kserve = event and event.get("type", "").startswith(kserve.EVENT_TYPES)
         if (translator := self._translator("kserve" if from_kserve else self._format)) is None:
-            return Lines(*(split_lines if delivery.is_lines else split_records)(body), {}), False
+            found = Lines(*(split_lines if delivery.is_lines else split_records)(body), {})
+            return found, Receipt(len(found.lines), 0, [])
         messages, places = (split_lines if delivery.is_lines else split_documents)(body)
         found = translator.lines(messages, places, event)
-        return found, bool(messages or event) and not found.lines
+        return found, Receipt(len(found.lines), 0, [], bool(messages or event) and not found.lines)
 
     def _table(self, delivery: Delivery, consume: Consumer) -> Receipt:
         receipt = Receipt(0, 0, [])

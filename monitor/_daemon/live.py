@@ -32,6 +32,7 @@ class LiveStream:
     def __init__(self, plan: Plan, db: sqlite3.Connection) -> None:
         joins = JoinStore(db, plan.config.audit) if plan.config.audit else None
         self.plan, self.stream = plan, Stream(plan, joins, live=True)
+        self.stream.engine.sink = self._publish
         self.history = History(plan.config.window.panes)
         self.watermarks = Watermarks(plan.config.source)
         self.rejections = RejectionLog(plan.name, plan.config.dead_letter)
@@ -75,7 +76,6 @@ class LiveStream:
             if partition:
                 marks.reach(partition, min(outcome.newest, now))
         self.rejections.add("record", outcome.faults, rows.text, self.stream.rejected)
-        self.publish(outcome.windows)
         return outcome.faults
 
     def label(self, rows: Rows, reader: LabelReader, _: str | None) -> Faults:
@@ -104,9 +104,9 @@ class LiveStream:
         else:
             self._silence = None
         if engine.timeline.newest is None or moment > engine.timeline.newest:
-            self.publish(engine.advance(moment))
+            engine.advance(moment)
 
-    def publish(self, windows: list[Window]) -> None:
+    def _publish(self, windows: list[Window]) -> None:
         for window in windows:
             self.history.add(window)
             for event in window.events:

@@ -30,6 +30,7 @@ def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey) -> Do
         | story.setting(plan)
         | {
             "streams": streams,
+            "source_type": plan.config.source.type,
             "segments": story.segments(window, results.alerts(now)) if window else [],
             "story": story.of(plan, segment, parts, results.happenings),
             "audit_biased": results.audit_biased,

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from mlquantify._types import Floats
+import numpy as np
+
 from monitor._decode import tables
 from monitor._decode.columns import FieldMap
-from monitor._decode.rows import Rows
+from monitor._decode.rows import Rows, Vectors
 from monitor._errors import InputError, listed
 
 _ROWS_PER_CHUNK = 16_384
@@ -53,18 +54,18 @@ class ArrowRows(Rows):
             column = column.cast(pa.string())
         return column.to_pylist(maps_as_pydicts="lossy")
 
-    def matrix(self, key: str, width: int) -> Floats | None:
+    def vectors(self, key: str, width: int) -> Vectors | None:
         import pyarrow as pa
         from pyarrow import compute
 
         column = self._find(key)
         if column is None or column.null_count or pa.types.is_dictionary(column.type):
-            return None
-        if not pa.types.is_floating(getattr(column.type, "value_type", pa.null())):
-            return None
-        if (compute.list_value_length(column).to_numpy() != width).any():
-            return None
-        return compute.list_flatten(column).to_numpy().astype(float).reshape(-1, width)
+            return super().vectors(key, width)
+        numeric = pa.types.is_floating(getattr(column.type, "value_type", pa.null()))
+        if not numeric or (compute.list_value_length(column).to_numpy() != width).any():
+            return super().vectors(key, width)
+        matrix = compute.list_flatten(column).to_numpy().astype(float).reshape(-1, width)
+        return Vectors(matrix, np.ones(len(matrix), dtype=bool), {})
 
     def _find(self, key: str) -> Any:
         table = self._table if key in self._table.column_names else self._table.flatten()

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlquantify._types import Floats
 from monitor._decode.columns import Columns
-from monitor._decode.numbers import checked_vectors, numbers, unpacked
+from monitor._decode.numbers import numbers, unpacked
 from monitor._decode.rows import Rows
 from monitor._errors import InputError, listed, quoted
 from monitor._records.batch import Fault, Faults, Reason
@@ -48,11 +48,11 @@ class FeatureReader:
 
     def _from_vectors(self, rows: Rows, key: str, faults: Faults) -> Floats | None:
         width = len(self._names)
-        if (whole := rows.matrix(key, width)) is not None or (values := rows.column(key)) is None:
-            return whole
-        matrix, ready = checked_vectors(values, width)
-        for row in np.flatnonzero(~ready).tolist():
-            if is_blank(value := unpacked(values[row])):
+        if (found := rows.vectors(key, width)) is None:
+            return None
+        matrix = found.matrix
+        for row, value in found.others.items():
+            if is_blank(value := unpacked(value)):
                 continue
             if isinstance(value, dict) and value.keys() >= set(self._names):
                 value = [value[name] for name in self._names]

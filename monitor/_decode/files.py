@@ -26,7 +26,7 @@ from monitor._errors import InputError
 from monitor._formats import guess
 from monitor._formats.translate import Lines, Translator
 
-_BLOCK_BYTES = 1 << 19
+_BLOCK_BYTES = 1 << 21
 _SAMPLED_RECORDS = 200
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 

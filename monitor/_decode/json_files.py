@@ -3,24 +3,23 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from monitor._decode.json_rows import UNREADABLE, is_json, split_lines
+from monitor._decode.json_text import UNREADABLE, Piece, is_json, split_lines
 from monitor._decode.lines import LineCutter
 from monitor._decode.rows import MAX_LINE_BYTES
 from monitor._decode.text import LENIENT
 from monitor._errors import InputError
 
-Piece = tuple[list[bytes], Sequence[int]]
 _BETWEEN = re.compile(r"[\s,]*")
 
 
 def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Piece]:
     """With ``messages``, an array on a line is one message rather than a list of records."""
     start, whole = head.lstrip(), chain([head], blocks)
-    first_is_whole = is_json(start.partition(b"\n")[0])
+    first_is_whole = is_json(start[: start.find(b"\n") + 1 or None])
     if start.startswith(b"[") and not (messages and first_is_whole):
         return _documents(whole, in_array=not messages)
     if re.match(rb"\{\s*\n", start) or (not first_is_whole and first_document(start)):

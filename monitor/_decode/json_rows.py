@@ -1,181 +1,172 @@
-"""Parses JSON records."""
+"""Parses JSON records straight into columns.
 
-import json
+A sample shows which of the wanted keys the records have, and a decoder for just that shape reads
+them. A record of another shape is *odd*: it is parsed on its own, with the same result.
+"""
+
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from math import nan
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 from msgspec import UNSET
 
-from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG, Rows
+from mlquantify._types import Floats
+from monitor._decode.block import Block
+from monitor._decode.json_text import (
+    MAX_NESTING,
+    UNREADABLE,
+    dig,
+    nesting_fault,
+    parse,
+    why_unreadable,
+)
+from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG, Rows, Vectors
 from monitor._decode.text import LENIENT
 from monitor._records.batch import Fault, Faults, Reason
 
-UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
-"""What the two JSON parsers raise."""
-
-MAX_NESTING = 100
-_TOO_DEEP = Fault(Reason.MALFORMED, f"it is nested deeper than the limit of {MAX_NESTING} levels")
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|$)', re.DOTALL)
 _PLAIN_KEY = re.compile(r"[\w -]+", re.ASCII)
-_array_of_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_one_item = msgspec.json.Decoder(msgspec.Raw).decode
-
-
-def parse(data: bytes) -> Any:
-    """Any JSON, and also what Python and model servers write for it: bare NaN and Infinity."""
-    try:
-        return msgspec.json.decode(data)
-    except (msgspec.DecodeError, ValueError):
-        return json.loads(data.decode("utf-8-sig", LENIENT))
-
-
-def why_unreadable(error: Exception) -> Fault:
-    if isinstance(error, RecursionError):
-        return _TOO_DEEP
-    return Fault(Reason.MALFORMED, f"it is not valid JSON ({str(error)[:120]})")
-
-
-def nesting_fault(line: bytes) -> Fault | None:
-    if line.count(b"[") + line.count(b"{") <= MAX_NESTING:
-        return None
-    marks = np.frombuffer(_STRING.sub(b"", line), np.uint8) | 0x20  # which makes [ into {
-    depth = np.cumsum((marks == ord("{")).astype(np.int32) - (marks == ord("}")))
-    return _TOO_DEEP if depth.max(initial=0) > MAX_NESTING else None
-
-
-def split_lines(block: bytes, first: int = 1) -> tuple[list[bytes], Sequence[int]]:
-    """The lines that are not blank, and their numbers."""
-    lines = block.splitlines()
-    if all(lines) and not any(map(bytes.isspace, lines)):
-        return lines, range(first, first + len(lines))
-    places = [first + i for i, line in enumerate(lines) if line.strip()]
-    return [lines[place - first] for place in places], places
-
-
-def split_documents(body: bytes) -> tuple[list[bytes], Sequence[int]]:
-    """A body's JSON documents: its lines, unless it is one document over several."""
-    lines, places = split_lines(body)
-    if len(lines) > 1 and not is_json(lines[0]) and is_json(body):
-        return [body], [1]
-    return lines, places
-
-
-def split_records(body: bytes) -> tuple[list[bytes], Sequence[int]]:
-    """The records in JSON Lines, a JSON array or one object."""
-    documents, places = split_documents(body)
-    if len(documents) != 1 or not documents[0].lstrip().startswith(b"["):
-        return documents, places
-    try:
-        items = list(map(bytes, _array_of_items(documents[0])))
-    except UNREADABLE:
-        try:
-            items = [json.dumps(item).encode() for item in parse(documents[0])]
-        except UNREADABLE:
-            return documents, places
-    return items, range(1, len(items) + 1)
-
-
-def is_json(data: bytes) -> bool:
-    try:
-        _one_item(data)
-    except UNREADABLE:
-        try:
-            parse(data)
-        except UNREADABLE:
-            return False
-    return True
-
-
-def dig(record: Any, path: str) -> Any:
-    """The value at a dotted path, or UNSET. A key that holds dots is tried first.
-
-    >>> dig({"out": [{"p": 0.2}]}, "out.0.p")
-    0.2
-    """
-    if isinstance(record, dict) and path in record:
-        return record[path]
-    key, _, rest = path.partition(".")
-    if isinstance(record, list) and key.isdecimal() and int(key) < len(record):
-        return dig(record[int(key)], rest) if rest else record[int(key)]
-    if isinstance(record, dict) and rest and key in record:
-        return dig(record[key], rest)
-    return UNSET
+_NOT_AN_OBJECT = Fault(Reason.MALFORMED, 'a record must be an object, as {"pred": "a"}')
+_NOTHING: Any = Literal["\0 a value that no record has"]
+_SAMPLED, _WORTH_SAMPLING = 32, 500
+_VALUES_AT_ONCE = 8192
+"""Their objects then fit in the processor's cache, and the next ones reuse the memory."""
 
 
 class JsonDecoder:
-    """Parses records straight into the few fields that are wanted."""
-
     def __init__(self, keys: Iterable[str] = (), lengths: Mapping[str, int] | None = None):
         """``lengths`` names the keys that should hold lists of that many numbers."""
         lengths = lengths or {}
-        plain = dict.fromkeys(key for key in keys if _PLAIN_KEY.fullmatch(key))
-        self.attributes = {key: f"field{i}" for i, key in enumerate(plain)}
-        fields = [
-            (name, _vector(lengths[key]) if lengths.get(key) else Any, UNSET)
-            for key, name in self.attributes.items()
-        ]
-        rename = {name: key for key, name in self.attributes.items()}
-        self._record = msgspec.defstruct("Record", fields, rename=rename, gc=False)
-        self._decode = msgspec.json.Decoder(self._record).decode
+        self._wanted = {key: lengths.get(key, 0) for key in keys if _PLAIN_KEY.fullmatch(key)}
 
     def rows(
-        self, lines: list[bytes], places: Sequence[int], faults: Faults | None = None
+        self, lines: Sequence[bytes], places: Sequence[int], faults: Faults | None = None
     ) -> "JsonRows":
         """``faults`` are those of lines that are already known to be bad."""
         faults = dict(faults or {})
+        for i in _suspects(lines):
+            if fault := TOO_LONG if len(lines[i]) > MAX_LINE_BYTES else nesting_fault(lines[i]):
+                faults.setdefault(i, fault)
         readable = lines
-        if lines and max(map(len, lines)) > 2 * MAX_NESTING:
-            for i, line in enumerate(lines):
-                if fault := TOO_LONG if len(line) > MAX_LINE_BYTES else nesting_fault(line):
-                    faults.setdefault(i, fault)
         if faults:
             readable = [b"{}" if i in faults else line for i, line in enumerate(lines)]
-        records: list[Any] = []
-        rest: Iterator[bytes] = iter(readable)
+        shape, odd = self._shape(readable), list[int]()
+        values = {key: list[Any]() for key, width in shape.present.items() if not width}
+        matrices = {k: np.empty((width, len(lines))) for k, width in shape.present.items() if width}
+        for at in range(0, len(lines), shape.at_once):
+            records = shape.decode(readable[at : at + shape.at_once], at, odd)
+            for key, column in values.items():
+                column += map(shape.getters[key], records)
+            for key, matrix in matrices.items():
+                vectors = list(map(shape.getters[key], records))
+                matrix[:, at : at + len(records)] = _columns(vectors, len(matrix))
+        others = {row: _object(lines[row], row, faults) for row in odd}
+        return JsonRows(lines, places, faults, _Decoded(self._wanted, values, matrices, others))
+
+    def _shape(self, lines: Sequence[bytes]) -> "_Shape":
+        if len(lines) < _WORTH_SAMPLING:
+            return _shape(tuple(self._wanted.items()))
+        sample = [_object(lines[i], 0, {}) for i in range(0, len(lines), len(lines) // _SAMPLED)]
+        found: list[tuple[str, int | None]] = []
+        for key, width in self._wanted.items():
+            seen = [record[key] for record in sample if key in record]
+            listed = 2 * sum(isinstance(value, list) for value in seen) >= len(seen)
+            found.append((key, width * listed if seen else None))
+        return _shape(tuple(found))
+
+
+class _Shape:
+    def __init__(self, widths: tuple[tuple[str, int | None], ...]) -> None:
+        """A key's width is 0 for any value, and None if it must be absent."""
+        names = {key: f"field{i}" for i, (key, _) in enumerate(widths)}
+        fields = [(names[key], *_type_and_default(width)) for key, width in widths]
+        rename = {name: key for key, name in names.items()}
+        record = msgspec.defstruct("Record", fields, rename=rename, gc=False)
+        self._decoder, self._empty = msgspec.json.Decoder(record), record()
+        self.present = {key: width for key, width in widths if width is not None}
+        self.getters = {key: attrgetter(name) for key, name in names.items()}
+        self.at_once = max(_VALUES_AT_ONCE // (1 + sum(self.present.values())), 16)
+
+    def decode(self, lines: Sequence[bytes], first: int, odd: list[int]) -> list[Any]:
+        """An odd record comes out empty, and its row is added to ``odd``."""
+        if isinstance(lines, Block) and lines.is_braced():
+            try:
+                if len(records := self._decoder.decode_lines(lines.text)) == len(lines):
+                    return records
+            except UNREADABLE:
+                pass
+        records, rest = [], iter(lines)
         while len(records) < len(lines):
             try:
-                records.extend(map(self._decode, rest))
+                records.extend(map(self._decoder.decode, rest))
             except UNREADABLE:
-                records.append(self._leniently(lines[len(records)], len(records), faults))
-        return JsonRows(lines, places, faults, records, self.attributes)
-
-    def _leniently(self, line: bytes, row: int, faults: Faults) -> Any:
-        try:
-            found = parse(line)
-        except UNREADABLE as error:
-            faults[row] = why_unreadable(error)
-            return self._record()
-        if not isinstance(found, dict):
-            faults[row] = Fault(Reason.MALFORMED, 'a record must be an object, as {"pred": "a"}')
-            return self._record()
-        return self._record(*(found.get(key, UNSET) for key in self.attributes))
+                odd.append(first + len(records))
+                records.append(self._empty)
+        return records
 
 
-def _vector(length: int) -> Any:
-    numbers: Any = tuple.__class_getitem__((float,) * length)
-    return numbers | dict[str, Any] | None
+_shape = lru_cache(256)(_Shape)
+
+
+def _type_and_default(width: int | None) -> tuple[Any, Any]:
+    if not width:
+        return (_NOTHING if width is None else Any), UNSET
+    options: Any = {"array_like": True, "forbid_unknown_fields": True, "frozen": True, "gc": False}
+    vector = msgspec.defstruct("Vector", [(f"n{i}", float) for i in range(width)], **options)
+    return vector, vector(*[nan] * width)  # JSON itself has no NaN
+
+
+def _columns(vectors: list[Any], width: int) -> Floats:
+    """MessagePack gives each vector a header, and each number a tag and 8 bytes. Reading those
+    in place is three times as fast as asking Python for every number."""
+    packed, header = msgspec.msgpack.encode(vectors), 1 if width < 16 else 3
+    size = header + 9 * width
+    start = len(packed) - size * len(vectors) + header + 1
+    return np.ndarray((width, len(vectors)), ">f8", packed, start, (9, size))
+
+
+def _suspects(lines: Sequence[bytes]) -> Iterable[int]:
+    if isinstance(lines, Block):
+        return lines.suspects(MAX_NESTING, MAX_LINE_BYTES)
+    return range(len(lines)) if max(map(len, lines), default=0) > MAX_NESTING else ()
+
+
+def _object(line: bytes, row: int, faults: Faults) -> dict[str, Any]:
+    try:
+        if isinstance(found := parse(line), dict):
+            return found
+        faults[row] = _NOT_AN_OBJECT
+    except UNREADABLE as error:
+        faults[row] = why_unreadable(error)
+    return {}
+
+
+class _Decoded(msgspec.Struct):
+    wanted: Mapping[str, int]
+    values: dict[str, list[Any]]
+    matrices: Mapping[str, Floats]
+    """With a column for each record, and NaN where one has no list."""
+    odd: dict[int, dict[str, Any]]
 
 
 class JsonRows(Rows):
     def __init__(
-        self,
-        lines: list[bytes],
-        places: Sequence[int],
-        faults: Faults,
-        records: list[Any],
-        attributes: Mapping[str, str],
+        self, lines: Sequence[bytes], places: Sequence[int], faults: Faults, decoded: _Decoded
     ) -> None:
-        self._lines, self.places, self.faults = lines, places, faults
-        self._records, self._attributes = records, attributes
+        self._lines, self.places, self.faults, self._decoded = lines, places, faults, decoded
 
     def column(self, key: str) -> Sequence[Any] | None:
-        if key in self._attributes:
-            values = list(map(attrgetter(self._attributes[key]), self._records))
+        decoded = self._decoded
+        if key in decoded.wanted and key not in decoded.matrices:
+            values = decoded.values.get(key, [])
+            if others := self._odd_values(key):
+                values = values or [UNSET] * len(self)
+                for row, value in others.items():
+                    values[row] = value
         else:
             # Parsing everything again is slow, so first see whether the key can be there at all.
             start = _PLAIN_KEY.match(key)
@@ -186,20 +177,23 @@ class JsonRows(Rows):
             return None
         return values
 
+    def vectors(self, key: str, width: int) -> Vectors | None:
+        if (columns := self._decoded.matrices.get(key)) is None:
+            return super().vectors(key, width)
+        ready, others = ~np.isnan(columns[0]), self._odd_values(key)
+        return Vectors(columns.copy().T, ready, others) if others or ready.any() else None
+
     def text(self, row: int) -> str:
         return self._lines[row].decode(errors=LENIENT)
+
+    def _odd_values(self, key: str) -> dict[int, Any]:
+        return {row: record[key] for row, record in self._decoded.odd.items() if key in record}
 
     @cached_property
     def objects(self) -> list[dict[str, Any]]:
         """Every record in full."""
-        return [self._object(i, line) for i, line in enumerate(self._lines)]
-
-    def _object(self, row: int, line: bytes) -> dict[str, Any]:
-        try:
-            return {} if row in self.faults else parse(line)
-        except UNREADABLE:  # the damage is in a part that the first pass skipped
-            return {}
+        return [{} if i in self.faults else _object(x, i, {}) for i, x in enumerate(self._lines)]
 
     @cached_property
     def _joined(self) -> bytes:
-        return b"".join(self._lines)
+        return bytes(self._lines.text) if isinstance(self._lines, Block) else b"".join(self._lines)

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import chain, compress, repeat
 from math import nan
 from typing import Any
 
 import numpy as np
 
 from mlquantify._types import Bools, Floats
-from monitor._decode.json_rows import UNREADABLE, parse
+from monitor._decode.json_text import UNREADABLE, parse
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}
 _PADDING = re.compile(r"[\s'\u2019]")
@@ -60,18 +59,6 @@ def numbers(values: Sequence[Any]) -> tuple[Floats, Bools]:
     except (TypeError, ValueError, OverflowError):
         found = [value if type(value) is float else number(value) for value in values]
         return np.array(found, dtype=float), np.array([value is None for value in found])
-
-
-def checked_vectors(values: Sequence[Any], width: int) -> tuple[Floats, Bools]:
-    """A matrix of the vectors that the parser has checked, NaN elsewhere, and which those are."""
-    n = len(values)
-    ready = np.fromiter(map(isinstance, values, repeat(tuple)), bool, n)
-    if ready.all():
-        return np.fromiter(chain.from_iterable(values), float, n * width).reshape(n, width), ready
-    matrix = np.full((n, width), nan)
-    flat = chain.from_iterable(compress(values, ready.tolist()))
-    matrix[ready] = np.fromiter(flat, float, ready.sum() * width).reshape(-1, width)
-    return matrix, ready
 
 
 def unpacked(value: Any) -> Any:

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from mlquantify._inputs import sum_slack
 from mlquantify._types import Bools, Floats
 from monitor._decode.columns import Columns
-from monitor._decode.numbers import checked_vectors, number, numbers, unpacked
+from monitor._decode.numbers import number, numbers, unpacked
 from monitor._decode.rows import Rows
 from monitor._errors import InputError, listed, quoted
 from monitor._records.batch import Fault, Faults, Reason
@@ -60,20 +60,17 @@ class PosteriorReader:
 
     def _vectors(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
         key = self._single.get("proba")
-        if key and self._schema.ordered and (whole := rows.matrix(key, self._k)) is not None:
-            return whole, np.ones(len(rows), dtype=bool)
-        if (values := self._column(rows, "proba")) is None:
+        if (found := rows.vectors(key, self._k) if key else None) is None:
             return None
-        matrix, given = checked_vectors(values, self._k)
+        matrix, given, others = found
         if not self._schema.ordered:
-            given[:] = False
-        for row in np.flatnonzero(~given).tolist():
-            if values[row] is not UNSET:
-                given[row] = True
-                try:
-                    matrix[row] = self._vector(unpacked(values[row]))
-                except _Refused as refusal:
-                    faults[row] = Fault(Reason.BAD_PROBA, str(refusal))
+            others |= {row: matrix[row].tolist() for row in np.flatnonzero(given).tolist()}
+        for row, value in others.items():
+            given[row] = True
+            try:
+                matrix[row] = self._vector(unpacked(value))
+            except _Refused as refusal:
+                faults[row] = Fault(Reason.BAD_PROBA, str(refusal))
         return matrix, given
 
     def _vector(self, value: Any) -> Sequence[float]:

@@ -3,13 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-from mlquantify._types import Floats
+import numpy as np
+from msgspec import UNSET
+
+from mlquantify._types import Bools, Floats
 from monitor._records.batch import Fault, Faults, Reason
 
 MAX_LINE_BYTES = 1 << 20
 TOO_LONG = Fault(Reason.TOO_LONG, f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB")
+
+
+class Vectors(NamedTuple):
+    matrix: Floats
+    ready: Bools
+    """The rows that the matrix holds. The rest are NaN."""
+    others: dict[int, Any]
+    """The values of the rest, where they have one."""
 
 
 class Rows(ABC):
@@ -24,14 +36,20 @@ class Rows(ABC):
 
     @abstractmethod
     def column(self, key: str) -> Sequence[Any] | None:
-        """The values under a key, with UNSET where a record lacks it; None if all do.
+        """The values under a key, with UNSET where a record lacks it; None if all do."""
 
-        A tuple among them is a vector that is known to hold the right number of floats.
-        """
-
-    def matrix(self, key: str, width: int) -> Floats | None:
-        """A short cut, where every record has a list of that many numbers under a key."""
-        return None
+    def vectors(self, key: str, width: int) -> Vectors | None:
+        """The column, where it should hold lists of that many numbers."""
+        if (values := self.column(key)) is None:
+            return None
+        matrix, ready = np.full((len(values), width), np.nan), np.zeros(len(values), dtype=bool)
+        others = {row: value for row, value in enumerate(values) if value is not UNSET}
+        rows = [i for i, v in others.items() if isinstance(v, list) and len(v) == width]
+        numbers = list(chain.from_iterable(map(values.__getitem__, rows)))
+        if set(map(type, numbers)) == {float}:
+            matrix[rows], ready[rows] = np.reshape(numbers, (-1, width)), True
+            others = {row: others[row] for row in others.keys() - rows}
+        return Vectors(matrix, ready, others)
 
     @abstractmethod
     def text(self, row: int) -> str:

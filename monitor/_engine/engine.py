@@ -29,6 +29,8 @@ from monitor._records.clock import rfc3339
 IDLE_WINDOWS = 10
 """A segment is forgotten after this many windows without a record."""
 _NUMBERS_PER_SOLVE = 1 << 18
+_NUMBERS_PER_WINDOW = 500
+"""What a window's own objects weigh."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,8 @@ class Engine:
         """That pane's index, and the time at its end."""
         self.timer: Callable[[], AbstractContextManager[object]] = nullcontext
         """Wraps each solve."""
+        self.sink: Callable[[list[Window]], None] | None = None
+        """If set, it gets closed windows instead of the caller, so that few are held at once."""
 
     def feed(self, batch: Batch, arrival: int, ceiling: int | None = None) -> Fed:
         """Event time does not pass ``ceiling``."""
@@ -177,6 +181,9 @@ class Engine:
                 end_times = newest[np.searchsorted(frontier, indices + 1)]
             windows += map(self._judge, self._steps(closings, end_times.tolist()))
             self.last_closed = (closings[-1].index, int(end_times[-1]))
+            if self.sink:
+                self.sink(windows)
+                windows = []
         if self.slots.size > 1:
             idle = IDLE_WINDOWS * self._window.panes
             self.alerts.forget(expired := self.slots.expire(before - idle))
@@ -189,7 +196,7 @@ class Engine:
         stack, numbers = [], 0
         for closing in closings:
             stack.append(closing)
-            numbers += closing.window.rows.size
+            numbers += closing.window.rows.size + _NUMBERS_PER_WINDOW
             if numbers > _NUMBERS_PER_SOLVE:
                 yield stack
                 stack, numbers = [], 0

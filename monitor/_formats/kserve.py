@@ -4,7 +4,7 @@ from base64 import b64decode
 from math import prod
 from typing import Any
 
-from monitor._decode.json_rows import parse
+from monitor._decode.json_text import parse
 from monitor._errors import quoted
 from monitor._formats import predictions
 from monitor._formats.message import Message, Outputs, Unreadable

@@ -4,7 +4,7 @@ import csv
 from base64 import b64decode
 from typing import Any
 
-from monitor._decode.json_rows import UNREADABLE, parse, split_documents
+from monitor._decode.json_text import UNREADABLE, parse, split_documents
 from monitor._decode.numbers import unpacked
 from monitor._formats import huggingface, predictions
 from monitor._formats.message import Message, Outputs, Unreadable

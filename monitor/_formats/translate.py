@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET
 
 from monitor._decode.columns import Columns, FieldMap
-from monitor._decode.json_rows import UNREADABLE, dig, nesting_fault, parse, why_unreadable
+from monitor._decode.json_text import UNREADABLE, dig, nesting_fault, parse, why_unreadable
 from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG
 from monitor._formats import FORMATS, kserve
 from monitor._formats.message import Message, Unreadable
@@ -20,7 +20,7 @@ _OWN = ("proba", "score", "pred", "features", "label")
 
 
 class Lines(NamedTuple):
-    lines: list[bytes]
+    lines: Sequence[bytes]
     places: Sequence[int]
     faults: Faults
 
@@ -33,7 +33,10 @@ class Translator:
         self._shared, self._id = [*shared, *columns.segments], columns.single.get("id")
 
     def lines(
-        self, messages: list[bytes], places: Sequence[int], about: Mapping[str, Any] | None = None
+        self,
+        messages: Sequence[bytes],
+        places: Sequence[int],
+        about: Mapping[str, Any] | None = None,
     ) -> Lines:
         """A message that cannot be read counts as one bad record."""
         lines, numbers, faults = list[bytes](), list[int](), Faults()

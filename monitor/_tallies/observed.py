@@ -16,9 +16,7 @@ def columns_of(given: Mapping[str, Any], widths: Mapping[str, int]) -> dict[str,
         if isinstance(value, Mapping):
             found[key] = [dict(value)]
         elif key in widths and not _holds_objects(value):
-            matrix = np.atleast_2d(np.asarray(value, dtype=float))
-            rows = matrix.tolist()
-            found[key] = list(map(tuple, rows)) if matrix.shape[1:] == (widths[key],) else rows
+            found[key] = np.atleast_2d(np.asarray(value, dtype=float)).tolist()
         elif isinstance(value, list | tuple):
             found[key] = [dict(v) if isinstance(v, Mapping) else _plain(v) for v in value]
         else:

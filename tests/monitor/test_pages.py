@@ -44,11 +44,11 @@ def test_the_live_page_tells_the_story_as_it_happens(tmp_path, browser, nasty):
         tab.shows(REGION, "#rejections")
         daemon.post(traffic(5900, 0.2, 2))
         share = daemon.state()["windows"][0]["estimates"]["wmm"]["<script>"]
-        tab.shows(f"{share:.1%} <script>", "#answers")
+        tab.shows(f"{share:.1%} “<script>”", "#answers")
         tab.shows("No fault seen")
         assert tab.page.locator("canvas").count() == 2
         daemon.post(traffic(3000, 0.5, 3))
-        tab.shows("Yes, <script> is up")
+        tab.shows("Yes, “<script>” is up")
         tab.page.locator("#segments").get_by_text(REGION).click()
         tab.shows(f"mail / {REGION}", "h1")
         tab.shows("in the segment", "#happenings")
@@ -84,7 +84,7 @@ def test_the_report_is_one_file_with_alerts_and_errors(tmp_path, browser, nasty)
     naive = [w["estimates"]["cc"]["<script>"] for w in windows if not w["segment"]]
     for options in ({}, PHONE):
         tab = Tab(browser, report.as_uri(), **options)
-        tab.shows("The first, <script> up, at record 8,000")
+        tab.shows("The first came at record 8,000: “<script>” was up")
         tab.shows(f"{100 * np.abs(naive - truth).mean():.2f}", "#scorecard")
         assert tab.page.locator("canvas").count() == 2
         tab.page.get_by_label("Segment").select_option(label=REGION)

@@ -5,8 +5,9 @@ const UNCORRECTED = ["cc", "pcc", "pwk"];
 const AUDIT_GAP = 0.05;
 
 const firing = (view) => view.alerts.filter((alert) => same(Object.values(alert.segment), view.story.segment));
+const doubted = (view) => view.primary !== "audited" && firing(view).some((alert) => alert.kind === "misfit");
 
-// Each class in the latest window. Those with a shift come first, then those that moved most.
+// Each class in the latest window: the rarer of two first, or else shifted ones and then the commonest.
 function standings(view) {
   const { series } = view.story;
   const alerts = firing(view);
@@ -29,27 +30,26 @@ function shareAnswer(view, [row]) {
   if (view.status !== "ok" || row.share == null) return ["", "No estimate", "There is no current window with enough records."];
   const range = row.lower == null ? "" : `Between ${percent(row.lower)} and ${percent(row.upper)}, with ${100 * view.confidence}% confidence. `;
   const naive = row.naive == null ? "" : `Counting the classifier's answers gives ${percent(row.naive)}.`;
-  return ["", `${percent(row.share)} ${row.name}`, range + naive];
+  const share = `${percent(row.share)} ${named(row.name)}`;
+  return doubted(view) ? ["warn", `Perhaps ${share}`, `The scores have changed, so this may be far off. ${naive}`] : ["", share, range + naive];
 }
 
 function movedAnswer(view, rows) {
+  if (doubted(view)) return ["warn", "Hard to say", "Until the scores fit again, a move of the estimate may be their doing."];
   const shifted = rows.filter((row) => row.shifted);
   if (shifted.length) {
     const [row] = shifted;
     const { direction } = row.alerts.find((alert) => alert.kind === "shift");
     const more = rows.length > 2 && shifted.length > 1 ? ` ${shifted.length} classes have moved in all.` : "";
     const text = `From ${percent(row.baseline)} to ${percent(row.share)}, which is more than the tolerance of ${view.tolerances[row.c]}.`;
-    if (view.primary !== "audited" && firing(view).some((alert) => alert.kind === "misfit")) {
-      return ["warn", "Hard to say", `The estimate for ${row.name} is ${direction}, but the changed scores may be the cause.`];
-    }
-    return ["bad", `Yes, ${row.name} is ${direction}`, text + more];
+    return ["bad", `Yes, ${named(row.name)} is ${direction}`, text + more];
   }
   const segments = view.story.segment.length ? [] : view.segments.filter((s) => s.alerts.includes("shift"));
   if (segments.length) return ["bad", `Yes, in ${counted(segments.length, "segment")}`, "The stream as a whole has no shift alert. The segments are listed below."];
   if (!view.kinds.includes("shift")) return ["", "Not watched", "This stream's shift alerts are turned off."];
   if (view.status !== "ok" || rows[0].share == null) return ["", "Unknown", "That needs a current estimate."];
   const change = firing(view).find((alert) => alert.kind === "change");
-  if (change) return ["warn", "Not by enough, for now", `Early warning: ${change.class} has just moved ${change.direction} by about ${points(Math.abs(change.size)).slice(1)} points.`];
+  if (change) return ["warn", "Not by enough, for now", `Early warning: ${named(change.class)} has just moved ${change.direction} by about ${points(Math.abs(change.size)).slice(1)} points.`];
   if (rows[0].baseline == null) return ["", "Too early to say", "The usual mix is still being learnt from the stream."];
   return ["good", "No", "No class is, with confidence, further from its baseline than the tolerance."];
 }
@@ -66,7 +66,7 @@ function trustAnswer(view, rows) {
   if (view.audit_biased) return biased;
   const gap = (row) => (row.audited == null ? 0 : Math.max(row.audited - (row.upper ?? row.share), (row.lower ?? row.share) - row.audited));
   const off = rows.find((row) => gap(row) > AUDIT_GAP);
-  if (off) return ["warn", "With care", `The audit labels put ${off.name} at ${percent(off.audited)}, far from this estimate.`];
+  if (off) return ["warn", "With care", `The audit labels put ${named(off.name)} at ${percent(off.audited)}, far from this estimate.`];
   if (UNCORRECTED.includes(view.primary)) return ["warn", "With care", "This is a plain count. It is not corrected for the classifier's mistakes."];
   if (score == null) return ["", "Not tested", "The test needs the classifier's probabilities, and these records have none."];
   if (score > 1) return ["warn", "With care", "The scores in this window fit the reference badly, though no alert is firing."];

@@ -7,6 +7,14 @@ const CURVES = {
   audited: { label: "from audit labels", width: 1.5 },
   truth: { label: "from the file's labels", width: 1.5 },
 };
+// For ticks at least this many seconds apart: the label, and what is added at a new year, month or day.
+const DATED = "\n{YYYY}-{MM}-{DD}";
+const TIME_TICKS = [
+  [86400, "{MMM} {D}", "\n{YYYY}", null, null, null, null, null, 1],
+  [60, "{HH}:{mm}", DATED, null, DATED, null, null, null, 1],
+  [1, "{HH}:{mm}:{ss}", DATED, null, DATED, null, null, null, 1],
+  [0.001, ":{ss}.{fff}", DATED, null, DATED, null, null, null, 1],
+];
 const CHART_HEIGHT = 210;
 const charts = new Map();
 
@@ -17,6 +25,7 @@ function drawCharts(view, classes) {
   const { series } = view.story;
   const drawable = series.end.length > 1 && series.share;
   byId("charts").hidden = !drawable;
+  fill("axis", view.is_time ? "Over time, UTC" : "Over time, in records");
   const names = Object.keys(CURVES).filter((n) => series[n] && n !== view.primary);
   const wanted = drawable ? classes.map((c) => classChart(view, c, names)) : [];
   if (drawable && series.misfit.some((score) => score != null)) wanted.push(misfitChart(view));
@@ -108,7 +117,7 @@ class Chart {
       ticks: { show: false },
     };
     const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 5 });
-    const bottom = view.is_time ? { size: 44 } : { size: 28, values: (_, ticks) => ticks.map(compact.format) };
+    const bottom = view.is_time ? { size: 44, values: TIME_TICKS } : { size: 28, values: (_, ticks) => ticks.map(compact.format) };
     this.options = {
       height: CHART_HEIGHT,
       padding: [8, 18, 0, 0],
@@ -118,7 +127,7 @@ class Chart {
       scales: { x: { time: view.is_time }, y: { range: chart.range } },
       axes: [
         { ...axis, ...bottom, space: 70, grid: { show: false } },
-        { ...axis, size: 48, values: (_, ticks) => ticks.map(chart.tick) },
+        { ...axis, size: 52, values: (_, ticks) => ticks.map(chart.tick) },
       ],
       series: [{}, ...chart.lines.map(({ name, width, dash }) => ({ stroke: colour(name), width, dash, points: { show: false } }))],
       bands: chart.bands,

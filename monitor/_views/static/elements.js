@@ -42,6 +42,7 @@ const notice = (tone, heading, ...text) =>
 
 const count = (n) => Math.round(n).toLocaleString("en");
 const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+const named = (name) => `“${name}”`;
 const segmentName = (segment) => segment.join(" / ");
 
 function percent(share) {
@@ -51,7 +52,7 @@ function percent(share) {
 }
 
 function points(move) {
-  return `${move < 0 ? "−" : "+"}${Math.abs(100 * move).toFixed(Math.abs(move) < 0.01 ? 2 : 1)}`;
+  return `${move < 0 ? "−" : "+"}${Math.abs(100 * move).toFixed(Math.abs(move) < 0.001 ? 2 : 1)}`;
 }
 
 const utc = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ") + " UTC";

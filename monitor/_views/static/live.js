@@ -11,8 +11,9 @@ function go(stream, segment) {
 
 function statusNotices(view) {
   const needed = view.is_time ? "when its time is up" : `after ${counted(view.size, "record")}`;
+  const post = ["Post them to ", h("code", {}, new URL(`v1/streams/${view.name}/records`, location.href).href)];
   const waiting = {
-    empty: ["", "No records yet", "Estimates appear once the stream's source has sent a window of them."],
+    empty: ["", "No records yet", ...(view.source_type === "http" ? post : [`Nothing has come from this stream's ${view.source_type} source.`])],
     warming_up: ["", "Warming up", `${counted(view.accepted, "record")} so far. The first window closes ${needed}.`],
     silent: ["warn", "The stream is silent", "No usable record has come for a while, so there is no current estimate. Alerts stay as they were."],
     too_few_records: ["warn", "Too little to go on", `The latest window has too few ${view.primary === "audited" ? "labels" : "records"} for an estimate.`],

@@ -17,7 +17,7 @@ function movedInFile(view, rows) {
   const early = `${counted(story.fired.change ?? 0, "early warning")} of a change.`;
   if (!shifts.length) return [view.kinds.includes("shift") ? "good" : "", "No shift alert", early];
   const [{ class: name, direction, end }] = shifts;
-  return ["bad", counted(shifts.length, "shift alert"), `The first, ${name} ${direction}, at ${moment(view, end)}. ${early}`];
+  return ["bad", counted(shifts.length, "shift alert"), `The first came at ${moment(view, end)}: ${named(name)} was ${direction}. ${early}`];
 }
 
 function trustInFile(view, rows) {

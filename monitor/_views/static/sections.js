@@ -29,7 +29,7 @@ function drawClasses(view, rows) {
   const columns = [
     ["Class", "", name],
     ["True share", "number", (row) => h("b", {}, percent(row.share))],
-    ["Interval", "number", (row) => (row.lower == null ? "–" : `${percent(row.lower)} to ${percent(row.upper)}`)],
+    ["Interval", "number.wide", (row) => (row.lower == null ? "–" : `${percent(row.lower)} to ${percent(row.upper)}`)],
     ["Naive count", "number.wide", (row) => percent(row.naive)],
     ...(view.audit ? [["From audit labels", "number.wide", (row) => percent(row.audited)]] : []),
     ["Baseline", "number", (row) => percent(row.baseline)],
@@ -65,7 +65,7 @@ function withoutMirrors(view, rows) {
 
 function drawHappenings(view, rows) {
   const events = withoutMirrors(view, rows).filter((event) => event.state === "firing" || event.kind !== "change");
-  const ended = (e) => (e.class == null ? "The scores fit again." : `${e.class} is no longer ${e.direction} from its baseline.`);
+  const ended = (e) => (e.class == null ? "The scores fit again." : `${named(e.class)} is no longer ${e.direction} from its baseline.`);
   const columns = [
     ["When", "tight", (e) => (view.source || view.is_time ? moment(view, e.end) : utc(e.time / 1000))],
     ["Alert", "tight", (e) => (e.state === "firing" ? badge(e.kind) : badge("", "cleared"))],
@@ -87,9 +87,9 @@ function drawRejections(view) {
 
 function segmentChooser(view, open) {
   const current = JSON.stringify(view.story.segment);
-  const named = new Map(view.segments.map((s) => [JSON.stringify(s.segment), segmentName(s.segment)]));
-  if (view.story.segment.length) named.set(current, segmentName(view.story.segment));
-  const options = [["[]", "Whole stream"], ...[...named].sort((a, b) => a[1].localeCompare(b[1]))];
+  const names = new Map(view.segments.map((s) => [JSON.stringify(s.segment), segmentName(s.segment)]));
+  if (view.story.segment.length) names.set(current, segmentName(view.story.segment));
+  const options = [["[]", "Whole stream"], ...[...names].sort((a, b) => a[1].localeCompare(b[1]))];
   return chooser("Segment", options, current, (value) => open(JSON.parse(value)));
 }
 
