@@ -90,15 +90,16 @@ def as_posteriors(outputs: Data, classes: Array) -> Floats:
             f"expected posteriors of shape (records, {len(names)}) for the classes {names}, "
             f"got {values.shape}"
         )
-    totals = values @ np.ones(len(names))
-    fine = np.abs(totals - 1) <= sum_slack(len(names))
-    if not (fine.all() and values.min() >= -1e-6):
+    totals, least = np.einsum("nc->n", values), values.min()
+    misses = np.abs(totals - 1)
+    if not (misses.max() <= sum_slack(len(names)) and least >= -1e-6):
+        fine = misses <= sum_slack(len(names))
         row = int(np.argmin(fine & (values.min(axis=1) >= -1e-6)))
         raise ValueError(
             f"row {row} is {values[row].tolist()}: posteriors must be finite, at least 0, "
             "and sum to 1"
         )
-    return np.maximum(values, 0) / totals[:, None]
+    return (np.maximum(values, 0) if least < 0 else values) / totals[:, None]
 
 
 def as_decisions(outputs: Data, classes: Array, threshold: float = 0.5) -> Ints:

@@ -1,26 +1,13 @@
-"""Solvers and quantifiers that also say how sure they are."""
+"""Quantifiers that also say how sure they are."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
 from mlquantify._base import TallyQuantifier
-from mlquantify._tally import Solver, Tally
-from mlquantify._types import Data, Floats
-from mlquantify._uncertainty import Uncertainty
-
-
-class IntervalSolver(Solver):
-    """A solver that has confidence intervals."""
-
-    def intervals(self, tallies: Tally, confidence: float = 0.95) -> tuple[Floats, Floats]:
-        """The lower and the upper bounds, with a row for each tally of a stack."""
-        return self._uncertainty(tallies).interval(confidence)
-
-    @abstractmethod
-    def _uncertainty(self, tallies: Tally) -> Uncertainty:
-        """The shares of :meth:`solve`, and their errors."""
+from mlquantify._interval_solver import IntervalSolver
+from mlquantify._tally import Tally
+from mlquantify._types import Data
 
 
 class IntervalQuantifier(TallyQuantifier):

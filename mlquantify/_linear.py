@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlquantify._intervals import IntervalSolver
+from mlquantify._interval_solver import IntervalSolver
 from mlquantify._moments import Moments
 from mlquantify._simplex import ALGORITHMS, normalised
 from mlquantify._tally import Solver, Tally
@@ -44,9 +44,10 @@ class LinearSolver(IntervalSolver):
         shares = self._unconstrained(targets)
         # Least squares needs no search where its free optimum is already on the simplex.
         direct = (self.loss, self.algorithm) == ("ls", "exact")
-        search = ALGORITHMS[self.loss, self.algorithm]
-        for i in np.flatnonzero((shares.min(axis=1) < 0) | (not direct)):
-            shares[i] = search(self.moments.means.T, targets[i])
+        if not direct or shares.min(initial=0) < 0:
+            search = ALGORITHMS[self.loss, self.algorithm]
+            for i in np.flatnonzero((shares.min(axis=1) < 0) | (not direct)):
+                shares[i] = search(self.moments.means.T, targets[i])
         return normalised(shares)
 
     def _uncertainty(self, tallies: Tally) -> Uncertainty:
@@ -76,8 +77,11 @@ class LinearSolver(IntervalSolver):
 
     def _unconstrained(self, targets: Floats) -> Floats:
         """Least-squares shares that sum to 1 but may be negative."""
-        means = self.moments.means
-        return 1 / len(means) + (targets - means.mean(axis=0)) @ self._inverse
+        return 1 / len(self.moments.means) + (targets - self._middle) @ self._inverse
+
+    @cached_property
+    def _middle(self) -> Floats:
+        return self.moments.means.mean(axis=0)
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import add, sub
 from typing import Any
 
 import numpy as np
@@ -42,15 +43,15 @@ class Tally:
     @property
     def mean(self) -> Floats:
         """The mean vector of the records."""
-        if not (self.count > 0).all():
+        if not self.count.min(initial=1) > 0:
             raise ValueError("the tally is empty: an estimate needs at least one record")
         return self.sums / self.count[..., None]
 
     def __add__(self, other: Tally) -> Tally:
-        return self._combine(other, 1)
+        return self._combine(other, add)
 
     def __sub__(self, other: Tally) -> Tally:
-        return self._combine(other, -1)
+        return self._combine(other, sub)
 
     def __radd__(self, other: int) -> Tally:
         """Lets the built-in ``sum`` start from 0."""
@@ -59,7 +60,7 @@ class Tally:
     def __getitem__(self, index: Any) -> Tally:
         return Tally(self.sums[index], self.count[index])
 
-    def _combine(self, other: Tally, sign: int) -> Tally:
+    def _combine(self, other: Tally, operation: Callable[[Any, Any], Any]) -> Tally:
         if not isinstance(other, Tally):
             return NotImplemented
         if self.sums.shape != other.sums.shape:
@@ -67,7 +68,7 @@ class Tally:
                 f"tallies of shapes {self.sums.shape} and {other.sums.shape} cannot be combined: "
                 "they must come from the same representation"
             )
-        return Tally(self.sums + sign * other.sums, self.count + sign * other.count)
+        return Tally(operation(self.sums, other.sums), operation(self.count, other.count))
 
 
 class Representation(ABC):
@@ -90,7 +91,7 @@ class Representation(ABC):
         """A stack of ``n_groups`` tallies, in which record ``i`` counts for ``groups[i]``."""
         n = len(groups)
         if n_groups == 1:
-            return Tally(np.ones((1, n)) @ self.transform(values), [n])
+            return Tally(np.einsum("nw->w", self.transform(values))[None], [n])
         members = sparse.csc_array((np.ones(n), groups, np.arange(n + 1)), shape=(n_groups, n))
         return Tally(members @ self.transform(values), np.bincount(groups, minlength=n_groups))
 

@@ -1,48 +1,18 @@
 """Forman's (2008) binary adjusted counts, which differ in where they put the threshold."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mlquantify._base import CrossValidated, TallyQuantifier
-from mlquantify._binary import OneVsRestSolver, Rates, positive_classes
+from mlquantify._binary import Rates, positive_classes
 from mlquantify._representations import Exceedances, OneHot
 from mlquantify._tally import Representation, Solver
 from mlquantify._types import Array, Floats, Ints
+from mlquantify.counting._rates import AdjustingSolver, PositiveDecision
 
 _SWEPT_THRESHOLDS = 100
-
-
-@dataclass(frozen=True, eq=False)
-class AdjustingSolver(OneVsRestSolver):
-    """The median, over thresholds, of ``(counted - fpr) / (tpr - fpr)``."""
-
-    least_gap: float = 0.0
-    """Thresholds at which tpr and fpr differ by no more than this are used only if all do."""
-
-    def _positive_shares(self, observed: Floats) -> Floats:
-        false, shares = self.rates.false_positive, np.empty(observed.shape[:2])
-        for i, gaps in enumerate(self.rates.true_positive - false):
-            used = np.abs(gaps) > self.least_gap + 1e-12
-            used = used if used.any() else np.abs(gaps) > 1e-12
-            adjusted = (observed[:, i, used] - false[i, used]) / gaps[used]
-            # Where the classifier says nothing about the class, the count stays as it is.
-            shares[:, i] = np.median(adjusted if used.any() else observed[:, i], axis=1)
-        return shares
-
-
-@dataclass(frozen=True)
-class PositiveDecision(Representation):
-    """Whether the second of two classes was predicted."""
-
-    @property
-    def width(self) -> int:
-        return 1
-
-    def transform(self, values: Array) -> Floats:
-        return values[:, None].astype(float)
 
 
 class BinaryAdjusted(CrossValidated, TallyQuantifier):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import helmert
 
-from mlquantify._intervals import IntervalSolver
+from mlquantify._interval_solver import IntervalSolver
 from mlquantify._moments import Moments
 from mlquantify._simplex import exact_squares, normalised
 from mlquantify._tally import Tally

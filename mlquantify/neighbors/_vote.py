@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from mlquantify._representations import OneHot
 from mlquantify._tally import Representation
@@ -27,7 +26,9 @@ class NeighborVote(Representation):
         return len(self.weights)
 
     @cached_property
-    def index(self) -> NearestNeighbors:
+    def index(self) -> Any:
+        from sklearn.neighbors import NearestNeighbors  # see _lazy.py
+
         return NearestNeighbors(**self.search).fit(self.points)
 
     def classify(self, X: Data) -> Ints:

@@ -1,6 +1,6 @@
 """The HTTP routes."""
 
-from collections.abc import Awaitable, Callable
+import re
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from monitor._daemon import baselines, status
 from monitor._daemon.bodies import deliver
@@ -21,6 +22,7 @@ from monitor._errors import InputError, Refusal, listed, quoted
 from monitor._views import page
 
 _STREAM = "/v1/streams/{name}"
+_DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
@@ -37,14 +39,20 @@ class Routes:
 
     def __init__(self, service: Service) -> None:
         self._service, self._fleet = service, service.fleet
+        self._others = self._router()
 
-    def app(self) -> Starlette:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Deliveries skip Starlette's layers, which would cost as much as all their other work."""
+        if scope["method"] != "POST" or not (found := _DELIVERY.fullmatch(scope["path"])):
+            return await self._others(scope, receive, send)
+        try:
+            answer = await self._deliver(found[1], found[2] or "records", scope, receive)
+        except Refusal as refusal:
+            answer = self._refusal(refusal)
+        return await answer(scope, receive, send)
+
+    def _router(self) -> Starlette:
         routes = [
-            *(
-                Route(f"{_STREAM}/{kind}", self._poster(kind), methods=["POST"])
-                for kind in ("records", "labels", "tallies")
-            ),
-            Route(_STREAM, self._poster("records"), methods=["POST"]),
             Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
             Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
@@ -58,18 +66,15 @@ class Routes:
         handlers = dict.fromkeys((HTTPException, Refusal), self._explain)
         return Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
 
-    def _poster(self, kind: str) -> Callable[[Request], Awaitable[Response]]:
-        async def post(request: Request) -> Response:
-            self._service.access.check_write(headers := dict(request.scope["headers"]))
-            lane = self._lane(request.path_params["name"])
-            source = lane.worker.plan.config.source.type
-            if kind != "labels" and source != "http":
-                raise Refusal(409, f"this stream's source is {source}, so it takes no POST")
-            receipt: Receipt = await deliver(lane, kind, headers, request.receive)
-            usable = receipt.accepted or receipt.skipped or kind == "tallies"
-            return as_json(receipt, 200 if usable else 422 if receipt.rejected else 400)
-
-        return post
+    async def _deliver(self, name: str, kind: str, scope: Scope, receive: Receive) -> Response:
+        self._service.access.check_write(headers := dict(scope["headers"]))
+        lane = self._lane(name)
+        source = lane.worker.plan.config.source.type
+        if kind != "labels" and source != "http":
+            raise Refusal(409, f"this stream's source is {source}, so it takes no POST")
+        receipt: Receipt = await deliver(lane, kind, headers, receive)
+        usable = receipt.accepted or receipt.skipped or kind == "tallies"
+        return as_json(receipt, 200 if usable else 422 if receipt.rejected else 400)
 
     async def baseline(self, request: Request) -> Response:
         self._service.access.check_write(dict(request.scope["headers"]))
@@ -136,6 +141,9 @@ class Routes:
     async def _explain(self, _: Request, error: HTTPException | Refusal) -> Response:
         if isinstance(error, HTTPException):
             return as_json({"error": error.detail}, error.status_code, error.headers)
+        return self._refusal(error)
+
+    def _refusal(self, error: Refusal) -> Response:
         self._service.instruments.refused(error.status)
         problem = str(error).encode(errors="replace").decode()
         return as_json({"error": problem}, error.status, _ADVICE.get(error.status))

@@ -68,7 +68,7 @@ async def _serve(
     path: Path, config: Config, plans: dict[str, Plan], listener: socket.socket
 ) -> None:
     service, loop = Service(path, config), asyncio.get_running_loop()
-    server = _Server(settings(Routes(service).app(), config))
+    server = _Server(settings(Routes(service), config))
     server.config.load()
     service.tls = server.config.ssl
     tasks = {loop.create_task(age_all(server.server_state.connections))}

@@ -104,6 +104,12 @@ class Assembler:
         return proba
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
+        if few := rows.sparse(self.columns.single.get(field, "")):
+            places, found, own = list(few), np.full(len(rows), ABSENT), Faults()
+            found[places] = read_classes(list(few.values()), field, self._schema, own)
+            for i, fault in own.items():
+                faults.setdefault(places[i], fault)
+            return found
         if (values := self._column(rows, field)) is None:
             return None
         return read_classes(values, field, self._schema, faults)

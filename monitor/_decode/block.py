@@ -64,7 +64,7 @@ class Block(Sequence[bytes]):
 
 
 def joined(parts: Sequence[Sequence[bytes]]) -> Sequence[bytes]:
-    blocks = [part for part in parts if isinstance(part, Block)]
+    blocks = [part for part in parts if type(part) is Block]
     if len(parts) == 1:
         return parts[0]
     if len(blocks) < len(parts) or not parts:

@@ -177,6 +177,11 @@ class JsonRows(Rows):
             return None
         return values
 
+    def sparse(self, key: str) -> dict[int, Any] | None:
+        decoded = self._decoded
+        usual = key in decoded.values or key in decoded.matrices
+        return self._odd_values(key) if key in decoded.wanted and not usual else None
+
     def vectors(self, key: str, width: int) -> Vectors | None:
         if (columns := self._decoded.matrices.get(key)) is None:
             return super().vectors(key, width)

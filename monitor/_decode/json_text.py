@@ -19,6 +19,7 @@ UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 Piece = tuple[Sequence[bytes], Sequence[int]]
 """Some records, and their line numbers."""
 
+_SHORT_BYTES = 4096
 MAX_NESTING = 100
 _TOO_DEEP = Fault(Reason.MALFORMED, f"it is nested deeper than the limit of {MAX_NESTING} levels")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+(?:"|$)', re.DOTALL)
@@ -69,6 +70,8 @@ def split_documents(body: bytes) -> Piece:
 
 def split_records(body: bytes) -> Piece:
     """The records in JSON Lines, a JSON array or one object."""
+    if body[:1] == b"{" and len(body) < _SHORT_BYTES and len(lines := body.splitlines()) == 1:
+        return lines, (1,)
     documents, places = split_documents(body)
     if len(documents) != 1 or not documents[0].lstrip().startswith(b"["):
         return documents, places

@@ -38,6 +38,10 @@ class Rows(ABC):
     def column(self, key: str) -> Sequence[Any] | None:
         """The values under a key, with UNSET where a record lacks it; None if all do."""
 
+    def sparse(self, key: str) -> dict[int, Any] | None:
+        """The values by row, where it is known that only a few records have the key."""
+        return None
+
     def vectors(self, key: str, width: int) -> Vectors | None:
         """The column, where it should hold lists of that many numbers."""
         if (values := self.column(key)) is None:

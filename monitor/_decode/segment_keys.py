@@ -1,11 +1,15 @@
 """Reads each record's segment."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from mlquantify._types import Ints
 from monitor._decode.rows import Rows
 from monitor._errors import quoted
 from monitor._records.batch import MISSING, OTHER, Fault, Faults, Reason, Segments
@@ -15,13 +19,20 @@ MAX_VALUE_LENGTH = 200
 
 
 def read_segments(rows: Rows, keys: Sequence[str], faults: Faults) -> Segments:
-    columns = [_scalars(rows.column(key) or [None] * len(rows), key, faults) for key in keys]
-    values = columns[0] if len(keys) == 1 else list(zip(*columns, strict=True))
-    distinct = {value: code for code, value in enumerate(dict.fromkeys(values))}
-    codes = np.fromiter(map(distinct.__getitem__, values), np.int64, len(values))
+    columns = [rows.column(key) or [None] * len(rows) for key in keys]
     if len(keys) == 1:
-        return Segments(codes, [(_name(value),) for value in distinct])
+        with suppress(TypeError):  # one pass will do, unless there are lists or booleans
+            codes, distinct = _coded(columns[0])
+            if not any(value in (0, 1) for value in distinct):
+                return Segments(codes, [(_name(value),) for value in distinct])
+    safe = (_scalars(column, key, faults) for column, key in zip(columns, keys, strict=True))
+    codes, distinct = _coded(list(zip(*safe, strict=True)))
     return Segments(codes, [tuple(map(_name, value)) for value in distinct])
+
+
+def _coded(values: Sequence[Any]) -> tuple[Ints, list[Any]]:
+    codes: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values)), list(codes)
 
 
 def _scalars(values: Sequence[Any], key: str, faults: Faults) -> Sequence[Any]:

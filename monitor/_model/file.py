@@ -19,9 +19,9 @@ from mlquantify._moments import Moments
 from mlquantify._representations import Exceedances, OneHot, Posteriors
 from mlquantify._signal import ShareSignals
 from mlquantify._types import Array
-from mlquantify.counting._threshold import AdjustingSolver, PositiveDecision
+from mlquantify.counting._rates import AdjustingSolver, PositiveDecision
 from mlquantify.matching._features import ShiftedPosteriors
-from mlquantify.matching._histogram import HistogramSolver
+from mlquantify.matching._mixture import HistogramSolver
 from mlquantify.matching._weighted import WeightedSolver
 from mlquantify.neighbors._vote import NeighborVote
 from monitor import __version__

@@ -2,36 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
-from mlquantify import TallyQuantifier, counting, matching, neighbors
+import mlquantify
+from mlquantify import counting, matching, neighbors
 from monitor._records.batch import Input
 
 
 @dataclass(frozen=True)
 class Recipe:
     reads: Input
-    quantifier: Callable[[], TallyQuantifier]
+    quantifier: Callable[[], "mlquantify.TallyQuantifier"]
     default: bool = False
     """Whether a stream gets it without asking."""
 
 
 RECIPES = {
-    "cc": Recipe("pred", counting.CC, default=True),
-    "pcc": Recipe("proba", counting.PCC, default=True),
-    "gacc": Recipe("pred", partial(counting.GACC, solver="exact"), default=True),
-    "gpacc": Recipe("proba", partial(counting.GPACC, solver="exact"), default=True),
-    "wmm": Recipe("proba", matching.WMM, default=True),
-    "pwk": Recipe("features", neighbors.PWK, default=True),
-    "acc": Recipe("pred", counting.ACC),
-    "tac": Recipe("proba", counting.TAC),
-    "tx": Recipe("proba", counting.TX),
-    "tmax": Recipe("proba", counting.TMAX),
-    "t50": Recipe("proba", counting.T50),
-    "ms": Recipe("proba", counting.MS),
-    "ms2": Recipe("proba", counting.MS2),
-    "dys": Recipe("proba", matching.DyS),
-    "hdy": Recipe("proba", matching.HDy),
+    "cc": Recipe("pred", lambda: counting.CC(), default=True),
+    "pcc": Recipe("proba", lambda: counting.PCC(), default=True),
+    "gacc": Recipe("pred", lambda: counting.GACC(solver="exact"), default=True),
+    "gpacc": Recipe("proba", lambda: counting.GPACC(solver="exact"), default=True),
+    "wmm": Recipe("proba", lambda: matching.WMM(), default=True),
+    "pwk": Recipe("features", lambda: neighbors.PWK(), default=True),
+    "acc": Recipe("pred", lambda: counting.ACC()),
+    "tac": Recipe("proba", lambda: counting.TAC()),
+    "tx": Recipe("proba", lambda: counting.TX()),
+    "tmax": Recipe("proba", lambda: counting.TMAX()),
+    "t50": Recipe("proba", lambda: counting.T50()),
+    "ms": Recipe("proba", lambda: counting.MS()),
+    "ms2": Recipe("proba", lambda: counting.MS2()),
+    "dys": Recipe("proba", lambda: matching.DyS()),
+    "hdy": Recipe("proba", lambda: matching.HDy()),
 }
 
 PREFERENCE = "wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
