@@ -3,6 +3,9 @@
 
 listen: 127.0.0.1:9931
 
+# Windows, alerts and positions in the source survive a restart here.
+state_dir: state
+
 streams:
   # Records are posted to http://127.0.0.1:9931/v1/streams/reviews/records
   reviews:
@@ -11,6 +14,7 @@ streams:
 
     source: {type: http}
     # source: {type: file, path: predictions.jsonl}
+    # source: {type: kafka, brokers: "localhost:9092", topic: predictions}
     # source: {type: stdin}
 
     # The last 10,000 records, worked out again after every 1,000.
@@ -24,3 +28,7 @@ streams:
     alerts:
       # How far a class's share may move from its baseline before `shift` fires.
       tolerance: 0.05
+      # classes: {fraud: {tolerance: 2x, direction: up}}
+
+    # With true labels for a random sample, the estimate stays right under any kind of drift.
+    # audit: true

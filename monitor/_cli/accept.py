@@ -20,7 +20,7 @@ def accept(
         str | None, typer.Option("--url", metavar="URL", help="The daemon, if not at `listen`.")
     ] = None,
 ) -> None:
-    """Make a running stream's current mix its baseline, which clears its shift alerts."""
+    """Make a running stream's current mix its baseline. That clears its shift alerts."""
     import ssl
     from urllib.parse import urlencode
 

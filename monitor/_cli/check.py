@@ -13,7 +13,7 @@ def check(
         int, typer.Option(min=1, metavar="N", help="The records expected in a time window.")
     ] = 10_000,
 ) -> None:
-    """Check a config and its models, and say what each stream will be able to detect."""
+    """Check a config and its models. It also says what each stream will be able to detect."""
     from monitor._plan import load_plans
     from monitor._views.check_report import print_stream
 

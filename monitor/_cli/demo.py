@@ -15,7 +15,7 @@ def demo(
         bool, typer.Option("--keep", help="Repeat the script until interrupted.")
     ] = False,
 ) -> None:
-    """Watch the monitor correct a real classifier, with no files or network."""
+    """Watch the monitor correct a real classifier. It needs no files or network."""
     from monitor._demo.show import show
 
     show(port, fast, keep)

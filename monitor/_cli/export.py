@@ -15,7 +15,7 @@ def export(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write them.")],
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
-    """Write the Grafana dashboard, the Prometheus rules and the deployment examples."""
+    """Write the dashboard, the alerting rules and deployment examples."""
     # A wheel holds them inside the package, and a clone beside it.
     home = next(p for p in (_PACKAGE / "_shipped", _PACKAGE.parent / "config") if p.is_dir())
     sources = sorted(p for name in _FOLDERS for p in (home / name).rglob("*") if p.is_file())

@@ -22,7 +22,7 @@ def refit(
         str | None, typer.Option(metavar="DURATION", help="Only labels that came this recently.")
     ] = None,
 ) -> None:
-    """Make a new model from the records that a stream has had labels for."""
+    """Make a new model from a stream's recently labelled records."""
     from monitor._audit.recent import recent_reference
     from monitor._model import file, fitting
     from monitor._model.quality import warnings_about

@@ -1,0 +1,49 @@
+"""What earlier releases stored must open whole. These fixtures are never made again."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from monitor import InputError
+from monitor._model import file
+from tests.support.commands import assert_same, refusal
+from tests.support.data import write_jsonl
+from tests.support.sessions import Stored
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+MODEL = FIXTURES / "model-v1.model"
+NOTES = json.loads((FIXTURES / "state-v1.json").read_text())
+"""The stream's settings, and what it showed when it was stored."""
+
+
+def test_a_version_1_state_opens_and_goes_on(tmp_path):
+    stream = Stored(
+        MODEL, Path(shutil.copy(FIXTURES / "state-v1.sqlite", tmp_path)), **NOTES["settings"]
+    )
+    state = stream.state()
+    assert (state["accepted"], state["rejected"]) == (1200, {"unknown_class": 1})
+    for key in ("segment", "estimates", "intervals", "baseline", "alerts"):
+        assert_same([w[key] for w in state["windows"]], [w[key] for w in NOTES["windows"]])
+    assert stream.snapshot().results.history
+    assert stream.send([{"pred": "ham"}], key="stored").status == 422
+    assert stream.send([{"id": 1, "label": "ham"}], kind="labels").outcomes == {"joined": 1}
+    assert stream.send((FIXTURES / "tally-v1.json").read_bytes(), kind="tallies").accepted == 600
+    assert_same(stream.window()["estimates"], NOTES["after_the_tallies"])
+
+
+def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):
+    with zipfile.ZipFile(MODEL) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
+        new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | {"version": 2}))
+    content = MODEL.read_bytes()
+    (tmp_path / "short").write_bytes(content[:-500])
+    (tmp_path / "flipped").write_bytes(content[:200] + b"\0\0\0\0" + content[204:])
+    reference = write_jsonl(tmp_path / "r", [{"label": i % 2, "pred": i % 2} for i in range(9)])
+    for name, words in (("newer", "newer release"), ("short", "cut short"), ("flipped", "damaged")):
+        before = (path := tmp_path / name).read_bytes()
+        with pytest.raises(InputError, match=words):
+            file.load(path)
+        assert "left as it is" in refusal("fit", reference, "-o", path)
+        assert path.read_bytes() == before

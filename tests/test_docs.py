@@ -1,0 +1,85 @@
+"""The docs say what the code does."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import pytest
+import yaml
+from pydantic import TypeAdapter
+
+from monitor._audit.join import Outcome
+from monitor._config import access, alerts, audit, root, sources, stream, window
+from monitor._records.batch import Reason
+from tools.generate import GENERATED
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SECTIONS = {
+    "Top level": root.Config,
+    "tls": access.Tls,
+    "tokens": access.Tokens,
+    "A stream": stream.StreamConfig,
+    "window": window.WindowConfig,
+    "alerts": alerts.AlertsConfig,
+    "audit": audit.AuditConfig,
+    "dead_letter": stream.DeadLetterConfig,
+    "An http source": sources.HttpSource,
+    "A file source": sources.FileSource,
+    "A kafka source": sources.KafkaSource,
+}
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def rows(page, heading):
+    text = read(f"docs/{page}.md").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return {key: cell.strip() for key, cell in re.findall(r"^\| `(\w+)` \|(.*?)\|", text, re.M)}
+
+
+@pytest.mark.parametrize("path", GENERATED)
+def test_generated_files_are_current(path):
+    assert read(path) == GENERATED[path](), "run ./dev python -m tools.generate"
+
+
+@pytest.mark.parametrize("heading", SECTIONS)
+def test_the_config_reference_has_every_key_and_its_default(heading):
+    documented, fields = rows("configuration", heading), SECTIONS[heading].model_fields
+    assert documented.keys() == fields.keys() - {"type"}
+    for key, cell in documented.items():
+        field = fields[key]
+        assert field.is_required() == (cell == "required"), key
+        if cell.startswith("`"):
+            kind = TypeAdapter(Annotated[field.annotation, field])
+            assert kind.validate_python(yaml.safe_load(cell.strip("`"))) == field.default, key
+        elif not cell:
+            assert not field.default or key == "alerts", key
+
+
+def test_every_reason_outcome_and_rule_is_explained():
+    assert rows("inputs", "Rejections").keys() == set(Reason)
+    assert rows("audit", "Labels that come later").keys() == set(Outcome)
+    rules = re.findall(r"alert: (\w+)", read("config/prometheus/rules.yml"))
+    assert re.findall(r"^## (\w+)", read("docs/runbook.md"), re.M) == rules
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_metric_names_lead_somewhere(page):
+    text = page.read_text(encoding="utf-8")
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        headings = (
+            re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M) if anchor else [""]
+        )
+        assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+    table = read("docs/metrics.md").partition("| name |")[2]
+    for name in re.findall(r"prevalence_(?:segment_)?(\w*[a-z])\b", text):
+        assert re.search(rf"`prevalence_(segment_)?{name}`", table), name
+
+
+def test_the_librarys_examples_run(capsys):
+    exec("\n".join(re.findall(r"```python\n(.*?)```", read("docs/library.md"), re.S)), {})
+    assert capsys.readouterr().out.splitlines()[-1].startswith("{'n_neighbors':")
