@@ -109,6 +109,8 @@ def describe(error: ErrorDetails, root: type[Section] = Config) -> tuple[Keys, s
             return keys, "it needs a type, as in {type: http}"
         case "model_type" | "dict_type" | "model_attributes_type":
             return keys, f"expected keys and their values, not {quoted(error['input'])}"
+        case "path_type":
+            return keys, f"expected a path, not {quoted(error['input'])}"
         case "too_short":
             return keys, "it must not be empty"
     return keys, f"{error['msg'].replace('Input', 'it', 1)}, not {quoted(error['input'])}"

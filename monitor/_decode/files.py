@@ -113,7 +113,7 @@ class RecordFile:
         start = as_text(head[:4096])
         if not start.strip() and len(head) < _BLOCK_BYTES:
             raise InputError("it is empty")
-        if "\0" in start[:512]:
+        if start[:512].count("\0") > 2:
             raise InputError("it is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
         try:
             text = io.TextIOWrapper(stream, encoding, LENIENT, newline="")

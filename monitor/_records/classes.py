@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from msgspec import UNSET
@@ -31,7 +32,7 @@ def spelling(value: object) -> str:
         return text.lower()
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return text if text.isascii() else normalize("NFC", text.encode(errors="replace").decode())
 
 
 def folded(value: object) -> str:

@@ -34,6 +34,7 @@ def test_a_class_that_is_never_predicted_is_reported(model):
         (("spam", "101"), [101, "101", 101.0, "101.0"]),
         (("ham", "spam"), ["Spam", " spam ", "SPAM"]),
         (("spam", "Spam"), ["Spam", " Spam"]),
+        (("ham", "café"), ["cafe\u0301", "CAFÉ"]),
         (("false", "true"), [True, "True", "true", 1]),
         (("0", "1"), [1, "1", 1.0, True]),
         (("ham", '=1+1 <script>a"b\n'), ['=1+1 <script>a"b\n']),
