@@ -124,8 +124,8 @@ def make_plan(name: str, config: StreamConfig, model: Model | None = None) -> Pl
     return plan
 
 
-def load_plans(path: Path) -> tuple[Config, dict[str, Plan]]:
-    config, source = load_config(path)
+def load_plans(path: Path, offline: bool = False) -> tuple[Config, dict[str, Plan]]:
+    config, source = load_config(path, offline)
     plans, problems = {}, []
     for name in config.streams:
         try:

@@ -60,6 +60,7 @@ class Replay:
             chunks = contents.chunks(assembler.json)
             if (first := next(chunks, None)) is None:
                 raise InputError("it has a header, but no records")
+            self._warn_of_absent(assembler.columns, first)
             self.times = self._time_format(assembler, first)
             rules = replace(
                 plan.rules, times=self.times, needs_time=plan.config.window.size.is_time
@@ -138,6 +139,12 @@ class Replay:
                 f"time windows need a ts column, and there is none among {listed(keys)}. Name it "
                 "with --field ts=COLUMN, or give the window in records."
             )
+
+    def _warn_of_absent(self, columns: Columns, first: Rows) -> None:
+        named = (key for field, key in columns.single.items() if field in self._plan.config.fields)
+        for key in (*columns.segments, *named):
+            if len(first) and first.column(key) is None:
+                log(WARNING, "columns", f"none of the first {len(first):,} records has {key!r}")
 
     def _time_format(self, assembler: Assembler, first: Rows) -> TimeFormat:
         times, key = self._plan.config.times, assembler.columns.single.get("ts")

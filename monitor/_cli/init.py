@@ -1,14 +1,16 @@
 """The ``init`` command."""
 
 import re
+from logging import WARNING
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from monitor._cli import fit
 from monitor._cli.options import Encoding, Fields, SegmentBy, comma_separated, field_map
 from monitor._errors import InputError
+from monitor._logs import log
 
 
 def init(
@@ -39,15 +41,39 @@ def init(
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
         raise InputError("--name is part of a URL: use letters, digits, _, - and .")
     model = output.with_name(f"{name}.model")
-    fit.fit(reference, model, classes, positive, 10_000, segment_by, field, skip_bad_rows, encoding)
+    segments = comma_separated(segment_by)
+    own = segments if _all_in(reference, segments, field_map(field), encoding) else None
+    fit.fit(reference, model, classes, positive, 10_000, own, field, skip_bad_rows, encoding)
+    if segments and not own:
+        log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
     settings = {
         "fields": field_map(sample_field),
-        "segment_by": comma_separated(segment_by),
+        "segment_by": segments,
         "time_format": time_format,
     }
-    text = starter_config(name, model, sample, settings, encoding)
+    try:
+        text = starter_config(name, model, sample, settings, encoding)
+    except InputError as error:
+        if sample_field or not field:
+            raise
+        try:  # the sample may have the reference's names
+            shared = {k: v for k, v in field_map(field).items() if k != "label"}
+            text = starter_config(name, model, sample, settings | {"fields": shared}, encoding)
+        except InputError:
+            raise error from None
     try:
         output.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror}") from None
     print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
+
+
+def _all_in(path: Path, names: list[str], fields: Any, encoding: str | None) -> bool:
+    from monitor._decode.files import RecordFile
+    from monitor._records.classes import folded
+
+    if not names or (file := RecordFile(path, fields, encoding)).is_pipe:
+        return True
+    with file.open() as contents:
+        keys = set(map(folded, contents.keys))
+    return all({folded(name), folded(name.partition(".")[0])} & keys for name in names)

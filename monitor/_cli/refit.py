@@ -31,7 +31,7 @@ def refit(
     from monitor._state.database import path_of
     from monitor._views.fit_report import print_fit_report
 
-    settings, plans = load_plans(config)
+    settings, plans = load_plans(config, offline=True)
     plan = plans[settings.choose(stream)]
     if not (settings.state_dir and plan.config.audit):
         raise InputError(f"{config}: labelled records are kept only with `state_dir` and `audit`")
@@ -44,3 +44,5 @@ def refit(
     for message in warnings_about(reference, model):
         log(WARNING, "reference", message)
     print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon.")
+    if plan.config.alerts.baseline == "reference":
+        print("The shares above then become its baseline, unless one has been accepted.")

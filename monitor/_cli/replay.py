@@ -110,15 +110,20 @@ def _plan(settings: dict[str, Any], config: Path | None, name: str | None) -> "P
 
     base, folder = {}, Path()
     if config:
-        whole, source = load_config(config)
+        whole, source = load_config(config, offline=True)
         name = whole.choose(name)
         streams = dict(zip(whole.streams, source.data["streams"].values(), strict=True))
         base, folder = streams[name], config.absolute().parent
+        if settings["window"]["size"]:  # the config's step may not suit another size
+            timed = ("lateness", "idle_timeout") * settings["window"]["size"][-1].isdigit()
+            base["window"] = {k: v for k, v in base["window"].items() if k not in ("step", *timed)}
     try:
-        chosen = StreamConfig.model_validate(_overlaid(base, settings), context={"folder": folder})
+        context = {"folder": folder, "offline": True}
+        chosen = StreamConfig.model_validate(_overlaid(base, settings), context=context)
         return make_plan(name or "default", chosen)
     except ValidationError as error:
         keys, problem = describe(error.errors()[0], StreamConfig)
+        keys = keys or ["model"]
         key = str(keys[1] if keys[0] in ("window", "alerts") and keys[1:] else keys[0])
         option = {"size": "window", "fields": "field", "method": "primary"}.get(key, key).replace(
             "_", "-"

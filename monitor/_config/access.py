@@ -4,9 +4,9 @@ import os
 import ssl
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, PrivateAttr, model_validator
+from pydantic import BeforeValidator, PrivateAttr, ValidationInfo, model_validator
 
-from monitor._config.values import Location, Section
+from monitor._config.values import Location, Section, is_offline
 from monitor._decode.text import as_text
 
 _LEAST_CHARACTERS = 16
@@ -20,7 +20,9 @@ class Tls(Section):
         context.load_cert_chain(self.cert, self.key, password="")
 
     @model_validator(mode="after")
-    def _usable(self) -> Self:
+    def _usable(self, info: ValidationInfo) -> Self:
+        if is_offline(info):
+            return self
         try:
             self.load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
         except OSError as error:
@@ -41,9 +43,11 @@ class Token(Section):
         return self._secret
 
     @model_validator(mode="after")
-    def _read(self) -> Self:
+    def _read(self, info: ValidationInfo) -> Self:
         if (self.file is None) == (self.env is None):
             raise ValueError("give one of `file` and `env`")
+        if is_offline(info):
+            return self
         try:
             text = as_text(self.file.read_bytes()) if self.file else os.environ[str(self.env)]
         except OSError as error:

@@ -39,11 +39,12 @@ class ConfigFile:
         return f"{self.path}, line {line}: {where}{': ' if where else ''}{problem}"
 
 
-def load_config(path: Path) -> tuple[Config, ConfigFile]:
+def load_config(path: Path, offline: bool = False) -> tuple[Config, ConfigFile]:
     tree, data = _parse(path)
     file = ConfigFile(path, tree, data)
+    context = {"folder": path.absolute().parent, "offline": offline}
     try:
-        return Config.model_validate(data, context={"folder": path.absolute().parent}), file
+        return Config.model_validate(data, context=context), file
     except ValidationError as error:
         # A misspelt key is reported as unknown, and need not be reported as missing too.
         found = [describe(details) for details in error.errors()]

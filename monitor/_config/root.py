@@ -1,6 +1,7 @@
 """The settings of the daemon as a whole."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, PlainValidator, field_validator
@@ -49,6 +50,13 @@ class Config(Section):
         if name not in self.streams:
             raise InputError(f"the config has {listed(self.streams)}; choose one with --stream")
         return str(name)
+
+    @field_validator("state_dir")
+    @classmethod
+    def _folder(cls, path: Path | None) -> Path | None:
+        if path and path.is_file():
+            raise ValueError(f"{path} is a file; name a folder")
+        return path
 
     @field_validator("streams")
     @classmethod

@@ -4,9 +4,17 @@ import os
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from monitor._config.values import Duration, Location, Name, Names, PositiveDuration, Section
+from monitor._config.values import (
+    Duration,
+    Location,
+    Name,
+    Names,
+    PositiveDuration,
+    Section,
+    is_offline,
+)
 from monitor._records.clock import MINUTE, SECOND
 
 _KAFKA_FIXED = {
@@ -56,7 +64,9 @@ class KafkaSource(Section):
         }
 
     @model_validator(mode="after")
-    def _usable(self) -> Self:
+    def _usable(self, info: ValidationInfo) -> Self:
+        if is_offline(info):
+            return self
         if fixed := self.settings.keys() & _KAFKA_FIXED.keys():
             raise ValueError(f"the monitor sets {min(fixed)} itself; remove it from settings")
         if unset := [name for name, variable in self.secrets.items() if variable not in os.environ]:

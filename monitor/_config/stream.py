@@ -1,14 +1,24 @@
 """One stream's settings."""
 
 import re
-from typing import Annotated, Any
+from fnmatch import fnmatch
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from monitor._config.alerts import AlertsConfig
 from monitor._config.audit import Audit
 from monitor._config.fields import Fields
-from monitor._config.sources import HttpSource, SourceConfig
+from monitor._config.sources import FileSource, HttpSource, SourceConfig
 from monitor._config.values import Location, Name, Names, Section
 from monitor._config.window import WindowConfig
 from monitor._decode.times import TimeFormat, check_format, check_zone
@@ -65,6 +75,21 @@ class StreamConfig(Section):
     @property
     def times(self) -> TimeFormat:
         return TimeFormat(self.timezone, self.time_format)
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        sources = [owner.source for owner in (self, self.audit) if owner]
+        read = [self.model, *(s.path for s in sources if isinstance(s, FileSource))]
+        written = (
+            [Path(f"{self.dead_letter.path}{x}") for x in ("", ".1")] if self.dead_letter else []
+        )
+        for path, other in product(written, read):
+            deep = "**" in other.parts or len(path.parts) == len(other.parts)
+            if other == path.parent or (
+                deep and fnmatch(str(path), str(other).replace("**/", "*"))
+            ):
+                raise ValueError(f"dead_letter would write into {other}, which is read")
+        return self
 
     @field_validator("segment_by")
     @classmethod

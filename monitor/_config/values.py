@@ -72,6 +72,11 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
+def is_offline(info: ValidationInfo) -> bool:
+    """Commands that neither serve nor connect need no secret or certificate."""
+    return bool((info.context or {}).get("offline"))
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 

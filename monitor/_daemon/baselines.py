@@ -27,7 +27,9 @@ def accept(live: LiveStream, choice: Mapping[str, str], force: bool) -> Document
         if _matches(plan, segment, choice) and step.estimates.primary[row] != NO_METHOD
     ]
     if not rows:
-        raise Refusal(409, "the latest window has no estimate for that, so there is none to accept")
+        known = listed(map(plan.named, step.segments[1:]))
+        others = f"; its segments are {known}" * bool(choice)
+        raise Refusal(409, f"the latest window has no estimate to accept for that{others}")
     misfits = {alert.subject.slot for alert in window.alerts if alert.subject.kind == "misfit"}
     if misfits & set(step.slots[rows].tolist()) and not (force or plan.ranked[0] == "audited"):
         raise Refusal(409, "misfit is firing, so the estimate may be wrong; `force` accepts it")

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +14,10 @@ from starlette.types import Receive
 
 from monitor._daemon.lane import Lane
 from monitor._daemon.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
+from monitor._decode.columns import recognised
 from monitor._decode.json_text import UNREADABLE
+from monitor._decode.lines import looks_like_json
+from monitor._decode.text import as_text
 from monitor._errors import Refusal, quoted
 from monitor._sources.base import Delivery, event_key
 
@@ -100,5 +104,13 @@ def _delivery(body: bytes, kind: Any, headers: Headers) -> Delivery:
         except UNREADABLE:
             raise Refusal(400, "a CloudEvent is a JSON object with id, source and type") from None
     key = headers.get(b"idempotency-key", b"").decode("latin-1") or event_key(event)
-    is_table = event is None and media.startswith(_TABLE_TYPES)
+    is_table = event is None and (media.startswith(_TABLE_TYPES) or _has_header(body))
     return Delivery(body, is_table, False, kind, event, key and f"{kind} {key}")
+
+
+def _has_header(body: bytes) -> bool:
+    """curl calls every body a form, so a table is also known by a first line with our names."""
+    if body[:1] in (b"{", b"["):
+        return False
+    names = re.split(r"[,;\t]", as_text(body[:_SMALL_BYTES]).partition("\n")[0])
+    return not looks_like_json(names[0]) and recognised([n.strip('"') for n in names], {}) > 0

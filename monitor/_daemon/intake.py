@@ -97,7 +97,8 @@ class Intake:
         return list(receipts)
 
     def _lines(self, delivery: Delivery) -> tuple[Lines, Receipt]:
-        body, event = as_utf8(delivery.body), delivery.event
+        body = delivery.body if delivery.is_lines else as_utf8(delivery.body)
+        event = delivery.event
         from_kserve = event and event.get("type", "").startswith(kserve.EVENT_TYPES)
         if (translator := self._translator("kserve" if from_kserve else self._format)) is None:
             found = Lines(*(split_lines if delivery.is_lines else split_records)(body), {})

@@ -22,7 +22,7 @@ from monitor._engine.table import ONLY_WHOLE
 from monitor._logs import log
 from monitor._plan import Plan
 from monitor._records import clock
-from monitor._records.batch import Faults
+from monitor._records.batch import Faults, Reason
 from monitor._stream import Stream
 from monitor._views.documents import alert_document
 from monitor._views.history import Happening, History
@@ -34,13 +34,15 @@ class LiveStream:
         self.plan, self.stream = plan, Stream(plan, joins, live=True)
         self.stream.engine.sink = self._publish
         self.history = History(plan.config.window.panes)
-        self.watermarks = Watermarks(plan.config.source)
+        self.watermarks = Watermarks(plan.name, plan.config.source)
         self.rejections = RejectionLog(plan.name, plan.config.dead_letter)
         self.labels = joins.outcomes if joins else Counter[str]()
         self.last_record: int | None = None
         self.duplicates = self.resets = 0
         self.positions: dict[str, Any] = {}
         """Where each source stands."""
+        self.speaking: set[str] = set()
+        """The partitions that have lately given records with a usable time."""
         self.held: dict[Subject, tuple[Alert, int]] = {}
         """Each recent ``change``, and the wall time until which a scrape must see it."""
         self._silence: tuple[int, int] | None = None
@@ -75,6 +77,9 @@ class LiveStream:
             self.last_record = now
             if partition:
                 marks.reach(partition, min(outcome.newest, now))
+        late = any(fault.reason is Reason.LATE for fault in outcome.faults.values())
+        if partition and (late or outcome.newest is not None):
+            self.speaking.add(partition)
         self.rejections.add("record", outcome.faults, rows.text, self.stream.rejected)
         return outcome.faults
 

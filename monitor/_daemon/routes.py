@@ -25,6 +25,7 @@ _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
+    405: {"Allow": "POST"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
@@ -43,7 +44,8 @@ class Routes:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Deliveries skip Starlette's layers, which would cost as much as all their other work."""
-        if scope["method"] != "POST" or not (found := _DELIVERY.fullmatch(scope["path"])):
+        found = _DELIVERY.fullmatch(scope["path"])
+        if not found or (scope["method"] != "POST" and not found[2]):
             return await self._others(scope, receive, send)
         try:
             answer = await self._deliver(found[1], found[2] or "records", scope, receive)
@@ -67,6 +69,8 @@ class Routes:
         return Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
 
     async def _deliver(self, name: str, kind: str, scope: Scope, receive: Receive) -> Response:
+        if scope["method"] != "POST":
+            raise Refusal(405, "this route takes a POST")
         self._service.access.check_write(headers := dict(scope["headers"]))
         lane = self._lane(name)
         source = lane.worker.plan.config.source.type
@@ -74,7 +78,9 @@ class Routes:
             raise Refusal(409, f"this stream's source is {source}, so it takes no POST")
         receipt: Receipt = await deliver(lane, kind, headers, receive)
         usable = receipt.accepted or receipt.skipped or kind == "tallies"
-        return as_json(receipt, 200 if usable else 422 if receipt.rejected else 400)
+        if not (usable or receipt.rejected):
+            raise Refusal(400, f"the body has no {kind}")
+        return as_json(receipt, 200 if usable else 422)
 
     async def baseline(self, request: Request) -> Response:
         self._service.access.check_write(dict(request.scope["headers"]))

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Collection
+from logging import WARNING
 
 from monitor._config.sources import HttpSource, SourceConfig
 from monitor._errors import Refusal
+from monitor._logs import log
 from monitor._records.clock import SECOND
 
 MOST_SENDERS = 10_000
@@ -14,7 +16,8 @@ _EXPECTED = ""
 
 
 class Watermarks:
-    def __init__(self, config: SourceConfig) -> None:
+    def __init__(self, stream: str, config: SourceConfig) -> None:
+        self._stream = stream
         self._config = config if isinstance(config, HttpSource) else None
         self.highs: dict[str, int] = {}
         """How far each partition or sender has come."""
@@ -27,7 +30,9 @@ class Watermarks:
     def resume(self) -> None:
         """Senders from before a restart get their full time to call again."""
         if self._config and self.highs:
-            self._heard = dict.fromkeys(self.highs, time.monotonic())
+            expected = [_EXPECTED] * (len(self.highs) < self._config.senders)
+            self._heard = dict.fromkeys([*self.highs, *expected], time.monotonic())
+            self._gathered = set(self.highs)
 
     def reach(self, name: str, moment: int) -> None:
         self.highs[name] = max(self.highs.get(name, moment), moment)
@@ -73,4 +78,6 @@ class Watermarks:
             self._heard = {name: min(t + excused, now) for name, t in self._heard.items()}
         self._last = now
         for name in [name for name, heard in self._heard.items() if now - heard > timeout]:
+            who = f"the sender {name!r}, which is silent" if name else "more senders to call"
+            log(WARNING, "sender_timeout", f"no longer waiting for {who}", stream=self._stream)
             self.leave(name)

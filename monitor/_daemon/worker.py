@@ -17,11 +17,13 @@ from monitor._daemon.snapshot import Snapshot
 from monitor._errors import Refusal
 from monitor._logs import log
 from monitor._plan import Plan
+from monitor._records.batch import Reason
 from monitor._sources.base import Delivery
 
 _GROUP_BYTES = 4 << 20
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
+_ATTEMPTS = 3
 _PANES_AHEAD = 1000
 """A partition is paused while it is this far ahead of the slowest."""
 
@@ -60,6 +62,7 @@ class Worker(threading.Thread):
         """What the sources have given, until it is stored."""
         self._retry_at: float | None = None
         self._next_look = 0.0
+        self._failures = self._dropped = 0
         self._publish()
 
     def submit(self, job: Job) -> None:
@@ -87,7 +90,7 @@ class Worker(threading.Thread):
             except Exception:
                 logging.getLogger("monitor").exception("stream %s failed", self.plan.name)
                 self.instruments.errors.inc()
-                self._polled = []  # they may be the cause
+                self._suspect_polled()
                 self._fail(jobs, "the stream has failed; the log says why")
             if not busy and not self._inbox:
                 self._wake.wait(_POLL_SECONDS)
@@ -106,9 +109,10 @@ class Worker(threading.Thread):
     def _work(self, jobs: list[Job]) -> bool:
         task = jobs[0].task if jobs else None
         if isinstance(task, Change):
+            positions = self.feeds.positions()
             self.feeds.close(but=task.feeds)
             self.plan, self.feeds = task.plan, task.feeds
-            self.feeds.resume(self._session.live.positions)
+            self.feeds.resume(positions)
         if self._retry_at is not None and not self._recover():
             self._refuse(jobs)
             return False
@@ -133,24 +137,37 @@ class Worker(threading.Thread):
         live, source, window = self._session.live, self.feeds.records, self.plan.config.window
         self._polled = self._polled or self.feeds.poll()
         deliveries, results = posted + self._polled, []
-        live.watermarks.partitions = source.active()
-        silent = source.connected and not any(d.kind != "labels" for d in deliveries)
+        giving = {delivery.partition for delivery in self._polled if delivery.kind == "records"}
+        live.watermarks.partitions = {*source.active(), *filter(None, giving)}
+        silent = source.is_caught_up and not any(d.kind != "labels" for d in deliveries)
         before = live.revision
         if not deliveries:
             live.tick(silent)
         if deliveries or live.revision != before or self._has_moved():
             with self._session.transaction():
                 live.positions = self.feeds.positions()
+                if self._dropped:
+                    live.stream.rejected[Reason.DROPPED.value] += self._dropped
                 results = self._session.take(deliveries)
                 live.tick(silent)
-            self._polled = []
+            self._polled, self._failures, self._dropped = [], 0, 0
         self.feeds.stored()
+        source.counted(live.speaking)
+        live.speaking.clear()
         source.hold_back(
             live.watermarks.ahead(_PANES_AHEAD * window.stride.amount)
             if window.size.is_time
             else ()
         )
         return bool(deliveries), results
+
+    def _suspect_polled(self) -> None:
+        """What the sources gave may be the cause, and must not block the stream for ever."""
+        self._failures += bool(self._polled)
+        if self._failures == _ATTEMPTS:
+            records = (d for d in self._polled if d.kind == "records")
+            self._dropped += sum(max(d.body.count(b"\n") - d.is_table, 1) for d in records)
+            self._polled, self._failures = [], 0
 
     def _has_moved(self) -> bool:
         """A source can move without giving records, as `start: end` makes it do."""

@@ -24,7 +24,7 @@ from monitor._records.schema import Schema
 _NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
-    "names, map them with `fields` or --field",
+    "names, map them with `fields` or --field, and for a model server's message, set `format`",
 )
 
 

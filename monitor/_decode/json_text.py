@@ -38,7 +38,9 @@ def parse(data: bytes) -> Any:
 def why_unreadable(error: Exception) -> Fault:
     if isinstance(error, RecursionError):
         return _TOO_DEEP
-    return Fault(Reason.MALFORMED, f"it is not valid JSON ({str(error)[:120]})")
+    hint = "; put each record on its own line (with curl, use --data-binary)"
+    problem = f"it is not valid JSON ({str(error)[:120]})" + hint * ("Extra data" in str(error))
+    return Fault(Reason.MALFORMED, problem)
 
 
 def nesting_fault(line: bytes) -> Fault | None:

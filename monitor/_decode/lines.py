@@ -31,6 +31,9 @@ class LineCutter:
         self.unread = len(self.held)
         return whole
 
+    def put_back(self, lines: bytes) -> None:
+        self.held, self.unread = lines + self.held, len(lines) + self.unread
+
     def rest(self) -> bytes:
         """The last line, where the input ends without finishing it."""
         held, self.held, self.unread = self.held, b"", 0

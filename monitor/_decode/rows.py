@@ -85,7 +85,8 @@ class TableRows(Rows):
         if len(row) >= width and not any(row[width:]):
             return row[:width]
         problem = f"it has {len(row)} cells where the header has {width}"
-        if any("\n" in str(cell) for cell in row):
-            problem += "; an unclosed quote may have joined several lines"
-        self.faults[i] = Fault(Reason.MALFORMED, problem)
+        if len(row) == 1 and '"' in str(row[0]):
+            problem = "it has a quote that is never closed"
+        long = len(str(row[0])) > MAX_LINE_BYTES
+        self.faults[i] = TOO_LONG if long else Fault(Reason.MALFORMED, problem)
         return [None] * width

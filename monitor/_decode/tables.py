@@ -1,6 +1,7 @@
 """Finds the header of a table, and cuts what follows into chunks of rows."""
 
 import csv
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -12,6 +13,7 @@ from monitor._errors import InputError
 HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
 _CELLS_PER_CHUNK = 100_000
+_LINES_PER_ROW = 1000
 
 csv.field_size_limit(MAX_LINE_BYTES)
 
@@ -67,16 +69,51 @@ def from_cells(
 
 
 def _numbered(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row of delimited text, with the number of the line on which it starts."""
-    reader, start = _reader(lines, separator), 1
-    try:
-        for row in reader:
-            yield start, row
-            start = 1 + reader.line_num
-    except csv.Error as error:
-        raise InputError(
-            f"line {start} cannot be read ({error}); look for an unclosed quote"
-        ) from None
+    """Each row of delimited text, with the number of the line on which it starts.
+
+    A quote that is never closed would swallow the rows after it. Its line becomes a row of one
+    cell, which is rejected, and the reading starts again on the next.
+    """
+    source, start, widths, reread = _Lines(lines), 1, set[int](), 0
+    reader = _reader(source, separator)
+    while True:
+        # Text in which most lines open a quote would otherwise be read over and over.
+        source.begin(_LINES_PER_ROW if reread < 10 * (start + _LINES_PER_ROW) else 1)
+        try:
+            row = next(reader, None)
+        except csv.Error:
+            row = None
+        if not (taken := source.taken):
+            return
+        if row is None or source.ran_out or (len(taken) > 1 and widths and len(row) not in widths):
+            row, reread = [taken[0].rstrip("\r\n")], reread + len(taken) - 1
+            source.again.extendleft(reversed(taken[1:]))
+            taken, reader = taken[:1], _reader(source, separator)
+        else:
+            widths.add(len(row))
+        yield start, row
+        start += len(taken)
+
+
+class _Lines(Iterator[str]):
+    """Notes the lines that one row takes, and lets some be read again."""
+
+    taken: list[str]
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._lines, self.again = iter(lines), deque[str]()
+        self.begin(1)
+
+    def begin(self, most: int) -> None:
+        self._most, self.taken, self.ran_out = most, [], False
+
+    def __next__(self) -> str:
+        room = len(self.taken) < self._most
+        if room and (line := self.again.popleft() if self.again else next(self._lines, "")):
+            self.taken.append(line)
+            return line
+        self.ran_out = True
+        raise StopIteration
 
 
 def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[TableRows]:

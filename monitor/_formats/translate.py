@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from monitor._decode.columns import Columns, FieldMap
 from monitor._decode.json_text import UNREADABLE, dig, nesting_fault, parse, why_unreadable
+from monitor._decode.labels import MAX_ID_LENGTH
 from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG
 from monitor._formats import FORMATS, kserve
 from monitor._formats.message import Message, Unreadable
@@ -69,7 +70,9 @@ class Translator:
 
     def _records(self, message: Message) -> list[dict[str, Any]]:
         found = FORMATS[self._name](message, self._schema)
-        shared = {key: message.about.get(key, dig(message.body, key)) for key in self._shared}
+        shared = {
+            key: _short(message.about.get(key, dig(message.body, key))) for key in self._shared
+        }
         records = []
         for i, outputs in enumerate(found):
             record = {key: value for key, value in shared.items() if value is not UNSET}
@@ -83,3 +86,10 @@ class Translator:
                 record |= interpret(outputs, self._schema)
             records.append(record)
         return records
+
+
+def _short(value: Any) -> Any:
+    """It is copied into each record, so one that is too large is cut to what still shows that."""
+    if isinstance(value, list | dict):
+        return []
+    return value[: MAX_ID_LENGTH + 1] if isinstance(value, str) else value

@@ -55,6 +55,14 @@ class Source(ABC):
         """Called instead of ``poll`` while nothing can be stored. Gives what came regardless."""
         return []
 
+    @property
+    def is_caught_up(self) -> bool:
+        """Whether an empty poll means that nothing has been sent."""
+        return self.connected
+
+    def counted(self, partitions: Collection[str]) -> None:  # noqa: B027
+        """These partitions have just given records with a time, not only junk."""
+
     def active(self) -> Collection[str]:
         """The partitions that event time must wait for."""
         return ()

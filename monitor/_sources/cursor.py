@@ -24,8 +24,8 @@ class Cursor:
     size: int
     """Of the file, when it was last read to its end."""
 
-    def __init__(self, path: Path, fields: FieldMap, position: Any = None) -> None:
-        self.path, self._fields = path, fields
+    def __init__(self, path: Path, inode: int, fields: FieldMap, position: Any = None) -> None:
+        self.path, self._inode, self._fields = path, inode, fields
         self._raw: IO[bytes] | None = None
         self._file: Any = None
         self._start(position)
@@ -57,7 +57,8 @@ class Cursor:
 
     def read(self) -> list[Delivery] | None:
         """The next records, or None at the end of the file."""
-        raw = self._raw or self._open()
+        if (raw := self._raw or self._open()) is None:
+            return None
         size, head = os.fstat(raw.fileno()).st_size, os.pread(raw.fileno(), _HEAD_BYTES, 0)
         shrunk = raw is self._file and size < self._offset
         if shrunk or zlib.crc32(head[: self._head[0]]) != self._head[1]:
@@ -77,12 +78,8 @@ class Cursor:
             self._offset, self.last_read, self.size = self._offset + len(data), time.monotonic(), -1
             return self._framer.feed(data)
         self.size = size
-        if (
-            self._framer.unread
-            and self.is_quiet
-            and is_json(self._framer.held)
-            and b"}" in self._framer.held
-        ):
+        held = self._framer.held
+        if held and self.is_quiet and (held.endswith(b"\n") or (b"}" in held and is_json(held))):
             return self.finish()
         return None
 
@@ -98,9 +95,12 @@ class Cursor:
         """The last line, which has no line end."""
         return self._framer.finish()
 
-    def _open(self) -> IO[bytes]:
+    def _open(self) -> IO[bytes] | None:
+        """None if the name has passed to another file. The next scan finds ours."""
         self._raw = self._file = self.path.open("rb")
-        if os.pread(self._raw.fileno(), 2, 0) == b"\x1f\x8b":
+        if os.fstat(self._raw.fileno()).st_ino != self._inode:
+            self.close()
+        elif os.pread(self._raw.fileno(), 2, 0) == b"\x1f\x8b":
             self._file = gzip.GzipFile(fileobj=self._raw)
         return self._raw
 

@@ -3,7 +3,9 @@
 import glob
 import os
 import time
+from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from logging import WARNING
 from pathlib import Path
 from stat import S_ISREG
@@ -16,7 +18,9 @@ from monitor._sources.base import Delivery, Source
 from monitor._sources.cursor import Cursor
 
 _SCAN_SECONDS = 0.2
-_MOST_OPEN = 32
+_MOST_OPEN, _MOST_ABSENT = 32, 200
+_ROTATION_SECONDS = 30
+"""A logger goes on writing to a renamed file until it is told to open the new one."""
 
 
 class FollowedFiles(Source):
@@ -32,17 +36,21 @@ class FollowedFiles(Source):
         self.close()
         known = (position or {}).items()
         self._cursors = {
-            i: Cursor(Path(os.fsdecode(path)), self._fields, at) for i, (path, at) in known
+            i: Cursor(Path(os.fsdecode(path)), i, self._fields, at) for i, (path, at) in known
         }
         self._skips = position is None and self._config.start == "end"
         self._due: list[int] = []
-        self._gone: set[int] = set()
+        self._gone: dict[int, float] = {}
+        """When each file left the pattern."""
+        self._absent: dict[int, Cursor] = {}
+        """Files that are out of sight. They may come back, and must not be read again."""
         self._next_scan = 0.0
 
     def position(self) -> Any:
         if self._skips:
             return None
-        return {inode: (os.fsencode(c.path), c.position()) for inode, c in self._cursors.items()}
+        known = (self._absent | self._cursors).items()
+        return {inode: (os.fsencode(c.path), c.position()) for inode, c in known}
 
     def poll(self) -> list[Delivery]:
         if not self._due and time.monotonic() >= self._next_scan:
@@ -58,8 +66,10 @@ class FollowedFiles(Source):
                 self._report(f"{cursor.path} cannot be read: {error.strerror}")
                 cursor.close()
             self._due.pop(0)
-            if inode in self._gone and cursor.is_quiet:
-                self._cursors.pop(inode).close()
+            left = self._gone.get(inode, time.monotonic())
+            if cursor.is_open and cursor.is_quiet and time.monotonic() - left > _ROTATION_SECONDS:
+                cursor.close()
+                self._absent[inode] = self._cursors.pop(inode)
                 if last := cursor.finish():
                     return last
             elif inode not in self._gone and len(self._cursors) > _MOST_OPEN:
@@ -68,27 +78,19 @@ class FollowedFiles(Source):
 
     def _scan(self) -> None:
         started, path = time.monotonic(), self._config.path
-        names = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-        files = _by_inode(names)
+        pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
+        files = _by_inode([pattern]) or _by_inode(glob.glob(pattern, recursive=True))  # noqa: PTH207
         if files:
             self.connected = True
         else:
             self._report(f"waiting for a file at {path}")
-        self._gone = self._cursors.keys() - files.keys()
-        for inode in list(self._gone):
-            if not (cursor := self._cursors[inode]).is_open:  # it was rotated while we were down
-                beside = _by_inode(glob.glob(glob.escape(str(cursor.path.parent)) + "/*"))  # noqa: PTH207
-                if inode in beside:
-                    cursor.path = Path(beside[inode][0])
-                else:
-                    del self._cursors[inode]
-                    self._gone.remove(inode)
+        self._track_departures(files, started)
         self._due = [inode for inode in self._cursors if inode in self._gone]
         for inode, (name, status) in sorted(
             files.items(), key=lambda f: (f[1][1].st_mtime, f[1][0])
         ):
             if inode not in self._cursors:
-                self._cursors[inode] = Cursor(Path(name), self._fields)
+                self._cursors[inode] = Cursor(Path(name), inode, self._fields)
                 if self._skips:
                     with suppress(OSError):
                         self._cursors[inode].skip_to_end()
@@ -99,6 +101,20 @@ class FollowedFiles(Source):
                 self._due.append(inode)
         self._skips = False
         self._next_scan = started + max(_SCAN_SECONDS, 20 * (time.monotonic() - started))
+
+    def _track_departures(self, files: Collection[int], now: float) -> None:
+        self._cursors |= {i: self._absent.pop(i) for i in self._absent.keys() & files}
+        self._gone = {i: self._gone.get(i, now) for i in self._cursors.keys() - files}
+        folders = cache(lambda folder: _by_inode(list(map(str, folder.glob("*")))))
+        for inode in [inode for inode in self._gone if not self._cursors[inode].is_open]:
+            cursor = self._cursors[inode]
+            if found := folders(cursor.path.parent).get(inode):  # rotated while we were down
+                cursor.path = Path(found[0])
+            else:
+                del self._gone[inode]
+                self._absent[inode] = self._cursors.pop(inode)
+        if files:  # with none at all, their volume may only be missing for now
+            self._absent = dict(list(self._absent.items())[-_MOST_ABSENT:])
 
     def _report(self, problem: str) -> None:
         if self.connected and problem != self._problem:

@@ -6,6 +6,8 @@ from monitor._decode.lines import LineCutter, looks_like_json
 from monitor._decode.text import as_text
 from monitor._sources.base import Delivery
 
+_QUOTED_BYTES = 1 << 16
+
 
 class Framer:
     def __init__(self, fields: FieldMap, header: bytes | None = None) -> None:
@@ -23,7 +25,11 @@ class Framer:
         return self._cutter.held
 
     def feed(self, data: bytes) -> list[Delivery]:
-        return self._deliveries(self._cutter.feed(data))
+        lines = self._cutter.feed(data)
+        if self.header != b"" and not lines.startswith(b"{") and (cut := _open_quote(lines)):
+            self._cutter.put_back(lines[-cut:])
+            lines = lines[:-cut]
+        return self._deliveries(lines)
 
     def finish(self) -> list[Delivery]:
         return self._deliveries(self._cutter.rest())
@@ -48,3 +54,13 @@ class Framer:
             return lines  # they will be rejected, and the header may be yet to come
         self.header = first[at]
         return lines[sum(map(len, first[: at + 1])) :]
+
+
+def _open_quote(lines: bytes) -> int:
+    """The length of a last row that has stopped inside a quoted cell, or 0."""
+    length, is_open = 0, lines.count(b'"') % 2
+    for line in reversed(lines[-_QUOTED_BYTES:].splitlines(keepends=True)) if is_open else ():
+        length += len(line)
+        if line.count(b'"') % 2:
+            return length % _QUOTED_BYTES
+    return 0

@@ -14,10 +14,9 @@ from monitor._errors import InputError
 from monitor._logs import log
 from monitor._records.clock import SECOND
 from monitor._sources.base import Delivery, Source, event_key
+from monitor._sources.idleness import Idleness
 
 _MESSAGES_PER_POLL = 5000
-# A partition that was taken away often comes straight back, with a backlog.
-_REBALANCE_SECONDS = 60
 
 
 class Topic(Source):
@@ -30,7 +29,7 @@ class Topic(Source):
         self._safe: dict[str, int] = {}
         self._committed: dict[str, int] = {}
         self._assigned: dict[str, TopicPartition] = {}
-        self._idle_from: dict[str, float] = {}
+        self._idleness = Idleness(config.partition_idle / SECOND)
         self._paused: set[str] = set()
         self._last_error = self._last_commit = 0.0
         settings = config.client_settings(stream)
@@ -62,19 +61,19 @@ class Topic(Source):
             if error is None:
                 self._take(message, name, found.setdefault(name, []))
             elif error.code() == KafkaError._PARTITION_EOF:
-                idle = time.monotonic() + self._config.partition_idle / SECOND
-                self._idle_from.setdefault(name, idle)
+                self._idleness.set_at_end(name, True)
                 self._offsets.setdefault(name, message.offset())
             else:
                 self._on_error(error)
-        if found and was_silent:  # the others' backlog may be just behind this one's
-            idle = time.monotonic() + self._config.partition_idle / SECOND
-            self._idle_from = dict.fromkeys(self._idle_from.keys() & self._assigned.keys(), idle)
+        # After a silence of all, the others' backlog may be just behind this one's. And an outage
+        # is not idleness.
+        if (found and was_silent) or not self.connected:
+            self._idleness.renew()
         return [delivery for deliveries in found.values() for delivery in deliveries]
 
     def _take(self, message: Any, name: str, deliveries: list[Delivery]) -> None:
         self._offsets[name] = message.offset() + 1
-        self._idle_from.pop(name, None)
+        self._idleness.set_at_end(name, False)
         event = None
         if headers := message.headers():
             pairs = ((key, value or b"") for key, value in headers if key.startswith("ce_"))
@@ -103,10 +102,15 @@ class Topic(Source):
         self.hold_back(self._assigned)
         return self.poll()
 
+    @property
+    def is_caught_up(self) -> bool:
+        return self.connected and self._idleness.is_caught_up
+
+    def counted(self, partitions: Collection[str]) -> None:
+        self._idleness.renew(partitions)
+
     def active(self) -> Collection[str]:
-        now = time.monotonic()
-        known = self._assigned.keys() | self._idle_from.keys()
-        return [name for name in known if self._idle_from.get(name, now) >= now]
+        return self._idleness.active()
 
     def hold_back(self, partitions: Collection[str]) -> None:
         wanted = self._assigned.keys() & set(partitions)
@@ -127,7 +131,7 @@ class Topic(Source):
             name = f"{partition.topic}/{partition.partition}"
             partition.offset = self._offsets.get(name, partition.offset)
             self._assigned[name] = partition
-            self._idle_from.pop(name, None)
+            self._idleness.assign(name)
         (consumer.incremental_assign if self._cooperative else consumer.assign)(partitions)
         consumer.resume(partitions)
         names = sorted(self._assigned)
@@ -147,15 +151,13 @@ class Topic(Source):
         for name in (f"{p.topic}/{p.partition}" for p in partitions):
             self._assigned.pop(name, None)
             self._paused.discard(name)
-            self._idle_from[name] = time.monotonic() + _REBALANCE_SECONDS
+            self._idleness.lose(name)
 
     def _on_statistics(self, text: str) -> None:
         found = json.loads(text)
         connected = any(b["state"] == "UP" and b["nodeid"] >= 0 for b in found["brokers"].values())
         if connected and not self.connected:
             log(logging.INFO, "source_up", "connected to Kafka", stream=self._stream)
-        if not connected:  # an outage is not idleness
-            self._idle_from = {n: t for n, t in self._idle_from.items() if t < time.monotonic()}
         self.connected, self.lag = connected, 0
         for topic in found["topics"].values():
             for number, partition in topic["partitions"].items():

@@ -3,7 +3,9 @@
 import atexit
 import os
 import ssl
+import threading
 import weakref
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -64,7 +66,8 @@ class Client:
         self._widths = {"proba": len(schema.classes), "features": len(schema.features)}
         caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
         self._settings = (tallier, caller, interval)
-        self._shipper = Shipper(*self._settings)
+        self._shipper = Shipper(*self._settings, Counter())
+        self._reopening = threading.Lock()
         _clients.add(self)
 
     def observe(
@@ -83,6 +86,14 @@ class Client:
         the whole batch. Without ``ts`` the time is now.
         """
         try:
+            if self._shipper.closed:
+                with self._reopening:
+                    if self._shipper.closed:
+                        self._shipper = Shipper(*self._settings, self._shipper.counts)
+            if not isinstance(segment, Mapping | None):
+                raise ValueError("segment must be a dict, as in {'region': 'eu'}")
+            if all(value is None for value in (proba, score, pred, features)):
+                raise ValueError("observe needs proba, score, pred or features")
             given = {"proba": proba, "score": score, "pred": pred, "features": features, "ts": ts}
             given |= {field: (segment or {}).get(field) for field in self._fields}
             columns = columns_of({k: v for k, v in given.items() if v is not None}, self._widths)
@@ -90,7 +101,7 @@ class Client:
                 numbers = n * sum(self._widths.get(key, 1) for key in columns)
                 self._shipper.put(n, numbers, columns)
         except Exception as error:
-            self._shipper.lose(Reason.MALFORMED, 1, repr(error))
+            self._shipper.lose(Reason.MALFORMED, 1, error)
 
     @property
     def sent(self) -> int:
@@ -99,7 +110,7 @@ class Client:
 
     @property
     def rejected(self) -> int:
-        """Records that were bad or late."""
+        """Records that were bad or late. A call whose arguments make no sense counts as one."""
         return self._shipper.counts["rejected"]
 
     @property
@@ -112,7 +123,10 @@ class Client:
         return self._shipper.flush(timeout)
 
     def close(self, timeout: float = _TIMEOUT_SECONDS) -> None:
-        """Ship what is left, and tell the monitor not to wait for this process. It runs at exit."""
+        """Ship what is left, and tell the monitor not to wait for this process.
+
+        It runs at exit. A later ``observe`` opens the client again.
+        """
         self._shipper.close(timeout)
 
     def __enter__(self) -> Self:
@@ -132,7 +146,8 @@ _clients: weakref.WeakSet[Client] = weakref.WeakSet()
 def _after_fork() -> None:
     """The parent ships what it has observed, and its thread and locks are of no use here."""
     for client in _clients:
-        client._shipper = Shipper(*client._settings)
+        client._shipper = Shipper(*client._settings, Counter())
+        client._reopening = threading.Lock()
 
 
 @atexit.register

@@ -16,7 +16,10 @@ def columns_of(given: Mapping[str, Any], widths: Mapping[str, int]) -> dict[str,
         if isinstance(value, Mapping):
             found[key] = [dict(value)]
         elif key in widths and not _holds_objects(value):
-            found[key] = np.atleast_2d(np.asarray(value, dtype=float)).tolist()
+            try:
+                found[key] = np.atleast_2d(np.asarray(value, dtype=float)).tolist()
+            except (TypeError, ValueError):
+                raise ValueError(f"{key} must be rows of numbers; classes go in pred=") from None
         elif isinstance(value, list | tuple):
             found[key] = [dict(v) if isinstance(v, Mapping) else _plain(v) for v in value]
         else:

@@ -23,13 +23,16 @@ _HELD_NUMBERS = 2_000_000
 # Python's own objects cost as much as this many numbers, for each call and for each cell.
 _OVERHEAD = 30
 _HEARTBEAT_SECONDS = 5
+_GRACE_SECONDS = 2
 _LOG_SECONDS = 60
 _FOR_GOOD = (400, 409, 413, 415, 422)
 """Answers that a retry cannot change."""
 
 
 class Shipper:
-    def __init__(self, tallier: Tallier, caller: Caller, interval: float) -> None:
+    def __init__(
+        self, tallier: Tallier, caller: Caller, interval: float, counts: Counter[str]
+    ) -> None:
         self._tallier, self._caller, self._interval = tallier, caller, interval
         self._assembler = tallier.plan.assembler()
         self._name = f"{socket.gethostname()[:100]}/{os.getpid()}/{uuid4().hex[:12]}"
@@ -41,14 +44,14 @@ class Shipper:
         self._flight: tuple[bytes, int] | None = None
         """A message and its number of records. It is sent unchanged until it is answered."""
         self._untold: Counter[Reason] = Counter()
-        self._queued = self._seq = self._watermark = 0
-        self._has_times = self._closed = self._abandoned = False
+        self._queued = self._seq = self._watermark = self._announced = 0
+        self._has_times = self.closed = self._abandoned = False
         self._next_log = self._next_beat = 0.0
-        self.counts: Counter[str] = Counter()
+        self._cautious_until, self.counts = 0.0, counts
 
     def put(self, n: int, numbers: int, columns: dict[str, list[Any]]) -> None:
         with self._lock:
-            if fits := not self._closed and self._queued < _QUEUED_NUMBERS:
+            if fits := not self.closed and self._queued < _QUEUED_NUMBERS:
                 self._has_times |= "ts" in columns
                 # Stamped under the lock, so that no record is behind a watermark that is sent.
                 self._queue.append((n, {"ts": [clock.now()] * n} | columns))
@@ -68,7 +71,7 @@ class Shipper:
             self._untold[reason] += n
             self.counts["dropped" if reason is Reason.DROPPED else "rejected"] += n
         if why:
-            self._warn(f"{n:,} records were left out: {why}")
+            self._warn(f"left out {n:,}: {why}")
 
     def flush(self, timeout: float, final: bool = False) -> bool:
         deadline = time.monotonic() + timeout
@@ -84,11 +87,12 @@ class Shipper:
 
     def close(self, timeout: float) -> None:
         with self._lock:
-            was_closed, self._closed = self._closed, True
+            was_closed, self.closed = self.closed, True
         self._wake.set()
         if not was_closed and not self.flush(timeout, final=True):
             held = sum(int(row[RECORDS]) for row in list(self._cells.values()))
             held += sum(n for n, _ in self._queue) + (self._flight[1] if self._flight else 0)
+            self._next_log = 0
             self.lose(Reason.DROPPED, held, "the monitor did not answer before the client closed")
 
     def abandon(self) -> None:
@@ -97,7 +101,7 @@ class Shipper:
         self._wake.set()
 
     def _run(self) -> None:
-        while not self._closed:
+        while not self.closed:
             with self._working:
                 self._tally()
                 if self._cells or self._flight or self._untold or self._is_beat_due():
@@ -109,7 +113,8 @@ class Shipper:
 
     def _is_beat_due(self) -> bool:
         """An idle process says that it has nothing, so that windows need not wait for it."""
-        return not self._has_times and time.monotonic() > self._next_beat
+        behind = self._announced < self._watermark
+        return behind and (self._has_times or time.monotonic() > self._next_beat)
 
     def _tally(self) -> None:
         with self._lock:
@@ -141,9 +146,12 @@ class Shipper:
                 receipt = self._caller.call("tallies", body, timeout=left)
                 with self._lock:
                     self.counts.update(sent=receipt["accepted"], rejected=receipt["rejected"])
+                for fault in receipt["errors"][:1]:
+                    self._warn(f"left out {receipt['rejected']:,}: {fault['message']}")
             except (Refusal, OSError, LookupError, TypeError) as error:
                 if not (isinstance(error, Refusal) and error.status in _FOR_GOOD):
                     self._warn(f"{self._caller.url} took nothing, so it will be retried: {error}")
+                    self._cautious_until = time.monotonic() + 3 * self._interval + _GRACE_SECONDS
                     return False
                 self.lose(Reason.DROPPED, records, error)
             self._flight, self._next_beat = None, time.monotonic() + _HEARTBEAT_SECONDS
@@ -157,7 +165,10 @@ class Shipper:
         with self._lock:
             untold, self._untold = +self._untold, Counter()
         self._seq += 1
-        watermark = cells[-1].start if self._cells else self._watermark or None
+        # After an outage, other clients' backlogs must get their turn before windows close.
+        if final or time.monotonic() > self._cautious_until:
+            self._announced = cells[-1].start if self._cells else self._watermark
+        watermark = self._announced or None
         last = final and not self._cells
         body = self._tallier.message(self._name, self._seq, cells, watermark, untold, last)
         return body, sum(int(cell.row[RECORDS]) for cell in cells)

@@ -116,3 +116,21 @@ def test_a_monitor_that_hangs_never_holds_up_the_server(model):
             assert 0 < client.dropped < 10**6
             client.close(0.1)
             assert (client.sent, client.dropped) == (0, 10**6 + 1)
+
+
+def test_clients_that_start_during_an_outage_lose_nothing(tmp_path, model):
+    listen = f"127.0.0.1:{free_port()}"
+    clients = [Client(f"http://{listen}", "s", model, interval=i) for i in (0.02, 0.5)]
+    for client in clients:
+        client.observe([0.2, 0.8], ts=START)
+        assert not client.flush(0.05)
+        client.observe([[0.2, 0.8]] * 49, ts=START + np.arange(1, 50))
+    stream = {"model": model, "window": {"size": "1s", "lateness": "5s", "min_records": 1}}
+    with Daemon(tmp_path, {"s": stream}, listen=listen) as daemon:
+        until(lambda: [w["end"] for w in daemon.state()["windows"]] == ["2025-01-01T00:00:44Z"])
+        assert (daemon.state()["accepted"], daemon.state()["rejected"]) == (100, {})
+        for client in clients:
+            client.close()
+            client.observe([0.2, 0.8], ts=START + 50)
+            client.close()
+            assert client.sent == 51

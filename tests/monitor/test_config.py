@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import cli, refusal
+from tests.support.processes import write_config
 
 GOOD = """\
 listen: 127.0.0.1:9931
@@ -67,3 +68,20 @@ def test_a_mistake_is_refused_with_its_key_its_line_and_a_fix(config, old, new, 
     assert message.startswith(str(config))
     assert expected in message
     assert "\n" not in message
+
+
+@pytest.mark.parametrize("path", ["logs/*", "logs", "**/*.jsonl"])
+def test_a_dead_letter_file_may_not_feed_its_own_stream(tmp_path, model, path):
+    stream = {"model": model, "window": {"size": 9}, "source": {"type": "file", "path": path}}
+    config = write_config(tmp_path, {"s": stream | {"dead_letter": "logs/dead.jsonl"}})
+    assert "dead_letter would write into" in refusal("check", config)
+
+
+def test_a_replay_needs_no_secrets_and_its_window_replaces_the_configs(tmp_path, model):
+    stream = {"model": model, "window": {"size": "1h", "step": "1m", "lateness": "1m"}}
+    config = write_config(tmp_path, {"s": stream}, tokens={"write": {"env": "TEST_UNSET"}})
+    (file := tmp_path / "s").write_text('{"pred": "ham"}\n' * 20)
+    options = ["--window", 10, "--segment-by", "regoin", "--output=jsonl"]
+    result = cli("replay", file, "--config", config, *options)
+    assert [window["end"] for window in result.windows] == [10, 10, 20, 20]
+    assert "none of the first 20 records has 'regoin'" in result.err

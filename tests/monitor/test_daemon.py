@@ -81,6 +81,7 @@ def test_a_followed_file_may_be_a_table(daemon, folder, expected):
         (json.dumps(RECORDS[:3]), 3),
         (json.dumps(RECORDS[:3], indent=2), 3),
         (json.dumps(RECORDS[0], indent=2), 1),
+        ("id;pred\r\n1;ham\r\n2;spam", 2),
         ("\ufeff" + jsonl(RECORDS[:3]).replace("\n", "\r\n\r\n"), 3),
     ],
 )

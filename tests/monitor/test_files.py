@@ -155,3 +155,13 @@ def test_init_writes_a_config_that_reads_the_sample(tmp_path, sample):
     receipt = Stored(tmp_path / settings.pop("model"), **settings).send(json.dumps(sample))
     assert (receipt.accepted, receipt.rejected) == (100, 0)
     assert "already exists" in refusal("init", reference, file, "-o", config)
+
+
+def test_init_tries_the_references_names_and_takes_segments_that_only_the_sample_has(tmp_path):
+    table = renamed(proba="p_")
+    reference = write_csv(tmp_path / "r", table.to_dict("list"))
+    sample = write_csv(tmp_path / "s", table.assign(region="eu").to_dict("list"))
+    options = ["--field", "proba=p_*", "--segment-by", "region", "-o", tmp_path / "c"]
+    assert "pooled" in cli("init", reference, sample, *options).err
+    windows = cli("replay", sample, "--config", tmp_path / "c", "--output=jsonl").windows
+    assert [(w["segment"], w["records"]) for w in windows] == [({}, 200), ({"region": "eu"}, 200)]

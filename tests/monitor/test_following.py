@@ -1,11 +1,14 @@
 import gzip
+import os
 import time
 
 import pytest
 
 from monitor._config.sources import FileSource
 from monitor._sources import cursor, file
+from monitor._sources.framing import Framer
 from monitor._state import codec
+from tests.support.sessions import Stored
 
 
 @pytest.fixture(autouse=True)
@@ -70,3 +73,50 @@ def test_a_glob_follows_a_growing_folder(tmp_path, restarts):
     (tmp_path / "new.jsonl.gz").write_bytes(gzip.compress(b'{"id":51}\n'))
     assert sorted(follower.read()) == [50, 51]
     assert follower.read() == []
+
+
+def test_a_logger_may_write_on_to_a_renamed_file(tmp_path):
+    append(tmp_path / "log", 1)
+    follower = Follower(tmp_path / "log", restarts=False)
+    assert follower.read() == [1]
+    (tmp_path / "log").rename(tmp_path / "old")
+    assert follower.read() == []
+    append(tmp_path / "old", 2)
+    assert follower.read() == [2]
+
+
+def test_a_folder_that_is_missing_for_a_while_is_not_read_again(tmp_path):
+    append(tmp_path / "a" / "log", 1)
+    follower = Follower(tmp_path / "a", restarts=True)
+    assert follower.read() == [1]
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert follower.read() == []
+    append(tmp_path / "a" / "other", 2)
+    assert follower.read() == [2]
+    (tmp_path / "b" / "log").rename(tmp_path / "a" / "log")
+    assert follower.read() == []
+
+
+def test_a_rotation_between_the_scan_and_the_read_loses_nothing(tmp_path):
+    append(tmp_path / "log.1", 1)
+    append(tmp_path / "log", 2)
+    os.utime(tmp_path / "log.1", (0, 0))
+    follower = Follower(tmp_path / "log*", restarts=False)
+    assert follower._source.poll()[0].body == b'{"id":1}\n'
+    (tmp_path / "log").rename(tmp_path / "log.2")
+    append(tmp_path / "log", 3)
+    assert sorted(follower.read()) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("odd", "rejected"),
+    [(b'ham,"two\nlines"\n', 0), (b'ham,"never closed\n', 1), (b"ham," + b"x" * 2**21 + b"\n", 1)],
+    ids=["multi-line", "unclosed", "huge"],
+)
+@pytest.mark.parametrize("cut", [9, 20, 99])
+def test_an_odd_row_of_a_table_spares_its_neighbours(model, odd, rejected, cut):
+    stream, framer, text = Stored(model), Framer({}), b"pred,note\n" + odd + b"spam,x\n" * 2000
+    for delivery in [*framer.feed(text[:cut]), *framer.feed(text[cut:]), *framer.finish()]:
+        stream.send(delivery.body, is_table=delivery.is_table, is_lines=True)
+    state = stream.state()
+    assert (state["accepted"], sum(state["rejected"].values())) == (2001 - rejected, rejected)

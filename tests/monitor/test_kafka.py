@@ -75,3 +75,22 @@ def test_it_recovers_when_the_broker_comes_back_and_logs_no_secret(tmp_path, mod
             until(lambda: d.value("source_connected") == 1)
         broker.process.stdout.close()
     assert "hunter2" not in d.log.read_text()
+
+
+def test_a_restart_and_a_partition_of_junk_make_nothing_late_and_stall_nothing(tmp_path, model):
+    cluster = Cluster()
+    source = cluster.source(partition_idle="2s", settings=QUICK | {"group.instance.id": "one"})
+    streams = {"s": {"model": model, "window": WINDOW, "source": source}}
+    cluster.send(RECORDS[:10], 0)
+    cluster.send(RECORDS[1000:], 1)
+    with Daemon(tmp_path, streams, state_dir="state") as daemon:
+        daemon.await_accepted(1011)
+    cluster.send(RECORDS[10:1000], 0)
+    with Daemon(tmp_path, streams, state_dir="state") as daemon:
+
+        def closed_while_junk_comes():
+            cluster.send(["junk"], 2)
+            return [w for w in daemon.state()["windows"] if w["end"] == "2025-01-01T00:33:20Z"]
+
+        assert until(closed_while_junk_comes)[0]["records"] == 1000
+        assert (daemon.state()["accepted"], [*daemon.state()["rejected"]]) == (2001, ["malformed"])

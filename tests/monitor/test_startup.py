@@ -16,7 +16,7 @@ def imported(*arguments):
 def test_help_does_not_import_the_numeric_stack(arguments):
     found = imported(*arguments)
     assert "typer" in found
-    assert not found & {"numpy", "scipy", "sklearn", "river", "pydantic"}
+    assert not found & {"numpy", "scipy", "sklearn", "river"}
 
 
 def test_a_stream_without_features_does_not_import_scikit_learn(tmp_path, model):

@@ -42,7 +42,9 @@ def test_tallies_and_records_add_up_and_a_retry_counts_once(tmp_path, model, mes
 def test_a_slower_sender_is_waited_for_even_across_a_restart(tmp_path, model, message):
     stream = Stored(model, tmp_path / "s", window=WINDOW, source={"type": "http", "senders": 2})
     send(stream, message(*range(0, 100, 10)))
+    stream.restart()
     assert stream.state()["windows"] == []
+    send(stream, message(seq=0))
     assert send(stream, message(0, 10, 20, sender="b")).rejected == 0
     stream.restart()
     send(stream, message(100, seq=2))
