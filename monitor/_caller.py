@@ -1,33 +1,32 @@
 """Calls one stream's routes on a daemon."""
 
+import codecs
 import json
 import ssl
-from dataclasses import dataclass, field
-from functools import cached_property
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import HTTPSHandler, OpenerDirector, ProxyHandler, Request, build_opener
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 from monitor._errors import InputError, Refusal
 
 
-@dataclass(frozen=True)
 class Caller:
-    url: str
-    stream: str
-    token: str | None = field(default=None, repr=False)
-    context: ssl.SSLContext | None = None
-    timeout: float = 30
-
-    def __post_init__(self) -> None:
-        if not self.url.startswith(("http://", "https://")):
-            raise InputError(f"{self.url!r} is not a monitor's URL, such as http://127.0.0.1:9931")
-
-    @cached_property
-    def _opener(self) -> OpenerDirector:
-        return build_opener(ProxyHandler({}), HTTPSHandler(context=self.context))
+    def __init__(
+        self,
+        url: str,
+        stream: str,
+        token: str | None = None,
+        context: ssl.SSLContext | None = None,
+        timeout: float = 30,
+    ) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise InputError(f"{url!r} is not a monitor's URL, such as http://127.0.0.1:9931")
+        self.url, self.timeout, self._token = url, timeout, token
+        self._base = f"{url.rstrip('/')}/v1/streams/{quote(stream)}"
+        self._opener = build_opener(ProxyHandler({}), HTTPSHandler(context=context))
+        codecs.lookup("idna")  # or the first call imports it, perhaps as another thread forks
 
     def call(
         self,
@@ -37,10 +36,10 @@ class Caller:
         timeout: float | None = None,
     ) -> Any:
         """Raises Refusal for an answer that is an error, and OSError for no answer."""
-        url = f"{self.url.rstrip('/')}/v1/streams/{quote(self.stream)}/{route}".rstrip("/")
+        url = f"{self._base}/{route}".rstrip("/")
         request = Request(url, body, {"Content-Type": "application/json"}, method=method)
-        if self.token:
-            request.add_unredirected_header("Authorization", f"Bearer {self.token}")
+        if self._token:
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
             try:
                 with self._opener.open(request, timeout=timeout or self.timeout) as response:

@@ -28,6 +28,13 @@ _LOG_SECONDS = 60
 _FOR_GOOD = (400, 409, 413, 415, 422)
 """Answers that a retry cannot change."""
 
+# A fork waits for a tally to end. Imports and cached properties hold locks, which a child would
+# inherit without the thread that releases them.
+_tallying = threading.RLock()
+os.register_at_fork(
+    before=_tallying.acquire, after_in_parent=_tallying.release, after_in_child=_tallying.release
+)
+
 
 class Shipper:
     def __init__(
@@ -122,7 +129,8 @@ class Shipper:
         newest = [0 if self._has_times else now, self._watermark]
         try:
             if parts:
-                found = self._tallier.tally(ObservedRows(parts), self._assembler, now)
+                with _tallying:
+                    found = self._tallier.tally(ObservedRows(parts), self._assembler, now)
                 for start, segment, row in found.cells:
                     self._cells[start, segment] = self._cells.get((start, segment), 0) + row
                 for reason, n in found.rejected.items():

@@ -57,7 +57,7 @@ def test_forked_workers_together_equal_one_stream(tmp_path, model, daemon):
         tmp_path / "s",
         data.records("proba", "features", ts=ts, region=["eu", 7, None] * 2000 + [7]),
     )
-    subprocess.run([sys.executable, "-c", SERVER, daemon.url, model, file], check=True)
+    subprocess.run([sys.executable, "-c", SERVER, daemon.url, model, file], check=True, timeout=100)
     expected = replay(file, model, "60s", "--step", "20s", "--segment-by", "region").windows
     assert daemon.state()["accepted"] == 6001
     assert_same(daemon.state()["windows"], [w for w in expected if "partial" not in w][-4:])
