@@ -38,7 +38,7 @@ class LiveStream:
         self.rejections = RejectionLog(plan.name, plan.config.dead_letter)
         self.labels = joins.outcomes if joins else Counter[str]()
         self.last_record: int | None = None
-        self.duplicates = self.resets = 0
+        self.duplicates = self.resets = self.commits = 0
         self.positions: dict[str, Any] = {}
         """Where each source stands."""
         self.speaking: set[str] = set()

@@ -58,6 +58,7 @@ def run(path: Path) -> None:
     config, plans = load_plans(path)
     lock = database.locked(config.state_dir) if config.state_dir else nullcontext()
     with lock, _bind(config.listen) as listener:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
         _logs.configure(config.log_format)
         _allow_files()
         tune_process()

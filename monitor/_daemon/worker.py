@@ -63,6 +63,8 @@ class Worker(threading.Thread):
         self._retry_at: float | None = None
         self._next_look = 0.0
         self._failures = self._dropped = 0
+        self._attempt = (0, 0)
+        """The number of the commit that is under way, and how many polled deliveries it has."""
         self._publish()
 
     def submit(self, job: Job) -> None:
@@ -145,20 +147,18 @@ class Worker(threading.Thread):
             live.tick(silent)
         if deliveries or live.revision != before or self._has_moved():
             with self._session.transaction():
-                live.positions = self.feeds.positions()
+                live.positions, live.commits = self.feeds.positions(), live.commits + 1
+                self._attempt = (live.commits, len(self._polled))
                 if self._dropped:
                     live.stream.rejected[Reason.DROPPED.value] += self._dropped
                 results = self._session.take(deliveries)
                 live.tick(silent)
-            self._polled, self._failures, self._dropped = [], 0, 0
+            self._polled, self._attempt, self._failures, self._dropped = [], (0, 0), 0, 0
         self.feeds.stored()
         source.counted(live.speaking)
         live.speaking.clear()
-        source.hold_back(
-            live.watermarks.ahead(_PANES_AHEAD * window.stride.amount)
-            if window.size.is_time
-            else ()
-        )
+        far = _PANES_AHEAD * window.stride.amount
+        source.hold_back(live.watermarks.ahead(far) if window.size.is_time else ())
         return bool(deliveries), results
 
     def _suspect_polled(self) -> None:
@@ -180,15 +180,12 @@ class Worker(threading.Thread):
         if time.monotonic() < (self._retry_at or 0):
             self._polled += self.feeds.poll(waiting=True)
             return False
-        attempted = self._session.live.counters()
         self._session.recover(self.plan)
-        found = self._session.live.counters()
         # A commit can report failure and yet be on the disk. Then it must not be repeated.
-        if (
-            found.accepted,
-            found.rejected,
-        ) != self._counted and attempted.accepted == found.accepted:
-            self._polled = []
+        number, taken = self._attempt
+        if self._session.live.commits == number:
+            del self._polled[:taken]
+        self._attempt = (0, 0)
         return True
 
     def _fail(self, jobs: list[Job], problem: str) -> None:
@@ -202,10 +199,6 @@ class Worker(threading.Thread):
     def _refuse(self, jobs: list[Job]) -> None:
         refusal = Refusal(503, self.snapshot.problem or "")
         self._answer([(job.ticket, refusal) for job in jobs])
-
-    @property
-    def _counted(self) -> tuple[int, Any]:
-        return self.snapshot.counters.accepted, self.snapshot.counters.rejected
 
     def _publish(self) -> None:
         live, source = self._session.live, self.feeds.records

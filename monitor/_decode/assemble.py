@@ -21,6 +21,7 @@ from monitor._records.classes import ABSENT, is_blank, spelling
 from monitor._records.clock import format_duration, rfc3339
 from monitor._records.schema import Schema
 
+_FEW_CLASSES = 6
 _NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
@@ -62,7 +63,7 @@ class Assembler:
         features = self._features.read(rows, faults)
         empty = pred < 0
         if proba is not None and empty.any():
-            pred = np.where(empty & ~np.isnan(proba[:, 0]), proba.argmax(axis=1), pred)
+            pred = np.where(empty & ~np.isnan(proba[:, 0]), _likeliest(proba), pred)
             empty = pred < 0
         if features is not None:
             empty &= np.isnan(features[:, 0])
@@ -81,7 +82,7 @@ class Assembler:
             weight=None if chances is None else read_weights(chances, faults),
             ids=None if ids is None else read_ids(ids, faults),
         )
-        return (batch[np.delete(batch.rows, list(faults))] if faults else batch), faults
+        return (batch.without(list(faults)) if faults else batch), faults
 
     def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
         key = self.columns.single.get(field)
@@ -131,3 +132,14 @@ class Assembler:
                 )
                 faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
         return times
+
+
+def _likeliest(proba: Floats) -> Ints:
+    """For a few classes, comparing whole columns is several times quicker than ``argmax``."""
+    if proba.shape[1] > _FEW_CLASSES:
+        return proba.argmax(axis=1)
+    best, found = proba[:, 0], np.zeros(len(proba), dtype=np.int8)
+    for c, column in enumerate(proba.T[1:], 1):
+        np.maximum(found, (column > best) * np.int8(c), out=found)
+        best = np.maximum(best, column)
+    return found.astype(np.int64)

@@ -80,7 +80,7 @@ class Engine:
         faults = Faults()
         if len(batch) and (strays := self.timeline.strays(batch.ts)):
             faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
-            batch = batch[np.delete(np.arange(len(batch)), strays)]
+            batch = batch.without(strays)
         if not len(batch):
             return Fed([], faults, batch, batch.rows)
         self.lag.update(arrival, int(batch.ts.max()))

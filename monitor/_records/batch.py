@@ -1,7 +1,7 @@
 """Checked records, column by column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
@@ -96,6 +96,13 @@ class Batch:
         columns = (getattr(self, field.name) for field in fields(self))
         parts: list[Any] = [None if column is None else column[rows] for column in columns]
         return type(self)(*parts)
+
+    def without(self, rows: list[int]) -> Self:
+        kept = np.delete(np.arange(len(self)), rows)
+        if self.proba is None or not self.proba.flags.f_contiguous:
+            return self[kept]
+        # It stays column by column, which is the fast layout for tallying.
+        return replace(replace(self, proba=None)[kept], proba=self.proba.T.take(kept, axis=1).T)
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> Self:

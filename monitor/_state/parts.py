@@ -47,6 +47,7 @@ COUNTERS: Part = {
     "last_record": ("last_record", Any),
     "duplicates": ("duplicates", Any),
     "resets": ("resets", Any),
+    "commits": ("commits", Any),
     "positions": ("positions", Any),
     "overflowed": (f"{_ENGINE}.slots.overflowed", Any),
 }

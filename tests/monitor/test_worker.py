@@ -1,11 +1,29 @@
+import sqlite3
+from contextlib import contextmanager
+
 import pytest
 
 from monitor._daemon import worker
 from monitor._daemon.instruments import Instruments
 from monitor._daemon.live import LiveStream
+from monitor._daemon.session import Session
 from tests.support.data import draw, write_jsonl
 from tests.support.processes import until
 from tests.support.streams import Driver
+
+
+@contextmanager
+def running(folder, model, monkeypatch):
+    monkeypatch.setattr(worker, "_RETRY_SECONDS", 0.01)
+    source = {"type": "file", "path": write_jsonl(folder / "log", draw(50).records())}
+    plan = Driver(model, source=source).plan
+    thread = worker.Worker(plan, folder / "state", Instruments().of_stream("s"), list)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        thread.stop()
+        thread.join()
 
 
 @pytest.mark.parametrize(("failures", "expected"), [(2, (50, {})), (3, (0, {"dropped": 50}))])
@@ -21,18 +39,23 @@ def test_what_was_read_before_a_failure_is_retried_or_counted(
         return faults
 
     monkeypatch.setattr(LiveStream, "consume", failing)
-    monkeypatch.setattr(worker, "_RETRY_SECONDS", 0.01)
-    source = {"type": "file", "path": write_jsonl(tmp_path / "log", draw(50).records())}
-    plan = Driver(model, source=source).plan
-    thread = worker.Worker(plan, tmp_path / "state", Instruments().of_stream("s"), list)
-    thread.start()
-    try:
-        until(
-            lambda: (
-                (thread.snapshot.counters.accepted, thread.snapshot.counters.rejected) == expected
-            )
-        )
+    with running(tmp_path, model, monkeypatch) as thread:
+        until(lambda: thread.snapshot.counters.accepted or thread.snapshot.counters.rejected)
+        assert (thread.snapshot.counters.accepted, thread.snapshot.counters.rejected) == expected
         assert (left, thread.snapshot.problem) == ([], None)
-    finally:
-        thread.stop()
-        thread.join()
+
+
+def test_a_commit_that_failed_but_reached_the_disk_is_not_repeated(tmp_path, model, monkeypatch):
+    transaction, left = Session.transaction, [sqlite3.OperationalError("disk I/O error")]
+
+    @contextmanager
+    def failing(session):
+        with transaction(session):
+            yield
+        if left:
+            raise left.pop()
+
+    monkeypatch.setattr(Session, "transaction", failing)
+    with running(tmp_path, model, monkeypatch) as thread:
+        assert until(lambda: thread.snapshot.counters.accepted) == 50
+        assert left == []
