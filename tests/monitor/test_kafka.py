@@ -33,12 +33,16 @@ def test_uneven_partitions_and_a_rebalance_give_the_windows_of_a_replay(tmp_path
         until(lambda: d.state()["windows"][0]["end"] == expected.windows[-2]["end"])
         assert_same(d.state()["windows"], expected.windows[-2:-1])
         assert (d.state()["accepted"], d.state()["rejected"]) == (2001, {})
+        event = {"ce_type": "org.kubeflow.serving.inference.response", "ce_id": "1"}
+        cluster.send([{"predictions": ["ham", "ham"]}] * 2, 0, headers=event)
+        until(lambda: d.value("duplicates_total") == 1)
+        assert d.state()["accepted"] == 2003
         until(lambda: d.value("source_lag_messages") == 0)
         assert d.stop() == 0
     reader = Consumer({"bootstrap.servers": cluster.address, "group.id": "g"})
     offsets = reader.committed([TopicPartition("predictions", p) for p in range(4)], 10)
     reader.close()
-    assert sum(partition.offset for partition in offsets) == 2001
+    assert sum(partition.offset for partition in offsets) == 2003
 
 
 BROKER = """

@@ -9,12 +9,16 @@ from contextlib import ExitStack
 
 import pytest
 
+from monitor._config.sources import HttpSource
 from monitor._daemon import limits
+from monitor._daemon.watermarks import Watermarks
+from monitor._errors import Refusal
 from tests.support.commands import cli, refusal
 from tests.support.data import draw, write_csv, write_jsonl
 from tests.support.processes import Daemon, until, write_config
 from tests.support.sessions import Stored
 
+LIMITS = "from monitor._daemon import limits"
 RECORD = b'{"pred":"ham"}'
 POST = "POST /v1/streams/flooded/records HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n"
 
@@ -101,29 +105,59 @@ def test_a_flooded_stream_is_refused_and_the_others_go_on(daemon):
     assert daemon.value("refused_requests_total", code="429") == 1
 
 
-def test_waiting_requests_connections_and_slow_clients(tmp_path, model):
+def test_waiting_requests_and_connections(tmp_path, model):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < 2 * limits.CONNECTIONS:
         pytest.skip("needs a higher limit on open files")
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * limits.CONNECTIONS), hard))
     stream = {"model": model, "window": {"size": 100}}
-    with Daemon(tmp_path, {"s": stream, "flooded": stream}) as daemon, ExitStack() as held:
-        slow, started = held.enter_context(connect(daemon, "GET / HT")), time.monotonic()
+    streams, patient = {"s": stream, "flooded": stream}, f"{LIMITS}; limits.HEADER_SECONDS = 99"
+    with Daemon(tmp_path, streams, patient) as daemon, ExitStack() as held:
         for n, status in ((limits.QUEUE_REQUESTS - 1, 200), (1, 429)):
             for _ in range(n):
                 held.enter_context(connect(daemon, POST.format(9)))
             wanted = limits.QUEUE_REQUESTS - (status == 200)
             until(lambda: daemon.value("queue_requests", stream="flooded") == wanted)  # noqa: B023
             assert daemon.post(RECORD, "flooded").status_code == status
-        for _ in range(limits.CONNECTIONS - limits.QUEUE_REQUESTS - 3):  # less slow, ours, the next
+        for _ in range(limits.CONNECTIONS - limits.QUEUE_REQUESTS - 2):  # less ours and the next
             held.enter_context(connect(daemon))
         ready = "GET /-/ready HTTP/1.1\r\nHost: x\r\n\r\n"
         assert b" 200 " in held.enter_context(connect(daemon, ready)).recv(999)
         for _ in range(200):
             assert b"limit of 4,096 connections" in held.enter_context(connect(daemon)).recv(999)
         assert daemon.post(RECORD).status_code == 200
-        assert b"over the limit of 10 seconds" in slow.recv(999)
-        assert time.monotonic() - started >= limits.HEADER_SECONDS
+
+
+def test_slow_clients(tmp_path, model):
+    hasty = f"{LIMITS}; limits.HEADER_SECONDS = limits.REQUEST_SECONDS = 2"
+    with Daemon(tmp_path, {"flooded": {"model": model, "window": {"size": 9}}}, hasty) as daemon:
+        request = POST.format(len(RECORD)).encode() + RECORD
+        with ExitStack() as held:
+            clients = [held.enter_context(connect(daemon, request[:n])) for n in (9, -1, 9, -1)]
+            time.sleep(0.8)
+            for client, n in zip(clients, (9, -1), strict=False):
+                client.sendall(request[n:])
+                assert b" 200 " in client.recv(999)
+            assert b"the header took over the limit of 2 seconds" in clients[2].recv(999)
+            assert b"the body took over the limit of 2 seconds" in clients[3].recv(999)
+            until(lambda: daemon.value("queue_requests") == 0)
+        assert daemon.state()["accepted"] == 2
+
+
+@pytest.mark.parametrize(("excess", "fits"), [(0, True), (1, False), (10**5, False)])
+def test_the_length_of_an_id_and_of_a_segments_value(model, excess, fits):
+    stream = Stored(model, window={"size": 1}, audit=True, segment_by=["shop"])
+    assert stream.send([{"pred": "ham", "id": "a" * (256 + excess)}]).accepted == fits
+    stream.send([{"pred": "ham", "shop": (shop := "a" * (200 + excess))}])
+    assert stream.state()["windows"][1]["segment"] == {"shop": shop if fits else "__other__"}
+
+
+def test_senders():
+    marks = Watermarks("s", HttpSource())
+    for sender in [*range(10_000), 0]:
+        marks.hear(str(sender))
+    with pytest.raises(Refusal, match="10,000 senders"):
+        marks.hear("one more")
 
 
 @pytest.mark.parametrize(
