@@ -34,6 +34,7 @@ def test_uneven_partitions_and_a_rebalance_give_the_windows_of_a_replay(tmp_path
         assert_same(d.state()["windows"], expected.windows[-2:-1])
         assert (d.state()["accepted"], d.state()["rejected"]) == (2001, {})
         event = {"ce_type": "org.kubeflow.serving.inference.response", "ce_id": "1"}
+        event["ce_time"] = "2025-01-01T00:33:21Z"
         cluster.send([{"predictions": ["ham", "ham"]}] * 2, 0, headers=event)
         until(lambda: d.value("duplicates_total") == 1)
         assert d.state()["accepted"] == 2003
