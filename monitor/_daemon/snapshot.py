@@ -29,7 +29,9 @@ class Results:
 
     def alerts(self, now: int) -> list[Alert]:
         held = {alert.subject: alert for alert, until in self.held if until > now}
-        return list((held | {alert.subject: alert for alert in self.firing}).values())
+        found = held | {alert.subject: alert for alert in self.firing}
+        # Not by slot, since which one a segment got depends on when panes closed.
+        return sorted(found.values(), key=lambda alert: (alert.segment, alert.subject[1:]))
 
 
 @dataclass(frozen=True, eq=False)
