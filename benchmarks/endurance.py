@@ -25,13 +25,9 @@ def crashes(folder: Path, kills: int = 200) -> None:
     )
     parts = 2 * kills + 100  # the test cluster keeps only 5 MiB
     calm = Trial(folder / "calm", model, parts).run(kills=0)
-    trial = Trial(folder / "killed", model, parts)
-    assert_same(trial.run(kills), calm)
-    rows = [
-        [s, f"{parts * PART:,}", trial.caught[s], int(sum(calm[s]["alerts_total"].values()))]
-        for s in SOURCES
-    ]
-    header = ["source", "records", "lives seen counting records", "alerts"]
+    assert_same(Trial(folder / "killed", model, parts).run(kills), calm)
+    rows = [[s, f"{parts * PART:,}", int(sum(calm[s]["alerts_total"].values()))] for s in SOURCES]
+    header = ["source", "records", "alerts"]
     print_table(f"After {kills} kills, everything equals the undisturbed run", header, rows)
 
 

@@ -27,11 +27,13 @@ PROBA = draw(N, workloads.MIX, seed=1).proba
 def client(daemon: Daemon, model: Path) -> Iterator[list[str]]:
     for batch, n in ((1, N // 5), (100, N)):
         with Client(daemon.url, "client", model) as sender:
-            start, own = time.process_time(), time.thread_time()
-            for at in range(0, n, batch):
-                sender.observe(PROBA[at : at + batch])
-            own = time.thread_time() - own
-            assert sender.flush()
+            start, own = time.process_time(), 0.0
+            for run in np.split(PROBA[:n], n // 20_000):  # or this loop would overflow the queue
+                own -= time.thread_time()
+                for at in range(0, len(run), batch):
+                    sender.observe(run[at : at + batch])
+                own += time.thread_time()
+                assert sender.flush()
             assert sender.sent == n
             total = time.process_time() - start
         cost = f"{1e6 * total / n:.1f} µs a record; `observe` takes {1e6 * own * batch / n:.0f} µs"

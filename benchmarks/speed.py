@@ -66,8 +66,11 @@ def files(folder: Path) -> Iterator[Row]:
         (short := folder / "short").write_bytes(b"".join(source.readline() for _ in range(N // 4)))
     reference = draw(5000, workloads.MIX)
     np.savez(inputs := folder / "in.npz", reference=reference.proba, labels=reference.labels)
-    theirs = min(float(peer_cache.run_script("speed.py", inputs, short)) for _ in range(3))
-    (ours,) = best_seconds(replay(short, 10_000, 1000))
+    turns = [
+        (float(peer_cache.run_script("speed.py", inputs, short)), *best_seconds(work, rounds=3))
+        for work in [replay(short, 10_000, 1000)] * 3
+    ]
+    theirs, ours = np.min(turns, axis=0)
     by_hand = "`json.loads`, a deque and PyPI's mlquantify"
     yield rates("`replay`, window 10,000, step 1,000", by_hand, N / 4 / ours, N / 4 / theirs, 10)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from mlquantify._types import Floats, Ints
 from mlquantify._uncertainty import Uncertainty
+from monitor._alerts.arrays import clip
 from monitor._alerts.tolerances import class_positions
 from monitor._config.alerts import AlertsConfig
 from monitor._model.model import Model, SegmentReference
@@ -55,7 +56,7 @@ class Baselines:
                 self.centre[slot], self.variance[slot] = mix, mix * (1 - mix) / labels
 
     def shares(self, slots: Ints) -> Floats:
-        clipped = np.clip(self.centre[slots], 0, 1)
+        clipped = clip(self.centre[slots], 0, 1)
         return clipped / clipped.sum(axis=1, keepdims=True)
 
     def learn(self, slots: Ints, found: Uncertainty) -> None:

@@ -1,8 +1,7 @@
 """The false-alarm budget, as a chance for each record."""
 
-import numpy as np
-
 from mlquantify._types import Floats
+from monitor._alerts.arrays import clip
 from monitor._config.values import Span
 from monitor._records.clock import DAY
 
@@ -41,4 +40,4 @@ class Budget:
 
     def per_look(self, window_records: Floats, panes: int) -> Floats:
         """What one look at a window may spend. Windows that mostly overlap are one look."""
-        return np.clip(self.per_record * window_records / min(panes, 10), 1e-15, 0.01)
+        return clip(self.per_record * window_records / min(panes, 10), 1e-15, 0.01)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify._types import Bools, Floats, Ints
+from monitor._alerts.arrays import clip
 
 # The level is a mean over at most this many records, or panes where that is more.
 _MEMORY_RECORDS, _MEMORY_PANES = 100_000, 30
@@ -56,9 +57,11 @@ class Level:
         known = weight > 0
         powers, total = self.powers[slots] + sums, self.powers_weight[slots] + n[..., None]
         # Before the pane is added, for then a large step would hide itself in the variance.
-        before = np.where(known[..., None], self.powers[slots], powers) + _IMAGINED
-        count = np.where(known[..., None], self.powers_weight[slots], total) + 2 * _IMAGINED
-        first, second, third = (before / count).transpose(1, 0, 2)
+        before, count = self.powers[slots], self.powers_weight[slots]
+        if not known.all():
+            before = np.where(known[..., None], before, powers)
+            count = np.where(known[..., None], count, total)
+        first, second, third = ((before + _IMAGINED) / (count + 2 * _IMAGINED)).transpose(1, 0, 2)
         variance = second - first**2
         excess, own_error = sums[:, 0] / n - level, 1 + n / np.maximum(weight, 1e-9)
         ready = (weight >= _WARM_UP_RECORDS) & (self.panes[slots] >= _WARM_UP_PANES)
@@ -68,7 +71,7 @@ class Level:
             level,
             excess,
             variance,
-            third - 3 * first * variance - first**3,
+            third - first * (2 * variance + second),
             self.burstiness[slots] * own_error,
         )
         self._learn_bursts(slots, n, known, known * excess * np.sqrt(n / (variance * own_error)))
@@ -87,10 +90,12 @@ class Level:
         self.squares[slots, 0] += np.minimum(z**2, largest * self.burstiness[slots])
         self.samples[slots, 0] += known
         full = self.block_records[slots, 0] >= _BLOCK_RECORDS
-        if full.any():
+        if full.all():
+            self._close_blocks(slots)  # a slice is much quicker than a list of rows
+        elif full.any():
             self._close_blocks(np.arange(len(self.weight))[slots][full])
 
-    def _close_blocks(self, slots: Ints) -> None:
+    def _close_blocks(self, slots: Ints | slice) -> None:
         # A block counts one block late, so that a change which is being detected is not in it.
         waiting = ~np.isnan(self.last_block[slots, :1])
         sample = np.minimum(self.last_block[slots], _LARGEST_SAMPLE * self.burstiness[slots])
@@ -105,7 +110,7 @@ class Level:
         surprise = (np.cbrt(mean) - 1 + 2 / (9 * samples)) * np.sqrt(
             4.5 * samples
         )  # Wilson-Hilferty
-        belief = np.clip((surprise - _DOUBTFUL) / (_CERTAIN - _DOUBTFUL), 0, 1)
+        belief = clip((surprise - _DOUBTFUL) / (_CERTAIN - _DOUBTFUL), 0, 1)
         # A variance from few samples is uncertain, as in Student's t at a z-score of about 4.5.
         doubt = np.minimum(np.expm1(20 / samples) * samples / 20, 4)
         self.burstiness[slots] = (1 + belief * np.maximum(mean * doubt - 1, 0)).max(axis=1)

@@ -5,11 +5,13 @@ no change it grows on average by what is added at each pane. Adding the pane's p
 false-alarm budget, and firing at 1, therefore keeps to that budget with no threshold to tune.
 """
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 
 from mlquantify._types import Floats, Ints
+from monitor._alerts.arrays import clip
 from monitor._alerts.level import Comparison
 
 # The steps that are looked for, as multiples of the tolerance, and the budget that each gets.
@@ -19,7 +21,7 @@ _PORTIONS = np.array([0.93, 0.07])
 # correction). Most of that is taken back; the rest is left for shift and misfit.
 _OVERSHOOT, _MOST_OVERSHOOT, _SPENT = 0.583, 4.0, 0.8
 # A step of more than this tilt is found at once anyway, and its likelihood is less sure.
-_STEEPEST_TILT = 1.5
+_STEEPEST = 1.5 * _SIZES / _SIZES[0]
 
 
 class Finding(NamedTuple):
@@ -46,14 +48,13 @@ class ShiryaevRoberts:
         tolerance amounts to, and ``budget`` is each direction's chance for one record."""
         variance, inflation = pane.variance[..., None, None], pane.inflation[..., None, None]
         n, excess = pane.records[..., None, None], pane.excess[..., None, None]
-        steepest = _STEEPEST_TILT * _SIZES / _SIZES[0]
-        tilt = np.clip(tolerated[..., None] * _SIZES / variance, -steepest, steepest)
-        log_ratio = n * (tilt * excess - _cumulant(tilt, pane)) / inflation
-        log_ratio *= pane.ready[:, None, None, None]
-        spread = np.abs(tilt) * np.sqrt(n * variance / inflation)
-        overshoot = np.minimum(np.exp(np.minimum(_OVERSHOOT * spread, 9)), _MOST_OVERSHOOT)
-        added = (_SPENT * budget[..., None] * _PORTIONS) * n * overshoot
-        added *= pane.ready[:, None, None, None]
+        tilt = clip(tolerated[..., None] * _SIZES / variance, -_STEEPEST, _STEEPEST)
+        counted = n * pane.ready[:, None, None, None]
+        effective = counted / inflation
+        log_ratio = effective * (tilt * excess - _cumulant(tilt, pane))
+        spread = np.abs(tilt) * np.sqrt(effective * variance)
+        overshoot = np.exp(np.minimum(_OVERSHOOT * spread, log(_MOST_OVERSHOOT)))
+        added = (_SPENT * budget[..., None] * _PORTIONS) * counted * overshoot
         statistic = (self.statistic[slots] + added) * np.exp(np.minimum(log_ratio, 300))
         self.statistic[slots] = np.minimum(statistic, 1e100)
 
@@ -84,6 +85,6 @@ def _cumulant(tilt: Floats, pane: Comparison) -> Floats:
 
     It is exact for hard predictions, and keeps rare classes' bursts from looking impossible.
     """
-    lean = np.clip(pane.third_moment / pane.variance, -1, 1)[..., None, None]
+    lean = clip(pane.third_moment / pane.variance, -1, 1)[..., None, None]
     width = np.sqrt(lean**2 + 4 * pane.variance[..., None, None])
     return tilt * (lean - width) / 2 + np.log1p((1 - lean / width) / 2 * np.expm1(tilt * width))

@@ -5,6 +5,7 @@ from scipy.special import ndtri
 
 from mlquantify._types import Bools, Floats
 from mlquantify._uncertainty import Uncertainty
+from monitor._alerts.arrays import clip
 from monitor._alerts.baseline import Baselines
 from monitor._alerts.board import DIRECTIONS, Alert, Board, Subject, share_text
 from monitor._alerts.tolerances import SIGNS, Tolerances
@@ -37,7 +38,7 @@ def thresholds(
     k = baseline.shape[1]
     tests = 2 if k == 2 else 2 * k
     wide = Uncertainty(*(column[..., None] for column in vars(found).values()))
-    start = np.clip(baseline, 0, 1)[..., None]
+    start = clip(baseline, 0, 1)[..., None]
 
     def variances(share: Floats) -> tuple[Floats, Floats]:
         # Against a baseline that was measured, the reference's error only scales the distance.
@@ -49,16 +50,14 @@ def thresholds(
     def z(tail: Floats) -> Floats:
         return -ndtri(tail / tests)[:, None, None]
 
-    noise, fixed = variances(np.clip(start + SIGNS * allowed, 0, 1))
+    noise, fixed = variances(clip(start + SIGNS * allowed, 0, 1))
     beyond = allowed + np.sqrt(
         z(chance) ** 2 * noise + z(_FIXED_ERROR_CHANCE / segments) ** 2 * fixed
     )
     quiet = z(np.minimum(_SHARE_OF_BUDGET * chance, _UNLUCKY_REFERENCE / segments))
     # Few records make counts skewed, so the variance is also taken where the alert would fire.
     at_rest = sum(variances(start), np.zeros(1))
-    reached = sum(
-        variances(np.clip(start + SIGNS * quiet * np.sqrt(at_rest) / 2, 0, 1)), np.zeros(1)
-    )
+    reached = sum(variances(clip(start + SIGNS * quiet * np.sqrt(at_rest) / 2, 0, 1)), np.zeros(1))
     fire = np.maximum(beyond, quiet * np.sqrt(np.maximum(at_rest, reached)))
     gap = np.maximum(_HYSTERESIS_ERRORS * np.sqrt(noise), _HYSTERESIS_FRACTION * fire)
     return fire, np.maximum(fire - gap, allowed / 2)
@@ -80,8 +79,8 @@ class Shift:
             baselines.measured[slots],
             self.firing[slots],
         )
-        allowed = self._tolerances.around(np.clip(baseline, 0, 1))
-        beyond = (found.shares - np.clip(baseline, 0, 1))[..., None] * SIGNS > allowed
+        allowed = self._tolerances.around(start := clip(baseline, 0, 1))
+        beyond = (found.shares - start)[..., None] * SIGNS > allowed
         beyond &= self._tolerances.watched
         if not (was.any() or beyond.any()):
             return

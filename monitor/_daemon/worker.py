@@ -24,6 +24,7 @@ _GROUP_BYTES = 4 << 20
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
 _ATTEMPTS = 3
+_CROWD, _GATHER_SECONDS = 16, 0.01
 _PANES_AHEAD = 1000
 """A partition is paused while it is this far ahead of the slowest."""
 
@@ -61,7 +62,7 @@ class Worker(threading.Thread):
         self._polled: list[Delivery] = []
         """What the sources have given, until it is stored."""
         self._retry_at: float | None = None
-        self._next_look = 0.0
+        self._next_look, self._awaited = 0.0, 1
         self._failures = self._dropped = 0
         self._attempt = (0, 0)
         """The number of the commit that is under way, and how many polled deliveries it has."""
@@ -69,7 +70,7 @@ class Worker(threading.Thread):
 
     def submit(self, job: Job) -> None:
         self._inbox.append(job)
-        if not self._wake.is_set():
+        if len(self._inbox) >= self._awaited and not self._wake.is_set():
             self._wake.set()
 
     def stop(self) -> None:
@@ -94,9 +95,21 @@ class Worker(threading.Thread):
                 self.instruments.errors.inc()
                 self._suspect_polled()
                 self._fail(jobs, "the stream has failed; the log says why")
-            if not busy and not self._inbox:
+            if len(jobs) >= _CROWD:
+                self._gather(len(jobs) + len(self._inbox))
+            elif not busy and not self._inbox:
                 self._wake.wait(_POLL_SECONDS)
         self.close()
+
+    def _gather(self, expected: int) -> None:
+        """A group's fixed cost is that of a dozen small requests. Under load, it pays to wait for
+        the clients that have just been answered."""
+        if sum(len(getattr(job.task, "body", b"")) for job in list(self._inbox)) < _GROUP_BYTES:
+            self._awaited = expected
+            self._wake.clear()
+            if len(self._inbox) < expected:
+                self._wake.wait(_GATHER_SECONDS)
+            self._awaited = 1
 
     def _next_jobs(self) -> list[Job]:
         """Some deliveries, or one other task."""

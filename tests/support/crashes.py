@@ -44,8 +44,6 @@ class Trial:
             "kafka": shared | timed,
         }
         self._allowed = dict.fromkeys(SOURCES, 0)
-        self.caught = dict.fromkeys(SOURCES, 0)
-        """The lives in which each stream counted records."""
         (folder / "logs").mkdir(parents=True)
 
     def run(self, kills, seed=0):
@@ -57,12 +55,10 @@ class Trial:
         for life in range(kills):
             with self._start() as daemon:
                 until(lambda: daemon.events("partitions"), 60)
-                before = {s: daemon.state(s)["accepted"] for s in SOURCES}
+                before = daemon.state("kafka")["accepted"]
                 self._allowed = dict.fromkeys(SOURCES, (life + 1) * n // (kills + 1))
                 if rng.random() < 0.9:
-                    until(lambda: daemon.state("kafka")["accepted"] > before["kafka"], 60)  # noqa: B023
-                    for s in SOURCES:
-                        self.caught[s] += daemon.state(s)["accepted"] > before[s]
+                    until(lambda: daemon.state("kafka")["accepted"] > before, 60)  # noqa: B023
                 time.sleep(rng.uniform(0, 0.25))
         self._allowed = dict.fromkeys(SOURCES, n)
         with self._start() as daemon:
