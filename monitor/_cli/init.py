@@ -1,6 +1,5 @@
 """The ``init`` command."""
 
-import re
 from logging import WARNING
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,12 +33,15 @@ def init(
     encoding: Encoding = None,
 ) -> None:
     """Write a model and a commented config for your own data."""
+    from monitor._config.root import check_stream_name
     from monitor._starter import starter_config
 
     if output.exists():
         raise InputError(f"{output} already exists; move it away, or choose another with --output")
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
-        raise InputError("--name is part of a URL: use letters, digits, _, - and .")
+    try:
+        check_stream_name(name)
+    except ValueError as error:
+        raise InputError(f"--name: {error}") from None
     model = output.with_name(f"{name}.model")
     segments = comma_separated(segment_by)
     own = segments if _all_in(reference, segments, field_map(field), encoding) else None

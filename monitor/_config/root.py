@@ -28,7 +28,7 @@ def _address(value: Any) -> Address:
     return Address(found[1] or found[2] or "127.0.0.1", int(found[3]))
 
 
-def _stream_name(name: str) -> str:
+def check_stream_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name, re.ASCII):
         raise ValueError("a stream's name is part of its URL: use letters, digits, _, - and .")
     return name
@@ -41,7 +41,9 @@ class Config(Section):
     tokens: Tokens | None = None
     reload_route: bool = False
     log_format: Literal["auto", "json", "text"] = "auto"
-    streams: dict[Annotated[Name, AfterValidator(_stream_name)], StreamConfig] = Field(min_length=1)
+    streams: dict[Annotated[Name, AfterValidator(check_stream_name)], StreamConfig] = Field(
+        min_length=1
+    )
 
     def choose(self, name: str | None) -> str:
         """The stream that a command means."""

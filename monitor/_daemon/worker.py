@@ -131,24 +131,25 @@ class Worker(threading.Thread):
         if self._retry_at is not None and not self._recover():
             self._refuse(jobs)
             return False
-        results: list[Any] = [None]
+        posted = [job.task for job in jobs if isinstance(job.task, Delivery)]
+        results: list[Any] = []
         if isinstance(task, Change):
             self._session.reconfigure(self.plan)
+            results = [None]
         elif callable(task):
             results = [self._session.command(task)]
-        if task is None or isinstance(task, Delivery):
-            busy, results = self._ingest([job.task for job in jobs])
-        else:
-            busy = self._ingest([])[0]
+        busy, receipts = self._ingest(posted)
         if self._retry_at is not None:
             self._retry_at = None
             log(logging.INFO, "stream_recovered", "it is working again", stream=self.plan.name)
         self._publish()
         if jobs:
-            self._answer([(job.ticket, r) for job, r in zip(jobs, results, strict=False)])
+            self._answer(
+                [(job.ticket, r) for job, r in zip(jobs, results or receipts, strict=False)]
+            )
         return busy
 
-    def _ingest(self, posted: list[Any]) -> tuple[bool, list[Any]]:
+    def _ingest(self, posted: list[Delivery]) -> tuple[bool, list[Any]]:
         live, source, window = self._session.live, self.feeds.records, self.plan.config.window
         self._polled = self._polled or self.feeds.poll()
         deliveries, results = posted + self._polled, []
