@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_consistent_length
+from sklearn.utils import check_consistent_length, get_tags
+from sklearn.utils.validation import validate_data
 
 from mlquantify import _classifier, _inputs
 from mlquantify._tally import Representation, Solver, Tally
-from mlquantify._types import Array, Data, Floats, Ints, Shares
+from mlquantify.typing import Array, Data, Floats, Ints, Shares
 
 
 class Quantifier(BaseEstimator, ABC):
@@ -25,11 +26,17 @@ class Quantifier(BaseEstimator, ABC):
         The classes, in the order of posterior columns and of results.
     estimator_ : classifier
         The trained classifier, after :meth:`fit`.
+    n_features_in_ : int
+        The columns of ``X`` at :meth:`fit`, where it has columns.
+    feature_names_in_ : ndarray
+        Their names, if ``X`` was a DataFrame. Later DataFrames are matched to them by name, as
+        DataFrames of posteriors are to the reference's.
     """
 
     estimator: Any
     classes_: Array
 
+    _output_names: Sequence[str] = ()
     _needs_posteriors: ClassVar[bool] = True
     _needs_reference: ClassVar[bool] = True
 
@@ -62,6 +69,7 @@ class Quantifier(BaseEstimator, ABC):
             outputs = _classifier.out_of_fold(self.estimator, X, y, classes, soft, folds)
         self._fit_reference(outputs, y, classes)
         self.estimator_ = classifier
+        self._note_features(X)
         return self
 
     def fit_outputs(
@@ -85,7 +93,7 @@ class Quantifier(BaseEstimator, ABC):
                 "with estimator_fitted=True to keep a classifier that is already trained"
             )
         soft = self._reads_posteriors(self.estimator_)
-        return _classifier.read_outputs(self.estimator_, X, self.classes_, soft)
+        return _classifier.read_outputs(self.estimator_, self._matched(X), self.classes_, soft)
 
     def predict(self, X: Data) -> Shares:
         """The estimated share of each class in ``X``."""
@@ -118,6 +126,22 @@ class Quantifier(BaseEstimator, ABC):
         fitted._check_fitted()
         return fitted._named(fitted._estimate(fitted._clean(predictions)))
 
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), getattr(self, "estimator", None)
+        tags.target_tags.required = True
+        tags.input_tags.sparse = (
+            not hasattr(inner, "__sklearn_tags__") or get_tags(inner).input_tags.sparse
+        )
+        return tags
+
+    def _note_features(self, X: Data) -> None:
+        vars(self).pop("n_features_in_", None)
+        validate_data(self, X, skip_check_array=True)
+
+    def _matched(self, X: Data) -> Data:
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else _inputs.by_name(X, names.tolist(), strict=False)
+
     @abstractmethod
     def _learn(self, values: Array, labels: Ints, n_classes: int) -> None:
         """Set the fitted attributes from clean reference outputs and class indices."""
@@ -133,6 +157,7 @@ class Quantifier(BaseEstimator, ABC):
             values = self._clean_for(outputs, classes)
         self._learn(values, indices, len(classes))
         self.classes_ = classes
+        self._output_names = _inputs.output_names(outputs, classes)
 
     def _reference_labels(self, labels: Data, classes: Array) -> Ints:
         if len(classes) < 2:
@@ -144,6 +169,8 @@ class Quantifier(BaseEstimator, ABC):
         return indices
 
     def _clean(self, outputs: Data) -> Array:
+        if self._output_names and _inputs.output_names(outputs, self.classes_):
+            outputs = _inputs.by_name(outputs, self._output_names, strict=True)
         return self._clean_for(outputs, self.classes_)
 
     def _clean_for(self, outputs: Data, classes: Array) -> Array:
@@ -223,6 +250,15 @@ class TallyQuantifier(Quantifier):
         """The estimated share of each class among the records of a tally."""
         stack = self._stacked(tally)
         return self._named(self.solver_.solve(stack)[0])
+
+    def solver_for(
+        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+    ) -> Solver:
+        """A solver from another reference, for the tallies of a representation that exists.
+
+        Like a representation, it takes clean arrays and checks nothing.
+        """
+        return self._solver(representation, values, labels, n_classes)
 
     @abstractmethod
     def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:

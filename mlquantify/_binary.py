@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from mlquantify._tally import Representation, Solver, Tally
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 
 def positive_classes(n_classes: int) -> range:

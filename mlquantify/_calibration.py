@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 
 # A floor is added before the logarithm. The reference chooses it: a low one for scores whose
 # tails mean something, a high one for votes, exact zeros and wild overconfidence.

@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from mlquantify._inputs import class_indices, distinct, plain
-from mlquantify._types import Array, Data
+from mlquantify.typing import Array, Data
 
 DEFAULT_FOLDS = 5
 

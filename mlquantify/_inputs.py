@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Array, Data, Floats, Ints
+from mlquantify.typing import Array, Data, Floats, Ints
 
 # Rounding to two decimals moves a row's sum by up to 0.005 a class. The cap keeps rows such as
 # multi-label scores from passing when there are many classes.
@@ -72,11 +72,47 @@ def are_scores(outputs: Data) -> bool:
     return values.dtype.kind == "f" and bool((values != np.round(values)).any())
 
 
+def _column_names(table: Data) -> list[Any]:
+    return list(getattr(table, "column_names", None) or getattr(table, "columns", ()))
+
+
+def by_name(table: Data, names: Sequence[Any], strict: bool) -> Data:
+    """A table with its columns in this order. Other columns are an error only if ``strict``."""
+    columns = _column_names(table)
+    if len(columns) == len(names) and set(columns) == set(names):
+        return table.loc[:, list(names)] if hasattr(table, "iloc") else table.select(list(names))
+    if strict:
+        raise ValueError(f"the columns are {columns}, and the reference's were {list(names)}")
+    return table
+
+
+def _class_columns(outputs: Data, classes: Array) -> list[Any] | None:
+    """Each class's column, where they are named as ``spam`` or ``proba_spam`` for every class."""
+    columns, names = _column_names(outputs), plain(classes)
+    if len(columns) != len(names):
+        return None
+    if set(columns) == set(names):
+        return names
+    texts, first = {str(column): column for column in columns}, str(names[0])
+    for prefix in (text.removesuffix(first) for text in texts if text.endswith(first)):
+        named = (prefix or isinstance(columns[0], str)) and {f"{prefix}{n}" for n in names}
+        if named == texts.keys():
+            return [texts[f"{prefix}{name}"] for name in names]
+    return None
+
+
+def output_names(outputs: Data, classes: Array) -> list[str]:
+    """The names of posterior columns, where they have some that do not say their classes."""
+    columns = _column_names(outputs)
+    named = len(columns) > 1 and all(isinstance(column, str) for column in columns)
+    return columns if named and not _class_columns(outputs, classes) else []
+
+
 def as_posteriors(outputs: Data, classes: Array) -> Floats:
     """Rows that sum to 1, in class order. A vector is the score of the second of two classes."""
-    names, columns = plain(classes), list(getattr(outputs, "columns", ()))
-    if len(columns) == len(names) and set(columns) == set(names):
-        outputs = outputs.iloc[:, [columns.index(name) for name in names]]
+    names = plain(classes)
+    if columns := _class_columns(outputs, classes):
+        outputs = by_name(outputs, columns, strict=True)
     try:
         values = np.asarray(outputs, dtype=float)
     except ValueError:

@@ -3,8 +3,8 @@
 from abc import abstractmethod
 
 from mlquantify._tally import Solver, Tally
-from mlquantify._types import Floats
-from mlquantify._uncertainty import Uncertainty
+from mlquantify.typing import Floats
+from mlquantify.uncertainty import Uncertainty
 
 
 class IntervalSolver(Solver):
@@ -12,8 +12,8 @@ class IntervalSolver(Solver):
 
     def intervals(self, tallies: Tally, confidence: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and the upper bounds, with a row for each tally of a stack."""
-        return self._uncertainty(tallies).interval(confidence)
+        return self.uncertainty(tallies).interval(confidence)
 
     @abstractmethod
-    def _uncertainty(self, tallies: Tally) -> Uncertainty:
+    def uncertainty(self, tallies: Tally) -> Uncertainty:
         """The shares of :meth:`solve`, and their errors."""

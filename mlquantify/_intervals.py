@@ -7,7 +7,7 @@ import numpy as np
 from mlquantify._base import TallyQuantifier
 from mlquantify._interval_solver import IntervalSolver
 from mlquantify._tally import Tally
-from mlquantify._types import Data
+from mlquantify.typing import Data
 
 
 class IntervalQuantifier(TallyQuantifier):

@@ -9,8 +9,8 @@ from mlquantify._interval_solver import IntervalSolver
 from mlquantify._moments import Moments
 from mlquantify._simplex import ALGORITHMS, normalised
 from mlquantify._tally import Solver, Tally
-from mlquantify._types import Floats
-from mlquantify._uncertainty import Uncertainty, interior
+from mlquantify.typing import Floats
+from mlquantify.uncertainty import Uncertainty, interior
 
 # Class means that differ by less than this are taken as equal. It is far above rounding error
 # and far below what any reference could measure.
@@ -50,7 +50,7 @@ class LinearSolver(IntervalSolver):
                 shares[i] = search(self.moments.means.T, targets[i])
         return normalised(shares)
 
-    def _uncertainty(self, tallies: Tally) -> Uncertainty:
+    def uncertainty(self, tallies: Tally) -> Uncertainty:
         shares, counts = self.solve(tallies), self.moments.counts
         mix = interior(shares)
         return Uncertainty.of(

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from mlquantify._tally import Representation
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 # With many classes, full covariances would take tens of megabytes. Past this many numbers, each
 # keeps its leading directions and its diagonal.

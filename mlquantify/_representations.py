@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify._tally import Representation, Tally
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 
 @dataclass(frozen=True)

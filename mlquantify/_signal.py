@@ -7,7 +7,7 @@ import numpy as np
 
 from mlquantify._calibration import Recalibration
 from mlquantify._tally import Representation, Tally, sum_columns
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 # The best signal for a step is the posterior at a share halfway up that step. This is half of a
 # typical step; for a rare class, its own share is used instead.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linprog, minimize, nnls
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 
 _SLSQP_OPTIONS = {"ftol": 1e-14, "maxiter": 1000}
 # SLSQP's status when its line search can gain no more, which at this tolerance is convergence.

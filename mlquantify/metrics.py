@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 
 __all__ = ["KLD", "MAE", "MSE", "RAE"]
 

@@ -7,7 +7,7 @@ from mlquantify._linear import LinearSolver
 from mlquantify._moments import Moments
 from mlquantify._representations import OneHot, Posteriors
 from mlquantify._tally import Representation, Solver
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 
 class AdjustedCount(IntervalQuantifier):

@@ -7,7 +7,7 @@ from mlquantify._base import TallyQuantifier
 from mlquantify._linear import MeanSolver
 from mlquantify._representations import OneHot, Posteriors
 from mlquantify._tally import Representation, Solver
-from mlquantify._types import Array, Data, Ints
+from mlquantify.typing import Array, Data, Ints
 
 
 class PlainCount(TallyQuantifier):

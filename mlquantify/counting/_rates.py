@@ -6,7 +6,7 @@ import numpy as np
 
 from mlquantify._binary import OneVsRestSolver
 from mlquantify._tally import Representation
-from mlquantify._types import Array, Floats
+from mlquantify.typing import Array, Floats
 
 
 @dataclass(frozen=True, eq=False)

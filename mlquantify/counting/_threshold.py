@@ -9,8 +9,8 @@ from mlquantify._base import CrossValidated, TallyQuantifier
 from mlquantify._binary import Rates, positive_classes
 from mlquantify._representations import Exceedances, OneHot
 from mlquantify._tally import Representation, Solver
-from mlquantify._types import Array, Floats, Ints
 from mlquantify.counting._rates import AdjustingSolver, PositiveDecision
+from mlquantify.typing import Array, Floats, Ints
 
 _SWEPT_THRESHOLDS = 100
 

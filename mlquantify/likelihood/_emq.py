@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mlquantify._base import CrossValidated
 from mlquantify._calibration import Recalibration
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 
 class EMQ(CrossValidated):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import erfcx
 
 from mlquantify._simplex import normalised
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 
 # A fixed number of damped rounds keeps the result a smooth function of its input.
 _ROUNDS = 10

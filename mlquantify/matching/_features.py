@@ -6,7 +6,7 @@ import numpy as np
 
 from mlquantify._calibration import Recalibration
 from mlquantify._tally import Representation, Tally, sum_columns
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 # Indecision is 1 for equal posteriors, and a half for two classes at 55 to 45.
 _INDECISION_SCALE = 100

@@ -8,8 +8,8 @@ from mlquantify._base import CrossValidated, TallyQuantifier
 from mlquantify._binary import Rates, positive_classes
 from mlquantify._representations import Exceedances
 from mlquantify._tally import Representation, Solver
-from mlquantify._types import Array, Ints
 from mlquantify.matching._mixture import DISTANCES, HistogramSolver, inner_edges
+from mlquantify.typing import Array, Ints
 
 
 class HistogramMatching(CrossValidated, TallyQuantifier):

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import rel_entr
 
 from mlquantify._binary import OneVsRestSolver
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 
 # Each is convex in the mix, so a bounded search finds the one minimum.
 DISTANCES: dict[str, Callable[[Floats, Floats], Floats]] = {

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from mlquantify._stacked import Stacked
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 
 # Few reference records make the statistic's tail far heavier than chi-square's. The critical value
 # grows by the larger of these, over a class's records and times the features per record. That

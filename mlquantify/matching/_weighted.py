@@ -11,10 +11,10 @@ from mlquantify._interval_solver import IntervalSolver
 from mlquantify._moments import Moments
 from mlquantify._simplex import exact_squares, normalised
 from mlquantify._tally import Tally
-from mlquantify._types import Floats
-from mlquantify._uncertainty import Uncertainty, interior
 from mlquantify.matching._edge import confined_mean
 from mlquantify.matching._residual import Residual
+from mlquantify.typing import Floats
+from mlquantify.uncertainty import Uncertainty, interior
 
 _ROUNDS = 3
 # Weights that suit an absent class lean on the thinnest tails of the reference, and make that
@@ -61,7 +61,7 @@ class WeightedSolver(IntervalSolver):
     def solve(self, tallies: Tally) -> Floats:
         return np.concatenate([self._shares(fit) for fit in self.fits(tallies)])
 
-    def _uncertainty(self, tallies: Tally) -> Uncertainty:
+    def uncertainty(self, tallies: Tally) -> Uncertainty:
         return self.analyse(tallies)[0]
 
     def analyse(self, tallies: Tally) -> tuple[Uncertainty, Residual]:

@@ -5,9 +5,9 @@ from mlquantify._calibration import Recalibration
 from mlquantify._intervals import IntervalQuantifier
 from mlquantify._moments import Moments
 from mlquantify._tally import Representation, Solver
-from mlquantify._types import Array, Ints
 from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.matching._weighted import WeightedSolver
+from mlquantify.typing import Array, Ints
 
 
 class WMM(CrossValidated, IntervalQuantifier):

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from mlquantify import _inputs
-from mlquantify._types import Data, Floats, Ints
+from mlquantify.typing import Data, Floats, Ints
 
 _MOST_GRID_POINTS = 1_000_000
 

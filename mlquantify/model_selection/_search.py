@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlquantify import _inputs
 from mlquantify._base import Quantifier
-from mlquantify._types import Array, Data, Floats, Ints, Shares
 from mlquantify.metrics import MAE
 from mlquantify.model_selection._protocols import UPP
+from mlquantify.typing import Array, Data, Floats, Ints, Shares
 
 Error = Callable[[Shares, Shares], float]
 

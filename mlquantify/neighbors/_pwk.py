@@ -7,9 +7,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_consistent_length
 
 from mlquantify import _inputs
-from mlquantify._types import Array, Data
 from mlquantify.counting._plain import PlainCount
 from mlquantify.neighbors._vote import NeighborVote
+from mlquantify.typing import Array, Data
 
 
 class PWK(PlainCount):
@@ -88,13 +88,14 @@ class PWK(PlainCount):
             raise ValueError(f"n_neighbors is {self.n_neighbors}, but X has {len(y)} records")
         self._fit_reference(None, y, classes)
         self.vote_ = vote
+        self._note_features(X)
         return self
 
     def classify(self, X: Data) -> Array:
         """The class that the weighted vote gives each record."""
         if not hasattr(self, "vote_"):
             raise NotFittedError("this PWK is not fitted: call fit(X, y) first")
-        return self.classes_[self.vote_.classify(X)]
+        return self.classes_[self.vote_.classify(self._matched(X))]
 
     def outputs(self, X: Data) -> Array:
         return self.classify(X)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlquantify._representations import OneHot
 from mlquantify._tally import Representation
-from mlquantify._types import Array, Data, Floats, Ints
+from mlquantify.typing import Array, Data, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

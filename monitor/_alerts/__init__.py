@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._alerts.baseline import Baselines, rate_variance
 from monitor._alerts.board import Board
 from monitor._alerts.budget import Budget

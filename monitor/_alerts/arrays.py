@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 
 
 def clip(values: Any, low: Any, high: Any) -> Floats:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
-from mlquantify._uncertainty import Uncertainty
+from mlquantify.typing import Floats, Ints
+from mlquantify.uncertainty import Uncertainty
 from monitor._alerts.arrays import clip
 from monitor._alerts.tolerances import class_positions
 from monitor._config.alerts import AlertsConfig

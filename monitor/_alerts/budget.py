@@ -1,6 +1,6 @@
 """The false-alarm budget, as a chance for each record."""
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._alerts.arrays import clip
 from monitor._config.values import Span
 from monitor._records.clock import DAY

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._alerts.board import Alert, Board, Subject, share_text
 from monitor._alerts.level import Comparison, Level
 from monitor._alerts.river_detectors import RiverDetectors

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlquantify._types import Bools, Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._alerts.arrays import clip
 
 # The level is a mean over at most this many records, or panes where that is more.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mlquantify._types import Floats
 from mlquantify.matching._residual import Residual
+from mlquantify.typing import Floats
 from monitor._alerts.board import Alert, Board, Subject
 from monitor._engine.step import Step
 

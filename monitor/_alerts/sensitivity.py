@@ -3,8 +3,8 @@
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify._types import Floats
 from mlquantify.matching._weighted import WeightedSolver
+from mlquantify.typing import Floats
 from monitor._alerts.baseline import Baselines, rate_variance
 from monitor._alerts.budget import Budget
 from monitor._alerts.misfit import bar

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._alerts.arrays import clip
 from monitor._alerts.level import Comparison
 

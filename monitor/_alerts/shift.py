@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
-from mlquantify._types import Bools, Floats
-from mlquantify._uncertainty import Uncertainty
+from mlquantify.typing import Bools, Floats
+from mlquantify.uncertainty import Uncertainty
 from monitor._alerts.arrays import clip
 from monitor._alerts.baseline import Baselines
 from monitor._alerts.board import DIRECTIONS, Alert, Board, Subject, share_text

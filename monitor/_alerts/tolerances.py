@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._config.alerts import AlertsConfig, ClassAlerts
 from monitor._errors import SettingError, listed
 from monitor._records.schema import Schema

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify._audit import Sample, audited
 from mlquantify._linear import LinearSolver
-from mlquantify._types import Bools, Floats, Ints
-from mlquantify._uncertainty import Uncertainty
+from mlquantify.audit import Sample, audited
+from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.uncertainty import Uncertainty
 from monitor._audit.ledger import Ledger
 from monitor._audit.randomness import RandomnessCheck
 from monitor._engine.grouping import by_pane, summing

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlquantify._types import Ints
+from mlquantify.typing import Ints
 from monitor._audit import stored
 from monitor._audit.auditor import Labelled
 from monitor._audit.join import Entry, JoinStore, Outcome

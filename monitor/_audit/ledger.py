@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._engine.table import Cells, Table
 
 _MOST_PERIODS = 32

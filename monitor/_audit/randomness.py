@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._engine.grouping import by_pane, summing
 from monitor._engine.table import Table
 

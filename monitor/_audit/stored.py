@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlquantify._types import Ints
+from mlquantify.typing import Ints
 from monitor._audit.join import Entry
 from monitor._records.batch import Batch, Segments
 from monitor._records.schema import Schema

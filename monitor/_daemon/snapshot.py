@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._alerts.board import Alert, Subject
 from monitor._engine.engine import Window
 from monitor._plan import Plan

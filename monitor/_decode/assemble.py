@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._decode.columns import Columns
 from monitor._decode.features import FeatureReader
 from monitor._decode.json_rows import JsonDecoder

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Ints
+from mlquantify.typing import Ints
 
 _LEAST_BYTES = 4096
 _NEWLINE, _SPACE, _OPEN, _CLOSE = b"\n {}"

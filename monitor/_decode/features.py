@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._decode.columns import Columns
 from monitor._decode.numbers import numbers, unpacked
 from monitor._decode.rows import Rows

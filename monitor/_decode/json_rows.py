@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._decode.block import Block
 from monitor._decode.json_text import (
     MAX_NESTING,

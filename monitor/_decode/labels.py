@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 from monitor._decode.columns import ALIASES, Columns, FieldMap, choose
 from monitor._decode.json_rows import JsonDecoder
 from monitor._decode.numbers import numbers

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Bools, Floats
+from mlquantify.typing import Bools, Floats
 from monitor._decode.json_text import UNREADABLE, parse
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify._inputs import sum_slack
-from mlquantify._types import Bools, Floats
+from mlquantify.typing import Bools, Floats
 from monitor._decode.columns import Columns
 from monitor._decode.numbers import number, numbers, unpacked
 from monitor._decode.rows import Rows

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify._types import Bools, Floats
+from mlquantify.typing import Bools, Floats
 from monitor._records.batch import Fault, Faults, Reason
 
 MAX_LINE_BYTES = 1 << 20

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Ints
+from mlquantify.typing import Ints
 from monitor._decode.rows import Rows
 from monitor._errors import quoted
 from monitor._records.batch import MISSING, OTHER, Fault, Faults, Reason, Segments

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from mlquantify._types import Ints
+from mlquantify.typing import Ints
 from monitor._errors import InputError, quoted
 from monitor._records.batch import Fault, Faults, Reason
 from monitor._records.classes import is_blank

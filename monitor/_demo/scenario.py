@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
-from mlquantify._types import Array, Floats
+from mlquantify.typing import Array, Floats
 from monitor._model.from_classifier import fit_model
 
 CLASSES = ("legitimate", "phishing")

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mlquantify._types import Bools, Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._alerts import Alerts, Verdict
 from monitor._alerts.board import Alert, Event
 from monitor._audit.auditor import Auditor, Labelled

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlquantify import IntervalSolver, Tally
-from mlquantify._types import Bools, Floats, Ints
-from mlquantify._uncertainty import Uncertainty
 from mlquantify.matching._residual import Residual
 from mlquantify.matching._weighted import WeightedSolver
+from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.uncertainty import Uncertainty
 from monitor._audit.auditor import Auditor
 from monitor._engine.layout import RECORDS
 from monitor._engine.table import Cells
@@ -131,7 +131,7 @@ class Estimator:
                 errors, leftover = solver.analyse(part)
                 residual = leftover if part is tallies else leftover.placed(chosen, residual or n)
             elif isinstance(solver, IntervalSolver):
-                errors = solver._uncertainty(part)
+                errors = solver.uncertainty(part)
             else:
                 shares[chosen] = solver.solve(part)
                 continue

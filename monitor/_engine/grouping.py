@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._engine.table import ONLY_WHOLE, WHOLE, Cells
 
 Summer = Callable[[Ints, int], Floats]

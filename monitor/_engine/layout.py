@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mlquantify import Representation, Tally
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._model.model import Method, Signal
 from monitor._records.batch import Batch, Input
 

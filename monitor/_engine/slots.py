@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._records.batch import OTHER, SegmentKey, Segments
 
 _OVERFLOW = 1

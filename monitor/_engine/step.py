@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._engine.estimates import Estimates
 from monitor._model.model import SegmentReference
 from monitor._records.batch import SegmentKey

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 
 WHOLE = 0
 """The slot of the whole stream. Each segment has another."""

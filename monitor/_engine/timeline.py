@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlquantify._types import Ints
+from mlquantify.typing import Ints
 from monitor._config.window import WindowConfig
 from monitor._records.clock import DAY
 

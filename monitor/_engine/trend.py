@@ -3,7 +3,7 @@
 import numpy as np
 from river import stats
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._records.clock import SECOND
 
 _HALF_LIFE_IN_WINDOWS = 3

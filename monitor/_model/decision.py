@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from mlquantify._types import Floats, Ints
+from mlquantify.typing import Floats, Ints
 
 # Scores that were rounded to two decimals can seem to be this far on the wrong side.
 _ROUNDING = 0.011

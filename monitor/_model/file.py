@@ -18,12 +18,12 @@ from mlquantify._linear import LinearSolver, MeanSolver
 from mlquantify._moments import Moments
 from mlquantify._representations import Exceedances, OneHot, Posteriors
 from mlquantify._signal import ShareSignals
-from mlquantify._types import Array
 from mlquantify.counting._rates import AdjustingSolver, PositiveDecision
 from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.matching._mixture import HistogramSolver
 from mlquantify.matching._weighted import WeightedSolver
 from mlquantify.neighbors._vote import NeighborVote
+from mlquantify.typing import Array
 from monitor import __version__
 from monitor._errors import InputError
 from monitor._model.decision import DecisionRule

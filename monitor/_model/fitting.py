@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlquantify._signal import ShareSignals
-from mlquantify._types import Array, Ints
 from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.neighbors import PWK
+from mlquantify.typing import Array, Ints
 from monitor._errors import InputError, listed
 from monitor._model.decision import DecisionRule
 from monitor._model.methods import RECIPES, UNCORRECTED, Recipe

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
 from mlquantify import _classifier, _inputs
-from mlquantify._types import Array, Data
+from mlquantify.typing import Array, Data
 from monitor._errors import InputError, listed
 from monitor._model import file, fitting
 from monitor._model.quality import warnings_about

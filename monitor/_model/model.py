@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mlquantify import Representation, Solver
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._model.decision import DecisionRule
 from monitor._records.batch import Input, SegmentKey
 from monitor._records.schema import Schema

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify._types import Array
+from mlquantify.typing import Array
 
 
 class Packer:

@@ -6,9 +6,9 @@ import numpy as np
 
 from mlquantify import Tally
 from mlquantify._linear import LinearSolver
-from mlquantify._types import Floats
-from mlquantify._uncertainty import Uncertainty
 from mlquantify.matching._weighted import WeightedSolver
+from mlquantify.typing import Floats
+from mlquantify.uncertainty import Uncertainty
 from monitor._model.model import Method, Model
 
 
@@ -17,7 +17,7 @@ def expected_uncertainty(method: Method, mix: Floats, records: float) -> Uncerta
     if not isinstance(method.solver, LinearSolver | WeightedSolver):
         return None
     typical = Tally([records * mix @ method.solver.moments.means], [records])
-    return method.solver._uncertainty(typical)
+    return method.solver.uncertainty(typical)
 
 
 def stand_in_uncertainty(model: Model, records: float = 1) -> Uncertainty:

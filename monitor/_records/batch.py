@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from mlquantify._types import Array, Bools, Floats, Ints
+from mlquantify.typing import Array, Bools, Floats, Ints
 
 Input = Literal["pred", "proba", "features", "label", "scores"]
 SegmentKey = tuple[str, ...]

@@ -8,7 +8,7 @@ from unicodedata import normalize
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify._types import Ints
+from mlquantify.typing import Ints
 
 ABSENT = -1
 UNKNOWN = -2

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from mlquantify._representations import OneHot, Posteriors
-from mlquantify._types import Floats, Ints
 from mlquantify.neighbors._vote import NeighborVote
+from mlquantify.typing import Floats, Ints
 from monitor._engine.layout import RECORDS
 from monitor._errors import Refusal, listed, quoted
 from monitor._model.model import Method, Signal

@@ -9,7 +9,7 @@ from collections import Counter
 from typing import Any
 from uuid import uuid4
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._caller import Caller
 from monitor._engine.layout import RECORDS
 from monitor._errors import Refusal

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from pydantic import ValidationError
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._config.load import describe
 from monitor._config.stream import StreamConfig
 from monitor._decode.assemble import Assembler

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import isnan
 from typing import Any
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._alerts.board import Alert
 from monitor._engine.engine import Window
 from monitor._plan import Plan

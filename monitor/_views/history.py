@@ -9,7 +9,7 @@ from zlib import crc32
 
 import numpy as np
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._alerts.board import Alert
 from monitor._engine.engine import Window
 from monitor._engine.table import Cells, Table

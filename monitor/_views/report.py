@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._engine.engine import Window
 from monitor._errors import InputError
 from monitor._plan import Plan

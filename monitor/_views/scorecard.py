@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._engine.step import Step
 from monitor._engine.table import WHOLE
 from monitor._views.documents import Document

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
 from monitor._alerts.board import Alert
 from monitor._alerts.tolerances import Tolerances
 from monitor._engine.engine import Window

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 
 from mlquantify import TallyQuantifier, counting, likelihood, matching, neighbors
 from mlquantify.counting import ACC, CC, GACC, GPACC, MS, MS2, PCC, T50, TAC, TMAX, TX
@@ -183,3 +183,32 @@ def test_perfect_and_useless_classifiers_stay_on_the_simplex(method, reference, 
     shares = list(method().aggregate(window, reference, [0, 1, 2] * 5).values())
     assert min(shares) >= 0
     assert sum(shares) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("method", ALL)
+def test_a_dataframes_features_are_matched_by_name(method):
+    X, y = dataset(2)
+    frame = pd.DataFrame(X, columns=list("uvwxyz"))
+    q = build(method).fit(frame, y)
+    assert (q.n_features_in_, list(q.feature_names_in_)) == (6, list("uvwxyz"))
+    assert q.predict(frame.iloc[:, ::-1]) == pytest.approx(q.predict(frame))
+    assert get_tags(q).input_tags.sparse
+
+
+@pytest.mark.parametrize("method", WITH_CLASSIFIER)
+@pytest.mark.parametrize("names", [("ham", "spam"), ("proba_ham", "proba_spam"), ("p0", "p1")])
+def test_a_dataframes_posteriors_are_matched_by_name(method, names):
+    reference, window = draw(1000), draw(500, seed=1)
+    labels = np.array(reference.classes)[reference.labels]
+    expected = method().aggregate(window.proba, reference.proba, labels)
+    q = method().fit_outputs(pd.DataFrame(reference.proba, columns=names), labels)
+    assert q.aggregate(pd.DataFrame(window.proba, columns=names).iloc[:, ::-1]) == pytest.approx(
+        expected
+    )
+
+
+def test_posteriors_under_other_names_than_the_references_are_refused():
+    reference = draw(100)
+    q = GPACC().fit_outputs(pd.DataFrame(reference.proba, columns=["a", "b"]), reference.labels)
+    with pytest.raises(ValueError, match=r"the reference's were \['a', 'b'\]"):
+        q.aggregate(pd.DataFrame(reference.proba, columns=["c", "d"]))

@@ -12,7 +12,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from mlquantify._stacked import Stacked
-from mlquantify._types import Floats
+from mlquantify.typing import Floats
+
+__all__ = ["Uncertainty"]
 
 # A reference that shows no mistakes does not prove that there are none. As in Agresti and Coull's
 # interval, imagined mistakes are added to those that were seen.

@@ -15,8 +15,10 @@ from typing import Self
 import numpy as np
 
 from mlquantify._simplex import normalised
-from mlquantify._types import Floats, Ints
-from mlquantify._uncertainty import Uncertainty
+from mlquantify.typing import Floats, Ints
+from mlquantify.uncertainty import Uncertainty
+
+__all__ = ["Sample", "audited"]
 
 # For each filter, as fractions of one label's variance: how far the correction wanders in a
 # window, and how far each window strays from it. The third number says what a move of the scores

@@ -1,0 +1,23 @@
+"""The solvers behind the quantifiers. They turn stacks of tallies into shares.
+
+A fitted quantifier's ``solver_`` is one of these. They load without scikit-learn.
+"""
+
+from mlquantify._binary import Rates
+from mlquantify._linear import LinearSolver, MeanSolver
+from mlquantify._moments import Moments
+from mlquantify.counting._rates import AdjustingSolver
+from mlquantify.matching._mixture import HistogramSolver
+from mlquantify.matching._residual import Residual
+from mlquantify.matching._weighted import WeightedSolver
+
+__all__ = [
+    "AdjustingSolver",
+    "HistogramSolver",
+    "LinearSolver",
+    "MeanSolver",
+    "Moments",
+    "Rates",
+    "Residual",
+    "WeightedSolver",
+]
