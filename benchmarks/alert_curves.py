@@ -6,9 +6,9 @@ from scipy.stats import ks_2samp
 
 from benchmarks.alert_protocol import ONSET, Streams
 from mlquantify import Tally
-from monitor._alerts.change import Detector
-from monitor._alerts.tolerances import Tolerances
-from monitor._config.alerts import AlertsConfig
+from monitor._config.stream import AlertsConfig
+from monitor._engine.alerts.base import Tolerances
+from monitor._engine.alerts.change import Detector
 from monitor._model.model import Model
 
 PANE = 100

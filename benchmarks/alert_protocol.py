@@ -1,4 +1,4 @@
-"""The streams of the alert protocol, and the engine that they are fed to."""
+"""The streams of the alert protocol, and the monitor that they are fed to."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets import Labelled
-from monitor._config.stream import StreamConfig
-from monitor._engine.engine import Engine
-from monitor._model import fitting
+from monitor import Stream
+from monitor._model.fitting import fit_reference
 from monitor._model.model import Model
-from monitor._plan import make_plan
-from monitor._records.batch import Batch
-from monitor._records.schema import Schema
+from monitor._records import Batch, Reference, Schema
 
 ONSET = 20_000
 
@@ -23,7 +20,7 @@ def as_batch(proba: np.ndarray) -> Batch:
 
 def fit(reference: Labelled) -> Model:
     schema, records = Schema(tuple(reference.classes)), as_batch(reference.proba)
-    return fitting.fit(fitting.Reference(schema, records, reference.labels))
+    return fit_reference(Reference(schema, records, reference.labels))
 
 
 @dataclass(frozen=True)
@@ -70,12 +67,10 @@ def alerts(
     model: Model, proba: np.ndarray, size: int, step: int, **settings: Any
 ) -> list[tuple[str, int]]:
     """The kind and the record of each alert that fires. Only the primary method is solved."""
-    config = {"model": "-", "window": {"size": size, "step": step}, "alerts": settings}
-    plan = make_plan("", StreamConfig.model_validate(config | {"methods": ["wmm"]}), model)
-    engine, fired = Engine(plan), []
-    engine.alerts.budget.timed = False
+    options = {"window": size, "step": step, "methods": ["wmm"], "alerts": settings}
+    stream, fired = Stream(model, **options), []
     for at in range(0, len(proba), 100_000):
-        for window in engine.feed(as_batch(proba[at : at + 100_000]), 0).windows:
+        for window in stream.count(as_batch(proba[at : at + 100_000]), {}, str).windows:
             started = (alert for state, alert in window.events if state == "firing")
-            fired += [(alert.subject.kind, window.step.end) for alert in started]
+            fired += [(alert.subject.kind, window.end) for alert in started]
     return fired

@@ -12,11 +12,12 @@ import pyarrow as pa
 from benchmarks import workloads
 from benchmarks.tables import print_table
 from monitor import Client
+from monitor import _clock as clock
+from monitor._client.tallier import Tallier
 from monitor._decode.columnar import ArrowRows
-from monitor._model import file
-from monitor._records import clock
+from monitor._decode.json_rows import JsonRows
+from monitor._model.model import load_model
 from monitor._runtime import tune_process
-from monitor._tallies.tallier import Tallier
 from tests.support.data import START, draw
 from tests.support.processes import Daemon
 
@@ -43,21 +44,19 @@ def client(daemon: Daemon, model: Path) -> Iterator[list[str]]:
 def executor(model: Path) -> Iterator[list[str]]:
     times = pa.array(clock.SECOND * START + 100 * np.arange(10_000), pa.timestamp("us", "UTC"))
     table = pa.table({"proba": PROBA[:10_000].tolist(), "ts": times})
-    tallier = Tallier(file.load(model), "1s")
-    assembler = tallier.plan.assembler(table.column_names, True)
-    (took,) = workloads.best_seconds(
-        lambda: tallier.tally(ArrowRows(table, 1), assembler, clock.now()), rounds=30
-    )
+    tallier = Tallier(load_model(model), "1s")
+    rows = ArrowRows(table, 1)
+    rows.keys = tuple(table.column_names)
+    (took,) = workloads.best_seconds(lambda: tallier.tally(rows, clock.now()), rounds=30)
     yield ["our part of a Spark executor's work", f"{1e6 * took / len(table):.2f} µs a record"]
 
 
 def monitor(daemon: Daemon, model: Path) -> Iterator[list[str]]:
-    tallier = Tallier(file.load(model), "1s", segment_by=["shop"])
-    assembler = tallier.plan.assembler()
+    tallier = Tallier(load_model(model), "1s", segment_by=["shop"])
     for stream, shops, senders, steps in (("one", 1, 100, 20), ("many", 1000, 20, 10)):
         (block,) = workloads.blocks(20_000, 20_000, shop=lambda ns: (ns % shops).tolist())  # noqa: B023
-        rows = assembler.json.rows(block.splitlines(), range(20_000))
-        cells = tallier.tally(rows, assembler, 0).cells
+        rows = JsonRows(block.splitlines(), range(20_000))
+        cells = tallier.tally(rows, 0).cells
         start = workloads.cpu_seconds(daemon.process.pid)
         for seq, sender in np.ndindex(steps, senders):
             moved = [cell._replace(start=(START + seq) * clock.SECOND) for cell in cells]

@@ -135,7 +135,7 @@ class Quantifier(BaseEstimator, ABC):
         return tags
 
     def _note_features(self, X: Data) -> None:
-        vars(self).pop("n_features_in_", None)
+        self.__dict__.pop("n_features_in_", None)
         validate_data(self, X, skip_check_array=True)
 
     def _matched(self, X: Data) -> Data:

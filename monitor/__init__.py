@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 from monitor._errors import InputError
 
 if TYPE_CHECKING:
-    from monitor._model.from_classifier import fit_model
-    from monitor._tallies.client import Client
+    from monitor._client.client import Client
+    from monitor._fit import fit, fit_model
+    from monitor._replay import replay
+    from monitor._stream import Stream
 
 __version__ = "0.1.0"
-__all__ = ["Client", "InputError", "fit_model"]
+__all__ = ["Client", "InputError", "Stream", "fit", "fit_model", "replay"]
 
 # Imported on first use, so that the command line starts without the numeric stack.
-_LAZY = {"Client": "monitor._tallies.client", "fit_model": "monitor._model.from_classifier"}
+_LAZY = {"Client": "_client.client", "Stream": "_stream", "replay": "_replay"}
+_LAZY |= {"fit": "_fit", "fit_model": "_fit"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'monitor' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    return getattr(import_module(f"monitor.{_LAZY[name]}"), name)

@@ -5,7 +5,7 @@ import logging
 import sys
 from typing import Any
 
-from monitor._records.clock import SECOND, rfc3339
+from monitor._clock import SECOND, rfc3339
 
 _logger = logging.getLogger("monitor")
 

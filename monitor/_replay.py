@@ -1,85 +1,78 @@
-"""Runs a file through a stream, as the daemon would have."""
+"""Runs old records through a stream, as the daemon would have."""
 
-from collections.abc import Iterator, Sequence
+import html
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 from logging import INFO, WARNING
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from monitor._audit.join import JoinStore, Outcome
-from monitor._decode.assemble import Assembler
+from monitor import _clock as clock
+from monitor._config.stream import NATIVE
 from monitor._decode.columns import Columns
-from monitor._decode.files import RecordFile
-from monitor._decode.labels import LabelReader
+from monitor._decode.files import Input
+from monitor._decode.formats.translate import Translator
+from monitor._decode.inputs import inputs_of
 from monitor._decode.rows import Rows
-from monitor._decode.times import TimeFormat, settle_format
-from monitor._engine.engine import Window
+from monitor._engine.ordering import in_time_order
+from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, listed
-from monitor._formats import NATIVE
 from monitor._logs import log
-from monitor._plan import Plan
-from monitor._records import clock
-from monitor._records.batch import Batch
-from monitor._state import database
+from monitor._planning import plan_from_options
+from monitor._records import Batch, Faults
+from monitor._store.join import LabelOutcome
 from monitor._stream import Stream
+from monitor._views.report import Report, write_report
+from monitor._views.tables import tidy_columns, tidy_rows
 
 
 class Replay:
-    def __init__(
-        self, plan: Plan, file: RecordFile, recognise_keys: bool, labels: RecordFile | None = None
-    ) -> None:
-        """The daemon reads JSON by its config alone. ``recognise_keys`` goes further."""
-        audit = plan.config.audit
-        self._joins = JoinStore(database.temporary(), audit) if audit and labels else None
-        self.stream = Stream(plan, self._joins)
-        self._plan, self._file, self._recognise_keys = plan, file, recognise_keys
+    """The options are those of :func:`replay`."""
+
+    def __init__(self, records: Any, model: Any, with_truth: bool = False, **options: Any) -> None:
+        labels, encoding = options.pop("labels", None), options.pop("encoding", None)
+        seed, rate = abs(options.pop("seed", None) or 0), options.get("audit")
+        if not (is_rate := isinstance(rate, int | float) and not isinstance(rate, bool)):
+            rate = None
+        elif not 0 < rate <= 1:
+            raise InputError(f"--audit takes a fraction above 0 and at most 1, not {rate:g}")
+        if is_rate or (labels is not None and not options.get("audit")):
+            options["audit"] = True
+        plan = plan_from_options(model, options)
+        self.plan = replace(plan, with_truth=with_truth, sampling=(rate, seed) if rate else None)
+        self.stream, self.format = Stream.of(self.plan, remembers=False), plan.config.format
+        self._inputs = inputs_of(records, plan.config.fields, encoding)
+        first, more = self._inputs[0].name, len(self._inputs) - 1
+        self.name = f"{first} and {more:,} more" if more else first
+        # The daemon reads JSON by its config alone. Without one, a look at the keys is a help.
+        self._recognises, self._has_labels = options.get("config") is None, labels is not None
         self._examples: dict[str, str] = {}
-        self.format, self.times = plan.config.format, plan.config.times
         self.columns: Columns | None = None
-        if labels:
-            self._load(labels)
+        if labels is not None and plan.config.audit:
+            for source in inputs_of(labels, plan.config.audit.fields, encoding):
+                self._load(source)
 
-    def audit(self, rate: float, seed: int) -> None:
-        """Use only a random fraction of the labels."""
-        rng = np.random.default_rng(seed)
-
-        def sample(batch: Batch) -> Batch:
-            return replace(batch, weight=batch.weights * (rng.random(len(batch)) < rate))
-
-        self.stream.sample = sample
-
-    def windows(self) -> Iterator[list[Window]]:
-        plan = self._plan
-        with self._file.open(self._translator) as contents:
-            keys = contents.keys if contents.is_table or self._recognise_keys else []
-            assembler = plan.assembler(keys, contents.is_table)
-            self.columns = assembler.columns
-            self._check(assembler.columns, contents.keys, contents.is_table)
-            chunks = contents.chunks(assembler.json)
-            if (first := next(chunks, None)) is None:
-                raise InputError("it has a header, but no records")
-            self._warn_of_absent(assembler.columns, first)
-            self.times = self._time_format(assembler, first)
-            rules = replace(
-                plan.rules, times=self.times, needs_time=plan.config.window.size.is_time
-            )
-            assembler = plan.assembler(keys, contents.is_table, rules)
-            time_key = assembler.columns.single.get("ts")
-            self.stream.engine.alerts.budget.timed = bool(time_key and first.column(time_key))
-            for rows in chain([first], chunks):
-                outcome = self.stream.ingest(rows, assembler, clock.now())
-                for row, (reason, message) in sorted(outcome.faults.items()):
-                    if reason not in self._examples:
-                        self._examples[reason] = f"row {rows.places[row]}: {message}"
-                yield outcome.windows
-        yield self.stream.engine.finish()
+    def windows(self) -> Iterator[Window]:
+        stream = self.stream
+        if len(self._inputs) > 1 and self.plan.config.window.size.is_time:
+            for batch in in_time_order(self._batches()):
+                faults, windows = stream.count(batch, {}, lambda _: "")
+                self._note(faults, lambda row: f"record {row + 1}")
+                yield from windows
+        else:
+            for rows, place in self._rows():
+                faults, windows = stream.take(rows)
+                self._note(faults, place)
+                yield from windows
+        yield from stream.end()
 
     def conclude(self) -> None:
         """Sum up what was rejected, and fail if that is most of the file."""
-        accepted, rejected = self.stream.accepted, self.stream.rejected
-        summary = f"{self._file.name}: {accepted:,} records used, {rejected.total():,} rejected"
+        counters = self.stream.state.counters
+        accepted, rejected, labels = counters.accepted, counters.rejected, counters.labels
+        summary = f"{self.name}: {accepted:,} records used, {rejected.total():,} rejected"
         reasons = [
             f"{n:,} {why}, first at {self._examples[why]}" for why, n in rejected.most_common()
         ]
@@ -87,74 +80,145 @@ class Replay:
             verdict = "That is most of the file." if rejected else "It has no records."
             raise InputError("\n  ".join([f"{summary}. {verdict}", *reasons]))
         for line in (summary, *reasons):
-            log(INFO, "summary", line)
-        if self._joins:
-            waiting, joined = (self._joins.outcomes[o] for o in (Outcome.WAITING, Outcome.JOINED))
+            log(WARNING if rejected else INFO, "summary", line)
+        waiting, joined = labels[LabelOutcome.WAITING], labels[LabelOutcome.JOINED]
+        if self._has_labels:
             log(INFO, "summary", f"{joined:,} of {waiting:,} labels found their record")
-        auditor = self.stream.engine.auditor
-        if auditor and not (auditor.ledger.panes or auditor.ledger.periods):
+        if self.plan.config.audit and not (joined or labels[LabelOutcome.INLINE]):
             log(WARNING, "summary", "no record had a label, so there is no audited estimate")
 
-    def _translator(self, guessed: str) -> Any:
-        if (
-            self.format == NATIVE != guessed
-            and self._recognise_keys
-            and not self._plan.config.fields
-        ):
+    def _rows(self) -> Iterator[tuple[Rows, Callable[[int], str]]]:
+        """Each chunk, and the words for the place of one of its rows."""
+        for source in self._inputs:
+            with source.open(self._translator) as contents:
+                for i, rows in enumerate(contents.keyed(self._recognises)):
+                    if i == 0:
+                        self._look_at(rows)
+                    prefix = f"{source.name}, row" if len(self._inputs) > 1 else "row"
+                    yield rows, lambda row: f"{prefix} {rows.places[row]}"  # noqa: B023
+                if self.columns is None and source is self._inputs[-1]:
+                    raise InputError("it has a header, but no records")
+
+    def _batches(self) -> Iterator[Batch]:
+        for rows, place in self._rows():
+            batch, faults = self.stream.decoder.batch(rows, clock.now())
+            self.stream.reject(faults, rows.text)
+            self._note(faults, place)
+            yield batch
+
+    def _note(self, faults: Faults, place: Callable[[int], str]) -> None:
+        for row, (reason, message) in sorted(faults.items()):
+            if reason not in self._examples:
+                self._examples[reason] = f"{place(row)}: {message}"
+
+    def _translator(self, guessed: str) -> Translator | None:
+        if self.format == NATIVE != guessed and self._recognises and not self.plan.config.fields:
             log(INFO, "format", f"reading it as {guessed}")
             self.format = guessed
-        return self._plan.translator(self.format)
+        return self.stream.decoder.translator(self.format)
 
-    def _load(self, file: RecordFile) -> None:
+    def _load(self, source: Input) -> None:
         """The labels wait for their records, as those that come early do."""
-        assert self._joins
-        assert self._plan.config.audit
-        with file.open() as contents:
-            schema, fields = self._plan.model.schema, self._plan.config.audit.fields
-            reader = LabelReader(schema, fields, contents.keys, contents.is_table)
-            good, bad, example = 0, 0, ""
-            for rows in contents.chunks(reader.json):
-                labels, faults = reader.read(rows)
-                self._joins.join(labels, 0)
-                good, bad = good + len(labels), bad + len(faults)
+        with source.open() as contents:
+            seen, bad, example = 0, 0, ""
+            for rows in contents.keyed(recognise=True):
+                faults = self.stream.take_labels(rows)
+                seen, bad = seen + len(rows), bad + len(faults)
                 if faults and not example:
                     example = f"row {rows.places[min(faults)]}: {faults[min(faults)].message}"
-            if bad > good:
+            if 2 * bad > seen:
                 raise InputError(f"most of its labels cannot be used, first at {example}")
         if bad:
-            log(WARNING, "labels", f"{file.name}: {bad:,} labels rejected, first at {example}")
+            log(WARNING, "labels", f"{source.name}: {bad:,} labels rejected, first at {example}")
 
-    def _check(self, columns: Columns, keys: list[str], is_table: bool) -> None:
-        for field, choice in columns.unusual().items():
+    def _look_at(self, first: Rows) -> None:
+        """Says how the first rows are read, and settles what only the whole input can."""
+        reader = self.stream.decoder.reader(first.keys, first.is_table)
+        reader.check_columns(first)
+        if self.columns is not None:
+            return
+        self.columns = columns = reader.columns
+        for name, choice in columns.unusual().items():
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
-            log(INFO, "columns", f"reading {field} from {shown}")
-        inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
-        if is_table and not (inputs or columns.proba or columns.features):
-            raise InputError(
-                f"there are no predictions among the columns {listed(keys)}. Name them with "
-                "--field pred=COLUMN, --field score=COLUMN or --field 'proba=PREFIX*'."
-            )
-        if is_table and self._plan.config.window.size.is_time and "ts" not in columns.single:
-            raise InputError(
-                f"time windows need a ts column, and there is none among {listed(keys)}. Name it "
-                "with --field ts=COLUMN, or give the window in records."
-            )
-
-    def _warn_of_absent(self, columns: Columns, first: Rows) -> None:
-        named = (key for field, key in columns.single.items() if field in self._plan.config.fields)
+            log(INFO, "columns", f"reading {name} from {shown}")
+        first.parse(reader.json)
+        named = (key for name, key in columns.single.items() if name in self.plan.config.fields)
         for key in (*columns.segments, *named):
             if len(first) and first.column(key) is None:
                 log(WARNING, "columns", f"none of the first {len(first):,} records has {key!r}")
 
-    def _time_format(self, assembler: Assembler, first: Rows) -> TimeFormat:
-        times, key = self._plan.config.times, assembler.columns.single.get("ts")
-        if times.format or key is None:
-            return times
+        def times() -> Iterator[Sequence[Any]]:
+            yield first.column(columns.single["ts"]) or ()
+            for other in (other for other in self._inputs if not other.is_pipe):
+                with other.open(self._translator) as again:
+                    for rows in again.chunks:
+                        rows.parse(reader.json)
+                        yield rows.column(columns.single["ts"]) or ()
 
-        def columns() -> Iterator[Sequence[Any]]:
-            yield first.column(key) or ()
-            if not self._file.is_pipe:
-                with self._file.open(self._translator) as again:
-                    yield from (rows.column(key) or () for rows in again.chunks(assembler.json))
+        if "ts" in columns.single:
+            self.stream.decoder.times.look_ahead(times())
 
-        return replace(times, format=settle_format(columns()) if first.column(key) else None)
+
+class ReplayResult:
+    """What :func:`replay` gives. In a notebook it shows its charts.
+
+    Attributes
+    ----------
+    windows : list of dict
+        As ``replay --output jsonl`` prints them.
+    accepted : int
+    rejected : dict
+        The records that were left out, by reason.
+    """
+
+    def __init__(self, run: Replay) -> None:
+        self._plan, report = run.plan, Report(run.plan)
+        self.windows: list[Document] = []
+        for window in run.windows():
+            report.add(window)
+            self.windows += window_documents(run.plan, replace(window, truth=None))
+        run.conclude()
+        self.accepted, self.rejected = run.stream.accepted, run.stream.rejected
+        self._page = partial(report.page, run.name, run.stream.snapshot())
+
+    def to_pandas(self) -> Any:
+        """A row for each window, segment, method and class."""
+        import pandas as pd
+
+        rows = (row for window in self.windows for row in tidy_rows(window, self._plan))
+        frame = pd.DataFrame(rows, columns=tidy_columns(self._plan))
+        times = ("start", "end") if self._plan.config.window.size.is_time else ()
+        frame = frame.astype(dict.fromkeys(("estimate", "lower", "upper", "baseline"), float))
+        return frame.assign(
+            **{name: pd.to_datetime(frame[name], format="ISO8601") for name in times}
+        )
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write the report: one HTML file, with the charts."""
+        write_report(Path(path), self._page())
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 900px; border: 0"'
+        return (
+            f'<iframe {frame} title="Replay report" srcdoc="{html.escape(self._page())}"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return f"<replay of {self.accepted:,} records in {len(self.windows):,} windows>"
+
+
+def replay(records: Any, model: Any = None, window: Any = None, **options: Any) -> ReplayResult:
+    """Run records through the monitor, and keep every window.
+
+    Parameters
+    ----------
+    records : path, DataFrame, Arrow table, or a list of those or of dicts
+        A path may be a folder.
+    model : path, or what :func:`monitor.fit` gave
+    window : int or str
+        Records (10000), a duration ("1h"), or "all".
+    **options
+        Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
+        ``labels``, ``seed`` and ``encoding``.
+    """
+    return ReplayResult(Replay(records, model, True, window=window, **options))

@@ -1,109 +1,427 @@
-"""Takes parsed rows through checking and the engine. ``run`` and ``replay`` both drive it."""
+"""The one stream: records, labels, tallies and ticks go in, and windows come out."""
 
-from collections import Counter, deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from logging import WARNING
-from typing import Self
+import sqlite3
+import time
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from logging import INFO, WARNING
+from typing import Any, NamedTuple, Self
 
-from monitor._audit.desk import Desk
-from monitor._audit.join import JoinStore
-from monitor._decode.assemble import Assembler
+import msgspec
+import numpy as np
+
+from monitor import _clock as clock
+from monitor._clock import SECOND, rfc3339
+from monitor._config.stream import NATIVE, AuditConfig
+from monitor._decode.deliveries import Receipt
+from monitor._decode.inputs import inputs_of
 from monitor._decode.rows import Rows
-from monitor._engine.engine import Engine, Window
+from monitor._decode.tallies import MILLISECOND, receive
+from monitor._decode.times import TimeState
+from monitor._engine.baselines import BaselinesState
+from monitor._engine.engine import Engine, EngineState
+from monitor._engine.history import History, HistoryState, PastEvent, faded
+from monitor._engine.panes import ONLY_WHOLE, WHOLE
+from monitor._engine.plan import Plan
+from monitor._engine.timeline import Watermarks, WatermarksState
+from monitor._engine.windows import Document, Event, Window, window_documents
+from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
-from monitor._plan import Plan
-from monitor._records.batch import Batch, Fault, Faults
+from monitor._model.methods import RECIPES
+from monitor._model.model import DecisionCheck
+from monitor._planning import decoder_for, plan_from_options
+from monitor._records import Batch, Fault, Faults, FieldMap, Reason, SegmentKey
+from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Results, Snapshot
+from monitor._state import State
+from monitor._store import database
+from monitor._store.identity import Identity
+from monitor._store.join import JoinStore, LabelOutcome
+from monitor._store.labels import LabelJoiner
+from monitor._store.retries import Sequences
+from monitor._store.state import Store
 
-RECENT_REJECTIONS = 20
-_EXAMPLE_CHARACTERS = 300
-# A few departures from the decision rule may be rounding; this many, at this rate, are not.
-_LEAST_DEPARTURES = 20
-_LEAST_DEPARTURE_RATE = 0.005
+_LAG_FADING = 0.3
 _BIASED = (
     "the labelled records' scores do not look like the stream's, so they are not a random sample "
     "and `audited` will be biased. Review a random sample, or send each audit_probability."
 )
+_LATE = Fault(
+    Reason.LATE, "its window had already closed; raise `lateness`, `senders` or `sender_timeout`"
+)
+_FUTURE = Fault(Reason.FUTURE_TIMESTAMP, "it is more than max_future ahead of this machine's clock")
+
+Text = Callable[[int], str]
+"""Gives a row as it came."""
 
 
-@dataclass(frozen=True)
-class Rejection:
-    time: int
-    reason: str
-    message: str
-    record: str
-
-    @classmethod
-    def of(cls, time: int, fault: Fault, record: str) -> Self:
-        message, record = (
-            text[:limit].encode(errors="replace").decode()  # JSON can hold half a character
-            for text, limit in ((fault.message, 1000), (record, _EXAMPLE_CHARACTERS))
-        )
-        return cls(time, fault.reason.value, message, record)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    windows: list[Window]
+class Taken(NamedTuple):
     faults: Faults
-    newest: int | None
-    """The latest time among the records that were counted."""
+    windows: Iterator[Window]
+    """They are worked out as they are read. Read them all before the stream's next call."""
+
+
+class StreamState(State):
+    identity: Identity
+    counters: Counters
+    times: TimeState
+    decisions: DecisionCheck
+    watermarks: WatermarksState
+    engine: EngineState
+    history: HistoryState
+    drawn: int = 0
+    """The records for which a replay has drawn whether to use the label."""
 
 
 class Stream:
-    def __init__(self, plan: Plan, joins: JoinStore | None = None, live: bool = False) -> None:
-        """``joins`` is needed for labels that do not come on their records."""
-        self.plan = plan
-        self.engine = Engine(plan)
-        self.desk = Desk(plan, self.engine, joins, remembers=live) if joins else None
-        self.sample: Callable[[Batch], Batch] | None = None
-        """Chooses which labels are audited, where not all are."""
-        self.accepted = 0
-        self.rejected: Counter[str] = Counter()
-        self.recent: deque[Rejection] = deque(maxlen=RECENT_REJECTIONS)
-        self.rule_differs = False
-        self.decided = self.departures = 0
+    """Estimates class shares in windows over the records that it is fed.
 
-    def ingest(
-        self, rows: Rows, assembler: Assembler, arrival: int, ceiling: int | None = None
-    ) -> Outcome:
-        batch, faults = assembler.batch(rows, arrival)
-        batch = self.desk.attach(batch) if self.desk else batch
-        auditor = self.engine.auditor
-        was_biased = auditor and auditor.check.biased
-        fed = self.engine.feed(self.sample(batch) if self.sample else batch, arrival, ceiling)
-        faults |= fed.faults
-        if self.desk:
-            self.desk.remember(fed.counted, fed.panes, arrival)
-        if auditor and auditor.check.biased and not was_biased:
-            log(WARNING, "audit_biased", _BIASED, stream=self.plan.name)
-        self.accepted += len(rows) - len(faults)
+    Parameters
+    ----------
+    model : path, or what :func:`monitor.fit` gave
+    window : int or str
+        Records (10000), a duration ("1h"), or "all".
+    **options
+        Any key of a stream's config, or of its ``window``, ``alerts`` or ``audit``. With
+        ``config=PATH`` and ``stream=NAME``, they override that stream's settings.
+
+    ``feed``, ``label``, ``finish``, ``accepted`` and ``rejected`` are public. The other members
+    are how the daemon and ``replay`` drive it, and may change.
+    """
+
+    def __init__(self, model: Any = None, window: Any = None, **options: Any) -> None:
+        self._start(plan_from_options(model, {"window": window, **options}), None, True)
+
+    @classmethod
+    def of(cls, plan: Plan, db: sqlite3.Connection | None = None, remembers: bool = True) -> Self:
+        """Unless it ``remembers`` records, their labels must come first."""
+        stream = cls.__new__(cls)
+        stream._start(plan, db, remembers)
+        return stream
+
+    def _start(self, plan: Plan, db: sqlite3.Connection | None, remembers: bool) -> None:
+        if db is None:
+            weakref.finalize(self, (db := database.temporary()).close)
+        self.plan, self.decoder, counters = plan, decoder_for(plan), Counters()
+        self._engine, self._history = Engine(plan), History(plan.config.window.panes)
+        self._watermarks, self._sequences = Watermarks(plan.name, plan.config.source), Sequences(db)
+        self._joins = JoinStore(db, plan.config.audit or AuditConfig(), counters.labels)
+        self._joiner = LabelJoiner(plan, self._joins, remembers) if plan.config.audit else None
+        self.state = StreamState(
+            Identity.of(plan),
+            counters,
+            self.decoder.times.state,
+            DecisionCheck(),
+            self._watermarks.state,
+            self._engine.state,
+            self._history.state,
+        )
+        self._silence: tuple[int, int] | None = None
+        """The wall time and the event time at which the source fell silent."""
+        self._window: Window | None = None
+        self._results: Results | None = None
+        self._outdated, self._edits, self._summarised = False, 0, (0, 0)
+        self._primary = plan.ranked[0]
+
+    def feed(self, records: Any) -> list[Document]:
+        """Take a DataFrame, an Arrow table, dicts or a path, and give the windows that closed."""
+        found: list[Document] = []
+        for rows in self._rows(records, self.plan.config.fields, self.plan.config.format):
+            self.decoder.reader(rows.keys, rows.is_table).check_columns(rows)
+            faults, windows = self.take(rows)
+            found += self._documents(windows)
+            self._warn("record", faults)
+        return found
+
+    def label(self, labels: Any) -> None:
+        """Take true labels, each with the ``id`` of a record. It needs ``audit=True``."""
+        if not (audit := self.plan.config.audit):
+            raise InputError("this stream takes no labels; make it with audit=True")
+        for rows in self._rows(labels, audit.fields, NATIVE):
+            self._warn("label", self.take_labels(rows))
+
+    def finish(self) -> list[Document]:
+        """The windows that were held back for lateness, and then the unfinished one."""
+        return self._documents(self.end())
+
+    @property
+    def accepted(self) -> int:
+        return self.state.counters.accepted
+
+    @property
+    def rejected(self) -> dict[str, int]:
+        """The records that were left out, by reason."""
+        return dict(self.state.counters.rejected)
+
+    def _rows(self, records: Any, fields: FieldMap, format: str) -> Iterator[Rows]:
+        for source in inputs_of(records, fields):
+            with source.open(lambda _: self.decoder.translator(format)) as contents:
+                yield from contents.keyed(recognise=False)
+
+    def _documents(self, windows: Iterable[Window]) -> list[Document]:
+        return [document for window in windows for document in window_documents(self.plan, window)]
+
+    def _warn(self, what: str, faults: Faults) -> None:
         if faults:
-            self.rejected.update(fault.reason.value for fault in faults.values())
-            self.note(rows, faults, arrival)
-        self._watch_decisions(batch)
-        return Outcome(fed.windows, faults, int(fed.counted.ts.max()) if len(fed.counted) else None)
-
-    def note(self, rows: Rows, faults: Faults, now: int) -> None:
-        for row in sorted(faults)[-RECENT_REJECTIONS:]:
-            self.recent.append(Rejection.of(now, faults[row], rows.text(row)))
-
-    def _watch_decisions(self, batch: Batch) -> None:
-        model = self.plan.model
-        if model.rule is None or batch.proba is None or self.rule_differs:
-            return
-        self.departures += model.rule.count_departures(batch.proba, batch.pred)
-        self.decided += len(batch)
-        expected = model.rule.departures * self.decided
-        least = max(_LEAST_DEPARTURES, _LEAST_DEPARTURE_RATE * self.decided)
-        too_many = self.departures > 3 * expected + least
-        if too_many or expected > 10 * self.departures + least:
-            self.rule_differs = True
             message = (
-                "this stream's pred follows another decision rule than the reference's, which "
-                f"chose {model.rule.describe(model.classes)}. CC and GACC will be biased: send "
-                "pred made by the same rule, or refit with the new one."
+                f"rejected {len(faults):,} of the {what}s; first: {faults[min(faults)].message}"
             )
-            log(WARNING, "decision_rule", message, stream=self.plan.name)
-        elif self.decided > 100_000:  # forget slowly, so that a later change still shows
-            self.decided, self.departures = self.decided // 2, self.departures // 2
+            log(WARNING, f"{what}_rejected", message, stream=self.plan.name)
+
+    def take(self, rows: Rows, partition: str | None = None) -> Taken:
+        return self.count(*self.decoder.batch(rows, clock.now()), rows.text, partition)
+
+    def count(
+        self, batch: Batch, faults: Faults, text: Text, partition: str | None = None
+    ) -> Taken:
+        """``faults`` are those of the rows that are not in the batch."""
+        now, marks, state = clock.now(), self._watermarks, self.state
+        batch = self._joiner.attach(batch) if self._joiner else batch
+        if self.plan.sampling:
+            rate, seed = self.plan.sampling
+            draws = np.random.Generator(np.random.PCG64(seed).advance(state.drawn)).random(
+                len(batch)
+            )
+            batch = replace(batch, weight=batch.weights * (draws < rate))
+            state.drawn += len(batch)
+        marks.tick(time.monotonic())
+        admitted = self._engine.admit(batch, now, marks.ceiling(but=partition))
+        if len(counted := admitted.batch):
+            self._arrived(len(counted), newest := int(counted.ts.max()), now)
+            if partition:
+                marks.reach(partition, min(newest, now))
+        if self._joiner:
+            self._joiner.remember(counted, admitted.placement.panes, state.counters.resets, now)
+        if warning := state.decisions.update(self.plan.model, batch):
+            log(WARNING, "decision_rule", warning, stream=self.plan.name)
+        self.reject(faults := faults | admitted.faults, text)
+        return Taken(faults, self._publish(self._engine.count(admitted)))
+
+    def take_labels(self, rows: Rows) -> Faults:
+        assert self._joiner
+        (labels, faults), counters = self.decoder.labels(rows), self.state.counters
+        for change in self._joiner.join(labels, counters.resets, clock.now()):
+            self._engine.label(*change)
+        counters.labels[LabelOutcome.REJECTED] += len(faults)
+        self._note(faults, rows.text)
+        self._outdated = True
+        return faults
+
+    def take_tallies(self, body: bytes) -> tuple[Receipt, Faults, Text]:
+        """Nothing closes until the next tick. Raises Refusal for a message that does not suit."""
+        plan, now, counters = self.plan, clock.now(), self.state.counters
+        found = receive(body, plan.model, plan.config, plan.layout.width)
+        message, starts, records = found.message, found.starts, found.records.tolist()
+        receipt, faults = Receipt(sum(records), 0, []), Faults()
+
+        def text(i: int) -> str:
+            return f"{records[i]:,} records at {rfc3339(int(starts[i]))} from {message.sender}"
+
+        self._watermarks.hear(message.sender)
+        if self._sequences.is_new(message.sender, message.seq, now):
+            horizon = now + plan.config.window.max_future
+            sane, kept = starts <= horizon, np.zeros(len(starts), dtype=bool)
+            segments = found.segments[sane] if found.segments else None
+            kept[sane] = self._engine.merge(starts[sane], segments, plan.layout.placed(found)[sane])
+            for i in np.flatnonzero(~kept).tolist():
+                faults[i] = _LATE if sane[i] else _FUTURE
+                receipt.reject(i + 1, faults[i], records[i])
+                counters.rejected[faults[i].reason.value] += records[i]
+            self._note(faults, text)
+            counters.rejected.update({reason.value: n for reason, n in message.rejected.items()})
+            if kept.any():
+                end = int(starts[kept].max()) + message.step * MILLISECOND
+                self._arrived(receipt.accepted, end, now)
+            high = None if message.watermark is None else message.watermark * MILLISECOND
+            if high is None or high > horizon:
+                high = int(starts[sane].max()) if sane.any() else None
+            if high is not None:
+                self._watermarks.reach(message.sender, min(high, now))
+                self._engine.timeline.reach(min(high, now))
+        else:
+            counters.duplicates += 1
+            receipt.duplicate = True
+        if message.final:
+            self._watermarks.leave(message.sender)
+        return receipt, faults, text
+
+    def wait_for(self, partitions: Collection[str]) -> None:
+        """Event time does not pass the slowest of these."""
+        self._watermarks.partitions = partitions
+
+    def ahead(self, panes: int) -> list[str]:
+        """The partitions that are this far ahead of the slowest."""
+        window = self.plan.config.window
+        return self._watermarks.ahead(panes * window.stride.amount) if window.size.is_time else []
+
+    def tick(self, silent: bool) -> Iterator[Window]:
+        """Moves event time on: when a slow partition no longer holds it back, and with
+        ``idle_timeout``, by the clock on a connected, silent source."""
+        timeline, window = self.state.engine.timeline, self.plan.config.window
+        if not window.size.is_time or (highest := timeline.highest) is None:
+            return
+        ceiling = self._watermarks.ceiling()
+        moment = highest if ceiling is None else min(highest, ceiling)
+        if silent and window.idle_timeout:
+            now, start = clock.now(), max(highest, timeline.newest or 0)
+            since, event_time = self._silence = self._silence or (now, start)
+            if now - since >= window.idle_timeout:
+                moment = min(event_time + now - since, now)
+        else:
+            self._silence = None
+        if timeline.newest is None or moment > timeline.newest:
+            yield from self._publish(self._engine.advance(moment))
+
+    def end(self) -> Iterator[Window]:
+        return self._publish(self._engine.finish())
+
+    def reject(self, faults: Faults, text: Text) -> None:
+        if faults:
+            self.state.counters.rejected.update(fault.reason.value for fault in faults.values())
+            self._note(faults, text)
+
+    def _note(self, faults: Faults, text: Text) -> None:
+        counters, now = self.state.counters, clock.now()
+        new = (Rejection.of(now, faults[i], text(i)) for i in sorted(faults)[-RECENT_REJECTIONS:])
+        counters.rejections = (*counters.rejections, *new)[-RECENT_REJECTIONS:]
+
+    def _arrived(self, records: int, event_time: int, now: int) -> None:
+        counters = self.state.counters
+        counters.accepted, counters.last_record = counters.accepted + records, now
+        counters.lag = faded(counters.lag, max(now - event_time, 0) / SECOND, _LAG_FADING)
+
+    def accept(self, choice: Mapping[str, str], force: bool) -> dict[SegmentKey, list[float]]:
+        """Makes the latest mix the baseline of the segments that match ``choice``."""
+        window, alerts = self.snapshot().window(clock.now()), self._engine.alerts
+        if window is None:
+            raise Refusal(409, "this stream has no current window, so there is no mix to accept")
+        keys = enumerate(window.segments)
+        rows = [i for i, key in keys if self._matches(key, choice) and window.primary_of(i)]
+        if not rows:
+            known = listed(map(self.plan.named, window.segments[1:]))
+            others = f"; its segments are {known}" if choice else ""
+            raise Refusal(409, f"the latest window has no estimate to accept for that{others}")
+        slots, trusted = window.slots[rows], force or RECIPES[self.plan.ranked[0]].uses_labels
+        for slot, kind, *_ in (alert.subject for alert in window.alerts):
+            if alerts.kinds[kind].spoils_estimate and slot in slots and not trusted:
+                raise Refusal(
+                    409, f"{kind} is firing, so the estimate may be wrong; `force` accepts it"
+                )
+        alerts.accept(window, np.array(rows))
+        self._edited()
+        mixes = alerts.baselines.shares(slots).tolist()
+        return {window.segments[row]: mix for row, mix in zip(rows, mixes, strict=True)}
+
+    def reset(self, choice: Mapping[str, str]) -> int:
+        """Goes back to the config's baseline, and says for how many segments."""
+        keys, waiting = self.state.engine.slots.keys, self.state.engine.alerts.baselines.waiting
+        self._engine.alerts.reset(slots := [s for s in keys if self._matches(keys[s], choice)])
+        for segment in [segment for segment in waiting if self._matches(segment, choice)]:
+            del waiting[segment]
+        self._edited()
+        return len(slots)
+
+    def _matches(self, segment: SegmentKey, choice: Mapping[str, str]) -> bool:
+        if unknown := choice.keys() - set(self.plan.config.segment_by):
+            raise Refusal(400, f"this stream is not segmented by {listed(sorted(unknown))}")
+        return choice.items() <= self.plan.named(segment).items()
+
+    def restore(self, store: Store) -> list[str]:
+        """Takes up what was stored. Returns what has changed, if it must start afresh."""
+        state, baselines, changes = self.state, self._engine.alerts.baselines, []
+        if found := store.stored(state.identity):
+            if changes := (new := state.identity).changes(old := Identity(**found)):
+                self._start_afresh(store, old)
+            else:
+                store.fill(
+                    state, but=[new] if new.baseline == old.baseline else [new, baselines.state]
+                )
+                baselines.state.carried |= baselines.state.measured & (new.primary != old.primary)
+        self._watermarks.resume()
+        self._engine.resume()
+        self._edited()
+        return changes
+
+    def _start_afresh(self, store: Store, old: Identity) -> None:
+        state, new, baselines = self.state, self.state.identity, self._engine.alerts.baselines
+        store.fill(state.counters)
+        store.fill(state.times)
+        state.engine.overflowed = store.stored(state.engine)["overflowed"]
+        if set(old.classes) == set(new.classes) and old.baseline == new.baseline:
+            same = old.segment_by == new.segment_by
+            keys = store.stored(state.engine.slots)["keys"] if same else {WHOLE: ()}
+            order = [old.classes.index(name) for name in new.classes]
+            baselines.carry(BaselinesState(**store.stored(baselines.state)), keys, order)
+        store.clear()
+        if not new.reads_records_of(old):
+            self._joins.clear()
+        state.counters.resets += 1
+
+    @property
+    def revision(self) -> tuple[int, int]:
+        """It differs whenever the stepwise parts of the state may."""
+        return self._engine.timeline.frontier, self._edits
+
+    def snapshot(self) -> Snapshot:
+        if self._results is None or self._outdated or self._summarised != self.revision:
+            self._results = self._summarise()
+        state, counters = self.state, self.state.counters
+        frozen = msgspec.structs.replace(
+            counters, rejected=counters.rejected.copy(), labels=counters.labels.copy()
+        )
+        figures = state.engine.overflowed, self._watermarks.senders, state.decisions.rule_differs
+        return Snapshot(self.plan, self._results, frozen, *figures)
+
+    def _edited(self) -> None:
+        self._edits, self._outdated = self._edits + 1, True
+
+    def _publish(self, windows: Iterator[Window]) -> Iterator[Window]:
+        was_biased = self._is_biased
+        for window in windows:
+            if self.plan.is_live:
+                self._history.add(window)
+                self._announce(window.events, window.end, window.end_time)
+            self._window = window
+            yield window
+        if self._is_biased and not was_biased:
+            log(WARNING, "audit_biased", _BIASED, stream=self.plan.name)
+
+    @property
+    def _is_biased(self) -> bool:
+        return bool((labels := self.state.engine.labels) and labels.randomness.biased)
+
+    def _announce(self, events: Iterable[Event], end: int, moment: int) -> None:
+        for state, alert in events:
+            self._history.note(PastEvent(state, end, moment, alert))
+            fields: Document = alert.document() | {"segment": self.plan.named(alert.segment)}
+            message, fields["stream"] = fields.pop("message"), self.plan.name
+            if state == "cleared":
+                about = " ".join(filter(None, alert.subject[1:]))
+                log(INFO, "alert_cleared", f"The alert has cleared: {about}.", **fields)
+                continue
+            log(WARNING, "alert_firing", message, **fields)
+            if hold := self._engine.alerts.kinds[alert.subject.kind].hold:
+                self.state.history.held[alert.subject] = (alert, clock.now() + hold)
+
+    def _summarise(self) -> Results:
+        alerts, history, now = self._engine.alerts, self.state.history, clock.now()
+        if self._outdated:
+            self._window, self._outdated = self._engine.latest(), False
+        window = self._window and replace(self._window, alerts=alerts.active.firing())
+        self._announce(alerts.active.take_events(), window.end if window else 0, now)
+        self._primary = (window and window.primary_of(WHOLE)) or self._primary
+        self._summarised, baseline = self.revision, alerts.baselines.shares(ONLY_WHOLE)[0]
+        history.held = {subject: held for subject, held in history.held.items() if held[1] > now}
+        return Results(
+            window=window if window and window.complete else None,
+            firing=alerts.active.firing(),
+            held=tuple(history.held.values()),
+            alert_totals=dict(alerts.active.state.totals),
+            alert_series={kind.name: kind.series(self._primary) for kind in alerts.enabled},
+            primary=self._primary,
+            trend=self._history.trend(),
+            baseline=None if np.isnan(baseline[0]) else baseline.tolist(),
+            audit_biased=self._is_biased,
+            history=self._history.points(),
+            events=tuple(history.events),
+        )

@@ -8,21 +8,22 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
-from monitor._audit.join import Outcome
-from monitor._config import access, alerts, audit, root, sources, stream, window
-from monitor._records.batch import Reason
+from monitor._config import root, sources, stream
+from monitor._engine.alerts import AllAlertsConfig
+from monitor._records import Reason
+from monitor._store.join import LabelOutcome
 from tools.generate import GENERATED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SECTIONS = {
     "Top level": root.Config,
-    "tls": access.Tls,
-    "tokens": access.Tokens,
+    "tls": root.Tls,
+    "tokens": root.Tokens,
     "A stream": stream.StreamConfig,
-    "window": window.WindowConfig,
-    "alerts": alerts.AlertsConfig,
-    "audit": audit.AuditConfig,
+    "window": stream.WindowConfig,
+    "alerts": AllAlertsConfig,
+    "audit": stream.AuditConfig,
     "dead_letter": stream.DeadLetterConfig,
     "An http source": sources.HttpSource,
     "A file source": sources.FileSource,
@@ -60,7 +61,7 @@ def test_the_config_reference_has_every_key_and_its_default(heading):
 
 def test_every_reason_outcome_and_rule_is_explained():
     assert rows("inputs", "Rejections").keys() == set(Reason)
-    assert rows("audit", "Labels that come later").keys() == set(Outcome)
+    assert rows("audit", "Labels that come later").keys() == set(LabelOutcome)
     rules = re.findall(r"alert: (\w+)", read("config/prometheus/rules.yml"))
     assert re.findall(r"^## (\w+)", read("docs/runbook.md"), re.M) == rules
 
@@ -83,3 +84,10 @@ def test_links_and_metric_names_lead_somewhere(page):
 def test_the_librarys_examples_run(capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", read("docs/library.md"), re.S)), {})
     assert capsys.readouterr().out.splitlines()[-1].startswith("{'n_neighbors':")
+
+
+def test_the_notebook_examples_run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", read("docs/python.md"), re.S)), {})
+    assert "15000 shift The true share of 'spam'" in capsys.readouterr().out
+    assert (tmp_path / "report.html").exists()

@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from monitor._daemon.catalogue import FAMILIES, OWN, full_names
+from monitor._server.catalogue import FAMILIES, OWN, full_names
 from tools import dashboard
 
 ROOT = Path(__file__).parents[1]

@@ -24,9 +24,9 @@ def accept(
     import ssl
     from urllib.parse import urlencode
 
-    from monitor._alerts.board import share_text
-    from monitor._caller import Caller
+    from monitor._client.caller import Caller
     from monitor._config.load import load_config
+    from monitor._engine.windows import share_text
     from monitor._errors import InputError, Refusal
     from monitor._logs import printable
 

@@ -14,7 +14,7 @@ def check(
     ] = 10_000,
 ) -> None:
     """Check a config and its models. It also says what each stream will be able to detect."""
-    from monitor._plan import load_plans
+    from monitor._planning import load_plans
     from monitor._views.check_report import print_stream
 
     for plan in load_plans(config)[1].values():

@@ -33,8 +33,8 @@ def init(
     encoding: Encoding = None,
 ) -> None:
     """Write a model and a commented config for your own data."""
+    from monitor._cli.starter import starter_config
     from monitor._config.root import check_stream_name
-    from monitor._starter import starter_config
 
     if output.exists():
         raise InputError(f"{output} already exists; move it away, or choose another with --output")
@@ -71,10 +71,10 @@ def init(
 
 
 def _all_in(path: Path, names: list[str], fields: Any, encoding: str | None) -> bool:
-    from monitor._decode.files import RecordFile
-    from monitor._records.classes import folded
+    from monitor._decode.inputs import inputs_of
+    from monitor._records import folded
 
-    if not names or (file := RecordFile(path, fields, encoding)).is_pipe:
+    if not names or (file := inputs_of(path, fields, encoding)[0]).is_pipe:
         return True
     with file.open() as contents:
         keys = set(map(folded, contents.keys))

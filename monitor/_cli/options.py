@@ -1,11 +1,16 @@
 """Options that several commands share."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import WARNING
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor._errors import InputError
+from monitor._logs import log
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config file.")]
 StreamName = Annotated[
@@ -40,3 +45,13 @@ def field_map(pairs: list[str] | None) -> dict[str, str | None]:
 
 def comma_separated(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+@contextmanager
+def warnings_logged() -> Iterator[None]:
+    """The API's warnings become log lines, after what the command prints."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for warning in caught:
+        log(WARNING, "reference", str(warning.message))

@@ -1,14 +1,13 @@
 """The ``refit`` command."""
 
-from logging import WARNING
 from typing import Annotated
 
 import typer
 
+from monitor import _clock as clock
 from monitor._cli.fit import ModelOutput
-from monitor._cli.options import ConfigPath, StreamName
+from monitor._cli.options import ConfigPath, StreamName, warnings_logged
 from monitor._errors import InputError
-from monitor._logs import log
 
 
 def refit(
@@ -23,13 +22,11 @@ def refit(
     ] = None,
 ) -> None:
     """Make a new model from a stream's recently labelled records."""
-    from monitor._audit.recent import recent_reference
-    from monitor._model import file, fitting
-    from monitor._model.quality import warnings_about
-    from monitor._plan import load_plans
-    from monitor._records import clock
-    from monitor._state.database import path_of
-    from monitor._views.fit_report import print_fit_report
+    from monitor._fit import finished
+    from monitor._model.fitting import fit_reference
+    from monitor._planning import load_plans
+    from monitor._store.database import path_of
+    from monitor._store.labels import recent_reference
 
     settings, plans = load_plans(config, offline=True)
     plan = plans[settings.choose(stream)]
@@ -39,10 +36,8 @@ def refit(
         raise InputError(f"--since: {since!r} is not a duration, such as 6h or 2d")
     path = path_of(settings.state_dir, plan.name)
     reference = recent_reference(path, plan, last, clock.now() - age)
-    model = file.save(fitting.fit(reference), output)
-    print_fit_report(reference, model)
-    for message in warnings_about(reference, model):
-        log(WARNING, "reference", message)
+    with warnings_logged():
+        print(finished(reference, fit_reference(reference), output))
     print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon.")
     if plan.config.alerts.baseline == "reference":
         print("The shares above then become its baseline, unless one has been accepted.")

@@ -5,6 +5,6 @@ from monitor._cli.options import ConfigPath
 
 def run(config: ConfigPath) -> None:
     """Monitor the config's streams, and serve their metrics."""
-    from monitor._daemon import server
+    from monitor._server import app
 
-    server.run(config)
+    app.run(config)

@@ -10,11 +10,11 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor._config.alerts import AlertsConfig
 from monitor._config.root import Config
+from monitor._config.stream import AlertsConfig
 from monitor._config.values import Section
-from monitor._decode.text import as_text
 from monitor._errors import InputError, listed, quoted
+from monitor._text import as_text
 
 _MAX_BYTES = 1 << 20
 Keys = Sequence[str | int]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
+from monitor._clock import MINUTE, SECOND
 from monitor._config.values import (
     Duration,
     Location,
@@ -15,7 +16,6 @@ from monitor._config.values import (
     Section,
     is_offline,
 )
-from monitor._records.clock import MINUTE, SECOND
 
 _KAFKA_FIXED = {
     "enable.auto.commit": False,

@@ -1,31 +1,193 @@
 """One stream's settings."""
 
 import re
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     ByteSize,
+    ConfigDict,
     Field,
+    PlainValidator,
     field_validator,
     model_validator,
 )
 
-from monitor._config.alerts import AlertsConfig
-from monitor._config.audit import Audit
-from monitor._config.fields import Fields
+from monitor._clock import DAY, HOUR, MINUTE
 from monitor._config.sources import FileSource, HttpSource, SourceConfig
-from monitor._config.values import Location, Name, Names, Section
-from monitor._config.window import WindowConfig
-from monitor._decode.times import TimeFormat, check_format, check_zone
-from monitor._errors import suggestion
-from monitor._formats import FORMATS, NATIVE
+from monitor._config.values import (
+    ALL,
+    Duration,
+    Location,
+    Name,
+    Names,
+    PositiveDuration,
+    Section,
+    Size,
+    Span,
+)
+from monitor._errors import InputError, suggestion
+from monitor._records import FIELDS, FieldMap, spelling
+
+
+def _field_map(value: Any) -> FieldMap:
+    if not isinstance(value, dict):
+        raise ValueError("it must map our field names to yours, as in {label: y}")
+    chosen: dict[str, Any] = {}
+    for field, choice in value.items():
+        if field not in FIELDS:
+            raise ValueError(f"there is no field {field!r}. {suggestion(field, FIELDS)}")
+        if isinstance(choice, dict):
+            chosen[field] = {spelling(name): str(key) for name, key in choice.items()}
+        else:
+            several = isinstance(choice, list)
+            chosen[field] = choice and (list(map(str, choice)) if several else str(choice))
+    return chosen
+
+
+Fields = Annotated[FieldMap, PlainValidator(_field_map)]
+
+
+MAX_PANES = 100_000
+
+
+class WindowConfig(Section):
+    size: Size
+    step: Size | None = None
+    lateness: Duration = 0
+    min_records: int = Field(10, ge=1)
+    max_age: PositiveDuration | None = None
+    max_future: Duration = HOUR
+    idle_timeout: PositiveDuration | None = None
+
+    @property
+    def is_all(self) -> bool:
+        return self.size is ALL
+
+    @property
+    def stride(self) -> Span:
+        return self.step or self.size
+
+    @property
+    def panes(self) -> int:
+        return self.size.amount // self.stride.amount
+
+    @property
+    def least_records(self) -> int:
+        return self.min_records if self.size.is_time else min(self.min_records, self.size.amount)
+
+    @property
+    def stale_after(self) -> int:
+        return self.max_age or max(15 * MINUTE, self.size.is_time * self.size.amount)
+
+    def __str__(self) -> str:
+        if self.is_all:
+            return "all the records"
+        return f"{self.size}, every {self.stride}" if self.panes > 1 else f"{self.size}, tumbling"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        size, step = self.size, self.stride
+        if self.is_all and self.step:
+            raise ValueError("a window of all the records has no step")
+        if size.is_time != step.is_time:
+            raise ValueError(f"size ({size}) and step ({step}) must both be records or durations")
+        if size.amount % step.amount:
+            near = Span(max(self.panes, 1) * step.amount, size.is_time)
+            raise ValueError(f"size ({size}) must be a multiple of step ({step}), such as {near}")
+        if self.panes + self.lateness // step.amount > MAX_PANES and (
+            size.is_time or not self.lateness
+        ):
+            raise ValueError(
+                f"size and lateness span more than the limit of {MAX_PANES:,} steps; raise step"
+            )
+        if not size.is_time and (self.lateness or self.idle_timeout):
+            raise ValueError("lateness and idle_timeout are for time windows, such as size: 1h")
+        return self
+
+
+Direction = Literal["both", "up", "down", "none"]
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    amount: float
+    is_factor: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.amount:g}x" if self.is_factor else f"{100 * self.amount:g} points"
+
+
+def _tolerance(value: Any) -> Tolerance:
+    found = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?)\s*(x?)", str(value).strip())
+    if found and (float(found[1]) > 1 if found[2] else 0 < float(found[1]) < 1):
+        return Tolerance(float(found[1]), bool(found[2]))
+    raise ValueError(
+        f"{value!r} is not a tolerance; give a share between 0 and 1, as 0.05 for five points, "
+        "or a factor above 1, as 2x for doubled or halved"
+    )
+
+
+def _baseline(value: Any) -> str | dict[str, float]:
+    if value in ("reference", "learn"):
+        return str(value)
+    if not isinstance(value, dict):
+        raise ValueError("it must be reference, learn, or a mix such as {ham: 0.9, spam: 0.1}")
+    if not all(isinstance(share, int | float) and 0 <= share <= 1 for share in value.values()):
+        raise ValueError("each share must be a number from 0 to 1")
+    if abs((total := sum(value.values())) - 1) > 0.011:
+        raise ValueError(f"the shares sum to {total:g}, not 1")
+    return {spelling(name): share / total for name, share in value.items()}
+
+
+ToleranceValue = Annotated[Tolerance, PlainValidator(_tolerance)]
+
+
+class ClassAlerts(Section):
+    tolerance: ToleranceValue | None = None
+    direction: Direction | None = None
+
+
+class AlertsConfig(Section):
+    """The keys that all kinds of alert share. Each kind declares and checks its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kinds: tuple[str, ...] | None = None
+    method: str | None = None
+    tolerance: ToleranceValue = Tolerance(0.05)
+    direction: Direction = "both"
+    classes: dict[Name, ClassAlerts] = Field(default={})
+    baseline: Annotated[str | dict[str, float], PlainValidator(_baseline)] = "reference"
+    learn_windows: int = Field(3, ge=1, le=10_000)
+    false_alarm_every: Size | None = None
+
+
+class AuditConfig(Section):
+    min_labels: int = Field(30, ge=2)
+    retention: Duration = 7 * DAY
+    max_records: int = Field(1_000_000, ge=1)
+    max_labels: int = Field(100_000, ge=1)
+    source: SourceConfig = HttpSource()
+    fields: Fields = Field(default={})
+
+
+def _switch(value: Any) -> Any:
+    return {} if value is True or value is None else None if value is False else value
+
+
+Audit = Annotated[AuditConfig | None, BeforeValidator(_switch)]
+
 
 MAX_SEGMENTS = 10_000
+NATIVE = "native"
+_TIME_FORMATS = ("day-first", "month-first", "epoch", "excel")
 _TAKEN_LABELS = {"stream", "method", "class", "kind", "direction", "job", "instance", "alertname"}
 
 
@@ -40,9 +202,20 @@ def label_name(field: str) -> str:
     return f"segment_{name}" if reserved or not name[:1].isalpha() else name
 
 
-def _format(name: str) -> str:
-    if name not in (known := [NATIVE, *FORMATS]):
-        raise ValueError(f"there is no format {name!r}. {suggestion(name, known)}")
+def _check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"{name!r} is not a time zone; use a name such as Europe/Paris") from None
+    return name
+
+
+def _check_format(name: str | None) -> str | None:
+    if name is not None and name not in _TIME_FORMATS and "%" not in name:
+        raise InputError(
+            f"{name!r} is not a time format; use {', '.join(_TIME_FORMATS)} or a pattern such as "
+            "'%d/%m/%Y %H:%M'"
+        )
     return name
 
 
@@ -59,22 +232,18 @@ class StreamConfig(Section):
     model: Location
     window: WindowConfig
     source: SourceConfig = HttpSource()
-    format: Annotated[str, AfterValidator(_format)] = NATIVE
+    format: str = NATIVE
     model_version: Name | None = None
     dead_letter: Annotated[DeadLetterConfig | None, BeforeValidator(_path_alone)] = None
     fields: Fields = Field(default={})
-    timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
-    time_format: Annotated[str | None, AfterValidator(check_format)] = None
+    timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
+    time_format: Annotated[str | None, AfterValidator(_check_format)] = None
     methods: Names | None = Field(None, min_length=1)
     confidence: float = Field(0.95, ge=0.5, lt=1)
     segment_by: Names = ()
     max_segments: int = Field(1000, ge=1, le=MAX_SEGMENTS)
     alerts: AlertsConfig = AlertsConfig()
     audit: Audit = None
-
-    @property
-    def times(self) -> TimeFormat:
-        return TimeFormat(self.timezone, self.time_format)
 
     @model_validator(mode="after")
     def _apart(self) -> Self:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +11,12 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    Field,
     PlainValidator,
     ValidationInfo,
 )
 
-from monitor._records.classes import spelling
-from monitor._records.clock import DAY, format_duration, parse_duration
+from monitor._clock import DAY, format_duration, parse_duration
+from monitor._records import spelling
 
 _LONGEST = 3660 * DAY
 _MOST_RECORDS = 10**15
@@ -39,7 +39,13 @@ class Span:
         return format_duration(self.amount) if self.is_time else f"{self.amount:,} records"
 
 
+ALL = Span(_MOST_RECORDS, False)
+"""The size of a window that holds a whole replay."""
+
+
 def _duration(value: Any) -> int:
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}s"
     length = 0 if value in (0, "0") else parse_duration(value) if isinstance(value, str) else None
     if length is None:
         raise ValueError(f"{value!r} is not a duration; give a unit, as in 30s, 5m, 1h or 7d")
@@ -57,6 +63,8 @@ def _positive(length: int) -> int:
 def _span(value: Any) -> Span:
     if isinstance(value, Span):
         return value
+    if isinstance(value, timedelta):
+        return Span(_positive(_duration(value)), True)
     text = str(value).strip()
     if re.fullmatch(r"\d[\d_]{0,24}(\.0*)?(e\+?\d\d?)?", text):
         if not 1 <= (count := int(float(text.replace("_", "")))) <= _MOST_RECORDS:
@@ -92,4 +100,3 @@ Size = Annotated[Span, PlainValidator(_span)]
 Location = Annotated[Path, AfterValidator(_beside_config)]
 Name = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
-Share = Annotated[float, Field(ge=0, le=1)]

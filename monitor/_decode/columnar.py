@@ -1,4 +1,4 @@
-"""Reads Parquet files and workbooks."""
+"""Reads Parquet files, workbooks, Arrow tables and DataFrames."""
 
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
@@ -6,9 +6,9 @@ from typing import IO, Any
 import numpy as np
 
 from monitor._decode import tables
-from monitor._decode.columns import FieldMap
 from monitor._decode.rows import Rows, Vectors
 from monitor._errors import InputError, listed
+from monitor._records import FieldMap
 
 _ROWS_PER_CHUNK = 16_384
 
@@ -30,9 +30,33 @@ def from_parquet(file: IO[bytes]) -> tuple[list[str], Iterator[Rows]]:
         source = parquet.ParquetFile(file)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"it starts as Parquet, but is damaged or cut short ({error})") from None
-    empty = source.schema_arrow.empty_table()
-    nested = (name for name in empty.flatten().column_names if name not in empty.column_names)
-    return [*empty.column_names, *nested], chunks()
+    return _keys(source.schema_arrow.empty_table()), chunks()
+
+
+def from_frame(frame: Any) -> tuple[list[str], Iterator[Rows]]:
+    """Takes a pandas DataFrame, or any table that Arrow can."""
+    import pyarrow as pa
+
+    def column(values: Any) -> Any:
+        try:
+            return pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # values of several types are read as text
+            return pa.array(values.map(str, na_action="ignore"), from_pandas=True)
+
+    if hasattr(frame, "reset_index"):
+        if frame.index.dtype.kind == "M" and not frame.index.name and "ts" not in frame:
+            frame = frame.rename_axis("ts")
+        frame = frame.reset_index(drop=not {*frame.index.names} - {None, *frame.columns})
+        names, arrays = map(str, frame.columns), (column(values) for _, values in frame.items())
+        frame = pa.Table.from_arrays(list(arrays), list(names))
+    table = pa.table(frame)
+    starts = range(0, len(table), _ROWS_PER_CHUNK)
+    return _keys(table), (ArrowRows(table.slice(at, _ROWS_PER_CHUNK), at + 1) for at in starts)
+
+
+def _keys(table: Any) -> list[str]:
+    names = set(table.column_names)
+    return [*table.column_names, *(n for n in table.flatten().column_names if n not in names)]
 
 
 class ArrowRows(Rows):

@@ -3,24 +3,17 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import chain
 
 from monitor._errors import InputError, listed, suggestion
-from monitor._records.schema import Schema
-
-FieldMap: TypeAlias = Mapping[str, str | Sequence[str] | Mapping[str, str] | None]
-"""The user's choices: a key, a pattern with ``*``, several keys, or nothing to ignore a field."""
+from monitor._records import FIELDS, FieldMap, Schema
 
 ALIASES: dict[str, tuple[str, ...]] = {
     "label": ("y_true", "target", "true_label", "actual", "truth", "ground_truth"),
     "pred": ("y_pred", "prediction", "predicted", "predicted_label", "predicted_class"),
     "proba": ("probabilities", "probas", "probs", "posteriors"),
     "score": ("y_score", "y_pred_proba", "y_proba", "y_prob", "probability"),
-    "features": (),
     "ts": ("timestamp", "event_time", "time", "datetime"),
-    "id": (),
-    "audit_probability": (),
-    "model_version": (),
 }
 _PATTERNS = {
     "proba": ("proba_*", "y_pred_proba_*", "y_proba_*", "probability_*", "prob_*"),
@@ -65,7 +58,7 @@ def _matches(pattern: str, keys: Sequence[str]) -> dict[str, str]:
 
 def recognised(keys: Sequence[str], given: FieldMap) -> int:
     """How many of some names are ones that we look for, which marks a row as the header."""
-    known = {_bare(name) for field, names in ALIASES.items() for name in (field, *names)}
+    known = set(map(_bare, chain(FIELDS, *ALIASES.values())))
     patterns = [pattern for group in _PATTERNS.values() for pattern in group]
     for choice in filter(None, given.values()):
         chosen = choice.values() if isinstance(choice, Mapping) else choice
@@ -91,8 +84,8 @@ def choose(
     wherever nothing else was found. Fields in ``unread`` are of no use to the caller.
     """
     for field in given:
-        if field not in ALIASES:
-            raise InputError(f"there is no field {field!r}. {suggestion(field, ALIASES)}")
+        if field not in FIELDS:
+            raise InputError(f"there is no field {field!r}. {suggestion(field, FIELDS)}")
     finder = _Finder(keys, complete)
     segments = tuple(finder.named(key, "segment_by") for key in segment_by)
     single: dict[str, str] = {}
@@ -109,7 +102,7 @@ def choose(
             raise InputError(f"the field {field!r} takes one column, not {choice!r}")
     taken = {*single.values(), *(key for group in several.values() for key in group.values())}
     finder = _Finder([key for key in keys if key not in taken], complete)
-    for field in (field for field in ALIASES if field not in given and field not in unread):
+    for field in (field for field in FIELDS if field not in given and field not in unread):
         if (key := finder.usual(field)) and key not in taken:
             single[field] = key
         if field in several:
@@ -131,7 +124,7 @@ class _Finder:
         return found or wanted
 
     def usual(self, field: str) -> str | None:
-        found = self._only([field], field) or self._only(ALIASES[field], field)
+        found = self._only([field], field) or self._only(ALIASES.get(field, ()), field)
         return found or (None if self.complete else field)
 
     def group(

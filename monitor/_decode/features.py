@@ -9,9 +9,7 @@ from monitor._decode.columns import Columns
 from monitor._decode.numbers import numbers, unpacked
 from monitor._decode.rows import Rows
 from monitor._errors import InputError, listed, quoted
-from monitor._records.batch import Fault, Faults, Reason
-from monitor._records.classes import ClassIndex, is_blank
-from monitor._records.schema import Schema
+from monitor._records import ClassIndex, Fault, Faults, Reason, Schema, is_blank
 
 # Squared distances between larger values overflow.
 _LARGEST = 1e150
@@ -25,8 +23,6 @@ class FeatureReader:
         self._keys = _in_order(columns.features, self._names) if self._names else []
 
     def read(self, rows: Rows, faults: Faults) -> Floats | None:
-        if not self._names:
-            return None
         matrix = self._from_columns(rows, faults)
         if self._key and (vectors := self._from_vectors(rows, self._key, faults)) is not None:
             matrix = vectors if matrix is None else np.where(np.isnan(vectors), matrix, vectors)

@@ -2,29 +2,33 @@
 
 import gzip
 import io
+import os
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
 from monitor._decode import tables
 from monitor._decode.columnar import from_parquet, from_workbook
-from monitor._decode.columns import FieldMap
+from monitor._decode.formats import guess
+from monitor._decode.formats.translate import Translator
 from monitor._decode.json_files import first_document, pieces
-from monitor._decode.json_rows import JsonDecoder
-from monitor._decode.lines import looks_like_json
-from monitor._decode.progress import tracked
-from monitor._decode.rows import MAX_LINE_BYTES, Rows
-from monitor._decode.text import LENIENT, as_text, encoding_of
+from monitor._decode.json_rows import JsonDecoder, JsonRows
+from monitor._decode.rows import Rows
 from monitor._errors import InputError
-from monitor._formats import guess
-from monitor._formats.translate import Lines, Translator
+from monitor._records import FieldMap
+from monitor._text import encoding_of
 
 _BLOCK_BYTES = 1 << 21
 _SAMPLED_RECORDS = 200
@@ -39,34 +43,49 @@ class Contents:
     keys: list[str]
     """A table's header, or the keys of the first JSON records."""
     is_table: bool
-    chunks: Callable[[JsonDecoder], Iterator[Rows]]
-    """Reads the records. It can be called once."""
+    chunks: Iterator[Rows]
+
+    def keyed(self, recognise: bool) -> Iterator[Rows]:
+        """The chunks, each with its keys. JSON is read by the settings alone, unless we are to
+        ``recognise`` its keys as we do a table's."""
+        for rows in self.chunks:
+            rows.keys = tuple(self.keys) if self.is_table or recognise else ()
+            yield rows
 
 
-class RecordFile:
-    """A file that can be opened more than once; ``-`` is standard input."""
+class Input(ABC):
+    """Records that can be opened more than once, unless they come from a pipe."""
 
+    name: str
+    is_pipe = False
+
+    def keep(self) -> None:  # noqa: B027
+        """Makes it possible to open a pipe again."""
+
+    @abstractmethod
+    def open(self, translation: Translation | None = None) -> AbstractContextManager[Contents]:
+        """Errors raised inside the block get the input's name."""
+
+
+class RecordFile(Input):
     def __init__(self, path: Path, given: FieldMap, encoding: str | None = None) -> None:
+        """``-`` is standard input."""
         self.path, self._given, self._encoding = path, given, encoding
         self.name = "standard input" if str(path) == "-" else str(path)
+        self.is_pipe = str(path) == "-" or not path.is_file()
         self._copy: IO[bytes] | None = None
 
-    @property
-    def is_pipe(self) -> bool:
-        return self._copy is None and (str(self.path) == "-" or not self.path.is_file())
-
     def keep(self) -> None:
-        """Copy a pipe to a temporary file, so that it can be read again."""
         if self.is_pipe:
             with self._explained(), ExitStack() as stack:
                 source = self._open_raw(stack)
                 self._copy = tempfile.NamedTemporaryFile()  # noqa: SIM115 (it lives as long as self)
                 shutil.copyfileobj(source, self._copy)
                 self._copy.flush()
+                self.is_pipe = False
 
     @contextmanager
     def open(self, translation: Translation | None = None) -> Iterator[Contents]:
-        """Errors raised inside the block get the file's name."""
         with self._explained(), ExitStack() as stack:
             stream = raw = self._open_raw(stack)
             head = stream.read(_BLOCK_BYTES)
@@ -81,13 +100,10 @@ class RecordFile:
                     shutil.copyfileobj(_rewound(head, stream), raw)
                 raw.seek(0)
                 parquet = head.startswith(_PARQUET)
-                found = _table(*(from_parquet(raw) if parquet else from_workbook(raw, self._given)))
-
-            def chunks(json: JsonDecoder) -> Iterator[Rows]:
-                shown: Any = tracked(found.chunks(json), raw, self.path.name)
-                return stack.enter_context(closing(shown))
-
-            yield replace(found, chunks=chunks)
+                keys, chunks = from_parquet(raw) if parquet else from_workbook(raw, self._given)
+                found = Contents(keys, True, chunks)
+            shown = stack.enter_context(closing(_tracked(found.chunks, raw, self.path.name)))
+            yield replace(found, chunks=shown)
 
     def _open_raw(self, stack: ExitStack) -> IO[bytes]:
         if self._copy is not None:
@@ -109,39 +125,50 @@ class RecordFile:
             raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
 
     def _text(self, head: bytes, stream: IO[bytes], translation: Translation | None) -> Contents:
-        encoding = self._encoding or encoding_of(head)
-        start = as_text(head[:4096])
-        if not start.strip() and len(head) < _BLOCK_BYTES:
-            raise InputError("it is empty")
-        if start[:512].count("\0") > 2:
-            raise InputError("it is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
-        try:
-            text = io.TextIOWrapper(stream, encoding, LENIENT, newline="")
-        except LookupError:
-            raise InputError(f"there is no text encoding {encoding!r}") from None
-        if not looks_like_json(start):
-            lines = iter(lambda: text.readline(4 * MAX_LINE_BYTES), "")
-            return _table(*tables.from_lines(lines, self._given))
-        if encoding == "utf-8-sig":
-            blocks = iter(lambda: text.buffer.read(_BLOCK_BYTES), b"")
-        else:
+        blocks: Iterator[bytes] = iter(lambda: stream.read(_BLOCK_BYTES), b"")
+        encoding = self._encoding or encoding_of(head[:4096])
+        if self._encoding or encoding.startswith(("utf_16", "utf_32")):
+            try:
+                text = io.TextIOWrapper(stream, encoding, "replace", newline="")
+            except LookupError:
+                raise InputError(f"there is no text encoding {encoding!r}") from None
             blocks = iter(lambda: text.read(_BLOCK_BYTES).encode(errors="replace"), b"")
-        return _json(blocks, translation)
+        head = next(blocks, b"").removeprefix(b"\xef\xbb\xbf")
+        if not head.strip() and len(head) < _BLOCK_BYTES - 3:
+            raise InputError("it is empty")
+        if head[:512].count(0) > 2:
+            raise InputError("it is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
+        if (header := tables.detect(head, self._given)) is None:
+            return json_contents(head, blocks, translation)
+        lines = tables.whole_lines(chain([head], blocks))
+        keys, chunks = tables.from_text(lines, header, self._given)
+        return Contents(keys, True, chunks)
 
 
-def _table(header: list[str], chunks: Iterator[Rows]) -> Contents:
-    return Contents(header, True, lambda _: chunks)
-
-
-def _json(blocks: Iterator[bytes], translation: Translation | None) -> Contents:
-    head = next(blocks).removeprefix(b"\xef\xbb\xbf")
+def json_contents(
+    head: bytes, blocks: Iterator[bytes], translation: Translation | None
+) -> Contents:
     translator = translation and translation(guess(first_document(head)))
     found = pieces(head, blocks, messages=translator is not None)
-    parts = (translator.lines(*piece) if translator else Lines(*piece, {}) for piece in found)
-    first = next((part for part in parts if part.lines), Lines([], [], {}))
-    sample = JsonDecoder().rows(first.lines[:_SAMPLED_RECORDS], first.places[:_SAMPLED_RECORDS])
+    parts = (translator.rows(*piece) if translator else JsonRows(*piece) for piece in found)
+    first = next((part for part in parts if part.lines), JsonRows([], []))
+    sample = JsonRows(first.lines[:_SAMPLED_RECORDS], first.places[:_SAMPLED_RECORDS])
+    sample.parse(JsonDecoder())
     keys = list(dict.fromkeys(chain.from_iterable(sample.objects)))
-    return Contents(keys, False, lambda json: (json.rows(*p) for p in chain([first], parts)))
+    return Contents(keys, False, chain([first], parts))
+
+
+def _tracked(chunks: Iterator[Rows], file: IO[bytes], name: str) -> Generator[Rows, None, None]:
+    """With a progress bar, on a terminal."""
+    if not (sys.stderr.isatty() and file.seekable()):
+        yield from chunks
+        return
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(escape(f"Reading {name}"), total=os.fstat(file.fileno()).st_size)
+        for chunk in chunks:
+            yield chunk
+            bar.update(task, completed=file.tell())
 
 
 class _Rewound(io.RawIOBase):

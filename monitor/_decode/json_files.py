@@ -1,19 +1,17 @@
 """Cuts a JSON file into runs of records, without holding all of it."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from monitor._decode.json_text import UNREADABLE, Piece, is_json, split_lines
-from monitor._decode.lines import LineCutter
+from monitor._decode.json_rows import UNREADABLE, Piece, is_json, split_lines
 from monitor._decode.rows import MAX_LINE_BYTES
-from monitor._decode.text import LENIENT
+from monitor._decode.tables import whole_lines
 from monitor._errors import InputError
 
-_BETWEEN = re.compile(r"[\s,]*")
+_BETWEEN = re.compile(r"[\s,]*", re.ASCII)
 
 
 def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Piece]:
@@ -29,26 +27,28 @@ def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Pie
 
 def first_document(head: bytes) -> Any:
     try:
-        return json.JSONDecoder().raw_decode(head.decode(errors=LENIENT).lstrip())[0]
+        return json.JSONDecoder().raw_decode(head.decode(errors="replace").lstrip())[0]
     except UNREADABLE:
         return None
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[Piece]:
-    cutter, line = LineCutter(), 1
-    for block in blocks:
-        lines, places = split_lines(whole := cutter.feed(block), line)
+    line = 1
+    for block in whole_lines(blocks):
+        lines, places = split_lines(block, line)
         yield lines, places
-        line += len(lines) if isinstance(places, range) else whole.count(b"\n")
-    yield split_lines(cutter.rest(), line)
+        line += len(lines) if isinstance(places, range) else block.count(b"\n")
 
 
 def _documents(blocks: Iterator[bytes], in_array: bool) -> Iterator[Piece]:
-    """The items of an array, or documents that span lines, one after another."""
-    decode, decoder = codecs.getincrementaldecoder("utf-8")(LENIENT).decode, json.JSONDecoder()
+    """The items of an array, or documents that span lines, one after another.
+
+    They are only cut apart here, so each byte stands for one character.
+    """
+    decoder = json.JSONDecoder()
     text, count, inside = "", 0, False
     for block in blocks:
-        text, items, at = text + decode(block), [], 0
+        text, items, at = text + block.decode("latin_1"), [], 0
         while (found := _BETWEEN.match(text, at)) and (at := found.end()) < len(text):
             if in_array and text[at] == "[]"[inside]:
                 inside, at = not inside, at + 1
@@ -57,7 +57,7 @@ def _documents(blocks: Iterator[bytes], in_array: bool) -> Iterator[Piece]:
                 end = decoder.raw_decode(text, at)[1]
             except (ValueError, RecursionError):
                 break
-            items.append(text[at:end].encode())
+            items.append(text[at:end].encode("latin_1"))
             at = end
         yield items, range(count + 1, count + 1 + len(items))
         text, count = text[at:], count + len(items)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Bools, Floats
-from monitor._decode.json_text import UNREADABLE, parse
+from monitor._decode.json_rows import UNREADABLE, parse
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}
 _PADDING = re.compile(r"[\s'\u2019]")

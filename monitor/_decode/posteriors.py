@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify._inputs import sum_slack
+from mlquantify.representations import sum_slack
 from mlquantify.typing import Bools, Floats
 from monitor._decode.columns import Columns
 from monitor._decode.numbers import number, numbers, unpacked
 from monitor._decode.rows import Rows
 from monitor._errors import InputError, listed, quoted
-from monitor._records.batch import Fault, Faults, Reason
-from monitor._records.classes import is_blank
-from monitor._records.schema import Schema
+from monitor._records import Fault, Faults, Reason, Schema, is_blank
 
 _ROUNDED_BELOW_ZERO = -1e-6
 

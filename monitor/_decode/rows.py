@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Bools, Floats
-from monitor._records.batch import Fault, Faults, Reason
+from monitor._records import Fault, Faults, Reason
 
 MAX_LINE_BYTES = 1 << 20
 TOO_LONG = Fault(Reason.TOO_LONG, f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB")
@@ -30,9 +30,15 @@ class Rows(ABC):
     faults: Faults
     places: Sequence[int]
     """Each record's line or row number, from 1."""
+    is_table = True
+    keys: tuple[str, ...] = ()
+    """A table's header. For JSON, the keys that a look at the file has found, if any."""
 
     def __len__(self) -> int:
         return len(self.places)
+
+    def parse(self, decoder: Any) -> None:  # noqa: B027
+        """JSON is parsed only once it is known which of its keys are wanted."""
 
     @abstractmethod
     def column(self, key: str) -> Sequence[Any] | None:
@@ -64,7 +70,7 @@ class TableRows(Rows):
     """Rows of cells under a header."""
 
     def __init__(self, header: Sequence[str], cells: list[Sequence[Any]], places: Sequence[int]):
-        self._header, self._cells, self.places = header, cells, places
+        self.keys, self._cells, self.places = tuple(header), cells, places
         self.faults = {}
         self._even = cells
         width = len(header)
@@ -79,7 +85,7 @@ class TableRows(Rows):
 
     @cached_property
     def _columns(self) -> dict[str, Sequence[Any]]:
-        return dict(zip(self._header, zip(*self._even, strict=True), strict=False))
+        return dict(zip(self.keys, zip(*self._even, strict=True), strict=False))
 
     def _evened(self, i: int, row: Sequence[Any], width: int) -> Sequence[Any]:
         if len(row) >= width and not any(row[width:]):

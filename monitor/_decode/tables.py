@@ -1,14 +1,52 @@
-"""Finds the header of a table, and cuts what follows into chunks of rows."""
+"""Tells delimited text from JSON, finds a table's header, and cuts its rows into chunks."""
 
 import csv
+import io
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from monitor._decode.columns import FieldMap, recognised
+from monitor._decode.columns import recognised
 from monitor._decode.rows import MAX_LINE_BYTES, TableRows
 from monitor._errors import InputError
+from monitor._records import FieldMap
+from monitor._text import as_text
+
+# It starts as JSON, or has a line of it after a damaged first one.
+_JSON_START = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(\{|\[\s*([\[\]{]|$))|.*\n\s*\{\s*\"[^\n]*\}\s*\n", re.DOTALL
+)
+
+
+class LineCutter:
+    """Holds back an unfinished line, but never much more than the longest that is allowed."""
+
+    def __init__(self) -> None:
+        self.held = b""
+        self.unread = 0
+        """Bytes that were fed and have not come out yet."""
+
+    def feed(self, data: bytes) -> bytes:
+        """The lines that ``data`` completes."""
+        end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+        if not end:
+            self.unread += len(data)
+            self.held = (self.held + data)[: MAX_LINE_BYTES + 1]
+            return b""
+        whole, self.held = self.held + data[:end], data[end:]
+        self.unread = len(self.held)
+        return whole
+
+    def put_back(self, lines: bytes) -> None:
+        self.held, self.unread = lines + self.held, len(lines) + self.unread
+
+    def rest(self) -> bytes:
+        """The last line, where the input ends without finishing it."""
+        held, self.held, self.unread = self.held, b"", 0
+        return held
+
 
 HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
@@ -18,7 +56,7 @@ _LINES_PER_ROW = 1000
 csv.field_size_limit(MAX_LINE_BYTES)
 
 
-def names(row: Sequence[Any]) -> list[str]:
+def _names(row: Sequence[Any]) -> list[str]:
     found = ["" if cell is None else str(cell) for cell in row]
     while found and not found[-1].strip():
         found.pop()
@@ -27,19 +65,32 @@ def names(row: Sequence[Any]) -> list[str]:
 
 def find_header(rows: Sequence[Sequence[Any]], given: FieldMap) -> tuple[tuple[int, int], int]:
     """How much the likeliest row looks like a header, and its position."""
-    merits = [(recognised(names(row), given), sum(map(bool, row))) for row in rows]
+    merits = [(recognised(_names(row), given), sum(map(bool, row))) for row in rows]
     best = max(merits, default=(0, 0))
     return best, merits.index(best) if merits else 0
 
 
-def find_separator(lines: Sequence[str], given: FieldMap) -> str:
-    def merit(separator: str) -> tuple[int, int]:
-        return find_header([cells_of(line, separator) for line in lines], given)[0]
+class Header(NamedTuple):
+    separator: str
+    line: int
+    """Its position among the first lines."""
+    is_known: bool
+    """Whether it has any name that we look for."""
 
-    return max(_SEPARATORS, key=merit)
+
+def detect(head: bytes, given: FieldMap) -> Header | None:
+    """The header of the table that starts with these whole lines, or None if they are JSON."""
+    if _JSON_START.match(head[:4096]):
+        return None
+    text = as_text(b"".join(head.splitlines(keepends=True)[:HEADER_WITHIN]))
+    lines = list(io.StringIO(text, newline=""))
+    found = {s: find_header([_cells_of(line, s) for line in lines], given) for s in _SEPARATORS}
+    separator = max(found, key=lambda s: found[s][0])
+    (known, _), line = found[separator]
+    return Header(separator, line, known > 0)
 
 
-def cells_of(line: str, separator: str) -> list[str]:
+def _cells_of(line: str, separator: str) -> list[str]:
     try:
         return next(_reader([line], separator), [])
     except csv.Error:
@@ -50,10 +101,18 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def from_lines(lines: Iterator[str], given: FieldMap) -> tuple[list[str], Iterator[TableRows]]:
-    """The header and the rows of delimited text."""
-    first = list(islice(lines, HEADER_WITHIN))
-    return from_cells(_numbered(chain(first, lines), find_separator(first, given)), given)
+def from_text(
+    blocks: Iterable[bytes], header: Header, given: FieldMap
+) -> tuple[list[str], Iterator[TableRows]]:
+    """The header's names and the rows, from blocks of whole lines."""
+    lines = chain.from_iterable(io.StringIO(as_text(block), newline="") for block in blocks)
+    return from_cells(_numbered(lines, header.separator), given)
+
+
+def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    cutter = LineCutter()
+    yield from filter(None, map(cutter.feed, blocks))
+    yield cutter.rest()
 
 
 def from_cells(
@@ -64,7 +123,7 @@ def from_cells(
     if not first:
         raise InputError("it is empty")
     _, at = find_header([row for _, row in first], given)
-    header = names(first[at][1])
+    header = _names(first[at][1])
     return header, _chunks(header, chain(first[at + 1 :], rows))
 
 
@@ -74,7 +133,7 @@ def _numbered(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[
     A quote that is never closed would swallow the rows after it. Its line becomes a row of one
     cell, which is rejected, and the reading starts again on the next.
     """
-    source, start, widths, reread = _Lines(lines), 1, set[int](), 0
+    source, start, widths, reread = _Lookback(lines), 1, set[int](), 0
     reader = _reader(source, separator)
     while True:
         # Text in which most lines open a quote would otherwise be read over and over.
@@ -95,7 +154,7 @@ def _numbered(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[
         start += len(taken)
 
 
-class _Lines(Iterator[str]):
+class _Lookback(Iterator[str]):
     """Notes the lines that one row takes, and lets some be read again."""
 
     taken: list[str]

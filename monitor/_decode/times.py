@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from itertools import repeat
@@ -15,43 +14,66 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from mlquantify.typing import Ints
+from monitor._clock import DAY, EPOCH, SECOND
 from monitor._errors import InputError, quoted
-from monitor._records.batch import Fault, Faults, Reason
-from monitor._records.classes import is_blank
-from monitor._records.clock import DAY, EPOCH
+from monitor._records import Fault, Faults, Reason, is_blank
+from monitor._state import State
 
 NO_TIME = np.iinfo(np.int64).min
-FORMATS = ("day-first", "month-first", "epoch", "excel")
 
 # The unit of an epoch number follows from its size: 1e11 seconds is the year 5138, and 1e11
 # milliseconds is 1973. Each entry is a size limit and the nanoseconds in that unit.
 _UNITS = ((10**11, 10**9), (10**14, 10**6), (10**17, 10**3), (10**20, 1))
 _EARLIEST, _LATEST = -3000 * 10**12, 10**17
 _EXCEL_EPOCH = datetime(1899, 12, 30)
+# As epoch seconds, numbers below the first of these are before 1973, and so may mean something
+# else. A stream that has passed the second is counting seconds from 0.
+_SMALL, _COUNTING = 10**8, 10**6
+_COMPACT = 19 * 10**15
+"""From here on, epoch milliseconds have 14 digits that may spell a date and a time."""
+_DAY_NUMBER = re.compile(r"[3-5]\d{4}([.,]\d+)?")
 _MICROSECOND = timedelta(microseconds=1)
 _NUMBER = re.compile(r"[+-]?\d{1,20}([.,]\d*)?|\d[.,]\d{9,}[eE]\+?\d\d?")
 _CLOCK = r"(?:[T ,]+(\d{1,2})[:.](\d\d)(?:[:.](\d\d)([.,]\d+)?)? ?([AP]M)? ?(Z|[+-][\d:]+)?)?"
 _NUMERIC_DATE = re.compile(r"(\d{1,4})[/.-](\d{1,2})[/.-](\d{1,4})" + _CLOCK)
 
 
-@dataclass(frozen=True)
-class TimeFormat:
-    zone: str = "UTC"
-    """Of times that name none."""
-    format: str | None = None
-    """One of FORMATS, or a strptime pattern."""
+class TimeState(State):
+    settled: str | None = None
+    """The format that earlier times have shown, where the config gives none."""
+    largest: float | None = None
+    """Of the small numbers that have been read as epoch seconds."""
+
+
+class TimeReader:
+    """A time that is clear in itself settles how later ones are read. Until then, one that is not
+    clear is rejected with the setting that reads it."""
+
+    def __init__(self, zone: str = "UTC", format: str | None = None) -> None:
+        """``zone`` is that of times which name none."""
+        self._zone, self._given = UTC if zone == "UTC" else ZoneInfo(zone), format
+        self.state = TimeState()
+
+    @property
+    def format(self) -> str | None:
+        return self._given or self.state.settled
+
+    def look_ahead(self, chunks: Iterable[Sequence[Any]]) -> None:
+        """Settles the format from a whole column, so that its first values can be read too."""
+        if self.format is None:
+            self.state.settled = _format_of_column(chunks)
 
     def read(self, values: Sequence[Any], faults: Faults) -> Ints:
         """Microseconds since the epoch, and NO_TIME where a record has no usable time."""
-        if self.format in (None, "epoch") and (quick := _all_at_once(values)) is not None:
+        plain = self.format in (None, "epoch", "day-first", "month-first")
+        if plain and (quick := _all_at_once(values)) is not None and self._are_clear(quick):
             return quick
-        zone = UTC if self.zone == "UTC" else ZoneInfo(self.zone)
         times = [NO_TIME] * len(values)
         for row, value in enumerate(values):
             if is_blank(value):
                 continue
             try:
-                if not _EARLIEST < (moment := self._one(value, zone)) < _LATEST:
+                if not _EARLIEST < (moment := self._one(value)) < _LATEST:
                     raise ValueError
                 times[row] = moment
             except (ValueError, ArithmeticError) as error:
@@ -65,7 +87,7 @@ class TimeFormat:
             return f"it does not fit the time format {self.format!r}"
         return "use RFC 3339 or an epoch number in full, or set a time format"
 
-    def _one(self, value: Any, zone: tzinfo) -> int:
+    def _one(self, value: Any) -> int:
         if self.format and "%" in self.format and isinstance(value, str | int):
             value = datetime.strptime(str(value).strip(), self.format)
         elif isinstance(value, str):
@@ -73,14 +95,40 @@ class TimeFormat:
             numeric = _NUMBER.fullmatch(text)
             value = Decimal(text.replace(",", ".")) if numeric else self._written(text)
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-            if self.format != "excel":
+            if self.format == "excel":
+                value = _EXCEL_EPOCH + timedelta(milliseconds=round(value * (DAY // 1000)))
+            elif self.format != "epoch" and (pattern := self._pattern_of(value)):
+                value = datetime.strptime(str(int(value)), pattern)
+            else:
                 return _epoch(value)
-            value = _EXCEL_EPOCH + timedelta(milliseconds=round(value * (DAY // 1000)))
         if not isinstance(value, date):
             raise ValueError
         if not isinstance(value, datetime):
             value = datetime(value.year, value.month, value.day)
-        return ((value if value.tzinfo else value.replace(tzinfo=zone)) - EPOCH) // _MICROSECOND
+        return (
+            (value if value.tzinfo else value.replace(tzinfo=self._zone)) - EPOCH
+        ) // _MICROSECOND
+
+    def _are_clear(self, times: Ints) -> bool:
+        """Whether none of these can have been a date that was written as a number."""
+        if self.format == "epoch" or (times.min() >= _SMALL * SECOND and times.max() < _COMPACT):
+            return True
+        before, largest = self.state.largest, float(times.max()) / SECOND
+        if before is None or largest >= _SMALL or (before < _COUNTING <= largest):
+            return False
+        self.state.largest = max(before, largest)
+        return True
+
+    def _pattern_of(self, number: Any) -> str | None:
+        """20250101 is a date, unless the stream has been counting up to it in seconds."""
+        before, text = self.state.largest, f"{number:.0f}" if number % 1 == 0 else str(number)
+        pattern = _compact_pattern(text)
+        if number >= _SMALL or (pattern and (before or 0) < _COUNTING):
+            return pattern
+        if before is None and _DAY_NUMBER.fullmatch(text):
+            raise InputError(_DAYS_OR_SECONDS)
+        self.state.largest = max(before or 0, float(number))
+        return None
 
     def _written(self, text: str) -> datetime:
         with suppress(ValueError):
@@ -88,13 +136,17 @@ class TimeFormat:
         if not (parts := _NUMERIC_DATE.fullmatch(text)):
             return _with_month_name(text)
         a, b, c, hour, minute, second, fraction, half, offset = parts.groups("")
+        if len(a) < 4 and self.format is None:
+            self.state.settled = _order_of(parts)
         if len(a) == 4:
             year, month, day = a, b, c
         elif self.format in ("day-first", "month-first"):
             day, month = (a, b) if self.format == "day-first" else (b, a)
             year = c if len(c) == 4 else str(datetime.strptime(c, "%y").year)
         else:
-            raise InputError("set the time format to day-first or month-first")
+            raise InputError(
+                f"the day or the month may be first. {_say('day-first', 'month-first')}"
+            )
         if half:
             hour = str(int(hour) % 12 + 12 * (half == "PM"))
         clock = f"{hour:0>2}:{minute:0>2}:{second:0>2}{fraction}{offset}"
@@ -138,50 +190,40 @@ def _all_at_once(values: Sequence[Any]) -> Ints | None:
     return None
 
 
-def settle_format(chunks: Iterable[Sequence[Any]]) -> str | None:
-    """The format of a whole column of times, where its values are not clear one by one."""
+def _format_of_column(chunks: Iterable[Sequence[Any]]) -> str | None:
     undecided = None
     for values in chunks:
         texts = [str(value).strip().upper() for value in values if not is_blank(value)]
         dates = [parts for text in texts if (parts := _NUMERIC_DATE.match(text))]
         for parts in (parts for parts in dates if len(parts[1]) < 4):
-            if max(int(parts[1]), int(parts[2])) > 12:
-                return "day-first" if int(parts[1]) > 12 else "month-first"
+            if order := _order_of(parts):
+                return order
             undecided = parts.string
-        if texts and undecided is None:
-            return _format_of_numbers(texts)
+        if undecided is None:
+            if texts and all(map(_DAY_NUMBER.fullmatch, texts)):
+                raise InputError(f"the time {texts[0]} cannot be read: {_DAYS_OR_SECONDS}")
+            return "epoch" if texts and _DAY_NUMBER.fullmatch(texts[0]) else None
     if undecided:
         raise InputError(
             f"no row shows whether {quoted(undecided)} has the day or the month first. "
-            "Say with --time-format day-first or --time-format month-first."
+            + _say("day-first", "month-first")
         )
     return None
 
 
-def _format_of_numbers(texts: Sequence[str]) -> str | None:
-    for digits, pattern in (("", "%Y%m%d"), (r"[0-2]\d([0-5]\d){2}", "%Y%m%d%H%M%S")):
-        if all(re.fullmatch(rf"(19|20)\d\d[01]\d[0-3]\d{digits}", text) for text in texts):
-            return pattern
-    if all(re.fullmatch(r"[3-5]\d{4}([.,]\d+)?", text) for text in texts):
-        raise InputError(
-            f"the time {texts[0]} may be a spreadsheet's day number or epoch seconds. "
-            "Say with --time-format excel or --time-format epoch."
-        )
-    return None
+def _order_of(date: re.Match[str]) -> str | None:
+    return "day-first" if int(date[1]) > 12 else "month-first" if int(date[2]) > 12 else None
 
 
-def check_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise InputError(f"{name!r} is not a time zone; use a name such as Europe/Paris") from None
-    return name
+def _compact_pattern(text: str) -> str | None:
+    found = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){2})?", text)
+    return found and ("%Y%m%d%H%M%S" if found[3] else "%Y%m%d")
 
 
-def check_format(name: str | None) -> str | None:
-    if name is not None and name not in FORMATS and "%" not in name:
-        raise InputError(
-            f"{name!r} is not a time format; use {', '.join(FORMATS)} or a pattern such as "
-            "'%d/%m/%Y %H:%M'"
-        )
-    return name
+def _say(first: str, second: str) -> str:
+    return f"Say with --time-format {first} or --time-format {second} (`time_format` in a config)."
+
+
+_DAYS_OR_SECONDS = (
+    f"it may be a spreadsheet's day number or epoch seconds. {_say('excel', 'epoch')}"
+)

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
 from mlquantify.typing import Array, Floats
-from monitor._model.from_classifier import fit_model
+from monitor._fit import fit_model
 
 CLASSES = ("legitimate", "phishing")
 WINDOW, STEP = 2000, 1000

@@ -13,10 +13,9 @@ from typing import Any
 from msgspec.json import encode
 from rich.console import Console
 
-from monitor._caller import Caller
+from monitor._client.caller import Caller
 from monitor._demo import child
 from monitor._demo.scenario import CLASSES, SCRIPT, STEP, WINDOW, Scenario
-from monitor._views.fit_report import console
 
 _SECONDS_PER_STEP = 1.0
 _CONFIG = """\
@@ -29,7 +28,7 @@ streams:
 
 
 def show(port: int | None, fast: bool, keep: bool) -> None:
-    out = console()
+    out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwinds, and so stops the daemon
     out.print("Training a phishing detector on 625 real web pages (UCI Website Phishing) ...")
     with tempfile.TemporaryDirectory() as name, suppress(KeyboardInterrupt):

@@ -1,130 +1,91 @@
-"""Solves tally rows with each of a stream's methods."""
+"""Three stages over a stack of windows: every method's estimate, the diagnosis, and the primary."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from mlquantify import IntervalSolver, Tally
-from mlquantify.matching._residual import Residual
-from mlquantify.matching._weighted import WeightedSolver
+from mlquantify import IntervalSolver
+from mlquantify.audit import audited
+from mlquantify.solvers import LinearSolver, Residual, WeightedSolver
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._audit.auditor import Auditor
-from monitor._engine.layout import RECORDS
-from monitor._engine.table import Cells
+from monitor._engine.labels import LabelHistory
+from monitor._engine.panes import Cells
+from monitor._engine.plan import Plan
 from monitor._model.methods import AUDITED
 from monitor._model.model import SegmentReference
-from monitor._model.precision import stand_in_uncertainty
-
-if TYPE_CHECKING:  # a plan checks its alert settings, and alerts read estimates
-    from monitor._plan import Plan
 
 NO_METHOD = -1
+_LEAST_GAIN = 0.1
+_NUMBERS_AT_ONCE = 4096
+
+
+class Closing(NamedTuple):
+    """What the tally stage knows as a pane closes."""
+
+    pane_index: int
+    pane: Cells
+    window: Cells
+    labels: LabelHistory | None
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Several windows' rows, one under another. Solving them in one call is far cheaper."""
+
+    closings: list[Closing]
+    rows: Floats
+    own: Mapping[SegmentReference, list[int]]
+    """The rows that each segment's own reference solves."""
+
+    def each(self) -> Iterator[tuple[Closing, slice]]:
+        at = 0
+        for closing in self.closings:
+            yield closing, slice(at, at := at + len(closing.window.slots))
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """One method's results for some rows. They are NaN where it had too few records."""
+    """One method's results for a stack's rows. They are NaN where it is not ``solved``."""
 
     records: Floats
+    """What it rests on: the records that it could use, or the labels."""
+    covered: Floats
+    """The records that it describes."""
     solved: Bools
     shares: Floats
     bounds: Floats | None = None
     """Each class's lower and upper bound, if the method has intervals."""
-
-    def __getitem__(self, rows: slice) -> "Estimate":
-        bounds = None if self.bounds is None else self.bounds[rows]
-        return Estimate(self.records[rows], self.solved[rows], self.shares[rows], bounds)
-
-
-@dataclass(frozen=True, eq=False)
-class Estimates:
-    records: Floats
-    methods: Mapping[str, Estimate]
-    primary: Ints
-    """Each row's primary method, as a position in ``methods``."""
-    uncertainty: Uncertainty
-    """Of the primary method."""
-    residual: Residual | None
-
-    def __getitem__(self, rows: slice) -> "Estimates":
-        return Estimates(
-            self.records[rows],
-            {key: estimate[rows] for key, estimate in self.methods.items()},
-            self.primary[rows],
-            self.uncertainty[rows],
-            None if self.residual is None else self.residual[rows],
-        )
-
-    def primary_of(self, row: int) -> str | None:
-        return None if self.primary[row] == NO_METHOD else list(self.methods)[self.primary[row]]
-
-
-@dataclass(frozen=True, eq=False)
-class Solved:
-    estimate: Estimate
     uncertainty: Uncertainty | None = None
     residual: Residual | None = None
 
+    def shown(self, rows: slice) -> "Estimate":
+        """Some of the rows, without the working."""
+        bounds = None if self.bounds is None else self.bounds[rows]
+        columns = self.records[rows], self.covered[rows], self.solved[rows], self.shares[rows]
+        return Estimate(*columns, bounds)
+
 
 class Estimator:
-    def __init__(self, plan: "Plan") -> None:
-        self._plan, self._layout, self._k = plan, plan.layout, len(plan.model.classes)
-        self._least, self._confidence = plan.config.window.least_records, plan.config.confidence
-        self._stand_in = stand_in_uncertainty(plan.model)
+    """Solves each row's tally by itself. Methods that need more are subclasses."""
 
-    def estimate(self, rows: Floats, own: Mapping[SegmentReference, list[int]]) -> Estimates:
-        """``own`` has the rows that each segment's reference solves."""
-        found = {
-            key: self._solve(self._layout.tallies(rows, key), key, own)
-            for key in self._plan.methods
-        }
-        primary, uncertainty = self._primary(rows[:, RECORDS], found)
-        residual = found["wmm"].residual if "wmm" in found else None
-        estimates = {key: solved.estimate for key, solved in found.items()}
-        return Estimates(rows[:, RECORDS], estimates, primary, uncertainty, residual)
+    def __init__(self, key: str, plan: Plan) -> None:
+        self._key, self._plan, self._least = key, plan, plan.config.window.least_records
 
-    def with_audit(self, estimates: Estimates, auditor: Auditor, window: Cells) -> Estimates:
-        scores = self._layout.tallies(window.rows, AUDITED)
-        labels, found = auditor.estimate(window.slots, scores, scores.count >= self._least)
-        solved = ~np.isnan(found.shares[:, 0])
-        bounds = np.stack(found.interval(self._confidence), axis=-1)
-        methods = {**estimates.methods, AUDITED: Estimate(labels, solved, found.shares, bounds)}
-        if self._plan.ranked[0] != AUDITED:
-            return replace(estimates, methods=methods)
-        primary = np.where(solved, len(methods) - 1, NO_METHOD)
-        return replace(estimates, methods=methods, primary=primary, uncertainty=found)
-
-    def _primary(self, records: Floats, found: dict[str, Solved]) -> tuple[Ints, Uncertainty]:
-        primary, merged = np.full(len(records), NO_METHOD), None
-        for key in (key for key in self._plan.ranked if key in found):
-            estimate = found[key].estimate
-            fits = estimate.solved & (2 * estimate.records >= records) & (primary == NO_METHOD)
-            if not fits.any():
-                continue
-            primary[fits] = list(found).index(key)
-            uncertainty = found[key].uncertainty or self._borrowed(estimate)
-            if fits.all():
-                return primary, uncertainty
-            merged = uncertainty[fits].placed(fits, merged or len(records))
-        return primary, merged or self._stand_in[:0].placed([], len(records))
-
-    def _borrowed(self, estimate: Estimate) -> Uncertainty:
-        typical = self._stand_in[np.zeros(len(estimate.records), dtype=int)]
-        records = typical.records * estimate.records[:, None]
-        return replace(typical, shares=estimate.shares, centre=estimate.shares, records=records)
-
-    def _solve(self, tallies: Tally, key: str, own: Mapping[SegmentReference, list[int]]) -> Solved:
+    def estimate(self, stack: Stack) -> Estimate:
+        tallies = self._plan.layout.tallies(stack.rows, self._key)
         enough, n = tallies.count >= self._least, len(tallies.count)
         pooled, work = enough.copy(), []
-        for reference, rows in own.items():
-            if key in reference.solvers:
-                work.append((reference.solvers[key], np.array(rows)[enough[rows]]))
+        for reference, rows in stack.own.items():
+            if self._key in reference.solvers:
+                work.append((reference.solvers[self._key], np.array(rows)[enough[rows]]))
                 pooled[rows] = False
-        work.append((self._plan.methods[key].solver, np.flatnonzero(pooled)))
-        shares, uncertainty, residual = np.full((n, self._k), np.nan), None, None
+        work.append((self._plan.methods[self._key].solver, np.flatnonzero(pooled)))
+        shares = np.full((n, len(self._plan.model.classes)), np.nan)
+        uncertainty, residual = None, None
         for solver, chosen in ((solver, chosen) for solver, chosen in work if len(chosen)):
             part = tallies if len(chosen) == n else tallies[chosen]
             if isinstance(solver, WeightedSolver):
@@ -137,7 +98,77 @@ class Estimator:
                 continue
             uncertainty = errors if part is tallies else errors.placed(chosen, uncertainty or n)
         if uncertainty is None:
-            return Solved(Estimate(tallies.count, enough, shares))
-        bounds = np.stack(uncertainty.interval(self._confidence), axis=-1)
-        estimate = Estimate(tallies.count, enough, uncertainty.shares, bounds)
-        return Solved(estimate, uncertainty, residual)
+            return Estimate(tallies.count, tallies.count, enough, shares)
+        return self._with_bounds(tallies.count, tallies.count, uncertainty, residual)
+
+    def _with_bounds(
+        self, records: Floats, covered: Floats, found: Uncertainty, residual: Residual | None = None
+    ) -> Estimate:
+        bounds = np.stack(found.interval(self._plan.config.confidence), axis=-1)
+        solved = ~np.isnan(found.shares[:, 0])
+        return Estimate(records, covered, solved, found.shares, bounds, found, residual)
+
+
+class Audited(Estimator):
+    """Corrects each window's mean score with true labels."""
+
+    def estimate(self, stack: Stack) -> Estimate:
+        audit, scores = self._plan.config.audit, self._plan.layout.tallies(stack.rows, self._key)
+        labels, found = (
+            np.empty(len(stack.rows)),
+            Uncertainty(*np.full((7, *scores.sums.shape), np.nan)),
+        )
+        at_once = max(_NUMBERS_AT_ONCE // scores.sums.shape[1], 1)
+        for closing, place in stack.each():
+            assert closing.labels
+            assert audit
+            (rows, spans, now), own = closing.labels, scores[place]
+            labels[place], known = rows[-1, :, 0].round(), rows[..., 0].sum(axis=0)
+            solved = np.flatnonzero((own.count >= self._least) & (known > audit.min_labels - 0.5))
+            for part in (solved[at : at + at_once] for at in range(0, len(solved), at_once)):
+                mean, n = own[part].mean, own.count[part]
+                audited(rows[:, part], spans, now, mean, n, self._leverage).placed(
+                    place.start + part, found
+                )
+        return self._with_bounds(labels, scores.count, found)
+
+    @cached_property
+    def _leverage(self) -> Floats:
+        """Under label shift a score moves by only a part of its class's move: its gain."""
+        model = self._plan.model
+        method = model.methods.get("gpacc") or model.methods.get("gacc")
+        if method is None or not isinstance(method.solver, LinearSolver):
+            return np.ones(len(model.classes))
+        means, mix = method.solver.moments.means, model.mix
+        gain = (np.diag(means) - mix @ means) / (1 - mix)
+        return 1 / np.maximum(gain, _LEAST_GAIN) - 1
+
+
+ESTIMATORS: dict[str, type[Estimator]] = {AUDITED: Audited}
+
+
+def diagnose(estimates: Mapping[str, Estimate]) -> Residual | None:
+    """What no class mix explains, where a method can tell."""
+    return next((found.residual for found in estimates.values() if found.residual), None)
+
+
+def choose_primary(
+    ranked: list[str], estimates: Mapping[str, Estimate], records: Floats, stand_in: Uncertainty
+) -> tuple[Ints, Uncertainty]:
+    """For each row, the first method that covers half of its records, as a position in
+    ``estimates``, and that method's uncertainty. One that has none borrows ``stand_in``."""
+    primary, merged = np.full(len(records), NO_METHOD), None
+    for key in ranked:
+        found = estimates[key]
+        fits = found.solved & (2 * found.covered >= records) & (primary == NO_METHOD)
+        if not fits.any():
+            continue
+        primary[fits], uncertainty = list(estimates).index(key), found.uncertainty
+        if uncertainty is None:
+            typical = stand_in[np.zeros(len(records), dtype=int)]
+            counts = typical.records * found.records[:, None]
+            uncertainty = replace(typical, shares=found.shares, centre=found.shares, records=counts)
+        if fits.all():
+            return primary, uncertainty
+        merged = uncertainty[fits].placed(fits, merged or len(records))
+    return primary, merged or stand_in[:0].placed([], len(records))

@@ -1,4 +1,4 @@
-"""The model file: a zip of ``model.json`` and ``.npy`` arrays. It holds data only."""
+"""The model file: a zip of ``model.json`` and ``.npy`` arrays. No code is stored or run."""
 
 import hashlib
 import io
@@ -6,58 +6,20 @@ import json
 import os
 import zipfile
 import zlib
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlquantify._binary import Rates
-from mlquantify._calibration import Recalibration
-from mlquantify._linear import LinearSolver, MeanSolver
-from mlquantify._moments import Moments
-from mlquantify._representations import Exceedances, OneHot, Posteriors
-from mlquantify._signal import ShareSignals
-from mlquantify.counting._rates import AdjustingSolver, PositiveDecision
-from mlquantify.matching._features import ShiftedPosteriors
-from mlquantify.matching._mixture import HistogramSolver
-from mlquantify.matching._weighted import WeightedSolver
-from mlquantify.neighbors._vote import NeighborVote
 from mlquantify.typing import Array
 from monitor import __version__
 from monitor._errors import InputError
-from monitor._model.decision import DecisionRule
-from monitor._model.model import Method, Model, SegmentReference, Signal
-from monitor._model.packing import Packer, unpack
-from monitor._records.schema import Schema
 
 FORMAT = "prevalence-monitor model"
 VERSION = 1
 
-# These names, and the field names of these classes, are the file format.
-_KINDS: dict[str, type] = {
-    "model": Model,
-    "schema": Schema,
-    "method": Method,
-    "signal": Signal,
-    "segment-reference": SegmentReference,
-    "share-signals": ShareSignals,
-    "decision-rule": DecisionRule,
-    "one-hot": OneHot,
-    "posteriors": Posteriors,
-    "neighbor-vote": NeighborVote,
-    "moments": Moments,
-    "mean-solver": MeanSolver,
-    "linear-solver": LinearSolver,
-    "recalibration": Recalibration,
-    "shifted-posteriors": ShiftedPosteriors,
-    "weighted-solver": WeightedSolver,
-    "positive-decision": PositiveDecision,
-    "exceedances": Exceedances,
-    "rates": Rates,
-    "adjusting-solver": AdjustingSolver,
-    "histogram-solver": HistogramSolver,
-}
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -69,16 +31,13 @@ _DAMAGE = (
 )
 
 
-def save(model: Model, path: Path) -> Model:
-    """Replace the file in one step, and return the model with its fingerprint."""
-    existing(path)
-    packer = Packer(_KINDS)
-    packer.pack(model)
+def write(packer: "Packer", path: Path) -> None:
+    """Replaces the file in one step."""
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
-        "fingerprint": _fingerprint(packer.objects, packer.arrays),
+        "fingerprint": packer.fingerprint,
         "arrays": len(packer.arrays),
         "objects": packer.objects,
     }
@@ -96,24 +55,23 @@ def save(model: Model, path: Path) -> Model:
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise InputError(f"{path} cannot be written: {error.strerror}") from None
-    return replace(model, fingerprint=str(header["fingerprint"]))
 
 
-def load(path: Path) -> Model:
+def content_of(path: Path) -> bytes:
     try:
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         hint = "; make one with `prevalence-monitor fit`" if not path.exists() else ""
         raise InputError(f"the model {path} cannot be read: {error.strerror}{hint}") from None
-    return parse(content, path)
 
 
-def parse(content: bytes, path: Path) -> Model:
+def read(content: bytes, path: Path, kinds: Mapping[str, type]) -> tuple[Any, str]:
+    """The object that was written, and its fingerprint."""
     if not content.startswith(b"PK"):
         raise InputError(f"{path} is not a model file; `prevalence-monitor fit` makes one")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return _read(archive, path)
+            return _read(archive, path, kinds)
     except InputError:
         raise
     except _DAMAGE as error:
@@ -122,19 +80,7 @@ def parse(content: bytes, path: Path) -> Model:
         ) from None
 
 
-def existing(path: Path) -> Model | None:
-    """The model that saving to ``path`` would replace. Any other file must not be overwritten."""
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return None
-    try:
-        return load(path)
-    except InputError as error:
-        raise InputError(
-            f"{error}. It was left as it is: move it away, or choose another output path."
-        ) from None
-
-
-def _read(archive: zipfile.ZipFile, path: Path) -> Model:
+def _read(archive: zipfile.ZipFile, path: Path, kinds: Mapping[str, type]) -> tuple[Any, str]:
     header = json.loads(archive.read("model.json"))
     if header["format"] != FORMAT:
         raise ValueError("it names another format")
@@ -148,8 +94,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model:
     arrays = [np.load(member, allow_pickle=False) for member in members]
     if _fingerprint(header["objects"], arrays) != header["fingerprint"]:
         raise ValueError("its contents do not match its fingerprint")
-    model: Model = unpack(header["objects"], arrays, _KINDS)
-    return replace(model, fingerprint=header["fingerprint"])
+    return _unpack(header["objects"], arrays, kinds), header["fingerprint"]
 
 
 def _fingerprint(objects: list[dict[str, Any]], arrays: list[Array]) -> str:
@@ -157,3 +102,54 @@ def _fingerprint(objects: list[dict[str, Any]], arrays: list[Array]) -> str:
     for array in arrays:
         digest.update(f"{array.dtype.str}{array.shape}".encode() + array.tobytes())
     return digest.hexdigest()[:16]
+
+
+class Packer:
+    """Packs the dataclasses in ``kinds``, under those names. What is shared stays shared."""
+
+    def __init__(self, value: Any, kinds: Mapping[str, type]) -> None:
+        self._names = {kind: name for name, kind in kinds.items()}
+        self._seen: dict[int, Any] = {}
+        self.arrays: list[Array] = []
+        self.objects: list[dict[str, Any]] = []
+        self.pack(value)
+        self.fingerprint = _fingerprint(self.objects, self.arrays)
+
+    def pack(self, value: Any) -> Any:
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, tuple | list):
+            return [self.pack(item) for item in value]
+        if isinstance(value, Mapping):
+            return {"map": [[self.pack(key), self.pack(item)] for key, item in value.items()]}
+        if id(value) not in self._seen:
+            self._seen[id(value)] = self._place(value)
+        return self._seen[id(value)]
+
+    def _place(self, value: Any) -> dict[str, int]:
+        if isinstance(value, np.ndarray):
+            self.arrays.append(np.ascontiguousarray(value))
+            return {"array": len(self.arrays) - 1}
+        stored = (field.name for field in fields(value) if field.metadata.get("stored", True))
+        state = {name: self.pack(getattr(value, name)) for name in stored}
+        self.objects.append({"kind": self._names[type(value)], "fields": state})
+        return {"object": len(self.objects) - 1}
+
+
+def _unpack(objects: list[dict[str, Any]], arrays: list[Array], kinds: Mapping[str, type]) -> Any:
+    """The last of the objects, which is the one that was packed. Sequences come back as tuples."""
+    built: list[Any] = []
+
+    def value(packed: Any) -> Any:
+        if isinstance(packed, list):
+            return tuple(map(value, packed))
+        if not isinstance(packed, dict):
+            return packed
+        if "map" in packed:
+            return {value(key): value(item) for key, item in packed["map"]}
+        return arrays[packed["array"]] if "array" in packed else built[packed["object"]]
+
+    for entry in objects:
+        state = {name: value(packed) for name, packed in entry["fields"].items()}
+        built.append(kinds[entry["kind"]](**state))
+    return built[-1]

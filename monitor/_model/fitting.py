@@ -1,45 +1,24 @@
 """Fits every method that a reference's columns allow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from mlquantify._signal import ShareSignals
-from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.neighbors import PWK
+from mlquantify.representations import ShareSignals, ShiftedPosteriors
 from mlquantify.typing import Array, Ints
 from monitor._errors import InputError, listed
-from monitor._model.decision import DecisionRule
-from monitor._model.methods import RECIPES, UNCORRECTED, Recipe
-from monitor._model.model import Method, Model, SegmentReference, Signal
-from monitor._records.batch import Batch, Input, SegmentKey
-from monitor._records.schema import Schema
+from monitor._model.methods import RECIPES, Recipe
+from monitor._model.model import DecisionRule, Method, Model, SegmentReference, Signal
+from monitor._records import LEAST_PER_CLASS, Reference, SegmentKey
 
-LEAST_PER_CLASS = 2
-"""A class's spread cannot be measured on fewer records."""
 LEAST_PER_SEGMENT = 10
 """Of each class. With fewer, a segment's own error is about as large as the pooled bias."""
 MAX_SEGMENT_REFERENCES = 1000
 MAX_NEIGHBOR_POINTS = 50_000
 
 
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """A classifier's outputs for labelled records that it was not trained on."""
-
-    schema: Schema
-    records: Batch
-    labels: Ints
-    segment_by: tuple[str, ...] = ()
-
-    def having(self, name: Input) -> tuple[Array, Ints] | None:
-        """An input and the labels of the records that have it, if every class has enough."""
-        values, present = self.records.input(name)
-        counts = np.bincount(self.labels[present], minlength=len(self.schema.classes))
-        return (values[present], self.labels[present]) if counts.min() >= LEAST_PER_CLASS else None
-
-
-def fit(reference: Reference) -> Model:
+def fit_reference(reference: Reference) -> Model:
     schema = reference.schema
     counts = np.bincount(reference.labels, minlength=len(schema.classes))
     for name, count in zip(schema.classes, counts.tolist(), strict=True):
@@ -52,7 +31,7 @@ def fit(reference: Reference) -> Model:
     methods = {
         key: _method(recipe, *data, len(counts))
         for key, recipe in RECIPES.items()
-        if (data := reference.having(recipe.reads))
+        if not recipe.uses_labels and (data := reference.having(recipe.reads))
     }
     if not methods:
         raise InputError(f"some of the classes {listed(schema.classes)} have no predictions")
@@ -67,7 +46,9 @@ def fit(reference: Reference) -> Model:
     rule = DecisionRule.of(proba[present], pred) if schema.uses_proba else None
     signals, segments = _signals(reference, methods), _segments(reference, methods)
     known = tuple(counts.tolist())
-    return Model(schema, known, methods, signals, rule, reference.segment_by, segments)
+    return Model(
+        schema, known, methods, signals, rule, reference.segment_by, segments
+    ).fingerprinted()
 
 
 def segment_counts(reference: Reference) -> dict[SegmentKey, tuple[Ints, Ints]]:
@@ -94,9 +75,9 @@ def _segments(
             continue
         own = Reference(reference.schema, reference.records[rows], reference.labels[rows])
         solvers = {
-            name: RECIPES[name].quantifier()._solver(method.representation, *data, len(counts))
+            name: RECIPES[name].quantifier().solver_for(method.representation, *data, len(counts))
             for name, method in methods.items()
-            if name not in UNCORRECTED and (data := own.having(method.reads))
+            if RECIPES[name].corrects and (data := own.having(method.reads))
         }
         found[key] = SegmentReference(tuple(counts.tolist()), solvers)
     return found

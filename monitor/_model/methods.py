@@ -5,24 +5,29 @@ from dataclasses import dataclass
 
 import mlquantify
 from mlquantify import counting, matching, neighbors
-from monitor._records.batch import Input
+from monitor._records import InputName
 
 
 @dataclass(frozen=True)
 class Recipe:
-    reads: Input
+    reads: InputName
     quantifier: Callable[[], "mlquantify.TallyQuantifier"]
     default: bool = False
     """Whether a stream gets it without asking."""
+    corrects: bool = True
+    """Whether it estimates the true share. A plain count can only be compared with itself."""
+    uses_labels: bool = False
+    """Such a method needs nothing from a reference, and comes with ``audit``."""
 
 
+AUDITED = "audited"
 RECIPES = {
-    "cc": Recipe("pred", lambda: counting.CC(), default=True),
-    "pcc": Recipe("proba", lambda: counting.PCC(), default=True),
+    "cc": Recipe("pred", lambda: counting.CC(), default=True, corrects=False),
+    "pcc": Recipe("proba", lambda: counting.PCC(), default=True, corrects=False),
     "gacc": Recipe("pred", lambda: counting.GACC(solver="exact"), default=True),
     "gpacc": Recipe("proba", lambda: counting.GPACC(solver="exact"), default=True),
     "wmm": Recipe("proba", lambda: matching.WMM(), default=True),
-    "pwk": Recipe("features", lambda: neighbors.PWK(), default=True),
+    "pwk": Recipe("features", lambda: neighbors.PWK(), default=True, corrects=False),
     "acc": Recipe("pred", lambda: counting.ACC()),
     "tac": Recipe("proba", lambda: counting.TAC()),
     "tx": Recipe("proba", lambda: counting.TX()),
@@ -32,12 +37,8 @@ RECIPES = {
     "ms2": Recipe("proba", lambda: counting.MS2()),
     "dys": Recipe("proba", lambda: matching.DyS()),
     "hdy": Recipe("proba", lambda: matching.HDy()),
+    AUDITED: Recipe("scores", lambda: counting.PCC(), uses_labels=True),
 }
 
 PREFERENCE = "wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
 """The primary method is the first of these that covers most of a window."""
-
-AUDITED = "audited"
-"""The key of the estimate that uses true labels. It needs nothing from a reference."""
-
-UNCORRECTED = ("cc", "pcc", "pwk")

@@ -1,20 +1,85 @@
 """A model: everything that was learnt from a reference."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from mlquantify import Representation, Solver
-from mlquantify.typing import Floats
-from monitor._model.decision import DecisionRule
-from monitor._records.batch import Input, SegmentKey
-from monitor._records.schema import Schema
+from mlquantify.representations import (
+    Exceedances,
+    NeighborVote,
+    OneHot,
+    PositiveDecision,
+    Posteriors,
+    Recalibration,
+    ShareSignals,
+    ShiftedPosteriors,
+)
+from mlquantify.solvers import (
+    AdjustingSolver,
+    HistogramSolver,
+    LinearSolver,
+    MeanSolver,
+    Moments,
+    Rates,
+    WeightedSolver,
+)
+from mlquantify.typing import Floats, Ints
+from monitor._errors import InputError, listed
+from monitor._model import file
+from monitor._records import Batch, InputName, Schema, SegmentKey
+from monitor._state import State
+
+# Scores that were rounded to two decimals can seem to be this far on the wrong side.
+_ROUNDING = 0.011
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """With two classes, a threshold on the second's score; with more, the largest posterior.
+
+    GACC corrects for the errors of the reference's rule, so it is wrong under another.
+    """
+
+    threshold: tuple[float, float] | None
+    """The range in which the threshold lies."""
+    departures: float = 0.0
+    """The share of the reference's own records that did not follow the rule."""
+
+    @classmethod
+    def of(cls, proba: Floats, pred: Ints) -> Self:
+        if proba.shape[1] == 2:
+            low = float(proba[pred == 0, 1].max(initial=0))
+            high = float(proba[pred == 1, 1].min(initial=1))
+            if low <= high + _ROUNDING:
+                return cls((min(low, high), max(low, high)))
+        return cls(None, cls(None).count_departures(proba, pred) / len(pred))
+
+    def count_departures(self, proba: Floats, pred: Ints) -> int:
+        """How many predictions the rule would not have made. Rows of NaN never count."""
+        if self.threshold is None:
+            chosen = proba[np.arange(len(pred)), pred] + _ROUNDING
+            return int(np.count_nonzero(sum(column > chosen for column in proba.T)))
+        low, high = self.threshold
+        score = proba[:, 1]
+        wrong = np.where(pred == 1, score < low - _ROUNDING, score > high + _ROUNDING)
+        return int(np.count_nonzero(wrong))
+
+    def describe(self, classes: tuple[str, ...]) -> str:
+        if self.threshold is not None:
+            return f"{classes[1]!r} above a score of about {sum(self.threshold) / 2:.2f}"
+        if self.departures:
+            return f"a class other than the likeliest for {self.departures:.1%} of records"
+        return "the likeliest class"
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
-    reads: Input
+    reads: InputName
     representation: Representation
     solver: Solver
 
@@ -23,7 +88,7 @@ class Method:
 class Signal:
     """What ``change`` watches: a number for each class, or one for two classes."""
 
-    reads: Input
+    reads: InputName
     representation: Representation
     means: Floats
     """Of each signal, with a row for each true class."""
@@ -37,8 +102,10 @@ class SegmentReference:
     solvers: Mapping[str, Solver]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """What ``monitor.fit`` gives. ``classes`` and ``save`` are public; printing describes it."""
+
     schema: Schema
     counts: tuple[int, ...]
     """The reference's records of each class."""
@@ -49,7 +116,8 @@ class Model:
     segment_by: tuple[str, ...] = ()
     segments: Mapping[SegmentKey, SegmentReference] = field(default_factory=dict)
     fingerprint: str = field(default="", metadata={"stored": False})
-    """A digest of the rest. It is set when the model is saved or loaded."""
+    """A digest of the stored fields."""
+    summary: str = field(default="", metadata={"stored": False})
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -58,3 +126,90 @@ class Model:
     @property
     def mix(self) -> Floats:
         return np.array(self.counts) / sum(self.counts)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model file. It replaces another model, but no other kind of file."""
+        existing_model(Path(path))
+        file.write(file.Packer(self, _KINDS), Path(path))
+
+    def fingerprinted(self) -> Self:
+        return replace(self, fingerprint=file.Packer(self, _KINDS).fingerprint)
+
+    def __repr__(self) -> str:
+        return self.summary or f"<model {self.fingerprint} of {listed(self.classes)}>"
+
+
+# These names, and the field names of these classes, are the file format.
+_KINDS: dict[str, type] = {
+    "model": Model,
+    "schema": Schema,
+    "method": Method,
+    "signal": Signal,
+    "segment-reference": SegmentReference,
+    "share-signals": ShareSignals,
+    "decision-rule": DecisionRule,
+    "one-hot": OneHot,
+    "posteriors": Posteriors,
+    "neighbor-vote": NeighborVote,
+    "moments": Moments,
+    "mean-solver": MeanSolver,
+    "linear-solver": LinearSolver,
+    "recalibration": Recalibration,
+    "shifted-posteriors": ShiftedPosteriors,
+    "weighted-solver": WeightedSolver,
+    "positive-decision": PositiveDecision,
+    "exceedances": Exceedances,
+    "rates": Rates,
+    "adjusting-solver": AdjustingSolver,
+    "histogram-solver": HistogramSolver,
+}
+
+
+def load_model(path: Path, content: bytes | None = None) -> Model:
+    model, fingerprint = file.read(content or file.content_of(path), path, _KINDS)
+    return replace(model, fingerprint=fingerprint)
+
+
+def existing_model(path: Path) -> Model | None:
+    """The model that saving to ``path`` would replace. Any other file must not be overwritten."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return None
+    try:
+        return load_model(path)
+    except InputError as error:
+        raise InputError(
+            f"{error}. It was left as it is: move it away, or choose another output path."
+        ) from None
+
+
+# A few departures from the rule may be rounding; this many, at this rate, are not.
+_LEAST_DEPARTURES = 20
+_LEAST_DEPARTURE_RATE = 0.005
+_MEMORY = 100_000
+
+
+class DecisionCheck(State):
+    """Whether a stream's hard predictions follow the reference's decision rule."""
+
+    rule_differs: bool = False
+    decided: int = 0
+    departures: int = 0
+
+    def update(self, model: Model, batch: Batch) -> str | None:
+        """A warning, the first time that the rules differ."""
+        if model.rule is None or batch.proba is None or self.rule_differs:
+            return None
+        self.departures += model.rule.count_departures(batch.proba, batch.pred)
+        self.decided += len(batch)
+        expected = model.rule.departures * self.decided
+        least = max(_LEAST_DEPARTURES, _LEAST_DEPARTURE_RATE * self.decided)
+        if self.departures > 3 * expected + least or expected > 10 * self.departures + least:
+            self.rule_differs = True
+            return (
+                "this stream's pred follows another decision rule than the reference's, which "
+                f"chose {model.rule.describe(model.classes)}. CC and GACC will be biased: send "
+                "pred made by the same rule, or refit with the new one."
+            )
+        if self.decided > _MEMORY:  # forget slowly, so that a later change still shows
+            self.decided, self.departures = self.decided // 2, self.departures // 2
+        return None

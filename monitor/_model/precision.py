@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify._linear import LinearSolver
-from mlquantify.matching._weighted import WeightedSolver
+from mlquantify.solvers import LinearSolver, WeightedSolver
 from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
 from monitor._model.model import Method, Model

@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from mlquantify._linear import LinearSolver
+from mlquantify.solvers import LinearSolver
 from monitor._errors import listed
-from monitor._model.fitting import MAX_NEIGHBOR_POINTS, Reference
+from monitor._model.fitting import MAX_NEIGHBOR_POINTS
 from monitor._model.model import Model
+from monitor._records import Reference
 
 FEW_RECORDS = 30
 # Two classes count as told apart when their mean outputs differ by this many standard errors.

@@ -1,13 +1,19 @@
-"""Where records come from. A new source is one file, and one case here."""
+"""Where records and labels come from. A new source is one file, and one case here."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from monitor._config import sources
-from monitor._decode.columns import FieldMap
+from monitor._config.sources import KafkaSource, SourceConfig
+from monitor._decode.deliveries import Delivery
+from monitor._engine.plan import Plan
+from monitor._records import FieldMap
 from monitor._sources.base import Pushed, Source
 from monitor._sources.file import FollowedFiles
 from monitor._sources.stdin import StandardInput
 
 
-def open_source(stream: str, config: sources.SourceConfig, fields: FieldMap) -> Source:
+def _open(stream: str, config: sources.SourceConfig, fields: FieldMap) -> Source:
     match config:
         case sources.FileSource():
             return FollowedFiles(stream, config, fields)
@@ -19,3 +25,66 @@ def open_source(stream: str, config: sources.SourceConfig, fields: FieldMap) -> 
             return Topic(stream, config)
         case sources.HttpSource():
             return Pushed()
+
+
+_Kind = Literal["records", "labels"]
+
+
+@dataclass(frozen=True)
+class _Opened:
+    config: SourceConfig
+    fields: FieldMap
+    source: Source
+
+    @property
+    def origin(self) -> str:
+        """A stored position holds only for the same origin."""
+        kafka = self.config if isinstance(self.config, KafkaSource) else None
+        return f"kafka {sorted(kafka.brokers)} {kafka.group}" if kafka else self.config.type
+
+
+class Sources:
+    def __init__(self, plan: Plan, before: "Sources | None" = None) -> None:
+        """Sources whose settings are as ``before`` are shared with it."""
+        wanted: dict[_Kind, Any] = {"records": plan.config, "labels": plan.config.audit}
+        self._opened: dict[_Kind, _Opened] = {}
+        self._new: list[_Kind] = []
+        for kind, owner in ((kind, owner) for kind, owner in wanted.items() if owner):
+            old = before._opened.get(kind) if before else None
+            same = old and old.config == owner.source
+            if old and same and (old.fields == owner.fields or old.config.type != "file"):
+                self._opened[kind] = old
+                continue
+            name = plan.name if kind == "records" else f"{plan.name}-labels"
+            source = _open(name, owner.source, owner.fields)
+            self._opened[kind] = _Opened(owner.source, owner.fields, source)
+            self._new.append(kind)
+        self.records = self._opened["records"].source
+
+    def resume(self, positions: dict[str, Any]) -> None:
+        while self._new:
+            opened = self._opened[kind := self._new.pop()]
+            origin, position = positions.get(kind, (None, None))
+            opened.source.resume(position if origin == opened.origin else None)
+
+    def positions(self) -> dict[str, Any]:
+        return {
+            kind: (opened.origin, opened.source.position()) for kind, opened in self._opened.items()
+        }
+
+    def poll(self, waiting: bool = False) -> list[Delivery]:
+        found = []
+        for kind, opened in self._opened.items():
+            for delivery in opened.source.wait() if waiting else opened.source.poll():
+                delivery.kind = kind
+                found.append(delivery)
+        return found
+
+    def stored(self) -> None:
+        for opened in self._opened.values():
+            opened.source.stored()
+
+    def close(self, but: "Sources | None" = None) -> None:
+        for kind, opened in self._opened.items():
+            if not but or but._opened.get(kind) is not opened:
+                opened.source.close()

@@ -1,33 +1,10 @@
 """What a stream's worker expects of a source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Collection
+from typing import Any
 
-
-@dataclass(eq=False, slots=True)
-class Delivery:
-    """Some whole records."""
-
-    body: bytes
-    is_table: bool = False
-    """If so, the body starts with the table's header."""
-    is_lines: bool = False
-    """Whether each line stands alone. Otherwise the body may also be one JSON document."""
-    kind: Literal["records", "labels", "tallies"] = "records"
-    event: Mapping[str, str] | None = None
-    """The attributes of a CloudEvent in binary mode."""
-    key: str | None = None
-    """Deliveries with the same key count once."""
-    partition: str | None = None
-
-
-def event_key(event: Mapping[str, str] | None) -> str | None:
-    """A request and its response share an id, so the type is part of an event's identity."""
-    if not event or "id" not in event:
-        return None
-    return "\n".join(event.get(name, "") for name in ("source", "type", "id"))
+from monitor._decode.deliveries import Delivery
 
 
 class Source(ABC):

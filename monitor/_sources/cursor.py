@@ -7,9 +7,9 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
-from monitor._decode.columns import FieldMap
-from monitor._decode.json_text import is_json
-from monitor._sources.base import Delivery
+from monitor._decode.deliveries import Delivery
+from monitor._decode.json_rows import is_json
+from monitor._records import FieldMap
 from monitor._sources.framing import Framer
 
 _BLOCK_BYTES = 1 << 19

@@ -12,9 +12,10 @@ from stat import S_ISREG
 from typing import Any
 
 from monitor._config.sources import FileSource
-from monitor._decode.columns import FieldMap
+from monitor._decode.deliveries import Delivery
 from monitor._logs import log
-from monitor._sources.base import Delivery, Source
+from monitor._records import FieldMap
+from monitor._sources.base import Source
 from monitor._sources.cursor import Cursor
 
 _SCAN_SECONDS = 0.2

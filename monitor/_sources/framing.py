@@ -1,10 +1,8 @@
 """Turns a flow of JSON Lines or delimited text into deliveries."""
 
-from monitor._decode import tables
-from monitor._decode.columns import FieldMap
-from monitor._decode.lines import LineCutter, looks_like_json
-from monitor._decode.text import as_text
-from monitor._sources.base import Delivery
+from monitor._decode.deliveries import Delivery
+from monitor._decode.tables import LineCutter, detect
+from monitor._records import FieldMap
 
 _QUOTED_BYTES = 1 << 16
 
@@ -42,18 +40,13 @@ class Framer:
         return [Delivery((self.header or b"") + lines, bool(self.header), is_lines=True)]
 
     def _take_header(self, lines: bytes) -> bytes:
-        if looks_like_json(as_text(lines[:4096])):
+        if (found := detect(lines, self._fields)) is None:
             self.header = b""
-            return lines
-        first = lines.splitlines(keepends=True)[: tables.HEADER_WITHIN]
-        text = [as_text(line) for line in first]
-        separator = tables.find_separator(text, self._fields)
-        rows = [tables.cells_of(line, separator) for line in text]
-        (known, _), at = tables.find_header(rows, self._fields)
-        if not known:
-            return lines  # they will be rejected, and the header may be yet to come
-        self.header = first[at]
-        return lines[sum(map(len, first[: at + 1])) :]
+        elif found.is_known:  # else they are rejected, and the header may be yet to come
+            first = lines.splitlines(keepends=True)[: found.line + 1]
+            self.header = first[-1]
+            return lines[sum(map(len, first)) :]
+        return lines
 
 
 def _open_quote(lines: bytes) -> int:

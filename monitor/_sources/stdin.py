@@ -4,9 +4,10 @@ import os
 import select
 from logging import INFO
 
-from monitor._decode.columns import FieldMap
+from monitor._decode.deliveries import Delivery
 from monitor._logs import log
-from monitor._sources.base import Delivery, Source
+from monitor._records import FieldMap
+from monitor._sources.base import Source
 from monitor._sources.framing import Framer
 
 _BLOCK_BYTES = 1 << 19

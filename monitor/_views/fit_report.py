@@ -1,37 +1,40 @@
 """What ``fit`` says about a model."""
 
+import io
+from collections.abc import Iterator
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from monitor._errors import listed
 from monitor._logs import printable
-from monitor._model.fitting import LEAST_PER_SEGMENT, Reference, segment_counts
+from monitor._model.fitting import LEAST_PER_SEGMENT, segment_counts
 from monitor._model.methods import PREFERENCE, RECIPES
 from monitor._model.model import Model
 from monitor._model.precision import expected_uncertainty, precision
 from monitor._model.quality import separation
+from monitor._records import Reference
 
 
-def console(stderr: bool = False) -> Console:
-    """Users' text is never taken for markup."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def print_table(headings: list[str], rows: list[list[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+def table_text(headings: list[str], rows: list[list[str]]) -> str:
+    table, text = Table(box=box.SIMPLE_HEAD, pad_edge=False), io.StringIO()
     for i, heading in enumerate(headings):
         table.add_column(heading, justify="right" if i else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
-    console().print(table)
+    Console(file=text, force_jupyter=False, markup=False, highlight=False, emoji=False).print(table)
+    return text.getvalue().removesuffix("\n")
 
 
-def print_fit_report(reference: Reference, model: Model) -> None:
-    out = console()
-    out.print(printable(f"Class order: {', '.join(model.classes)}"))
+def fit_summary(reference: Reference, model: Model, window: int) -> str:
+    return "\n".join([*_contents(reference, model), *_precision(model, window)])
+
+
+def _contents(reference: Reference, model: Model) -> Iterator[str]:
+    yield printable(f"Class order: {', '.join(model.classes)}")
     if model.schema.positive is not None and model.schema.uses_proba:
-        out.print(printable(f"A lone score is the probability of: {model.schema.positive}"))
+        yield printable(f"A lone score is the probability of: {model.schema.positive}")
     rows = [
         [
             name,
@@ -44,32 +47,32 @@ def print_fit_report(reference: Reference, model: Model) -> None:
             model.classes, model.counts, model.mix, separation(reference), strict=True
         )
     ]
-    print_table(["class", "records", "share", "recall", "AUC"], rows)
-    out.print(
-        "AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect."
-    )
+    yield table_text(["class", "records", "share", "recall", "AUC"], rows)
+    yield ("AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect.")
     usual = [key for key in model.methods if RECIPES[key].default]
     others = [key for key in model.methods if key not in usual]
-    out.print(f"Methods: {', '.join(usual)}" + f"; on request: {', '.join(others)}" * bool(others))
+    yield (
+        f"Methods: {', '.join(usual)}" + (f"; on request: {', '.join(others)}" if others else "")
+    )
     if segments := segment_counts(reference):
-        out.print(f"Segments with their own reference: {len(model.segments)} of {len(segments)}")
+        yield (f"Segments with their own reference: {len(model.segments)} of {len(segments)}")
         if pooled := ["/".join(key) for key in segments if key not in model.segments]:
             few = f"fewer than {LEAST_PER_SEGMENT} labels of some class"
-            out.print(f"These have {few}, and use the pooled one: {listed(pooled)}")
+            yield (f"These have {few}, and use the pooled one: {listed(pooled)}")
 
 
-def print_precision(model: Model, window: int) -> None:
+def _precision(model: Model, window: int) -> Iterator[str]:
     key = next(key for key in PREFERENCE if key in model.methods)
     if (uncertainty := expected_uncertainty(model.methods[key], model.mix, window)) is None:
         return
-    found, out = precision(uncertainty), console()
+    found = precision(uncertainty)
     columns = (found.expected, found.with_larger_window, found.with_more_labels)
-    out.print(f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval):")
+    yield (f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval):")
     rows = [
         [name, *(f"±{100 * c[i]:.2f}" for c in columns)] for i, name in enumerate(model.classes)
     ]
-    print_table(["class", "expected", "4x the window", "4x the labels"], rows)
+    yield table_text(["class", "expected", "4x the window", "4x the labels"], rows)
     if found.with_larger_window.mean() < found.with_more_labels.mean():
-        out.print("A larger window would help more than more labels.")
+        yield ("A larger window would help more than more labels.")
     else:
-        out.print("More labelled records would help more than a larger window.")
+        yield ("More labelled records would help more than a larger window.")

@@ -8,7 +8,7 @@ from string import Template
 
 import msgspec
 
-from monitor._views.documents import Document
+from monitor._engine.windows import Document
 
 _SHARED = ("uplot/uPlot.iife.min.js", "elements.js", "charts.js", "answers.js", "sections.js")
 

@@ -4,49 +4,80 @@ from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from mlquantify.typing import Floats
-from monitor._engine.engine import Window
+from monitor._engine.history import PastEvent, points
+from monitor._engine.panes import WHOLE
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Document, Window
 from monitor._errors import InputError
-from monitor._plan import Plan
-from monitor._records.batch import SegmentKey
-from monitor._stream import Stream
-from monitor._views import story
-from monitor._views.documents import Document, alert_document
-from monitor._views.history import Happening, points
+from monitor._records import SegmentKey
+from monitor._snapshot import Snapshot
+from monitor._views.charts import chart_data, chart_settings, segment_rows
 from monitor._views.page import report_page
-from monitor._views.scorecard import Scorecard
+
+# With fewer labels than this the "truth" is a sample, which an interval does not claim to hold.
+_NEARLY_ALL = 0.99
+
+
+class Scorecard:
+    def __init__(self, least_labels: int) -> None:
+        self._least, self._labels, self._records = least_labels, 0.0, 0.0
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(4))
+        """Windows, their error, those with intervals, and their coverage."""
+
+    def add(self, window: Window) -> None:
+        if window.truth is None or (labels := float(window.truth.count[WHOLE])) < self._least:
+            return
+        truth, records = window.truth[WHOLE].mean, float(window.records[WHOLE])
+        self._labels, self._records = self._labels + labels, self._records + records
+        for key, estimate in window.estimates.items():
+            if estimate.solved[WHOLE]:
+                self._sums[key][:2] += 1, np.abs(estimate.shares[WHOLE] - truth).mean()
+                if estimate.bounds is not None and labels >= _NEARLY_ALL * records:
+                    lower, upper = estimate.bounds[WHOLE].T
+                    held = (lower - 1e-9 <= truth) & (truth <= upper + 1e-9)
+                    self._sums[key][2:] += 1, held.mean()
+
+    def document(self) -> Document | None:
+        if not self._sums:
+            return None
+        methods = [
+            {"method": key, "windows": n, "error": error / n, "coverage": held / m if m else None}
+            for key, (n, error, m, held) in ((k, s.tolist()) for k, s in self._sums.items())
+        ]
+        return {
+            "labelled": self._labels / self._records,
+            "methods": sorted(methods, key=lambda entry: entry["error"]),
+        }
+
 
 _MOST_POINTS, _MOST_NUMBERS = 1000, 4_000_000
 _MOST_SEGMENTS = 30
-_MOST_HAPPENINGS = 2000
+_MOST_EVENTS = 2000
 """For the whole stream, and as many again for all segments together."""
 
 
 class Report:
-    def __init__(self, plan: Plan, path: Path) -> None:
-        """A path that cannot take the report is refused before the replay, not after it."""
-        self._plan, self._path = plan, path
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"--report: {path} is a folder, or its folder does not exist")
-        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"--report: {path} exists and is not an .html file; choose another")
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._scorecard = Scorecard(plan.config.window.least_records)
         self._points: list[Floats] = []
-        self._happenings: tuple[list[Happening], list[Happening]] = ([], [])
+        self._events: tuple[list[PastEvent], list[PastEvent]] = ([], [])
         self._fired: dict[SegmentKey, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         self._windows, self._every, self._numbers = 0, 1, 0
         self._last: Window | None = None
 
     def add(self, window: Window) -> None:
-        step = window.step
         for state, alert in window.events:
-            if len(kept := self._happenings[bool(alert.segment)]) < _MOST_HAPPENINGS:
-                kept.append(Happening(state, step.end, step.end_time, alert))
-            if state == "firing" and (not alert.segment or len(kept) < _MOST_HAPPENINGS):
+            if len(kept := self._events[bool(alert.segment)]) < _MOST_EVENTS:
+                kept.append(PastEvent(state, window.end, window.end_time, alert))
+            if state == "firing" and (not alert.segment or len(kept) < _MOST_EVENTS):
                 self._fired[alert.segment][alert.subject.kind] += 1
         if not window.complete or (window.partial and self._last):
             return
-        self._scorecard.add(step)
+        self._scorecard.add(window)
         if self._windows % self._every == 0:
             self._points.append(rows := points(window))
             self._numbers += rows.size
@@ -55,35 +86,47 @@ class Report:
                 self._numbers = sum(rows.size for rows in self._points)
         self._windows, self._last = self._windows + 1, window
 
-    def write(self, source: str, stream: Stream) -> None:
-        try:
-            self._path.write_text(report_page(self._document(source, stream)), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{self._path} cannot be written: {error.strerror}") from None
+    def page(self, source: str, snapshot: Snapshot) -> str:
+        return report_page(self._document(source, snapshot))
 
-    def _document(self, source: str, stream: Stream) -> Document:
-        plan, last, auditor = self._plan, self._last, stream.engine.auditor
+    def _document(self, source: str, snapshot: Snapshot) -> Document:
+        plan, last, counters = self._plan, self._last, snapshot.counters
         alerts = last.alerts if last else ()
-        segments = story.segments(last, alerts) if last else []
+        segments = segment_rows(last, alerts) if last else []
         segments.sort(key=lambda entry: entry["segment"] not in self._fired)
         parts = [*self._points, *([points(last)] if last else [])]
-        happenings = [*self._happenings[0], *self._happenings[1]]
+        events = [*self._events[0], *self._events[1]]
         keys = [(), *(entry["segment"] for entry in segments[:_MOST_SEGMENTS])]
-        return story.setting(plan) | {
-            "source": source.encode(errors="replace").decode(),
+        return chart_settings(plan) | {
+            "source": Path(source).name.encode(errors="replace").decode(),
             "status": "ok" if last else "empty",
-            "primary": (last and last.step.estimates.primary_of(0)) or plan.ranked[0],
+            "primary": (last and last.primary_of(0)) or plan.ranked[0],
             "windows": self._windows,
-            "accepted": stream.accepted,
-            "rejected": stream.rejected,
-            "rejections": [asdict(r) | {"time": None} for r in reversed(stream.recent)],
-            "alerts": [alert_document(a) | {"segment": plan.named(a.segment)} for a in alerts],
+            "accepted": counters.accepted,
+            "rejected": counters.rejected,
+            "rejections": [asdict(r) | {"time": None} for r in reversed(counters.rejections)],
+            "alerts": [a.document() | {"segment": plan.named(a.segment)} for a in alerts],
             "segments": segments[:_MOST_SEGMENTS],
-            "stories": [
-                story.of(plan, key, parts, happenings) | {"fired": self._fired.get(key, {})}
+            "charts": [
+                chart_data(plan, key, parts, events) | {"fired": self._fired.get(key, {})}
                 for key in keys
             ],
             "scorecard": self._scorecard.document(),
-            "audit_biased": bool(auditor and auditor.check.biased),
-            "rule_differs": stream.rule_differs,
+            "audit_biased": snapshot.results.audit_biased,
+            "rule_differs": snapshot.rule_differs,
         }
+
+
+def check_report_path(path: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"--report: {path} is a folder, or its folder does not exist")
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report: {path} exists and is not an .html file; choose another")
+
+
+def write_report(path: Path, page: str) -> None:
+    check_report_path(path)
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monitor._records import clock
+from monitor import _clock as clock
 from tests.support.commands import assert_same, cli, refusal, replay
 from tests.support.data import draw, jsonl, write_csv, write_jsonl
 from tests.support.processes import Daemon, until

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from monitor import Client, InputError
-from monitor._tallies import shipper
+from monitor._client import sender
 from tests.support.commands import assert_same, replay
 from tests.support.data import START, draw, write_jsonl
 from tests.support.processes import Daemon, free_port, until
@@ -92,7 +92,7 @@ def test_a_refusal_is_counted_and_explained(model, daemon, caplog):
 
 
 def test_it_holds_a_bounded_backlog_while_the_monitor_is_down(tmp_path, model, monkeypatch):
-    monkeypatch.setattr(shipper, "_HELD_NUMBERS", 10_000)
+    monkeypatch.setattr(sender, "_HELD_NUMBERS", 10_000)
     listen = f"127.0.0.1:{free_port()}"
     with Client(f"http://{listen}", "s", model, interval=0.01) as client:
         client.observe([[0.2, 0.8]] * 1000, ts=START + np.arange(1000))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from monitor._daemon.catalogue import OWN, full_names
+from monitor._server.catalogue import OWN, full_names
 from tests.support.commands import cli, refusal
 from tests.support.data import draw
 from tests.support.processes import Daemon, Process, Prometheus, free_port, until

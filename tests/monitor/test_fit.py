@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from monitor import fit_model
-from monitor._model.file import load
+from monitor._model.model import load_model
 from tests.support.commands import assert_same, cli, refusal, replay
 from tests.support.data import draw, write_csv, write_jsonl
 
@@ -18,7 +18,7 @@ SCORES = DATA.proba[:, 1].tolist()
 
 def fit(tmp_path, source, *options):
     result = cli("fit", source, "-o", tmp_path / "m", *options)
-    return result, load(tmp_path / "m")
+    return result, load_model(tmp_path / "m")
 
 
 def test_the_report_gives_the_order_the_counts_and_the_separation(tmp_path):
@@ -131,7 +131,7 @@ def test_the_python_api_writes_the_file_that_fit_writes(tmp_path):
 def test_the_python_api_takes_a_classifier_without_posteriors(tmp_path):
     with warnings.catch_warnings(action="error"):
         fit_model(LinearSVC(), DATA.features, LABELS, tmp_path / "m")
-    assert list(load(tmp_path / "m").methods) == ["cc", "gacc", "acc"]
+    assert list(load_model(tmp_path / "m").methods) == ["cc", "gacc", "acc"]
 
 
 @pytest.mark.parametrize(

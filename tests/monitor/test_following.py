@@ -7,7 +7,7 @@ import pytest
 from monitor._config.sources import FileSource
 from monitor._sources import cursor, file
 from monitor._sources.framing import Framer
-from monitor._state import codec
+from monitor._store import codec
 from tests.support.sessions import Stored
 
 

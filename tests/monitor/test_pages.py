@@ -51,7 +51,7 @@ def test_the_live_page_tells_the_story_as_it_happens(tmp_path, browser, nasty):
         tab.shows("Yes, “<script>” is up")
         tab.page.locator("#segments").get_by_text(REGION).click()
         tab.shows(f"mail / {REGION}", "h1")
-        tab.shows("in the segment", "#happenings")
+        tab.shows("in the segment", "#events")
         tab.assert_clean()
 
         daemon.post(many.records(), "many")

@@ -70,7 +70,7 @@ def test_a_mistake_ends_the_process_with_a_message_and_no_traceback(model):
     assert done.stderr == b"error: absent.csv cannot be read: No such file or directory\n"
 
 
-@pytest.mark.parametrize("key", [key for key in RECIPES if key != "pwk"])
+@pytest.mark.parametrize("key", sorted(RECIPES.keys() - {"pwk", "audited"}))
 def test_every_streaming_method_can_be_chosen_and_equals_the_library(
     tmp_path, model, reference, key
 ):

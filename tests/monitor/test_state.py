@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from monitor import InputError
-from monitor._daemon import baselines, status
+from monitor._engine.plan import Plan
 from monitor._errors import Refusal
-from monitor._state import repeats
+from monitor._server import status
+from monitor._store import retries
+from monitor._stream import Stream
 from tests.support.commands import assert_same, cli, refusal
 from tests.support.data import START, draw, jsonl, write_csv
 from tests.support.processes import Daemon, until, write_config
@@ -23,6 +25,25 @@ def refitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("refitted")
     cli("fit", write_csv(folder / "r.csv", draw(4000, seed=9).table()), "-o", folder / "m")
     return folder / "m"
+
+
+# What a restart may forget: things of the wall clock, and notes of what is still to be written.
+TRANSIENT = {"_edits", "_summarised", "_results", "_window", "_last", "_live", "changed"}
+
+
+def contents(value):
+    """All that our objects hold, however deep, whether or not they declare it as state."""
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: contents(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(contents, value))
+    if isinstance(value, Plan) or not type(value).__module__.startswith("monitor._"):
+        return value if isinstance(value, int | float | str | set) else None
+    names = getattr(value, "__struct_fields__", None) or vars(value)
+    own = (name for name in names if name not in TRANSIENT and name != "_schema")
+    return {name: contents(getattr(value, name)) for name in own}
 
 
 @pytest.mark.parametrize(
@@ -51,7 +72,9 @@ def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings,
         records = data.records("proba", "label", ts=ts, region=rng.integers(5, size=1013).tolist())
         for stream in (calm, shaken):
             stream.send(records)
+        live = contents(shaken.session.stream)
         getattr(shaken, interrupt)()
+        assert_same(contents(shaken.session.stream), live)
         views = [status.view([stream.snapshot()], "s", ()) for stream in (calm, shaken)]
         for view in views:
             view["lag"] = round(view["lag"], -3)
@@ -99,12 +122,12 @@ def test_other_settings_keep_the_windows(tmp_path, model):
 def test_an_accepted_baseline_clears_the_shift_and_outlives_the_model(tmp_path, model, refitted):
     stream = Stored(model, tmp_path / "s", window=WINDOW, segment_by=["region"])
     with pytest.raises(Refusal, match="no current window"):
-        stream.command(baselines.accept, choice={}, force=False)
+        stream.command(Stream.accept, choice={}, force=False)
     stream.send(SHIFTED)
     assert len(stream.firing()) == 6
-    stream.command(baselines.accept, choice={"region": "eu"}, force=False)
+    stream.command(Stream.accept, choice={"region": "eu"}, force=False)
     assert len(stream.firing()) == 4
-    stream.command(baselines.accept, choice={}, force=False)
+    stream.command(Stream.accept, choice={}, force=False)
     accepted = [window["baseline"] for window in stream.state()["windows"]]
     assert accepted[0]["spam"] == pytest.approx(0.6, abs=0.04)
     for change in ({}, {"model": refitted}):
@@ -113,7 +136,7 @@ def test_an_accepted_baseline_clears_the_shift_and_outlives_the_model(tmp_path, 
         stream.send(SHIFTED)
         assert stream.firing() == []
         assert_same([window["baseline"] for window in stream.state()["windows"]], accepted)
-    stream.command(baselines.reset, choice={})
+    stream.command(Stream.reset, choice={})
     stream.send(SHIFTED)
     assert len(stream.firing()) == 6
 
@@ -121,7 +144,7 @@ def test_an_accepted_baseline_clears_the_shift_and_outlives_the_model(tmp_path, 
 def test_a_new_baseline_in_the_config_replaces_an_accepted_one(model):
     stream = Stored(model, window=WINDOW)
     stream.send(SHIFTED)
-    stream.command(baselines.accept, choice={}, force=False)
+    stream.command(Stream.accept, choice={}, force=False)
     stream.reload(alerts={"baseline": {"ham": 0.9, "spam": 0.1}})
     assert stream.state()["baseline"]["spam"] == pytest.approx(0.1)
 
@@ -130,8 +153,8 @@ def test_a_mix_is_accepted_during_a_misfit_only_by_force(model):
     stream = Stored(model, window=WINDOW)
     stream.send([{"proba": [0.5, 0.5]}] * 2000)
     with pytest.raises(Refusal, match="misfit is firing"):
-        stream.command(baselines.accept, choice={}, force=False)
-    assert stream.command(baselines.accept, choice={}, force=True)["baselines"]
+        stream.command(Stream.accept, choice={}, force=False)
+    assert stream.command(Stream.accept, choice={}, force=True)[()]
 
 
 def test_another_model_version_is_rejected_under_its_own_reason(model):
@@ -145,7 +168,7 @@ def test_a_key_counts_once_within_its_horizon(model, monkeypatch):
     first, again = (stream.send([{"pred": "ham"}, {}], key="a") for _ in range(2))
     assert (again.accepted, again.errors, again.duplicate) == (1, first.errors, True)
     assert stream.send([{"pred": "spam"}], key="a").status == 422
-    monkeypatch.setattr(repeats, "MOST_KEYS", 10)
+    monkeypatch.setattr(retries, "MOST_KEYS", 10)
     for key in range(1000):
         stream.send([{"pred": "ham"}], key=str(key))
     assert stream.send([{"pred": "ham"}], key="999").duplicate
@@ -159,7 +182,7 @@ def test_a_key_counts_once_within_its_horizon(model, monkeypatch):
         lambda content: content[: len(content) // 2],
         lambda content: b"something else" * 100,
         lambda content: content[:4096] + b"\xff" * 8192 + content[12288:],
-        lambda content: content.replace(b"timeline.seen", b"timeline.seem"),
+        lambda content: content.replace(b"leaping", b"leaking"),
         lambda content: content.replace(b"<f8", b"<i8"),
     ],
 )
@@ -176,9 +199,9 @@ def test_a_damaged_state_is_refused_and_left_as_it_is(tmp_path, model, damage):
 def test_a_state_from_a_newer_release_is_refused(tmp_path, model):
     Stored(model, path := tmp_path / "s").session.close()
     with closing(sqlite3.connect(path)) as db:
-        db.execute("pragma user_version = 2")
+        db.execute("pragma user_version = 3")
     content = path.read_bytes()
-    with pytest.raises(InputError, match="version 2, from a newer release"):
+    with pytest.raises(InputError, match="version 3, from a newer release"):
         Stored(model, path)
     assert path.read_bytes() == content
 

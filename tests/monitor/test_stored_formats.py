@@ -2,15 +2,19 @@
 
 import json
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from monitor import InputError
-from monitor._model import file
-from tests.support.commands import assert_same, refusal
+from monitor._model.model import load_model
+from monitor._store.database import path_of
+from tests.support.commands import assert_same, cli, refusal
 from tests.support.data import write_jsonl
+from tests.support.processes import write_config
 from tests.support.sessions import Stored
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -44,6 +48,18 @@ def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):
     for name, words in (("newer", "newer release"), ("short", "cut short"), ("flipped", "damaged")):
         before = (path := tmp_path / name).read_bytes()
         with pytest.raises(InputError, match=words):
-            file.load(path)
+            load_model(path)
         assert "left as it is" in refusal("fit", reference, "-o", path)
         assert path.read_bytes() == before
+
+
+def test_the_labels_in_a_version_1_state_can_be_refitted_on(tmp_path):
+    (tmp_path / "state").mkdir()
+    path = Path(shutil.copy(FIXTURES / "state-v1.sqlite", path_of(tmp_path / "state", "s")))
+    with closing(sqlite3.connect(path)) as db:
+        (labels,) = db.execute("select count(*) from labelled").fetchone()
+    config = write_config(tmp_path, {"s": NOTES["settings"] | {"model": MODEL}}, state_dir="state")
+    before = path.read_bytes()
+    cli("refit", config, "-o", tmp_path / "m")
+    assert sum(load_model(tmp_path / "m").counts) == labels
+    assert path.read_bytes() == before

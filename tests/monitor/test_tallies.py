@@ -3,9 +3,9 @@ import time
 
 import pytest
 
+from monitor import _clock as clock
 from monitor._errors import Refusal
-from monitor._model import file
-from monitor._records import clock
+from monitor._model.model import load_model
 from tests.support.data import START
 from tests.support.sessions import Stored
 
@@ -20,7 +20,7 @@ def message(model):
         head = {"version": 1, "model": fingerprint, "sender": sender, "seq": seq, "step": 5000}
         return json.dumps(head | {"panes": panes} | changes)
 
-    fingerprint = file.load(model).fingerprint
+    fingerprint = load_model(model).fingerprint
     return make
 
 

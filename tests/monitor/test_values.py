@@ -172,6 +172,6 @@ def test_a_new_segment_on_every_record_is_capped_and_expires(model):
     driver.feed([{"pred": "ham", "user": i} for i in range(50)])
     records = {w["segment"].get("user"): w["records"] for w in driver.windows}
     assert records == {None: 50, "__other__": 40} | {str(i): 1 for i in range(10)}
-    assert driver.stream.engine.slots.overflowed == 40
+    assert driver.stream.snapshot().overflowed == 40
     driver.feed([{"pred": "ham", "user": "new"}] * 600)
     assert [w["segment"] for w in driver.windows[-2:]] == [{}, {"user": "new"}]

@@ -1,12 +1,12 @@
 import sqlite3
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
-from monitor._daemon import worker
-from monitor._daemon.instruments import Instruments
-from monitor._daemon.live import LiveStream
-from monitor._daemon.session import Session
+from monitor._server import worker
+from monitor._server.metrics import Instruments
+from monitor._server.session import Session
 from tests.support.data import draw, write_jsonl
 from tests.support.processes import until
 from tests.support.streams import Driver
@@ -16,7 +16,7 @@ from tests.support.streams import Driver
 def running(folder, model, monkeypatch):
     monkeypatch.setattr(worker, "_RETRY_SECONDS", 0.01)
     source = {"type": "file", "path": write_jsonl(folder / "log", draw(50).records())}
-    plan = Driver(model, source=source).plan
+    plan = replace(Driver(model, source=source).plan, is_live=True)
     thread = worker.Worker(plan, folder / "state", Instruments().of_stream("s"), list)
     thread.start()
     try:
@@ -30,7 +30,7 @@ def running(folder, model, monkeypatch):
 def test_what_was_read_before_a_failure_is_retried_or_counted(
     tmp_path, model, monkeypatch, failures, expected
 ):
-    consume, left = LiveStream.consume, [MemoryError()] * failures
+    consume, left = Session._records, [MemoryError()] * failures
 
     def failing(*arguments):
         faults = consume(*arguments)
@@ -38,7 +38,7 @@ def test_what_was_read_before_a_failure_is_retried_or_counted(
             raise left.pop()
         return faults
 
-    monkeypatch.setattr(LiveStream, "consume", failing)
+    monkeypatch.setattr(Session, "_records", failing)
     with running(tmp_path, model, monkeypatch) as thread:
         until(lambda: thread.snapshot.counters.accepted or thread.snapshot.counters.rejected)
         assert (thread.snapshot.counters.accepted, thread.snapshot.counters.rejected) == expected

@@ -1,15 +1,15 @@
 """A stream with its database, in this process."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 from monitor._config.stream import StreamConfig
-from monitor._daemon import status
-from monitor._daemon.instruments import Instruments
-from monitor._daemon.session import Session
-from monitor._daemon.snapshot import Snapshot
-from monitor._plan import make_plan
-from monitor._sources.base import Delivery
+from monitor._decode.deliveries import Delivery
+from monitor._planning import make_plan
+from monitor._server import status
+from monitor._server.metrics import Instruments
+from monitor._server.session import Session
 from tests.support.data import jsonl
 
 
@@ -21,7 +21,7 @@ class Stored:
 
     def _plan(self, changes):
         self._settings |= changes
-        return make_plan("s", StreamConfig.model_validate(self._settings))
+        return replace(make_plan("s", StreamConfig.model_validate(self._settings)), is_live=True)
 
     def restart(self, **changes):
         self.session.close()
@@ -42,8 +42,7 @@ class Stored:
         return answer
 
     def snapshot(self):
-        live = self.session.live
-        return Snapshot(live.plan, live.results(), live.counters(), True, None)
+        return self.session.stream.snapshot()
 
     def state(self):
         return json.loads(json.dumps(status.stream_document(self.snapshot())))

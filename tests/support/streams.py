@@ -1,12 +1,12 @@
-"""Drives a stream in memory."""
+"""Drives a stream in memory, as the daemon does, and notes all that comes out."""
 
 import json
 
 from monitor._config.stream import StreamConfig
-from monitor._plan import make_plan
-from monitor._records import clock
+from monitor._decode.json_rows import JsonRows
+from monitor._engine.windows import window_documents
+from monitor._planning import make_plan
 from monitor._stream import Stream
-from monitor._views.documents import window_documents
 
 
 class Driver:
@@ -14,25 +14,23 @@ class Driver:
         window = {"size": size, "step": step, "min_records": 1} | (window or {})
         config = StreamConfig.model_validate({"model": model, "window": window, **settings})
         self.plan = make_plan("default", config)
-        self.stream, self._assembler = Stream(self.plan), self.plan.assembler()
-        self.stream.engine.alerts.budget.timed = self.plan.config.window.size.is_time
+        self.stream = Stream.of(self.plan)
         self.windows, self.events, self.faults = [], [], []
 
     def feed(self, records, cuts=()):
         lines = [r if isinstance(r, bytes) else json.dumps(r).encode() for r in records]
         edges = sorted({0, len(lines), *(min(cut, len(lines)) for cut in cuts)})
         for a, b in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-            rows = self._assembler.json.rows(lines[a:b], range(a, b))
-            outcome = self.stream.ingest(rows, self._assembler, clock.now())
-            self.faults += [(a + row, *fault) for row, fault in sorted(outcome.faults.items())]
-            self.take(outcome.windows)
+            faults, windows = self.stream.take(JsonRows(lines[a:b], range(a, b)))
+            self.faults += [(a + row, *fault) for row, fault in sorted(faults.items())]
+            self.take(windows)
         return self
 
     def finish(self):
-        return self.take(self.stream.engine.finish())
+        return self.take(self.stream.end())
 
     def take(self, windows):
         for window in windows:
             self.windows += json.loads(json.dumps(list(window_documents(self.plan, window))))
-            self.events += [(e.state, *e.alert.subject[1:], window.step.end) for e in window.events]
+            self.events += [(e.state, *e.alert.subject[1:], window.end) for e in window.events]
         return self

@@ -4,12 +4,12 @@ const UNCORRECTED = ["cc", "pcc", "pwk"];
 // A label-free estimate is doubted when the audit labels put it this far beyond its interval.
 const AUDIT_GAP = 0.05;
 
-const firing = (view) => view.alerts.filter((alert) => same(Object.values(alert.segment), view.story.segment));
+const firing = (view) => view.alerts.filter((alert) => same(Object.values(alert.segment), view.chart.segment));
 const doubted = (view) => view.primary !== "audited" && firing(view).some((alert) => alert.kind === "misfit");
 
 // Each class in the latest window: the rarer of two first, or else shifted ones and then the commonest.
 function standings(view) {
-  const { series } = view.story;
+  const { series } = view.chart;
   const alerts = firing(view);
   const rows = view.classes.map((name, c) => {
     const row = { name, c, alerts: alerts.filter((alert) => alert.class === name) };
@@ -44,7 +44,7 @@ function movedAnswer(view, rows) {
     const text = `From ${percent(row.baseline)} to ${percent(row.share)}, which is more than the tolerance of ${view.tolerances[row.c]}.`;
     return ["bad", `Yes, ${named(row.name)} is ${direction}`, text + more];
   }
-  const segments = view.story.segment.length ? [] : view.segments.filter((s) => s.alerts.includes("shift"));
+  const segments = view.chart.segment.length ? [] : view.segments.filter((s) => s.alerts.includes("shift"));
   if (segments.length) return ["bad", `Yes, in ${counted(segments.length, "segment")}`, "The stream as a whole has no shift alert. The segments are listed below."];
   if (!view.kinds.includes("shift")) return ["", "Not watched", "This stream's shift alerts are turned off."];
   if (view.status !== "ok" || rows[0].share == null) return ["", "Unknown", "That needs a current estimate."];
@@ -56,7 +56,7 @@ function movedAnswer(view, rows) {
 
 function trustAnswer(view, rows) {
   const misfit = firing(view).some((alert) => alert.kind === "misfit");
-  const score = last(view.story.series.misfit);
+  const score = last(view.chart.series.misfit);
   const biased = ["warn", "With care", "The audit labels do not look like a random sample, so what is drawn from them may be biased."];
   if (view.primary === "audited" && rows[0].share != null) {
     return view.audit_biased ? biased : ["good", "Yes", `It rests on true labels, so it holds under any drift.${misfit ? " The scores themselves have changed: check the model." : ""}`];

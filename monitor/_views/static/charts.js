@@ -22,7 +22,7 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const position = (view, end) => (view.is_time ? end / 1e6 : end);
 
 function drawCharts(view, classes) {
-  const { series } = view.story;
+  const { series } = view.chart;
   const drawable = series.end.length > 1 && series.share;
   byId("charts").hidden = !drawable;
   fill("axis", view.is_time ? "Over time, UTC" : "Over time, in records");
@@ -30,7 +30,7 @@ function drawCharts(view, classes) {
   const wanted = drawable ? classes.map((c) => classChart(view, c, names)) : [];
   if (drawable && series.misfit.some((score) => score != null)) wanted.push(misfitChart(view));
   const theme = colour("panel");
-  const keys = wanted.map((w) => JSON.stringify([view.name, view.story.segment, w.title, names, theme]));
+  const keys = wanted.map((w) => JSON.stringify([view.name, view.chart.segment, w.title, names, theme]));
   if (!same(keys, [...charts.keys()])) {
     charts.forEach((chart) => chart.remove());
     charts.clear();
@@ -42,7 +42,7 @@ function drawCharts(view, classes) {
 
 function drawKey(view, names, spans) {
   const items = names.map((name) => [name, CURVES[name].label, CURVES[name].dash ? "dashed" : ""]);
-  if (view.story.series.lower) items.splice(1, 0, ["band", `${100 * view.confidence}% interval`, "area"]);
+  if (view.chart.series.lower) items.splice(1, 0, ["band", `${100 * view.confidence}% interval`, "area"]);
   for (const kind of ["shift", "misfit"]) {
     if (spans.some((span) => span.kind === kind)) items.push([kind, `${kind} alert`, "area"]);
   }
@@ -54,7 +54,7 @@ function drawKey(view, names, spans) {
 }
 
 function classChart(view, c, names) {
-  const { series } = view.story;
+  const { series } = view.chart;
   const edge = (name) => ({ values: series[name]?.[c] ?? series.end.map(() => null), width: 0, name: "band" });
   const lines = names.toReversed().map((name) => ({ ...CURVES[name], name, values: series[name][c] }));
   return {
@@ -72,7 +72,7 @@ function classChart(view, c, names) {
 }
 
 function misfitChart(view) {
-  const { misfit } = view.story.series;
+  const { misfit } = view.chart.series;
   return {
     title: "Misfit score (above 1 is a fault)",
     lines: [
@@ -91,7 +91,7 @@ function alertSpans(view, chosen) {
   const open = new Map();
   const spans = [];
   const subject = (alert) => `${alert.kind} ${alert.direction}`;
-  for (const event of view.story.happenings.filter(chosen)) {
+  for (const event of view.chart.events.filter(chosen)) {
     const at = position(view, event.end);
     if (event.state === "firing") open.set(subject(event), at);
     else {
@@ -139,14 +139,14 @@ class Chart {
 
   show(view, chart) {
     Object.assign(this, { view, chart });
-    const data = [view.story.series.end.map((end) => position(view, end)), ...chart.lines.map((line) => line.values)];
+    const data = [view.chart.series.end.map((end) => position(view, end)), ...chart.lines.map((line) => line.values)];
     if (!this.plot) this.plot = new uPlot({ ...this.options, width: this.figure.clientWidth }, data, this.figure);
     else if (!same(data, this.plot.data)) this.plot.setData(data);
     else this.plot.redraw(false);
   }
 
   read(i) {
-    const end = this.view.story.series.end[i];
+    const end = this.view.chart.series.end[i];
     this.readout.textContent = end == null ? "" : `${moment(this.view, end)}: ${this.chart.reading(i)}`;
   }
 

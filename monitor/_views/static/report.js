@@ -10,20 +10,20 @@ const METHODS = {
   wmm: "corrects with the whole shape of the scores",
   audited: "corrects with a sample of true labels",
 };
-let story = report.stories[0];
+let chart = report.charts[0];
 
 function movedInFile(view, rows) {
   const shifts = withoutMirrors(view, rows).filter((e) => e.kind === "shift" && e.state === "firing");
-  const early = `${counted(story.fired.change ?? 0, "early warning")} of a change.`;
+  const early = `${counted(chart.fired.change ?? 0, "early warning")} of a change.`;
   if (!shifts.length) return [view.kinds.includes("shift") ? "good" : "", "No shift alert", early];
   const [{ class: name, direction, end }] = shifts;
   return ["bad", counted(shifts.length, "shift alert"), `The first came at ${moment(view, end)}: ${named(name)} was ${direction}. ${early}`];
 }
 
 function trustInFile(view, rows) {
-  const own = !story.segment.length && view.scorecard?.methods.find((m) => m.method === view.primary);
+  const own = !chart.segment.length && view.scorecard?.methods.find((m) => m.method === view.primary);
   const labels = own ? ` Against the labels, the estimate was off by ${points(own.error).slice(1)} points on average.` : "";
-  if (story.fired.misfit && view.primary !== "audited") {
+  if (chart.fired.misfit && view.primary !== "audited") {
     return ["bad", "Not throughout", `In the grey stretches, no mix of the classes explains the scores.${labels}`];
   }
   if (own && own.coverage != null && own.coverage < 0.5) {
@@ -47,9 +47,9 @@ function drawScorecard({ scorecard }) {
 }
 
 redraw = () => {
-  const view = { ...report, story };
+  const view = { ...report, chart };
   const open = (segment) => {
-    story = report.stories.find((other) => same(other.segment, segment));
+    chart = report.charts.find((other) => same(other.segment, segment));
     redraw();
     scrollTo(0, 0);
   };

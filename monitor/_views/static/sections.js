@@ -36,7 +36,7 @@ function drawClasses(view, rows) {
     ["Move, points", "number.wide", (row) => (row.move == null ? "–" : points(row.move))],
     ["Alerts", "wide", (row) => row.alerts.map((alert) => badge(alert.kind, `${alert.kind} ${alert.direction}`))],
   ];
-  const { series } = view.story;
+  const { series } = view.chart;
   const current = view.status === "ok" && rows[0].share != null;
   const about = current && `${counted(last(series.records), "record")} up to ${moment(view, last(series.end))}, by the method ${view.primary}.`;
   drawSection("classes", view.source ? "The last window" : "The latest window", about, columns, current ? rows : []);
@@ -58,12 +58,12 @@ function drawSegments(view, open) {
 
 // With two classes each shift is mirrored by one of the other, which says nothing new.
 function withoutMirrors(view, rows) {
-  const events = view.story.happenings;
+  const events = view.chart.events;
   const mirrored = (e) => e.class === rows[1].name && events.some((o) => o.class === rows[0].name && o.end === e.end && o.kind === e.kind && o.state === e.state);
   return rows.length > 2 ? events : events.filter((event) => !mirrored(event));
 }
 
-function drawHappenings(view, rows) {
+function drawEvents(view, rows) {
   const events = withoutMirrors(view, rows).filter((event) => event.state === "firing" || event.kind !== "change");
   const ended = (e) => (e.class == null ? "The scores fit again." : `${named(e.class)} is no longer ${e.direction} from its baseline.`);
   const columns = [
@@ -72,7 +72,7 @@ function drawHappenings(view, rows) {
     ["What happened", "", (e) => (e.state === "firing" ? e.message : ended(e))],
   ];
   const heading = view.source ? "When alerts would have fired" : "Recent alerts";
-  drawSection("happenings", heading, null, columns, view.source ? events : events.toReversed(), "prose");
+  drawSection("events", heading, null, columns, view.source ? events : events.toReversed(), "prose");
 }
 
 function drawRejections(view) {
@@ -86,9 +86,9 @@ function drawRejections(view) {
 }
 
 function segmentChooser(view, open) {
-  const current = JSON.stringify(view.story.segment);
+  const current = JSON.stringify(view.chart.segment);
   const names = new Map(view.segments.map((s) => [JSON.stringify(s.segment), segmentName(s.segment)]));
-  if (view.story.segment.length) names.set(current, segmentName(view.story.segment));
+  if (view.chart.segment.length) names.set(current, segmentName(view.chart.segment));
   const options = [["[]", "Whole stream"], ...[...names].sort((a, b) => a[1].localeCompare(b[1]))];
   return chooser("Segment", options, current, (value) => open(JSON.parse(value)));
 }
@@ -101,7 +101,7 @@ function warnings(view) {
 // `open` shows another segment.
 function drawView(view, title, open) {
   const rows = standings(view);
-  const heading = [title, ...view.story.segment].join(" / ");
+  const heading = [title, ...view.chart.segment].join(" / ");
   document.title = `${heading} · prevalence-monitor`;
   fill("title", heading);
   const picked = rows.filter((row) => row.name === chosen.charted);
@@ -109,7 +109,7 @@ function drawView(view, title, open) {
   drawCharts(view, charted.map((row) => row.c));
   drawClasses(view, rows);
   drawSegments(view, open);
-  drawHappenings(view, rows);
+  drawEvents(view, rows);
   drawRejections(view);
   return rows;
 }

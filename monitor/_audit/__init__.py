@@ -1,1 +1,0 @@
-"""True labels: joining them to records, tallying them, and checking that they are random."""

@@ -1,0 +1,159 @@
+"""The client for model servers."""
+
+import atexit
+import os
+import ssl
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from monitor._client.caller import Caller
+from monitor._client.observed import columns_of
+from monitor._client.sender import Sender
+from monitor._client.tallier import Tallier
+from monitor._errors import InputError
+from monitor._model.model import load_model
+from monitor._records import Reason
+
+_TIMEOUT_SECONDS = 5
+
+
+class Client:
+    """Tallies predictions in this process, and ships the tallies in the background.
+
+    It may be made before a server forks its workers. Each process then has its own thread, its
+    own counts and its own name as a sender.
+
+    Parameters
+    ----------
+    url : str
+        The monitor, such as ``http://127.0.0.1:9931``.
+    stream : str
+        One of its streams. It must have time windows.
+    model : path
+        The model file that the stream uses.
+    step : str, default "1s"
+        The length of the client's panes. It must divide the stream's ``step``.
+    segment_by, methods : as in the stream's config
+    token : str, optional
+        The monitor's write token.
+    ssl_context : ssl.SSLContext, optional
+        For a monitor whose certificate the system does not trust.
+    interval : float, default 1
+        Seconds between messages.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        stream: str,
+        model: str | os.PathLike[str],
+        *,
+        step: str = "1s",
+        segment_by: Sequence[str] = (),
+        methods: Sequence[str] | None = None,
+        token: str | None = None,
+        ssl_context: ssl.SSLContext | None = None,
+        interval: float = 1.0,
+    ) -> None:
+        if not interval > 0:
+            raise InputError(f"interval must be a number of seconds above 0, not {interval!r}")
+        tallier = Tallier(load_model(Path(model)), step, segment_by=segment_by, methods=methods)
+        schema, self._fields = tallier.plan.model.schema, tallier.plan.config.segment_by
+        self._widths = {"proba": len(schema.classes), "features": len(schema.features)}
+        caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
+        self._settings = (tallier, caller, interval)
+        self._sender = Sender(*self._settings, Counter())
+        self._reopening = threading.Lock()
+        _clients.add(self)
+
+    def observe(
+        self,
+        proba: Any = None,
+        *,
+        score: Any = None,
+        pred: Any = None,
+        features: Any = None,
+        segment: Mapping[str, Any] | None = None,
+        ts: Any = None,
+    ) -> None:
+        """Count one record, or a batch with a row for each. It never waits and never raises.
+
+        The arguments are a record's fields. ``ts``, and each value of ``segment``, may be one for
+        the whole batch. Without ``ts`` the time is now.
+        """
+        try:
+            if self._sender.closed:
+                with self._reopening:
+                    if self._sender.closed:
+                        self._sender = Sender(*self._settings, self._sender.counts)
+            if not isinstance(segment, Mapping | None):
+                raise ValueError("segment must be a dict, as in {'region': 'eu'}")
+            if all(value is None for value in (proba, score, pred, features)):
+                raise ValueError("observe needs proba, score, pred or features")
+            given = {"proba": proba, "score": score, "pred": pred, "features": features, "ts": ts}
+            given |= {field: (segment or {}).get(field) for field in self._fields}
+            columns = columns_of({k: v for k, v in given.items() if v is not None}, self._widths)
+            if n := len(next(iter(columns.values()), ())):
+                numbers = n * sum(self._widths.get(key, 1) for key in columns)
+                self._sender.put(n, numbers, columns)
+        except Exception as error:
+            self._sender.lose(Reason.MALFORMED, 1, error)
+
+    @property
+    def sent(self) -> int:
+        """Records that the monitor has counted."""
+        return self._sender.counts["sent"]
+
+    @property
+    def rejected(self) -> int:
+        """Records that were bad or late. A call whose arguments make no sense counts as one."""
+        return self._sender.counts["rejected"]
+
+    @property
+    def dropped(self) -> int:
+        """Records that there was no room for, or that the monitor refused."""
+        return self._sender.counts["dropped"]
+
+    def flush(self, timeout: float = _TIMEOUT_SECONDS) -> bool:
+        """Ship what has been observed, and say whether nothing is left."""
+        return self._sender.flush(timeout)
+
+    def close(self, timeout: float = _TIMEOUT_SECONDS) -> None:
+        """Ship what is left, and tell the monitor not to wait for this process.
+
+        It runs at exit. A later ``observe`` opens the client again.
+        """
+        self._sender.close(timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if sender := getattr(self, "_sender", None):
+            sender.abandon()
+
+
+_clients: weakref.WeakSet[Client] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """The parent ships what it has observed, and its thread and locks are of no use here."""
+    for client in _clients:
+        client._sender = Sender(*client._settings, Counter())
+        client._reopening = threading.Lock()
+
+
+@atexit.register
+def _close_all() -> None:
+    for client in list(_clients):
+        client.close()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,183 @@
+"""One process's background thread: it tallies what was observed, and posts it."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections import Counter
+from typing import Any
+from uuid import uuid4
+
+from mlquantify.typing import Floats
+from monitor import _clock as clock
+from monitor._client.caller import Caller, is_hopeless
+from monitor._client.observed import ObservedRows
+from monitor._client.tallier import Cell, Tallier
+from monitor._engine.plan import RECORDS
+from monitor._errors import Refusal
+from monitor._records import Reason, SegmentKey
+
+_QUEUED_NUMBERS = 1_000_000
+_HELD_NUMBERS = 2_000_000
+# Python's own objects cost as much as this many numbers, for each call and for each cell.
+_OVERHEAD = 30
+_HEARTBEAT_SECONDS = 5
+_GRACE_SECONDS = 2
+_LOG_SECONDS = 60
+
+# A fork waits for a tally to end. Imports and cached properties hold locks, which a child would
+# inherit without the thread that releases them.
+_tallying = threading.RLock()
+os.register_at_fork(
+    before=_tallying.acquire, after_in_parent=_tallying.release, after_in_child=_tallying.release
+)
+
+
+class Sender:
+    def __init__(
+        self, tallier: Tallier, caller: Caller, interval: float, counts: Counter[str]
+    ) -> None:
+        self._tallier, self._caller, self._interval = tallier, caller, interval
+        self._name = f"{socket.gethostname()[:100]}/{os.getpid()}/{uuid4().hex[:12]}"
+        self._lock, self._wake = threading.Lock(), threading.Event()
+        self._working = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._queue: list[tuple[int, dict[str, list[Any]]]] = []
+        self._cells: dict[tuple[int, SegmentKey], Floats] = {}
+        self._flight: tuple[bytes, int] | None = None
+        """A message and its number of records. It is sent unchanged until it is answered."""
+        self._untold: Counter[Reason] = Counter()
+        self._queued = self._seq = self._watermark = self._announced = 0
+        self._has_times = self.closed = self._abandoned = False
+        self._next_log = self._next_beat = 0.0
+        self._cautious_until, self.counts = 0.0, counts
+
+    def put(self, n: int, numbers: int, columns: dict[str, list[Any]]) -> None:
+        with self._lock:
+            if fits := not self.closed and self._queued < _QUEUED_NUMBERS:
+                self._has_times |= "ts" in columns
+                # Stamped under the lock, so that no record is behind a watermark that is sent.
+                self._queue.append((n, {"ts": [clock.now()] * n} | columns))
+                self._queued += numbers + _OVERHEAD
+                if self._thread is None:
+                    self._thread = threading.Thread(
+                        target=self._run, name="prevalence", daemon=True
+                    )
+                    self._thread.start()
+        if not fits:
+            self.lose(Reason.DROPPED, n)
+        elif self._queued > _QUEUED_NUMBERS // 4:
+            self._wake.set()
+
+    def lose(self, reason: Reason, n: int, why: object = None) -> None:
+        with self._lock:
+            self._untold[reason] += n
+            self.counts["dropped" if reason is Reason.DROPPED else "rejected"] += n
+        if why:
+            self._warn(f"left out {n:,}: {why}")
+
+    def flush(self, timeout: float, final: bool = False) -> bool:
+        deadline = time.monotonic() + timeout
+        if self._thread is None or not self._working.acquire(timeout=timeout):
+            return self._thread is None
+        try:
+            self._tally()
+            return self._ship(deadline, final)
+        finally:
+            self._working.release()
+
+    def close(self, timeout: float) -> None:
+        with self._lock:
+            was_closed, self.closed = self.closed, True
+        self._wake.set()
+        if not was_closed and not self.flush(timeout, final=True):
+            held = sum(int(row[RECORDS]) for row in list(self._cells.values()))
+            held += sum(n for n, _ in self._queue) + (self._flight[1] if self._flight else 0)
+            self._next_log = 0
+            self.lose(Reason.DROPPED, held, "the monitor did not answer before the client closed")
+
+    def abandon(self) -> None:
+        """Closes in the background, since a finaliser must not wait."""
+        self._abandoned = True
+        self._wake.set()
+
+    def _run(self) -> None:
+        while not self.closed:
+            with self._working:
+                self._tally()
+                if self._cells or self._flight or self._untold or self._is_beat_due():
+                    self._ship()
+            self._wake.wait(self._interval)
+            self._wake.clear()
+            if self._abandoned:
+                self.close(self._caller.timeout)
+
+    def _is_beat_due(self) -> bool:
+        """An idle process says that it has nothing, so that windows need not wait for it."""
+        behind = self._announced < self._watermark
+        return behind and (self._has_times or time.monotonic() > self._next_beat)
+
+    def _tally(self) -> None:
+        with self._lock:
+            parts, self._queue, self._queued, now = self._queue, [], 0, clock.now()
+        newest = [0 if self._has_times else now, self._watermark]
+        try:
+            if parts:
+                with _tallying:
+                    found = self._tallier.tally(ObservedRows(parts), now)
+                for start, segment, row in found.cells:
+                    self._cells[start, segment] = self._cells.get((start, segment), 0) + row
+                for reason, n in found.rejected.items():
+                    self.lose(reason, n, found.example)
+                newest += found.newest
+        except Exception as error:  # the thread must outlive whatever it was handed
+            self.lose(Reason.MALFORMED, sum(n for n, _ in parts), repr(error))
+        self._watermark = max(newest)
+        most = _HELD_NUMBERS // (self._tallier.plan.layout.width + _OVERHEAD)
+        if len(self._cells) > most:
+            oldest = sorted(self._cells)[:-most]
+            n = sum(int(self._cells.pop(key)[RECORDS]) for key in oldest)
+            self.lose(Reason.DROPPED, n, "the monitor has been out of reach for too long")
+
+    def _ship(self, deadline: float | None = None, final: bool = False) -> bool:
+        """Whether everything has been sent. Without a deadline, a retry waits for the next turn."""
+        stop = deadline or time.monotonic() + self._caller.timeout
+        while (left := stop - time.monotonic()) > 0:
+            is_retry = self._flight is not None
+            body, records = self._flight = self._flight or self._next_message(final)
+            try:
+                receipt = self._caller.post_tallies(body, left if deadline else 0)
+                with self._lock:
+                    self.counts.update(sent=receipt["accepted"], rejected=receipt["rejected"])
+                for fault in receipt["errors"][:1]:
+                    self._warn(f"left out {receipt['rejected']:,}: {fault['message']}")
+            except (Refusal, OSError, LookupError, TypeError) as error:
+                if not is_hopeless(error):
+                    self._warn(f"{self._caller.url} took nothing, so it will be retried: {error}")
+                    self._cautious_until = time.monotonic() + 3 * self._interval + _GRACE_SECONDS
+                    return False
+                self.lose(Reason.DROPPED, records, error)
+            self._flight, self._next_beat = None, time.monotonic() + _HEARTBEAT_SECONDS
+            if not (self._cells or is_retry):
+                return True
+        return False
+
+    def _next_message(self, final: bool) -> tuple[bytes, int]:
+        keys = sorted(self._cells)[: self._tallier.cells_per_message]
+        cells = [Cell(*key, self._cells.pop(key)) for key in keys]
+        with self._lock:
+            untold, self._untold = +self._untold, Counter()
+        self._seq += 1
+        # After an outage, other clients' backlogs must get their turn before windows close.
+        if final or time.monotonic() > self._cautious_until:
+            self._announced = cells[-1].start if self._cells else self._watermark
+        watermark = self._announced or None
+        last = final and not self._cells
+        body = self._tallier.message(self._name, self._seq, cells, watermark, untold, last)
+        return body, sum(int(cell.row[RECORDS]) for cell in cells)
+
+    def _warn(self, message: str) -> None:
+        if time.monotonic() > self._next_log:
+            self._next_log = time.monotonic() + _LOG_SECONDS
+            logging.getLogger("monitor.client").warning("%s", message)

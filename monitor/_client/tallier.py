@@ -1,0 +1,110 @@
+"""Turns records into panes of tallies, and those into messages."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from pydantic import ValidationError
+
+from mlquantify.typing import Floats
+from monitor._config.load import describe
+from monitor._config.stream import StreamConfig
+from monitor._decode.rows import Rows
+from monitor._decode.tallies import MILLISECOND, TALLY_VERSION, PaneTallies, TallyMessage, sendable
+from monitor._engine.panes import numbered
+from monitor._engine.plan import RECORDS
+from monitor._errors import InputError
+from monitor._model.model import Model
+from monitor._planning import decoder_for, make_plan
+from monitor._records import Reason, SegmentKey
+
+_NUMBERS_PER_MESSAGE = 200_000
+
+
+class Cell(NamedTuple):
+    start: int
+    """Of the pane, in microseconds."""
+    segment: SegmentKey
+    row: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Tallied:
+    cells: list[Cell]
+    newest: list[int]
+    """The latest time in each cell."""
+    rejected: Counter[Reason]
+    example: str | None
+
+
+class Tallier:
+    def __init__(self, model: Model, step: str, is_repeatable: bool = False, **settings: Any):
+        """``settings`` are keys of a stream's config. If ``is_repeatable``, the clock has no say:
+        records need times, and the monitor judges which are in the future."""
+        try:
+            chosen = StreamConfig.model_validate(
+                {"model": "", "window": {"size": step}, **settings}
+            )
+        except ValidationError as error:
+            keys, problem = describe(error.errors()[0], StreamConfig)
+            raise InputError(f"{'step' if keys[0] == 'window' else keys[0]}: {problem}") from None
+        self.plan, self._step = make_plan("", chosen, model), chosen.window.size.amount
+        if not chosen.window.size.is_time or self._step % MILLISECOND:
+            raise InputError(f"step: {step!r} must be a duration, such as '10s'")
+        rules: Any = {"max_future": None} if is_repeatable else {"undated": "arrival"}
+        self.decoder = decoder_for(self.plan, **rules)
+        self._places: dict[str, slice] = {}
+        for name, method in sendable(model).items():
+            if (place := self.plan.layout.place_of(method)) and place not in self._places.values():
+                self._places[name] = place
+        self.cells_per_message = max(_NUMBERS_PER_MESSAGE // self.plan.layout.width, 1)
+
+    def tally(self, rows: Rows, now: int) -> Tallied:
+        batch, faults = self.decoder.batch(rows, now)
+        rejected = Counter(fault.reason for fault in faults.values())
+        if (ancient := batch.ts < 0).any():
+            batch = batch[~ancient]
+            rejected[Reason.BAD_TIMESTAMP] += int(ancient.sum())
+        example = faults[min(faults)].message if faults else None
+        if not len(batch):
+            return Tallied([], [], rejected, example)
+        keys, codes = (batch.segments.keys, batch.segments.codes) if batch.segments else ([()], 0)
+        panes, in_pane = numbered(batch.ts // self._step)
+        pairs, groups = numbered(in_pane * len(keys) + codes)
+        sums, newest = self.plan.layout.rows(batch, groups, len(pairs)), np.zeros_like(pairs)
+        np.maximum.at(newest, groups, batch.ts)
+        starts = (panes[pairs // len(keys)] * self._step).tolist()
+        segments = [keys[code] for code in (pairs % len(keys)).tolist()]
+        return Tallied(list(map(Cell, starts, segments, sums)), newest.tolist(), rejected, example)
+
+    def message(
+        self,
+        sender: str,
+        seq: int,
+        cells: Sequence[Cell],
+        watermark: int | None,
+        rejected: Counter[Reason],
+        final: bool = False,
+    ) -> bytes:
+        message = TallyMessage(
+            version=TALLY_VERSION,
+            model=self.plan.model.fingerprint,
+            sender=sender,
+            seq=seq,
+            step=self._step // MILLISECOND,
+            panes=list(self._panes(cells)),
+            segment_by=self.plan.config.segment_by,
+            watermark=watermark and watermark // MILLISECOND,
+            final=final,
+            rejected=dict(rejected),
+        )
+        return msgspec.json.encode(message)
+
+    def _panes(self, cells: Sequence[Cell]) -> Iterable[PaneTallies]:
+        for start, segment, row in cells:
+            values = row.tolist()
+            tallies = {name: values[at] for name, at in self._places.items() if values[at.start]}
+            yield PaneTallies(start // MILLISECOND, int(values[RECORDS]), tallies, segment)

@@ -1,1 +1,0 @@
-"""The long-running process: stream workers and the HTTP server."""

@@ -1,0 +1,203 @@
+"""Checks parsed rows against a model, and makes a batch of the good ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from typing import Any, Literal
+
+import numpy as np
+
+from mlquantify.typing import Floats, Ints
+from monitor._clock import format_duration, rfc3339
+from monitor._config.stream import NATIVE, StreamConfig
+from monitor._decode.columns import Columns, choose
+from monitor._decode.features import FeatureReader
+from monitor._decode.fields import LabelReader, read_classes, read_ids, read_segments, read_weights
+from monitor._decode.formats.translate import Translator
+from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.posteriors import PosteriorReader
+from monitor._decode.rows import Rows
+from monitor._decode.times import NO_TIME, TimeReader
+from monitor._errors import InputError, listed, quoted
+from monitor._records import (
+    ABSENT,
+    Batch,
+    Fault,
+    Faults,
+    Labels,
+    Reason,
+    Schema,
+    is_blank,
+    spelling,
+)
+
+_FEW_CLASSES = 6
+_NO_PREDICTION = Fault(
+    Reason.NO_PREDICTION,
+    "it has no proba, score, pred or features that the model can use; if they have other "
+    "names, map them with `fields` or --field, and for a model server's message, set `format`",
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a stream asks of its records, beyond its model's schema."""
+
+    unread: tuple[str, ...] = ()
+    """The fields that it has no use for."""
+    undated: Literal["arrival", "zero", "rejected"] = "zero"
+    """The time of a record that has none."""
+    max_future: int | None = None
+    model_version: str | None = None
+    checks_labels: bool = True
+    """Whether a label of an unknown class rejects its record."""
+
+
+class Decoder:
+    """Reads all that one stream is sent, with a reader for each header that it meets."""
+
+    def __init__(self, schema: Schema, config: StreamConfig, rules: Rules) -> None:
+        self._schema, self.config, self._rules = schema, config, rules
+        self.times = TimeReader(config.timezone, config.time_format)
+        self.reader = lru_cache(8)(self._reader)
+        audit_fields = config.audit.fields if config.audit else {}
+        self.label_reader = lru_cache(8)(partial(LabelReader, schema, audit_fields))
+        self.translator = cache(self._translator)
+
+    def batch(self, rows: Rows, now: int) -> tuple[Batch, Faults]:
+        return self.reader(rows.keys, rows.is_table).batch(rows, now)
+
+    def labels(self, rows: Rows) -> tuple[Labels, Faults]:
+        return self.label_reader(rows.keys, rows.is_table).read(rows)
+
+    def _reader(self, keys: tuple[str, ...], is_table: bool) -> "RecordReader":
+        config, schema, unread = self.config, self._schema, self._rules.unread
+        columns = choose(
+            keys, config.fields, config.segment_by, complete=is_table, schema=schema, unread=unread
+        )
+        return RecordReader(schema, columns, self._rules, self.times)
+
+    def _translator(self, name: str) -> Translator | None:
+        if name == NATIVE:
+            return None
+        return Translator(name, self._schema, self.config.fields, self.reader((), False).columns)
+
+
+class RecordReader:
+    def __init__(self, schema: Schema, columns: Columns, rules: Rules, times: TimeReader) -> None:
+        self.columns, self._schema, self._rules, self._time_reader = columns, schema, rules, times
+        self._posteriors = PosteriorReader(schema, columns)
+        self._features = FeatureReader(schema, columns) if schema.features else None
+        sizes = {"proba": len(schema.classes), "features": len(schema.features)}
+        self.json = JsonDecoder(
+            [*columns.single.values(), *columns.segments],
+            {key: sizes[field] for field, key in columns.single.items() if field in sizes},
+        )
+
+    def batch(self, rows: Rows, arrival: int) -> tuple[Batch, Faults]:
+        """The good records, and what is wrong with each of the others."""
+        rows.parse(self.json)
+        faults = dict(rows.faults)
+        self._check_version(rows, faults)
+        pred = self._classes(rows, "pred", faults)
+        proba = self._proba(rows, pred, faults)
+        if pred is None:
+            pred = np.full(len(rows), ABSENT)
+        features = self._features.read(rows, faults) if self._features else None
+        empty = pred < 0
+        if proba is not None and empty.any():
+            pred = np.where(empty & ~np.isnan(proba[:, 0]), _likeliest(proba), pred)
+            empty = pred < 0
+        if features is not None:
+            empty &= np.isnan(features[:, 0])
+        for row in np.flatnonzero(empty).tolist():
+            faults.setdefault(row, _NO_PREDICTION)
+        keys = self.columns.segments
+        ids, chances = self._column(rows, "id"), self._column(rows, "audit_probability")
+        batch = Batch(
+            rows=np.arange(len(rows)),
+            ts=self._times(rows, arrival, faults),
+            pred=pred,
+            proba=proba if self._schema.uses_proba else None,
+            features=features,
+            segments=read_segments(rows, keys, faults) if keys else None,
+            label=self._classes(rows, "label", faults if self._rules.checks_labels else {}),
+            weight=None if chances is None else read_weights(chances, faults),
+            ids=None if ids is None else read_ids(ids, faults),
+        )
+        return (batch.without(list(faults)) if faults else batch), faults
+
+    def check_columns(self, rows: Rows) -> None:
+        """Refuses a table none of whose rows could be used."""
+        columns, keys = self.columns, listed(rows.keys)
+        inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
+        if rows.is_table and not (inputs or columns.proba or columns.features):
+            raise InputError(
+                f"there are no predictions among the columns {keys}. Name them with "
+                "--field pred=COLUMN, --field score=COLUMN or --field 'proba=PREFIX*'."
+            )
+        if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
+            raise InputError(
+                f"time windows need a ts column, and there is none among {keys}. Name it "
+                "with --field ts=COLUMN, or give the window in records."
+            )
+
+    def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
+        key = self.columns.single.get(field)
+        return None if key is None else rows.column(key)
+
+    def _check_version(self, rows: Rows, faults: Faults) -> None:
+        wanted, values = self._rules.model_version, self._column(rows, "model_version")
+        if wanted is None or values is None or values.count(wanted) == len(values):
+            return
+        for row, value in enumerate(values):
+            if not is_blank(value) and spelling(value) != spelling(wanted):
+                problem = f"its model_version is {quoted(value)}, and this stream's is {wanted!r}"
+                faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
+
+    def _proba(self, rows: Rows, pred: Ints | None, faults: Faults) -> Floats | None:
+        proba, found = self._posteriors.read(rows)
+        for row, fault in found.items():
+            if self._schema.uses_proba or pred is None or pred[row] < 0:
+                faults.setdefault(row, fault)
+        return proba
+
+    def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
+        if few := rows.sparse(self.columns.single.get(field, "")):
+            places, found, own = list(few), np.full(len(rows), ABSENT), Faults()
+            found[places] = read_classes(list(few.values()), field, self._schema, own)
+            for i, fault in own.items():
+                faults.setdefault(places[i], fault)
+            return found
+        if (values := self._column(rows, field)) is None:
+            return None
+        return read_classes(values, field, self._schema, faults)
+
+    def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
+        values, rules = self._column(rows, "ts"), self._rules
+        times = self._time_reader.read(values, faults) if values else np.full(len(rows), NO_TIME)
+        absent = times == NO_TIME
+        if rules.undated == "rejected":
+            for row in np.flatnonzero(absent).tolist():
+                problem = "it has no ts, which time windows need outside the daemon"
+                faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
+        times[absent] = arrival if rules.undated == "arrival" else 0
+        if values is not None and rules.max_future is not None:
+            for row in np.flatnonzero(times > arrival + rules.max_future).tolist():
+                problem = (
+                    f"its time, {rfc3339(int(times[row]))}, is more than "
+                    f"{format_duration(rules.max_future)} ahead of this machine's clock"
+                )
+                faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
+        return times
+
+
+def _likeliest(proba: Floats) -> Ints:
+    """For a few classes, comparing whole columns is several times quicker than ``argmax``."""
+    if proba.shape[1] > _FEW_CLASSES:
+        return proba.argmax(axis=1)
+    best, found = proba[:, 0], np.zeros(len(proba), dtype=np.int8)
+    for c, column in enumerate(proba.T[1:], 1):
+        np.maximum(found, (column > best) * np.int8(c), out=found)
+        best = np.maximum(best, column)
+    return found.astype(np.int64)

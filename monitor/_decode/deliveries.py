@@ -1,0 +1,149 @@
+"""Parses deliveries, many small ones at a time, and tells each what became of its records."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby
+from typing import Any, Literal
+
+import msgspec
+
+from monitor._decode import tables
+from monitor._decode.decoder import Decoder
+from monitor._decode.formats import kserve
+from monitor._decode.json_rows import (
+    JsonRows,
+    joined_lines,
+    split_documents,
+    split_lines,
+    split_records,
+)
+from monitor._decode.rows import Rows
+from monitor._errors import InputError
+from monitor._records import Fault, Faults, Reason
+from monitor._text import as_text
+
+ERRORS_PER_REPLY = 10
+_RECORDS_PER_BATCH = 65_536
+_PLAINLY_JSON = (b'{"', b"{ ", b"{\n", b"[{", b"[[")
+
+
+@dataclass(eq=False, slots=True)
+class Delivery:
+    """Some whole records."""
+
+    body: bytes
+    is_table: bool | None = None
+    """If so, the body starts with the table's header. None leaves it to the content."""
+    is_lines: bool = False
+    """Whether each line stands alone. Otherwise the body may also be one JSON document."""
+    kind: Literal["records", "labels", "tallies"] = "records"
+    event: Mapping[str, str] | None = None
+    """The attributes of a CloudEvent in binary mode."""
+    key: str | None = None
+    """Deliveries with the same key count once."""
+    partition: str | None = None
+
+
+def event_key(event: Mapping[str, str] | None) -> str | None:
+    """A request and its response share an id, so the type is part of an event's identity."""
+    if not event or "id" not in event:
+        return None
+    return "\n".join(event.get(name, "") for name in ("source", "type", "id"))
+
+
+class Receipt(msgspec.Struct, omit_defaults=True):
+    accepted: int
+    rejected: int
+    errors: list[dict[str, Any]]
+    skipped: bool = False
+    """The message was fine, but held no predictions."""
+    duplicate: bool = False
+    outcomes: dict[str, int] | None = None
+
+    def reject(self, place: int, fault: Fault, records: int = 1) -> None:
+        self.accepted -= records
+        self.rejected += records
+        if len(self.errors) < ERRORS_PER_REPLY:
+            message = fault.message.encode(errors="replace").decode()
+            self.errors.append({"record": place, "reason": fault.reason, "message": message})
+
+
+Consumer = Callable[[Rows, str | None], Faults]
+"""Takes rows and their partition."""
+
+
+def unpack(deliveries: Sequence[Delivery], decoder: Decoder, consume: Consumer) -> list[Receipt]:
+    """Hands the deliveries' records or labels to ``consume``, in order."""
+    receipts: list[Receipt] = []
+    found = ((d, _table(d, decoder)) for d in map(_in_utf8, deliveries))
+    for (is_json, partition), run in groupby(found, lambda x: (x[1] is None, x[0].partition)):
+        if is_json:
+            receipts += _take_json([_json(d, decoder) for d, _ in run], consume, partition)
+        else:
+            receipts += [_take_table(chunks or [], consume, partition) for _, chunks in run]
+    return receipts
+
+
+def _in_utf8(delivery: Delivery) -> Delivery:
+    """The JSON parser takes bytes. Making them text would triple a small request's cost."""
+    if delivery.is_lines or delivery.body.startswith(_PLAINLY_JSON):
+        return delivery
+    return replace(delivery, body=as_text(delivery.body).encode())
+
+
+def _table(delivery: Delivery, decoder: Decoder) -> list[Rows] | None:
+    """None for JSON."""
+    if delivery.is_table is False or delivery.body.startswith(_PLAINLY_JSON):
+        return None
+    audit = decoder.config.audit if delivery.kind == "labels" else None
+    fields, body = (audit or decoder.config).fields, delivery.body
+    if not (header := tables.detect(body, fields)) or not (delivery.is_table or header.is_known):
+        return None
+    try:
+        names, chunks = tables.from_text([body], header, fields)
+        (decoder.label_reader if audit else decoder.reader)(tuple(names), True)
+        return list(chunks)
+    except InputError as error:
+        lines, places = split_lines(body)
+        faults = dict.fromkeys(range(len(lines) - 1), Fault(Reason.MALFORMED, str(error)))
+        return [JsonRows(lines[1:], places[1:], faults)]
+
+
+def _take_table(chunks: list[Rows], consume: Consumer, partition: str | None) -> Receipt:
+    receipt = Receipt(sum(map(len, chunks)), 0, [])
+    for rows in chunks:
+        for row, fault in sorted(consume(rows, partition).items()):
+            receipt.reject(rows.places[row], fault)
+    return receipt
+
+
+def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
+    body, event, is_lines = delivery.body, delivery.event, delivery.is_lines
+    name = "kserve" if event and event.get("type", "").startswith(kserve.EVENT_TYPES) else None
+    translator = decoder.translator(name or decoder.config.format)
+    if translator is None or delivery.kind == "labels":
+        rows = JsonRows(*(split_lines if is_lines else split_records)(body))
+        return rows, Receipt(len(rows.lines), 0, [])
+    messages, places = (split_lines if is_lines else split_documents)(body)
+    rows = translator.rows(messages, places, event)
+    return rows, Receipt(len(rows.lines), 0, [], bool(messages or event) and not rows.lines)
+
+
+def _take_json(
+    parts: list[tuple[JsonRows, Receipt]], consume: Consumer, partition: str | None
+) -> list[Receipt]:
+    found, receipts = zip(*parts, strict=True)
+    starts = [0, *accumulate(receipt.accepted for receipt in receipts)]
+    lines, bad = joined_lines([part.lines for part in found]), dict[int, Faults]()
+    for start, part in zip(starts, found, strict=False):
+        for row, fault in part.faults.items():
+            number, row = divmod(start + row, _RECORDS_PER_BATCH)
+            bad.setdefault(number, {})[row] = fault
+    for number, at in enumerate(range(0, len(lines), _RECORDS_PER_BATCH)):
+        run = lines[at : at + _RECORDS_PER_BATCH]
+        rows = JsonRows(run, range(len(run)), bad.get(number))
+        for row, fault in sorted(consume(rows, partition).items()):
+            i = bisect_right(starts, at + row) - 1
+            receipts[i].reject(found[i].places[at + row - starts[i]], fault)
+    return list(receipts)

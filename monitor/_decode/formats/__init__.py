@@ -1,0 +1,29 @@
+"""Model servers' own messages. A new format is one file, and one line in this table."""
+
+from typing import Any
+
+from monitor._config.stream import NATIVE
+from monitor._decode.formats import huggingface, kserve, predictions, sagemaker
+from monitor._decode.formats.outputs import Reader
+
+FORMATS: dict[str, Reader] = {
+    "kserve": kserve.read,
+    "tfserving": predictions.read,
+    "mlflow": predictions.read,
+    "sagemaker": sagemaker.read,
+    "huggingface": huggingface.read,
+}
+
+
+def guess(document: Any) -> str:
+    """The format of a sample's first message."""
+    while isinstance(document, list) and document:
+        if isinstance(document := document[0], dict) and document.keys() == {"label", "score"}:
+            return "huggingface" if isinstance(document["label"], str) else NATIVE
+    if not isinstance(document, dict) or document.keys() & {"proba", "pred", "score"}:
+        return NATIVE
+    if "captureData" in document:
+        return "sagemaker"
+    if "specversion" in document or kserve.has_tensors(document):
+        return "kserve"
+    return "tfserving" if document.keys() & {"predictions", "outputs"} else NATIVE

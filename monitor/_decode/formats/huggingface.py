@@ -1,0 +1,43 @@
+"""Hugging Face's classification pipelines, which sort the classes by score."""
+
+from typing import Any
+
+from monitor._decode.formats.outputs import Message, Outputs, Unreadable
+from monitor._errors import quoted
+from monitor._records import Schema
+
+
+def read(message: Message, schema: Schema) -> list[Outputs]:
+    k = len(schema.classes)
+    items = message.body if isinstance(message.body, list) else [message.body]
+    if items and all(isinstance(item, dict) and "label" in item for item in items):
+        pairs = _pairs(items)
+        return [_record(pairs, k)] if _is_one_record(pairs, k) else [_record([p], k) for p in pairs]
+    return [_record(_pairs(item), k) for item in items]
+
+
+def _pairs(item: Any) -> list[tuple[str, float]]:
+    match item:
+        case {"labels": [*labels], "scores": [*scores]} if len(labels) == len(scores):
+            item = [{"label": a, "score": b} for a, b in zip(labels, scores, strict=True)]
+    pairs = []
+    for entry in item if isinstance(item, list) and item else [item]:
+        match entry:
+            case {"label": str() | int() as label, "score": int() | float() | None as score}:
+                pairs.append((str(label), float("nan") if score is None else float(score)))
+            case _:
+                raise Unreadable(f"expected a label and a score, not {quoted(entry)}")
+    return pairs
+
+
+def _is_one_record(pairs: list[tuple[str, float]], k: int) -> bool:
+    """A flat list is one record's classes, or else the top class of each of several records."""
+    scores = [score for _, score in pairs]
+    distinct = len(dict(pairs)) == len(pairs)
+    return distinct and sum(scores) < 1.001 and (len(pairs) == k or min(scores) < 1 / k)
+
+
+def _record(pairs: list[tuple[str, float]], k: int) -> Outputs:
+    if len(pairs) >= k or k == 2:
+        return {"proba": dict(pairs)}
+    return {"pred": max(pairs, key=lambda pair: pair[1])[0]}

@@ -1,0 +1,94 @@
+"""Turns a format's messages into lines of our own JSON, so that one decoder checks them all."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from monitor._decode.columns import Columns
+from monitor._decode.fields import MAX_ID_LENGTH
+from monitor._decode.formats import FORMATS, kserve
+from monitor._decode.formats.outputs import Message, Unreadable, interpret
+from monitor._decode.json_rows import (
+    UNREADABLE,
+    JsonRows,
+    dig,
+    nesting_fault,
+    parse,
+    why_unreadable,
+)
+from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG
+from monitor._records import Fault, Faults, FieldMap, Reason, Schema
+
+_OWN = ("proba", "score", "pred", "features", "label")
+
+
+class Translator:
+    def __init__(self, name: str, schema: Schema, given: FieldMap, columns: Columns) -> None:
+        self._name, self._schema = name, schema
+        self._chosen = any(given.get(field) for field in ("proba", "score", "pred"))
+        shared = (key for field, key in columns.single.items() if field not in _OWN)
+        self._shared, self._id = [*shared, *columns.segments], columns.single.get("id")
+
+    def rows(
+        self,
+        messages: Sequence[bytes],
+        places: Sequence[int],
+        about: Mapping[str, Any] | None = None,
+    ) -> JsonRows:
+        """A message that cannot be read counts as one bad record."""
+        lines, numbers, faults = list[bytes](), list[int](), Faults()
+        if about and about.get("type") == kserve.REQUEST:
+            return JsonRows(lines, numbers, faults)
+        for text, place in zip(messages, places, strict=True):
+            found = nesting_fault(text) or self._translate(text, about or {})
+            if isinstance(found, Fault):
+                faults[len(lines)], found = found, [text]
+            lines += found
+            numbers += [place] * len(found)
+        return JsonRows(lines, numbers, faults)
+
+    def _translate(self, text: bytes, about: Mapping[str, Any]) -> list[bytes] | Fault:
+        try:
+            body = parse(text)
+        except UNREADABLE as error:
+            return TOO_LONG if len(text) > MAX_LINE_BYTES else why_unreadable(error)
+        bodies = body if self._is_list_of_messages(body) else [body]
+        try:
+            records = [r for body in bodies for r in self._records(Message(body, dict(about)))]
+            return list(map(msgspec.json.encode, records))
+        except (Unreadable, ValueError, OverflowError, csv.Error) as error:
+            return Fault(Reason.MALFORMED, f"as {self._name} it cannot be read: {error}")
+
+    def _is_list_of_messages(self, body: Any) -> bool:
+        envelopes = {"predictions", "outputs", "specversion", "captureData"}
+        first = body[0] if isinstance(body, list) and body else None
+        return isinstance(first, dict) and bool(first.keys() & envelopes)
+
+    def _records(self, message: Message) -> list[dict[str, Any]]:
+        found = FORMATS[self._name](message, self._schema)
+        shared = {
+            key: _short(message.about.get(key, dig(message.body, key))) for key in self._shared
+        }
+        records = []
+        for i, outputs in enumerate(found):
+            record = {key: value for key, value in shared.items() if value is not UNSET}
+            if len(found) > 1 and record.get(self._id or "") is not None:
+                record[str(self._id)] = f"{record[str(self._id)]}/{i}"
+            record |= {key: outputs[key] for key in self._shared if key in outputs}
+            if self._chosen:
+                own = {key: value for key, value in outputs.items() if key != "label"}
+                record |= own | {"output_label": outputs["label"]} if "label" in outputs else own
+            else:
+                record |= interpret(outputs, self._schema)
+            records.append(record)
+        return records
+
+
+def _short(value: Any) -> Any:
+    """It is copied into each record, so one that is too large is cut to what still shows that."""
+    if isinstance(value, list | dict):
+        return []
+    return value[: MAX_ID_LENGTH + 1] if isinstance(value, str) else value

@@ -1,0 +1,127 @@
+"""Takes records as a caller has them: paths, folders, DataFrames, Arrow tables or dicts."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+import numpy as np
+
+from monitor._decode.columnar import from_frame
+from monitor._decode.files import Contents, Input, RecordFile, Translation, json_contents
+from monitor._decode.rows import Rows, Vectors
+from monitor._errors import InputError, quoted
+from monitor._records import FieldMap
+
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def inputs_of(records: Any, given: FieldMap, encoding: str | None = None) -> list[Input]:
+    if isinstance(records, str | os.PathLike):
+        path = Path(records)
+        return (
+            _in_folder(path, given, encoding)
+            if path.is_dir()
+            else [RecordFile(path, given, encoding)]
+        )
+    if _is_frame(records):
+        return [_Frame(records)]
+    if not isinstance(records, Iterable) or isinstance(records, bytes):
+        raise InputError(f"records must be a path, a table or dicts, not {quoted(records)}")
+    items = [records] if isinstance(records, Mapping) else list(records)
+    if items and all(isinstance(item, str | os.PathLike) or _is_frame(item) for item in items):
+        return [found for item in items for found in inputs_of(item, given, encoding)]
+    return [_Objects(items)]
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "columns")
+
+
+def _in_folder(folder: Path, given: FieldMap, encoding: str | None) -> list[Input]:
+    """In order of name, with 2 before 10. Hidden files and markers (_SUCCESS) are left out."""
+
+    def order(name: Path) -> list[Any]:
+        return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"([0-9]+)", str(name)))]
+
+    found: list[Input] = []
+    for name in sorted((path.relative_to(folder) for path in folder.rglob("*")), key=order):
+        hidden = any(part[0] == "." or (part[0] == "_" and "=" not in part) for part in name.parts)
+        if (path := folder / name).is_file() and path.stat().st_size and not hidden:
+            pairs = (unquote(part).split("=", 1) for part in name.parent.parts if "=" in part)
+            found.append(_Partition(RecordFile(path, given, encoding), dict(pairs)))
+    if not found:
+        raise InputError(f"the folder {folder} has no files")
+    return found
+
+
+@dataclass
+class _Partition(Input):
+    """A file in folders such as ``region=eu``, which give its records more columns."""
+
+    file: RecordFile
+    values: dict[str, str]
+
+    def __post_init__(self) -> None:
+        self.name = self.file.name
+
+    @contextmanager
+    def open(self, translation: Translation | None = None) -> Iterator[Contents]:
+        with self.file.open(translation) as found:
+            extra = {key: value for key, value in self.values.items() if key not in found.keys}
+            chunks = (_Widened(rows, extra) for rows in found.chunks) if extra else found.chunks
+            yield Contents([*found.keys, *extra], found.is_table, chunks)
+
+
+class _Widened(Rows):
+    def __init__(self, rows: Rows, extra: dict[str, str]) -> None:
+        self._rows, self._extra = rows, extra
+        self.faults, self.places, self.is_table = rows.faults, rows.places, rows.is_table
+
+    def parse(self, decoder: Any) -> None:
+        self._rows.parse(decoder)
+
+    def column(self, key: str) -> Sequence[Any] | None:
+        if (value := self._extra.get(key)) is None:
+            return self._rows.column(key)
+        return [None if value == _NO_PARTITION else value] * len(self)
+
+    def vectors(self, key: str, width: int) -> Vectors | None:
+        return self._rows.vectors(key, width)
+
+    def text(self, row: int) -> str:
+        return self._rows.text(row)
+
+
+@dataclass
+class _Frame(Input):
+    frame: Any
+    name = "the table"
+
+    def open(self, translation: Translation | None = None) -> AbstractContextManager[Contents]:
+        keys, chunks = from_frame(self.frame)
+        return nullcontext(Contents(keys, True, chunks))
+
+
+@dataclass
+class _Objects(Input):
+    items: list[Any]
+    name = "the records"
+
+    def open(self, translation: Translation | None = None) -> AbstractContextManager[Contents]:
+        text = msgspec.json.Encoder(enc_hook=_plain).encode_lines(self.items)
+        return nullcontext(json_contents(text, iter(()), translation))
+
+
+def _plain(value: Any) -> Any:
+    """Values from numpy and pandas."""
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").tolist()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return None if str(value) in ("NaT", "<NA>") else str(value)

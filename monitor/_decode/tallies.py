@@ -1,0 +1,155 @@
+"""The tally message, whose classes here are its format, and its checks.
+
+Its times are epoch milliseconds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from mlquantify.representations import NeighborVote, OneHot, Posteriors
+from mlquantify.typing import Floats, Ints
+from monitor._clock import format_duration
+from monitor._config.stream import StreamConfig
+from monitor._errors import Refusal, listed, quoted
+from monitor._model.model import Method, Model, Signal
+from monitor._records import Reason, SegmentKey, Segments, folded
+
+TALLY_VERSION = 1
+MILLISECOND = 1000
+CHANGE = "change"
+"""The name of the tally that only the ``change`` detector reads."""
+
+Time = Annotated[int, Meta(ge=0, lt=10**14)]
+Count = Annotated[int, Meta(ge=0, le=10**15)]
+Text = Annotated[str, Meta(min_length=1, max_length=200)]
+
+
+class PaneTallies(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    start: Time
+    records: Annotated[int, Meta(ge=1, le=10**15)]
+    tallies: dict[str, list[float]]
+    """By method: the count, and then the sums."""
+    segment: tuple[Text, ...] = ()
+
+
+class TallyMessage(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    version: int
+    model: str
+    sender: Text
+    seq: Annotated[int, Meta(ge=0, le=2**63 - 1)]
+    step: Annotated[int, Meta(ge=1, lt=10**14)]
+    panes: list[PaneTallies]
+    segment_by: tuple[str, ...] = ()
+    watermark: Time | None = None
+    """How far the sender has come in event time; by default, the start of its newest pane."""
+    final: bool = False
+    """Whether the sender is leaving, and so must not be waited for."""
+    rejected: dict[Reason, Count] = {}
+
+
+def sendable(model: Model) -> dict[str, Method | Signal]:
+    """What each name in a pane's tallies stands for."""
+    change = {CHANGE: model.signals["proba"]} if "proba" in model.signals else {}
+    return {**model.methods, **change}
+
+
+_ROUNDING = 1e-6
+_MOST_NUMBERS = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Received:
+    message: TallyMessage
+    starts: Ints
+    segments: Segments | None
+    records: Ints
+    blocks: list[tuple[Method | Signal, list[int], Floats]]
+    """For each kind of tally: the panes that have it, and their counts and sums."""
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def receive(body: bytes, model: Model, config: StreamConfig, width: int) -> Received:
+    """``width`` is how many numbers the stream keeps for a pane."""
+    message, window = _parse(body), config.window
+    if message.model != model.fingerprint:
+        raise Refusal(
+            409,
+            f"these tallies were made with the model {quoted(message.model)}, and the stream has "
+            f"{model.fingerprint!r}; give the sender the stream's model file",
+        )
+    if not window.size.is_time:
+        raise Refusal(409, "tallies need time windows, and this stream's windows count records")
+    if window.stride.amount % (step := message.step * MILLISECOND):
+        steps = format_duration(step), window.stride
+        raise Refusal(409, "the sender's step, {}, must divide the stream's, {}".format(*steps))
+    starts = np.array([pane.start for pane in message.panes], dtype=np.int64) * MILLISECOND
+    if (starts % step).any():
+        raise Refusal(422, "each pane's start must be a multiple of step, in epoch milliseconds")
+    segments = _segments(message, config)
+    if len(starts) * width > _MOST_NUMBERS:
+        raise Refusal(413, f"the panes are over the limit of {_MOST_NUMBERS:,} values")
+    records = np.array([pane.records for pane in message.panes], dtype=np.int64)
+    return Received(message, starts, segments, records, list(_blocks(message, model, records)))
+
+
+def _parse(body: bytes) -> TallyMessage:
+    try:
+        if (version := msgspec.json.decode(body, type=_Versioned).version) != TALLY_VERSION:
+            problem = (
+                f"these tallies have format version {version}; this release reads {TALLY_VERSION}"
+            )
+            raise Refusal(422, problem)
+        return msgspec.json.decode(body, type=TallyMessage)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise Refusal(422, f"this is not a tally message: {str(error)[:200]}") from None
+
+
+def _segments(message: TallyMessage, config: StreamConfig) -> Segments | None:
+    theirs, ours = ([folded(f) for f in x.segment_by] for x in (message, config))
+    if any(len(pane.segment) != len(theirs) for pane in message.panes):
+        raise Refusal(422, "each pane's segment needs one value for each field of segment_by")
+    if not set(ours) <= set(theirs):
+        raise Refusal(409, f"the sender's segment_by must have {listed(config.segment_by)}")
+    places, codes = [theirs.index(field) for field in ours], dict[SegmentKey, int]()
+    keys = (tuple(pane.segment[i] for i in places) for pane in message.panes)
+    found = np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.int64)
+    return Segments(found, list(codes)) if ours else None
+
+
+def _blocks(
+    message: TallyMessage, model: Model, records: Ints
+) -> Iterator[tuple[Method | Signal, list[int], Floats]]:
+    panes, known = message.panes, sendable(model)
+    if not all(pane.tallies for pane in panes):
+        raise Refusal(422, "each pane needs at least one tally")
+    for name in sorted({name for pane in panes for name in pane.tallies}):
+        if name not in known:
+            raise Refusal(422, f"the model has no tally {quoted(name)}, only {listed(known)}")
+        width = 1 + known[name].representation.width
+        having = [i for i, pane in enumerate(panes) if name in pane.tallies]
+        values = [panes[i].tallies[name] for i in having]
+        if set(map(len, values)) != {width}:
+            raise Refusal(422, f"a {name} tally is a count and {width - 1} sums")
+        if not _possible(block := np.array(values), records[having], known[name]):
+            raise Refusal(422, f"no records could give the count and sums of a {name} tally here")
+        yield known[name], having, block
+
+
+def _possible(block: Floats, records: Ints, method: Method | Signal) -> bool:
+    """Every representation gives each record numbers from 0 to 1, and some give shares."""
+    count, sums = block[:, :1], block[:, 1:]
+    if not ((count >= 0) & (count <= records[:, None]) & (count % 1 == 0)).all():
+        return False
+    slack = _ROUNDING * count
+    if not ((sums >= -slack) & (sums <= count + slack)).all():
+        return False
+    shares = isinstance(method.representation, OneHot | Posteriors | NeighborVote)
+    return not shares or bool((np.abs(sums.sum(axis=1, keepdims=True) - count) <= slack).all())

@@ -1,0 +1,248 @@
+"""What every kind of alert is given and must offer, and the stage that runs them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mlquantify.typing import Floats, Ints
+from monitor._clock import DAY
+from monitor._config.stream import AlertsConfig, ClassAlerts
+from monitor._config.values import Section, Span
+from monitor._engine.baselines import (
+    Baselines,
+    BaselinesState,
+    class_positions,
+    clip,
+    rate_variance,
+)
+from monitor._engine.panes import ONLY_WHOLE, WHOLE
+from monitor._engine.plan import RECORDS, Plan
+from monitor._engine.windows import Alert, Event, Solved, Subject, Window
+from monitor._records import Schema, SegmentKey
+from monitor._state import Parts, State
+
+SIGNS = np.array([1.0, -1.0])
+"""Up, then down. The last axis of the arrays here follows it."""
+
+
+class Tolerances:
+    """How far each class may move, and in which directions."""
+
+    def __init__(self, schema: Schema, config: AlertsConfig) -> None:
+        positions = class_positions(schema, config.classes, "classes")
+        given = dict(zip(positions, config.classes.values(), strict=True))
+        own = [given.get(c, ClassAlerts()) for c in range(len(schema.classes))]
+        self.of_class = [settings.tolerance or config.tolerance for settings in own]
+        directions = [settings.direction or config.direction for settings in own]
+        self.watched = np.array([[d in ("both", "up"), d in ("both", "down")] for d in directions])
+        self._points = np.array([[0.0 if t.is_factor else t.amount] for t in self.of_class])
+        factors = np.array([[t.amount if t.is_factor else 1.0] for t in self.of_class])
+        self._of_baseline = np.hstack([factors - 1, 1 - 1 / factors])
+
+    def around(self, baseline: Floats) -> Floats:
+        """The distance up and down from a baseline that is tolerated."""
+        return self._points + self._of_baseline * baseline[..., None]
+
+
+DEFAULT_RECORDS = 10_000_000
+DEFAULT_TIME = 30 * DAY
+# The stream's rate is averaged over about this many panes.
+_MEMORY = 1000
+
+
+class BudgetState(State):
+    records: float = 0.0
+    elapsed: float = 0.0
+    last_time: int | None = None
+
+
+class Budget:
+    """The false-alarm budget, as a chance for each record."""
+
+    def __init__(self, every: Span | None, segmented: bool) -> None:
+        self._every = every
+        # Each record is in the whole stream and in one segment, so those two halve the budget.
+        self._portion = 0.5 if segmented else 1.0
+        self.state = BudgetState()
+
+    def update(self, records: float, end_time: int) -> None:
+        """Records without times have the time 0. Then only records can be counted."""
+        state = self.state
+        if state.last_time:
+            state.records += records - state.records / _MEMORY
+            state.elapsed += max(end_time - state.last_time, 0) - state.elapsed / _MEMORY
+        state.last_time = end_time
+
+    @property
+    def per_record(self) -> float:
+        if self._every and not self._every.is_time:
+            return self._portion / self._every.amount
+        if not self.state.records:
+            return self._portion / DEFAULT_RECORDS
+        gap = max(self.state.elapsed / self.state.records, 1)
+        if self._every:
+            return self._portion * gap / self._every.amount
+        return self._portion * min(1 / DEFAULT_RECORDS, gap / DEFAULT_TIME)
+
+    def per_look(self, window_records: Floats, panes: int) -> Floats:
+        """What one look at a window may spend. Windows that mostly overlap are one look."""
+        return clip(self.per_record * window_records / min(panes, 10), 1e-15, 0.01)
+
+
+DIRECTIONS = ("up", "down")
+
+
+class ActiveState(State):
+    alerts: dict[Subject, Alert] = {}
+    totals: dict[tuple[Subject, SegmentKey, str], int] = {}
+    """How often each has fired, by its segment and method."""
+
+
+class ActiveAlerts:
+    def __init__(self) -> None:
+        self.state, self._events = ActiveState(), list[Event]()
+
+    def fire(self, alert: Alert) -> None:
+        key, state = (alert.subject, alert.segment, alert.method), self.state
+        state.alerts[alert.subject], state.totals[key] = alert, state.totals.get(key, 0) + 1
+        self._events.append(Event("firing", alert))
+
+    def clear(self, subject: Subject) -> None:
+        if alert := self.state.alerts.pop(subject, None):
+            self._events.append(Event("cleared", alert))
+
+    def firing(self) -> tuple[Alert, ...]:
+        return tuple(self.state.alerts.values())
+
+    def take_events(self) -> tuple[Event, ...]:
+        events, self._events = tuple(self._events), []
+        return events
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What the kinds share."""
+
+    plan: Plan
+    settings: Any
+    """The stream's ``alerts`` section, with every kind's own keys."""
+    slots: int
+    tolerances: Tolerances
+    baselines: Baselines
+    budget: Budget
+    active: ActiveAlerts
+
+    def chance(self, window: Solved) -> Floats:
+        """What each row may spend on one look at this window."""
+        return self.budget.per_look(window.records, self.plan.config.window.panes)
+
+
+class Kind(ABC):
+    name: ClassVar[str]
+    Settings: ClassVar[type[Section]] = Section
+    """Its own keys under ``alerts``."""
+    score_help: ClassVar[str | None] = None
+    """If it scores each window, what the score means. It is in the JSON and the metrics."""
+    uses_baseline: ClassVar[bool] = False
+    """If so, a new baseline clears it."""
+    spoils_estimate: ClassVar[bool] = False
+    """If so, an estimate without labels is not accepted as the baseline while it fires."""
+    hold = 0
+    """The least wall time for which a scrape must see one of its alerts."""
+    state: State
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._active = context, context.active
+
+    @abstractmethod
+    def update(self, window: Solved, score: Floats | None) -> None:
+        """Fires and clears its alerts."""
+
+    @abstractmethod
+    def forget(self, slots: list[int]) -> None:
+        """These slots start afresh."""
+
+    def score(self, window: Solved) -> Floats | None:
+        return None
+
+    def series(self, primary: str) -> list[tuple[str, str, str]]:
+        """The method, class and direction of each alert that the whole stream can have."""
+        classes = self._context.plan.model.classes
+        return [(primary, name, direction) for name in classes for direction in DIRECTIONS]
+
+
+class AlertsState(State):
+    stepwise = True
+    budget: BudgetState
+    baselines: BaselinesState
+    active: ActiveState
+    kinds: Parts
+
+
+class Alerts:
+    def __init__(self, plan: Plan, settings: Any, kinds: Iterable[type[Kind]], slots: int) -> None:
+        tolerances, self._slots = Tolerances(plan.model.schema, settings), slots
+        self.budget = Budget(settings.false_alarm_every, bool(plan.config.segment_by))
+        self.baselines, self.active = Baselines(plan, slots), ActiveAlerts()
+        context = Context(
+            plan, settings, slots, tolerances, self.baselines, self.budget, self.active
+        )
+        self.kinds = {kind.name: kind(context) for kind in kinds}
+        self.enabled = [kind for name, kind in self.kinds.items() if name in settings.kinds]
+        states = Parts((name, kind.state) for name, kind in self.kinds.items())
+        self.state = AlertsState(self.budget.state, self.baselines.state, self.active.state, states)
+
+    def judge(self, window: Solved) -> Window:
+        self.budget.update(float(window.pane.cells.rows[WHOLE, RECORDS]), window.end_time)
+        self.baselines.claim(window.slots, window.segments)
+        if window.complete:
+            self.baselines.learn(window.slots, window.uncertainty)
+        baseline, scores = self._measure(window)
+        for kind in self.enabled:
+            kind.update(window, scores.get(kind.name))
+        alerts, events = self.active.firing(), self.active.take_events()
+        return Window(
+            **vars(window), baseline=baseline, scores=scores, alerts=alerts, events=events
+        )
+
+    def describe(self, window: Solved) -> Window:
+        """It neither fires nor clears an alert."""
+        baseline, scores = self._measure(window)
+        return Window(**vars(window), baseline=baseline, scores=scores, alerts=self.active.firing())
+
+    def _measure(self, window: Solved) -> tuple[Floats, dict[str, Floats]]:
+        self.baselines.adopt(window.slots, window.references)
+        scores = ((name, kind.score(window)) for name, kind in self.kinds.items())
+        return self.baselines.shares(window.slots), {k: s for k, s in scores if s is not None}
+
+    def accept(self, window: Solved, rows: Ints) -> None:
+        """Makes these rows' estimates their baselines."""
+        found = window.uncertainty[rows]
+        self.baselines.set(window.slots[rows], found.centre, rate_variance(found))
+        self._clear(window.slots[rows].tolist(), lambda kind: kind.uses_baseline)
+
+    def reset(self, slots: list[int]) -> None:
+        """Goes back to the baseline that the config gives."""
+        self.baselines.forget(slots)
+        self._clear(slots, lambda kind: kind.uses_baseline)
+
+    def resume(self) -> None:
+        """The settings may have changed since the state was stored."""
+        self.baselines.claim(ONLY_WHOLE, [()])
+        self._clear(list(range(self._slots)), lambda kind: kind not in self.enabled)
+
+    def forget(self, slots: list[int]) -> None:
+        self.baselines.forget(slots)
+        self._clear(slots, lambda _: True)
+        totals, gone = self.active.state.totals, set(slots)
+        self.active.state.totals = {key: n for key, n in totals.items() if key[0].slot not in gone}
+
+    def _clear(self, slots: list[int], chosen: Callable[[Kind], bool]) -> None:
+        names, gone = [name for name, kind in self.kinds.items() if chosen(kind)], set(slots)
+        for name in names:
+            self.kinds[name].forget(slots)
+        for subject in [s for s in self.active.state.alerts if s.kind in names and s.slot in gone]:
+            self.active.clear(subject)

@@ -1,0 +1,200 @@
+"""``change``: the mix has just moved from the stream's own recent level."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from mlquantify import Tally
+from mlquantify.typing import Floats, Ints
+from monitor._clock import MINUTE, rfc3339
+from monitor._config.values import Duration, Section
+from monitor._engine.alerts.base import SIGNS, Context, Kind, Tolerances
+from monitor._engine.alerts.detectors import (
+    Comparison,
+    Finding,
+    Level,
+    RiverDetectors,
+    RiverState,
+    ShiryaevRoberts,
+)
+from monitor._engine.plan import RECORDS
+from monitor._engine.windows import Alert, Solved, Subject, share_text
+from monitor._model.methods import PREFERENCE
+from monitor._model.model import Signal
+from monitor._state import Parts, State
+
+# A signal that moves less than this per unit of share is treated as if it moved this much.
+_LEAST_GAIN = 0.01
+
+
+class ChangeSettings(Section):
+    detector: Literal["shiryaev_roberts", "adwin", "page_hinkley"] = "shiryaev_roberts"
+    change_hold: Duration = 2 * MINUTE
+
+
+class DetectorState(State):
+    level: Level
+    test: ShiryaevRoberts
+    river: RiverState | None
+
+
+class ChangeState(State):
+    detectors: Parts
+    remaining: dict[Subject, int] = {}
+    """For how many more panes each alert stays up."""
+
+
+class Detector:
+    """Watches one input's signals in every slot."""
+
+    def __init__(self, signal: Signal, mix: Floats, tolerances: Tolerances, slots: int, name: str):
+        signals = self.signals = 1 if len(mix) == 2 else len(mix)
+        own = np.diag(signal.means[-signals:])
+        self._rest = (mix @ signal.means - mix[-signals:] * own) / (1 - mix[-signals:])
+        self._gain = np.maximum(own - self._rest, _LEAST_GAIN)
+        allowed, watched = tolerances.around(mix), tolerances.watched
+        if signals == 1:  # the first class goes down when the second goes up
+            allowed = np.where(watched, allowed, 1)
+            allowed, watched = (
+                np.minimum(allowed[1:], allowed[:1, ::-1]),
+                watched[1:] | watched[:1, ::-1],
+            )
+        self._tolerated = SIGNS * allowed * self._gain[:, None]
+        self._portions = watched / max(watched.sum(), 1)
+        self.level, self.test = Level.fresh(slots, signals), ShiryaevRoberts.fresh(slots, signals)
+        self.river = None if name == "shiryaev_roberts" else RiverDetectors(name)
+        self.state = DetectorState(self.level, self.test, self.river.state if self.river else None)
+
+    def update(
+        self, slots: Ints, panes: Tally, per_record: float, start: int
+    ) -> Iterator[tuple[int, Finding]]:
+        """The slots in which a change is found."""
+        sums = self._powers(panes.sums)
+        rows: Any = slice(0, len(slots)) if slots[-1] == len(slots) - 1 else slots
+        pane = self.level.update(rows, panes.count, sums)
+        evidence = self.test.update(rows, pane, self._tolerated, per_record * self._portions, start)
+        found: dict[int, int | None]
+        if self.river is None:
+            found = dict.fromkeys(np.flatnonzero(evidence >= 1).tolist())
+        else:
+            found = dict(self._by_river(self.river, slots, pane, per_record))
+        for row, signal in found.items():
+            yield int(slots[row]), self.test.finding(slots[row], pane.level[row], signal)
+        if found:
+            changed = slots[list(found)]
+            self.level.restart(changed)
+            self.test.forget(changed)
+            if self.river:
+                self.river.forget(changed.tolist())
+
+    def _powers(self, sums: Floats) -> Floats:
+        if sums.shape[1] == 3 * self.signals:
+            return sums.reshape(len(sums), 3, self.signals)
+        return np.repeat(sums[:, None, -self.signals :], 3, axis=1)  # all powers of 0 and 1 agree
+
+    def _by_river(
+        self, river: RiverDetectors, slots: Ints, pane: Comparison, per_record: float
+    ) -> Iterator[tuple[int, int]]:
+        per_unit = np.sqrt(pane.records / (pane.variance * pane.inflation))
+        steps, z = 2 * self._tolerated[:, 0] * per_unit, pane.z
+        for row in np.flatnonzero(pane.ready).tolist():
+            for j in np.flatnonzero(self._portions.any(axis=1)).tolist():
+                chance = per_record * pane.records[row, 0] * self._portions[j].sum()
+                if river.update((int(slots[row]), j), z[row, j], steps[row, j], chance):
+                    yield row, j
+
+    def shares(self, finding: Finding) -> tuple[float, float]:
+        """The share of the signal's class before the step, and the step."""
+        gain = self._gain[finding.signal]
+        before = float(np.clip((finding.level - self._rest[finding.signal]) / gain, 0, 1))
+        return before, float(np.clip(finding.excess / gain, -1, 1))
+
+    def forget(self, slots: list[int]) -> None:
+        self.level.forget(slots)
+        self.test.forget(slots)
+        if self.river:
+            self.river.forget(slots)
+
+
+class Change(Kind):
+    name, Settings = "change", ChangeSettings
+    state: ChangeState
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._plan, self._watched, model = (
+            context.plan,
+            context.tolerances.watched,
+            context.plan.model,
+        )
+        self.hold, name = context.settings.change_hold, context.settings.detector
+        self._detectors = {
+            reads: Detector(signal, model.mix, context.tolerances, context.slots, name)
+            for reads, signal in model.signals.items()
+        }
+        self.state = ChangeState(Parts((reads, d.state) for reads, d in self._detectors.items()))
+
+    def series(self, primary: str) -> list[tuple[str, str, str]]:
+        return super().series(self._method(primary))
+
+    def _method(self, primary: str | None) -> str:
+        """It reads the scores alone, so it names a method that does."""
+        known = (primary, *self._plan.ranked, *PREFERENCE)
+        return next(key for key in known if key and key in self._plan.label_free)
+
+    def update(self, window: Solved, score: Floats | None) -> None:
+        for subject in list(self.state.remaining):
+            self.state.remaining[subject] -= 1
+            if self.state.remaining[subject] < 0:
+                del self.state.remaining[subject]
+                self._active.clear(subject)
+        cells, layout, per_record = (
+            window.pane.cells,
+            self._plan.layout,
+            self._context.budget.per_record,
+        )
+        waiting = (records := cells.rows[:, RECORDS]) > 0
+        for reads, detector in self._detectors.items():  # posteriors first
+            if reads not in layout:
+                continue
+            panes = layout.tallies(cells.rows, reads)
+            if (rows := waiting & (3 * panes.count >= records)).any():
+                found = detector.update(
+                    cells.slots[rows], panes[rows], per_record, window.pane.start
+                )
+                for slot, finding in found:
+                    self._fire(window, slot, detector, finding)
+            if not (waiting := waiting & ~rows).any():
+                break
+
+    def _fire(self, window: Solved, slot: int, detector: Detector, found: Finding) -> None:
+        c, (before, size) = found.signal, detector.shares(found)
+        if detector.signals == 1:
+            # Name the rarer class, or of two common ones the one that rose, if it is watched.
+            c = int(before < 0.5 if abs(before - 0.5) > 0.1 else size > 0)
+            c = c if self._watched[c, int((size > 0) != c)] else 1 - c
+            before, size = (before, size) if c else (1 - before, -size)
+        if not self._watched[c, int(size < 0)]:
+            return
+        subject = Subject(slot, "change", self._plan.model.classes[c], "up" if size > 0 else "down")
+        row = int(np.searchsorted(window.slots, slot))
+        onset = rfc3339(int(found.onset)) if window.is_time else int(found.onset)
+        origin = f" from {share_text(before)}" if 0 <= before + size <= 1 else ""
+        message = (
+            f"The share of {subject.class_name!r}{window.place(row)} has just moved "
+            f"{subject.direction} by about {100 * abs(size):.2g} points{origin}, "
+            f"starting near {onset if window.is_time else f'record {onset:,}'}. This is an early "
+            "warning: see what changed then."
+        )
+        self._active.clear(subject)
+        method, details = self._method(window.primary_of(row)), {"onset": onset, "size": size}
+        self._active.fire(Alert(subject, window.segments[row], method, message, details))
+        self.state.remaining[subject] = self._plan.config.window.panes
+
+    def forget(self, slots: list[int]) -> None:
+        self.state.remaining = {
+            s: left for s, left in self.state.remaining.items() if s.slot not in slots
+        }
+        for detector in self._detectors.values():
+            detector.forget(slots)

@@ -1,0 +1,281 @@
+"""The statistics behind ``change``: each signal's recent level, and tests for a step from it.
+
+The Shiryaev-Roberts statistic is the sum, over every possible onset, of the likelihood ratio for a
+step there. With no change it grows on average by what is added at each pane. Adding the pane's part
+of the false-alarm budget, and firing at 1, therefore keeps to it with no threshold to tune.
+"""
+
+from dataclasses import dataclass
+from math import log
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from mlquantify.typing import Bools, Floats, Ints
+from monitor._engine.baselines import clip
+from monitor._state import State
+
+# The level is a mean over at most this many records, or panes where that is more.
+_MEMORY_RECORDS, _MEMORY_PANES = 100_000, 30
+_WARM_UP_RECORDS, _WARM_UP_PANES = 1000, 4
+# Records at 0 and at 1 that are imagined, so that a signal which has never varied still may.
+_IMAGINED = 1.0
+# Burstiness is measured on panes, and on blocks about as long as a detection takes.
+_BLOCK_RECORDS = 2000
+_BURST_MEMORY = 300
+# An excess of variance is ignored below the first of these z-scores, and believed above the other.
+_DOUBTFUL, _CERTAIN = 2.0, 3.5
+# One step must not pass for burstiness, so a sample counts for at most three standard deviations.
+_LARGEST_SAMPLE = 9.0
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A pane against the level before it. Arrays have a row a slot and a column a signal."""
+
+    ready: Bools
+    records: Floats
+    level: Floats
+    excess: Floats
+    """The pane's mean, less the level."""
+    variance: Floats
+    third_moment: Floats
+    inflation: Floats
+    """The variance of ``excess``, over what independent records and a known level would give."""
+
+    @property
+    def z(self) -> Floats:
+        return self.excess * np.sqrt(self.records / (self.variance * self.inflation))
+
+
+class Level(State):
+    """Learns each signal's recent level, spread, skew and burstiness from the stream itself."""
+
+    weight: Floats
+    mean: Floats
+    panes: Floats
+    powers: Floats
+    powers_weight: Floats
+    block_records: Floats
+    block: Floats
+    last_block: Floats
+    squares: Floats
+    samples: Floats
+    """For panes, then for blocks: the sum of squared z-scores, and how many there were."""
+    burstiness: Floats
+
+    @classmethod
+    def fresh(cls, slots: int, signals: int) -> Self:
+        def zeros(*shape: int) -> Floats:
+            return np.zeros((slots, *shape))
+
+        return cls(
+            *(zeros(1), zeros(signals), zeros(1), zeros(3, signals), zeros(1, 1), zeros(1)),
+            *(zeros(signals), zeros(signals) + np.nan, zeros(2, signals), zeros(2, 1)),
+            zeros(signals) + 1,
+        )
+
+    def update(self, slots: Ints | slice, records: Floats, sums: Floats) -> Comparison:
+        """``sums`` holds the pane's sums of each signal's first three powers."""
+        n, weight, level = records[:, None], self.weight[slots].copy(), self.mean[slots].copy()
+        known = weight > 0
+        powers, total = self.powers[slots] + sums, self.powers_weight[slots] + n[..., None]
+        # Before the pane is added, for then a large step would hide itself in the variance.
+        before, count = self.powers[slots], self.powers_weight[slots]
+        if not known.all():
+            before = np.where(known[..., None], before, powers)
+            count = np.where(known[..., None], count, total)
+        first, second, third = ((before + _IMAGINED) / (count + 2 * _IMAGINED)).transpose(1, 0, 2)
+        variance = second - first**2
+        excess, own_error = sums[:, 0] / n - level, 1 + n / np.maximum(weight, 1e-9)
+        ready = (weight >= _WARM_UP_RECORDS) & (self.panes[slots] >= _WARM_UP_PANES)
+        comparison = Comparison(
+            ready[:, 0],
+            n,
+            level,
+            excess,
+            variance,
+            third - first * (2 * variance + second),
+            self.burstiness[slots] * own_error,
+        )
+        self._learn_bursts(slots, n, known, known * excess * np.sqrt(n / (variance * own_error)))
+        memory = np.maximum(_MEMORY_RECORDS, _MEMORY_PANES * n)
+        self.mean[slots] = level + excess * n / (weight + n)
+        self.weight[slots] = np.minimum(weight + n, memory)
+        kept = np.minimum(memory[..., None] / total, 1)
+        self.powers[slots], self.powers_weight[slots] = powers * kept, total * kept
+        self.panes[slots] += 1
+        return comparison
+
+    def _learn_bursts(self, slots: Ints | slice, n: Floats, known: Bools, z: Floats) -> None:
+        self.block[slots] += z * np.sqrt(n)
+        self.block_records[slots] += known * n
+        largest = np.where(self.panes[slots] < _WARM_UP_PANES, np.inf, _LARGEST_SAMPLE)
+        self.squares[slots, 0] += np.minimum(z**2, largest * self.burstiness[slots])
+        self.samples[slots, 0] += known
+        full = self.block_records[slots, 0] >= _BLOCK_RECORDS
+        if full.all():
+            self._close_blocks(slots)  # a slice is much quicker than a list of rows
+        elif full.any():
+            self._close_blocks(np.arange(len(self.weight))[slots][full])
+
+    def _close_blocks(self, slots: Ints | slice) -> None:
+        # A block counts one block late, so that a change which is being detected is not in it.
+        waiting = ~np.isnan(self.last_block[slots, :1])
+        sample = np.minimum(self.last_block[slots], _LARGEST_SAMPLE * self.burstiness[slots])
+        self.squares[slots, 1] += np.where(waiting, sample, 0)
+        self.samples[slots, 1] += waiting
+        self.last_block[slots] = self.block[slots] ** 2 / self.block_records[slots]
+        self.block[slots], self.block_records[slots] = 0, 0
+        samples = np.maximum(self.samples[slots], 1)
+        mean, kept = self.squares[slots] / samples, np.minimum(_BURST_MEMORY / samples, 1)
+        self.squares[slots] *= kept
+        self.samples[slots] *= kept
+        surprise = (np.cbrt(mean) - 1 + 2 / (9 * samples)) * np.sqrt(
+            4.5 * samples
+        )  # Wilson-Hilferty
+        belief = clip((surprise - _DOUBTFUL) / (_CERTAIN - _DOUBTFUL), 0, 1)
+        # A variance from few samples is uncertain, as in Student's t at a z-score of about 4.5.
+        doubt = np.minimum(np.expm1(20 / samples) * samples / 20, 4)
+        self.burstiness[slots] = (1 + belief * np.maximum(mean * doubt - 1, 0)).max(axis=1)
+
+    def restart(self, slots: Ints) -> None:
+        """After a change the level is learnt again. What is known of the spread is kept."""
+        self.weight[slots] = 0
+        kept = np.minimum(_BLOCK_RECORDS / self.powers_weight[slots], 1)
+        self.powers[slots] *= kept
+        self.powers_weight[slots] *= kept
+
+    def forget(self, slots: list[int]) -> None:
+        for name, fresh in msgspec.structs.asdict(Level.fresh(1, self.mean.shape[1])).items():
+            getattr(self, name)[slots] = fresh
+
+
+# The steps that are looked for, as multiples of the tolerance, and the budget that each gets.
+_SIZES = np.array([2.0, 0.7])
+_PORTIONS = np.array([0.93, 0.07])
+# The statistic overshoots 1 when it fires, which leaves part of the budget unspent (Siegmund's
+# correction). Most of that is taken back; the rest is left for shift and misfit.
+_OVERSHOOT, _MOST_OVERSHOOT, _SPENT = 0.583, 4.0, 0.8
+# A step of more than this tilt is found at once anyway, and its likelihood is less sure.
+_STEEPEST = 1.5 * _SIZES / _SIZES[0]
+
+
+class Finding(NamedTuple):
+    signal: int
+    onset: float
+    level: float
+    excess: float
+
+
+class ShiryaevRoberts(State):
+    """Arrays have the axes slot, signal, direction and step size."""
+
+    statistic: Floats
+    cusum: Floats
+    """Page's CUSUM of the same ratios. Where it last left 0 is the likeliest onset."""
+    onset: Floats
+    records: Floats
+    excess: Floats
+
+    @classmethod
+    def fresh(cls, slots: int, signals: int) -> Self:
+        return cls(*np.zeros((5, slots, signals, 2, len(_SIZES))))
+
+    def update(
+        self, slots: Ints | slice, pane: Comparison, tolerated: Floats, budget: Floats, start: int
+    ) -> Floats:
+        """Each slot's statistic. ``tolerated`` is the signed move of each signal that the
+        tolerance amounts to, and ``budget`` is each direction's chance for one record."""
+        variance, inflation = pane.variance[..., None, None], pane.inflation[..., None, None]
+        n, excess = pane.records[..., None, None], pane.excess[..., None, None]
+        tilt = clip(tolerated[..., None] * _SIZES / variance, -_STEEPEST, _STEEPEST)
+        counted = n * pane.ready[:, None, None, None]
+        effective = counted / inflation
+        log_ratio = effective * (tilt * excess - _cumulant(tilt, pane))
+        spread = np.abs(tilt) * np.sqrt(effective * variance)
+        overshoot = np.exp(np.minimum(_OVERSHOOT * spread, log(_MOST_OVERSHOOT)))
+        added = (_SPENT * budget[..., None] * _PORTIONS) * counted * overshoot
+        statistic = (self.statistic[slots] + added) * np.exp(np.minimum(log_ratio, 300))
+        self.statistic[slots] = np.minimum(statistic, 1e100)
+
+        running = self.cusum[slots] > 0
+        self.onset[slots] = np.where(running, self.onset[slots], start)
+        self.records[slots] = running * self.records[slots] + n
+        self.excess[slots] = running * self.excess[slots] + n * excess
+        self.cusum[slots] = np.maximum(self.cusum[slots] + log_ratio, 0)
+        return statistic.sum(axis=(1, 2, 3))
+
+    def finding(self, slot: int, level: Floats, signal: int | None = None) -> Finding:
+        """The likeliest step, in one signal or in any."""
+        evidence = self.cusum[slot] + 1e-9 * np.log(self.statistic[slot] + 1e-300)
+        evidence[self.statistic[slot] == 0] -= 1e6
+        if signal is not None:
+            evidence[np.arange(len(evidence)) != signal] = -np.inf
+        at = (slot, *np.unravel_index(evidence.argmax(), evidence.shape))
+        excess = self.excess[at] / self.records[at]
+        return Finding(int(at[1]), float(self.onset[at]), float(level[at[1]]), float(excess))
+
+    def forget(self, slots: Ints | list[int]) -> None:
+        for values in msgspec.structs.astuple(self):
+            values[slots] = 0
+
+
+def _cumulant(tilt: Floats, pane: Comparison) -> Floats:
+    """The cumulant function of the two-point distribution with the signal's variance and skew.
+
+    It is exact for hard predictions, and keeps rare classes' bursts from looking impossible.
+    """
+    lean = clip(pane.third_moment / pane.variance, -1, 1)[..., None, None]
+    width = np.sqrt(lean**2 + 4 * pane.variance[..., None, None])
+    return tilt * (lean - width) / 2 + np.log1p((1 - lean / width) / 2 * np.expm1(tilt * width))
+
+
+# river's detectors cannot be stored, so their inputs are, and they are rebuilt from those. To
+# bound that, a detector starts again from the later half of its inputs at this many.
+_MOST_INPUTS = 1000
+# ADWIN's bound has a term that assumes values in [0, 1]. On this scale only its variance counts.
+_ADWIN_SCALE = 1000.0
+
+
+class RiverState(State):
+    inputs: dict[tuple[int, int], list[float]] = {}
+    """The two settings that each detector was made with, and then what it was fed."""
+
+
+class RiverDetectors:
+    """ADWIN or Page-Hinkley for each slot and signal, fed each pane's z-score."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._live: dict[tuple[int, int], Any] = {}
+        self.state = RiverState()
+
+    def update(self, key: tuple[int, int], z: float, step: float, chance: float) -> bool:
+        """``step`` is the move to look for, and ``chance`` the budget for one pane."""
+        inputs = self.state.inputs.setdefault(key, [min(max(step, 0.05), 3), min(chance, 0.01)])
+        if len(inputs) >= _MOST_INPUTS:
+            del inputs[2 : _MOST_INPUTS // 2]
+            self._live.pop(key, None)
+        scale = _ADWIN_SCALE if self._name == "adwin" else 1
+        if key not in self._live:
+            self._live[key] = self._make(*inputs[:2])
+            for earlier in inputs[2:]:
+                self._live[key].update(scale * earlier)
+        inputs.append(z)
+        self._live[key].update(scale * z)
+        return bool(self._live[key].drift_detected)
+
+    def _make(self, step: float, chance: float) -> Any:
+        from river import drift  # slow to import, and most streams do without
+
+        if self._name == "adwin":
+            return drift.ADWIN(min(20 * chance, 0.1), clock=1, min_window_length=2, grace_period=4)
+        threshold = log(1 + step**2 / chance) / step
+        return drift.PageHinkley(min_instances=4, delta=step / 2, threshold=threshold, alpha=1)
+
+    def forget(self, slots: list[int]) -> None:
+        for key in [key for key in self.state.inputs if key[0] in slots]:
+            del self.state.inputs[key]
+            self._live.pop(key, None)

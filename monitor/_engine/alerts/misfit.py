@@ -1,0 +1,79 @@
+"""``misfit``: no class mix explains the scores."""
+
+import numpy as np
+from pydantic import Field
+
+from mlquantify.solvers import Residual
+from mlquantify.typing import Bools, Floats
+from monitor._config.values import Section
+from monitor._engine.alerts.base import Context, Kind
+from monitor._engine.windows import Alert, Solved, Subject
+from monitor._state import State
+
+# The score's own level of significance. It is low enough to hold for nearly any reference.
+_SCORE_CHANCE = 2e-6
+_SHARE_OF_BUDGET = 0.05
+_CLEARS_BELOW = 0.5
+
+
+def bar(residual: Residual, floor: float, peers: Floats) -> Floats:
+    """The statistic at which a misfit is both significant and material."""
+    return np.maximum(residual.critical(_SCORE_CHANCE / peers), floor**2 / residual.scale)
+
+
+class MisfitSettings(Section):
+    misfit_floor: float = Field(0.2, gt=0)
+
+
+class MisfitState(State):
+    firing: Bools
+
+
+class Misfit(Kind):
+    name, Settings, spoils_estimate = "misfit", MisfitSettings, True
+    score_help = "How badly the best mix fits the scores; above 1 is a misfit."
+    state: MisfitState
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._floor = context.settings.misfit_floor
+        self.state = MisfitState(np.zeros(context.slots, dtype=bool))
+
+    def series(self, primary: str) -> list[tuple[str, str, str]]:
+        return [("wmm", "", "")] if "wmm" in self._context.plan.methods else []
+
+    def score(self, window: Solved) -> Floats:
+        """The statistic over its bar; NaN where it cannot be tested."""
+        if (residual := window.residual) is None:
+            return np.full(len(window.slots), np.nan)
+        return residual.statistic / bar(residual, self._floor, window.peers)
+
+    def update(self, window: Solved, score: Floats | None) -> None:
+        if score is None or not window.complete:
+            return
+        was, residual, high = self.state.firing[window.slots], window.residual, score > 1
+        if residual is None or not (was.any() or high.any()):
+            return
+        high &= residual.statistic > residual.critical(
+            _SHARE_OF_BUDGET * self._context.chance(window)
+        )
+        now = self.state.firing[window.slots] = np.where(was, ~(score < _CLEARS_BELOW), high)
+        for row in np.flatnonzero(now != was).tolist():
+            subject = Subject(int(window.slots[row]), "misfit")
+            if now[row]:
+                self._active.fire(
+                    Alert(subject, window.segments[row], "wmm", _message(window, row))
+                )
+            else:
+                self._active.clear(subject)
+
+    def forget(self, slots: list[int]) -> None:
+        self.state.firing[slots] = False
+
+
+def _message(window: Solved, row: int) -> str:
+    return (
+        f"No class mix explains the scores{window.place(row)}: the model or its input has changed, "
+        "so do not believe the corrected estimates. Check recent deployments and the feature "
+        "pipeline, then refit on newly labelled records."
+    )

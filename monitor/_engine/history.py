@@ -1,0 +1,142 @@
+"""What a live stream remembers of its results: the charts' points, past alerts and the trend."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+from zlib import crc32
+
+import msgspec
+import numpy as np
+from river import stats
+
+from mlquantify.typing import Floats
+from monitor._engine.estimates import NO_METHOD
+from monitor._engine.panes import WHOLE, Cells, Table
+from monitor._engine.windows import Alert, Document, Subject, Window
+from monitor._model.methods import AUDITED
+from monitor._records import SegmentKey
+from monitor._state import State
+
+MOST_POINTS = 360
+_POINTS_PER_WINDOW = 10
+_SEGMENT_NUMBERS = 2_000_000
+_EVENTS = 200
+_HALF_LIFE_IN_WINDOWS = 3
+# A point is these numbers, and then each of the curves for each class. It is part of the state.
+POINT_HEAD = ("mark", "end", "time", "records", "misfit")
+CURVES = ("share", "lower", "upper", "naive", "baseline", "audited", "truth")
+
+
+@dataclass(frozen=True)
+class PastEvent:
+    """An alert fired or cleared, as the window that ends here closed."""
+
+    state: str
+    end: int
+    time: int
+    alert: Alert
+
+    def document(self) -> Document:
+        about = {"state": self.state, "end": self.end, "time": self.time}
+        return self.alert.document() | about | {"segment": self.alert.segment}
+
+
+class HistoryState(State):
+    stepwise = True
+    whole: Table = msgspec.field(default_factory=Table)
+    segments: Table = msgspec.field(default_factory=Table)
+    events: list[PastEvent] = []
+    held: dict[Subject, tuple[Alert, int]] = {}
+    """Brief alerts, each with the wall time until which a scrape must see it."""
+    trend: list[tuple[float, float]] = []
+    """The fading means of each class's primary estimate, and of its square."""
+
+
+class History:
+    """The oldest points go first, and those of segments sooner where there are many."""
+
+    def __init__(self, panes: int) -> None:
+        self._every = max(panes // _POINTS_PER_WINDOW, 1)
+        self._fading = 1 - 0.5 ** (1 / (_HALF_LIFE_IN_WINDOWS * panes))
+        self.state = HistoryState()
+
+    def add(self, window: Window) -> None:
+        state, number = self.state, window.pane.number
+        if window.complete and window.primary[WHOLE] != NO_METHOD:
+            shares = window.uncertainty.shares[WHOLE].tolist()
+            before: Any = state.trend or [(None, None)] * len(shares)
+            state.trend = [
+                (faded(mean, share, self._fading), faded(square, share**2, self._fading))
+                for share, (mean, square) in zip(shares, before, strict=True)
+            ]
+        if window.complete and (number % self._every == 0 or window.events):
+            rows = points(window)
+            state.whole.put(number, Cells(window.slots[:1], rows[:1].copy()))
+            if len(rows) > 1:
+                state.segments.put(number, Cells(window.slots[1:], rows[1:]))
+            self._trim()
+
+    def note(self, event: PastEvent) -> None:
+        self.state.events.append(event)
+        del self.state.events[:-_EVENTS]
+
+    def trend(self) -> list[tuple[float, float]]:
+        """Each class's mean and standard deviation."""
+        return [(mean, max(square - mean**2, 0) ** 0.5) for mean, square in self.state.trend]
+
+    def _trim(self) -> None:
+        if len(self.state.whole) > MOST_POINTS:
+            self.state.whole.take(oldest := next(iter(self.state.whole)))
+            self.state.segments.take(oldest)
+        numbers = sum(cells.rows.size for cells in self.state.segments.values())
+        while numbers > _SEGMENT_NUMBERS and len(self.state.segments) > 2:
+            numbers -= self.state.segments[oldest := next(iter(self.state.segments))].rows.size
+            self.state.segments.take(oldest)
+
+    def points(self) -> tuple[Floats, ...]:
+        return tuple(
+            cells.rows for cells in (*self.state.whole.values(), *self.state.segments.values())
+        )
+
+
+def faded(mean: float | None, value: float, fading: float) -> float:
+    """river's fading mean after one more value. It starts at its first, which restores it."""
+    running = stats.EWMean(fading)
+    if mean is not None:
+        running.update(mean)
+    running.update(value)
+    return running.get()
+
+
+def points(window: Window) -> Floats:
+    """A row for the whole stream and for each segment."""
+    methods, (n, k) = window.estimates, window.baseline.shape
+    curves = dict(zip(CURVES, block := np.full((len(CURVES), n, k), np.nan), strict=True))
+    for i, estimate in enumerate(methods.values()):
+        if (rows := window.primary == i).any():
+            curves["share"][rows] = estimate.shares[rows]
+            if estimate.bounds is not None:
+                curves["lower"][rows], curves["upper"][rows] = estimate.bounds[rows].transpose(
+                    2, 0, 1
+                )
+    for curve, key in (("naive", "cc"), ("audited", AUDITED)):
+        if key in methods:
+            curves[curve][:] = methods[key].shares
+    curves["baseline"][:] = window.baseline
+    if window.truth is not None:
+        labelled = window.truth.count > 0
+        curves["truth"][labelled] = window.truth[labelled].mean
+    head = np.empty((n, len(POINT_HEAD)))
+    head[:, 0], head[:, 1:3] = (
+        list(map(segment_mark, window.segments)),
+        (window.end, window.end_time),
+    )
+    head[:, 3], head[:, 4] = window.records, window.scores["misfit"]
+    return np.hstack([head, *block])
+
+
+@lru_cache(maxsize=1 << 14)
+def segment_mark(segment: SegmentKey) -> int:
+    """A number that stands for a segment, since slots are reused. A double holds it exactly."""
+    text = "\0".join(("", *segment)).encode()
+    return crc32(text) << 20 ^ crc32(text[::-1])

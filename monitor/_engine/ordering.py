@@ -1,0 +1,44 @@
+"""Puts batches in order of time, in memory that grows far more slowly than the records."""
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from monitor._records import Batch
+
+_RECORDS_PER_BLOCK = 1024
+_RECORDS_PER_BATCH = 32_768
+
+
+def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Records of one time keep their order. Each batch is sorted and spilled in blocks; the blocks
+    come back in order of their first records, and all that lies before the next one is final."""
+    with tempfile.TemporaryFile() as spill:
+        blocks, seen = [], 0
+        for batch in batches:
+            batch = replace(batch, rows=np.arange(seen, seen := seen + len(batch)))
+            batch = batch[np.argsort(batch.ts, kind="stable")]
+            for at in range(0, len(batch), _RECORDS_PER_BLOCK):
+                blocks.append((int(batch.ts[at]), int(batch.rows[at]), spill.tell()))
+                pickle.dump(batch[at : at + _RECORDS_PER_BLOCK], spill)
+        parts, waiting = list[Batch](), 0
+        for moment, row, offset in sorted(blocks):
+            if sum(map(len, parts)) >= 2 * waiting + _RECORDS_PER_BATCH:
+                batch = _sorted(parts)
+                done = np.count_nonzero(
+                    (batch.ts < moment) | ((batch.ts == moment) & (batch.rows < row))
+                )
+                yield batch[:done]
+                parts, waiting = [batch[done:]], len(batch) - int(done)
+            spill.seek(offset)
+            parts.append(pickle.load(spill))
+        if parts:
+            yield _sorted(parts)
+
+
+def _sorted(parts: list[Batch]) -> Batch:
+    batch = Batch.joined(parts)
+    return batch[np.lexsort((batch.rows, batch.ts))]

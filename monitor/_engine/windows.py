@@ -1,0 +1,175 @@
+"""What comes out of a stream: windows and alerts, and the JSON that they are shown as."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from math import isnan
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from mlquantify import Tally
+from mlquantify.solvers import Residual
+from mlquantify.typing import Floats, Ints
+from mlquantify.uncertainty import Uncertainty
+from monitor._clock import rfc3339
+from monitor._engine.estimates import NO_METHOD, Estimate
+from monitor._engine.panes import Cells
+from monitor._engine.plan import Plan
+from monitor._model.model import SegmentReference
+from monitor._records import SegmentKey
+
+Document = dict[str, Any]
+
+
+class Subject(NamedTuple):
+    """What an alert is about. One subject has at most one alert at a time."""
+
+    slot: int
+    kind: str
+    class_name: str = ""
+    direction: str = ""
+
+
+@dataclass(frozen=True)
+class Alert:
+    subject: Subject
+    segment: SegmentKey
+    method: str
+    message: str
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def document(self) -> Document:
+        _, kind, name, direction = self.subject
+        about = {"class": name, "direction": direction} if direction else {}
+        return {
+            "kind": kind,
+            "method": self.method,
+            **about,
+            **self.details,
+            "message": self.message,
+        }
+
+
+class Event(NamedTuple):
+    state: Literal["firing", "cleared"]
+    alert: Alert
+
+
+class Pane(NamedTuple):
+    """A window's newest pane."""
+
+    number: int
+    start: int
+    cells: Cells
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """A window before its alerts: the whole stream in row 0, then each segment that has records."""
+
+    pane: Pane
+    start: int
+    end: int
+    """Record offsets, or times if ``is_time``."""
+    is_time: bool
+    end_time: int
+    complete: bool
+    """False before a count window has filled. Such a window is not shown."""
+    slots: Ints
+    segments: list[SegmentKey]
+    references: list[SegmentReference | None]
+    """Each row's own reference. The list is empty where the model has none."""
+    records: Floats
+    estimates: Mapping[str, Estimate]
+    residual: Residual | None
+    primary: Ints
+    """Each row's primary method, as a position in ``estimates``."""
+    uncertainty: Uncertainty
+    """Of the primary method."""
+    truth: Tally | None
+
+    def primary_of(self, row: int) -> str | None:
+        return None if self.primary[row] == NO_METHOD else list(self.estimates)[self.primary[row]]
+
+    @property
+    def peers(self) -> Floats:
+        """How many rows share a confidence level with each: the segments do, with each other."""
+        return np.where(self.slots > 0, len(self.slots) - 1.0, 1)
+
+    def place(self, row: int) -> str:
+        """Words for a message about a row."""
+        return f" in the segment {'/'.join(self.segments[row])!r}" if row else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Window(Solved):
+    baseline: Floats
+    scores: Mapping[str, Floats]
+    """By kind of alert. Like ``baseline``, they are NaN in rows that have none."""
+    alerts: tuple[Alert, ...]
+    """Those firing as it closes."""
+    events: tuple[Event, ...] = ()
+    partial: bool = False
+
+
+def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
+    """One for the whole stream, then one for each segment."""
+    if not window.complete:
+        return
+    classes, alerts = plan.model.classes, dict[int, list[Document]]()
+    start, end = (rfc3339(x) if window.is_time else x for x in (window.start, window.end))
+    for alert in window.alerts:
+        alerts.setdefault(alert.subject.slot, []).append(alert.document())
+    methods = [
+        (key, e.solved.tolist(), e.records.tolist(), e.shares.tolist(), _listed(e.bounds))
+        for key, e in window.estimates.items()
+    ]
+    keys, primary = [*window.estimates, None], window.primary.tolist()
+    slots, records, baselines = (
+        x.tolist() for x in (window.slots, window.records, window.baseline)
+    )
+    scores = {kind: values.tolist() for kind, values in window.scores.items()}
+    for row in sorted(range(len(slots)), key=window.segments.__getitem__):
+        estimates, intervals, counts = {}, {}, {}
+        for key, solved, n, shares, bounds in methods:
+            if solved[row]:
+                estimates[key] = dict(zip(classes, shares[row], strict=True))
+                if bounds:
+                    intervals[key] = dict(zip(classes, bounds[row], strict=True))
+            if n[row]:
+                counts[key] = int(n[row])
+        document = {
+            "stream": plan.name,
+            "segment": plan.named(window.segments[row]),
+            "start": start,
+            "end": end,
+            "records": int(records[row]),
+            "primary": keys[primary[row]],
+            "estimates": estimates,
+            "intervals": intervals,
+            "method_records": counts,
+            "baseline": None
+            if isnan(baselines[row][0])
+            else dict(zip(classes, baselines[row], strict=True)),
+            **{kind: None if isnan(own[row]) else own[row] for kind, own in scores.items()},
+            "alerts": alerts.get(slots[row], []),
+        }
+        if window.truth is not None and window.truth.count[row]:
+            document["truth"] = dict(zip(classes, window.truth[row].mean.tolist(), strict=True))
+        if row and window.references:
+            document["own_reference"] = window.references[row] is not None
+        if window.partial:
+            document["partial"] = True
+        yield document
+
+
+def _listed(values: Floats | None) -> Any:
+    return None if values is None else values.tolist()
+
+
+def share_text(share: float) -> str:
+    """
+    >>> share_text(0.3), share_text(0.0021)
+    ('30.0%', '0.21%')
+    """
+    return f"{share:.1%}" if share >= 0.01 or share == 0 else f"{100 * share:.2g}%"

@@ -1,0 +1,144 @@
+"""Makes a model: from a reference, or from a scikit-learn classifier and labelled data."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mlquantify.model_selection import held_out_outputs
+from mlquantify.typing import Data
+from monitor._decode.inputs import inputs_of
+from monitor._decode.reference import Options, describe_bad_rows, read_reference
+from monitor._engine.alerts.sensitivity import misfit_is_weak
+from monitor._errors import InputError, listed
+from monitor._logs import printable
+from monitor._model.fitting import fit_reference
+from monitor._model.model import Model, existing_model
+from monitor._model.quality import warnings_about
+from monitor._records import Batch, ClassIndex, FieldMap, Reference, Schema, is_blank, spelling
+from monitor._views.fit_report import fit_summary
+
+
+def fit(
+    reference: Any,
+    output: str | PathLike[str] | None = None,
+    *,
+    classes: Sequence[Any] | None = None,
+    positive: Any = None,
+    segment_by: str | Sequence[str] = (),
+    fields: FieldMap | None = None,
+    window: int = 10_000,
+    skip_bad_rows: bool = False,
+    encoding: str | None = None,
+) -> Model:
+    """Learn how a classifier errs. The options are those of the ``fit`` command.
+
+    Parameters
+    ----------
+    reference : path, DataFrame, Arrow table, or a list of those or of dicts
+        The classifier's outputs on labelled records that it was not trained on.
+    output : path, optional
+        The model file to write. One that is replaced passes on its class order.
+    fields : dict, optional
+        Where each field is, as in ``{"label": "y", "proba": "p_*"}``.
+    window : int, default 10000
+        The records for which printing the model gives its precision.
+    """
+    previous = existing_model(Path(output)) if output else None
+    names = classes.split(",") if isinstance(classes, str) else () if classes is None else classes
+    options = Options(
+        fields=fields or {},
+        classes=[spelling(name) for name in names if not is_blank(name)],
+        positive=None if positive is None else spelling(positive),
+        segment_by=[segment_by] if isinstance(segment_by, str) else segment_by,
+        skip_bad_rows=skip_bad_rows,
+        previous=previous.schema if previous else None,
+    )
+    inputs = inputs_of(reference, options.fields, encoding)
+    labelled, columns, bad = read_reference(inputs, options)
+    try:
+        model = fit_reference(labelled)
+    except InputError as error:
+        raise InputError(f"{inputs[0].name}: {error}") from None
+    for line in f"left out {describe_bad_rows(bad)}".split("\n") if bad else ():
+        warnings.warn(line, stacklevel=2)
+    chosen = {n: c.values() if isinstance(c, dict) else [c] for n, c in columns.unusual().items()}
+    read = "".join(
+        printable(f"Reading {n} from {listed(keys)}") + "\n" for n, keys in chosen.items()
+    )
+    model = finished(labelled, model, output, window)
+    if misfit_is_weak(model):
+        problem = (
+            "this reference is too small for `misfit` to see any but gross faults. Label more."
+        )
+        warnings.warn(problem, stacklevel=2)
+    return replace(model, summary=read + model.summary)
+
+
+def finished(
+    reference: Reference, model: Model, output: str | PathLike[str] | None, window: int = 10_000
+) -> Model:
+    """Saves a model, warns of its weaknesses, and gives it its summary."""
+    if output:
+        model.save(output)
+    for message in warnings_about(reference, model):
+        warnings.warn(message, stacklevel=3)
+    return replace(model, summary=fit_summary(reference, model, window))
+
+
+def fit_model(
+    classifier: Any,
+    X: Data,
+    y: Data,
+    output: str | PathLike[str],
+    *,
+    cv: Any = 5,
+    positive: Any = None,
+    features: bool = False,
+) -> list[str]:
+    """Write the model file for a classifier, and return its class order.
+
+    The reference is each record's output from a copy of the classifier that was trained on the
+    other folds. The class order is that of the classifier's ``predict_proba``.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier
+        It is not changed. One that is wrapped in ``FrozenEstimator`` is used as it is, and must
+        not have been trained on ``X``. Without ``predict_proba``, the model has CC and GACC only.
+    X, y : labelled records
+    output : path
+    cv : int or cross-validator, default 5
+        A number gives stratified, shuffled folds with a fixed seed.
+    positive : class, optional
+        The class that a stream's lone ``score`` belongs to.
+    features : bool, default False
+        Keep ``X``, which must be numeric, in the file so that the stream gets PWK too.
+    """
+    found, n = held_out_outputs(classifier, X, y, cv), len(y)
+    records = Batch(
+        rows=np.arange(n),
+        ts=np.zeros(n, dtype=np.int64),
+        pred=found.predictions,
+        proba=found.posteriors,
+        features=np.asarray(X.toarray() if sparse.issparse(X) else X, float) if features else None,
+    )
+    names = tuple(map(spelling, found.classes))
+    width = 0 if records.features is None else records.features.shape[1]
+    columns = tuple(map(str, getattr(X, "columns", range(width)))) if features else ()
+    schema = Schema(names, _positive(names, positive), True, records.proba is not None, columns)
+    reference = Reference(schema, records, found.labels)
+    return list(finished(reference, fit_reference(reference), output).classes)
+
+
+def _positive(names: tuple[str, ...], chosen: Any) -> str | None:
+    if chosen is None:
+        return max(names) if sorted(names) in (["0", "1"], ["false", "true"]) else None
+    if len(names) != 2 or (found := ClassIndex(names).find(chosen)) < 0:
+        raise InputError(f"positive must be one of two classes; the classes are {listed(names)}")
+    return names[found]

@@ -1,0 +1,256 @@
+"""What a checked record is, and how its class may be spelt."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+from unicodedata import normalize
+
+import numpy as np
+from msgspec import UNSET
+
+from mlquantify.typing import Array, Bools, Floats, Ints
+
+ABSENT = -1
+UNKNOWN = -2
+
+_PADDING = " \t\xa0"
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
+_GAPS = re.compile(r"[\s_]+")
+_TWINS = {"0": "false", "1": "true", "false": "0", "true": "1"}
+_REMEMBERED_SPELLINGS = 4096
+_REMEMBERED_LENGTH = 256
+
+
+def spelling(value: object) -> str:
+    """The name that a value stands for.
+
+    >>> [spelling(v) for v in (1, 1.0, "1.0", True, "TRUE", " spam ")]
+    ['1', '1', '1', 'true', 'true', 'spam']
+    """
+    text = str(value).strip(_PADDING)
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
+    return text if text.isascii() else normalize("NFC", text.encode(errors="replace").decode())
+
+
+def folded(value: object) -> str:
+    """What is left of a name without its letter case and spacing."""
+    return _GAPS.sub(" ", spelling(value).casefold()).strip()
+
+
+def is_blank(value: object) -> bool:
+    """Whether a value says nothing: a missing key, null, NaN or an empty cell."""
+    if isinstance(value, str):
+        return not value.strip(_PADDING)
+    return value is UNSET or value is None or value != value
+
+
+class ClassIndex(dict[Any, int]):
+    """Maps any spelling of a class to its position, or to ABSENT or UNKNOWN."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__((name, i) for i, name in enumerate(names))
+        self._exact = dict(self)
+        self._loose: dict[str, int] = {}
+        for i, name in enumerate(names):
+            self._loose[folded(name)] = UNKNOWN if folded(name) in self._loose else i
+        if len(names) == 2 and set(self._loose) in ({"0", "1"}, {"false", "true"}):
+            self._loose |= {_TWINS[name]: i for name, i in self._loose.items()}
+
+    def __missing__(self, value: Any) -> int:
+        if is_blank(value):
+            found = ABSENT
+        else:
+            found = self._exact.get(spelling(value), self._loose.get(folded(value), UNKNOWN))
+        if len(self) < _REMEMBERED_SPELLINGS and len(str(value)) < _REMEMBERED_LENGTH:
+            self[value] = found
+        return found
+
+    def find(self, value: Any) -> int:
+        if isinstance(value, list | dict | tuple):
+            return UNKNOWN
+        if isinstance(value, bool):  # as a key, True is the same as 1
+            return self[spelling(value)]
+        return self[value]
+
+    def find_all(self, values: Sequence[Any]) -> Ints:
+        plain = not {list, dict, tuple, bool}.intersection(map(type, values))
+        find = self.__getitem__ if plain else self.find
+        return np.fromiter(map(find, values), np.int64, len(values))
+
+
+FIELDS: tuple[str, ...] = ("label", "pred", "proba", "score", "features", "ts", "id")
+FIELDS += ("audit_probability", "model_version")
+FieldMap = Mapping[str, str | Sequence[str] | Mapping[str, str] | None]
+"""The user's choices: a key, a pattern with ``*``, several keys, or nothing to ignore a field."""
+
+MAX_CLASSES = 200
+MAX_FEATURES = 4096
+
+
+@dataclass(frozen=True)
+class Schema:
+    classes: tuple[str, ...]
+    positive: str | None = None
+    """The class that a lone score belongs to, where that is known."""
+    ordered: bool = True
+    """Whether the class order came from the user, so that lists of posteriors can be read."""
+    uses_proba: bool = True
+    features: tuple[str, ...] = ()
+
+    @cached_property
+    def index(self) -> ClassIndex:
+        return ClassIndex(self.classes)
+
+
+InputName = Literal["pred", "proba", "features", "label", "scores"]
+SegmentKey = tuple[str, ...]
+"""A segment's value for each field. The whole stream is the empty tuple."""
+
+OTHER = "__other__"
+MISSING = "__missing__"
+
+
+class Reason(StrEnum):
+    """Why a record was left out. The values are metric labels."""
+
+    MALFORMED = "malformed"
+    TOO_LONG = "too_long"
+    NO_PREDICTION = "no_prediction"
+    BAD_PROBA = "bad_proba"
+    UNKNOWN_CLASS = "unknown_class"
+    BAD_FEATURES = "bad_features"
+    BAD_TIMESTAMP = "bad_timestamp"
+    FUTURE_TIMESTAMP = "future_timestamp"
+    LATE = "late"
+    BAD_FIELD = "bad_field"
+    MODEL_VERSION = "model_version"
+    DROPPED = "dropped"
+
+
+class Fault(NamedTuple):
+    reason: Reason
+    message: str
+
+
+Faults = dict[int, Fault]
+"""The first thing wrong with each bad row."""
+
+
+Labels = list[tuple[str, int, float | None]]
+"""Labels that came apart from their records: each one's id, class and weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Each record's segment, as a position in ``keys``."""
+
+    codes: Ints
+    keys: list[SegmentKey]
+
+    def __getitem__(self, rows: Any) -> "Segments":
+        return Segments(self.codes[rows], self.keys)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Segments"]) -> Self:
+        places: dict[SegmentKey, int] = {}
+        codes = [
+            np.array([places.setdefault(key, len(places)) for key in part.keys], int)[part.codes]
+            for part in parts
+        ]
+        return cls(np.concatenate(codes), list(places))
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A record that lacks an input has -1 in ``pred``, or a row of NaN in a matrix."""
+
+    rows: Ints
+    """Where each record stood among those that were decoded."""
+    ts: Ints
+    """Microseconds since the epoch."""
+    pred: Ints
+    proba: Floats | None = None
+    features: Floats | None = None
+    segments: Segments | None = None
+    label: Ints | None = None
+    weight: Floats | None = None
+    """1 over a label's chance of being audited. At 0 the label is only a truth to compare with."""
+    ids: Array | None = None
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else np.nan_to_num(self.weight, nan=1)
+
+    def scores(self, k: int) -> Floats:
+        """The posteriors, or else the prediction as one, or else zeros."""
+        hard = (self.pred[:, None] == np.arange(k)).astype(float)
+        return hard if self.proba is None else np.where(np.isnan(self.proba), hard, self.proba)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice | Bools | Ints) -> Self:
+        columns = (getattr(self, field.name) for field in fields(self))
+        parts: list[Any] = [None if column is None else column[rows] for column in columns]
+        return type(self)(*parts)
+
+    def without(self, rows: list[int]) -> Self:
+        kept = np.delete(np.arange(len(self)), rows)
+        if self.proba is None or not self.proba.flags.f_contiguous:
+            return self[kept]
+        # It stays column by column, which is the fast layout for tallying.
+        return replace(replace(self, proba=None)[kept], proba=self.proba.T.take(kept, axis=1).T)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Batch"]) -> Self:
+        columns: dict[str, Any] = {}
+        for name in (field.name for field in fields(cls)):
+            found = [getattr(part, name) for part in parts]
+            like = next((column for column in found if column is not None), None)
+            if isinstance(like, Segments):
+                columns[name] = Segments.joined(found)
+            elif like is not None:
+                columns[name] = np.concatenate(
+                    [
+                        _absent(like, len(part)) if column is None else column
+                        for part, column in zip(parts, found, strict=True)
+                    ]
+                )
+        return cls(**columns)
+
+    def input(self, name: InputName, k: int = 0) -> tuple[Array, Bools]:
+        """An input's values, and which records have it."""
+        values = self.scores(k) if name == "scores" else getattr(self, name)
+        if values is None:
+            return np.empty((len(self), 0)), np.zeros(len(self), dtype=bool)
+        return values, values >= 0 if values.ndim == 1 else ~np.isnan(values[:, 0])
+
+
+def _absent(like: Array, n: int) -> Array:
+    return np.full((n, *like.shape[1:]), {"f": np.nan, "i": -1}.get(like.dtype.kind), like.dtype)
+
+
+LEAST_PER_CLASS = 2
+"""A class's spread cannot be measured on fewer records."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A classifier's outputs for labelled records that it was not trained on."""
+
+    schema: Schema
+    records: Batch
+    labels: Ints
+    segment_by: tuple[str, ...] = ()
+
+    def having(self, name: InputName) -> tuple[Array, Ints] | None:
+        """An input and the labels of the records that have it, if every class has enough."""
+        values, present = self.records.input(name)
+        counts = np.bincount(self.labels[present], minlength=len(self.schema.classes))
+        return (values[present], self.labels[present]) if counts.min() >= LEAST_PER_CLASS else None

@@ -1,1 +1,0 @@
-"""What a record is, once it has been read."""

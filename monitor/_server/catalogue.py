@@ -1,0 +1,111 @@
+"""Every metric family, with its labels and its meaning."""
+
+from typing import Literal, NamedTuple
+
+from monitor._engine.alerts import KINDS
+
+
+class Family(NamedTuple):
+    kind: Literal["gauge", "counter", "histogram"]
+    labels: tuple[str, ...]
+    help: str
+    per_segment: bool = False
+    """Whether there is also a ``prevalence_segment_`` family, with the segment's fields."""
+
+
+_ESTIMATE = ("stream", "method", "class")
+_ALERT = ("stream", "kind", "method", "class", "direction")
+_CLASS = ("stream", "class")
+_STREAM = ("stream",)
+SCORED = [kind for kind in KINDS if kind.score_help]
+
+FAMILIES = {
+    "estimate_ratio": Family(
+        "gauge", _ESTIMATE, "Estimated share of the class in the latest window.", True
+    ),
+    "lower_ratio": Family("gauge", _ESTIMATE, "Lower end of the interval for the share.", True),
+    "upper_ratio": Family("gauge", _ESTIMATE, "Upper end of the interval for the share.", True),
+    "baseline_ratio": Family("gauge", _CLASS, "Share that shift alerts compare with.", True),
+    "alert": Family("gauge", _ALERT, "1 while the alert is firing.", True),
+    "alerts_total": Family("counter", _ALERT, "Times that the alert has fired.", True),
+    **{f"{k.name}_score": Family("gauge", _STREAM, str(k.score_help), True) for k in SCORED},
+    **{
+        f"{kind.name}_testable": Family(
+            "gauge",
+            _STREAM,
+            f"0 where {kind.name} cannot be tested, as with hard predictions alone.",
+        )
+        for kind in SCORED
+    },
+    "primary_info": Family(
+        "gauge", ("stream", "method"), "The method that drives alerts and dashboards."
+    ),
+    "trend_ratio": Family("gauge", _CLASS, "Exponentially weighted mean of the primary estimate."),
+    "stddev_ratio": Family(
+        "gauge", _CLASS, "Exponentially weighted standard deviation of the primary estimate."
+    ),
+    "lag_seconds": Family("gauge", _STREAM, "Smoothed delay from event time to processing."),
+    "window_records": Family("gauge", _STREAM, "Records in the latest window.", True),
+    "method_records": Family(
+        "gauge", ("stream", "method"), "Records in the latest window that the method could use."
+    ),
+    "window_end_timestamp_seconds": Family(
+        "gauge", _STREAM, "Event time at the end of the latest window."
+    ),
+    "last_record_timestamp_seconds": Family(
+        "gauge", _STREAM, "Wall time at which a record was last accepted."
+    ),
+    "silent": Family("gauge", _STREAM, "1 if no record has been accepted for max_age."),
+    "records_total": Family("counter", _STREAM, "Records accepted."),
+    "rejected_records_total": Family("counter", ("stream", "reason"), "Records left out."),
+    "overflow_records_total": Family(
+        "counter", _STREAM, "Records counted under the segment __other__."
+    ),
+    "decision_rule_differs": Family(
+        "gauge", _STREAM, "1 if pred follows another rule than in the reference."
+    ),
+    "source_connected": Family("gauge", _STREAM, "1 if the source can be read."),
+    "source_lag_messages": Family("gauge", _STREAM, "Kafka messages that are still to be read."),
+    "senders": Family("gauge", _STREAM, "Senders of tallies that event time waits for."),
+    "duplicates_total": Family("counter", _STREAM, "Retries that were not counted again."),
+    "audit_gap_ratio": Family("gauge", _ESTIMATE, "The method's estimate, less the audited one."),
+    "audit_biased": Family(
+        "gauge", _STREAM, "1 if the labelled records do not look like a random sample."
+    ),
+    "labels_total": Family(
+        "counter", ("stream", "outcome"), "True labels, by what became of them."
+    ),
+    "pooled_reference": Family(
+        "gauge", _STREAM, "1 if the estimate rests on the whole stream's reference.", True
+    ),
+    "model_info": Family("gauge", ("stream", "fingerprint"), "The model that the stream uses."),
+    "resets_total": Family(
+        "counter",
+        _STREAM,
+        "Times that the stream started afresh, after its model or window changed.",
+    ),
+    "state_writable": Family("gauge", _STREAM, "0 while the stream cannot store what it is sent."),
+}
+"""Those that are built from a stream's snapshot."""
+
+OWN = {
+    "build_info": Family("gauge", ("version", "python"), "The release that is running."),
+    "config_last_reload_successful": Family("gauge", (), "0 if the last reload was refused."),
+    "config_last_reload_success_timestamp_seconds": Family(
+        "gauge", (), "Wall time at which the running config was loaded."
+    ),
+    "refused_requests_total": Family("counter", ("code",), "Requests that were turned down whole."),
+    "queue_bytes": Family("gauge", _STREAM, "Size of the requests that wait for the stream."),
+    "queue_requests": Family("gauge", _STREAM, "Requests that wait for the stream."),
+    "commit_seconds": Family("histogram", _STREAM, "Time to store a group of requests."),
+    "solve_seconds": Family("histogram", _STREAM, "Time to solve the windows that a batch closed."),
+    "errors_total": Family("counter", _STREAM, "Unexpected failures; the log has each."),
+}
+"""Those that the daemon keeps about itself."""
+
+_SEGMENTS_ONLY = ("pooled_reference",)
+
+
+def full_names() -> dict[str, Family]:
+    names = {f"prevalence_{n}": f for n, f in FAMILIES.items() if n not in _SEGMENTS_ONLY}
+    return names | {f"prevalence_segment_{n}": f for n, f in FAMILIES.items() if f.per_segment}

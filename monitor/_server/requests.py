@@ -1,0 +1,157 @@
+"""Who may read and write, and how a POST is read into a delivery within the limits."""
+
+import asyncio
+import gzip
+import io
+import ipaddress
+import zlib
+from collections.abc import Mapping
+from hashlib import sha256
+from hmac import compare_digest
+from logging import WARNING
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+from starlette.types import Receive
+
+from monitor._config.root import Config, Token
+from monitor._decode.deliveries import Delivery, event_key
+from monitor._decode.json_rows import UNREADABLE
+from monitor._errors import Refusal, quoted
+from monitor._logs import log
+from monitor._server.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
+from monitor._server.worker import Inbox
+
+
+class Access:
+    def __init__(self, config: Config) -> None:
+        tokens = config.tokens
+        self._write, self._read = map(
+            _digest, (tokens.write, tokens.read) if tokens else [None] * 2
+        )
+
+    def check_write(self, headers: Mapping[bytes, bytes]) -> None:
+        # Browsers put an Origin on every write, and our own page makes none.
+        if b"origin" in headers:
+            raise Refusal(403, "web pages may not write here; send it without an Origin header")
+        _check(self._write, headers, "write")
+
+    def check_read(self, headers: Mapping[bytes, bytes]) -> None:
+        _check(self._read, headers, "read")
+
+
+def _digest(token: Token | None) -> bytes | None:
+    """Digests are all one length, so comparing them does not give away the token's."""
+    return sha256(token.secret.encode()).digest() if token else None
+
+
+def _check(expected: bytes | None, headers: Mapping[bytes, bytes], name: str) -> None:
+    if expected is None:
+        return
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    if not compare_digest(sha256(given.strip()).digest(), expected) or scheme.lower() != b"bearer":
+        raise Refusal(401, f"this needs the {name} token, as `Authorization: Bearer TOKEN`")
+
+
+def warn_if_exposed(config: Config) -> None:
+    host = config.listen.host
+    try:
+        local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost"
+    risks = {
+        "anyone who can reach it can post records (set `tokens`)": not config.tokens,
+        "anyone can read its estimates (set `tokens.read`)": config.tokens
+        and not config.tokens.read,
+        "its traffic is not encrypted (set `tls`)": not config.tls,
+    }
+    if not local and (found := [risk for risk, holds in risks.items() if holds]):
+        log(WARNING, "exposed", f"listening on {host}, beyond loopback: {', and '.join(found)}")
+
+
+Headers = Mapping[bytes, bytes]
+_SMALL_BYTES = 1 << 12
+_TABLE_TYPES = (b"text/csv", b"text/tab-separated-values")
+
+
+class _Envelope(msgspec.Struct):
+    id: str
+    source: str
+    type: str
+
+
+async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -> Any:
+    """The worker's answer."""
+    if int(headers.get(b"content-length", 0)) > BODY_BYTES:
+        raise _too_large("the body")
+    parts, size, more = [], 0, True
+    inbox.requests += 1
+    try:
+        while more:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise Refusal(400, "the client went away")
+            parts.append(part := message.get("body", b""))
+            size, more = size + len(part), message.get("more_body", False)
+            inbox.bytes += len(part)
+            if size > BODY_BYTES:
+                raise _too_large("the body")
+            inbox.check_room()
+        body, parts = b"".join(parts), []
+        if b"content-encoding" in headers or body.startswith(b"\x1f\x8b"):
+            body = await _inflated(body, headers.get(b"content-encoding", b"gzip").lower(), inbox)
+            inbox.bytes, size = inbox.bytes + len(body) - size, len(body)
+        if size > BODY_LINES:
+            _check_counts(body)
+        return await inbox.ask(_delivery(body, kind, headers))
+    finally:
+        inbox.requests -= 1
+        inbox.bytes -= size
+
+
+async def _inflated(body: bytes, encoding: bytes, inbox: Inbox) -> bytes:
+    if encoding == b"identity":
+        return body
+    if encoding not in (b"gzip", b"x-gzip"):
+        raise Refusal(415, f"the encoding {quoted(encoding.decode('latin-1'))} is not gzip")
+    if len(body) < _SMALL_BYTES:
+        return _inflate(body)
+    async with inbox.inflating:  # one at a time, so that the queue's limit holds
+        inbox.check_room()
+        return await asyncio.to_thread(_inflate, body)
+
+
+def _inflate(body: bytes) -> bytes:
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refusal(400, f"the body's gzip is damaged or cut short ({error})") from None
+    if len(plain) > BODY_BYTES:
+        raise _too_large("the decompressed body")
+    return plain
+
+
+def _too_large(what: str) -> Refusal:
+    return Refusal(413, f"{what} is over the limit of {BODY_BYTES >> 20} MiB; send it in parts")
+
+
+def _check_counts(body: bytes) -> None:
+    for mark, limit, what in ((b"\n", BODY_LINES, "lines"), (b",", BODY_VALUES, "values")):
+        if len(body) > limit and body.count(mark) > limit:
+            raise Refusal(413, f"the body is over the limit of {limit:,} {what}; send it in parts")
+
+
+def _delivery(body: bytes, kind: Any, headers: Headers) -> Delivery:
+    media, event = headers.get(b"content-type", b"").lower(), None
+    if b"ce-type" in headers:
+        pairs = ((name[3:], value) for name, value in headers.items() if name.startswith(b"ce-"))
+        event = {name.decode("latin-1"): unquote(value) for name, value in pairs}
+    elif media.startswith(b"application/cloudevents+json"):
+        try:
+            event = msgspec.structs.asdict(msgspec.json.decode(body, type=_Envelope))
+        except UNREADABLE:
+            raise Refusal(400, "a CloudEvent is a JSON object with id, source and type") from None
+    key = headers.get(b"idempotency-key", b"").decode("latin-1") or event_key(event)
+    is_table = False if event else media.startswith(_TABLE_TYPES) or None
+    return Delivery(body, is_table, False, kind, event, key and f"{kind} {key}")

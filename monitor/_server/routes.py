@@ -1,0 +1,170 @@
+"""The HTTP routes."""
+
+import re
+from functools import partial
+from logging import INFO
+from typing import Any
+
+import msgspec
+from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from monitor._decode.deliveries import Receipt
+from monitor._errors import InputError, Refusal, listed, quoted
+from monitor._logs import log
+from monitor._server import status
+from monitor._server.daemon import Daemon
+from monitor._server.requests import deliver
+from monitor._server.worker import Inbox
+from monitor._stream import Stream
+from monitor._views import page
+
+_STREAM = "/v1/streams/{name}"
+_DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
+_ADVICE = {
+    401: {"WWW-Authenticate": "Bearer"},
+    405: {"Allow": "POST"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+class Routes:
+    """Handlers that are not async run in a thread, and so never hold up a POST."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon, self._workers = daemon, daemon.workers
+        self._others = self._router()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Deliveries skip Starlette's layers, which would cost as much as all their other work."""
+        found = _DELIVERY.fullmatch(scope["path"])
+        if not found or (scope["method"] != "POST" and not found[2]):
+            return await self._others(scope, receive, send)
+        try:
+            answer = await self._deliver(found[1], found[2] or "records", scope, receive)
+        except Refusal as refusal:
+            answer = self._refusal(refusal)
+        return await answer(scope, receive, send)
+
+    def _router(self) -> Starlette:
+        routes = [
+            Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
+            Route(_STREAM, self.stream),
+            Route("/v1/streams", self.streams),
+            Route("/metrics", self.metrics),
+            Route("/-/healthy", self.healthy),
+            Route("/-/ready", self.ready),
+            Route("/-/reload", self.reload, methods=["POST"]),
+            Route("/-/view", self.view),
+            Route("/", self.index),
+        ]
+        handlers = dict.fromkeys((HTTPException, Refusal), self._explain)
+        return Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
+
+    async def _deliver(self, name: str, kind: str, scope: Scope, receive: Receive) -> Response:
+        if scope["method"] != "POST":
+            raise Refusal(405, "this route takes a POST")
+        self._daemon.access.check_write(headers := dict(scope["headers"]))
+        inbox = self._inbox_of(name)
+        source = inbox.worker.plan.config.source.type
+        if kind != "labels" and source != "http":
+            raise Refusal(409, f"this stream's source is {source}, so it takes no POST")
+        receipt: Receipt = await deliver(inbox, kind, headers, receive)
+        usable = receipt.accepted or receipt.skipped or kind == "tallies"
+        if not (usable or receipt.rejected):
+            raise Refusal(400, f"the body has no {kind}")
+        return as_json(receipt, 200 if usable else 422)
+
+    async def baseline(self, request: Request) -> Response:
+        self._daemon.access.check_write(dict(request.scope["headers"]))
+        choice = dict(request.query_params)
+        force = choice.pop("force", "false").lower() not in ("false", "0")
+        plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
+        about = {"stream": plan.name, "segment": choice}
+        if request.method == "DELETE":
+            answer = {"reset": await inbox.ask(partial(Stream.reset, choice=choice))}
+            log(INFO, "baseline_reset", "the baseline is the config's again", **about)
+            return as_json(answer)
+        mixes = await inbox.ask(partial(Stream.accept, choice=choice, force=force))
+        log(INFO, "baseline_accepted", "the current mix is now the baseline", **about)
+        accepted = [
+            {
+                "segment": plan.named(key),
+                "baseline": dict(zip(plan.model.classes, mix, strict=True)),
+            }
+            for key, mix in mixes.items()
+        ]
+        return as_json({"baselines": accepted})
+
+    async def reload(self, request: Request) -> Response:
+        self._daemon.access.check_write(dict(request.scope["headers"]))
+        if not self._daemon.config.reload_route:
+            raise Refusal(403, "this route is off; set `reload_route: true`, or send SIGHUP")
+        try:
+            await self._daemon.reload()
+        except InputError as error:
+            raise Refusal(500, f"the old config is still running. {error}") from None
+        return as_json({"streams": list(self._workers.inboxes)})
+
+    def stream(self, request: Request) -> Response:
+        self._check_read(request)
+        snapshot = self._inbox_of(request.path_params["name"]).worker.snapshot
+        return as_json(status.stream_document(snapshot))
+
+    def streams(self, request: Request) -> Response:
+        self._check_read(request)
+        return as_json({"streams": list(map(status.stream_document, self._workers.snapshots()))})
+
+    def view(self, request: Request) -> Response:
+        """What the status page draws. Its shape is private to the page."""
+        self._check_read(request)
+        query = request.query_params
+        snapshots = self._workers.snapshots()
+        return as_json(status.view(snapshots, query.get("stream"), tuple(query.getlist("segment"))))
+
+    def metrics(self, request: Request) -> Response:
+        self._check_read(request)
+        encode, content_type = choose_encoder(request.headers.get("accept", ""))
+        content = encode(self._daemon.instruments.registry)
+        return Response(content, headers={"Content-Type": content_type})
+
+    async def healthy(self, _: Request) -> Response:
+        if self._workers.is_healthy():
+            return PlainTextResponse("healthy\n")
+        return PlainTextResponse("a stream's thread has ended\n", 500)
+
+    async def ready(self, _: Request) -> Response:
+        problems = self._workers.problems()
+        return PlainTextResponse("\n".join(problems or ["ready"]) + "\n", 503 if problems else 200)
+
+    def index(self, _: Request) -> Response:
+        headers = {"X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"}
+        return Response(page.live_page(), headers=headers, media_type="text/html")
+
+    def _check_read(self, request: Request) -> None:
+        self._daemon.access.check_read(dict(request.scope["headers"]))
+
+    def _inbox_of(self, name: str) -> Inbox:
+        if name not in (inboxes := self._workers.inboxes):
+            raise Refusal(404, f"there is no stream {quoted(name)}, only {listed(inboxes)}")
+        return inboxes[name]
+
+    async def _explain(self, _: Request, error: HTTPException | Refusal) -> Response:
+        if isinstance(error, HTTPException):
+            return as_json({"error": error.detail}, error.status_code, error.headers)
+        return self._refusal(error)
+
+    def _refusal(self, error: Refusal) -> Response:
+        self._daemon.instruments.refused(error.status)
+        problem = str(error).encode(errors="replace").decode()
+        return as_json({"error": problem}, error.status, _ADVICE.get(error.status))

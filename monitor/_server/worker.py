@@ -1,0 +1,252 @@
+"""The thread that owns one stream, and its queue. Nothing else touches the stream's state."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from monitor._decode.deliveries import Delivery
+from monitor._engine.plan import Plan
+from monitor._errors import Refusal
+from monitor._logs import log
+from monitor._records import Reason
+from monitor._server.limits import QUEUE_BYTES, QUEUE_REQUESTS
+from monitor._server.metrics import StreamInstruments
+from monitor._server.session import STORAGE_ERRORS, Session
+from monitor._snapshot import Snapshot
+from monitor._sources import Sources
+from monitor._stream import Stream
+
+_GROUP_BYTES = 4 << 20
+_POLL_SECONDS = 0.05
+_RETRY_SECONDS = 1.0
+_ATTEMPTS = 3
+_CROWD, _GATHER_SECONDS = 16, 0.01
+_PANES_AHEAD = 1000
+"""A partition is paused while it is this far ahead of the slowest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reload:
+    plan: Plan
+    sources: Sources
+
+
+class Job(NamedTuple):
+    task: Delivery | Reload | Callable[[Stream], Any]
+    ticket: Any
+    """Handed back with the result."""
+
+
+Answers = Callable[[list[tuple[Any, Any]]], None]
+
+
+class Worker(threading.Thread):
+    """Everything that is waiting is handled in one transaction, and answered after its commit."""
+
+    snapshot: Snapshot
+
+    def __init__(
+        self, plan: Plan, path: Path | None, instruments: StreamInstruments, answer: Answers
+    ) -> None:
+        super().__init__(name=f"stream {plan.name}", daemon=True)
+        self.plan, self.instruments, self._answer = plan, instruments, answer
+        self.sources = Sources(plan)
+        self._session = Session(plan, path, instruments)
+        self.sources.resume(self._session.state.positions)
+        self._jobs: deque[Job] = deque()
+        self._wake, self._stopping = threading.Event(), False
+        self._polled: list[Delivery] = []
+        """What the sources have given, until it is stored."""
+        self._retry_at: float | None = None
+        self._next_look, self._awaited = 0.0, 1
+        self._failures = self._dropped = 0
+        self._attempt = (0, 0)
+        """The number of the commit that is under way, and how many polled deliveries it has."""
+        self._publish()
+
+    def submit(self, job: Job) -> None:
+        self._jobs.append(job)
+        if len(self._jobs) >= self._awaited and not self._wake.is_set():
+            self._wake.set()
+
+    def stop(self) -> None:
+        """The thread ends once its queue is empty."""
+        self._stopping = True
+        self._wake.set()
+
+    def close(self) -> None:
+        self.sources.close()
+        self._session.close()
+
+    def run(self) -> None:
+        while self._jobs or not self._stopping:
+            self._wake.clear()
+            jobs, busy = self._next_jobs(), False
+            try:
+                busy = self._work(jobs)
+            except STORAGE_ERRORS as error:
+                self._fail(jobs, f"the state cannot be stored: {error}")
+            except Exception:
+                logging.getLogger("monitor").exception("stream %s failed", self.plan.name)
+                self.instruments.errors.inc()
+                self._suspect_polled()
+                self._fail(jobs, "the stream has failed; the log says why")
+            if len(jobs) >= _CROWD:
+                self._gather(len(jobs) + len(self._jobs))
+            elif not busy and not self._jobs:
+                self._wake.wait(_POLL_SECONDS)
+        self.close()
+
+    def _gather(self, expected: int) -> None:
+        """A group's fixed cost is that of a dozen small requests. Under load, it pays to wait for
+        the clients that have just been answered."""
+        if sum(len(getattr(job.task, "body", b"")) for job in list(self._jobs)) < _GROUP_BYTES:
+            self._awaited = expected
+            self._wake.clear()
+            if len(self._jobs) < expected:
+                self._wake.wait(_GATHER_SECONDS)
+            self._awaited = 1
+
+    def _next_jobs(self) -> list[Job]:
+        """Some deliveries, or one other task."""
+        jobs, size = list[Job](), 0
+        while self._jobs and size < _GROUP_BYTES:
+            if not isinstance(task := self._jobs[0].task, Delivery):
+                return jobs or [self._jobs.popleft()]
+            size += len(task.body)
+            jobs.append(self._jobs.popleft())
+        return jobs
+
+    def _work(self, jobs: list[Job]) -> bool:
+        task = jobs[0].task if jobs else None
+        if isinstance(task, Reload):
+            positions = self.sources.positions()
+            self.sources.close(but=task.sources)
+            self.plan, self.sources = task.plan, task.sources
+            self.sources.resume(positions)
+        if self._retry_at is not None and not self._recover():
+            self._refuse(jobs)
+            return False
+        posted = [job.task for job in jobs if isinstance(job.task, Delivery)]
+        results: list[Any] = []
+        if isinstance(task, Reload):
+            self._session.reconfigure(self.plan)
+            results = [None]
+        elif callable(task):
+            results = [self._session.command(task)]
+        busy, receipts = self._ingest(posted)
+        if self._retry_at is not None:
+            self._retry_at = None
+            log(logging.INFO, "stream_recovered", "it is working again", stream=self.plan.name)
+        self._publish()
+        if jobs:
+            self._answer(
+                [(job.ticket, r) for job, r in zip(jobs, results or receipts, strict=False)]
+            )
+        return busy
+
+    def _ingest(self, posted: list[Delivery]) -> tuple[bool, list[Any]]:
+        session, source = self._session, self.sources.records
+        stream, state = session.stream, session.state
+        self._polled = self._polled or self.sources.poll()
+        deliveries, results = posted + self._polled, []
+        giving = {delivery.partition for delivery in self._polled if delivery.kind == "records"}
+        stream.wait_for({*source.active(), *filter(None, giving)})
+        silent = source.is_caught_up and not any(d.kind != "labels" for d in deliveries)
+        before = stream.revision
+        if not deliveries:
+            session.tick(silent)
+        if deliveries or stream.revision != before or self._has_moved():
+            with session.transaction():
+                state.positions, state.commits = self.sources.positions(), state.commits + 1
+                self._attempt = (state.commits, len(self._polled))
+                if self._dropped:
+                    stream.state.counters.rejected[Reason.DROPPED.value] += self._dropped
+                results = session.take(deliveries)
+                session.tick(silent)
+            self._polled, self._attempt, self._failures, self._dropped = [], (0, 0), 0, 0
+        self.sources.stored()
+        source.counted(session.speaking)
+        session.speaking.clear()
+        source.hold_back(stream.ahead(_PANES_AHEAD))
+        return bool(deliveries), results
+
+    def _suspect_polled(self) -> None:
+        """What the sources gave may be the cause, and must not block the stream for ever."""
+        self._failures += bool(self._polled)
+        if self._failures == _ATTEMPTS:
+            records = (d for d in self._polled if d.kind == "records")
+            self._dropped += sum(max(d.body.count(b"\n") - bool(d.is_table), 1) for d in records)
+            self._polled, self._failures = [], 0
+
+    def _has_moved(self) -> bool:
+        """A source can move without giving records, as `start: end` makes it do."""
+        if time.monotonic() < self._next_look:
+            return False
+        self._next_look = time.monotonic() + _RETRY_SECONDS
+        return self.sources.positions() != self._session.state.positions
+
+    def _recover(self) -> bool:
+        if time.monotonic() < (self._retry_at or 0):
+            self._polled += self.sources.poll(waiting=True)
+            return False
+        self._session.recover(self.plan)
+        # A commit can report failure and yet be on the disk. Then it must not be repeated.
+        number, taken = self._attempt
+        if self._session.state.commits == number:
+            del self._polled[:taken]
+        self._attempt = (0, 0)
+        return True
+
+    def _fail(self, jobs: list[Job], problem: str) -> None:
+        if problem != self.snapshot.problem:
+            message = f"{problem}. Nothing is acknowledged until that is put right."
+            log(logging.ERROR, "stream_failed", message, stream=self.plan.name)
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self.snapshot = replace(self.snapshot, problem=problem)
+        self._refuse(jobs)
+
+    def _refuse(self, jobs: list[Job]) -> None:
+        refusal = Refusal(503, self.snapshot.problem or "")
+        self._answer([(job.ticket, refusal) for job in jobs])
+
+    def _publish(self) -> None:
+        source, snapshot = self.sources.records, self._session.stream.snapshot()
+        self.snapshot = replace(snapshot, connected=source.connected, backlog=source.lag)
+
+
+class Inbox:
+    """The server's side of a worker's queue. Each has its own bounds, so a flood stays in one."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self._loop = worker, asyncio.get_running_loop()
+        self.requests = self.bytes = 0
+        """Of the requests that are being read, or wait for their answer."""
+        self.inflating = asyncio.Lock()
+        self._closed = False
+        worker.instruments.queue_bytes.set_function(lambda: self.bytes)
+        worker.instruments.queue_requests.set_function(lambda: self.requests)
+
+    def check_room(self) -> None:
+        if self.bytes > QUEUE_BYTES or self.requests > QUEUE_REQUESTS:
+            limits = f"{QUEUE_BYTES >> 20} MiB or {QUEUE_REQUESTS:,} requests"
+            raise Refusal(429, f"this stream's queue is at its limit of {limits}")
+
+    async def ask(self, task: Any) -> Any:
+        if self._closed:
+            raise Refusal(503, "this stream is stopping")
+        ticket = self._loop.create_future()
+        self.worker.submit(Job(task, ticket))
+        if isinstance(answer := await ticket, Refusal):
+            raise Refusal(answer.status, str(answer))  # several requests may share one
+        return answer
+
+    def close(self) -> None:
+        self._closed = True
+        self.worker.stop()

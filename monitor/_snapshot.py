@@ -1,0 +1,96 @@
+"""What a stream shows of itself. A snapshot is never changed, so its readers need no lock."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+
+from mlquantify.typing import Floats
+from monitor._engine.history import PastEvent
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Alert, Subject, Window
+from monitor._records import Fault, SegmentKey
+from monitor._state import State
+
+RECENT_REJECTIONS = 20
+_EXAMPLE_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Rejection:
+    time: int
+    reason: str
+    message: str
+    record: str
+
+    @classmethod
+    def of(cls, time: int, fault: Fault, record: str) -> Self:
+        message, record = (
+            text[:limit].encode(errors="replace").decode()  # JSON can hold half a character
+            for text, limit in ((fault.message, 1000), (record, _EXAMPLE_CHARACTERS))
+        )
+        return cls(time, fault.reason.value, message, record)
+
+
+class Counters(State):
+    """These outlive a change of model or window."""
+
+    accepted: int = 0
+    rejected: Counter[str] = msgspec.field(default_factory=Counter)
+    rejections: tuple[Rejection, ...] = ()
+    labels: Counter[str] = msgspec.field(default_factory=Counter)
+    duplicates: int = 0
+    resets: int = 0
+    last_record: int | None = None
+    """The wall time at which a record was last accepted."""
+    lag: float | None = None
+    """How long after their event time records arrive, in seconds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """The part that changes only when a window closes."""
+
+    window: Window | None
+    firing: tuple[Alert, ...]
+    held: tuple[tuple[Alert, int], ...]
+    alert_totals: Mapping[tuple[Subject, SegmentKey, str], int]
+    alert_series: Mapping[str, list[tuple[str, str, str]]]
+    """For each kind that is on, the alerts that the whole stream can have."""
+    primary: str
+    trend: list[tuple[float, float]]
+    baseline: list[float] | None
+    audit_biased: bool
+    history: tuple[Floats, ...]
+    events: tuple[PastEvent, ...]
+
+    def alerts(self, now: int) -> list[Alert]:
+        held = {alert.subject: alert for alert, until in self.held if until > now}
+        found = held | {alert.subject: alert for alert in self.firing}
+        # Not by slot, since which one a segment got depends on when panes closed.
+        return sorted(found.values(), key=lambda alert: (alert.segment, alert.subject[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    plan: Plan
+    results: Results
+    counters: Counters
+    overflowed: int
+    senders: int
+    rule_differs: bool
+    connected: bool = True
+    backlog: int | None = None
+    """Messages that the source has waiting."""
+    problem: str | None = None
+    """Why nothing can be stored."""
+
+    def is_silent(self, now: int) -> bool:
+        last = self.counters.last_record
+        return last is not None and now - last > self.plan.config.window.stale_after
+
+    def window(self, now: int) -> Window | None:
+        """The latest window, unless it is too old to show."""
+        return None if self.is_silent(now) else self.results.window

@@ -1,1 +1,0 @@
-"""Durable state: one SQLite file for each stream."""

@@ -1,0 +1,1 @@
+"""SQLite: one file for each stream, with its state, its migrations and the label join."""

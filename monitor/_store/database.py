@@ -1,0 +1,136 @@
+"""Opens SQLite files. One that is not sound is refused, and left as it is."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from monitor._errors import InputError
+from monitor._store import join
+from monitor._store.migrations import STATE_VERSION, migrate
+
+_APPLICATION_ID = int.from_bytes(b"PrvM")
+_TABLES = f"""
+create table parts (name text primary key, value blob);
+create table tallies (name text, position integer, value blob, primary key (name, position));
+create table requests (
+    seq integer primary key, digest blob unique, time integer, body integer, receipt blob);
+create table senders (name text primary key, time integer, sequences blob);
+create index senders_by_time on senders (time);
+{join.TABLES}
+pragma application_id = {_APPLICATION_ID};
+pragma user_version = {STATE_VERSION};
+"""
+_LOG_BYTES = 16 << 20
+
+
+def path_of(folder: Path, stream: str) -> Path:
+    return folder / f"{stream}.sqlite"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system drops the lock when the process ends, however it ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        handle = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"the state_dir {folder} cannot be used: {error.strerror}") from None
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"another daemon is using the state_dir {folder}; stop it, or choose another"
+            ) from None
+        yield
+    finally:
+        os.close(handle)
+
+
+def temporary() -> sqlite3.Connection:
+    """SQLite keeps it in a nameless file once it outgrows the cache."""
+    db = _connect("")
+    db.executescript(_TABLES)
+    return db
+
+
+def writing(path: Path, check: bool = True) -> sqlite3.Connection:
+    if not path.exists():
+        _create(path)
+    elif check:
+        reading(path).close()
+    db = _connect(str(path))
+    try:
+        db.executescript(
+            "pragma journal_mode = wal; pragma synchronous = full;"
+            f"pragma journal_size_limit = {_LOG_BYTES};"
+        )
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def reading(path: Path) -> sqlite3.Connection:
+    """A read-only connection to a file that has been checked."""
+    with path.open("rb") as file:
+        header = file.read(100)
+    if not header.startswith(b"SQLite format 3\0") or header[68:72] != b"PrvM":
+        raise damaged(path, "it does not start as a state file does")
+    db = _connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+    try:
+        if (version := db.execute("pragma user_version").fetchone()[0]) > STATE_VERSION:
+            raise InputError(
+                f"the state {path} has format version {version}, from a newer release; this one "
+                f"reads up to {STATE_VERSION}. It was left as it is: upgrade prevalence-monitor."
+            )
+        if (verdict := db.execute("pragma quick_check(1)").fetchone()[0]) != "ok":
+            raise damaged(path, " ".join(verdict.split()))
+    except (InputError, sqlite3.Error) as error:
+        db.close()
+        if isinstance(error, InputError | sqlite3.OperationalError):
+            raise
+        raise damaged(path, str(error)) from None
+    return db
+
+
+def current(path: Path) -> sqlite3.Connection:
+    """For reading in today's format. A file of an earlier one is migrated in a copy."""
+    db = reading(path)
+    if db.execute("pragma user_version").fetchone()[0] == STATE_VERSION:
+        return db
+    with closing(db):
+        db.backup(copy := _connect(""))
+    migrate(copy)
+    return copy
+
+
+def damaged(path: Path | None, cause: str) -> InputError:
+    return InputError(
+        f"the state {path} is damaged or cut short ({cause}). It was left as it is: restore it "
+        "from a backup, or move it away to start that stream afresh."
+    )
+
+
+def _connect(name: str, uri: bool = False) -> sqlite3.Connection:
+    # One thread opens it and another uses it, but never both at once.
+    return sqlite3.connect(name, uri=uri, isolation_level=None, check_same_thread=False)
+
+
+def _create(path: Path) -> None:
+    """The file appears whole, so that a crash here cannot leave one that looks damaged."""
+    draft = path.with_name(f".{path.name}.tmp")
+    for stale in (draft, *(Path(f"{path}-{suffix}") for suffix in ("wal", "shm"))):
+        stale.unlink(missing_ok=True)
+    with closing(_connect(str(draft))) as db:
+        db.executescript(f"pragma journal_mode = off; begin; {_TABLES} commit;")
+        db.execute("pragma journal_mode = wal")
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

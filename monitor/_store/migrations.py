@@ -1,0 +1,113 @@
+"""Brings a state file of an earlier format up to date, one version at a time.
+
+A migration works on plain values and names, never on today's classes, so that it stays right.
+"""
+
+import json
+import sqlite3
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Raw
+
+from monitor._store import codec
+
+_ENGINE = "daemon.stream.engine"
+_ALERTS = f"{_ENGINE}.alerts"
+# Version 1 had flat names. Each of these prefixes becomes the path of a part.
+_V1_PREFIXES = {
+    "timeline": f"{_ENGINE}.timeline",
+    "budget": f"{_ALERTS}.budget",
+    "baselines": f"{_ALERTS}.baselines",
+    "ledger": f"{_ENGINE}.labels",
+    "rule": "daemon.stream.decisions",
+    **{
+        f"{part}.{reads}": f"{_ALERTS}.kinds.change.detectors.{reads}.{part}"
+        for part in ("level", "test")
+        for reads in ("proba", "pred", "features")
+    },
+}
+_V1_NAMES = {
+    **{name: f"daemon.{name}" for name in ("commits", "positions")},
+    **{
+        name: f"daemon.stream.counters.{name}"
+        for name in "accepted rejected rejections labels last_record duplicates resets lag".split()  # noqa: SIM905
+    },
+    **{
+        f"river.{reads}": f"{_ALERTS}.kinds.change.detectors.{reads}.river.inputs"
+        for reads in ("proba", "pred", "features")
+    },
+    "overflowed": f"{_ENGINE}.overflowed",
+    "watermarks": "daemon.stream.watermarks.highs",
+    "segments": f"{_ENGINE}.slots.keys",
+    "segments.last_pane": f"{_ENGINE}.slots.last_pane",
+    "last_closed": f"{_ENGINE}.panes.last",
+    "next_pane": f"{_ENGINE}.panes.next",
+    "audit_biased": f"{_ENGINE}.labels.randomness.biased",
+    "alerts": f"{_ALERTS}.active.alerts",
+    "alert_totals": f"{_ALERTS}.active.totals",
+    "shift": f"{_ALERTS}.kinds.shift.firing",
+    "misfit": f"{_ALERTS}.kinds.misfit.firing",
+    "change": f"{_ALERTS}.kinds.change.remaining",
+    "change.held": "daemon.stream.history.held",
+    "happenings": "daemon.stream.history.events",
+    "trend": "daemon.stream.history.trend",
+}
+_V1_TABLES = {"open": "engine.panes", "closed": "engine.panes", "labels": "engine"}
+_V1_TABLES |= {"randomness": "engine.labels", "history": ""}
+
+
+def _from_1(db: sqlite3.Connection) -> None:
+    old = {
+        name: codec.decode(blob, dict[str, Raw]) for name, blob in db.execute("select * from parts")
+    }
+    identity = old.pop("identity", {})
+    parts: dict[str, dict[str, Any]] = {"daemon.stream.identity": identity} if identity else {}
+    for name, value in chain.from_iterable(part.items() for part in old.values()):
+        if name == "trend":  # it held standard deviations
+            value = [(mean, mean**2 + spread**2) for mean, spread in codec.typed(value, Any)]
+        prefix, _, last = name.rpartition(".")
+        path, _, key = (_V1_NAMES.get(name) or f"{_V1_PREFIXES[prefix]}.{last}").rpartition(".")
+        parts.setdefault(path, {})[key] = value
+    db.execute("delete from parts")
+    db.executemany(
+        "insert into parts values (?, ?)",
+        zip(parts, map(codec.encode, parts.values()), strict=True),
+    )
+    for (name,) in db.execute("select distinct name from tallies").fetchall():
+        path = ".".join(filter(None, ["daemon.stream", _V1_TABLES[name.partition(".")[0]], name]))
+        db.execute("update tallies set name = ? where name = ?", (path, name))
+
+    k = len(codec.typed(identity["classes"], Any)) if identity else 0
+
+    def record(doubles: bytes, segment: str | None) -> bytes:
+        generation, pane, weight, pred, *rest = np.frombuffer(doubles, "<f8").tolist()
+        head = (int(generation), int(pane), weight, int(pred))
+        return codec.encode((*head, rest[:k], rest[k:], json.loads(segment or "[]")))
+
+    def recoded(blob: bytes, dtype: str) -> bytes:
+        return codec.encode(np.frombuffer(blob, dtype))
+
+    db.create_function("record_2", 2, record)
+    db.create_function("array_2", 2, recoded)
+    db.create_function("value_2", 1, lambda blob: codec.encode(msgspec.msgpack.decode(blob)))
+    for table in ("pending", "labelled"):
+        db.execute(f"update {table} set record = record_2(record, segment)")
+        db.execute(f"alter table {table} drop column segment")
+    db.execute("update expired set hashes = array_2(hashes, '<u8')")
+    db.execute("update senders set sequences = array_2(sequences, '<i8')")
+    db.execute("update requests set receipt = value_2(receipt)")
+
+
+_MIGRATIONS = [_from_1]
+STATE_VERSION = len(_MIGRATIONS) + 1
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Inside the caller's transaction, so that a failure leaves the file as it was."""
+    (version,) = db.execute("pragma user_version").fetchone()
+    for number, step in enumerate(_MIGRATIONS[version - 1 :], version + 1):
+        step(db)
+        db.execute(f"pragma user_version = {number}")

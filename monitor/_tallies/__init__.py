@@ -1,1 +1,0 @@
-"""Tallies that are made in another process: their format, and both ends of their way."""

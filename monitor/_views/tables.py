@@ -1,0 +1,122 @@
+"""Windows as tables: a plain one to read, and a tidy one for programs."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Document
+from monitor._logs import printable
+
+
+class WindowTable:
+    def __init__(self, plan: Plan) -> None:
+        self._classes = plan.model.classes
+        self._methods = list(plan.methods)
+        self._segmented = bool(plan.config.segment_by)
+        end = 20 if plan.config.window.size.is_time else 11
+        name = max(5, *(len(printable(name)) for name in self._classes))
+        self._widths = [-end, *[-16] * self._segmented, 9, -name, *[7] * len(self._methods), -15, 0]
+
+    def header(self) -> str:
+        segment = ["segment"] * self._segmented
+        return self._line(
+            ["end", *segment, "records", "class", *self._methods, "interval", "alerts"]
+        )
+
+    def lines(self, window: Document) -> Iterator[str]:
+        segment = ["/".join(window["segment"].values()) or "(all)"] * self._segmented
+        start = [str(window["end"]), *segment, f"{window['records']:,}"]
+        general = [alert["kind"] for alert in window["alerts"] if "class" not in alert]
+        general += ["(partial window)"] * ("partial" in window)
+        for name in self._classes:
+            shares = [window["estimates"].get(key, {}).get(name) for key in self._methods]
+            bounds = window["intervals"].get(window["primary"], {}).get(name)
+            own = [
+                f"{a['kind']} {a['direction']}" for a in window["alerts"] if a.get("class") == name
+            ]
+            yield self._line(
+                [
+                    *start,
+                    name,
+                    *("-" if share is None else f"{share:.2%}" for share in shares),
+                    f"{bounds[0]:.1%} to {bounds[1]:.1%}" if bounds else "-",
+                    ", ".join(own + general),
+                ]
+            )
+            start, general = [""] * len(start), []
+
+    def _line(self, cells: list[str]) -> str:
+        padded = (
+            printable(cell).ljust(-width) if width < 0 else cell.rjust(width)
+            for cell, width in zip(cells, self._widths, strict=True)
+        )
+        return "  ".join(padded).rstrip()
+
+
+_TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
+_TIDY_TAIL = ("alerts", "partial")
+
+
+def tidy_columns(plan: Plan) -> list[str]:
+    taken = ("stream", "start", "end", *_TIDY, *_TIDY_TAIL)
+    fields = (f"segment_{name}" if name in taken else name for name in plan.config.segment_by)
+    return [*taken[:3], *fields, *taken[3:]]
+
+
+def tidy_rows(window: Document, plan: Plan) -> Iterator[list[Any]]:
+    """One for each method and class. The whole stream has no value for the segment fields."""
+    segment = map(window["segment"].get, plan.config.segment_by)
+    start = [window["stream"], window["start"], window["end"], *segment, window["records"]]
+    for method, shares in window["estimates"].items():
+        for name, share in shares.items():
+            bounds = window["intervals"].get(method, {}).get(name, (None, None))
+            kinds = " ".join(a["kind"] for a in window["alerts"] if a.get("class", name) == name)
+            figures = [share, *bounds, (window["baseline"] or {}).get(name)]
+            yield [
+                *start,
+                method,
+                method == window["primary"],
+                name,
+                *figures,
+                kinds,
+                "partial" in window,
+            ]
+
+
+def as_csv(rows: Iterable[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+
+    def cell(value: Any) -> Any:
+        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if risky and not re.fullmatch(r"[+-][\d.]*", value) else value
+
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()
+
+
+def printer(plan: Plan, style: str) -> Callable[[list[Document]], None]:
+    """Prints windows as they come. The header waits for the first."""
+    table, encode = WindowTable(plan), msgspec.json.Encoder().encode_lines
+    header = [as_csv([tidy_columns(plan)]) if style == "csv" else f"{table.header()}\n"]
+    is_terminal = sys.stdout.isatty()
+
+    def show(windows: list[Document]) -> None:
+        if style == "jsonl" and not is_terminal:  # there, the progress bar must see it
+            sys.stdout.buffer.write(encode(windows))
+        elif style == "jsonl":
+            print(encode(windows).decode(), end="")
+        elif windows:
+            if style == "csv":
+                text = as_csv(row for window in windows for row in tidy_rows(window, plan))
+            else:
+                text = "".join(f"{line}\n" for window in windows for line in table.lines(window))
+            print(*header, text, sep="", end="")
+            header.clear()
+
+    return show

@@ -1,0 +1,68 @@
+"""Imports point one way."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+# Each may import only those before it.
+ORDER = [
+    "_errors",
+    "_clock",
+    "_logs",
+    "_text",
+    "_runtime",
+    "_state",
+    "_records",
+    "_config",
+    "_model",
+    "_decode",
+    "_sources",
+    "_engine",
+    "_planning",
+    "_snapshot",
+    "_store",
+    "_stream",
+    "_views",
+    "_fit",
+    "_replay",
+    "_server",
+    "_client",
+    "spark",
+    "_demo",
+    "_cli",
+]
+
+
+def imports(package):
+    for path in sorted((ROOT / package).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names:
+                    yield (
+                        path.relative_to(ROOT).with_suffix("").parts,
+                        (prefix + alias.name).split("."),
+                    )
+
+
+def test_the_monitors_packages_import_only_those_before_them():
+    wrong = [
+        (source, target)
+        for source, target in imports("monitor")
+        if not source[1].startswith("__") and target[0] == "monitor" and target[1:2]
+        if target[1] in ORDER and ORDER.index(target[1]) > ORDER.index(source[1])
+    ]
+    assert not wrong
+
+
+@pytest.mark.parametrize("package", ["monitor", "benchmarks"])
+def test_the_librarys_users_take_only_its_public_names(package):
+    used = [target for _, target in imports(package) if target[0] == "mlquantify"]
+    assert used
+    assert not [target for target in used if any(part.startswith("_") for part in target)]
+
+
+def test_the_library_stands_alone():
+    assert "monitor" not in {target[0] for _, target in imports("mlquantify")}
