@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from mlquantify import _classifier, _inputs
 from mlquantify._tally import Representation, Solver, Tally
-from mlquantify.typing import Array, Data, Floats, Ints, Shares
+from mlquantify.typing import Array, Data, Floats, Ints, Shares, Weights
 
 
 class Quantifier(BaseEstimator, ABC):
@@ -40,12 +40,15 @@ class Quantifier(BaseEstimator, ABC):
     _needs_posteriors: ClassVar[bool] = True
     _needs_reference: ClassVar[bool] = True
 
-    def fit(self, X: Data, y: Data, estimator_fitted: bool = False) -> Self:
+    def fit(
+        self, X: Data, y: Data, estimator_fitted: bool = False, sample_weight: Data = None
+    ) -> Self:
         """Train a copy of the classifier and learn how it errs.
 
         With ``estimator_fitted=True``, or a classifier wrapped in scikit-learn's
         ``FrozenEstimator``, the classifier is used as it is. ``X`` and ``y`` must then be
-        records that it was not trained on.
+        records that it was not trained on. ``sample_weight`` is as for :meth:`fit_outputs`; the
+        classifier is trained without it.
         """
         if self.estimator is None:
             raise ValueError(
@@ -67,22 +70,28 @@ class Quantifier(BaseEstimator, ABC):
             outputs = _classifier.read_outputs(classifier, X, classes, soft)
         else:
             outputs = _classifier.out_of_fold(self.estimator, X, y, classes, soft, folds)
-        self._fit_reference(outputs, y, classes)
+        self._fit_reference(outputs, y, classes, sample_weight)
         self.estimator_ = classifier
         self._note_features(X)
         return self
 
     def fit_outputs(
-        self, predictions: Data, labels: Data, classes: Sequence[Any] | None = None
+        self,
+        predictions: Data,
+        labels: Data,
+        classes: Sequence[Any] | None = None,
+        sample_weight: Data = None,
     ) -> Self:
         """Fit on a *reference*: a classifier's outputs for records that it was not trained on.
 
         Posterior columns follow ``classes``, which defaults to the sorted distinct labels.
+        Where records had different chances of being labelled, ``sample_weight`` is 1 over each
+        one's chance. Intervals then rest on the effective number of records.
         """
         labels = _inputs.as_labels(labels)
         check_consistent_length(predictions, labels)
         known = _inputs.distinct(labels)[0] if classes is None else _inputs.as_classes(classes)
-        self._fit_reference(predictions, labels, known)
+        self._fit_reference(predictions, labels, known, sample_weight)
         return self
 
     def outputs(self, X: Data) -> Array:
@@ -143,19 +152,22 @@ class Quantifier(BaseEstimator, ABC):
         return X if names is None else _inputs.by_name(X, names.tolist(), strict=False)
 
     @abstractmethod
-    def _learn(self, values: Array, labels: Ints, n_classes: int) -> None:
+    def _learn(self, values: Array, labels: Ints, n_classes: int, weights: Weights) -> None:
         """Set the fitted attributes from clean reference outputs and class indices."""
 
     @abstractmethod
     def _estimate(self, values: Array) -> Floats:
         """Shares from clean outputs."""
 
-    def _fit_reference(self, outputs: Data, labels: Array | None, classes: Array) -> None:
-        values, indices = np.empty(0), np.empty(0, dtype=np.int64)
+    def _fit_reference(
+        self, outputs: Data, labels: Array | None, classes: Array, sample_weight: Data = None
+    ) -> None:
+        values, indices, weights = np.empty(0), np.empty(0, dtype=np.int64), None
         if self._needs_reference:
             indices = self._reference_labels(labels, classes)
             values = self._clean_for(outputs, classes)
-        self._learn(values, indices, len(classes))
+            weights = _inputs.as_weights(sample_weight, len(indices))
+        self._learn(values, indices, len(classes), weights)
         self.classes_ = classes
         self._output_names = _inputs.output_names(outputs, classes)
 
@@ -252,27 +264,39 @@ class TallyQuantifier(Quantifier):
         return self._named(self.solver_.solve(stack)[0])
 
     def solver_for(
-        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights = None,
     ) -> Solver:
         """A solver from another reference, for the tallies of a representation that exists.
 
         Like a representation, it takes clean arrays and checks nothing.
         """
-        return self._solver(representation, values, labels, n_classes)
+        return self._solver(representation, values, labels, n_classes, weights)
 
     @abstractmethod
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
         """The representation for this reference."""
 
     @abstractmethod
     def _solver(
-        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights,
     ) -> Solver:
         """The solver for this reference."""
 
-    def _learn(self, values: Array, labels: Ints, n_classes: int) -> None:
-        representation = self._representation(values, labels, n_classes)
-        self.solver_ = self._solver(representation, values, labels, n_classes)
+    def _learn(self, values: Array, labels: Ints, n_classes: int, weights: Weights) -> None:
+        representation = self._representation(values, labels, n_classes, weights)
+        self.solver_ = self._solver(representation, values, labels, n_classes, weights)
         self.representation_ = representation
 
     def _estimate(self, values: Array) -> Floats:

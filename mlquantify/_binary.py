@@ -23,11 +23,18 @@ class Rates:
     false_positive: Floats
 
     @classmethod
-    def of(cls, representation: Representation, values: Array, labels: Ints, k: int) -> Self:
-        by_class, chosen = representation.tally(values, labels, k), positive_classes(k)
+    def of(
+        cls,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        k: int,
+        weights: Floats | None = None,
+    ) -> Self:
+        by_class, chosen = representation.weighed(values, labels, k, weights), positive_classes(k)
         sums = by_class.sums.reshape(k, len(chosen), -1)
         own, counts = sums[chosen, range(len(chosen))], by_class.count[chosen][:, None]
-        return cls(own / counts, (sums.sum(axis=0) - own) / (len(labels) - counts))
+        return cls(own / counts, (sums.sum(axis=0) - own) / (by_class.count.sum() - counts))
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,10 +25,14 @@ class Recalibration:
     bias: Floats
 
     @classmethod
-    def of(cls, posteriors: Floats, labels: Ints, balanced: bool) -> Self:
+    def of(
+        cls, posteriors: Floats, labels: Ints, balanced: bool, weights: Floats | None = None
+    ) -> Self:
         """The likeliest one; if ``balanced``, as though the classes were equally common."""
-        counts = np.bincount(labels, minlength=posteriors.shape[1])
-        weights = len(labels) / len(counts) / counts[labels] if balanced else np.ones(len(labels))
+        weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
+        if balanced:
+            counts = np.bincount(labels, weights, posteriors.shape[1])
+            weights = len(labels) / len(counts) / counts[labels] * weights
         fits = [(*_fit(np.log(posteriors + f), labels, weights), f) for f in _FLOORS]
         _, slope, bias, floor = min(fits, key=lambda fit: fit[0])
         return cls(floor, slope, bias)

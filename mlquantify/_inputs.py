@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify.typing import Array, Data, Floats, Ints
+from mlquantify.typing import Array, Data, Floats, Ints, Weights
 
 # Rounding to two decimals moves a row's sum by up to 0.005 a class. The cap keeps rows such as
 # multi-label scores from passing when there are many classes.
@@ -160,3 +160,12 @@ def classes_of_scores(outputs: Data) -> Array:
     if len(shape) != 2 or shape[1] == 1:
         return np.arange(2)
     return as_classes(list(getattr(outputs, "columns", range(shape[1]))))
+
+
+def as_weights(sample_weight: Data, n: int) -> Weights:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != (n,) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError(f"sample_weight must be {n} finite numbers above 0, one for each record")
+    return weights if np.ptp(weights) else None

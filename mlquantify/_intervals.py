@@ -14,8 +14,8 @@ class IntervalQuantifier(TallyQuantifier):
     """A quantifier with confidence intervals, which it works out from the tally alone.
 
     An interval is for the true share among the tallied records. It allows for the classifier's
-    noise on them and for the reference's own sampling error. Like the estimate, it assumes that
-    each class's outputs are distributed as they were in the reference.
+    noise on them and for the reference's own sampling error. Except in ``Blend``, it assumes
+    that each class's outputs are distributed as they were in the reference.
     """
 
     solver_: IntervalSolver

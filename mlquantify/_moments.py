@@ -13,6 +13,8 @@ from mlquantify.typing import Array, Floats, Ints
 # keeps its leading directions and its diagonal.
 _MOST_NUMBERS = 1_000_000
 _LEAST_RANK = 32
+# Features are nearly collinear, so a regression on them needs a little help.
+_RIDGE = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,22 +28,38 @@ class Moments:
     counts: Floats
 
     @classmethod
-    def of(cls, representation: Representation, values: Array, labels: Ints, k: int) -> Self:
-        """The moments of a reference in which every class has a record."""
-        width, counts = representation.width, np.bincount(labels, minlength=k)
-        rank = min(width, counts.max(), max(_LEAST_RANK, _MOST_NUMBERS // (k * width)))
+    def of(
+        cls,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        k: int,
+        weights: Floats | None = None,
+    ) -> Self:
+        """The moments of a reference in which every class has a record.
+
+        With ``weights``, a class's count is that of the plain sample that would be as precise.
+        """
+        width, counts = representation.width, np.bincount(labels, minlength=k).astype(float)
+        rank = min(width, int(counts.max()), max(_LEAST_RANK, _MOST_NUMBERS // (k * width)))
         means, remainders = np.empty((k, width)), np.empty((k, width))
         factors = np.empty((k, rank, width), dtype=float if k <= _LEAST_RANK else np.float32)
         for c in range(k):
             vectors = representation.transform(values[labels == c])
-            means[c] = vectors.mean(axis=0)
+            own = None if weights is None else weights[labels == c] / weights[labels == c].sum()
+            means[c] = np.average(vectors, axis=0, weights=own)
             centred = vectors - means[c]
-            covariance = centred.T @ centred / max(len(vectors) - 1, 1)
+            if own is None:
+                covariance = centred.T @ centred / max(len(vectors) - 1, 1)
+            else:
+                squares = (centred**2).sum(axis=1) + 1e-12
+                counts[c] = min(own @ squares / (own**2 @ squares), counts[c])
+                covariance = centred.T * own @ centred / max(1 - own @ own, 0.5)
             sizes, directions = np.linalg.eigh(covariance)
             sizes = np.where(sizes > 1e-15, sizes, 0)
             factors[c] = (directions[:, -rank:] * np.sqrt(sizes[-rank:])).T
             remainders[c] = directions[:, :-rank] ** 2 @ sizes[:-rank]
-        return cls(means, factors, remainders, counts.astype(float))
+        return cls(means, factors, remainders, counts)
 
     @cached_property
     def covariances(self) -> Floats:
@@ -58,3 +76,20 @@ class Moments:
     def spread_along(self, directions: Floats) -> Floats:
         """Each class's variance (in rows) along each column of ``directions``."""
         return ((self.factors @ directions) ** 2).sum(axis=1) + self.remainders @ directions**2
+
+    def calibrated(self, means: Floats, mixes: Floats) -> tuple[Floats, Floats]:
+        """For each row: the mean of the best linear guesses at a record's class, as they would be
+        calibrated for that mix; and the part of a label's variance which they explain."""
+        found, gains = np.empty_like(mixes), np.empty(len(mixes))
+        at_once = max(_MOST_NUMBERS // means.shape[1] ** 2, 1)
+        for rows in (slice(at, at + at_once) for at in range(0, len(mixes), at_once)):
+            mix, middle = mixes[rows], mixes[rows] @ self.means
+            apart = self.means - middle[:, None]
+            joint = apart * mix[..., None]
+            total = self.mixed(mix) + apart.mT @ joint
+            diagonal = np.einsum("bii->bi", total)
+            diagonal += _RIDGE * diagonal + 1e-10
+            slopes = np.linalg.solve(total, joint.mT)
+            found[rows] = mix + ((means[rows] - middle)[:, None] @ slopes)[:, 0]
+            gains[rows] = np.einsum("bcw,bwc->b", joint, slopes) / (mix * (1 - mix)).sum(axis=1)
+        return found, np.clip(gains, 1e-3, 1)

@@ -95,6 +95,18 @@ class Representation(ABC):
         members = sparse.csc_array((np.ones(n), groups, np.arange(n + 1)), shape=(n_groups, n))
         return Tally(members @ self.transform(values), np.bincount(groups, minlength=n_groups))
 
+    def weighed(self, values: Array, groups: Ints, n_groups: int, weights: Floats | None) -> Tally:
+        """Like :meth:`tally`, with each record counted as often as its weight."""
+        if weights is None:
+            return self.tally(values, groups, n_groups)
+        members = sparse.csc_array(
+            (weights, groups, np.arange(len(groups) + 1)), shape=(n_groups, len(groups))
+        )
+        at_once = max(_NUMBERS_IN_CACHE // self.width, 256)
+        parts = (slice(at, at + at_once) for at in range(0, len(groups), at_once))
+        sums = (members[:, part] @ self.transform(values[part]) for part in parts)
+        return Tally(sum(sums, np.zeros((n_groups, self.width))), members.sum(axis=1))
+
 
 def sum_columns(
     columns: Callable[[Array], Floats], width: int, values: Array, groups: Ints, n_groups: int

@@ -1,9 +1,9 @@
-"""Corrects a window's mean score with a random sample of true labels.
+"""Corrects an estimate that was made without labels, with a random sample of true ones.
 
 As in prediction-powered inference (Angelopoulos et al., 2023), a class's share is its mean score
-plus the mean of (label - score), and the labelled records estimate that correction. Earlier
-windows' labels help through a local-level Kalman filter. How fast the correction drifts is not
-known, so a bank of filters runs, each weighted by how well it predicted the labels.
+plus the mean of (label - score), so each window's labels measure the estimate's error there.
+Errors last, and so earlier windows help, through a Kalman filter. How large they are and how long
+they last is not known, so a bank of filters runs, each weighted by how well it has lately done.
 
 Time is counted in windows. Arrays end in an axis for the classes.
 """
@@ -20,116 +20,130 @@ from mlquantify.uncertainty import Uncertainty
 
 __all__ = ["Sample", "audited"]
 
-# For each filter, as fractions of one label's variance: how far the correction wanders in a
-# window, and how far each window strays from it. The third number says what a move of the scores
-# is taken for: mostly noise (-1), the same move of the truth (0), or label shift (1), under which
-# the truth moves further.
-_WANDER, _STRAY, _READING = np.array(
-    list(product([1e-6, 3e-5, 1e-3, 1e-2], [0, 3e-3, 2e-2, 0.1], [-1, 0, 1]))
+# The error's variance, as a multiple of what the estimate claims for itself, with prior weights
+# under which that claim is right on average. The last entry is for drift that did not show at all.
+_SIZES, _PRIORS = (0.03, 0.2, 1, 5, 1), (0.25, 0.27, 0.3, 0.15, 0.03)
+# The part of it that is new in each window, and how much of the rest is left a window later.
+_FRESH, _KEPT = (0.1, 0.6), (0.7, 0.98)
+_SIZE, _PRIOR, _UNSEEN, _FRESH_PART, _KEPT_PART = np.array(
+    [
+        (_SIZES[i], np.log(_PRIORS[i]), i == len(_SIZES) - 1, fresh, kept)
+        for i, fresh, kept in product(range(len(_SIZES)), _FRESH, _KEPT)
+    ]
 ).T[..., None, None]
-_NOISE_SLOPE, _SLOPE_ERROR = -0.7, 0.3
+# What is left of a filter's merit as each window's labels come, and while none do.
+_MERIT_KEPT, _MERIT_KEPT_IDLE = 0.8, 0.97
 # Labels that show no mistakes do not prove that there are none.
-_IMAGINED_MISTAKES = 2.0
+_IMAGINED_MISTAKES = 1.0
 # A label's variance is taken mostly from about this many of the newest.
 _RECENT_LABELS = 300
-# The scores count as having moved once they are this many variances from where they were.
-_MOVED = 4.0
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """What a tally of labels says. Its ``rows`` add."""
+    """What a tally of labels says, with the estimates of the same time. Its ``rows`` add."""
 
     labels: Floats
     effective: Floats
     """The number of equally weighted labels that would be as precise."""
     time: Floats
     correction: Floats
-    score: Floats
+    shares: Floats
     scatter: Floats
     """The sum of squared deviations from the correction, for ``effective`` labels."""
-    score_variance: Floats
+    expected: Floats
+    claimed: Floats
+    """The correction that the estimates implied, and their variance. NaN where there were none."""
 
     @staticmethod
     def width(n_classes: int) -> int:
-        return 4 + 5 * n_classes
+        return 5 + 6 * n_classes
 
     @staticmethod
     def rows(scores: Floats, labels: Ints, weights: Floats, times: Floats) -> Floats:
         """A row for each label. A weight is 1 over the chance of being labelled."""
         w, residuals = weights[:, None], np.eye(scores.shape[1])[labels] - scores
         counts = [np.ones_like(w), w, w**2, w * times[:, None]]
-        sums = [w * residuals, w**2 * residuals, (w * residuals) ** 2, w * scores, w * scores**2]
-        return np.hstack(counts + sums)
+        sums = [w * residuals, w**2 * residuals, (w * residuals) ** 2, w * scores]
+        return np.hstack([*counts, *sums, np.zeros((len(w), 1 + 2 * scores.shape[1]))])
+
+    @staticmethod
+    def estimate_rows(scores: Floats, shares: Floats, variance: Floats, records: Floats) -> Floats:
+        """A row for each window's mean scores and its estimate without labels."""
+        n, blank = records[:, None], np.zeros((len(scores), 4 + 4 * scores.shape[1]))
+        return np.hstack([blank, n, n * (shares - scores), n * variance])
 
     @classmethod
     def of(cls, rows: Floats) -> Self:
-        labels, w, ww, wt = np.split(rows[..., :4], 4, axis=-1)
-        wr, wwr, wwrr, ws, wss = np.split(rows[..., 4:], 5, axis=-1)
+        k = (rows.shape[-1] - 5) // 6
+        ends = np.cumsum([1, 1, 1, 1, k, k, k, k, 1, k])
+        labels, w, ww, wt, wr, wwr, wwrr, ws, n, expected, claimed = np.split(rows, ends, axis=-1)
         some = labels > 0.5
-        w, ww = np.where(some, w, 1), np.where(some, ww, 1)
+        w, ww, n = np.where(some, w, 1), np.where(some, ww, 1), np.where(n > 0, n, np.nan)
         effective, mean = some * w**2 / ww, wr / w
         scatter = np.maximum(wwrr - 2 * mean * wwr + mean**2 * ww, 0) * effective / ww
-        spread = np.maximum(wss / w - (ws / w) ** 2, 0)
-        return cls(labels, effective, wt / w, mean, ws / w, scatter, spread)
+        return cls(
+            labels, effective, wt / w, mean, mean + ws / w, scatter, expected / n, claimed / n
+        )
 
 
 def audited(
-    rows: Floats, spans: Floats, now: float, scores: Floats, records: Floats, leverage: Floats
+    rows: Floats,
+    spans: Floats,
+    now: float,
+    scores: Floats,
+    shares: Floats,
+    variance: Floats,
+    records: Floats,
 ) -> Uncertainty:
-    """The true shares in a stack of windows with these mean ``scores``.
+    """The true shares in a stack of windows with these mean ``scores``, and these estimates.
 
-    ``rows`` has a stack of label tallies for each past period, oldest first, and last for the
-    windows themselves. ``leverage`` is how far label shift moves the correction for each unit
-    that it moves the score.
+    ``rows`` has a stack of tallies for each past period, oldest first, and last for the windows
+    themselves. ``spans`` has their lengths.
     """
     sample, n = Sample.of(rows), records[:, None]
-    spread, score_spread = _spreads(sample)
-    shape = (len(_WANDER), *scores.shape)
-    level, variance, likelihood = np.zeros(shape), np.ones(shape), np.zeros(shape)
-    score, score_variance = np.zeros(shape), np.ones(shape)
-    last = np.full((len(scores), 1), np.nan)
-    slope = np.where(_READING < 0, _NOISE_SLOPE, _READING * leverage)
-    for i, span in enumerate(spans):
-        current, some = i == len(spans) - 1, sample.effective[i] > 0
-        each = 1 / np.maximum(sample.effective[i], 1)
-        time, seen, noise = sample.time[i], sample.score[i], score_spread * each
-        stray, error = spread * _STRAY / span, spread * each
-        if current:
-            time, seen, noise = np.full_like(time, now), scores, score_spread / n
-            error = error * np.maximum(1 - sample.labels[i] / n, 0)
-        gap = (seen - score) * ((some | current) & ~np.isnan(last))
-        move = gap * np.maximum(1 - _MOVED * (score_variance + noise) / (gap**2 + 1e-30), 0)
-        level, score = level + slope * move, score + move
-        drift = spread * _WANDER * np.nan_to_num(np.abs(time - last))
-        drift = drift + _SLOPE_ERROR**2 * (1 + slope**2) * move**2
-        if current:
-            variance, stray = variance + drift + stray + spread / n, np.zeros(1)
-        else:
-            variance = variance + some * drift
-        total, surprise = variance + stray + error, sample.correction[i] - level
-        likelihood -= (some & ~np.isnan(last)) * (np.log(total) + surprise**2 / total) / 2
-        gain = some * variance / total
-        level, variance = level + gain * surprise, (1 - gain) * variance
-        score = score + gain * (seen - score)
-        score_variance = (1 - gain) ** 2 * score_variance + gain**2 * noise
-        last = np.where(some, time, last)
-    belief = np.exp(likelihood - likelihood.max(axis=0))
+    spread, some = _spread(sample), sample.effective > 0
+    errors = sample.correction - np.where(
+        np.isnan(sample.expected), shares - scores, sample.expected
+    )
+    claimed = np.where(np.isnan(sample.claimed), variance, sample.claimed)
+    noise = spread / np.maximum(sample.effective, 1)
+    noise[-1] *= np.maximum(1 - sample.labels[-1] / n, 0)
+    # The lasting part of the error, in its own standard deviations.
+    level, merit = np.zeros((2, len(_SIZE), *scores.shape))
+    doubt, last, unseen = level + 1, np.full((len(scores), 1), now), _UNSEEN * spread**2
+    for i in [*np.flatnonzero(some[:-1].any(axis=(1, 2))).tolist(), -1]:
+        time = np.where(some[i], sample.time[i], last) if i >= 0 else np.full_like(last, now)
+        gap, last = np.abs(time - last), time
+        kept = _KEPT_PART**gap
+        level, doubt = kept * level, 1 - kept**2 * (1 - doubt)
+        size = _SIZE * claimed[i] + unseen
+        lasting = np.sqrt(size * (1 - _FRESH_PART))
+        mean, prior = lasting * level, lasting**2 * doubt + size * _FRESH_PART / spans[i]
+        total, surprise = prior + noise[i], errors[i] - mean
+        merit *= _MERIT_KEPT_IDLE**gap * np.where(some[i], _MERIT_KEPT, 1)
+        merit -= some[i] * (np.log(total) + surprise**2 / total) / 2
+        gain = some[i] * lasting * doubt / total
+        level, doubt = level + gain * surprise, doubt * (1 - gain * lasting)
+    belief = np.exp(merit + _PRIOR - (merit + _PRIOR).max(axis=0))
     belief /= belief.sum(axis=0)
-    correction = (belief * level).sum(axis=0)
-    doubt = (belief * (variance + (level - correction) ** 2)).sum(axis=0)
-    return _uncertainty(scores + correction, doubt, spread, n)
+    gain = some[-1] * prior / total
+    each = shares + mean + gain * surprise
+    centre = (belief * each).sum(axis=0)
+    doubt = (belief * (prior * (1 - gain) + (each - centre) ** 2)).sum(axis=0)
+    # For a class that no label has, the likelihood is (1 - share) ** labels, and far from normal.
+    likeliest = (belief * np.maximum(shares + mean - prior * sample.effective[-1], 0)).sum(axis=0)
+    absent = some[-1] & (sample.shares[-1] < 1e-9)
+    return _uncertainty(np.where(absent, np.minimum(centre, likeliest), centre), doubt, spread, n)
 
 
-def _spreads(sample: Sample) -> tuple[Floats, Floats]:
-    """The variance of one label's residual, and of one score."""
+def _spread(sample: Sample) -> Floats:
+    """The variance of one label's residual."""
     newer = np.cumsum(sample.effective[::-1], axis=0)[::-1] - sample.effective
     recency = 1 / (1 + newer / _RECENT_LABELS) ** 2
     recency *= np.where(newer > 0, _RECENT_LABELS / (_RECENT_LABELS + sample.effective), 1)
-    free = np.maximum(sample.effective - 1, 0)
-    total = (recency * free).sum(axis=0) + 2 * _IMAGINED_MISTAKES
-    spread = ((recency * sample.scatter).sum(axis=0) + _IMAGINED_MISTAKES) / total
-    return spread, (recency * sample.effective * sample.score_variance).sum(axis=0) / total
+    total = (recency * np.maximum(sample.effective - 1, 0)).sum(axis=0) + 4 * _IMAGINED_MISTAKES
+    return ((recency * sample.scatter).sum(axis=0) + _IMAGINED_MISTAKES) / total
 
 
 def _uncertainty(centre: Floats, variance: Floats, spread: Floats, records: Floats) -> Uncertainty:
@@ -140,5 +154,5 @@ def _uncertainty(centre: Floats, variance: Floats, spread: Floats, records: Floa
     each, none = variance * records, np.zeros_like(shares)
     own, rest = each * (1 + lean * (1 - shares)), each * (1 - lean * shares)
     return Uncertainty(
-        shares, centre, np.maximum(own, 0), np.maximum(rest, 0), none, none, none + records
+        shares, centre, np.maximum(own, 0), np.maximum(rest, 0), none, none, none + records, none
     )

@@ -7,16 +7,20 @@ from mlquantify._binary import Rates
 from mlquantify._linear import LinearSolver, MeanSolver
 from mlquantify._moments import Moments
 from mlquantify.counting._rates import AdjustingSolver
+from mlquantify.matching._blending import BlendSolver
 from mlquantify.matching._mixture import HistogramSolver
+from mlquantify.matching._past import PastDrift
 from mlquantify.matching._residual import Residual
 from mlquantify.matching._weighted import WeightedSolver
 
 __all__ = [
     "AdjustingSolver",
+    "BlendSolver",
     "HistogramSolver",
     "LinearSolver",
     "MeanSolver",
     "Moments",
+    "PastDrift",
     "Rates",
     "Residual",
     "WeightedSolver",

@@ -5,12 +5,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Array", "Bools", "Data", "Floats", "Ints", "Shares"]
+__all__ = ["Array", "Bools", "Data", "Floats", "Ints", "Shares", "Weights"]
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
+Weights: TypeAlias = Floats | None
+"""How many records each one stands for; None is one each."""
 
 Data: TypeAlias = Any
 """Whatever scikit-learn takes: arrays, lists, sparse matrices, DataFrames."""

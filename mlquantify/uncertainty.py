@@ -5,14 +5,15 @@ the class and 0 for the rest, so the estimate's error has two sources: the sprea
 in the window, and the same spread in the reference that fixed those two means.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
 
+from mlquantify._simplex import normalised
 from mlquantify._stacked import Stacked
-from mlquantify.typing import Floats
+from mlquantify.typing import Floats, Ints
 
 __all__ = ["Uncertainty"]
 
@@ -38,6 +39,8 @@ class Uncertainty(Stacked):
     rest_error: Floats
     """The variance with which the reference knows those two means."""
     records: Floats
+    drift: Floats
+    """The variance that comes of the scores having changed, which no amount of them reduces."""
 
     @classmethod
     def of(
@@ -71,7 +74,43 @@ class Uncertainty(Stacked):
             (own + missed) / counts + unresolved,
             rest_error + mistaken * per_rest_record + unresolved,
             np.repeat(records[:, None], shares.shape[1], axis=1),
+            np.zeros_like(shares),
         )
+
+    @classmethod
+    def combined(cls, parts: Self, weights: Floats, references: Ints) -> Self:
+        """One row for the records of all the rows, which count by ``weights`` that sum to 1.
+
+        Rows with the same number in ``references`` share that reference's error.
+        """
+        w, mix = weights[:, None], interior(parts.shares)
+        own, rest = w * mix / (weights @ mix), w * (1 - mix) / (weights @ (1 - mix))
+        records = 1 / (w**2 / parts.records).sum(axis=0)
+        noise = w * records / parts.records
+
+        def error(portions: Floats, variances: Floats) -> Floats:
+            sums = np.zeros((references.max() + 1, mix.shape[1]))
+            np.add.at(sums, references, portions * np.sqrt(variances))
+            return (sums**2).sum(axis=0)
+
+        columns = (
+            weights @ parts.shares,
+            weights @ parts.centre,
+            (own * noise * parts.own_spread).sum(axis=0),
+            (rest * noise * parts.rest_spread).sum(axis=0),
+            error(own, parts.own_error),
+            error(rest, parts.rest_error),
+            records,
+            (weights @ np.sqrt(parts.drift)) ** 2,
+        )
+        found = cls(*(column[None] for column in columns))
+        # Each part is kept from going below 0, so the sum of many small ones would be too high.
+        reach = np.sqrt(found.variance(found.shares))
+        shares = np.clip(found.shares, found.centre - reach, found.centre + reach)
+        return replace(found, shares=normalised(np.maximum(shares, 1e-12)))
+
+    def variance(self, share: Any) -> Floats:
+        return self.window_variance(share) + self.reference_variance(share) + self.drift
 
     def window_variance(self, share: Any) -> Floats:
         """What a larger window would reduce, if a class's true share were ``share``."""
@@ -96,7 +135,7 @@ class Uncertainty(Stacked):
         slope = (self.own_spread - self.rest_spread) / self.records - 2 * self.rest_error
         a = 1 - z**2 * (self.own_error + self.rest_error)
         b = centre + z**2 * slope / 2
-        c = centre**2 - z**2 * (self.rest_spread / self.records + self.rest_error)
+        c = centre**2 - z**2 * (self.rest_spread / self.records + self.rest_error + self.drift)
         root = np.sqrt(np.maximum(b**2 - a * c, 0))
         a = np.where(np.abs(a) < 1e-12, 1e-12, a)
         lower = np.where(c <= 0, 0, (b - root) / a)

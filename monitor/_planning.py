@@ -52,7 +52,11 @@ def make_plan(name: str, config: StreamConfig, model: Model | None = None) -> Pl
 
 
 def _methods(model: Model, config: StreamConfig) -> dict[str, Method]:
-    chosen = [key for key in model.methods if RECIPES[key].default]
+    offered = dict(model.methods)
+    for key, recipe in RECIPES.items():
+        if fitted := [model.methods[on] for on in recipe.builds_on if on in model.methods]:
+            offered[key] = fitted[0]
+    chosen = [key for key in offered if RECIPES[key].default]
     labelled = [key for key, recipe in RECIPES.items() if recipe.uses_labels]
     if config.methods is not None:
         chosen = [key for key in map(str.lower, config.methods) if key not in labelled] or ["cc"]
@@ -60,10 +64,10 @@ def _methods(model: Model, config: StreamConfig) -> dict[str, Method]:
         if key not in RECIPES:
             problem = f"there is no method {key!r}. {suggestion(key, RECIPES)}"
             raise SettingError(["methods"], problem)
-        if key not in model.methods:
+        if key not in offered:
             problem = f"the model has no {key}, which needs {RECIPES[key].reads} in the reference"
             raise SettingError(["methods"], problem)
-    found = {key: model.methods[key] for key in RECIPES if key in chosen}
+    found = {key: offered[key] for key in RECIPES if key in chosen}
     mean_scores = Method("scores", Posteriors(len(model.classes)), MeanSolver())
     return found | dict.fromkeys(labelled if config.audit else (), mean_scores)
 

@@ -11,7 +11,7 @@ from unicodedata import normalize
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify.typing import Array, Bools, Floats, Ints
+from mlquantify.typing import Array, Bools, Floats, Ints, Weights
 
 ABSENT = -1
 UNKNOWN = -2
@@ -249,8 +249,20 @@ class Reference:
     labels: Ints
     segment_by: tuple[str, ...] = ()
 
-    def having(self, name: InputName) -> tuple[Array, Ints] | None:
-        """An input and the labels of the records that have it, if every class has enough."""
+    def __getitem__(self, rows: slice | Bools | Ints) -> Self:
+        return replace(self, records=self.records[rows], labels=self.labels[rows])
+
+    def having(self, name: InputName) -> "Observed | None":
+        """The records that have an input, if every class has enough."""
         values, present = self.records.input(name)
         counts = np.bincount(self.labels[present], minlength=len(self.schema.classes))
-        return (values[present], self.labels[present]) if counts.min() >= LEAST_PER_CLASS else None
+        if counts.min() < LEAST_PER_CLASS:
+            return None
+        weights = self.records.weights[present]
+        return Observed(values[present], self.labels[present], weights if np.ptp(weights) else None)
+
+
+class Observed(NamedTuple):
+    values: Array
+    labels: Ints
+    weights: Weights

@@ -38,10 +38,14 @@ class Replay:
             rate = None
         elif not 0 < rate <= 1:
             raise InputError(f"--audit takes a fraction above 0 and at most 1, not {rate:g}")
-        if is_rate or (labels is not None and not options.get("audit")):
+        if not isinstance(delay := options.pop("label_delay", None) or 0, int) or delay < 0:
+            raise InputError(f"--label-delay takes a whole number of windows, not {delay!r}")
+        if is_rate or ((labels is not None or delay) and not options.get("audit")):
             options["audit"] = True
         plan = plan_from_options(model, options)
-        self.plan = replace(plan, with_truth=with_truth, sampling=(rate, seed) if rate else None)
+        self.plan = replace(
+            plan, with_truth=with_truth, sampling=(rate, seed) if rate else None, label_delay=delay
+        )
         self.stream, self.format = Stream.of(self.plan, remembers=False), plan.config.format
         self._inputs = inputs_of(records, plan.config.fields, encoding)
         first, more = self._inputs[0].name, len(self._inputs) - 1
@@ -57,7 +61,7 @@ class Replay:
     def windows(self) -> Iterator[Window]:
         stream = self.stream
         if len(self._inputs) > 1 and self.plan.config.window.size.is_time:
-            for batch in in_time_order(self._batches()):
+            for batch in in_time_order(self.batches()):
                 faults, windows = stream.count(batch, {}, lambda _: "")
                 self._note(faults, lambda row: f"record {row + 1}")
                 yield from windows
@@ -99,7 +103,7 @@ class Replay:
                 if self.columns is None and source is self._inputs[-1]:
                     raise InputError("it has a header, but no records")
 
-    def _batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Batch]:
         for rows, place in self._rows():
             batch, faults = self.stream.decoder.batch(rows, clock.now())
             self.stream.reject(faults, rows.text)
@@ -219,6 +223,6 @@ def replay(records: Any, model: Any = None, window: Any = None, **options: Any) 
         Records (10000), a duration ("1h"), or "all".
     **options
         Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
-        ``labels``, ``seed`` and ``encoding``.
+        ``labels``, ``label_delay``, ``seed`` and ``encoding``.
     """
     return ReplayResult(Replay(records, model, True, window=window, **options))

@@ -21,9 +21,10 @@ from monitor._decode.tallies import MILLISECOND, receive
 from monitor._decode.times import TimeState
 from monitor._engine.baselines import BaselinesState
 from monitor._engine.engine import Engine, EngineState
-from monitor._engine.history import History, HistoryState, PastEvent, faded
+from monitor._engine.history import History, HistoryState, PastEvent
 from monitor._engine.panes import ONLY_WHOLE, WHOLE
 from monitor._engine.plan import Plan
+from monitor._engine.running import faded
 from monitor._engine.timeline import Watermarks, WatermarksState
 from monitor._engine.windows import Document, Event, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
@@ -333,9 +334,8 @@ class Stream:
             if changes := (new := state.identity).changes(old := Identity(**found)):
                 self._start_afresh(store, old)
             else:
-                store.fill(
-                    state, but=[new] if new.baseline == old.baseline else [new, baselines.state]
-                )
+                relative = [baselines.state, *state.engine.estimators.values()]
+                store.fill(state, but=[new] if new.baseline == old.baseline else [new, *relative])
                 baselines.state.carried |= baselines.state.measured & (new.primary != old.primary)
         self._watermarks.resume()
         self._engine.resume()

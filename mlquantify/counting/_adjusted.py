@@ -7,7 +7,7 @@ from mlquantify._linear import LinearSolver
 from mlquantify._moments import Moments
 from mlquantify._representations import OneHot, Posteriors
 from mlquantify._tally import Representation, Solver
-from mlquantify.typing import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints, Weights
 
 
 class AdjustedCount(IntervalQuantifier):
@@ -40,9 +40,14 @@ class AdjustedCount(IntervalQuantifier):
         return self.solver_.moments.means
 
     def _solver(
-        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights,
     ) -> Solver:
-        moments = Moments.of(representation, values, labels, n_classes)
+        moments = Moments.of(representation, values, labels, n_classes, weights)
         return LinearSolver(moments, self.loss, self.solver)
 
 
@@ -78,7 +83,9 @@ class GACC(AdjustedCount):
 
     _needs_posteriors = False
 
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
         return OneHot(n_classes)
 
 
@@ -95,5 +102,7 @@ class GPACC(AdjustedCount):
     0.2
     """
 
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
         return Posteriors(n_classes)

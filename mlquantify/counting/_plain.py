@@ -7,7 +7,7 @@ from mlquantify._base import TallyQuantifier
 from mlquantify._linear import MeanSolver
 from mlquantify._representations import OneHot, Posteriors
 from mlquantify._tally import Representation, Solver
-from mlquantify.typing import Array, Data, Ints
+from mlquantify.typing import Array, Data, Ints, Weights
 
 
 class PlainCount(TallyQuantifier):
@@ -15,11 +15,18 @@ class PlainCount(TallyQuantifier):
 
     _needs_reference = False
 
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
         return Posteriors(n_classes) if self._needs_posteriors else OneHot(n_classes)
 
     def _solver(
-        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights,
     ) -> Solver:
         return MeanSolver()
 
@@ -52,10 +59,10 @@ class CC(PlainCount):
         self.estimator = estimator
         self.threshold = threshold
 
-    def _learn(self, values: Array, labels: Ints, n_classes: int) -> None:
+    def _learn(self, values: Array, labels: Ints, n_classes: int, weights: Weights) -> None:
         if not 0 <= self.threshold <= 1:
             raise ValueError(f"threshold must be between 0 and 1, not {self.threshold!r}")
-        super()._learn(values, labels, n_classes)
+        super()._learn(values, labels, n_classes, weights)
         self.threshold_ = self.threshold
 
     def _reads_posteriors(self, classifier: Any) -> bool:

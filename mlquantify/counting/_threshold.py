@@ -10,7 +10,7 @@ from mlquantify._binary import Rates, positive_classes
 from mlquantify._representations import Exceedances, OneHot
 from mlquantify._tally import Representation, Solver
 from mlquantify.counting._rates import AdjustingSolver, PositiveDecision
-from mlquantify.typing import Array, Floats, Ints
+from mlquantify.typing import Array, Floats, Ints, Weights
 
 _SWEPT_THRESHOLDS = 100
 
@@ -19,9 +19,16 @@ class BinaryAdjusted(CrossValidated, TallyQuantifier):
     _least_gap: ClassVar[float] = 0.0
 
     def _solver(
-        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights,
     ) -> Solver:
-        return AdjustingSolver(Rates.of(representation, values, labels, n_classes), self._least_gap)
+        return AdjustingSolver(
+            Rates.of(representation, values, labels, n_classes, weights), self._least_gap
+        )
 
 
 class ACC(BinaryAdjusted):
@@ -44,12 +51,16 @@ class ACC(BinaryAdjusted):
 
     _needs_posteriors = False
 
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
         return PositiveDecision() if n_classes == 2 else OneHot(n_classes)
 
 
 class ThresholdAdjusted(BinaryAdjusted):
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
         rows = [self._thresholds(values[:, c], labels == c) for c in positive_classes(n_classes)]
         return Exceedances(np.array(rows, dtype=float))
 

@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mlquantify._base import CrossValidated
 from mlquantify._calibration import Recalibration
-from mlquantify.typing import Array, Floats, Ints
+from mlquantify._simplex import normalised
+from mlquantify.typing import Array, Floats, Ints, Weights
 
 
 class EMQ(CrossValidated):
@@ -59,11 +60,13 @@ class EMQ(CrossValidated):
     def _splitter(self, y: Array) -> Any:
         return super()._splitter(y) if self.recalibrate else None
 
-    def _learn(self, values: Array, labels: Ints, n_classes: int) -> None:
+    def _learn(self, values: Array, labels: Ints, n_classes: int, weights: Weights) -> None:
         if self.max_iter < 1 or self.tol < 0:
             raise ValueError("max_iter must be at least 1, and tol at least 0")
-        self.prior_ = np.bincount(labels, minlength=n_classes) / len(labels)
-        self._recalibration = Recalibration.of(values, labels, False) if self.recalibrate else None
+        self.prior_ = normalised(np.bincount(labels, weights, n_classes).astype(float))
+        self._recalibration = (
+            Recalibration.of(values, labels, False, weights) if self.recalibrate else None
+        )
         self._stop = (self.tol, self.max_iter)
 
     def _estimate(self, values: Array) -> Floats:

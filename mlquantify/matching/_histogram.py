@@ -9,7 +9,7 @@ from mlquantify._binary import Rates, positive_classes
 from mlquantify._representations import Exceedances
 from mlquantify._tally import Representation, Solver
 from mlquantify.matching._mixture import DISTANCES, HistogramSolver, inner_edges
-from mlquantify.typing import Array, Ints
+from mlquantify.typing import Array, Ints, Weights
 
 
 class HistogramMatching(CrossValidated, TallyQuantifier):
@@ -22,16 +22,23 @@ class HistogramMatching(CrossValidated, TallyQuantifier):
             raise ValueError(f"bins must be whole numbers of at least 2, not {self.bins!r}")
         return tuple(bins.tolist())
 
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
         problems = len(positive_classes(n_classes))
         return Exceedances(np.tile(inner_edges(self._binnings()), (problems, 1)))
 
     def _solver(
-        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights,
     ) -> Solver:
         if self.distance not in DISTANCES:
             raise ValueError(f"distance must be one of {list(DISTANCES)}, not {self.distance!r}")
-        rates = Rates.of(representation, values, labels, n_classes)
+        rates = Rates.of(representation, values, labels, n_classes, weights)
         return HistogramSolver(rates, self._binnings(), self.distance)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.linalg import helmert
@@ -18,12 +19,15 @@ from mlquantify.uncertainty import Uncertainty, interior
 
 _ROUNDS = 3
 # Weights that suit an absent class lean on the thinnest tails of the reference, and make that
-# class's intervals too narrow. So they are worked out for a mix this much closer to even.
-_EVENING = 0.12
+# class's intervals too narrow. So each class is imagined to have a share of at least this many
+# reference records, which brings the mix closer to even; but by no more than the second figure.
+_IMAGINED_RECORDS, _MOST_EVENING = 10, 0.12
 # The residual's covariance is shrunk towards a diagonal: a little always, and more when it has
 # many features for the reference records behind it.
 _LEAST_SHRINKAGE = 0.005
 _SHRINKAGE_PER_FEATURE = 1.0
+# That diagonal is mostly its own. The rest keeps a feature that has barely varied in check.
+_OWN_DIAGONAL = 0.9
 # A prior so wide that it matters only where the classes cannot be told apart at all.
 _PRIOR_PRECISION = 1e-4
 # The nearest point of the simplex is the estimate while the standard error is below this fraction
@@ -57,6 +61,14 @@ class Fit:
 @dataclass(frozen=True, eq=False)
 class WeightedSolver(IntervalSolver):
     moments: Moments
+    evening: float = _MOST_EVENING
+    own_diagonal: float = 0.0
+    """These defaults are what solvers that were stored without the two fields had."""
+
+    @classmethod
+    def of(cls, moments: Moments) -> Self:
+        evening = float(_IMAGINED_RECORDS / moments.counts.mean())
+        return cls(moments, min(evening, _MOST_EVENING), _OWN_DIAGONAL)
 
     def solve(self, tallies: Tally) -> Floats:
         return np.concatenate([self._shares(fit) for fit in self.fits(tallies)])
@@ -106,13 +118,15 @@ class WeightedSolver(IntervalSolver):
 
     def _spread(self, mix: Floats, records: Floats) -> tuple[Floats, Floats]:
         counts, scales = self.moments.counts, self._scales
-        mix = (1 - _EVENING) * mix + _EVENING / len(counts)
+        mix = (1 - self.evening) * mix + self.evening / len(counts)
         parts = mix / records[:, None] + mix**2 / counts
         covariance, total = self.moments.mixed(parts), parts.sum(axis=1)
         support = total**2 / (parts**2 / counts).sum(axis=1)
         diagonal = np.einsum("bii->bi", covariance)
         shrinkage = _LEAST_SHRINKAGE + _SHRINKAGE_PER_FEATURE * len(scales) / support
-        diagonal += (shrinkage * (diagonal / scales).mean(axis=1) + 1e-6 * total)[:, None] * scales
+        typical = (1 - self.own_diagonal) * (diagonal / scales).mean(axis=1)
+        diagonal *= 1 + self.own_diagonal * shrinkage[:, None]
+        diagonal += (shrinkage * typical + 1e-6 * total)[:, None] * scales
         return covariance, support
 
     def _nearest(self, free: Floats, information: Floats) -> Floats:

@@ -7,7 +7,7 @@ from mlquantify._moments import Moments
 from mlquantify._tally import Representation, Solver
 from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.matching._weighted import WeightedSolver
-from mlquantify.typing import Array, Ints
+from mlquantify.typing import Array, Ints, Weights
 
 
 class WMM(CrossValidated, IntervalQuantifier):
@@ -37,8 +37,10 @@ class WMM(CrossValidated, IntervalQuantifier):
     True
     """
 
-    def _representation(self, values: Array, labels: Ints, n_classes: int) -> Representation:
-        recalibration = Recalibration.of(values, labels, balanced=True)
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
+        recalibration = Recalibration.of(values, labels, balanced=True, weights=weights)
         # A solve costs the cube of the number of features, so many classes get fewer each.
         if n_classes <= 6:
             return ShiftedPosteriors(recalibration, (1 / 32, 1 / 6, 1, 6, 32), True)
@@ -47,6 +49,11 @@ class WMM(CrossValidated, IntervalQuantifier):
         return ShiftedPosteriors(recalibration, (1, n_classes) if n_classes <= 100 else (8,), False)
 
     def _solver(
-        self, representation: Representation, values: Array, labels: Ints, n_classes: int
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights,
     ) -> Solver:
-        return WeightedSolver(Moments.of(representation, values, labels, n_classes))
+        return WeightedSolver.of(Moments.of(representation, values, labels, n_classes, weights))

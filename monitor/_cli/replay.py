@@ -49,6 +49,7 @@ def replay(
         float | None, _option("RATE", "Use this fraction of the labels; 1 is all.")
     ] = None,
     labels: Annotated[Path | None, _option("FILE", "True labels, joined by id.")] = None,
+    label_delay: Annotated[int, _option("W", "Labels come this many windows late.")] = 0,
     seed: Annotated[int, _option("N", "Of the labels that --audit draws.")] = 0,
     primary: Annotated[str | None, _option("METHOD", "The method that drives alerts.")] = None,
     config: Annotated[Path | None, _option("PATH", "Take the settings from a config.")] = None,

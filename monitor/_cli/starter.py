@@ -1,15 +1,25 @@
 """Works out a first config from a model and a sample of the stream."""
 
 import json
+from logging import WARNING
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy.special import logit
+
+from mlquantify.typing import Floats
 from monitor._clock import format_duration, parse_duration
 from monitor._config.stream import NATIVE
+from monitor._engine.windows import Document
 from monitor._errors import InputError
+from monitor._logs import log
+from monitor._records import Batch
 from monitor._replay import Replay
 
-_RECORDS = 10_000
+_RECORDS, _MOST_SURVEYED = 10_000, 1_000_000
+_OTHER_MIX = 1.5
+"""Mixes differ plainly when some class's odds do by this factor."""
 _DURATIONS = {
     "1m": "10s",
     "10m": "1m",
@@ -43,7 +53,7 @@ streams:
     alerts:
       # How far a class's share may move before `shift` fires: 0.05 is five points, 2x is doubled.
       tolerance: 0.05
-
+{baseline}
     # With true labels for a random sample, the estimate stays right under any kind of drift.
     # audit: true
 """
@@ -58,11 +68,15 @@ _COMMENTS = {
 def starter_config(
     name: str, model: Path, sample: Path | None, settings: dict[str, Any], encoding: str | None
 ) -> str:
-    size, rate = "1h", ""
+    size, rate, baseline = "1h", "", ""
     if sample:
-        found, gap = _survey(model, sample, settings, encoding)
+        found, records, window = _survey(model, sample, settings, encoding)
         settings = settings | found
-        if gap:
+        if mix := _baseline(window):
+            baseline = "      # The reference's class mix is not the sample's.\n"
+            baseline += f"      baseline: {json.dumps(mix, ensure_ascii=False)}\n"
+        times = records.ts[records.ts != 0]
+        if gap := int(np.ptp(times)) // (len(times) - 1) if len(times) > 1 else 0:
             fitting = (d for d in _DURATIONS if (parse_duration(d) or 0) >= _RECORDS * gap)
             size = next(fitting, "30d")
             span = format_duration(round(_RECORDS * gap, -6))
@@ -74,20 +88,26 @@ def starter_config(
     ]
     names = {"name": name, "quoted": json.dumps(name), "model": model.name}
     return _TEMPLATE.format(
-        **names, found="".join(lines), rate=rate, size=size, step=_DURATIONS[size]
+        **names,
+        found="".join(lines),
+        rate=rate,
+        size=size,
+        step=_DURATIONS[size],
+        baseline=baseline,
     )
 
 
 def _survey(
     model: Path, sample: Path, settings: dict[str, Any], encoding: str | None
-) -> tuple[dict[str, Any], int]:
-    """The settings that read the sample, and the time between its records, if they have one."""
-    ends: list[int] = []
+) -> tuple[dict[str, Any], Batch, Document]:
+    """The settings that read the sample, its records, and their estimates as one window."""
+    parts = []
     try:
-        run = Replay(sample, model, window=10, kinds=(), encoding=encoding, **settings)
-        for window in run.windows():
-            ends.append(window.end_time)
-            if window.end > _RECORDS:
+        run = Replay(sample, model, window="all", kinds=(), encoding=encoding, **settings)
+        for batch in run.batches():
+            parts.append(batch)
+            list(run.stream.count(batch, {}, str).windows)
+            if run.stream.accepted >= _MOST_SURVEYED:
                 break
         run.conclude()
     except InputError as error:
@@ -98,5 +118,38 @@ def _survey(
         "fields": {**run.columns.unusual(), **settings["fields"]},
         "time_format": run.stream.decoder.times.format,
     }
-    timed = len(ends) > 1 and ends[0]
-    return found, (ends[-1] - ends[0]) // (10 * (len(ends) - 1)) if timed else 0
+    return found, Batch.joined(parts), run.stream.finish()[0]
+
+
+def _baseline(window: Document) -> str | dict[str, float] | None:
+    """The sample's mix, where the reference's is plainly another, as after sampling by class."""
+    key = next((key for key in ("wmm", "gacc") if key in window["intervals"]), None)
+    if key is None or window["baseline"] is None:
+        return None
+    shares, usual = (
+        np.array([*x.values()]) for x in (window["estimates"][key], window["baseline"])
+    )
+    lower, upper = np.array([*window["intervals"][key].values()]).T
+    if _odds_apart(np.clip(usual, lower, upper), usual).max() < _OTHER_MIX:
+        return None
+    # Drift misleads the correction too. It seldom leads it to where the plain mean is.
+    plain = np.array([*window["estimates"].get("pcc", {}).values()])
+    if (
+        window["evidence"] == "drifted"
+        and _odds_apart(np.clip(plain, lower, upper), plain).max() > 2
+    ):
+        message = (
+            "the sample's scores have drifted from the reference's. If the reference was sampled "
+            "by class, write the stream's usual mix into `alerts.baseline`."
+        )
+        log(WARNING, "baseline", message)
+        return None
+    message = "the reference's class mix is not the sample's, so it will not be the baseline"
+    log(WARNING, "baseline", message)
+    if ((upper - lower) > shares)[shares.argmin()]:
+        return "learn"
+    return {name: round(x, 6) for name, x in window["estimates"][key].items()}
+
+
+def _odds_apart(a: Floats, b: Floats) -> Floats:
+    return np.exp(np.abs(logit(np.clip(a, 1e-9, 1 - 1e-9)) - logit(np.clip(b, 1e-9, 1 - 1e-9))))

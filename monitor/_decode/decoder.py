@@ -51,6 +51,7 @@ class Rules:
     model_version: str | None = None
     checks_labels: bool = True
     """Whether a label of an unknown class rejects its record."""
+    checks_times: bool = True
 
 
 class Decoder:
@@ -116,7 +117,7 @@ class RecordReader:
         ids, chances = self._column(rows, "id"), self._column(rows, "audit_probability")
         batch = Batch(
             rows=np.arange(len(rows)),
-            ts=self._times(rows, arrival, faults),
+            ts=self._times(rows, arrival, faults if self._rules.checks_times else {}),
             pred=pred,
             proba=proba if self._schema.uses_proba else None,
             features=features,

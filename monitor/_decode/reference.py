@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from monitor._decode.columns import Columns, choose
 from monitor._decode.decoder import RecordReader, Rules
 from monitor._decode.files import Contents, Input
@@ -29,7 +31,7 @@ from monitor._records import (
 )
 
 _ROWS_SHOWN = 10
-_UNREAD = ("ts", "id", "audit_probability", "model_version")
+_UNREAD = ("id", "model_version")
 _NO_LABEL = Fault(Reason.BAD_FIELD, "it has no label")
 
 
@@ -47,9 +49,12 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
     """The reference, the columns that it came from, and a line for each bad row."""
 
     def columns_of(contents: Contents) -> Columns:
-        keys, given = contents.keys, options.fields
-        found = choose(keys, given, options.segment_by, complete=contents.is_table, unread=_UNREAD)
-        _check_columns(found, keys)
+        given = (contents.keys, options.fields, options.segment_by)
+        try:
+            found = choose(*given, complete=contents.is_table, unread=_UNREAD)
+        except InputError:  # times only put the records in order, so doubt about them is no fault
+            found = choose(*given, complete=contents.is_table, unread=(*_UNREAD, "ts"))
+        _check_columns(found, contents.keys)
         return found
 
     survey = None
@@ -65,7 +70,9 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
     parts, bad = [], []
     for source in inputs:
         with source.open() as contents:
-            reader = RecordReader(schema, columns_of(contents), Rules(), TimeReader())
+            reader = RecordReader(
+                schema, columns_of(contents), Rules(checks_times=False), TimeReader()
+            )
             where = f"{source.name}, row" if len(inputs) > 1 else "row"
             for rows in contents.chunks:
                 batch, faults = reader.batch(rows, 0)
@@ -77,6 +84,8 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
                 fix = "\nCorrect them, or leave them out with --skip-bad-rows." if parts else ""
                 raise InputError(describe_bad_rows(bad) + fix)
     records = Batch.joined(parts)
+    if records.ts.all():
+        records = records[np.argsort(records.ts, kind="stable")]
     assert records.label is not None
     return Reference(schema, records, records.label, tuple(options.segment_by)), survey.columns, bad
 

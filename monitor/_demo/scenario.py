@@ -17,6 +17,7 @@ CLASSES = ("legitimate", "phishing")
 WINDOW, STEP = 2000, 1000
 _USUAL_SHARE = 0.1
 _REFERENCE_RECORDS = 4000
+_DRIFT = 30.0
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,15 @@ class Act:
     share: float
     broken: float = 0.0
     """The share of pages whose scores fall back on a default."""
+    drift: float = 0.0
+    """How strongly the traffic leans towards pages that the classifier is unsure of."""
 
 
 SCRIPT = (
     Act("A normal day: 10% of the pages are phishing.", 6, _USUAL_SHARE),
     Act("A campaign starts: 30% are phishing.", 6, 0.3),
     Act("The campaign ends.", 5, _USUAL_SHARE),
+    Act("The inputs drift: more of the pages are hard to judge.", 5, _USUAL_SHARE, drift=_DRIFT),
     Act("A fault: 20% of the requests time out, and get the score 0.5.", 4, _USUAL_SHARE, 0.2),
     Act("The fault is repaired.", 4, _USUAL_SHARE),
 )
@@ -59,12 +63,13 @@ class Scenario:
     def batches(self, act: Act) -> Iterator[tuple[Floats, Floats, int]]:
         """Each step's posteriors and features, and how many of its pages really are phishing."""
         for _ in range(act.steps):
-            rows = self._draw(STEP, act.share)
+            rows = self._draw(STEP, act.share, act.drift)
             proba = self._classifier.predict_proba(self._X[rows])
             proba[self._rng.random(STEP) < act.broken] = 0.5
             yield proba, self._X[rows], int(np.sum(self._y[rows] == CLASSES[1]))
 
-    def _draw(self, n: int, share: float) -> Array:
+    def _draw(self, n: int, share: float, drift: float = 0.0) -> Array:
         phishing = self._y == CLASSES[1]
         chance = np.where(phishing, share / phishing.sum(), (1 - share) / (~phishing).sum())
-        return self._rng.choice(len(self._y), n, p=chance)
+        chance *= 1 + drift * self._classifier.predict_proba(self._X).prod(axis=1)
+        return self._rng.choice(len(self._y), n, p=chance / chance.sum())

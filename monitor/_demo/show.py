@@ -52,7 +52,7 @@ def _play(scenario: Scenario, caller: Caller, out: Console, pause: float, keep: 
     for act in cycle(SCRIPT) if keep else SCRIPT:
         out.print(f"\n{act.title}", style="bold")
         out.print(
-            f"{'pages':>9}{'truth':>9}{'naive count':>14}{'corrected':>12}   95% interval",
+            f"{'pages':>9}{'truth':>9}{'naive count':>14}{'textbook':>11}{'blend':>9}   95% interval",
             style="dim",
         )
         for proba, features, phishing in scenario.batches(act):
@@ -67,10 +67,10 @@ def _play(scenario: Scenario, caller: Caller, out: Console, pause: float, keep: 
 
 
 def _row(window: dict[str, Any], truth: float) -> str:
-    naive, corrected = (window["estimates"][key][CLASSES[1]] for key in ("cc", window["primary"]))
-    low, high = window["intervals"][window["primary"]][CLASSES[1]]
-    shares = f"{truth:>9.1%}{naive:>14.1%}{corrected:>12.1%}   {low:.1%} to {high:.1%}"
-    return f"{window['end']:>9,}{shares}"
+    naive, textbook, blend = (window["estimates"][k][CLASSES[1]] for k in ("cc", "wmm", "blend"))
+    low, high = window["intervals"]["blend"][CLASSES[1]]
+    shares = f"{truth:>9.1%}{naive:>14.1%}{textbook:>11.1%}{blend:>9.1%}   {low:.1%} to {high:.1%}"
+    return f"{window['end']:>9,}{shares}, {window['evidence']}"
 
 
 def _announce(alerts: list[dict[str, Any]], before: dict[str, Any], out: Console) -> dict[str, Any]:

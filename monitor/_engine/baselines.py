@@ -28,6 +28,15 @@ def class_positions(schema: Schema, names: Iterable[str], setting: str) -> list[
     return [schema.index[name] for name in names]
 
 
+def given_mix(plan: Plan) -> Floats | None:
+    """The baseline, where the config spells it out."""
+    if not isinstance(given := plan.config.alerts.baseline, dict):
+        return None
+    mix = np.zeros(len(plan.model.classes))
+    mix[class_positions(plan.model.schema, given, "baseline")] = list(given.values())
+    return mix
+
+
 class BaselinesState(State):
     """A row for each slot. A baseline that is still being learnt is NaN."""
 
@@ -48,16 +57,15 @@ class Baselines:
         model, config, panes = plan.model, plan.config.alerts, plan.config.window.panes
         shape = (slots, len(model.classes))
         self._panes, self._steps_needed = panes, (config.learn_windows - 1) * panes + 1
-        self._mix, self._variance = np.full(shape[1], np.nan), np.zeros(shape[1])
+        self._mix: Floats = np.full(shape[1], np.nan)
+        self._variance: Floats = np.zeros(shape[1])
         self._follows_reference = (
             config.baseline == "reference" and RECIPES[plan.ranked[0]].corrects
         )
-        if isinstance(config.baseline, dict):
-            self._mix[:] = 0
-            positions = class_positions(model.schema, config.baseline, "baseline")
-            self._mix[positions] = list(config.baseline.values())
+        if (given := given_mix(plan)) is not None:
+            self._mix = given
         elif self._follows_reference:
-            self._mix, self._variance = model.mix, model.mix * (1 - model.mix) / sum(model.counts)
+            self._mix, self._variance = model.mix, model.pooled.known_mix.variance
         flags, sums = np.empty((2, slots), dtype=bool), np.empty((slots, 2, shape[1]))
         self.state = BaselinesState(
             np.empty(shape), np.empty(shape), flags[0], flags[1], sums, np.empty(slots, dtype=int)
@@ -94,8 +102,8 @@ class Baselines:
             return
         for slot, reference in zip(slots.tolist(), references, strict=False):
             if reference and not self.state.measured[slot]:
-                mix = np.array(reference.counts) / (labels := sum(reference.counts))
-                self.state.centre[slot], self.state.variance[slot] = mix, mix * (1 - mix) / labels
+                mix = reference.known_mix
+                self.state.centre[slot], self.state.variance[slot] = mix.shares, mix.variance
 
     def shares(self, slots: Ints) -> Floats:
         clipped = clip(self.state.centre[slots], 0, 1)

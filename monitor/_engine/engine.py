@@ -11,25 +11,23 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._clock import rfc3339
 from monitor._engine.alerts import alerts_for
 from monitor._engine.alerts.base import AlertsState
-from monitor._engine.estimates import (
-    ESTIMATORS,
-    Closing,
-    Estimator,
-    Stack,
-    choose_primary,
-    diagnose,
-)
+from monitor._engine.audited import Audited
+from monitor._engine.blend import Blend
+from monitor._engine.estimates import Closing, Estimate, Estimator, Stack, choose_primary, diagnose
 from monitor._engine.labels import Labelled, LabelsState, LabelTallies
 from monitor._engine.panes import Cells, Panes, PanesState, Summer, by_pane, summing
 from monitor._engine.plan import RECORDS, TRUTH, Plan
 from monitor._engine.segments import OVERFLOW, Slots, SlotsState
 from monitor._engine.timeline import Placement, Timeline, TimelineState
 from monitor._engine.windows import Pane, Solved, Window
+from monitor._model.methods import AUDITED, BLEND
 from monitor._model.model import SegmentReference
 from monitor._model.precision import stand_in_uncertainty
 from monitor._records import Batch, Fault, Faults, Reason, Segments
-from monitor._state import State
+from monitor._state import Parts, State
 
+ESTIMATORS: dict[str, type[Estimator]] = {BLEND: Blend, AUDITED: Audited}
+"""The methods that need more than one window's tally."""
 IDLE_WINDOWS = 10
 """A segment is forgotten after this many windows without a record."""
 _NUMBERS_PER_SOLVE = 1 << 18
@@ -56,6 +54,7 @@ class EngineState(State):
     slots: SlotsState
     panes: PanesState
     labels: LabelsState | None
+    estimators: Parts
     alerts: AlertsState
     overflowed: int = 0
     """Records whose segment found no free slot."""
@@ -69,13 +68,23 @@ class Engine:
         self.timeline = Timeline(self._window)
         self.slots = Slots(len(plan.config.segment_by), plan.slots)
         self._panes = Panes(self._window.panes, plan.slots, plan.layout.width)
-        self.labels = LabelTallies(self._window.panes, plan.slots, k) if plan.config.audit else None
-        self._estimators = {key: ESTIMATORS.get(key, Estimator)(key, plan) for key in plan.methods}
+        self.labels = None
+        if plan.config.audit:
+            self.labels = LabelTallies(self._window.panes, plan.slots, k, plan.label_delay)
+        self._estimators = {
+            key: ESTIMATORS.get(key, Estimator)(key, plan, self.labels) for key in plan.methods
+        }
         self._stand_in = stand_in_uncertainty(plan.model)
         self.alerts = alerts_for(plan, plan.slots)
         labels = self.labels.state if self.labels else None
+        memories = Parts((key, e.state) for key, e in self._estimators.items() if e.state)
         self.state = EngineState(
-            self.timeline.state, self.slots.state, self._panes.state, labels, self.alerts.state
+            self.timeline.state,
+            self.slots.state,
+            self._panes.state,
+            labels,
+            memories,
+            self.alerts.state,
         )
 
     def resume(self) -> None:
@@ -152,7 +161,7 @@ class Engine:
         (index, end_time), cells = self._panes.state.last, self._panes.window()
         labels = self.labels.history(cells.slots) if self.labels else None
         return self.alerts.describe(
-            *self._solve([Closing(index, cells, cells, labels)], [end_time])
+            *self._solve([Closing(index, cells, cells, labels)], [end_time], is_new=False)
         )
 
     def _tally(self, batch: Batch, panes: Ints) -> None:
@@ -182,6 +191,8 @@ class Engine:
         idle = before - IDLE_WINDOWS * self._window.panes
         if self._plan.slots > 1 and (expired := self.slots.expire(idle)):
             self.alerts.forget(expired)
+            for estimator in self._estimators.values():
+                estimator.forget(expired)
             if self.labels:
                 self.labels.forget(expired)
 
@@ -196,14 +207,16 @@ class Engine:
         for closing in closings:
             stack.append(closing)
             numbers += closing.window.rows.size + _NUMBERS_PER_WINDOW
-            numbers += closing.labels.rows.size if closing.labels else 0
-            if numbers > _NUMBERS_PER_SOLVE:
+            # With labels, each window needs the estimates of those before it.
+            if numbers > _NUMBERS_PER_SOLVE or closing.labels:
                 yield stack
                 stack, numbers = [], 0
         if stack:
             yield stack
 
-    def _solve(self, closings: list[Closing], end_times: list[int]) -> Iterator[Solved]:
+    def _solve(
+        self, closings: list[Closing], end_times: list[int], is_new: bool = True
+    ) -> Iterator[Solved]:
         plan, names = self._plan, self.slots.state.keys
         rows = np.concatenate([closing.window.rows for closing in closings])
         keys = [names[slot] for closing in closings for slot in closing.window.slots.tolist()]
@@ -212,11 +225,14 @@ class Engine:
         for row, reference in enumerate(references):
             if reference:
                 own.setdefault(reference, []).append(row)
-        stack, records = Stack(closings, rows, own), rows[:, RECORDS]
+        stack, records = Stack(closings, rows, own, is_new), rows[:, RECORDS]
 
-        estimates = {key: estimator.estimate(stack) for key, estimator in self._estimators.items()}
-        residual = diagnose(estimates)
+        estimates: dict[str, Estimate] = {}
+        for key, estimator in self._estimators.items():
+            estimates[key] = estimator.estimate(stack, estimates)
+        diagnosis = diagnose(estimates, records)
         primary, uncertainty = choose_primary(plan.ranked, estimates, records, self._stand_in)
+        evidence, residual = diagnosis.evidence(estimates, primary), diagnosis.residual
 
         size, step = self._window.size, self._window.stride.amount
         for (closing, part), end_time in zip(stack.each(), end_times, strict=True):
@@ -235,6 +251,7 @@ class Engine:
                 estimates={key: estimate.shown(part) for key, estimate in estimates.items()},
                 residual=residual[part] if residual else None,
                 primary=primary[part],
+                evidence=evidence[part],
                 uncertainty=uncertainty[part],
                 truth=plan.layout.tallies(rows[part], TRUTH) if plan.with_truth else None,
             )

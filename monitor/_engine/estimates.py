@@ -8,19 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mlquantify import IntervalSolver
-from mlquantify.audit import audited
-from mlquantify.solvers import LinearSolver, Residual, WeightedSolver
+from mlquantify.solvers import BlendSolver, Residual, WeightedSolver
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.labels import LabelHistory
+from monitor._engine.labels import LabelHistory, LabelTallies
 from monitor._engine.panes import Cells
 from monitor._engine.plan import Plan
-from monitor._model.methods import AUDITED
 from monitor._model.model import SegmentReference
+from monitor._state import State
 
 NO_METHOD = -1
-_LEAST_GAIN = 0.1
-_NUMBERS_AT_ONCE = 4096
+EVIDENCE = ("unchecked", "scores", "drifted", "labels")
+"""What a primary estimate may rest on."""
 
 
 class Closing(NamedTuple):
@@ -40,6 +39,12 @@ class Stack:
     rows: Floats
     own: Mapping[SegmentReference, list[int]]
     """The rows that each segment's own reference solves."""
+    is_new: bool = True
+    """Unless it is, these windows have been solved before, and nothing is learnt from them."""
+
+    @cached_property
+    def slots(self) -> Ints:
+        return np.concatenate([closing.window.slots for closing in self.closings])
 
     def each(self) -> Iterator[tuple[Closing, slice]]:
         at = 0
@@ -61,6 +66,12 @@ class Estimate:
     """Each class's lower and upper bound, if the method has intervals."""
     uncertainty: Uncertainty | None = None
     residual: Residual | None = None
+    drift: Floats | None = None
+    """How much of the scores no mix explains, if it keeps track; NaN where it cannot tell."""
+    labelled: Bools | None = None
+    """The rows that rest on recent labels."""
+    by_labels: "Estimate | None" = None
+    """What it would be if it used every label, biased or not."""
 
     def shown(self, rows: slice) -> "Estimate":
         """Some of the rows, without the working."""
@@ -72,18 +83,24 @@ class Estimate:
 class Estimator:
     """Solves each row's tally by itself. Methods that need more are subclasses."""
 
-    def __init__(self, key: str, plan: Plan) -> None:
-        self._key, self._plan, self._least = key, plan, plan.config.window.least_records
+    state: State | None = None
 
-    def estimate(self, stack: Stack) -> Estimate:
-        tallies = self._plan.layout.tallies(stack.rows, self._key)
+    def __init__(self, key: str, plan: Plan, labels: LabelTallies | None = None) -> None:
+        self._key, self._plan, self._least = key, plan, plan.config.window.least_records
+        self._method = plan.methods.get(key) or plan.model.methods[key]
+
+    def forget(self, slots: list[int]) -> None:
+        """These slots start afresh."""
+
+    def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
+        tallies = self._plan.layout.tallies(stack.rows, self._method)
         enough, n = tallies.count >= self._least, len(tallies.count)
         pooled, work = enough.copy(), []
         for reference, rows in stack.own.items():
             if self._key in reference.solvers:
                 work.append((reference.solvers[self._key], np.array(rows)[enough[rows]]))
                 pooled[rows] = False
-        work.append((self._plan.methods[self._key].solver, np.flatnonzero(pooled)))
+        work.append((self._method.solver, np.flatnonzero(pooled)))
         shares = np.full((n, len(self._plan.model.classes)), np.nan)
         uncertainty, residual = None, None
         for solver, chosen in ((solver, chosen) for solver, chosen in work if len(chosen)):
@@ -109,47 +126,27 @@ class Estimator:
         return Estimate(records, covered, solved, found.shares, bounds, found, residual)
 
 
-class Audited(Estimator):
-    """Corrects each window's mean score with true labels."""
+class Diagnosis(NamedTuple):
+    residual: Residual | None
+    drift: Floats
+    """Above 0 where no class mix explains the scores, and NaN where no method can tell."""
 
-    def estimate(self, stack: Stack) -> Estimate:
-        audit, scores = self._plan.config.audit, self._plan.layout.tallies(stack.rows, self._key)
-        labels, found = (
-            np.empty(len(stack.rows)),
-            Uncertainty(*np.full((7, *scores.sums.shape), np.nan)),
-        )
-        at_once = max(_NUMBERS_AT_ONCE // scores.sums.shape[1], 1)
-        for closing, place in stack.each():
-            assert closing.labels
-            assert audit
-            (rows, spans, now), own = closing.labels, scores[place]
-            labels[place], known = rows[-1, :, 0].round(), rows[..., 0].sum(axis=0)
-            solved = np.flatnonzero((own.count >= self._least) & (known > audit.min_labels - 0.5))
-            for part in (solved[at : at + at_once] for at in range(0, len(solved), at_once)):
-                mean, n = own[part].mean, own.count[part]
-                audited(rows[:, part], spans, now, mean, n, self._leverage).placed(
-                    place.start + part, found
-                )
-        return self._with_bounds(labels, scores.count, found)
-
-    @cached_property
-    def _leverage(self) -> Floats:
-        """Under label shift a score moves by only a part of its class's move: its gain."""
-        model = self._plan.model
-        method = model.methods.get("gpacc") or model.methods.get("gacc")
-        if method is None or not isinstance(method.solver, LinearSolver):
-            return np.ones(len(model.classes))
-        means, mix = method.solver.moments.means, model.mix
-        gain = (np.diag(means) - mix @ means) / (1 - mix)
-        return 1 / np.maximum(gain, _LEAST_GAIN) - 1
+    def evidence(self, estimates: Mapping[str, Estimate], primary: Ints) -> Ints:
+        """Each row's position in EVIDENCE."""
+        found = (self.drift >= 0).astype(int) + (self.drift > 0)
+        for i, estimate in enumerate(estimates.values()):
+            if estimate.labelled is not None:
+                found[estimate.labelled & (primary == i)] = EVIDENCE.index("labels")
+        return np.where(primary == NO_METHOD, 0, found)
 
 
-ESTIMATORS: dict[str, type[Estimator]] = {AUDITED: Audited}
-
-
-def diagnose(estimates: Mapping[str, Estimate]) -> Residual | None:
-    """What no class mix explains, where a method can tell."""
-    return next((found.residual for found in estimates.values() if found.residual), None)
+def diagnose(estimates: Mapping[str, Estimate], records: Floats) -> Diagnosis:
+    residual = next((found.residual for found in estimates.values() if found.residual), None)
+    drift = next((found.drift for found in estimates.values() if found.drift is not None), None)
+    if drift is None and residual:
+        own = np.log(residual.statistic / residual.critical(0.05) + 1e-9)
+        drift = BlendSolver.drift(residual, records, own, own - np.inf)
+    return Diagnosis(residual, np.full(len(records), np.nan) if drift is None else drift)
 
 
 def choose_primary(

@@ -7,11 +7,11 @@ from zlib import crc32
 
 import msgspec
 import numpy as np
-from river import stats
 
 from mlquantify.typing import Floats
 from monitor._engine.estimates import NO_METHOD
 from monitor._engine.panes import WHOLE, Cells, Table
+from monitor._engine.running import faded
 from monitor._engine.windows import Alert, Document, Subject, Window
 from monitor._model.methods import AUDITED
 from monitor._records import SegmentKey
@@ -97,15 +97,6 @@ class History:
         return tuple(
             cells.rows for cells in (*self.state.whole.values(), *self.state.segments.values())
         )
-
-
-def faded(mean: float | None, value: float, fading: float) -> float:
-    """river's fading mean after one more value. It starts at its first, which restores it."""
-    running = stats.EWMean(fading)
-    if mean is not None:
-        running.update(mean)
-    running.update(value)
-    return running.get()
 
 
 def points(window: Window) -> Floats:

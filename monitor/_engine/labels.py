@@ -1,13 +1,13 @@
 """Keeps tallies of true labels, and checks that the labelled records are a random sample."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from mlquantify.audit import Sample
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._engine.panes import Cells, Table, by_pane, summing
 from monitor._state import State
 
@@ -24,6 +24,10 @@ class Labelled:
     labels: Ints
     weights: Floats
 
+    def __getitem__(self, rows: Bools) -> "Labelled":
+        columns: list[Any] = [x if x is None else x[rows] for x in vars(self).values()]
+        return Labelled(*columns)
+
 
 class LabelHistory(NamedTuple):
     rows: Floats
@@ -31,6 +35,7 @@ class LabelHistory(NamedTuple):
     spans: Floats
     """The length of each, in windows."""
     now: float
+    biased: bool
 
 
 class RandomnessState(State):
@@ -52,7 +57,9 @@ class LabelsState(State):
 class LabelTallies:
     """By pane inside the window, and in ever longer periods behind it."""
 
-    def __init__(self, per_window: int, slots: int, k: int) -> None:
+    def __init__(self, per_window: int, slots: int, k: int, delay: int = 0) -> None:
+        """Only a replay has a ``delay``, in windows, so what it holds back is not stored."""
+        self._delay, self._held = delay * per_window, list[Labelled]()
         self._per_window, self._total = per_window, np.zeros((slots, Sample.width(k)))
         self._check = RandomnessCheck()
         self.state = LabelsState(self._check.state)
@@ -64,6 +71,12 @@ class LabelTallies:
 
     def add(self, found: Labelled, sign: int = 1) -> None:
         """A sign of -1 withdraws labels that have been corrected."""
+        if self._delay:
+            self._held.append(found)
+        else:
+            self._take(found, sign)
+
+    def _take(self, found: Labelled, sign: int = 1) -> None:
         times, check = (found.panes + 0.5) / self._per_window, self._check
         rows = sign * Sample.rows(found.scores, found.labels, found.weights, times)
         for pane, cells in by_pane(found.panes, found.slots, summing(rows)):
@@ -81,6 +94,12 @@ class LabelTallies:
 
     def close(self, pane: int) -> None:
         """Make the window the one that ends with a pane."""
+        held, self._held = self._held, []
+        for found in held:
+            if (due := found.panes <= pane - self._delay).any():
+                self._take(found[due])
+            if not due.all():
+                self._held.append(found[~due] if due.any() else found)
         before, self.state.closed, leaving = self.state.closed, pane, pane - self._per_window
         if before == pane - 1 and pane % self._per_window:
             if cells := self.state.panes.get(pane):
@@ -108,9 +127,13 @@ class LabelTallies:
         starts = sorted(self.state.periods)
         rows = [*(self.state.periods[start].of(slots) for start in starts), self._total[slots]]
         spans = np.array([*(self.state.ends[start] - start for start in starts), 1.0])
-        return LabelHistory(
-            np.stack(rows), spans, ((self.state.closed or 0) + 1) / self._per_window - 0.5
-        )
+        now = ((self.state.closed or 0) + 1) / self._per_window - 0.5
+        return LabelHistory(np.stack(rows), spans, now, self._check.state.biased)
+
+    def note(self, pane: int, estimates: Cells) -> None:
+        """Keeps what was estimated without labels, of windows that do not overlap."""
+        if (pane + 1) % self._per_window == 0:
+            self._file(pane, estimates)
 
     def forget(self, slots: list[int]) -> None:
         for table in (self.state.panes, self.state.periods):

@@ -12,7 +12,7 @@ from mlquantify.solvers import MeanSolver
 from mlquantify.typing import Floats, Ints
 from monitor._config.stream import StreamConfig
 from monitor._decode.tallies import Received
-from monitor._model.methods import PREFERENCE, RECIPES
+from monitor._model.methods import AUDITED, BLEND, PREFERENCE, RECIPES
 from monitor._model.model import Method, Model, SegmentReference, Signal
 from monitor._records import Batch, InputName, SegmentKey, folded
 
@@ -71,8 +71,9 @@ class Layout:
     def __contains__(self, name: str) -> bool:
         return name in self._of_method
 
-    def tallies(self, rows: Floats, method: str) -> Tally:
-        place = self._of_method[method]
+    def tallies(self, rows: Floats, method: str | Method) -> Tally:
+        place = self._of_method[method] if isinstance(method, str) else self.place_of(method)
+        assert place
         return Tally(rows[:, place.start + 1 : place.stop], rows[:, place.start])
 
 
@@ -88,6 +89,8 @@ class Plan:
     """Whether every label is also tallied as it is, for a report to compare with."""
     sampling: tuple[float, int] | None = None
     """The fraction of the labels that a replay uses, and the seed that draws them."""
+    label_delay: int = 0
+    """The windows for which a replay holds each label back."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -103,7 +106,10 @@ class Plan:
     def ranked(self) -> list[str]:
         """The methods that may be primary, best first."""
         chosen = self.config.alerts.method
-        return [chosen.lower()] if chosen else [key for key in PREFERENCE if key in self.methods]
+        if chosen:
+            return [chosen.lower()]
+        labelled = [BLEND, AUDITED] if self.config.methods is None else []
+        return [key for key in dict.fromkeys([*labelled, *PREFERENCE]) if key in self.methods]
 
     @cached_property
     def label_free(self) -> list[str]:

@@ -12,7 +12,7 @@ from mlquantify.solvers import Residual
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._clock import rfc3339
-from monitor._engine.estimates import NO_METHOD, Estimate
+from monitor._engine.estimates import EVIDENCE, NO_METHOD, Estimate
 from monitor._engine.panes import Cells
 from monitor._engine.plan import Plan
 from monitor._model.model import SegmentReference
@@ -84,6 +84,8 @@ class Solved:
     residual: Residual | None
     primary: Ints
     """Each row's primary method, as a position in ``estimates``."""
+    evidence: Ints
+    """What each row's primary estimate rests on, as a position in EVIDENCE."""
     uncertainty: Uncertainty
     """Of the primary method."""
     truth: Tally | None
@@ -125,6 +127,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
         for key, e in window.estimates.items()
     ]
     keys, primary = [*window.estimates, None], window.primary.tolist()
+    evidence = window.evidence.tolist()
     slots, records, baselines = (
         x.tolist() for x in (window.slots, window.records, window.baseline)
     )
@@ -145,6 +148,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             "end": end,
             "records": int(records[row]),
             "primary": keys[primary[row]],
+            "evidence": EVIDENCE[evidence[row]],
             "estimates": estimates,
             "intervals": intervals,
             "method_records": counts,

@@ -18,7 +18,7 @@ from monitor import __version__
 from monitor._errors import InputError
 
 FORMAT = "prevalence-monitor model"
-VERSION = 1
+VERSION = 2
 
 _DAMAGE = (
     zipfile.BadZipFile,

@@ -1,16 +1,18 @@
 """Fits every method that a reference's columns allow."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mlquantify.neighbors import PWK
 from mlquantify.representations import ShareSignals, ShiftedPosteriors
-from mlquantify.typing import Array, Ints
+from mlquantify.solvers import PastDrift
+from mlquantify.typing import Floats, Ints
 from monitor._errors import InputError, listed
-from monitor._model.methods import RECIPES, Recipe
-from monitor._model.model import DecisionRule, Method, Model, SegmentReference, Signal
-from monitor._records import LEAST_PER_CLASS, Reference, SegmentKey
+from monitor._model.methods import BLEND, RECIPES, Recipe
+from monitor._model.model import DecisionRule, Method, Mix, Model, SegmentReference, Signal
+from monitor._records import LEAST_PER_CLASS, Observed, Reference, SegmentKey
 
 LEAST_PER_SEGMENT = 10
 """Of each class. With fewer, a segment's own error is about as large as the pooled bias."""
@@ -29,9 +31,9 @@ def fit_reference(reference: Reference) -> Model:
                 "or merge it with another."
             )
     methods = {
-        key: _method(recipe, *data, len(counts))
+        key: _method(recipe, data, len(counts))
         for key, recipe in RECIPES.items()
-        if not recipe.uses_labels and (data := reference.having(recipe.reads))
+        if recipe.is_fitted and (data := reference.having(recipe.reads))
     }
     if not methods:
         raise InputError(f"some of the classes {listed(schema.classes)} have no predictions")
@@ -44,11 +46,29 @@ def fit_reference(reference: Reference) -> Model:
     proba, present = reference.records.input("proba")
     pred = reference.records.pred[present]
     rule = DecisionRule.of(proba[present], pred) if schema.uses_proba else None
-    signals, segments = _signals(reference, methods), _segments(reference, methods)
-    known = tuple(counts.tolist())
+    pooled = _described(reference, methods, {key: m.solver for key, m in methods.items()})
+    signals = _signals(reference, methods, pooled.known_mix.shares)
     return Model(
-        schema, known, methods, signals, rule, reference.segment_by, segments
+        *(schema, pooled.counts, methods, signals, rule, reference.segment_by),
+        *(_segments(reference, methods), pooled.weighted, pooled.past_drift),
     ).fingerprinted()
+
+
+def _described(
+    reference: Reference, methods: dict[str, Method], solvers: dict[str, Any]
+) -> SegmentReference:
+    k, weights, weighted = len(reference.schema.classes), reference.records.weights, None
+    if np.ptp(weights):
+        weights = weights / weights.sum()
+        shares, squares = (np.bincount(reference.labels, w, k) * 1.0 for w in (weights, weights**2))
+        weighted = Mix(shares, squares * (1 - shares) ** 2 + (squares.sum() - squares) * shares**2)
+    past_drift = {
+        key: PastDrift.of(solvers[key], methods[key].representation, *data)
+        for key in RECIPES[BLEND].builds_on
+        if key in solvers and (data := reference.having(methods[key].reads))
+    }
+    counts = tuple(np.bincount(reference.labels, minlength=k).tolist())
+    return SegmentReference(counts, solvers, weighted, past_drift)
 
 
 def segment_counts(reference: Reference) -> dict[SegmentKey, tuple[Ints, Ints]]:
@@ -73,38 +93,39 @@ def _segments(
     for key, (rows, counts) in segment_counts(reference).items():
         if counts.min() < LEAST_PER_SEGMENT or len(found) == MAX_SEGMENT_REFERENCES:
             continue
-        own = Reference(reference.schema, reference.records[rows], reference.labels[rows])
+        own, k = reference[rows], len(counts)
         solvers = {
-            name: RECIPES[name].quantifier().solver_for(method.representation, *data, len(counts))
-            for name, method in methods.items()
-            if RECIPES[name].corrects and (data := own.having(method.reads))
+            name: RECIPES[name]
+            .quantifier()
+            .solver_for(m.representation, *data[:2], k, data.weights)
+            for name, m in methods.items()
+            if RECIPES[name].corrects and (data := own.having(m.reads))
         }
-        found[key] = SegmentReference(tuple(counts.tolist()), solvers)
+        found[key] = _described(own, methods, solvers)
     return found
 
 
-def _signals(reference: Reference, methods: dict[str, Method]) -> dict[str, Signal]:
+def _signals(reference: Reference, methods: dict[str, Method], mix: Floats) -> dict[str, Signal]:
     k, found = len(reference.schema.classes), {}
-    mix = np.bincount(reference.labels) / len(reference.labels)
     for key in ("wmm", "cc", "pwk"):
         if (method := methods.get(key)) and (data := reference.having(method.reads)):
             representation, columns = method.representation, slice(1 if k == 2 else 0, k)
             if isinstance(representation, ShiftedPosteriors):
                 representation = ShareSignals.of(representation.recalibration, mix)
                 columns = slice(0, representation.width // 3)
-            means = representation.tally(*data, k).mean[:, columns]
+            means = representation.weighed(*data[:2], k, data.weights).mean[:, columns]
             found[str(method.reads)] = Signal(method.reads, representation, means)
     return found
 
 
-def _method(recipe: Recipe, values: Array, labels: Ints, k: int) -> Method:
-    quantifier = recipe.quantifier()
+def _method(recipe: Recipe, data: Observed, k: int) -> Method:
+    quantifier, (values, labels, weights) = recipe.quantifier(), data
     if isinstance(quantifier, PWK):
         kept = _spread_over_classes(labels, MAX_NEIGHBOR_POINTS)
         quantifier.set_params(n_neighbors=min(quantifier.n_neighbors, len(kept)))
         quantifier.fit(values[kept], labels[kept])
         return Method(recipe.reads, quantifier.vote_, quantifier.solver_)
-    quantifier.fit_outputs(values, labels, range(k))
+    quantifier.fit_outputs(values, labels, range(k), weights)
     return Method(recipe.reads, quantifier.representation_, quantifier.solver_)
 
 

@@ -18,9 +18,15 @@ class Recipe:
     """Whether it estimates the true share. A plain count can only be compared with itself."""
     uses_labels: bool = False
     """Such a method needs nothing from a reference, and comes with ``audit``."""
+    builds_on: tuple[str, ...] = ()
+    """It reads the tallies of the first of these methods that a window allows."""
+
+    @property
+    def is_fitted(self) -> bool:
+        return not (self.uses_labels or self.builds_on)
 
 
-AUDITED = "audited"
+BLEND, AUDITED = "blend", "audited"
 RECIPES = {
     "cc": Recipe("pred", lambda: counting.CC(), default=True, corrects=False),
     "pcc": Recipe("proba", lambda: counting.PCC(), default=True, corrects=False),
@@ -37,8 +43,9 @@ RECIPES = {
     "ms2": Recipe("proba", lambda: counting.MS2()),
     "dys": Recipe("proba", lambda: matching.DyS()),
     "hdy": Recipe("proba", lambda: matching.HDy()),
+    BLEND: Recipe("proba", lambda: matching.Blend(), default=True, builds_on=("wmm", "gacc")),
     AUDITED: Recipe("scores", lambda: counting.PCC(), uses_labels=True),
 }
 
-PREFERENCE = "wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
+PREFERENCE = "blend wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
 """The primary method is the first of these that covers most of a window."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Self
@@ -25,6 +26,7 @@ from mlquantify.solvers import (
     LinearSolver,
     MeanSolver,
     Moments,
+    PastDrift,
     Rates,
     WeightedSolver,
 )
@@ -95,11 +97,32 @@ class Signal:
 
 
 @dataclass(frozen=True, eq=False)
+class Mix:
+    """A reference's class shares, and the variance with which it knows them."""
+
+    shares: Floats
+    variance: Floats
+
+    @classmethod
+    def counted(cls, counts: tuple[int, ...]) -> Self:
+        shares = np.array(counts) / sum(counts)
+        return cls(shares, shares * (1 - shares) / sum(counts))
+
+
+@dataclass(frozen=True, eq=False)
 class SegmentReference:
     """A segment's own solvers. They read the same tallies as the pooled ones."""
 
     counts: tuple[int, ...]
     solvers: Mapping[str, Solver]
+    weighted: Mix | None = None
+    """The mix, where the records had different chances of being labelled."""
+    past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
+    """By the method whose tallies the blend reads."""
+
+    @cached_property
+    def known_mix(self) -> Mix:
+        return self.weighted or Mix.counted(self.counts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,6 +138,8 @@ class Model:
     rule: DecisionRule | None = None
     segment_by: tuple[str, ...] = ()
     segments: Mapping[SegmentKey, SegmentReference] = field(default_factory=dict)
+    weighted: Mix | None = None
+    past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
     fingerprint: str = field(default="", metadata={"stored": False})
     """A digest of the stored fields."""
     summary: str = field(default="", metadata={"stored": False})
@@ -123,9 +148,14 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.schema.classes
 
+    @cached_property
+    def pooled(self) -> SegmentReference:
+        solvers = {key: method.solver for key, method in self.methods.items()}
+        return SegmentReference(self.counts, solvers, self.weighted, self.past_drift)
+
     @property
     def mix(self) -> Floats:
-        return np.array(self.counts) / sum(self.counts)
+        return self.pooled.known_mix.shares
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file. It replaces another model, but no other kind of file."""
@@ -162,6 +192,8 @@ _KINDS: dict[str, type] = {
     "rates": Rates,
     "adjusting-solver": AdjustingSolver,
     "histogram-solver": HistogramSolver,
+    "mix": Mix,
+    "past-drift": PastDrift,
 }
 
 

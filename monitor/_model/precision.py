@@ -26,7 +26,7 @@ def stand_in_uncertainty(model: Model, records: float = 1) -> Uncertainty:
     ):
         return found
     mix, none = model.mix[None], np.zeros((1, len(model.classes)))
-    return Uncertainty(mix, mix, none + 0.25, none + 0.25, none, none, none + records)
+    return Uncertainty(mix, mix, none + 0.25, none + 0.25, none, none, none + records, none)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 
-from mlquantify.solvers import LinearSolver
+from mlquantify import Tally
+from mlquantify.representations import OneHot
+from mlquantify.solvers import LinearSolver, PastDrift
 from monitor._errors import listed
 from monitor._model.fitting import MAX_NEIGHBOR_POINTS
+from monitor._model.methods import RECIPES
 from monitor._model.model import Model
 from monitor._records import Reference
 
@@ -27,10 +31,15 @@ class Separation:
 
 def separation(reference: Reference) -> list[Separation]:
     pred, proba = reference.having("pred"), reference.having("proba")
+    recalls: Any = pred and recall_score(
+        pred.labels, pred.values, average=None, sample_weight=pred.weights
+    )
     return [
         Separation(
-            float(np.mean(pred[0][pred[1] == c] == c)) if pred else None,
-            float(roc_auc_score(proba[1] == c, proba[0][:, c])) if proba else None,
+            float(recalls[c]) if pred else None,
+            float(roc_auc_score(proba.labels == c, proba.values[:, c], sample_weight=proba.weights))
+            if proba
+            else None,
         )
         for c in range(len(reference.schema.classes))
     ]
@@ -79,3 +88,27 @@ def _confused_pairs(model: Model) -> list[tuple[str, str]]:
         if max(contrast, others) < _APART**2:
             pairs.append((model.classes[a], model.classes[b]))
     return pairs
+
+
+_PARTS = 5
+
+
+def errors_on_history(reference: Reference, model: Model) -> dict[str, float]:
+    """Each usual method's mean error over the parts of a reference's second half, when it is
+    fitted on the first. It is empty unless the reference's order shows how its stream moves."""
+    if all(past == PastDrift() for past in model.past_drift.values()):
+        return {}
+    k, middle, found = len(model.classes), len(reference.labels) // 2, {}
+    for key, recipe in RECIPES.items():
+        reads = "pred" if recipe.builds_on and "wmm" not in model.methods else recipe.reads
+        if recipe.default and reads != "features" and (data := reference[:middle].having(reads)):
+            q = recipe.quantifier().fit_outputs(*data[:2], range(k), data.weights)
+            values, present = (later := reference[middle:]).records.input(reads)
+            if (n := int(present.sum())) >= _PARTS:
+                parts = (np.arange(n) * _PARTS // n, _PARTS, later.records.weights[present])
+                sizes = np.full(_PARTS, n / _PARTS)
+                means = q.representation_.weighed(values[present], *parts).mean
+                shares = q.solver_.solve(Tally(means * sizes[:, None], sizes))
+                truth = OneHot(k).weighed(later.labels[present], *parts).mean
+                found[key] = float(np.abs(shares - truth).mean())
+    return found

@@ -40,6 +40,11 @@ FAMILIES = {
     "primary_info": Family(
         "gauge", ("stream", "method"), "The method that drives alerts and dashboards."
     ),
+    "evidence_info": Family(
+        "gauge",
+        ("stream", "evidence"),
+        "What the primary estimate rests on: labels, scores, drifted or unchecked.",
+    ),
     "trend_ratio": Family("gauge", _CLASS, "Exponentially weighted mean of the primary estimate."),
     "stddev_ratio": Family(
         "gauge", _CLASS, "Exponentially weighted standard deviation of the primary estimate."

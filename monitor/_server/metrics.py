@@ -21,6 +21,7 @@ from prometheus_client.registry import Collector
 from monitor import __version__
 from monitor import _clock as clock
 from monitor._config.stream import label_name
+from monitor._engine.estimates import EVIDENCE
 from monitor._engine.windows import Window
 from monitor._model.methods import AUDITED
 from monitor._records import Reason, SegmentKey
@@ -181,6 +182,7 @@ class _StreamSeries:
         segments = window.segments
         for segment, records in zip(segments, window.records.tolist(), strict=True):
             self._add("window_records", records, segment=segment)
+        self._add("evidence_info", 1, EVIDENCE[window.evidence[0]])
         for kind, scores in window.scores.items():
             for segment, score in zip(segments, scores.tolist(), strict=True):
                 if not isnan(score):

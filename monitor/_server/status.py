@@ -7,7 +7,7 @@ from monitor._engine.history import points
 from monitor._engine.windows import Document, window_documents
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
-from monitor._views.charts import chart_data, chart_settings, segment_rows
+from monitor._views.charts import chart_data, chart_settings, evidence_of, segment_rows
 
 
 def stream_document(snapshot: Snapshot) -> Document:
@@ -32,7 +32,8 @@ def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey) -> Do
             "streams": streams,
             "source_type": plan.config.source.type,
             "segments": segment_rows(window, results.alerts(now)) if window else [],
-            "chart": chart_data(plan, segment, parts, results.events),
+            "chart": chart_data(plan, segment, parts, results.events)
+            | {"evidence": evidence_of(window, segment)},
             "audit_biased": results.audit_biased,
             "rule_differs": chosen.rule_differs,
             "lag": chosen.counters.lag,

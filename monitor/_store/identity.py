@@ -18,10 +18,12 @@ class Identity(State):
     features: tuple[str, ...]
     baseline: Any
     primary: str
+    """The method whose bias the primary estimate has."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         config, window, model = plan.config, plan.config.window, plan.model
+        primary = plan.ranked[0]
         return cls(
             model.fingerprint,
             (window.size.is_time, window.size.amount, window.stride.amount, window.lateness),
@@ -31,7 +33,7 @@ class Identity(State):
             model.classes,
             model.schema.features,
             config.alerts.baseline,
-            plan.ranked[0],
+            next((k for k, m in model.methods.items() if m is plan.methods[primary]), primary),
         )
 
     def changes(self, old: "Identity") -> list[str]:

@@ -124,11 +124,6 @@ def recent_reference(path: Path, plan: Plan, most: int, since: int) -> Reference
     if not (rows and old and new.reads_records_of(Identity(**old))):
         raise InputError(f"{path} has no labelled records for this stream as it is now configured")
     fields, records = plan.config.segment_by, _unpacked(list(starmap(Entry, rows)), plan)[0]
-    # A stratified review is thinned to about as many plain random records as it is worth.
-    weights = records.weights
-    if weights.max() > weights.min():
-        chance = weights * weights.sum() / (weights @ weights)
-        draws = np.diff(np.floor(np.cumsum(chance)), prepend=0).astype(int)
-        records = records[np.repeat(records.rows, draws)]
+    records = records[::-1]  # oldest first
     assert records.label is not None
     return Reference(plan.model.schema, records, records.label, fields)

@@ -82,6 +82,13 @@ def _from_1(db: sqlite3.Connection) -> None:
 
     k = len(codec.typed(identity["classes"], Any)) if identity else 0
 
+    query = "select name, position, value from tallies where name in (?, ?)"
+    tables = [f"{_ENGINE}.labels.{name}" for name in ("panes", "periods")]
+    for name, position, value in db.execute(query, tables).fetchall():
+        slots, rows = codec.decode(value)  # the scores' squares give way to the estimates' sums
+        value = codec.encode((slots, np.hstack([rows[:, :-k], np.zeros((len(rows), 1 + 2 * k))])))
+        db.execute("replace into tallies values (?, ?, ?)", (name, position, value))
+
     def record(doubles: bytes, segment: str | None) -> bytes:
         generation, pane, weight, pred, *rest = np.frombuffer(doubles, "<f8").tolist()
         head = (int(generation), int(pane), weight, int(pred))

@@ -8,6 +8,7 @@ import numpy as np
 from mlquantify.typing import Floats
 from monitor._engine.alerts import alert_settings
 from monitor._engine.alerts.base import Tolerances
+from monitor._engine.estimates import EVIDENCE
 from monitor._engine.history import CURVES, POINT_HEAD, PastEvent, segment_mark
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Document, Window
@@ -28,6 +29,12 @@ def chart_settings(plan: Plan) -> Document:
         "kinds": alert_settings(config.alerts).kinds,
         "tolerances": list(map(str, Tolerances(plan.model.schema, config.alerts).of_class)),
     }
+
+
+def evidence_of(window: Window | None, segment: SegmentKey) -> str | None:
+    if window is None or segment not in window.segments:
+        return None
+    return EVIDENCE[window.evidence[window.segments.index(segment)]]
 
 
 def chart_data(

@@ -7,13 +7,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from mlquantify.solvers import PastDrift
 from monitor._errors import listed
 from monitor._logs import printable
 from monitor._model.fitting import LEAST_PER_SEGMENT, segment_counts
-from monitor._model.methods import PREFERENCE, RECIPES
+from monitor._model.methods import BLEND, PREFERENCE, RECIPES
 from monitor._model.model import Model
 from monitor._model.precision import expected_uncertainty, precision
-from monitor._model.quality import separation
+from monitor._model.quality import errors_on_history, separation
 from monitor._records import Reference
 
 
@@ -28,7 +29,9 @@ def table_text(headings: list[str], rows: list[list[str]]) -> str:
 
 
 def fit_summary(reference: Reference, model: Model, window: int) -> str:
-    return "\n".join([*_contents(reference, model), *_precision(model, window)])
+    return "\n".join(
+        [*_contents(reference, model), *_precision(model, window), *_history(reference, model)]
+    )
 
 
 def _contents(reference: Reference, model: Model) -> Iterator[str]:
@@ -50,6 +53,7 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
     yield table_text(["class", "records", "share", "recall", "AUC"], rows)
     yield ("AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect.")
     usual = [key for key in model.methods if RECIPES[key].default]
+    usual += [BLEND] if model.past_drift else []
     others = [key for key in model.methods if key not in usual]
     yield (
         f"Methods: {', '.join(usual)}" + (f"; on request: {', '.join(others)}" if others else "")
@@ -67,7 +71,8 @@ def _precision(model: Model, window: int) -> Iterator[str]:
         return
     found = precision(uncertainty)
     columns = (found.expected, found.with_larger_window, found.with_more_labels)
-    yield (f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval):")
+    yield f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval)."
+    yield "The blend has the same while only the mix changes, and widens when the scores drift."
     rows = [
         [name, *(f"±{100 * c[i]:.2f}" for c in columns)] for i, name in enumerate(model.classes)
     ]
@@ -76,3 +81,14 @@ def _precision(model: Model, window: int) -> Iterator[str]:
         yield ("A larger window would help more than more labels.")
     else:
         yield ("More labelled records would help more than a larger window.")
+
+
+def _history(reference: Reference, model: Model) -> Iterator[str]:
+    if errors := errors_on_history(reference, model):
+        yield "\nThe reference moves over time, and the blend has learnt how. Fitted on its first"
+        yield "half and tried on five stretches of the second, the methods were off by:"
+        rows = [[key, f"{100 * errors[key]:.2f}"] for key in sorted(errors, key=errors.__getitem__)]
+        yield table_text(["method", "points"], rows)
+    elif all(past == PastDrift() for past in model.past_drift.values()):
+        yield "\nThe reference shows no moves over time. One that spans days, in order of time or"
+        yield "with a ts column, would teach the blend how your stream drifts."

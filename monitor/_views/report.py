@@ -14,7 +14,7 @@ from monitor._engine.windows import Document, Window
 from monitor._errors import InputError
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
-from monitor._views.charts import chart_data, chart_settings, segment_rows
+from monitor._views.charts import chart_data, chart_settings, evidence_of, segment_rows
 from monitor._views.page import report_page
 
 # With fewer labels than this the "truth" is a sample, which an interval does not claim to hold.
@@ -108,7 +108,8 @@ class Report:
             "alerts": [a.document() | {"segment": plan.named(a.segment)} for a in alerts],
             "segments": segments[:_MOST_SEGMENTS],
             "charts": [
-                chart_data(plan, key, parts, events) | {"fired": self._fired.get(key, {})}
+                chart_data(plan, key, parts, events)
+                | {"fired": self._fired.get(key, {}), "evidence": evidence_of(last, key)}
                 for key in keys
             ],
             "scorecard": self._scorecard.document(),

@@ -18,12 +18,12 @@ from sklearn.utils import estimator_checks, get_tags
 from mlquantify import TallyQuantifier, counting, likelihood, matching, neighbors
 from mlquantify.counting import ACC, CC, GACC, GPACC, MS, MS2, PCC, T50, TAC, TMAX, TX
 from mlquantify.likelihood import EMQ
-from mlquantify.matching import WMM, DyS, HDy
+from mlquantify.matching import WMM, Blend, DyS, HDy
 from mlquantify.neighbors import PWK
 from tests.support.data import draw
 
 UNCORRECTED = [CC, PCC, PWK]
-CORRECTED = [GACC, GPACC, WMM, ACC, TAC, TX, TMAX, T50, MS, MS2, DyS, HDy, EMQ]
+CORRECTED = [GACC, GPACC, WMM, Blend, ACC, TAC, TX, TMAX, T50, MS, MS2, DyS, HDy, EMQ]
 ALL = UNCORRECTED + CORRECTED
 WITH_CLASSIFIER = [m for m in ALL if m is not PWK]
 STREAMING = [m for m in ALL if issubclass(m, TallyQuantifier)]

@@ -111,7 +111,7 @@ def test_misfit_fires_on_a_fault_and_clears_after_it(model, fault):
 
 def test_hard_labels_leave_misfit_untested(model):
     (window,) = Driver(model, 500).feed(traffic((500, 0.2), fields=["pred"])).windows
-    assert (window["primary"], window["misfit"]) == ("gacc", None)
+    assert (window["primary"], window["evidence"], window["misfit"]) == ("blend", "unchecked", None)
 
 
 def test_check_warns_only_when_the_window_is_too_small_for_the_tolerance(tmp_path, model):

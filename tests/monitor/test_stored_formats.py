@@ -23,24 +23,38 @@ NOTES = json.loads((FIXTURES / "state-v1.json").read_text())
 """The stream's settings, and what it showed when it was stored."""
 
 
+def without_labels(by_method):
+    return {key: value for key, value in by_method.items() if key not in ("blend", "audited")}
+
+
+def assert_estimates_kept(new, old):
+    assert_same(without_labels(new), without_labels(old))
+    assert new["blend"] == new["audited"] == pytest.approx(old["audited"], abs=0.02)
+
+
 def test_a_version_1_state_opens_and_goes_on(tmp_path):
     stream = Stored(
         MODEL, Path(shutil.copy(FIXTURES / "state-v1.sqlite", tmp_path)), **NOTES["settings"]
     )
     state = stream.state()
     assert (state["accepted"], state["rejected"]) == (1200, {"unknown_class": 1})
-    for key in ("segment", "estimates", "intervals", "baseline", "alerts"):
-        assert_same([w[key] for w in state["windows"]], [w[key] for w in NOTES["windows"]])
+    for new, old in zip(state["windows"], NOTES["windows"], strict=True):
+        assert_estimates_kept(new["estimates"], old["estimates"])
+        assert_same(without_labels(new["intervals"]), without_labels(old["intervals"]))
+        assert_same(
+            [new[key] for key in ("segment", "baseline")], [old["segment"], old["baseline"]]
+        )
+        assert_same(new["alerts"], old["alerts"])
     assert stream.snapshot().results.history
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
     assert stream.send([{"id": 1, "label": "ham"}], kind="labels").outcomes == {"joined": 1}
     assert stream.send((FIXTURES / "tally-v1.json").read_bytes(), kind="tallies").accepted == 600
-    assert_same(stream.window()["estimates"], NOTES["after_the_tallies"])
+    assert_estimates_kept(stream.window()["estimates"], NOTES["after_the_tallies"])
 
 
 def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):
     with zipfile.ZipFile(MODEL) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
-        new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | {"version": 2}))
+        new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | {"version": 3}))
     content = MODEL.read_bytes()
     (tmp_path / "short").write_bytes(content[:-500])
     (tmp_path / "flipped").write_bytes(content[:200] + b"\0\0\0\0" + content[204:])

@@ -138,7 +138,7 @@ def test_a_leap_that_the_stream_keeps_to_is_believed(model):
 
 def test_too_few_records_give_no_estimate(model):
     driver = Driver(model, "10s", window={"min_records": 3}).feed(at(1, 2, 11, 12, 13, 21))
-    assert [list(w["estimates"]) for w in driver.windows] == [[], ["cc", "gacc"]]
+    assert [list(w["estimates"]) for w in driver.windows] == [[], ["cc", "gacc", "blend"]]
 
 
 def test_each_method_counts_the_records_that_it_can_use(model):

@@ -46,6 +46,14 @@ def draw(n, mix=(0.8, 0.2), seed=0, separation=2.0, bias=0.0, classes=None):
     return Outputs(labels, proba, features, names)
 
 
+def drifted(n, mix=(0.8, 0.2), seed=0, lean=8.0, separation=1.0):
+    """Records near the boundary become commoner. What a score means stays the same."""
+    data, rng = draw(10 * n, mix, seed, separation), np.random.default_rng(seed)
+    chance = np.exp(-lean * (data.proba[:, -1] - 0.6) ** 2)
+    rows = rng.choice(10 * n, n, p=chance / chance.sum())
+    return Outputs(data.labels[rows], data.proba[rows], data.features[rows], data.classes)
+
+
 def jsonl(records):
     return "".join(json.dumps(record) + "\n" for record in records)
 

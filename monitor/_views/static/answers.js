@@ -5,7 +5,7 @@ const UNCORRECTED = ["cc", "pcc", "pwk"];
 const AUDIT_GAP = 0.05;
 
 const firing = (view) => view.alerts.filter((alert) => same(Object.values(alert.segment), view.chart.segment));
-const doubted = (view) => view.primary !== "audited" && firing(view).some((alert) => alert.kind === "misfit");
+const doubted = (view) => !["blend", "audited"].includes(view.primary) && view.chart.evidence === "drifted";
 
 // Each class in the latest window: the rarer of two first, or else shifted ones and then the commonest.
 function standings(view) {
@@ -55,21 +55,16 @@ function movedAnswer(view, rows) {
 }
 
 function trustAnswer(view, rows) {
-  const misfit = firing(view).some((alert) => alert.kind === "misfit");
-  const score = last(view.chart.series.misfit);
-  const biased = ["warn", "With care", "The audit labels do not look like a random sample, so what is drawn from them may be biased."];
-  if (view.primary === "audited" && rows[0].share != null) {
-    return view.audit_biased ? biased : ["good", "Yes", `It rests on true labels, so it holds under any drift.${misfit ? " The scores themselves have changed: check the model." : ""}`];
-  }
-  if (misfit) return ["bad", "No", "No mix of the classes explains the scores. The model or its input has changed, so the estimates may be far off."];
   if (view.status !== "ok" || rows[0].share == null) return ["", "Unknown", "That needs a current estimate."];
-  if (view.audit_biased) return biased;
+  const { evidence } = view.chart;
+  if (view.audit_biased) return ["warn", "With care", "The audit labels do not look like a random sample, so what is drawn from them may be biased."];
+  if (evidence === "labels") return ["good", "Yes", "It rests on recent true labels, so it holds under any drift."];
+  if (doubted(view)) return ["bad", "No", "No mix of the classes explains the scores, and this method assumes that one does."];
+  if (evidence === "drifted") return ["warn", "Within its interval", "The scores have drifted from the reference, so the interval is wider. True labels would narrow it."];
   const gap = (row) => (row.audited == null ? 0 : Math.max(row.audited - (row.upper ?? row.share), (row.lower ?? row.share) - row.audited));
   const off = rows.find((row) => gap(row) > AUDIT_GAP);
   if (off) return ["warn", "With care", `The audit labels put ${named(off.name)} at ${percent(off.audited)}, far from this estimate.`];
   if (UNCORRECTED.includes(view.primary)) return ["warn", "With care", "This is a plain count. It is not corrected for the classifier's mistakes."];
-  if (score == null) return ["", "Not tested", "The test needs the classifier's probabilities, and these records have none."];
-  if (score > 1) return ["warn", "With care", "The scores in this window fit the reference badly, though no alert is firing."];
-  const caveat = rows[0].audited == null ? "Some drift shows only in true labels." : "The audit labels agree.";
-  return ["good", "No fault seen", `The scores look like a mix of the known classes. ${caveat}`];
+  if (evidence === "unchecked") return ["", "Not tested", "The test needs the classifier's probabilities, and these records have none."];
+  return ["good", "No drift seen", "The scores look like a mix of the known classes. Some drift shows only in true labels."];
 }

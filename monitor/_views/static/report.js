@@ -8,6 +8,7 @@ const METHODS = {
   gacc: "corrects the count",
   gpacc: "corrects the average",
   wmm: "corrects with the whole shape of the scores",
+  blend: "corrects as far as the scores and labels allow",
   audited: "corrects with a sample of true labels",
 };
 let chart = report.charts[0];
@@ -23,7 +24,7 @@ function movedInFile(view, rows) {
 function trustInFile(view, rows) {
   const own = !chart.segment.length && view.scorecard?.methods.find((m) => m.method === view.primary);
   const labels = own ? ` Against the labels, the estimate was off by ${points(own.error).slice(1)} points on average.` : "";
-  if (chart.fired.misfit && view.primary !== "audited") {
+  if (chart.fired.misfit && !["blend", "audited"].includes(view.primary)) {
     return ["bad", "Not throughout", `In the grey stretches, no mix of the classes explains the scores.${labels}`];
   }
   if (own && own.coverage != null && own.coverage < 0.5) {

@@ -38,7 +38,7 @@ function drawClasses(view, rows) {
   ];
   const { series } = view.chart;
   const current = view.status === "ok" && rows[0].share != null;
-  const about = current && `${counted(last(series.records), "record")} up to ${moment(view, last(series.end))}, by the method ${view.primary}.`;
+  const about = current && `${counted(last(series.records), "record")} up to ${moment(view, last(series.end))}, by the method ${view.primary}. Evidence: ${view.chart.evidence}.`;
   drawSection("classes", view.source ? "The last window" : "The latest window", about, columns, current ? rows : []);
 }
 

@@ -1,0 +1,78 @@
+"""The blend."""
+
+from typing import Any
+
+import numpy as np
+
+from mlquantify import _inputs
+from mlquantify._base import CrossValidated
+from mlquantify._intervals import IntervalQuantifier
+from mlquantify._simplex import normalised
+from mlquantify._tally import Representation, Solver
+from mlquantify.counting._adjusted import GACC
+from mlquantify.matching._blending import BlendSolver
+from mlquantify.matching._past import PastDrift
+from mlquantify.matching._wmm import WMM
+from mlquantify.typing import Array, Data, Ints, Weights
+
+
+class Blend(CrossValidated, IntervalQuantifier):
+    """Corrects as far as the scores fit a change of mix, with an interval that allows for drift.
+
+    Where some mix of the reference's classes explains the scores, it is :class:`WMM`. Where none
+    does, the inputs have drifted, and it moves to the calibrated mean score. Give the reference
+    in order of time if you can: it then learns how such moves went with the truth. Hard
+    predictions show no drift, so with those it lies between GACC and the calibrated count.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+    cv, stratified, shuffle, random_state
+        As for :class:`~mlquantify.counting.GACC`.
+
+    Examples
+    --------
+    A calibrated classifier whose inputs move, so that 35% of the records are spam, not 25%:
+
+    >>> rng = np.random.default_rng(0)
+    >>> before, after = rng.beta(1, 3, 20_000), rng.beta(7, 13, 5000)
+    >>> spam = rng.random(len(before)) < before
+    >>> [round(q.aggregate(after, before, spam)[True], 1) for q in (WMM(), Blend())]
+    [0.7, 0.3]
+    """
+
+    def _reads_posteriors(self, classifier: Any) -> bool:
+        return hasattr(classifier, "predict_proba")
+
+    def _fit_reference(
+        self, outputs: Data, labels: Array | None, classes: Array, sample_weight: Data = None
+    ) -> None:
+        self._is_soft = _inputs.are_scores(outputs)
+        super()._fit_reference(outputs, labels, classes, sample_weight)
+
+    def _clean_for(self, outputs: Data, classes: Array) -> Array:
+        clean = _inputs.as_posteriors if self._is_soft else _inputs.as_decisions
+        return clean(outputs, classes)
+
+    def _representation(
+        self, values: Array, labels: Ints, n_classes: int, weights: Weights
+    ) -> Representation:
+        return _matcher(values)._representation(values, labels, n_classes, weights)
+
+    def _solver(
+        self,
+        representation: Representation,
+        values: Array,
+        labels: Ints,
+        n_classes: int,
+        weights: Weights,
+    ) -> Solver:
+        matcher: Any = _matcher(values).solver_for(
+            representation, values, labels, n_classes, weights
+        )
+        past = PastDrift.of(matcher, representation, values, labels, weights)
+        return BlendSolver(matcher, normalised(np.bincount(labels, weights) * 1.0), past)
+
+
+def _matcher(values: Array) -> WMM | GACC:
+    return WMM() if values.ndim == 2 else GACC(solver="exact")
