@@ -45,7 +45,7 @@ from monitor._store.state import Store
 _LAG_FADING = 0.3
 _BIASED = (
     "the labelled records' scores do not look like the stream's, so they are not a random sample "
-    "and `audited` will be biased. Review a random sample, or send each audit_probability."
+    "and the blend leaves them out. Review a random sample, or send each audit_probability."
 )
 _LATE = Fault(
     Reason.LATE, "its window had already closed; raise `lateness`, `senders` or `sender_timeout`"
@@ -203,6 +203,7 @@ class Stream:
         (labels, faults), counters = self.decoder.labels(rows), self.state.counters
         for change in self._joiner.join(labels, counters.resets, clock.now()):
             self._engine.label(*change)
+        self._judge_labels()
         counters.labels[LabelOutcome.REJECTED] += len(faults)
         self._note(faults, rows.text)
         self._outdated = True
@@ -383,6 +384,15 @@ class Stream:
                 self._announce(window.events, window.end, window.end_time)
             self._window = window
             yield window
+        self._warn_if_biased(was_biased)
+
+    def _judge_labels(self) -> None:
+        assert self._engine.labels
+        was_biased = self._is_biased
+        self._engine.labels.judge()
+        self._warn_if_biased(was_biased)
+
+    def _warn_if_biased(self, was_biased: bool) -> None:
         if self._is_biased and not was_biased:
             log(WARNING, "audit_biased", _BIASED, stream=self.plan.name)
 

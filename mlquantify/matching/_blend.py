@@ -38,7 +38,7 @@ class Blend(CrossValidated, IntervalQuantifier):
     >>> before, after = rng.beta(1, 3, 20_000), rng.beta(7, 13, 5000)
     >>> spam = rng.random(len(before)) < before
     >>> [round(q.aggregate(after, before, spam)[True], 1) for q in (WMM(), Blend())]
-    [0.7, 0.3]
+    [1.0, 0.3]
     """
 
     def _reads_posteriors(self, classifier: Any) -> bool:

@@ -17,7 +17,6 @@ CLASSES = ("legitimate", "phishing")
 WINDOW, STEP = 2000, 1000
 _USUAL_SHARE = 0.1
 _REFERENCE_RECORDS = 4000
-_DRIFT = 30.0
 
 
 @dataclass(frozen=True)
@@ -28,16 +27,16 @@ class Act:
     broken: float = 0.0
     """The share of pages whose scores fall back on a default."""
     drift: float = 0.0
-    """How strongly the traffic leans towards pages that the classifier is unsure of."""
+    """How strongly the traffic leans towards pages without HTTPS."""
 
 
 SCRIPT = (
     Act("A normal day: 10% of the pages are phishing.", 6, _USUAL_SHARE),
     Act("A campaign starts: 30% are phishing.", 6, 0.3),
     Act("The campaign ends.", 5, _USUAL_SHARE),
-    Act("The inputs drift: more of the pages are hard to judge.", 5, _USUAL_SHARE, drift=_DRIFT),
+    Act("The inputs drift: more pages come without HTTPS.", 5, _USUAL_SHARE, drift=3),
     Act("A fault: 20% of the requests time out, and get the score 0.5.", 4, _USUAL_SHARE, 0.2),
-    Act("The fault is repaired.", 4, _USUAL_SHARE),
+    Act("The fault is repaired.", 7, _USUAL_SHARE),
 )
 
 
@@ -53,6 +52,7 @@ class Scenario:
             X, y, test_size=0.5, stratify=y, random_state=0
         )
         self._classifier = LogisticRegression().fit(X_train, y_train)
+        self._https = list(rows[0][0]).index("https")
         self._rng = np.random.default_rng(0)
 
     def write_model(self, path: Path) -> None:
@@ -71,5 +71,5 @@ class Scenario:
     def _draw(self, n: int, share: float, drift: float = 0.0) -> Array:
         phishing = self._y == CLASSES[1]
         chance = np.where(phishing, share / phishing.sum(), (1 - share) / (~phishing).sum())
-        chance *= 1 + drift * self._classifier.predict_proba(self._X).prod(axis=1)
+        chance *= 1 + drift * (self._X[:, self._https] == 0)
         return self._rng.choice(len(self._y), n, p=chance / chance.sum())

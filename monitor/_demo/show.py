@@ -52,7 +52,7 @@ def _play(scenario: Scenario, caller: Caller, out: Console, pause: float, keep: 
     for act in cycle(SCRIPT) if keep else SCRIPT:
         out.print(f"\n{act.title}", style="bold")
         out.print(
-            f"{'pages':>9}{'truth':>9}{'naive count':>14}{'textbook':>11}{'blend':>9}   95% interval",
+            "    pages    truth   naive count   textbook    blend   95% interval, evidence",
             style="dim",
         )
         for proba, features, phishing in scenario.batches(act):

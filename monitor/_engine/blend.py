@@ -21,6 +21,10 @@ from monitor._model.methods import AUDITED, RECIPES
 from monitor._model.model import SegmentReference
 from monitor._state import State
 
+# A window that fits this much better than the running mean pulls that down with it, so that a
+# fault which has been repaired is soon forgotten.
+_LAG = np.log(4)
+
 
 class BlendState(State):
     """A row for each slot, which is NaN until there is something to remember."""
@@ -132,7 +136,9 @@ class Blend(Estimator):
         for row, slot, level in zip(range(len(slots)), slots.tolist(), own.tolist(), strict=True):
             if level == level:
                 before = state.level[slot]
-                running[row] = faded(before if before == before else running[row], level, fading)
+                running[row] = min(
+                    faded(before if before == before else running[row], level, fading), level + _LAG
+                )
                 state.level[slot] = running[row] if stack.is_new else before
         drift = BlendSolver.drift(residual, matched.records, own, running)
         steps = np.where(drift == 0, fading, 0)[:, None]

@@ -41,6 +41,9 @@ class LabelHistory(NamedTuple):
 class RandomnessState(State):
     stream: Table = msgspec.field(default_factory=Table)
     labelled: Table = msgspec.field(default_factory=Table)
+    stream_ahead: Table = msgspec.field(default_factory=Table)
+    labelled_ahead: Table = msgspec.field(default_factory=Table)
+    """The same by pane, until it closes. How far the input has run ahead must not matter."""
     biased: bool = False
 
 
@@ -61,13 +64,12 @@ class LabelTallies:
         """Only a replay has a ``delay``, in windows, so what it holds back is not stored."""
         self._delay, self._held = delay * per_window, list[Labelled]()
         self._per_window, self._total = per_window, np.zeros((slots, Sample.width(k)))
-        self._check = RandomnessCheck()
+        self._check = RandomnessCheck(per_window)
         self.state = LabelsState(self._check.state)
 
     def observe(self, panes: Ints, scores: Floats) -> None:
         """Notes the scores of all records, labelled or not."""
-        check = self._check
-        check.add(check.state.stream, panes // self._per_window, scores, np.ones(len(scores)))
+        self._check.add(False, panes, scores, np.ones(len(scores)))
 
     def add(self, found: Labelled, sign: int = 1) -> None:
         """A sign of -1 withdraws labels that have been corrected."""
@@ -77,12 +79,11 @@ class LabelTallies:
             self._take(found, sign)
 
     def _take(self, found: Labelled, sign: int = 1) -> None:
-        times, check = (found.panes + 0.5) / self._per_window, self._check
+        times = (found.panes + 0.5) / self._per_window
         rows = sign * Sample.rows(found.scores, found.labels, found.weights, times)
         for pane, cells in by_pane(found.panes, found.slots, summing(rows)):
             self._add(pane, cells)
-        windows = found.panes // self._per_window
-        check.add(check.state.labelled, windows, found.scores, sign * found.weights)
+        self._check.add(True, found.panes, found.scores, sign * found.weights)
 
     def _add(self, pane: int, cells: Cells) -> None:
         if self.state.closed is not None and pane <= self.state.closed - self._per_window:
@@ -114,8 +115,11 @@ class LabelTallies:
             self.recompute()
         while len(self.state.periods) > _MOST_PERIODS:
             self._merge()
-        if (pane + 1) % max(self._per_window // 4, 1) == 0:
-            self._check.judge()
+        self.judge()
+
+    def judge(self) -> None:
+        if self.state.closed is not None:
+            self._check.judge(self.state.closed)
 
     def recompute(self) -> None:
         self._total[:] = 0
@@ -168,17 +172,25 @@ _SIGNIFICANT, _MATERIAL = 5.0, 0.15
 class RandomnessCheck:
     """Watches each class's score, and the classifier's confidence, in the whole stream."""
 
-    def __init__(self) -> None:
-        self.state = RandomnessState()
+    def __init__(self, per_window: int) -> None:
+        self._per_window, self.state = per_window, RandomnessState()
 
-    def add(self, table: Table, windows: Ints, scores: Floats, weights: Floats) -> None:
+    def add(self, labelled: bool, panes: Ints, scores: Floats, weights: Floats) -> None:
         w = weights[:, None]
         values = np.column_stack([scores, np.einsum("nc,nc->n", scores, scores)])
         rows = np.hstack([w, w**2, w * values, w * values**2])
-        for window, cells in by_pane(windows, None, summing(rows)):
-            table.add(window, cells)
+        for pane, cells in by_pane(panes, None, summing(rows)):
+            (self.state.labelled_ahead if labelled else self.state.stream_ahead).add(pane, cells)
 
-    def judge(self) -> None:
+    def judge(self, closed: int) -> None:
+        state = self.state
+        for ahead, table in (
+            (state.stream_ahead, state.stream),
+            (state.labelled_ahead, state.labelled),
+        ):
+            for pane in [pane for pane in ahead if pane <= closed]:
+                table.add(pane // self._per_window, ahead[pane])
+                ahead.take(pane)
         if len(self.state.stream) > _WINDOWS_KEPT:
             for window in sorted(self.state.stream)[:-_WINDOWS_KEPT]:
                 self.state.stream.take(window)

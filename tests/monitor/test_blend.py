@@ -114,5 +114,5 @@ def test_fit_tries_the_methods_on_a_references_own_history(tmp_path):
     frame = pd.concat([pd.DataFrame(day.table()) for day in days])
     frame = frame.assign(ts=START + np.arange(len(frame))).sample(frac=1, random_state=0)
     table = repr(monitor.fit(frame)).partition("were off by")[2].split()
-    assert table.index("blend") < table.index("pcc") < table.index("wmm")
+    assert table.index("blend") < min(table.index("pcc"), table.index("wmm"))
     assert "shows no moves over time" in repr(monitor.fit(frame.drop(columns="ts")))

@@ -58,7 +58,7 @@ def test_every_query_has_data(tmp_path, model):
                     verdicts.append(words["options"][series["value"][1]]["text"])
                 assert verdicts == ["Yes", "No fault seen"]
                 methods = BOARD["templating"]["list"][-1]["query"].removeprefix("query_result")
-                assert server.query(filled(methods, "mail", ""))[0]["metric"] == {"method": "wmm"}
+                assert server.query(filled(methods, "mail", ""))[0]["metric"] == {"method": "blend"}
         finally:
             show.stop()  # so that it stops its own daemon
 

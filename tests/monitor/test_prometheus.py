@@ -1,7 +1,7 @@
 import subprocess
 
 from mlquantify.counting import CC, GACC, GPACC, PCC
-from mlquantify.matching import WMM
+from mlquantify.matching import WMM, Blend
 from mlquantify.neighbors import PWK
 from tests.support.commands import assert_same, replay
 from tests.support.data import draw, write_jsonl
@@ -12,6 +12,7 @@ def library_estimates(reference, proba, features):
     methods = {
         "cc": CC(),
         "wmm": WMM(),
+        "blend": Blend(),
         "pcc": PCC(),
         "gacc": GACC(solver="exact"),
         "gpacc": GPACC(solver="exact"),
