@@ -7,8 +7,8 @@ from scipy.stats import ks_2samp
 from benchmarks.alert_protocol import ONSET, Streams
 from mlquantify import Tally
 from monitor._config.stream import AlertsConfig
-from monitor._engine.alerts.base import Tolerances
 from monitor._engine.alerts.change import Detector
+from monitor._engine.baselines import Tolerances
 from monitor._model.model import Model
 
 PANE = 100

@@ -12,6 +12,9 @@ from monitor._model.model import Model
 from monitor._records import Batch, Reference, Schema
 
 ONSET = 20_000
+RATE = 100
+"""Records a second. The default budget of false alerts depends on it."""
+_START = 20_000 * 86_400 * 10**6
 
 
 def as_batch(proba: np.ndarray) -> Batch:
@@ -64,13 +67,14 @@ class Streams:
 
 
 def alerts(
-    model: Model, proba: np.ndarray, size: int, step: int, **settings: Any
+    model: Model, proba: np.ndarray, size: Any, step: Any, rate: float = RATE, **settings: Any
 ) -> list[tuple[str, int]]:
-    """The kind and the record of each alert that fires. Only the primary method is solved."""
-    options = {"window": size, "step": step, "methods": ["wmm"], "alerts": settings}
-    stream, fired = Stream(model, **options), []
+    """The kind and the window's end of each alert that fires. Only the blend is solved."""
+    stream, fired = Stream(model, size, step=step, methods=["wmm", "blend"], **settings), []
     for at in range(0, len(proba), 100_000):
-        for window in stream.count(as_batch(proba[at : at + 100_000]), {}, str).windows:
+        batch = as_batch(proba[at : at + 100_000])
+        batch.ts[:] = _START + (at + batch.rows) * (1e6 / rate)
+        for window in stream.count(batch, {}, str).windows:
             started = (alert for state, alert in window.events if state == "firing")
             fired += [(alert.subject.kind, window.end) for alert in started]
     return fired

@@ -49,3 +49,35 @@ class ShareSignals(Representation):
         np.multiply(found[0], found[0], out=found[1])
         np.multiply(found[0], found[1], out=found[2])
         return found.reshape(self.width, -1)
+
+
+# Scores that are closer than this to 0 and 1 have been rounded, and say nothing of their size.
+_SATURATED = 1e-7
+_TIED = 0.995
+
+
+@dataclass(frozen=True)
+class Sureness(Representation):
+    """How sure the classifier is, whichever class it chooses. A fault seldom leaves that alone.
+
+    A record's numbers are the logarithm of its doubt, scaled to lie between 0 and 1; whether it
+    has any doubt to measure; and whether all its scores are equal.
+    """
+
+    @property
+    def width(self) -> int:
+        return 3
+
+    def transform(self, values: Array) -> Floats:
+        return self._columns(values).T
+
+    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
+        return sum_columns(self._columns, self.width, values, groups, n_groups)
+
+    def _columns(self, values: Array) -> Floats:
+        found, k = np.empty((3, len(values))), values.shape[1]
+        doubt = (1 - np.ascontiguousarray(values.T).max(axis=0)) * (k / (k - 1))
+        found[1], found[2] = doubt > _SATURATED, doubt > _TIED
+        np.log(np.clip(doubt, _SATURATED, 1), out=found[0])
+        found[0] *= found[1] / np.log(_SATURATED)
+        return found

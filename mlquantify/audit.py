@@ -8,7 +8,7 @@ they last is not known, so a bank of filters runs, each weighted by how well it 
 Time is counted in windows. Arrays end in an axis for the classes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
@@ -95,11 +95,13 @@ def audited(
     shares: Floats,
     variance: Floats,
     records: Floats,
+    systematic: Floats,
 ) -> Uncertainty:
     """The true shares in a stack of windows with these mean ``scores``, and these estimates.
 
     ``rows`` has a stack of tallies for each past period, oldest first, and last for the windows
-    themselves. ``spans`` has their lengths.
+    themselves. ``spans`` has their lengths. ``systematic`` is the part of each ``variance`` that
+    comes of drift.
     """
     sample, n = Sample.of(rows), records[:, None]
     spread, some = _spread(sample), sample.effective > 0
@@ -134,7 +136,10 @@ def audited(
     # For a class that no label has, the likelihood is (1 - share) ** labels, and far from normal.
     likeliest = (belief * np.maximum(shares + mean - prior * sample.effective[-1], 0)).sum(axis=0)
     absent = some[-1] & (sample.shares[-1] < 1e-9)
-    return _uncertainty(np.where(absent, np.minimum(centre, likeliest), centre), doubt, spread, n)
+    centre = np.where(absent, np.minimum(centre, likeliest), centre)
+    return replace(
+        _uncertainty(centre, doubt * (1 - systematic), spread, n), drift=doubt * systematic
+    )
 
 
 def _spread(sample: Sample) -> Floats:

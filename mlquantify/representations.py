@@ -6,7 +6,7 @@ A fitted quantifier's ``representation_`` is one of these. They load without sci
 from mlquantify._calibration import Recalibration
 from mlquantify._inputs import sum_slack
 from mlquantify._representations import Exceedances, OneHot, Posteriors
-from mlquantify._signal import ShareSignals
+from mlquantify._signal import ShareSignals, Sureness
 from mlquantify.counting._rates import PositiveDecision
 from mlquantify.matching._features import ShiftedPosteriors
 from mlquantify.neighbors._vote import NeighborVote
@@ -20,5 +20,6 @@ __all__ = [
     "Recalibration",
     "ShareSignals",
     "ShiftedPosteriors",
+    "Sureness",
     "sum_slack",
 ]

@@ -84,7 +84,11 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         unread += ["id", "audit_probability"] + ([] if plan.with_truth else ["label"])
     rules = Rules(
         tuple(unread),
-        "arrival" if plan.is_live else "rejected" if config.window.size.is_time else "zero",
+        "arrival"
+        if plan.is_live
+        else "rejected"
+        if config.window.size.is_time or config.alerts.season
+        else "zero",
         config.window.max_future,
         config.model_version,
         checks_labels=bool(config.audit),
@@ -121,6 +125,8 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
         whole, source = load_config(Path(path), offline=True)
         name, folder = whole.choose(name), Path(path).absolute().parent
         base = dict(zip(whole.streams, source.data["streams"].values(), strict=True))[name]
+        if "tolerance" in settings.get("alerts", {}):  # which the config's catch would override
+            base["alerts"] = {k: v for k, v in (base.get("alerts") or {}).items() if k != "catch"}
         if size := settings.get("window", {}).get("size"):  # the config's step may not suit it
             timed = () if parse_duration(str(size)) else ("lateness", "idle_timeout")
             base["window"] = {k: v for k, v in base["window"].items() if k not in ("step", *timed)}

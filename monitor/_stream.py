@@ -21,6 +21,7 @@ from monitor._decode.tallies import MILLISECOND, receive
 from monitor._decode.times import TimeState
 from monitor._engine.baselines import BaselinesState
 from monitor._engine.engine import Engine, EngineState
+from monitor._engine.estimates import EVIDENCE
 from monitor._engine.history import History, HistoryState, PastEvent
 from monitor._engine.panes import ONLY_WHOLE, WHOLE
 from monitor._engine.plan import Plan
@@ -29,7 +30,7 @@ from monitor._engine.timeline import Watermarks, WatermarksState
 from monitor._engine.windows import Document, Event, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
-from monitor._model.methods import RECIPES
+from monitor._model.methods import AUDITED
 from monitor._model.model import DecisionCheck
 from monitor._planning import decoder_for, plan_from_options
 from monitor._records import Batch, Fault, Faults, FieldMap, Reason, SegmentKey
@@ -303,12 +304,17 @@ class Stream:
             known = listed(map(self.plan.named, window.segments[1:]))
             others = f"; its segments are {known}" if choice else ""
             raise Refusal(409, f"the latest window has no estimate to accept for that{others}")
-        slots, trusted = window.slots[rows], force or RECIPES[self.plan.ranked[0]].uses_labels
-        for slot, kind, *_ in (alert.subject for alert in window.alerts):
-            if alerts.kinds[kind].spoils_estimate and slot in slots and not trusted:
-                raise Refusal(
-                    409, f"{kind} is firing, so the estimate may be wrong; `force` accepts it"
-                )
+        slots = window.slots[rows]
+        doubtful = {
+            int(window.slots[row]): str(window.primary_of(row))
+            for row in rows
+            if EVIDENCE[window.evidence[row]] != "labels" and window.primary_of(row) != AUDITED
+        }
+        found = [alert.subject for alert in window.alerts if alert.subject.slot in doubtful]
+        if not force and any(alerts.kinds[s.kind].spoils(doubtful[s.slot]) for s in found):
+            kinds = sorted({s.kind for s in found if not s.direction})
+            firing = ", ".join(f"{kind} is firing" for kind in kinds)
+            raise Refusal(409, f"the estimate may be wrong ({firing}); `force` accepts it")
         alerts.accept(window, np.array(rows))
         self._edited()
         mixes = alerts.baselines.shares(slots).tolist()

@@ -84,7 +84,7 @@ def answers() -> list[Panel]:
     trusted = [
         (f"max(prevalence_audit_biased{{{STREAM}}}) == 1", "Labels look biased", "orange"),
         (audited, "Yes, it rests on labels", "green"),
-        (firing("misfit"), "No, the scores changed", "red"),
+        (firing("anomaly"), "No, the scores changed", "red"),
         (f"max(abs(prevalence_audit_gap_ratio{{{CHOSEN}}})) > 0.1", "Labels disagree", "orange"),
         (f"max(prevalence_misfit_testable{{{STREAM}}}) == 0", "Not tested", "text"),
         (estimated, "No fault seen", "green"),
@@ -200,7 +200,7 @@ def build() -> str:
         variable("method", methods).regex('/method="([^"]+)"/'),
     ):
         board.with_variable(each)
-    for kind, colour in (("shift", "red"), ("change", "orange"), ("misfit", "purple")):
+    for kind, colour in (("shift", "red"), ("change", "orange"), ("anomaly", "purple")):
         board.annotation(annotation(kind, colour))
     rows = {None: answers(), "True shares": [shares()], "Trust": trust(), "Traffic": flow()}
     for title, panels in rows.items():

@@ -1,6 +1,7 @@
 # From the root of a clone: docker build -f config/docker/Dockerfile -t prevalence-monitor .
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md LICENSE /src/
+COPY docs/runbook.md /src/docs/
 COPY config /src/config
 COPY mlquantify /src/mlquantify
 COPY monitor /src/monitor

@@ -1,9 +1,8 @@
 # Replace the two webhooks with your own receivers.
 route:
   receiver: team
-  # With two classes, one going up and the other down arrive as one notification.
-  group_by: [alertname, stream]
-  # Time for a misfit to arrive and inhibit the shift that it explains.
+  # A fault can raise both an anomaly and a shift. They arrive as one notification.
+  group_by: [job, namespace, stream]
   group_wait: 30s
   routes:
     - matchers: ['severity="page"']
@@ -16,9 +15,3 @@ receivers:
   - name: team
     webhook_configs:
       - url: http://127.0.0.1:5001/team
-
-inhibit_rules:
-  # During a misfit the label-free estimates cannot be believed. The audited one still can.
-  - source_matchers: ['alertname="PrevalenceMisfit"']
-    target_matchers: ['alertname="PrevalenceShift"', 'method!="audited"']
-    equal: [instance, stream, segment_key]

@@ -1,20 +1,65 @@
 # Alerting rules for prevalence-monitor. The monitor has already allowed for noise, so its own
-# alerts need no `for`. docs/runbook.md says what to do about each.
-#
-# A segment's alerts carry its fields as labels, and `segment_key` to tell them apart.
+# alerts need no `for`. The runbook says what to do about each.
 groups:
   - name: prevalence-monitor
     rules:
+      # When each monitor last said that a stream has an incident. That is kept, for up to a week,
+      # until some monitor has a window for the stream, or this one answers without the stream.
+      # So a missed scrape, a restart or a dead monitor resolves nothing.
+      - record: instance_stream_kind:prevalence_alert:last_firing
+        expr: |
+          time() * max by (job, namespace, instance, stream, kind) (
+            {__name__=~"prevalence_(segment_)?alert", kind=~"shift|anomaly"} == 1
+          )
+          or (
+            instance_stream_kind:prevalence_alert:last_firing > time() - 7 * 86400
+            unless on (job, namespace, stream) prevalence_window_end_timestamp_seconds
+            unless (
+              instance_stream_kind:prevalence_alert:last_firing
+              and on (job, instance) prevalence_build_info
+              unless on (job, instance, stream) prevalence_records_total
+            )
+          )
+
+      # One alert for a stream, however many classes, segments and replicas have it.
       - alert: PrevalenceShift
-        expr: prevalence_alert{kind="shift"} == 1 or prevalence_segment_alert{kind="shift"} == 1
+        expr: group without (instance) (instance_stream_kind:prevalence_alert:last_firing{kind="shift"})
+        labels:
+          severity: page
+        annotations:
+          summary: The true class mix of {{ $labels.stream }} has moved from its baseline.
+          description: &incident >-
+            {{- $of := printf "{job=%q, namespace=%q, stream=%q, kind=%q" $labels.job $labels.namespace $labels.stream $labels.kind -}}
+            {{- range printf "bottomk(1, prevalence_incident_start_timestamp_seconds%s})" $of | query -}}
+            {{- $figure := printf "prevalence_incident_ratio%s, instance=%q, figure=%%q}" $of .Labels.instance -}}
+            Since {{ humanizeTimestamp .Value }}.{{ with .Labels.where }} Mostly in {{ . }}.{{ end }}
+            The share of {{ .Labels.class }}{{ with .Labels.segment }} in {{ . }}{{ end }} is
+            {{- with .Labels.direction }} {{ . }}, at{{ end }}
+            {{- range printf $figure "estimate" | query }} {{ humanizePercentage .Value }}{{ else }} unknown{{ end }}
+            {{- range printf $figure "lower" | query }} ({{ humanizePercentage .Value }}{{ end }}
+            {{- range printf $figure "upper" | query }} to {{ humanizePercentage .Value }}){{ end }}
+            {{- range printf $figure "baseline" | query }}, against a baseline of {{ humanizePercentage .Value }}{{ end }}.
+            {{- else -}}
+            It was firing when the monitor last reported on this stream.
+            {{- end -}}
+          runbook: docs/runbook.md#prevalenceshift
+          runbook_url: >-
+            http://{{ range printf "topk(1, prevalence_records_total{job=%q, stream=%q})" $labels.job $labels.stream | query }}{{ .Labels.instance }}{{ end }}/runbook#prevalenceshift
+
+      - alert: PrevalenceAnomaly
+        expr: group without (instance) (instance_stream_kind:prevalence_alert:last_firing{kind="anomaly"})
         labels:
           severity: page
         annotations:
           summary: >-
-            The true share of {{ $labels.class }} in {{ $labels.stream }}{{ with $labels.segment_key }} ({{ . }}){{ end }}
-            is {{ $labels.direction }} from its baseline by more than the tolerance.
-          runbook: docs/runbook.md#prevalenceshift
+            The scores of {{ $labels.stream }} have left their usual range. Look for a bad
+            deployment, lost features or default scores.
+          description: *incident
+          runbook: docs/runbook.md#prevalenceanomaly
+          runbook_url: >-
+            http://{{ range printf "topk(1, prevalence_records_total{job=%q, stream=%q})" $labels.job $labels.stream | query }}{{ .Labels.instance }}{{ end }}/runbook#prevalenceanomaly
 
+      # These two only inform. A segment's carry its fields as labels, and `segment_key`.
       - alert: PrevalenceChange
         expr: prevalence_alert{kind="change"} == 1 or prevalence_segment_alert{kind="change"} == 1
         labels:
@@ -24,16 +69,20 @@ groups:
             The share of {{ $labels.class }} in {{ $labels.stream }}{{ with $labels.segment_key }} ({{ . }}){{ end }}
             has just moved {{ $labels.direction }}.
           runbook: docs/runbook.md#prevalencechange
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencechange
 
       - alert: PrevalenceMisfit
         expr: prevalence_alert{kind="misfit"} == 1 or prevalence_segment_alert{kind="misfit"} == 1
         labels:
-          severity: page
+          severity: info
         annotations:
           summary: >-
             No class mix explains the scores of {{ $labels.stream }}{{ with $labels.segment_key }} ({{ . }}){{ end }}.
-            The model or its input has changed.
+            They have drifted from the reference.
           runbook: docs/runbook.md#prevalencemisfit
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencemisfit
 
       - alert: PrevalenceStreamSilent
         expr: prevalence_silent == 1
@@ -42,6 +91,8 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} has had no usable record for its max_age."
           runbook: docs/runbook.md#prevalencestreamsilent
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencestreamsilent
 
       - alert: PrevalenceRecordsRejected
         expr: |
@@ -55,6 +106,8 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.stream }} are rejected."
           runbook: docs/runbook.md#prevalencerecordsrejected
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencerecordsrejected
 
       - alert: PrevalenceMonitorDown
         expr: up{job="prevalence-monitor"} == 0 or absent(up{job="prevalence-monitor"})
@@ -63,7 +116,12 @@ groups:
           severity: page
         annotations:
           summary: Prometheus cannot scrape prevalence-monitor, so no other alert can fire.
+          description: >-
+            Read its log, and start it again. A bad config, model or state file stops the start with
+            a message that names the fix.
           runbook: docs/runbook.md#prevalencemonitordown
+          runbook_url: >-
+            http://{{ with query "topk(1, prevalence_build_info)" }}{{ first . | label "instance" }}{{ end }}/runbook#prevalencemonitordown
 
       - alert: PrevalenceStateUnwritable
         expr: prevalence_state_writable == 0
@@ -73,6 +131,8 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} cannot store its state, so it takes no records."
           runbook: docs/runbook.md#prevalencestateunwritable
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencestateunwritable
 
       - alert: PrevalenceReloadFailed
         expr: prevalence_config_last_reload_successful == 0
@@ -82,6 +142,8 @@ groups:
         annotations:
           summary: The config was refused at a reload. The monitor would not start with it.
           runbook: docs/runbook.md#prevalencereloadfailed
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencereloadfailed
 
       - alert: PrevalenceAuditBiased
         expr: prevalence_audit_biased == 1
@@ -91,3 +153,5 @@ groups:
         annotations:
           summary: The labelled records of {{ $labels.stream }} do not look like a random sample.
           runbook: docs/runbook.md#prevalenceauditbiased
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalenceauditbiased

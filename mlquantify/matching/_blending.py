@@ -6,7 +6,7 @@ A change of mix leaves no residual, and drift nearly always does, so the residua
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from mlquantify.uncertainty import Uncertainty
 # beyond the third, which rises to the fourth as the reference's error, the same in every window,
 # takes over from the windows' own.
 _TYPICAL, _AT_ONCE, _LASTING, _LASTING_ERROR = 0.35, 2.5, 0.6, 0.9
+# Where the reference itself showed no drift, a small residual is likelier to be its bad luck.
+_UNLUCKY_ERROR = 2.5
 # With fewer degrees of freedom than this, as with scores of just 0 and 1, nothing can be left over.
 _LEAST_FREEDOM = 0.5
 
@@ -67,7 +69,8 @@ class BlendSolver(IntervalSolver):
             return self.blend(tallies, self.matcher.uncertainty(tallies), unknown, unknown, usual)
         found, residual = self.matcher.analyse(tallies)
         own, start = self.levels(residual)
-        drift = self.drift(residual, tallies.count, own, start + self.memory * (own - start))
+        running = start + self.memory * (own - start)
+        drift = self.drift(residual, tallies.count, own, running, self.allowance)
         return self.blend(tallies, found, drift, residual.scale, usual)
 
     def levels(self, residual: Residual) -> tuple[Floats, Floats]:
@@ -76,11 +79,18 @@ class BlendSolver(IntervalSolver):
         expected = _TYPICAL + self.past.drift / (critical * residual.scale)
         return np.log(np.maximum(residual.statistic / critical, _TYPICAL / 10)), np.log(expected)
 
+    @property
+    def allowance(self) -> float:
+        """The lasting level that is put down to the reference's own error."""
+        return _UNLUCKY_ERROR if self.past == PastDrift() else _LASTING_ERROR
+
     @staticmethod
-    def drift(residual: Residual, records: Floats, own: Floats, running: Floats) -> Floats:
+    def drift(
+        residual: Residual, records: Floats, own: Floats, running: Floats, allowance: Any = 1.0
+    ) -> Floats:
         """The squared size of what chance does not explain, in standard deviations of a record's
         features, from each row's own level and its running mean. It is NaN where none can show."""
-        lasting = _LASTING_ERROR - (_LASTING_ERROR - _LASTING) / (records * residual.scale)
+        lasting = allowance - (allowance - _LASTING) / (records * residual.scale)
         excess = np.maximum(np.maximum(np.exp(own) - _AT_ONCE, np.exp(running) - lasting), 0)
         size = excess * residual.critical(0.05) * residual.scale
         return np.where(residual.degrees_of_freedom > _LEAST_FREEDOM, size, np.nan)

@@ -15,12 +15,12 @@ def accept(
         typer.Option(metavar="FIELD=VALUE", help="Only these segments. Repeatable."),
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the config's baseline.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Even while misfit fires.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even while anomaly fires.")] = False,
     url: Annotated[
         str | None, typer.Option("--url", metavar="URL", help="The daemon, if not at `listen`.")
     ] = None,
 ) -> None:
-    """Make a running stream's current mix its baseline. That clears its shift alerts."""
+    """Make a running stream's current mix its baseline. That clears shift and anomaly."""
     import ssl
     from urllib.parse import urlencode
 

@@ -4,19 +4,47 @@ from typing import Annotated
 
 import typer
 
-from monitor._cli.options import ConfigPath
+from monitor._cli.options import ConfigPath, shares_in
+from monitor._errors import InputError
 
 
 def check(
     config: ConfigPath,
     records: Annotated[
-        int, typer.Option(min=1, metavar="N", help="The records expected in a time window.")
-    ] = 10_000,
+        int | None, typer.Option(min=1, metavar="N", help="The records in a time window [10000].")
+    ] = None,
+    rate: Annotated[
+        float | None, typer.Option(min=1e-6, metavar="R", help="The records in a second.")
+    ] = None,
+    mix: Annotated[
+        str | None, typer.Option(metavar="A=0.9,B=0.1", help="The stream's usual class mix.")
+    ] = None,
 ) -> None:
-    """Check a config and its models. It also says what each stream will be able to detect."""
+    """Check a config and its models, and say what each stream will detect, and how soon.
+
+    The rate and the mix of a stream that has run are taken from its state.
+    """
+    from monitor._clock import SECOND
+    from monitor._config.stream import checked_baseline
+    from monitor._engine.alerts.sensitivity import Traffic
+    from monitor._engine.baselines import mix_of
     from monitor._planning import load_plans
+    from monitor._store.database import path_of
+    from monitor._store.traffic import stored_traffic
     from monitor._views.check_report import print_stream
 
-    for plan in load_plans(config)[1].values():
-        print_stream(plan, records)
+    settings, plans = load_plans(config)
+    for name, plan in plans.items():
+        seen = (
+            stored_traffic(path_of(settings.state_dir, name), plan) if settings.state_dir else None
+        )
+        try:
+            told = mix_of(plan, checked_baseline(shares_in(mix))) if mix else None
+        except ValueError as error:
+            raise InputError(f"--mix: {error}") from None
+        given = mix_of(plan, plan.config.alerts.baseline)
+        usual = next(x for x in (told, given, seen and seen.mix, plan.model.mix) if x is not None)
+        size, gap = plan.config.window.size, SECOND / rate if rate else seen and seen.gap
+        gap = size.amount / records if records and size.is_time else gap
+        print_stream(plan, Traffic(usual, gap))
     print(f"{config} is valid")

@@ -1,5 +1,6 @@
 """The ``export`` command."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -7,19 +8,30 @@ import typer
 
 from monitor._errors import InputError
 
-_PACKAGE = Path(__file__).parents[1]
 _FOLDERS = ("prometheus", "grafana", "systemd", "kubernetes")
+_RUNBOOK_URL = re.compile(rb"(runbook_url: >-\s+).*(?=#)")
 
 
 def export(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write them.")],
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    runbook_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where pages link, if not to the daemon.")
+    ] = None,
 ) -> None:
-    """Write the dashboard, the alerting rules and deployment examples."""
-    # A wheel holds them inside the package, and a clone beside it.
-    home = next(p for p in (_PACKAGE / "_shipped", _PACKAGE.parent / "config") if p.is_dir())
+    """Write the dashboard, the alerting rules, the runbook and deployment examples."""
+    from monitor._views.runbook import runbook_page, shipped
+
+    home = shipped("config")
     sources = sorted(p for name in _FOLDERS for p in (home / name).rglob("*") if p.is_file())
     wanted = {folder / source.relative_to(home): source.read_bytes() for source in sources}
+    if runbook_url is not None:
+        if not re.fullmatch(r"https?://[^\s#{}\\]+", runbook_url):
+            raise InputError("--runbook-url takes an address such as https://wiki/runbook.html")
+        link = rb"\g<1>" + runbook_url.encode()
+        wanted = {path: _RUNBOOK_URL.sub(link, content) for path, content in wanted.items()}
+    wanted[folder / "docs/runbook.md"] = shipped("docs/runbook.md").read_bytes()
+    wanted[folder / "docs/runbook.html"] = runbook_page().encode()
     try:
         for path, content in wanted.items():
             if not force and path.exists() and path.read_bytes() != content:

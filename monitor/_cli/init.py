@@ -35,6 +35,8 @@ def init(
     """Write a model and a commented config for your own data."""
     from monitor._cli.starter import starter_config
     from monitor._config.root import check_stream_name
+    from monitor._planning import load_plans
+    from monitor._views.check_report import print_forecast
 
     if output.exists():
         raise InputError(f"{output} already exists; move it away, or choose another with --output")
@@ -54,19 +56,22 @@ def init(
         "time_format": time_format,
     }
     try:
-        text = starter_config(name, model, sample, settings, encoding)
+        text, traffic = starter_config(name, model, sample, settings, encoding)
     except InputError as error:
         if sample_field or not field:
             raise
         try:  # the sample may have the reference's names
             shared = {k: v for k, v in field_map(field).items() if k != "label"}
-            text = starter_config(name, model, sample, settings | {"fields": shared}, encoding)
+            text, traffic = starter_config(
+                name, model, sample, settings | {"fields": shared}, encoding
+            )
         except InputError:
             raise error from None
     try:
         output.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror}") from None
+    print_forecast(load_plans(output)[1][name], traffic)
     print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
 
 

@@ -9,7 +9,15 @@ from typing import Annotated, Any
 
 import typer
 
-from monitor._cli.options import Encoding, Fields, SegmentBy, StreamName, comma_separated, field_map
+from monitor._cli.options import (
+    Encoding,
+    Fields,
+    SegmentBy,
+    StreamName,
+    comma_separated,
+    field_map,
+    shares_in,
+)
 from monitor._errors import InputError
 from monitor._logs import log
 
@@ -40,6 +48,8 @@ def replay(
     lateness: Annotated[str | None, _option("DURATION", "How long to wait for records.")] = None,
     segment_by: SegmentBy = None,
     tolerance: Annotated[str | None, _option("X", "The shift that matters: 0.05, or 2x.")] = None,
+    catch: Annotated[str | None, _option("X", "A move that must page: 0.1, or 2x.")] = None,
+    season: Annotated[str | None, _option("1d|7d", "A baseline for each time of it.")] = None,
     baseline: Annotated[
         str | None, _option("KIND", "reference, learn or ham=0.9,spam=0.1.")
     ] = None,
@@ -96,7 +106,7 @@ def replay(
         options[name] = comma_separated(options[name]) or None
     options |= {"fields": field_map(field) or None, "classes": _by_class(classes)}
     if baseline and "=" in baseline:
-        options["baseline"] = _mix(baseline)
+        options["baseline"] = shares_in(baseline)
     run = Replay(files, model, report is not None, **options)
     page, show = Report(run.plan), printer(run.plan, output)
     if report:
@@ -111,13 +121,6 @@ def replay(
     if report:
         write_report(report, page.page(run.name, run.stream.snapshot()))
         log(INFO, "report", f"wrote {report}")
-
-
-def _mix(text: str) -> dict[str, float]:
-    try:
-        return {name: float(x) for name, x in (p.rsplit("=", 1) for p in comma_separated([text]))}
-    except ValueError:
-        raise InputError(f"--baseline: {text!r} is not a mix such as ham=0.9,spam=0.1") from None
 
 
 def _by_class(pairs: list[str] | None) -> dict[str, dict[str, str]] | None:

@@ -1,23 +1,31 @@
 """Works out a first config from a model and a sample of the stream."""
 
 import json
-from logging import WARNING
+from dataclasses import replace
+from logging import INFO, WARNING
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
+from mlquantify.representations import Posteriors
 from mlquantify.typing import Floats
-from monitor._clock import format_duration, parse_duration
+from monitor._clock import HOUR, format_duration, parse_duration
 from monitor._config.stream import NATIVE
+from monitor._engine.alerts.sensitivity import Traffic
+from monitor._engine.panes import numbered
+from monitor._engine.season import cycle_in
 from monitor._engine.windows import Document
 from monitor._errors import InputError
 from monitor._logs import log
+from monitor._model.model import load_model
 from monitor._records import Batch
 from monitor._replay import Replay
 
-_RECORDS, _MOST_SURVEYED = 10_000, 1_000_000
+_RECORDS, _MOST_SURVEYED, _RECORDS_PER_POINT = 10_000, 3_000_000, 500
+_RARE = 0.025
+"""Below this share, a class could triple inside the usual tolerance."""
 _OTHER_MIX = 1.5
 """Mixes differ plainly when some class's odds do by this factor."""
 _DURATIONS = {
@@ -51,9 +59,10 @@ streams:
     # window: {{size: {size}, step: {step}, lateness: 30s}}
 
     alerts:
-      # How far a class's share may move before `shift` fires: 0.05 is five points, 2x is doubled.
+      # `tolerance` is a move that must not page, and `catch` one that must. Give one of them:
+      # 0.05 is five points, and 2x is doubled.
       tolerance: 0.05
-{baseline}
+{alerts}
     # With true labels for a random sample, the estimate stays right under any kind of drift.
     # audit: true
 """
@@ -67,33 +76,63 @@ _COMMENTS = {
 
 def starter_config(
     name: str, model: Path, sample: Path | None, settings: dict[str, Any], encoding: str | None
-) -> str:
-    size, rate, baseline = "1h", "", ""
+) -> tuple[str, Traffic]:
+    size, rate, alerts, traffic = "1h", "", "", Traffic(load_model(model).mix)
     if sample:
         found, records, window = _survey(model, sample, settings, encoding)
         settings = settings | found
         if mix := _baseline(window):
-            baseline = "      # The reference's class mix is not the sample's.\n"
-            baseline += f"      baseline: {json.dumps(mix, ensure_ascii=False)}\n"
+            alerts += _setting("The reference's class mix is not the sample's.", "baseline", mix)
+        shares = window["estimates"].get(window["primary"]) if not isinstance(mix, dict) else mix
+        if shares:
+            traffic = Traffic(np.array([*shares.values()]).clip(1e-6))
+        if season := _season(records):
+            alerts += _setting("The sample's mix follows a cycle.", "season", season)
+            log(
+                INFO,
+                "season",
+                f"the sample's mix follows a cycle, so the config has season: {season}",
+            )
         times = records.ts[records.ts != 0]
         if gap := int(np.ptp(times)) // (len(times) - 1) if len(times) > 1 else 0:
             fitting = (d for d in _DURATIONS if (parse_duration(d) or 0) >= _RECORDS * gap)
             size = next(fitting, "30d")
             span = format_duration(round(_RECORDS * gap, -6))
             rate = f" (in the sample, 10,000 records take {span})"
+            traffic = replace(traffic, gap=gap)
+    classes = zip(load_model(model).classes, traffic.mix, strict=True)
+    if rare := {c: {"catch": "2x", "direction": "up"} for c, share in classes if share < _RARE}:
+        alerts += _setting("These are rare, so page if one doubles.", "classes", rare)
     lines = [
         f"\n    # {comment}\n    {key}: {json.dumps(settings[key], ensure_ascii=False)}\n"
         for key, comment in _COMMENTS.items()
         if settings.get(key)
     ]
     names = {"name": name, "quoted": json.dumps(name), "model": model.name}
-    return _TEMPLATE.format(
+    text = _TEMPLATE.format(
         **names,
         found="".join(lines),
         rate=rate,
         size=size,
         step=_DURATIONS[size],
-        baseline=baseline,
+        alerts=alerts,
+    )
+    return text, traffic
+
+
+def _setting(comment: str, key: str, value: Any) -> str:
+    return f"      # {comment}\n      {key}: {json.dumps(value, ensure_ascii=False)}\n"
+
+
+def _season(records: Batch) -> str | None:
+    """From the mean scores of each hour, or of each few where there are few records."""
+    if not records.ts.all():
+        return None
+    hours = min(max(np.ptp(records.ts) // HOUR * _RECORDS_PER_POINT // len(records), 1), 6)
+    times, groups = numbered(records.ts // (hours * HOUR))
+    k = int(records.pred.max()) + 1 if records.proba is None else records.proba.shape[1]
+    return cycle_in(
+        1.0 * times * hours * HOUR, Posteriors(k).tally(records.scores(k), groups, len(times)).mean
     )
 
 

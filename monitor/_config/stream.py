@@ -1,7 +1,7 @@
 """One stream's settings."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import product
 from pathlib import Path
@@ -119,6 +119,8 @@ Direction = Literal["both", "up", "down", "none"]
 class Tolerance:
     amount: float
     is_factor: bool = False
+    is_catch: bool = False
+    """Whether it is a move that must page, and not one that must not."""
 
     def __str__(self) -> str:
         return f"{self.amount:g}x" if self.is_factor else f"{100 * self.amount:g} points"
@@ -129,12 +131,12 @@ def _tolerance(value: Any) -> Tolerance:
     if found and (float(found[1]) > 1 if found[2] else 0 < float(found[1]) < 1):
         return Tolerance(float(found[1]), bool(found[2]))
     raise ValueError(
-        f"{value!r} is not a tolerance; give a share between 0 and 1, as 0.05 for five points, "
+        f"{value!r} is not a size of move; give a share between 0 and 1, as 0.05 for five points, "
         "or a factor above 1, as 2x for doubled or halved"
     )
 
 
-def _baseline(value: Any) -> str | dict[str, float]:
+def checked_baseline(value: Any) -> str | dict[str, float]:
     if value in ("reference", "learn"):
         return str(value)
     if not isinstance(value, dict):
@@ -147,10 +149,18 @@ def _baseline(value: Any) -> str | dict[str, float]:
 
 
 ToleranceValue = Annotated[Tolerance, PlainValidator(_tolerance)]
+CatchValue = Annotated[Tolerance, PlainValidator(lambda x: replace(_tolerance(x), is_catch=True))]
+
+
+def _season(length: int) -> int:
+    if length not in (DAY, 7 * DAY):
+        raise ValueError("it must be 1d or 7d")
+    return length
 
 
 class ClassAlerts(Section):
     tolerance: ToleranceValue | None = None
+    catch: CatchValue | None = None
     direction: Direction | None = None
 
 
@@ -162,9 +172,11 @@ class AlertsConfig(Section):
     kinds: tuple[str, ...] | None = None
     method: str | None = None
     tolerance: ToleranceValue = Tolerance(0.05)
+    catch: CatchValue | None = None
+    season: Annotated[Duration, AfterValidator(_season)] | None = None
     direction: Direction = "both"
     classes: dict[Name, ClassAlerts] = Field(default={})
-    baseline: Annotated[str | dict[str, float], PlainValidator(_baseline)] = "reference"
+    baseline: Annotated[str | dict[str, float], PlainValidator(checked_baseline)] = "reference"
     learn_windows: int = Field(3, ge=1, le=10_000)
     false_alarm_every: Size | None = None
 

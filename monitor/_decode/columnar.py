@@ -68,6 +68,8 @@ class ArrowRows(Rows):
 
         if (column := self._find(key)) is None:
             return None
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
         if pa.types.is_timestamp(column.type):
             column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
             # Numbers are far quicker, and from 1973 on their unit is plain from their size.
@@ -76,6 +78,14 @@ class ArrowRows(Rows):
                 column = ticks
         elif pa.types.is_binary(column.type):
             column = column.cast(pa.string())
+        kinds = (
+            pa.types.is_integer,
+            pa.types.is_floating,
+            pa.types.is_string,
+            pa.types.is_large_string,
+        )
+        if not column.null_count and any(kind(column.type) for kind in kinds):
+            return column.to_numpy().tolist()  # ten times as fast
         return column.to_pylist(maps_as_pydicts="lossy")
 
     def vectors(self, key: str, width: int) -> Vectors | None:

@@ -139,7 +139,7 @@ class RecordReader:
             )
         if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
             raise InputError(
-                f"time windows need a ts column, and there is none among {keys}. Name it "
+                f"time windows and seasons need a ts column; there is none among {keys}. Name it "
                 "with --field ts=COLUMN, or give the window in records."
             )
 
@@ -180,7 +180,7 @@ class RecordReader:
         absent = times == NO_TIME
         if rules.undated == "rejected":
             for row in np.flatnonzero(absent).tolist():
-                problem = "it has no ts, which time windows need outside the daemon"
+                problem = "it has no ts, which time windows and seasons need outside the daemon"
                 faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
         times[absent] = arrival if rules.undated == "arrival" else 0
         if values is not None and rules.max_future is not None:

@@ -16,13 +16,11 @@ from mlquantify.typing import Floats, Ints
 from monitor._clock import format_duration
 from monitor._config.stream import StreamConfig
 from monitor._errors import Refusal, listed, quoted
-from monitor._model.model import Method, Model, Signal
+from monitor._model.model import SURENESS, Method, Model, Signal
 from monitor._records import Reason, SegmentKey, Segments, folded
 
 TALLY_VERSION = 1
 MILLISECOND = 1000
-CHANGE = "change"
-"""The name of the tally that only the ``change`` detector reads."""
 
 Time = Annotated[int, Meta(ge=0, lt=10**14)]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
@@ -54,8 +52,8 @@ class TallyMessage(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
 
 def sendable(model: Model) -> dict[str, Method | Signal]:
     """What each name in a pane's tallies stands for."""
-    change = {CHANGE: model.signals["proba"]} if "proba" in model.signals else {}
-    return {**model.methods, **change}
+    change = model.signals.get("proba")
+    return {**model.methods, **({"change": change, "anomaly": SURENESS} if change else {})}
 
 
 _ROUNDING = 1e-6

@@ -34,10 +34,12 @@ class Audited(Estimator):
         tallies = self._plan.layout.tallies(stack.rows, self._method)
         records, scores = tallies.count, tallies.sums / np.maximum(tallies.count, 1)[:, None]
         shares, variance = scores, np.full_like(scores, _UNCORRECTED_ERROR**2)
+        systematic = np.zeros_like(scores)
         if guess:
             unsolved = np.isnan(guess.shares)
             shares = np.where(unsolved, shares, guess.shares)
             variance = np.where(unsolved, variance, guess.variance(guess.shares))
+            systematic = np.where(unsolved, 0, guess.drift / np.maximum(variance, 1e-30))
         labels, recent = np.empty(len(records)), np.empty(len(records), dtype=bool)
         found = Uncertainty(*np.full((8, *scores.shape), np.nan))
         at_once = max(_NUMBERS_AT_ONCE // scores.shape[1], 1)
@@ -53,7 +55,7 @@ class Audited(Estimator):
             solved = np.flatnonzero(enough)
             for part in (solved[at : at + at_once] for at in range(0, len(solved), at_once)):
                 own = place.start + part
-                given = (x[own] for x in (scores, shares, variance, records))
+                given = (x[own] for x in (scores, shares, variance, records, systematic))
                 audited(rows[:, part], spans, now, *given).placed(own, found)
             if stack.is_new and records[place.start]:
                 noted = Sample.estimate_rows(

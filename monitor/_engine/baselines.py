@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._config.stream import AlertsConfig, ClassAlerts
+from monitor._engine.panes import Table
 from monitor._engine.plan import Plan
+from monitor._engine.season import Phase, Season
 from monitor._errors import SettingError, listed
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
@@ -28,13 +32,38 @@ def class_positions(schema: Schema, names: Iterable[str], setting: str) -> list[
     return [schema.index[name] for name in names]
 
 
-def given_mix(plan: Plan) -> Floats | None:
-    """The baseline, where the config spells it out."""
-    if not isinstance(given := plan.config.alerts.baseline, dict):
+def mix_of(plan: Plan, given: str | Mapping[str, float]) -> Floats | None:
+    """A baseline, where it is spelt out."""
+    if isinstance(given, str):
         return None
     mix = np.zeros(len(plan.model.classes))
     mix[class_positions(plan.model.schema, given, "baseline")] = list(given.values())
     return mix
+
+
+SIGNS = np.array([1.0, -1.0])
+"""Up, then down. The last axis of the arrays here follows it."""
+
+
+class Tolerances:
+    """How far each class may move, and in which directions."""
+
+    def __init__(self, schema: Schema, config: AlertsConfig) -> None:
+        positions = class_positions(schema, config.classes, "classes")
+        given = dict(zip(positions, config.classes.values(), strict=True))
+        own = [given.get(c, ClassAlerts()) for c in range(len(schema.classes))]
+        self.of_class = [s.catch or s.tolerance or config.catch or config.tolerance for s in own]
+        directions = [settings.direction or config.direction for settings in own]
+        self.watched = np.array([[d in ("both", "up"), d in ("both", "down")] for d in directions])
+        self._points = np.array([[0.0 if t.is_factor else t.amount] for t in self.of_class])
+        factors = np.array([[t.amount if t.is_factor else 1.0] for t in self.of_class])
+        self._of_baseline = np.hstack([factors - 1, 1 - 1 / factors])
+        self.catches = np.array([[t.is_catch] for t in self.of_class]) & self.watched
+        self._part = np.array([[0.5 if t.is_catch else 1] for t in self.of_class])
+
+    def around(self, baseline: Floats) -> Floats:
+        """The distance up and down from a baseline that is tolerated: half of one to catch."""
+        return (self._points + self._of_baseline * baseline[..., None]) * self._part
 
 
 class BaselinesState(State):
@@ -48,34 +77,57 @@ class BaselinesState(State):
     """Whether it was measured by another model or method, whose bias is another."""
     sums: Floats
     steps: Ints
+    weights: Floats
+    """The records behind the sums. They are 0 once learning has ended."""
+    seasons: Table = msgspec.field(default_factory=Table)
     waiting: dict[SegmentKey, tuple[Floats, Floats]] = {}
     """Carried baselines, with their variances, whose segments have not come again yet."""
+
+
+# With `catch`, learning goes on until the baseline's standard error is this part of the move, or
+# for this many windows.
+PRECISE, MOST_WINDOWS = 1 / 6, 100
 
 
 class Baselines:
     def __init__(self, plan: Plan, slots: int) -> None:
         model, config, panes = plan.model, plan.config.alerts, plan.config.window.panes
         shape = (slots, len(model.classes))
-        self._panes, self._steps_needed = panes, (config.learn_windows - 1) * panes + 1
+        self.tolerances = Tolerances(model.schema, config)
+        # A stream's first time window may hold only a few records, so it is never the only one.
+        self._panes, self._windows = (
+            panes,
+            max(config.learn_windows, 1 + plan.config.window.size.is_time),
+        )
         self._mix: Floats = np.full(shape[1], np.nan)
         self._variance: Floats = np.zeros(shape[1])
         self._follows_reference = (
-            config.baseline == "reference" and RECIPES[plan.ranked[0]].corrects
+            config.baseline == "reference"
+            and RECIPES[plan.ranked[0]].corrects
+            and not config.season
         )
-        if (given := given_mix(plan)) is not None:
+        if (given := mix_of(plan, config.baseline)) is not None and not config.season:
             self._mix = given
         elif self._follows_reference:
             self._mix, self._variance = model.mix, model.pooled.known_mix.variance
         flags, sums = np.empty((2, slots), dtype=bool), np.empty((slots, 2, shape[1]))
         self.state = BaselinesState(
-            np.empty(shape), np.empty(shape), flags[0], flags[1], sums, np.empty(slots, dtype=int)
+            np.empty(shape),
+            np.empty(shape),
+            flags[0],
+            flags[1],
+            sums,
+            np.empty(slots, dtype=int),
+            np.empty(slots),
         )
+        self.season = Season(plan, self.state.seasons, 2 * shape[1]) if config.season else None
         self.forget(list(range(slots)))
 
     def forget(self, slots: list[int]) -> None:
         self.state.centre[slots], self.state.variance[slots] = self._mix, self._variance
         self.state.measured[slots], self.state.sums[slots], self.state.steps[slots] = False, 0, 0
-        self.state.carried[slots] = False
+        self.state.carried[slots], self.state.weights[slots] = False, 0
+        self.state.seasons.forget(slots)
 
     def carry(self, old: BaselinesState, keys: Mapping[int, SegmentKey], order: list[int]) -> None:
         """Baselines that were set or learnt describe the traffic, so they outlive the model.
@@ -92,7 +144,7 @@ class Baselines:
         for slot, segment in (
             zip(slots.tolist(), segments, strict=True) if self.state.waiting else ()
         ):
-            if found := self.state.waiting.pop(segment, None):
+            if (found := self.state.waiting.pop(segment, None)) and not self.season:
                 self.set(np.array([slot]), *found)
                 self.state.carried[slot] = True
 
@@ -109,20 +161,54 @@ class Baselines:
         clipped = clip(self.state.centre[slots], 0, 1)
         return clipped / clipped.sum(axis=1, keepdims=True)
 
-    def learn(self, slots: Ints, found: Uncertainty) -> None:
-        """Averages a segment's first ``learn_windows`` windows that do not overlap."""
-        learning = np.isnan(self.state.centre[slots, 0]) & ~np.isnan(found.centre[:, 0])
-        if not learning.any():
+    def turn(self, phase: Phase, slots: Ints) -> None:
+        """Takes up the baselines of this time of the season."""
+        assert self.season
+        expected, cycles = self.season.expected(phase, slots)
+        centre, variance = np.split(expected, 2, axis=1)
+        self.set(slots, centre / centre.sum(axis=1, keepdims=True), variance / cycles)
+
+    def learn(self, slots: Ints, found: Uncertainty, calm: Bools, phase: Phase | None) -> None:
+        """Averages a segment's first windows that do not overlap, by their records. With ``catch``
+        or a season, alerts start after the first, and windows count only while they are calm."""
+        state, calm = self.state, calm & ~np.isnan(found.centre[:, 0])
+        if self.season and phase:
+            values = np.hstack([found.centre, rate_variance(found)])
+            self.season.learn(phase, slots[calm], values[calm], found.records[calm, 0])
             return
-        slots, found = slots[learning], found[learning]
-        apart = self.state.steps[slots] % self._panes == 0
-        self.state.sums[slots[apart]] += np.stack([found.centre, rate_variance(found)], axis=1)[
-            apart
-        ]
-        self.state.steps[slots] += 1
-        done = slots[self.state.steps[slots] >= self._steps_needed]
-        windows = self._steps_needed // self._panes + (self._panes > 1)
-        self.set(done, self.state.sums[done, 0] / windows, self.state.sums[done, 1] / windows**2)
+        if not (
+            learning := calm & (np.isnan(state.centre[slots, 0]) | (state.weights[slots] > 0))
+        ).any():
+            return
+        apart = learning & (state.steps[slots] % self._panes == 0)
+        state.steps[slots[learning]] += 1
+        slots, found = slots[apart], found[apart]
+        weight, windows = (
+            found.records[:, :1],
+            state.steps[slots] // self._panes + (self._panes > 1),
+        )
+        state.sums[slots] += np.stack(
+            [weight * found.centre, weight**2 * rate_variance(found)], axis=1
+        )
+        state.weights[slots] += weight[:, 0]
+        total = state.weights[slots, None]
+        centre, variance = state.sums[slots, 0] / total, state.sums[slots, 1] / total**2
+        move = 2 * self.tolerances.around(clip(centre, 0, 1))
+        vague = (self.tolerances.catches & (variance[..., None] > (PRECISE * move) ** 2)).any(
+            axis=(1, 2)
+        )
+        done = (windows >= self._windows) & (~vague | (windows >= MOST_WINDOWS))
+        shown = done | self.tolerances.catches.any()
+        self.set(slots[shown], centre[shown], variance[shown])
+        state.weights[slots[done]] = 0
+
+    def accept(self, slots: Ints, found: Uncertainty) -> None:
+        if self.season:
+            # Every phase moves as this one has, in its odds, so that the cycle keeps its shape.
+            factors = clip(found.shares, 1e-4, 1) / clip(self.state.centre[slots], 1e-4, 1)
+            self.season.rescale(slots, np.nan_to_num(np.hstack([factors, factors]), nan=1))
+        self.set(slots, found.centre, rate_variance(found))
+        self.state.weights[slots] = 0
 
     def set(self, slots: Ints, centre: Floats, variance: Floats) -> None:
         self.state.centre[slots], self.state.variance[slots], self.state.measured[slots] = (

@@ -12,7 +12,7 @@ from mlquantify.solvers import BlendSolver, PastDrift
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.audited import Audited
-from monitor._engine.baselines import given_mix
+from monitor._engine.baselines import mix_of
 from monitor._engine.estimates import Estimate, Estimator, Stack
 from monitor._engine.labels import LabelTallies
 from monitor._engine.plan import RECORDS, Plan
@@ -41,7 +41,7 @@ class Blend(Estimator):
 
     def __init__(self, key: str, plan: Plan, labels: LabelTallies | None = None) -> None:
         super().__init__(key, plan)
-        methods, self._given = plan.model.methods, given_mix(plan)
+        methods, self._given = plan.model.methods, mix_of(plan, plan.config.alerts.baseline)
         self._matchers = {
             key: Estimator(key, plan)
             for key in RECIPES[key].builds_on
@@ -72,7 +72,9 @@ class Blend(Estimator):
                 used, found.uncertainty[np.arange(len(used))]
             )
             records = np.where(used, by_labels.covered, found.records)
-            found = replace(self._with_bounds(records, records, merged), drift=found.drift)
+            found = replace(
+                self._with_bounds(records, records, merged, found.residual), drift=found.drift
+            )
         return replace(found, labelled=used & recent, by_labels=by_labels)
 
     def _without_labels(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
@@ -80,8 +82,10 @@ class Blend(Estimator):
         n = len(stack.rows)
         waiting, records, drift = np.ones(n, dtype=bool), np.zeros(n), np.full(n, np.nan)
         merged = Uncertainty(*np.full((8, n, len(self._plan.model.classes)), np.nan))
+        residual = None
         for key, matcher in self._matchers.items():
             matched = earlier.get(key) or matcher.estimate(stack, {})
+            residual = residual or matched.residual
             rows = waiting & matched.solved & (2 * matched.covered >= stack.rows[:, RECORDS])
             records = np.where(rows | (waiting & (records == 0)), matched.records, records)
             if not rows.any():
@@ -90,7 +94,7 @@ class Blend(Estimator):
             groups = list(self._groups(stack, key, rows))
             own, usual = self._remember(stack, matched, groups)
             if rows.all() and not own.any():
-                return replace(matched, residual=None, drift=own)
+                return replace(matched, drift=own)
             tallies = self._plan.layout.tallies(stack.rows, self._plan.model.methods[key])
             scale = matched.residual.scale if matched.residual else own
             for solver, at in groups:
@@ -99,7 +103,7 @@ class Blend(Estimator):
             drift[rows] = own[rows]
             if not (waiting := waiting & ~rows).any():
                 break
-        return replace(self._with_bounds(records, records, merged), drift=drift)
+        return replace(self._with_bounds(records, records, merged, residual), drift=drift)
 
     def _groups(self, stack: Stack, key: str, rows: Bools) -> Iterator[tuple[BlendSolver, Ints]]:
         """The rows that each solver takes."""
@@ -125,9 +129,10 @@ class Blend(Estimator):
     ) -> tuple[Floats, Floats]:
         """Takes the windows into the running means. It gives each row's drift and usual mix."""
         state, slots, residual = self.state, stack.slots, matched.residual
-        usual, (own, running) = np.empty_like(matched.shares), np.full((2, len(slots)), np.nan)
+        usual = np.empty_like(matched.shares)
+        own, running, allowance = np.full((3, len(slots)), np.nan)
         for solver, at in groups:
-            usual[at] = solver.mix
+            usual[at], allowance[at] = solver.mix, solver.allowance
             if residual:
                 own[at], running[at] = solver.levels(residual[at])
         if residual is None:
@@ -140,7 +145,7 @@ class Blend(Estimator):
                     faded(before if before == before else running[row], level, fading), level + _LAG
                 )
                 state.level[slot] = running[row] if stack.is_new else before
-        drift = BlendSolver.drift(residual, matched.records, own, running)
+        drift = BlendSolver.drift(residual, matched.records, own, running, allowance)
         steps = np.where(drift == 0, fading, 0)[:, None]
         targets = np.where(steps > 0, matched.shares, 0) * steps
         for _, place in stack.each():
@@ -166,6 +171,7 @@ class Blend(Estimator):
         assert found.uncertainty
         assert found.drift is not None
         merged, records, drift = found.uncertainty, found.records.copy(), found.drift
+        residual = found.residual
         for _, place in stack.each():
             parts = place.start + np.flatnonzero((is_part & found.solved)[place])
             if len(parts):
@@ -176,4 +182,6 @@ class Blend(Estimator):
                 # A small segment that has drifted does not make the whole stream drifted.
                 drift[whole] = weights @ drift[parts] * (weights @ (drift[parts] > 0) > 0.5)
                 records[whole] = found.records[parts].sum()
-        return replace(self._with_bounds(records, records, merged), drift=drift)
+                if residual:  # a fault is seen best where most of the records are
+                    residual[parts[[weights.argmax()]]].placed([whole], residual)
+        return replace(self._with_bounds(records, records, merged, residual), drift=drift)

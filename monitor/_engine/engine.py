@@ -232,7 +232,7 @@ class Engine:
             estimates[key] = estimator.estimate(stack, estimates)
         diagnosis = diagnose(estimates, records)
         primary, uncertainty = choose_primary(plan.ranked, estimates, records, self._stand_in)
-        evidence, residual = diagnosis.evidence(estimates, primary), diagnosis.residual
+        evidence, (residual, own_residual, _) = diagnosis.evidence(estimates, primary), diagnosis
 
         size, step = self._window.size, self._window.stride.amount
         for (closing, part), end_time in zip(stack.each(), end_times, strict=True):
@@ -247,9 +247,11 @@ class Engine:
                 slots=closing.window.slots,
                 segments=keys[part],
                 references=references[part],
+                tallies=rows[part],
                 records=records[part],
                 estimates={key: estimate.shown(part) for key, estimate in estimates.items()},
                 residual=residual[part] if residual else None,
+                own_residual=own_residual[part] if own_residual else None,
                 primary=primary[part],
                 evidence=evidence[part],
                 uncertainty=uncertainty[part],

@@ -128,6 +128,8 @@ class Estimator:
 
 class Diagnosis(NamedTuple):
     residual: Residual | None
+    own_residual: Residual | None
+    """The same, but where segments have their own references, the whole stream's is by those."""
     drift: Floats
     """Above 0 where no class mix explains the scores, and NaN where no method can tell."""
 
@@ -141,12 +143,17 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(estimates: Mapping[str, Estimate], records: Floats) -> Diagnosis:
-    residual = next((found.residual for found in estimates.values() if found.residual), None)
+    residuals = [found.residual for found in estimates.values() if found.residual]
+    residual = residuals[0] if residuals else None
     drift = next((found.drift for found in estimates.values() if found.drift is not None), None)
     if drift is None and residual:
         own = np.log(residual.statistic / residual.critical(0.05) + 1e-9)
         drift = BlendSolver.drift(residual, records, own, own - np.inf)
-    return Diagnosis(residual, np.full(len(records), np.nan) if drift is None else drift)
+    return Diagnosis(
+        residual,
+        residuals[-1] if residuals else None,
+        np.full(len(records), np.nan) if drift is None else drift,
+    )
 
 
 def choose_primary(

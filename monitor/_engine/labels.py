@@ -140,10 +140,8 @@ class LabelTallies:
             self._file(pane, estimates)
 
     def forget(self, slots: list[int]) -> None:
-        for table in (self.state.panes, self.state.periods):
-            for index, cells in list(table.items()):
-                if not (kept := ~np.isin(cells.slots, slots)).all():
-                    table.put(index, Cells(cells.slots[kept], cells.rows[kept]))
+        self.state.panes.forget(slots)
+        self.state.periods.forget(slots)
         self._total[slots] = 0
 
     def _file(self, pane: int, cells: Cells) -> None:

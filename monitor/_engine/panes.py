@@ -18,15 +18,13 @@ ONLY_WHOLE = np.array([WHOLE])
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A tally row for each of some slots. The slots are sorted, and WHOLE is always the first."""
+    """A tally row for each of some slots. The slots are sorted."""
 
     slots: Ints
     rows: Floats
 
     def __add__(self, other: "Cells") -> "Cells":
-        if len(self.slots) == len(other.slots) and (
-            len(self.slots) == 1 or (self.slots == other.slots).all()
-        ):
+        if self.slots is other.slots or np.array_equal(self.slots, other.slots):
             return Cells(self.slots, self.rows + other.rows)
         slots = np.union1d(self.slots, other.slots)
         return Cells(slots, self.of(slots) + other.of(slots))
@@ -55,6 +53,13 @@ class Table(dict[int, Cells]):
         if self.changed is not None and index in self:
             self.changed.add(index)
         return self.pop(index, None)
+
+    def forget(self, slots: list[int]) -> None:
+        for index, cells in list(self.items()):
+            if not (kept := ~np.isin(cells.slots, slots)).any():
+                self.take(index)
+            elif not kept.all():
+                self.put(index, Cells(cells.slots[kept], cells.rows[kept]))
 
 
 Summer = Callable[[Ints, int], Floats]

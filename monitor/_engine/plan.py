@@ -13,7 +13,7 @@ from mlquantify.typing import Floats, Ints
 from monitor._config.stream import StreamConfig
 from monitor._decode.tallies import Received
 from monitor._model.methods import AUDITED, BLEND, PREFERENCE, RECIPES
-from monitor._model.model import Method, Model, SegmentReference, Signal
+from monitor._model.model import SURENESS, Method, Model, SegmentReference, Signal
 from monitor._records import Batch, InputName, SegmentKey, folded
 
 RECORDS = 0
@@ -98,6 +98,8 @@ class Plan:
         blocks: dict[str, Method | Signal] = {k: self.methods[k] for k in self.label_free}
         blocks |= {reads: s for reads, s in self.model.signals.items() if reads in read}
         blocks |= self.methods
+        if "proba" in self.model.signals:
+            blocks["sureness"] = SURENESS
         if self.with_truth:
             blocks[TRUTH] = Method("label", OneHot(len(self.model.classes)), MeanSolver())
         return Layout(blocks)

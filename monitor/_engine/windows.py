@@ -37,6 +37,8 @@ class Alert:
     method: str
     message: str
     details: Mapping[str, Any] = field(default_factory=dict)
+    began: int = 0
+    """The event time at which it fired."""
 
     def document(self) -> Document:
         _, kind, name, direction = self.subject
@@ -45,6 +47,7 @@ class Alert:
             "kind": kind,
             "method": self.method,
             **about,
+            "since": None,
             **self.details,
             "message": self.message,
         }
@@ -79,9 +82,11 @@ class Solved:
     segments: list[SegmentKey]
     references: list[SegmentReference | None]
     """Each row's own reference. The list is empty where the model has none."""
+    tallies: Floats
     records: Floats
     estimates: Mapping[str, Estimate]
     residual: Residual | None
+    own_residual: Residual | None
     primary: Ints
     """Each row's primary method, as a position in ``estimates``."""
     evidence: Ints
@@ -97,6 +102,10 @@ class Solved:
     def peers(self) -> Floats:
         """How many rows share a confidence level with each: the segments do, with each other."""
         return np.where(self.slots > 0, len(self.slots) - 1.0, 1)
+
+    def bound(self, position: int) -> int | str:
+        """A start or an end, as it is shown."""
+        return rfc3339(position) if self.is_time else position
 
     def place(self, row: int) -> str:
         """Words for a message about a row."""
@@ -119,7 +128,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     if not window.complete:
         return
     classes, alerts = plan.model.classes, dict[int, list[Document]]()
-    start, end = (rfc3339(x) if window.is_time else x for x in (window.start, window.end))
+    start, end = window.bound(window.start), window.bound(window.end)
     for alert in window.alerts:
         alerts.setdefault(alert.subject.slot, []).append(alert.document())
     methods = [

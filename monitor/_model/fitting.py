@@ -11,12 +11,22 @@ from mlquantify.solvers import PastDrift
 from mlquantify.typing import Floats, Ints
 from monitor._errors import InputError, listed
 from monitor._model.methods import BLEND, RECIPES, Recipe
-from monitor._model.model import DecisionRule, Method, Mix, Model, SegmentReference, Signal
+from monitor._model.model import (
+    SURENESS,
+    DecisionRule,
+    Method,
+    Mix,
+    Model,
+    SegmentReference,
+    Signal,
+    SurenessReference,
+)
 from monitor._records import LEAST_PER_CLASS, Observed, Reference, SegmentKey
 
 LEAST_PER_SEGMENT = 10
 """Of each class. With fewer, a segment's own error is about as large as the pooled bias."""
 MAX_SEGMENT_REFERENCES = 1000
+_BLOCKS = 10
 MAX_NEIGHBOR_POINTS = 50_000
 
 
@@ -50,7 +60,7 @@ def fit_reference(reference: Reference) -> Model:
     signals = _signals(reference, methods, pooled.known_mix.shares)
     return Model(
         *(schema, pooled.counts, methods, signals, rule, reference.segment_by),
-        *(_segments(reference, methods), pooled.weighted, pooled.past_drift),
+        *(_segments(reference, methods), pooled.weighted, pooled.past_drift, pooled.sureness),
     ).fingerprinted()
 
 
@@ -68,7 +78,13 @@ def _described(
         if key in solvers and (data := reference.having(methods[key].reads))
     }
     counts = tuple(np.bincount(reference.labels, minlength=k).tolist())
-    return SegmentReference(counts, solvers, weighted, past_drift)
+    sureness = None
+    if "wmm" in past_drift and (data := reference.having("proba")):
+        blocks = 1 if past_drift["wmm"] == PastDrift() else _BLOCKS
+        groups = [(data.labels, k), (np.arange(n := len(data.labels)) * blocks // n, blocks)]
+        tallies = (SURENESS.representation.weighed(data.values, *g, data.weights) for g in groups)
+        sureness = SurenessReference(*(found.mean for found in tallies))
+    return SegmentReference(counts, solvers, weighted, past_drift, sureness)
 
 
 def segment_counts(reference: Reference) -> dict[SegmentKey, tuple[Ints, Ints]]:

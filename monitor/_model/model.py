@@ -19,6 +19,7 @@ from mlquantify.representations import (
     Recalibration,
     ShareSignals,
     ShiftedPosteriors,
+    Sureness,
 )
 from mlquantify.solvers import (
     AdjustingSolver,
@@ -109,6 +110,17 @@ class Mix:
         return cls(shares, shares * (1 - shares) / sum(counts))
 
 
+SURENESS = Method("proba", Sureness(), MeanSolver())
+"""What ``anomaly`` watches. It is tallied like a method, and needs no reference."""
+
+
+@dataclass(frozen=True, eq=False)
+class SurenessReference:
+    by_class: Floats
+    by_block: Floats
+    """Mean vectors: of each class, and of stretches of the reference, if it is in time order."""
+
+
 @dataclass(frozen=True, eq=False)
 class SegmentReference:
     """A segment's own solvers. They read the same tallies as the pooled ones."""
@@ -119,6 +131,7 @@ class SegmentReference:
     """The mix, where the records had different chances of being labelled."""
     past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
     """By the method whose tallies the blend reads."""
+    sureness: SurenessReference | None = None
 
     @cached_property
     def known_mix(self) -> Mix:
@@ -140,6 +153,7 @@ class Model:
     segments: Mapping[SegmentKey, SegmentReference] = field(default_factory=dict)
     weighted: Mix | None = None
     past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
+    sureness: SurenessReference | None = None
     fingerprint: str = field(default="", metadata={"stored": False})
     """A digest of the stored fields."""
     summary: str = field(default="", metadata={"stored": False})
@@ -151,7 +165,7 @@ class Model:
     @cached_property
     def pooled(self) -> SegmentReference:
         solvers = {key: method.solver for key, method in self.methods.items()}
-        return SegmentReference(self.counts, solvers, self.weighted, self.past_drift)
+        return SegmentReference(self.counts, solvers, self.weighted, self.past_drift, self.sureness)
 
     @property
     def mix(self) -> Floats:
@@ -193,6 +207,7 @@ _KINDS: dict[str, type] = {
     "adjusting-solver": AdjustingSolver,
     "histogram-solver": HistogramSolver,
     "mix": Mix,
+    "sureness-reference": SurenessReference,
     "past-drift": PastDrift,
 }
 

@@ -19,13 +19,16 @@ def expected_uncertainty(method: Method, mix: Floats, records: float) -> Uncerta
     return method.solver.uncertainty(typical)
 
 
-def stand_in_uncertainty(model: Model, records: float = 1) -> Uncertainty:
+def stand_in_uncertainty(
+    model: Model, records: float = 1, mix: Floats | None = None
+) -> Uncertainty:
     """For a method that has none of its own: GACC's, or else a plain count's."""
+    mix = model.mix if mix is None else mix
     if "gacc" in model.methods and (
-        found := expected_uncertainty(model.methods["gacc"], model.mix, records)
+        found := expected_uncertainty(model.methods["gacc"], mix, records)
     ):
         return found
-    mix, none = model.mix[None], np.zeros((1, len(model.classes)))
+    mix, none = mix[None], np.zeros((1, len(model.classes)))
     return Uncertainty(mix, mix, none + 0.25, none + 0.25, none, none, none + records, none)
 
 

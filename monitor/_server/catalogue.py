@@ -28,6 +28,16 @@ FAMILIES = {
     "baseline_ratio": Family("gauge", _CLASS, "Share that shift alerts compare with.", True),
     "alert": Family("gauge", _ALERT, "1 while the alert is firing.", True),
     "alerts_total": Family("counter", _ALERT, "Times that the alert has fired.", True),
+    "incident_start_timestamp_seconds": Family(
+        "gauge",
+        ("stream", "kind", "class", "direction", "segment", "where"),
+        "While a paging kind fires anywhere in the stream: the event time at which it began.",
+    ),
+    "incident_ratio": Family(
+        "gauge",
+        ("stream", "kind", "figure"),
+        "That incident's estimate, lower, upper and baseline, for the text of a page.",
+    ),
     **{f"{k.name}_score": Family("gauge", _STREAM, str(k.score_help), True) for k in SCORED},
     **{
         f"{kind.name}_testable": Family(

@@ -21,6 +21,7 @@ from prometheus_client.registry import Collector
 from monitor import __version__
 from monitor import _clock as clock
 from monitor._config.stream import label_name
+from monitor._engine.alerts.incidents import incidents
 from monitor._engine.estimates import EVIDENCE
 from monitor._engine.windows import Window
 from monitor._model.methods import AUDITED
@@ -177,6 +178,11 @@ class _StreamSeries:
         for key, total in (dict.fromkeys(firing, 0) | totals).items():
             self._add("alert", key in firing, *key[1:], segment=key[0])
             self._add("alerts_total", total, *key[1:], segment=key[0])
+        for found in incidents(self._snapshot.plan, results.window, results.firing):
+            about = (found.kind, found.class_name, found.direction, found.segment, found.where)
+            self._add("incident_start_timestamp_seconds", found.began / clock.SECOND, *about)
+            for figure, value in found.figures.items():
+                self._add("incident_ratio", value, found.kind, figure)
 
     def window(self, window: Window) -> None:
         segments = window.segments

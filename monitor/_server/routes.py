@@ -10,7 +10,7 @@ from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
@@ -23,6 +23,7 @@ from monitor._server.requests import deliver
 from monitor._server.worker import Inbox
 from monitor._stream import Stream
 from monitor._views import page
+from monitor._views.runbook import runbook_page
 
 _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
@@ -66,6 +67,7 @@ class Routes:
             Route("/-/ready", self.ready),
             Route("/-/reload", self.reload, methods=["POST"]),
             Route("/-/view", self.view),
+            Route("/runbook", lambda _: HTMLResponse(runbook_page())),
             Route("/", self.index),
         ]
         handlers = dict.fromkeys((HTTPException, Refusal), self._explain)

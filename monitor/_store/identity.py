@@ -23,7 +23,7 @@ class Identity(State):
     @classmethod
     def of(cls, plan: Plan) -> Self:
         config, window, model = plan.config, plan.config.window, plan.model
-        primary = plan.ranked[0]
+        primary, season = plan.ranked[0], config.alerts.season
         return cls(
             model.fingerprint,
             (window.size.is_time, window.size.amount, window.stride.amount, window.lateness),
@@ -32,7 +32,7 @@ class Identity(State):
             config.max_segments if config.segment_by else 0,
             model.classes,
             model.schema.features,
-            config.alerts.baseline,
+            [config.alerts.baseline, season, config.timezone] if season else config.alerts.baseline,
             next((k for k, m in model.methods.items() if m is plan.methods[primary]), primary),
         )
 

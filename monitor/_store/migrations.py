@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
+from monitor._clock import rfc3339
 from monitor._store import codec
 
 _ENGINE = "daemon.stream.engine"
@@ -59,6 +60,18 @@ _V1_TABLES = {"open": "engine.panes", "closed": "engine.panes", "labels": "engin
 _V1_TABLES |= {"randomness": "engine.labels", "history": ""}
 
 
+def _date_alerts(parts: dict[str, dict[str, Any]], is_time: bool) -> None:
+    """Gives each firing alert the start that the list of past events has for it."""
+    events = codec.typed(parts["daemon.stream.history"]["events"], Any)
+    starts = {tuple(e["alert"]["subject"]): e for e in events if e["state"] == "firing"}
+    active = parts[f"{_ALERTS}.active"]
+    active["alerts"] = codec.typed(active["alerts"], dict[tuple[int, str, str, str], Any])
+    for subject, alert in active["alerts"].items():
+        if event := starts.get(subject):
+            alert["began"] = event["time"]
+            alert["details"]["since"] = rfc3339(event["end"]) if is_time else event["end"]
+
+
 def _from_1(db: sqlite3.Connection) -> None:
     old = {
         name: codec.decode(blob, dict[str, Raw]) for name, blob in db.execute("select * from parts")
@@ -71,6 +84,14 @@ def _from_1(db: sqlite3.Connection) -> None:
         prefix, _, last = name.rpartition(".")
         path, _, key = (_V1_NAMES.get(name) or f"{_V1_PREFIXES[prefix]}.{last}").rpartition(".")
         parts.setdefault(path, {})[key] = value
+    known = {key: codec.typed(value, Any) for key, value in identity.items()}
+    if has_scores := "proba" in known.get("layout", ()):
+        identity["layout"] = [*known["layout"], "sureness"]
+    if baselines := parts.get(f"{_ALERTS}.baselines"):  # each window that was learnt weighed 1
+        panes = known["window"][1] // known["window"][2]
+        baselines["weights"] = np.ceil(codec.typed(baselines["steps"], Any) / panes)
+    if known:
+        _date_alerts(parts, known["window"][0])
     db.execute("delete from parts")
     db.executemany(
         "insert into parts values (?, ?)",
@@ -80,14 +101,20 @@ def _from_1(db: sqlite3.Connection) -> None:
         path = ".".join(filter(None, ["daemon.stream", _V1_TABLES[name.partition(".")[0]], name]))
         db.execute("update tallies set name = ? where name = ?", (path, name))
 
-    k = len(codec.typed(identity["classes"], Any)) if identity else 0
+    k = len(known.get("classes", ()))
 
-    query = "select name, position, value from tallies where name in (?, ?)"
-    tables = [f"{_ENGINE}.labels.{name}" for name in ("panes", "periods")]
-    for name, position, value in db.execute(query, tables).fetchall():
-        slots, rows = codec.decode(value)  # the scores' squares give way to the estimates' sums
-        value = codec.encode((slots, np.hstack([rows[:, :-k], np.zeros((len(rows), 1 + 2 * k))])))
-        db.execute("replace into tallies values (?, ?, ?)", (name, position, value))
+    def reshape(table: str, dropped: int, added: int) -> None:
+        query = "select name, position, value from tallies where name = ?"
+        for name, position, value in db.execute(query, [f"{_ENGINE}.{table}"]).fetchall():
+            slots, rows = codec.decode(value)
+            rows = np.pad(rows[:, : rows.shape[1] - dropped], [(0, 0), (0, added)])
+            row = (name, position, codec.encode((slots, rows)))
+            db.execute("replace into tallies values (?, ?, ?)", row)
+
+    for table in ("panes.open", "panes.closed") if has_scores else ():
+        reshape(table, 0, 4)
+    for table in ("labels.panes", "labels.periods"):
+        reshape(table, k, 1 + 2 * k)  # the scores' squares give way to the estimates' sums
 
     def record(doubles: bytes, segment: str | None) -> bytes:
         generation, pane, weight, pred, *rest = np.frombuffer(doubles, "<f8").tolist()

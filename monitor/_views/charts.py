@@ -7,7 +7,7 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._engine.alerts import alert_settings
-from monitor._engine.alerts.base import Tolerances
+from monitor._engine.baselines import Tolerances
 from monitor._engine.estimates import EVIDENCE
 from monitor._engine.history import CURVES, POINT_HEAD, PastEvent, segment_mark
 from monitor._engine.plan import Plan

@@ -4,19 +4,21 @@ from logging import WARNING
 
 import numpy as np
 
+from monitor._clock import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor._engine.alerts import alert_settings
-from monitor._engine.alerts.sensitivity import misfit_is_weak, smallest_shifts
+from monitor._engine.alerts.base import DIRECTIONS
+from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
 from monitor._engine.plan import Plan
+from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._logs import log, printable
-from monitor._model.methods import PREFERENCE
 from monitor._views.fit_report import table_text
 
 _FAR_ABOVE = 2.5
+_ASSUMED_RECORDS = 10_000
 
 
-def print_stream(plan: Plan, assumed_records: int) -> None:
-    """``assumed_records`` stands for the size of a time window."""
+def print_stream(plan: Plan, traffic: Traffic) -> None:
     config, kinds = plan.config, alert_settings(plan.config.alerts).kinds
     print(f"Stream {plan.name}")
     print(printable(f"  classes: {', '.join(plan.model.classes)}"))
@@ -28,28 +30,48 @@ def print_stream(plan: Plan, assumed_records: int) -> None:
     elif "misfit" in kinds and misfit_is_weak(plan.model):
         print("  misfit:  will see only gross faults, since the reference is small")
     if "shift" in kinds:
-        size = config.window.size
-        _print_shifts(plan, assumed_records if size.is_time else size.amount)
+        print_forecast(plan, traffic)
 
 
-def _print_shifts(plan: Plan, records: int) -> None:
-    method = next(plan.methods[key] for key in PREFERENCE if key in plan.methods)
-    smallest, allowed = smallest_shifts(plan, method, records)
-    assumed = " (set with --records)" * plan.config.window.size.is_time
-    print(f"  The smallest detectable shift on {records:,} records{assumed}, in points:")
-    rows = [
-        [name, *map(_points, (*allowed[c], *smallest[c]))]
-        for c, name in enumerate(plan.model.classes)
-    ]
-    print(table_text(["class", "tolerated up", "down", "detectable up", "down"], rows))
-    far = (smallest > _FAR_ABOVE * allowed).any(axis=1)
+def print_forecast(plan: Plan, traffic: Traffic) -> None:
+    size, gap, classes = plan.config.window.size, traffic.gap, plan.model.classes
+    records = size.amount / gap if size.is_time and gap else _ASSUMED_RECORDS
+    records = max(records, 1) if size.is_time else size.amount
+    forecast = Forecast(plan, traffic, records)
+    smallest, allowed, delays = forecast.smallest_shifts(), forecast.allowed, forecast.delays()
+    rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
+    rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
+    print(f"  By {plan.ranked[0]} without labels or drift, at {rate}, and with {rarest}:")
+    if (tolerant := np.isnan(delays).all(axis=1) & ~np.isnan(smallest).all(axis=1)).any():
+        assumed = " (set with --records)" if size.is_time and not gap else ""
+        print(f"  The smallest detectable shift on {records:,.0f} records{assumed}, in points:")
+        rows = [
+            [classes[c], *map(_points, (*allowed[c], *smallest[c]))]
+            for c in np.flatnonzero(tolerant)
+        ]
+        print(table_text(["class", "tolerated up", "down", "detectable up", "down"], rows))
+    for c, side in np.argwhere(~np.isnan(delays)).tolist():
+        move = f"{classes[c]!r} going {DIRECTIONS[side]} by {_points(2 * allowed[c, side])} points"
+        length = delays[c, side] * (size.amount if size.is_time else records * (gap or 0))
+        if np.isinf(delays[c, side]):
+            print(f"  {move} would not page")
+        elif length:
+            print(f"  {move} should page after about {_roughly(length)}")
+        else:
+            print(f"  {move} should page after about {delays[c, side] * records:,.0f} records")
+    far = np.where(tolerant[:, None], smallest > _FAR_ABOVE * allowed, np.isinf(delays)).any(axis=1)
     if far.any():
-        names = listed(plan.model.classes[c] for c in np.flatnonzero(far))
+        names = listed(classes[c] for c in np.flatnonzero(far))
         message = (
             f"in {plan.name}, a shift of {names} must be far above the tolerance to be detected. "
-            "Use a larger window, more labelled records, or `baseline: learn`."
+            "Use `catch` with `baseline: learn`, a larger window, or more labelled records."
         )
         log(WARNING, "sensitivity", message)
+
+
+def _roughly(length: float) -> str:
+    unit = next((unit for unit in (DAY, HOUR, MINUTE) if length >= 3 * unit), SECOND)
+    return format_duration(max(round(length / unit), 1) * unit)
 
 
 def _points(move: float) -> str:

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._engine.history import PastEvent, points
+from monitor._engine.history import POINT_HEAD, PastEvent, points
 from monitor._engine.panes import WHOLE
 from monitor._engine.plan import Plan
+from monitor._engine.season import cycle_in
 from monitor._engine.windows import Document, Window
 from monitor._errors import InputError
 from monitor._records import SegmentKey
@@ -112,10 +113,20 @@ class Report:
                 | {"fired": self._fired.get(key, {}), "evidence": evidence_of(last, key)}
                 for key in keys
             ],
+            "season": None if plan.config.alerts.season else _cycle(parts, plan),
             "scorecard": self._scorecard.document(),
             "audit_biased": snapshot.results.audit_biased,
             "rule_differs": snapshot.rule_differs,
         }
+
+
+def _cycle(parts: list[Floats], plan: Plan) -> str | None:
+    if not parts:
+        return None
+    rows, start = np.array([part[WHOLE] for part in parts]), len(POINT_HEAD)
+    return cycle_in(
+        rows[:, POINT_HEAD.index("time")], rows[:, start : start + len(plan.model.classes)]
+    )
 
 
 def check_report_path(path: Path) -> None:

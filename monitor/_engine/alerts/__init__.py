@@ -7,6 +7,7 @@ from pydantic import ValidationError, create_model
 from monitor._config.load import describe
 from monitor._config.stream import AlertsConfig
 from monitor._config.values import Section
+from monitor._engine.alerts.anomaly import Anomaly
 from monitor._engine.alerts.base import Alerts, Kind
 from monitor._engine.alerts.change import Change
 from monitor._engine.alerts.misfit import Misfit
@@ -14,7 +15,7 @@ from monitor._engine.alerts.shift import Shift
 from monitor._engine.plan import Plan
 from monitor._errors import SettingError
 
-KINDS: tuple[type[Kind], ...] = (Change, Shift, Misfit)
+KINDS: tuple[type[Kind], ...] = (Change, Shift, Misfit, Anomaly)
 
 _names = tuple(kind.name for kind in KINDS)
 _sections: list[type[Section]] = [AlertsConfig, *(kind.Settings for kind in KINDS)]

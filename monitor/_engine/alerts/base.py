@@ -2,50 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._clock import DAY
-from monitor._config.stream import AlertsConfig, ClassAlerts
 from monitor._config.values import Section, Span
 from monitor._engine.baselines import (
     Baselines,
     BaselinesState,
-    class_positions,
+    Tolerances,
     clip,
-    rate_variance,
 )
-from monitor._engine.panes import ONLY_WHOLE, WHOLE
+from monitor._engine.panes import ONLY_WHOLE, WHOLE, Table
 from monitor._engine.plan import RECORDS, Plan
+from monitor._engine.season import Phase, Season
 from monitor._engine.windows import Alert, Event, Solved, Subject, Window
-from monitor._records import Schema, SegmentKey
+from monitor._records import SegmentKey
 from monitor._state import Parts, State
-
-SIGNS = np.array([1.0, -1.0])
-"""Up, then down. The last axis of the arrays here follows it."""
-
-
-class Tolerances:
-    """How far each class may move, and in which directions."""
-
-    def __init__(self, schema: Schema, config: AlertsConfig) -> None:
-        positions = class_positions(schema, config.classes, "classes")
-        given = dict(zip(positions, config.classes.values(), strict=True))
-        own = [given.get(c, ClassAlerts()) for c in range(len(schema.classes))]
-        self.of_class = [settings.tolerance or config.tolerance for settings in own]
-        directions = [settings.direction or config.direction for settings in own]
-        self.watched = np.array([[d in ("both", "up"), d in ("both", "down")] for d in directions])
-        self._points = np.array([[0.0 if t.is_factor else t.amount] for t in self.of_class])
-        factors = np.array([[t.amount if t.is_factor else 1.0] for t in self.of_class])
-        self._of_baseline = np.hstack([factors - 1, 1 - 1 / factors])
-
-    def around(self, baseline: Floats) -> Floats:
-        """The distance up and down from a baseline that is tolerated."""
-        return self._points + self._of_baseline * baseline[..., None]
-
 
 DEFAULT_RECORDS = 10_000_000
 DEFAULT_TIME = 30 * DAY
@@ -82,10 +58,15 @@ class Budget:
             return self._portion / self._every.amount
         if not self.state.records:
             return self._portion / DEFAULT_RECORDS
-        gap = max(self.state.elapsed / self.state.records, 1)
+        gap = max(self.gap, 1)
         if self._every:
             return self._portion * gap / self._every.amount
         return self._portion * min(1 / DEFAULT_RECORDS, gap / DEFAULT_TIME)
+
+    @property
+    def gap(self) -> float:
+        """The usual time between two records."""
+        return self.state.elapsed / self.state.records if self.state.records else 0
 
     def per_look(self, window_records: Floats, panes: int) -> Floats:
         """What one look at a window may spend. Windows that mostly overlap are one look."""
@@ -105,7 +86,9 @@ class ActiveAlerts:
     def __init__(self) -> None:
         self.state, self._events = ActiveState(), list[Event]()
 
-    def fire(self, alert: Alert) -> None:
+    def fire(self, alert: Alert, window: Solved) -> None:
+        details = {"since": window.bound(window.end), **alert.details}
+        alert = replace(alert, details=details, began=window.end_time)
         key, state = (alert.subject, alert.segment, alert.method), self.state
         state.alerts[alert.subject], state.totals[key] = alert, state.totals.get(key, 0) + 1
         self._events.append(Event("firing", alert))
@@ -139,6 +122,13 @@ class Context:
         """What each row may spend on one look at this window."""
         return self.budget.per_look(window.records, self.plan.config.window.panes)
 
+    def season(self, table: Table, width: int) -> Season | None:
+        return Season(self.plan, table, width) if self.plan.config.alerts.season else None
+
+    def phase(self, season: Season, window: Solved) -> Phase:
+        step = self.plan.config.window.stride
+        return season.phase(window.end_time, step.amount * (1 if step.is_time else self.budget.gap))
+
 
 class Kind(ABC):
     name: ClassVar[str]
@@ -148,8 +138,8 @@ class Kind(ABC):
     """If it scores each window, what the score means. It is in the JSON and the metrics."""
     uses_baseline: ClassVar[bool] = False
     """If so, a new baseline clears it."""
-    spoils_estimate: ClassVar[bool] = False
-    """If so, an estimate without labels is not accepted as the baseline while it fires."""
+    pages: ClassVar[bool] = False
+    """If so, all that fires of it in one stream is one incident."""
     hold = 0
     """The least wall time for which a scrape must see one of its alerts."""
     state: State
@@ -164,6 +154,17 @@ class Kind(ABC):
     @abstractmethod
     def forget(self, slots: list[int]) -> None:
         """These slots start afresh."""
+
+    def accept(self, window: Solved, rows: Ints) -> None:  # noqa: B027
+        """These rows are the new normal."""
+
+    def is_brewing(self, slots: Ints) -> Bools:
+        """Where evidence for an alert is gathering, so that the window is not learnt as normal."""
+        return np.zeros(len(slots), dtype=bool)
+
+    def spoils(self, method: str) -> bool:
+        """Whether that method's estimate is unfit for a baseline while it fires."""
+        return False
 
     def score(self, window: Solved) -> Floats | None:
         return None
@@ -184,11 +185,17 @@ class AlertsState(State):
 
 class Alerts:
     def __init__(self, plan: Plan, settings: Any, kinds: Iterable[type[Kind]], slots: int) -> None:
-        tolerances, self._slots = Tolerances(plan.model.schema, settings), slots
+        self._slots = slots
         self.budget = Budget(settings.false_alarm_every, bool(plan.config.segment_by))
         self.baselines, self.active = Baselines(plan, slots), ActiveAlerts()
-        context = Context(
-            plan, settings, slots, tolerances, self.baselines, self.budget, self.active
+        self._context = context = Context(
+            plan,
+            settings,
+            slots,
+            self.baselines.tolerances,
+            self.baselines,
+            self.budget,
+            self.active,
         )
         self.kinds = {kind.name: kind(context) for kind in kinds}
         self.enabled = [kind for name, kind in self.kinds.items() if name in settings.kinds]
@@ -198,11 +205,22 @@ class Alerts:
     def judge(self, window: Solved) -> Window:
         self.budget.update(float(window.pane.cells.rows[WHOLE, RECORDS]), window.end_time)
         self.baselines.claim(window.slots, window.segments)
-        if window.complete:
-            self.baselines.learn(window.slots, window.uncertainty)
+        season = self.baselines.season
+        if phase := self._context.phase(season, window) if season else None:
+            self.baselines.turn(phase, window.slots)
+        # A baseline that is in use must not take a window in before that has been judged.
+        in_use = ~np.isnan(self.baselines.state.centre[window.slots, 0])
+        if window.complete and not in_use.all():
+            self.baselines.learn(window.slots, window.uncertainty, ~in_use, phase)
         baseline, scores = self._measure(window)
         for kind in self.enabled:
             kind.update(window, scores.get(kind.name))
+        if window.complete and (phase or self.baselines.state.weights.any()):
+            moved = [s.slot for s in self.active.state.alerts if self.kinds[s.kind].pages]
+            calm = in_use & ~np.isin(window.slots, moved)
+            for kind in () if phase else self.enabled:  # one phase is too noisy to judge by
+                calm &= ~kind.is_brewing(window.slots)
+            self.baselines.learn(window.slots, window.uncertainty, calm, phase)
         alerts, events = self.active.firing(), self.active.take_events()
         return Window(
             **vars(window), baseline=baseline, scores=scores, alerts=alerts, events=events
@@ -220,8 +238,9 @@ class Alerts:
 
     def accept(self, window: Solved, rows: Ints) -> None:
         """Makes these rows' estimates their baselines."""
-        found = window.uncertainty[rows]
-        self.baselines.set(window.slots[rows], found.centre, rate_variance(found))
+        self.baselines.accept(window.slots[rows], window.uncertainty[rows])
+        for kind in self.enabled:
+            kind.accept(window, rows)
         self._clear(window.slots[rows].tolist(), lambda kind: kind.uses_baseline)
 
     def reset(self, slots: list[int]) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from mlquantify import Tally
 from mlquantify.typing import Floats, Ints
-from monitor._clock import MINUTE, rfc3339
+from monitor._clock import MINUTE
 from monitor._config.values import Duration, Section
-from monitor._engine.alerts.base import SIGNS, Context, Kind, Tolerances
+from monitor._engine.alerts.base import Context, Kind
 from monitor._engine.alerts.detectors import (
     Comparison,
     Finding,
@@ -18,6 +19,8 @@ from monitor._engine.alerts.detectors import (
     RiverState,
     ShiryaevRoberts,
 )
+from monitor._engine.baselines import SIGNS, Tolerances, clip
+from monitor._engine.panes import WHOLE, Table
 from monitor._engine.plan import RECORDS
 from monitor._engine.windows import Alert, Solved, Subject, share_text
 from monitor._model.methods import PREFERENCE
@@ -37,6 +40,7 @@ class DetectorState(State):
     level: Level
     test: ShiryaevRoberts
     river: RiverState | None
+    seasons: Table = msgspec.field(default_factory=Table)
 
 
 class ChangeState(State):
@@ -53,8 +57,19 @@ class Detector:
         own = np.diag(signal.means[-signals:])
         self._rest = (mix @ signal.means - mix[-signals:] * own) / (1 - mix[-signals:])
         self._gain = np.maximum(own - self._rest, _LEAST_GAIN)
-        allowed, watched = tolerances.around(mix), tolerances.watched
-        if signals == 1:  # the first class goes down when the second goes up
+        self._tolerances, self._usual = tolerances, list[float]()
+        self.aim(mix)
+        self.level, self.test = Level.fresh(slots, signals), ShiryaevRoberts.fresh(slots, signals)
+        self.river = None if name == "shiryaev_roberts" else RiverDetectors(name)
+        self.state = DetectorState(self.level, self.test, self.river.state if self.river else None)
+
+    def aim(self, usual: Floats) -> None:
+        """A tolerance that is a factor is one of this mix."""
+        if usual.tolist() == self._usual:
+            return
+        self._usual = usual.tolist()
+        allowed, watched = self._tolerances.around(clip(usual, 1e-4, 1)), self._tolerances.watched
+        if self.signals == 1:  # the first class goes down when the second goes up
             allowed = np.where(watched, allowed, 1)
             allowed, watched = (
                 np.minimum(allowed[1:], allowed[:1, ::-1]),
@@ -62,17 +77,19 @@ class Detector:
             )
         self._tolerated = SIGNS * allowed * self._gain[:, None]
         self._portions = watched / max(watched.sum(), 1)
-        self.level, self.test = Level.fresh(slots, signals), ShiryaevRoberts.fresh(slots, signals)
-        self.river = None if name == "shiryaev_roberts" else RiverDetectors(name)
-        self.state = DetectorState(self.level, self.test, self.river.state if self.river else None)
 
     def update(
-        self, slots: Ints, panes: Tally, per_record: float, start: int
+        self,
+        slots: Ints,
+        panes: Tally,
+        per_record: float,
+        start: int,
+        cycle: tuple[Floats, Floats] | None = None,
     ) -> Iterator[tuple[int, Finding]]:
-        """The slots in which a change is found."""
+        """The slots in which a change is found. ``cycle`` is from ``Season.expected``."""
         sums = self._powers(panes.sums)
         rows: Any = slice(0, len(slots)) if slots[-1] == len(slots) - 1 else slots
-        pane = self.level.update(rows, panes.count, sums)
+        pane = self.level.update(rows, panes.count, sums, cycle)
         evidence = self.test.update(rows, pane, self._tolerated, per_record * self._portions, start)
         found: dict[int, int | None]
         if self.river is None:
@@ -87,6 +104,9 @@ class Detector:
             self.test.forget(changed)
             if self.river:
                 self.river.forget(changed.tolist())
+
+    def means(self, panes: Tally) -> Floats:
+        return self._powers(panes.sums)[:, 0] / panes.count[:, None]
 
     def _powers(self, sums: Floats) -> Floats:
         if sums.shape[1] == 3 * self.signals:
@@ -111,6 +131,7 @@ class Detector:
         return before, float(np.clip(finding.excess / gain, -1, 1))
 
     def forget(self, slots: list[int]) -> None:
+        self.state.seasons.forget(slots)
         self.level.forget(slots)
         self.test.forget(slots)
         if self.river:
@@ -133,6 +154,9 @@ class Change(Kind):
             reads: Detector(signal, model.mix, context.tolerances, context.slots, name)
             for reads, signal in model.signals.items()
         }
+        self._seasons = {
+            r: context.season(d.state.seasons, d.signals) for r, d in self._detectors.items()
+        }
         self.state = ChangeState(Parts((reads, d.state) for reads, d in self._detectors.items()))
 
     def series(self, primary: str) -> list[tuple[str, str, str]]:
@@ -149,24 +173,30 @@ class Change(Kind):
             if self.state.remaining[subject] < 0:
                 del self.state.remaining[subject]
                 self._active.clear(subject)
-        cells, layout, per_record = (
-            window.pane.cells,
-            self._plan.layout,
-            self._context.budget.per_record,
-        )
+        cells, layout = window.pane.cells, self._plan.layout
         waiting = (records := cells.rows[:, RECORDS]) > 0
-        for reads, detector in self._detectors.items():  # posteriors first
+        for reads in self._detectors:  # posteriors first
             if reads not in layout:
                 continue
             panes = layout.tallies(cells.rows, reads)
             if (rows := waiting & (3 * panes.count >= records)).any():
-                found = detector.update(
-                    cells.slots[rows], panes[rows], per_record, window.pane.start
-                )
-                for slot, finding in found:
-                    self._fire(window, slot, detector, finding)
+                self._watch(window, reads, cells.slots[rows], panes[rows])
             if not (waiting := waiting & ~rows).any():
                 break
+
+    def _watch(self, window: Solved, reads: str, slots: Ints, panes: Tally) -> None:
+        detector, season, cycle = self._detectors[reads], self._seasons[reads], None
+        baseline = self._context.baselines.state.centre[WHOLE]
+        detector.aim(self._plan.model.mix if np.isnan(baseline[0]) else baseline)
+        if season:
+            expected, cycles = season.expected(phase := self._context.phase(season, window), slots)
+            season.learn(phase, slots, detector.means(panes), panes.count)
+            known = ~np.isnan(cycles[:, 0])
+            slots, panes, cycle = slots[known], panes[known], (expected[known], cycles[known])
+        if len(slots):
+            budget, start = self._context.budget.per_record, window.pane.start
+            for slot, finding in detector.update(slots, panes, budget, start, cycle):
+                self._fire(window, slot, detector, finding)
 
     def _fire(self, window: Solved, slot: int, detector: Detector, found: Finding) -> None:
         c, (before, size) = found.signal, detector.shares(found)
@@ -179,7 +209,7 @@ class Change(Kind):
             return
         subject = Subject(slot, "change", self._plan.model.classes[c], "up" if size > 0 else "down")
         row = int(np.searchsorted(window.slots, slot))
-        onset = rfc3339(int(found.onset)) if window.is_time else int(found.onset)
+        onset = window.bound(int(found.onset))
         origin = f" from {share_text(before)}" if 0 <= before + size <= 1 else ""
         message = (
             f"The share of {subject.class_name!r}{window.place(row)} has just moved "
@@ -189,7 +219,7 @@ class Change(Kind):
         )
         self._active.clear(subject)
         method, details = self._method(window.primary_of(row)), {"onset": onset, "size": size}
-        self._active.fire(Alert(subject, window.segments[row], method, message, details))
+        self._active.fire(Alert(subject, window.segments[row], method, message, details), window)
         self.state.remaining[subject] = self._plan.config.window.panes
 
     def forget(self, slots: list[int]) -> None:

@@ -76,8 +76,15 @@ class Level(State):
             zeros(signals) + 1,
         )
 
-    def update(self, slots: Ints | slice, records: Floats, sums: Floats) -> Comparison:
-        """``sums`` holds the pane's sums of each signal's first three powers."""
+    def update(
+        self,
+        slots: Ints | slice,
+        records: Floats,
+        sums: Floats,
+        cycle: tuple[Floats, Floats] | None,
+    ) -> Comparison:
+        """``sums`` holds the pane's sums of each signal's first three powers. With a ``cycle``, of
+        what is expected now and the cycles behind that, the level is of the distance from it."""
         n, weight, level = records[:, None], self.weight[slots].copy(), self.mean[slots].copy()
         known = weight > 0
         powers, total = self.powers[slots] + sums, self.powers_weight[slots] + n[..., None]
@@ -89,11 +96,14 @@ class Level(State):
         first, second, third = ((before + _IMAGINED) / (count + 2 * _IMAGINED)).transpose(1, 0, 2)
         variance = second - first**2
         excess, own_error = sums[:, 0] / n - level, 1 + n / np.maximum(weight, 1e-9)
+        expected: Any = 0
+        if cycle:
+            expected, excess, own_error = cycle[0], excess - cycle[0], own_error + 1 / cycle[1]
         ready = (weight >= _WARM_UP_RECORDS) & (self.panes[slots] >= _WARM_UP_PANES)
         comparison = Comparison(
             ready[:, 0],
             n,
-            level,
+            level + expected,
             excess,
             variance,
             third - first * (2 * variance + second),

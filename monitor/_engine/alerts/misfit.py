@@ -8,6 +8,7 @@ from mlquantify.typing import Bools, Floats
 from monitor._config.values import Section
 from monitor._engine.alerts.base import Context, Kind
 from monitor._engine.windows import Alert, Solved, Subject
+from monitor._model.methods import BLEND
 from monitor._state import State
 
 # The score's own level of significance. It is low enough to hold for nearly any reference.
@@ -30,7 +31,7 @@ class MisfitState(State):
 
 
 class Misfit(Kind):
-    name, Settings, spoils_estimate = "misfit", MisfitSettings, True
+    name, Settings = "misfit", MisfitSettings
     score_help = "How badly the best mix fits the scores; above 1 is a misfit."
     state: MisfitState
 
@@ -40,7 +41,10 @@ class Misfit(Kind):
         self.state = MisfitState(np.zeros(context.slots, dtype=bool))
 
     def series(self, primary: str) -> list[tuple[str, str, str]]:
-        return [("wmm", "", "")] if "wmm" in self._context.plan.methods else []
+        return [("wmm", "", "")] if self._context.plan.methods.keys() & {"wmm", BLEND} else []
+
+    def spoils(self, method: str) -> bool:
+        return method != BLEND
 
     def score(self, window: Solved) -> Floats:
         """The statistic over its bar; NaN where it cannot be tested."""
@@ -62,7 +66,7 @@ class Misfit(Kind):
             subject = Subject(int(window.slots[row]), "misfit")
             if now[row]:
                 self._active.fire(
-                    Alert(subject, window.segments[row], "wmm", _message(window, row))
+                    Alert(subject, window.segments[row], "wmm", _message(window, row)), window
                 )
             else:
                 self._active.clear(subject)
@@ -73,7 +77,7 @@ class Misfit(Kind):
 
 def _message(window: Solved, row: int) -> str:
     return (
-        f"No class mix explains the scores{window.place(row)}: the model or its input has changed, "
-        "so do not believe the corrected estimates. Check recent deployments and the feature "
-        "pipeline, then refit on newly labelled records."
+        f"No class mix explains the scores{window.place(row)}: they have drifted from the "
+        "reference, so the textbook corrections are off. The blend allows for that. True labels, "
+        "or a refit on newer ones, would narrow its interval."
     )

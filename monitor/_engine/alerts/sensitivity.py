@@ -1,16 +1,25 @@
 """What a stream's alerts will be able to see, worked out before it has any records."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from mlquantify import Tally
 from mlquantify.solvers import WeightedSolver
 from mlquantify.typing import Floats
-from monitor._engine.alerts.base import Budget, Tolerances
+from mlquantify.uncertainty import Uncertainty
+from monitor._engine.alerts.base import Budget
 from monitor._engine.alerts.misfit import bar
-from monitor._engine.alerts.shift import thresholds
-from monitor._engine.baselines import Baselines, rate_variance
+from monitor._engine.alerts.shift import evidence, needed, phases_of, thresholds
+from monitor._engine.baselines import (
+    MOST_WINDOWS,
+    PRECISE,
+    SIGNS,
+    Baselines,
+    rate_variance,
+)
 from monitor._engine.plan import Plan
-from monitor._model.model import Method, Model
+from monitor._model.model import Model
 from monitor._model.precision import expected_uncertainty, stand_in_uncertainty
 
 # A fault that replaces 15% of the scores moves the features' mean by about half of a record's
@@ -18,24 +27,68 @@ from monitor._model.precision import expected_uncertainty, stand_in_uncertainty
 _USUAL_FAULT = 0.5
 
 
-def smallest_shifts(plan: Plan, method: Method, records: int) -> tuple[Floats, Floats]:
-    """Each class's move, up and down, at which ``shift`` has an even chance to fire on a window
-    of this many records, and the move that is tolerated. NaN marks what is not watched."""
-    model, config, baselines = plan.model, plan.config, Baselines(plan, 1).state
-    learnt = np.isnan(baselines.centre[:, 0])
-    mix = model.mix if learnt[0] else baselines.centre[0]
-    found = expected_uncertainty(method, mix, records) or stand_in_uncertainty(model, records)
-    variance = (
-        rate_variance(found) / config.alerts.learn_windows if learnt[0] else baselines.variance
-    )
-    tolerances = Tolerances(model.schema, config.alerts)
-    allowed = tolerances.around(mix[None])
-    budget = Budget(config.alerts.false_alarm_every, bool(config.segment_by))
-    chance = budget.per_look(np.array([float(records)]), config.window.panes)
-    fire, _ = thresholds(found, mix[None], variance, learnt, allowed, chance, np.ones(1))
-    room = np.column_stack([1 - mix, mix])
-    possible = tolerances.watched & (allowed[0] < room)
-    return np.where(possible, np.where(fire[0] < room, fire[0], np.inf), np.nan), allowed[0]
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """What a stream is expected to bring."""
+
+    mix: Floats
+    gap: float | None = None
+    """The time between two records, where that is known."""
+
+
+class Forecast:
+    """Its arrays have a row for each class, and columns for up and down."""
+
+    def __init__(self, plan: Plan, traffic: Traffic, records: float) -> None:
+        """``records`` is the size of a window."""
+        config, baselines, self._plan = plan.config, Baselines(plan, 1), plan
+        self._records, self._tolerances = records, baselines.tolerances
+        self._learnt = np.isnan(baselines.state.centre[:, 0])
+        self._mix = traffic.mix[None] if self._learnt[0] else baselines.state.centre
+        self._variance = baselines.state.variance
+        if self._learnt[0]:
+            self._variance = rate_variance(self._at(self._mix[0])) / config.alerts.learn_windows
+        budget = Budget(config.alerts.false_alarm_every, bool(config.segment_by))
+        budget.state.records, budget.state.elapsed = (1, traffic.gap) if traffic.gap else (0, 0)
+        self._chance = budget.per_look(np.array([float(records)]), config.window.panes)
+        self._phases = phases_of(config, traffic.gap or 0) if traffic.gap else 1
+        self.allowed = self._tolerances.around(self._mix)[0]
+        self._room = np.column_stack([1 - self._mix[0], self._mix[0]])
+
+    def _at(self, mix: Floats) -> Uncertainty:
+        """A typical window's estimate by the primary method, before any label."""
+        plan = self._plan
+        key = next((key for key in plan.ranked if key in plan.label_free), plan.label_free[-1])
+        found = expected_uncertainty(plan.methods[key], mix, self._records)
+        found = found or stand_in_uncertainty(plan.model, self._records, mix)
+        return replace(found, shares=mix[None], centre=mix[None])
+
+    def smallest_shifts(self) -> Floats:
+        """The moves that one window has an even chance to fire on. NaN is not watched."""
+        given = (self._mix, self._variance, self._learnt, self.allowed[None], self._chance)
+        fire = thresholds(self._at(self._mix[0]), *given, np.ones(1))[0][0]
+        possible = self._tolerances.watched & (self.allowed < self._room)
+        return np.where(possible, np.where(fire < self._room, fire, np.inf), np.nan)
+
+    def delays(self) -> Floats:
+        """The windows from a move of the size to catch until it pages. NaN is not to be caught."""
+        mix, tolerances, panes = self._mix[0], self._tolerances, self._plan.config.window.panes
+        moves, found = 2 * self.allowed, np.full(self.allowed.shape, np.nan)
+        enough, smallest = needed(self._chance * min(panes, 10), len(mix)), self.smallest_shifts()
+        variance = self._variance
+        if self._learnt[0] and not self._plan.config.alerts.season:
+            precise = np.maximum((PRECISE * moves.min(axis=1)) ** 2, variance / MOST_WINDOWS)
+            variance = np.minimum(variance, precise)
+        for c, side in np.argwhere(tolerances.catches & (moves < self._room)).tolist():
+            share = mix[c] + SIGNS[side] * moves[c, side]
+            moved = np.where(np.arange(len(mix)) == c, share, mix * (1 - share) / (1 - mix[c]))
+            given = (self._mix, variance, self._learnt, tolerances, self._phases, np.ones(1))
+            each = evidence(self._at(moved), *given)[0, c, side]
+            # The evidence starts once the move fills most of the window.
+            gathered = 0.8 + enough.item() / each if each > 0 else np.inf
+            at_once = smallest[c, side] / moves[c, side]
+            found[c, side] = min(gathered, at_once if at_once < 1 else np.inf) + 0.5 / panes
+        return found
 
 
 def misfit_is_weak(model: Model) -> bool:

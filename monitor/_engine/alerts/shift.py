@@ -1,14 +1,17 @@
 """``shift``: a class's true share is, with confidence, beyond its tolerance from the baseline."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from mlquantify.typing import Bools, Floats
+from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.alerts.base import DIRECTIONS, SIGNS, Context, Kind
-from monitor._engine.baselines import clip
-from monitor._engine.windows import Alert, Solved, Subject, share_text
+from monitor._config.stream import StreamConfig
+from monitor._engine.alerts.base import DIRECTIONS, Context, Kind
+from monitor._engine.baselines import SIGNS, Tolerances, clip
+from monitor._engine.windows import Alert, Document, Solved, Subject, share_text
+from monitor._errors import listed
 from monitor._model.methods import RECIPES
+from monitor._records import SegmentKey
 from monitor._state import State
 
 # The reference's error is the same at every look, so it gets a plain confidence level.
@@ -19,6 +22,14 @@ _SHARE_OF_BUDGET = 0.05
 _UNLUCKY_REFERENCE = 2e-5
 # To clear, the estimate must fall back by this many of its standard errors, and this fraction.
 _HYSTERESIS_ERRORS, _HYSTERESIS_FRACTION = 4.5, 0.2
+# Drift's own error is no matter of chance, and allowing for all of it would miss most real moves.
+# This many of its standard deviations keep wrong alerts on real streams under one window in 20.
+DRIFT_ERRORS = 0.3
+# With `catch`, the evidence is of a move that is nearly its size against one that is a quarter of
+# it. A move is taken for the former beyond the first of these parts, and once firing, the second.
+_FIRES_BEYOND, _STAYS_BEYOND, _APART = 0.6, 0.35, 0.7
+# An error that is the same in every window never averages out, so it must be this far inside.
+_FIXED_ERRORS = 3.0
 
 
 def thresholds(
@@ -52,7 +63,9 @@ def thresholds(
 
     noise, fixed = variances(clip(start + SIGNS * allowed, 0, 1))
     beyond = allowed + np.sqrt(
-        z(chance) ** 2 * noise + z(_FIXED_ERROR_CHANCE / segments) ** 2 * fixed
+        z(chance) ** 2 * noise
+        + z(_FIXED_ERROR_CHANCE / segments) ** 2 * fixed
+        + DRIFT_ERRORS**2 * wide.drift
     )
     quiet = z(np.minimum(_SHARE_OF_BUDGET * chance, _UNLUCKY_REFERENCE / segments))
     # Few records make counts skewed, so the variance is also taken where the alert would fire.
@@ -63,18 +76,66 @@ def thresholds(
     return fire, np.maximum(fire - gap, allowed / 2)
 
 
+def evidence(
+    found: Uncertainty,
+    baseline: Floats,
+    variance: Floats,
+    measured: Bools,
+    tolerances: Tolerances,
+    phases: float,
+    segments: Floats,
+    firing: Bools | bool = False,
+) -> Floats:
+    """Each window's log-likelihood ratio for a move to catch, up and down.
+
+    A seasonal baseline has this many ``phases``, whose errors partly cancel.
+    """
+    wide = Uncertainty(*(column[..., None] for column in vars(found).values()))
+    start, own = clip(baseline, 0, 1)[..., None], variance[..., None]
+    move = 2 * tolerances.around(np.maximum(start[..., 0], 2 * np.sqrt(variance))) + 1e-12
+    distance = (found.centre - baseline)[..., None] * SIGNS
+    fixed = own / phases + ~measured[:, None, None] * wide.reference_variance(start)
+    errors = -ndtri(ndtr(-_FIXED_ERRORS) / segments)[:, None, None]
+    boundary = np.maximum(_FIRES_BEYOND * move, errors * np.sqrt(fixed))
+    boundary = np.hypot(boundary, DRIFT_ERRORS * np.sqrt(wide.drift))
+    # Few records make counts skewed, so the variance is taken where it is largest on the way.
+    share = clip(start + SIGNS * np.maximum(move, distance) / 2, 0, 1)
+    noise = np.maximum(
+        *(wide.window_variance(x) + x * (1 - x) / wide.records for x in (start, share))
+    )
+    boundary = boundary * np.where(firing, _STAYS_BEYOND / _FIRES_BEYOND, 1)
+    return _APART * move * (distance - boundary) / (noise + own * (phases > 1))
+
+
+def needed(chance: Floats, k: int) -> Floats:
+    """The evidence at which an alert fires."""
+    return np.log((2 if k == 2 else 2 * k) / chance)[:, None, None]
+
+
+def phases_of(config: StreamConfig, gap: float) -> float:
+    """The windows in a season, if records come ``gap`` apart."""
+    size = config.window.size
+    return max((config.alerts.season or 0) / max(size.amount * (1 if size.is_time else gap), 1), 1)
+
+
 class ShiftState(State):
     firing: Bools
+    evidence: Floats
+    """For `catch`: Page's sum of the log-likelihood ratios, which never goes below 0."""
 
 
 class Shift(Kind):
-    name, uses_baseline = "shift", True
+    name, uses_baseline, pages = "shift", True, True
     state: ShiftState
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._classes, self._tolerances = context.plan.model.classes, context.tolerances
-        self.state = ShiftState(np.zeros((context.slots, len(self._classes), 2), dtype=bool))
+        shape, self._gathers = (
+            (context.slots, len(self._classes), 2),
+            self._tolerances.catches.any(),
+        )
+        self.state = ShiftState(np.zeros(shape, dtype=bool), np.zeros(shape))
 
     def update(self, window: Solved, score: Floats | None) -> None:
         if not window.complete:
@@ -88,7 +149,7 @@ class Shift(Kind):
         allowed = self._tolerances.around(start := clip(baseline, 0, 1))
         beyond = (found.shares - start)[..., None] * SIGNS > allowed
         beyond &= self._tolerances.watched
-        if not (was.any() or beyond.any()):
+        if not (self._gathers or was.any() or beyond.any()):
             return
         shared, chance = measured & ~baselines.carried[slots], self._context.chance(window)
         fire, clear = thresholds(
@@ -99,24 +160,69 @@ class Shift(Kind):
         corrects = np.array([RECIPES[key].corrects for key in window.estimates])[window.primary]
         distance[~(corrects | measured)] = np.nan
         stays = ~(distance < clear) & self._tolerances.watched
-        now = self.state.firing[slots] = np.where(was, stays, beyond & (distance > fire))
+        now = np.where(was, stays, beyond & (distance > fire))
+        if self._gathers:
+            config, tolerances = self._context.plan.config, self._tolerances
+            phases = phases_of(config, self._context.budget.gap)
+            given = (baseline, baselines.variance[slots], shared, tolerances, phases, window.peers)
+            added = (
+                np.where(np.isnan(distance), 0, evidence(found, *given, was)) / config.window.panes
+            )
+            enough = needed(chance * min(config.window.panes, 10), len(self._classes))
+            total = clip(self.state.evidence[slots] + added, 0, enough) * tolerances.catches
+            self.state.evidence[slots] = total = np.where(now & ~was, enough, total)
+            now = np.where(tolerances.catches, np.where(was, total > 0, total >= enough), now)
+        self.state.firing[slots] = now
         for row, c, side in np.argwhere(now != was).tolist():
             subject = Subject(int(slots[row]), "shift", self._classes[c], DIRECTIONS[side])
             if now[row, c, side]:
-                self._active.fire(self._alert(window, row, c, subject))
+                self._active.fire(self._alert(window, row, c, subject), window)
             else:
                 self._active.clear(subject)
 
     def _alert(self, window: Solved, row: int, c: int, subject: Subject) -> Alert:
-        share = window.uncertainty.shares[row, c]
-        baseline = self._context.baselines.shares(window.slots[[row]])[0, c]
+        found, baselines = window.uncertainty, self._context.baselines.shares(window.slots)[:, c]
+        share, baseline = float(found.shares[row, c]), float(baselines[row])
+        bounds = [
+            float(x[0, c]) for x in found[[row]].interval(self._context.plan.config.confidence)
+        ]
+        causes = [] if row else _causes(window, found.shares[:, c] - baselines)
+        tolerance = self._tolerances.of_class[c]
+        size = (
+            f"towards the {tolerance} to catch"
+            if tolerance.is_catch
+            else f"by more than the tolerance of {tolerance}"
+        )
+        mostly = f" Most of it is in {listed('/'.join(key) for key in causes)}." if causes else ""
         message = (
             f"The true share of {subject.class_name!r}{window.place(row)} is about "
-            f"{share_text(share)}, {subject.direction} from {share_text(baseline)} by more than "
-            f"the tolerance of {self._tolerances.of_class[c]}. Look for the cause in the traffic; "
-            "if it is the new normal, accept it as the baseline."
+            f"{share_text(share)} ({' to '.join(map(share_text, bounds))}), {subject.direction} "
+            f"from {share_text(baseline)} {size}.{mostly} Look for the cause in the traffic; if it "
+            "is the new normal, accept it as the baseline."
         )
-        return Alert(subject, window.segments[row], window.primary_of(row) or "", message)
+        details: Document = {"estimate": share, "interval": bounds, "baseline": baseline}
+        details["segments"] = list(map(self._context.plan.named, causes))
+        return Alert(subject, window.segments[row], window.primary_of(row) or "", message, details)
+
+    def is_brewing(self, slots: Ints) -> Bools:
+        return self.state.evidence[slots].max(axis=(1, 2)) > 0
 
     def forget(self, slots: list[int]) -> None:
-        self.state.firing[slots] = False
+        self.state.firing[slots], self.state.evidence[slots] = False, 0
+
+
+_MOST_CAUSES, _MOST_OF_IT = 3, 0.6
+
+
+def _causes(window: Solved, moves: Floats) -> list[SegmentKey]:
+    """The few segments that account for most of the whole stream's move, if a few do."""
+    parts = np.nan_to_num(window.records * moves * np.sign(moves[0]))
+    order = 1 + np.argsort(-parts[1:], kind="stable")[:_MOST_CAUSES]
+    count = int(np.searchsorted(np.cumsum(parts[order].clip(0)), _MOST_OF_IT * parts[0])) + 1
+    # In a move that is everywhere, the largest segments have most of it only by their size.
+    if (
+        count > len(order)
+        or parts[order[:count]].sum() < 1.2 * abs(moves[0]) * window.records[order[:count]].sum()
+    ):
+        return []
+    return [window.segments[row] for row in order[:count].tolist()]

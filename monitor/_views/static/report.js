@@ -57,7 +57,9 @@ redraw = () => {
   const rows = drawView(view, view.source, open);
   fill("subtitle", `Replay of ${counted(view.accepted, "record")} · ${counted(view.windows, "window")} of ${view.window}`);
   fill("choices", segmentChooser(view, open));
-  fill("notice", warnings(view));
+  const cycle = { "1d": "daily", "7d": "weekly" }[view.season];
+  const advice = cycle && notice("", `The mix follows a ${cycle} cycle`, "Set ", h("code", {}, `season: ${view.season}`), " under alerts, so that it is not taken for a shift.");
+  fill("notice", warnings(view), advice);
   fill("answers",
     card("What was the true share at the end?", shareAnswer(view, rows)),
     card("Did it move?", movedInFile(view, rows)),

@@ -2,7 +2,7 @@
 
 const MOST_CHARTS = 5;
 const FIRST_ROWS = 8;
-const TONES = { shift: "bad", misfit: "bad", change: "warn" };
+const TONES = { shift: "bad", anomaly: "bad", change: "warn" };
 const chosen = { expanded: new Set(), charted: null };
 let redraw = () => {};
 
