@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,11 +13,17 @@ from benchmarks import datasets
 from benchmarks.alert_protocol import ONSET, Streams, alerts, fit
 from benchmarks.datasets import Labelled
 from benchmarks.tables import geometric_mean, parser, print_table
+from monitor._clock import SECOND
+from monitor._engine.alerts.base import DEFAULT_RECORDS, DEFAULT_TIME
 from monitor._model.model import Model
 
-KINDS = ("shift", "change", "misfit")
-BUDGETS = (1e5, 1e6, 1e7, 1e8)
-DELTAS = (0.9, 0.3, 0.05, 0.002)
+KINDS = ("shift", "anomaly", "change", "misfit")
+BUDGETS = {
+    "`false_alarm_every: 1000000`": 1e6,
+    "the defaults, up to 4 records a second": DEFAULT_RECORDS,
+    **{f"the defaults, at {r:,} a second": r * DEFAULT_TIME / SECOND for r in (100, 1000)},
+}
+DELTAS = (0.05, 0.002)
 
 
 @dataclass(frozen=True)
@@ -26,16 +33,14 @@ class Case:
     model: Model
     streams: Streams
 
-    def count(self, kind: str, proba: np.ndarray, size: int, step: int) -> int:
-        return sum(found == kind for found, _ in alerts(self.model, proba, size, step))
-
     def delay(self, kind: str, proba: np.ndarray, size: int, step: int) -> float:
         fired = alerts(self.model, proba, size, step, kinds=[kind])
         return next((at - ONSET for _, at in fired if at > ONSET), np.inf)
 
 
 def quiet(cases: list[Case]) -> None:
-    """Each reference watches 100,000 records in each of two windows."""
+    """Each reference watches 100,000 records in each of two windows, at one record a second. That
+    is where the default budget allows the most."""
     rows, total = [], Counter[str]()
     for case in cases:
         for size in (200, len(case.reference.labels)):
@@ -44,25 +49,13 @@ def quiet(cases: list[Case]) -> None:
                 model = fit(case.streams.reference(size))
                 for window in ((10_000, 1000), (1000, 200)):
                     proba = case.streams.varying(np.zeros(100_000))
-                    fired.update(kind for kind, _ in alerts(model, proba, *window))
-            rows.append([case.name, f"85 of {size:,}", "17", *(fired[kind] for kind in KINDS)])
+                    fired.update(kind for kind, _ in alerts(model, proba, *window, rate=1))
+            rows.append([case.name, f"{size:,}", "17", *(fired[kind] for kind in KINDS)])
             total += fired
-    rows.append(["**all**", f"{85 * len(rows):,}", 17 * len(rows), *(total[k] for k in KINDS)])
-    print_table("Quiet: false alerts", ["set", "references", "million records", *KINDS], rows)
-
-
-def daily(cases: list[Case]) -> None:
-    def row(case: Case, points: int) -> list[object]:
-        swing = min(points / 100, case.streams.mix.min())
-        proba = case.streams.varying(swing * np.sin(2 * np.pi * np.arange(3_000_000) / 100_000))
-        fired = alerts(case.model, proba, 10_000, 1000)
-        early = Counter(kind for kind, at in fired if at <= 1_000_000)
-        late = Counter(kind for kind, at in fired if at > 1_000_000)
-        return [case.name, f"±{100 * swing:.0f}", *(f"{early[k]}, {late[k]}" for k in KINDS)]
-
-    title = "Daily cycle of 100,000 records: alerts in days 1 to 10, and 11 to 30"
-    rows = (row(case, points) for case in cases[:4] for points in (3, 10))
-    print_table(title, ["set", "swing, points", *KINDS], rows)
+    rows.append(["**all**", "", 17 * len(rows), *(total[k] for k in KINDS)])
+    print_table(
+        "Quiet: false alerts", ["set", "labels in a reference", "million records", *KINDS], rows
+    )
 
 
 def step(cases: list[Case]) -> None:
@@ -86,9 +79,9 @@ def _operating_points(case: Case) -> Iterator[tuple[str, tuple[float, int, int]]
     stepped = np.array([streams.rows(gain) for _ in range(400)])
     calm = np.array([streams.rows(np.zeros(500_000)).astype(np.int32) for _ in range(60)])
     panes = [curves.pane_tallies(model, streams, rows) for rows in (stepped, calm)]
-    for budget in BUDGETS:
+    for setting, budget in BUDGETS.items():
         delays, alarms = (curves.ours(model, runs, budget) for runs in panes)
-        name = f"change, one per {budget:,.0f}"
+        name = f"change, {setting}"
         yield name, (curves.median_delay(delays), sum(map(len, alarms)), calm.size)
     if len(model.classes) > 4:
         panes = [runs[:, : runs.shape[1] // 10] for runs in panes]
@@ -109,46 +102,27 @@ def _operating_points(case: Case) -> Iterator[tuple[str, tuple[float, int, int]]
     yield "KS at 0.05, per 1,000", (curves.median_delay(delays), count, calm[0].size)
 
 
-def shift(cases: list[Case]) -> None:
+def faults(cases: list[Case]) -> None:
     def row(case: Case) -> list[object]:
-        streams, ramp = case.streams, np.r_[np.zeros(ONSET), np.linspace(0, 0.1, 200_000)]
-        tiny = sum(
-            case.count("shift", streams.step(0.02, 200_000), 10_000, 1000) for _ in range(20)
-        )
-        huge = streams.step(0.02, 2_980_000)
-        cells: list[object] = [case.name, tiny, case.count("shift", huge, 1_000_000, 100_000)]
-        for gain in (np.repeat([0, 0.1], [ONSET, 50_000]), np.r_[ramp, np.full(50_000, 0.1)]):
-            delays = [case.delay("shift", streams.varying(gain), 10_000, 1000) for _ in range(20)]
-            median = f", after {np.median(delays):,.0f}" * bool(np.isfinite(np.median(delays)))
-            cells.append(f"{np.isfinite(delays).sum()} of 20{median}")
-        return cells
-
-    header = ["set", "tiny: alerts in 20 runs", "tiny, windows of a million", "step", "ramp"]
-    print_table("shift, on windows of 10,000", header, map(row, cases))
-
-
-def misfit(cases: list[Case]) -> None:
-    def row(case: Case) -> list[object]:
-        streams, cells = case.streams, []
-        for kind in ("constant", "temperature"):
-            runs = (
-                case.delay("misfit", streams.fault(kind, 10_000), 5000, 5000) for _ in range(200)
-            )
-            cells.append(f"{np.mean([delay <= 10_000 for delay in runs]):.1%}")
-        false = 0
+        streams, cells, false = case.streams, [], Counter[str]()
+        for fault, kind in product(("constant", "temperature"), ("anomaly", "misfit")):
+            runs = (case.delay(kind, streams.fault(fault, 10_000), 5000, 5000) for _ in range(50))
+            cells.append(f"{np.mean([delay <= 10_000 for delay in runs]):.0%}")
         for run in range(100):
-            mix = streams.rng.dirichlet(np.full(len(streams.mix), 0.5))
-            rows = streams.pool.draw(streams.rng.choice(len(mix), 200_000, p=mix), streams.rng)
+            mixes = streams.rng.dirichlet(np.full(len(streams.mix), 0.5), 4)
+            labels = np.concatenate([streams.rng.choice(len(m), 50_000, p=m) for m in mixes])
+            proba = streams.pool.proba[streams.pool.draw(labels, streams.rng)]
             model = fit(streams.reference(len(case.reference.labels))) if run % 2 else case.model
-            false += len(alerts(model, streams.pool.proba[rows], 5000, 5000, kinds=["misfit"]))
-        return [case.name, *cells, false]
+            false.update(kind for kind, _ in alerts(model, proba, 5000, 5000, rate=1))
+        return [case.name, *cells, false["anomaly"], false["misfit"]]
 
-    header = ["set", "15% constant", "temperature 2", "false, in 20M records of label shift"]
-    print_table("misfit within two windows of 5,000", header, map(row, cases))
+    header = ["set", "constant: anomaly", "misfit", "flattened: anomaly", "misfit"]
+    header += ["in 20M records of label shift: anomaly", "misfit"]
+    print_table("Faults, within two windows of 5,000", header, map(row, cases))
 
 
 PARTS: dict[str, Callable[[list[Case]], None]] = {
-    part.__name__: part for part in (quiet, daily, step, shift, misfit)
+    part.__name__: part for part in (quiet, step, faults)
 }
 
 

@@ -3,39 +3,47 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: shift and misfit page, and change only informs
+  - name: mirrored classes, segments and replicas are one page; change and misfit only inform
     interval: 1m
     input_series:
-      - series: prevalence_alert{stream="s", kind="shift", method="wmm", class="spam", direction="up"}
+      - series: prevalence_alert{instance="a", stream="s", kind="shift", class="spam", direction="up"}
         values: 0 1 0
-      - series: prevalence_alert{stream="s", kind="change", method="wmm", class="spam", direction="up"}
+      - series: prevalence_alert{instance="a", stream="s", kind="shift", class="ham", direction="down"}
+        values: 0 1 0
+      - series: prevalence_segment_alert{instance="b", stream="s", kind="shift", region="eu"}
+        values: 0 1 0
+      - series: prevalence_alert{instance="a", stream="s", kind="change"}
         values: 1 0 0
-      - series: prevalence_segment_alert{stream="s", kind="misfit", method="wmm", region="eu", segment_key="region=eu"}
+      - series: prevalence_alert{instance="a", stream="s", kind="misfit"}
         values: 0 0 1
-    alert_rule_test:
-      - {eval_time: 0m, alertname: PrevalenceShift, exp_alerts: []}
-      - eval_time: 1m
-        alertname: PrevalenceShift
-        exp_alerts:
-          - exp_labels: {severity: page, stream: s, kind: shift, method: wmm, class: spam, direction: up}
-            exp_annotations:
-              summary: The true share of spam in s is up from its baseline by more than the tolerance.
-              runbook: docs/runbook.md#prevalenceshift
-      - {eval_time: 2m, alertname: PrevalenceShift, exp_alerts: []}
-      - eval_time: 0m
-        alertname: PrevalenceChange
-        exp_alerts:
-          - exp_labels: {severity: info, stream: s, kind: change, method: wmm, class: spam, direction: up}
-            exp_annotations:
-              summary: The share of spam in s has just moved up.
-              runbook: docs/runbook.md#prevalencechange
-      - eval_time: 2m
-        alertname: PrevalenceMisfit
-        exp_alerts:
-          - exp_labels: {severity: page, stream: s, kind: misfit, method: wmm, region: eu, segment_key: region=eu}
-            exp_annotations:
-              summary: No class mix explains the scores of s (region=eu). The model or its input has changed.
-              runbook: docs/runbook.md#prevalencemisfit
+      - series: prevalence_alert{instance="a", stream="s", kind="anomaly"}
+        values: 0 0 1
+      - series: prevalence_window_end_timestamp_seconds{instance="a", stream="s"}
+        values: 1 2 3
+    promql_expr_test:
+      - expr: &firing count by (alertname, severity) (ALERTS{alertstate="firing", stream="s"})
+        eval_time: 0m
+        exp_samples: [{labels: '{alertname="PrevalenceChange", severity="info"}', value: 1}]
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: &shift [{labels: '{alertname="PrevalenceShift", severity="page"}', value: 1}]
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="PrevalenceAnomaly", severity="page"}', value: 1}
+          - {labels: '{alertname="PrevalenceMisfit", severity="info"}', value: 1}
+
+  - name: a page stays open while the monitor is away, until it says otherwise
+    interval: 1m
+    input_series:
+      - series: prevalence_alert{instance="a", stream="s", kind="shift"}
+        values: 1 stale _x58 0
+      - series: prevalence_window_end_timestamp_seconds{instance="a", stream="s"}
+        values: 1 stale _x58 2
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m, exp_samples: *shift}
+      - {expr: *firing, eval_time: 59m, exp_samples: *shift}
+      - {expr: *firing, eval_time: 60m, exp_samples: []}
 
   - name: a silent stream
     interval: 1m
@@ -50,6 +58,7 @@ tests:
             exp_annotations:
               summary: s has had no usable record for its max_age.
               runbook: docs/runbook.md#prevalencestreamsilent
+              runbook_url: http:///runbook#prevalencestreamsilent
 
   - name: only a lasting, high rejection rate alerts
     interval: 1m
@@ -68,6 +77,7 @@ tests:
             exp_annotations:
               summary: 20% of the records of bad are rejected.
               runbook: docs/runbook.md#prevalencerecordsrejected
+              runbook_url: http:///runbook#prevalencerecordsrejected
 
   - name: a monitor that is down for longer than a restart
     interval: 1m
@@ -81,7 +91,11 @@ tests:
           - exp_labels: {severity: page, job: prevalence-monitor, instance: a}
             exp_annotations:
               summary: Prometheus cannot scrape prevalence-monitor, so no other alert can fire.
+              description: >-
+                Read its log, and start it again. A bad config, model or state file stops the start
+                with a message that names the fix.
               runbook: docs/runbook.md#prevalencemonitordown
+              runbook_url: http:///runbook#prevalencemonitordown
 
   - name: trouble in the monitor itself, once it has lasted
     interval: 1m
@@ -98,6 +112,7 @@ tests:
             exp_annotations:
               summary: s cannot store its state, so it takes no records.
               runbook: docs/runbook.md#prevalencestateunwritable
+              runbook_url: http:///runbook#prevalencestateunwritable
       - eval_time: 20m
         alertname: PrevalenceReloadFailed
         exp_alerts:
@@ -105,6 +120,7 @@ tests:
             exp_annotations:
               summary: The config was refused at a reload. The monitor would not start with it.
               runbook: docs/runbook.md#prevalencereloadfailed
+              runbook_url: http:///runbook#prevalencereloadfailed
       - eval_time: 20m
         alertname: PrevalenceAuditBiased
         exp_alerts:
@@ -112,3 +128,4 @@ tests:
             exp_annotations:
               summary: The labelled records of s do not look like a random sample.
               runbook: docs/runbook.md#prevalenceauditbiased
+              runbook_url: http:///runbook#prevalenceauditbiased

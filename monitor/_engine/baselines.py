@@ -86,7 +86,7 @@ class BaselinesState(State):
 
 # With `catch`, learning goes on until the baseline's standard error is this part of the move, or
 # for this many windows.
-PRECISE, MOST_WINDOWS = 1 / 6, 100
+PRECISE, MOST_WINDOWS = 0.1, 100
 
 
 class Baselines:

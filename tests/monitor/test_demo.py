@@ -17,6 +17,7 @@ def test_the_demo_corrects_the_count_and_raises_its_alerts(tmp_path):
         rest.index("ALERT shift") < rest.index("The campaign ends") < rest.index("cleared: shift")
     )
     assert rest.index("inputs drift") < rest.index("ALERT misfit") < rest.index("cleared: misfit")
+    assert rest.index("A fault") < rest.index("ALERT anomaly") < rest.index("cleared: anomaly")
     drift = rest[rest.index("inputs drift") : rest.index("A fault")]
     for row in re.findall(r"([\d.]+)% +[\d.]+% +([\d.]+)% +([\d.]+)%.*drifted", drift)[-3:]:
         truth, textbook, blend = map(float, row)

@@ -29,6 +29,7 @@ def refitted(tmp_path_factory):
 
 # What a restart may forget: things of the wall clock, and notes of what is still to be written.
 TRANSIENT = {"_edits", "_summarised", "_results", "_window", "_last", "_live", "changed"}
+TRANSIENT |= {"_usual", "_tolerated", "_portions"}  # worked out again before each use
 
 
 def contents(value):
@@ -50,6 +51,7 @@ def contents(value):
     "settings",
     [
         {"window": WINDOW, "alerts": {"baseline": "learn", "learn_windows": 2}},
+        {"window": WINDOW, "alerts": {"baseline": "learn", "catch": 0.1}},
         {"window": WINDOW | {"step": 100}, "alerts": {"detector": "adwin"}, "audit": True},
         {
             "window": {"size": "20s", "step": "5s", "lateness": "3s"},
@@ -83,7 +85,7 @@ def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings,
         assert_same(shaken.state()["windows"], calm.state()["windows"])
         assert_same(shaken.snapshot().results.trend, calm.snapshot().results.trend)
         kinds |= {alert["kind"] for alert in calm.state()["alerts"]}
-    assert kinds == {"shift", "change", "misfit"}
+    assert kinds == {"shift", "change", "misfit", "anomaly"}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,11 @@ def assert_estimates_kept(new, old):
     assert new.get("audited", {}) == pytest.approx(old.get("audited", {}), abs=0.02)
 
 
+def assert_alerts_kept(new, old):
+    assert all(alert["since"] for alert in new)
+    assert_same([{k: v for k, v in alert.items() if k != "since"} for alert in new], old)
+
+
 def test_a_version_1_state_opens_and_goes_on(tmp_path):
     stream = Stored(
         MODEL, Path(shutil.copy(FIXTURES / "state-v1.sqlite", tmp_path)), **NOTES["settings"]
@@ -44,7 +49,7 @@ def test_a_version_1_state_opens_and_goes_on(tmp_path):
         assert_same(
             [new[key] for key in ("segment", "baseline")], [old["segment"], old["baseline"]]
         )
-        assert_same(new["alerts"], old["alerts"])
+        assert_alerts_kept(new["alerts"], old["alerts"])
     assert stream.snapshot().results.history
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
     assert stream.send([{"id": 1, "label": "ham"}], kind="labels").outcomes == {"joined": 1}
@@ -86,5 +91,6 @@ def test_a_version_1_stream_with_the_usual_methods_goes_on_with_the_blend(tmp_pa
     for new, old in zip(stream.state()["windows"], NOTES["windows"], strict=True):
         evidence = "labels" if "audited" in old["estimates"] else "scores"
         assert (new["primary"], new["evidence"]) == ("blend", evidence)
-        assert_same([new["baseline"], new["alerts"]], [old["baseline"], old["alerts"]])
+        assert_same(new["baseline"], old["baseline"])
+        assert_alerts_kept(new["alerts"], old["alerts"])
     assert stream.snapshot().counters.resets == 0

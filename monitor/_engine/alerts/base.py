@@ -221,6 +221,7 @@ class Alerts:
             for kind in () if phase else self.enabled:  # one phase is too noisy to judge by
                 calm &= ~kind.is_brewing(window.slots)
             self.baselines.learn(window.slots, window.uncertainty, calm, phase)
+            baseline = self.baselines.shares(window.slots)
         alerts, events = self.active.firing(), self.active.take_events()
         return Window(
             **vars(window), baseline=baseline, scores=scores, alerts=alerts, events=events
