@@ -8,6 +8,7 @@ they last is not known, so a bank of filters runs, each weighted by how well it 
 Time is counted in windows. Arrays end in an axis for the classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
@@ -18,7 +19,7 @@ from mlquantify._simplex import normalised
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 
-__all__ = ["Sample", "audited"]
+__all__ = ["Sample", "audited", "survey_rows", "surveyed"]
 
 # The error's variance, as a multiple of what the estimate claims for itself, with prior weights
 # under which that claim is right on average. The last entry is for drift that did not show at all.
@@ -137,9 +138,38 @@ def audited(
     likeliest = (belief * np.maximum(shares + mean - prior * sample.effective[-1], 0)).sum(axis=0)
     absent = some[-1] & (sample.shares[-1] < 1e-9)
     centre = np.where(absent, np.minimum(centre, likeliest), centre)
-    return replace(
-        _uncertainty(centre, doubt * (1 - systematic), spread, n), drift=doubt * systematic
-    )
+    found = _uncertainty(centre, doubt * (1 - systematic), n, lambda x: np.maximum(spread, 2 * x))
+    return replace(found, drift=doubt * systematic)
+
+
+def survey_rows(expected: Floats, labels: Ints, weights: Floats, amounts: Floats) -> Floats:
+    """A row for each label, for :func:`surveyed`. ``expected`` is its record's chance of each
+    class, as guessed beforehand, and a weight is 1 over the chance of being labelled."""
+    r, w = np.eye(expected.shape[1])[labels] - expected, amounts[:, None]
+    u, doubt = weights[:, None] * w, expected * (1 - expected)
+    sums = [u * r, u**2 * r, u**2 * r**2, u * w * r**2, u * doubt, u**2 * doubt, u * w * doubt]
+    return np.hstack([np.ones_like(u), u, u**2, *sums])
+
+
+def surveyed(rows: Floats, expansions: Floats, expected: Floats, records: Floats) -> Uncertainty:
+    """The shares in some sets of records, by the sampling design alone: their mean ``expected``
+    chances, plus the labels' mean residual (Särndal et al., 1992). Poor guesses only widen it.
+
+    ``rows`` has each set's summed :func:`survey_rows`, for each stratum. A stratum's weights are
+    multiplied by its expansion, which makes up for chosen records that got no label.
+    """
+    once, twice = (np.tensordot(expansions**power, rows, 1) for power in (1, 2))
+    total, weight_squares = np.maximum(once[:, 1:2], 1e-100), twice[:, 2:3]
+    residuals, _, _, own_squares, mistakes, _, own_doubts = np.split(once[:, 3:], 7, axis=1)
+    _, leverage, squares, _, _, doubts, _ = np.split(twice[:, 3:], 7, axis=1)
+    correction, unlabelled = residuals / total, 1 - own_squares / np.maximum(squares, 1e-100)
+    seen = (squares - 2 * correction * leverage + correction**2 * weight_squares) * unlabelled
+    # A sample that happens to miss the rare, heavy mistakes would be both too low and too sure.
+    foreseen = (doubts - own_doubts).clip(0)
+    imagined = _IMAGINED_MISTAKES * (foreseen / np.maximum(mistakes, 1e-100)) ** 2
+    variance = (np.maximum(seen, foreseen) + imagined) / total**2
+    centre = expected + correction
+    return _uncertainty(centre, variance, records[:, None], lambda rarity: rarity)
 
 
 def _spread(sample: Sample) -> Floats:
@@ -151,11 +181,14 @@ def _spread(sample: Sample) -> Floats:
     return ((recency * sample.scatter).sum(axis=0) + _IMAGINED_MISTAKES) / total
 
 
-def _uncertainty(centre: Floats, variance: Floats, spread: Floats, records: Floats) -> Uncertainty:
-    """A rare class would make more mistakes if it were commoner, so its interval leans up."""
+def _uncertainty(
+    centre: Floats, variance: Floats, records: Floats, reach: Callable[[Floats], Floats]
+) -> Uncertainty:
+    """A rare class would make more mistakes if it were commoner, so its interval leans up.
+    ``reach`` takes its share, and gives the rise that would double the variance."""
     shares = normalised(np.maximum(centre, 1e-12))
     rarity = np.minimum(shares, 1 - shares)
-    lean = (1 - 2 * shares) / np.maximum(spread, 2 * rarity)
+    lean = (1 - 2 * shares) / np.maximum(reach(rarity), 1e-12)
     each, none = variance * records, np.zeros_like(shares)
     own, rest = each * (1 + lean * (1 - shares)), each * (1 - lean * shares)
     return Uncertainty(

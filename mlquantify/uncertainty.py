@@ -103,11 +103,33 @@ class Uncertainty(Stacked):
             records,
             (weights @ np.sqrt(parts.drift)) ** 2,
         )
-        found = cls(*(column[None] for column in columns))
-        # Each part is kept from going below 0, so the sum of many small ones would be too high.
-        reach = np.sqrt(found.variance(found.shares))
-        shares = np.clip(found.shares, found.centre - reach, found.centre + reach)
-        return replace(found, shares=normalised(np.maximum(shares, 1e-12)))
+        return cls(*(column[None] for column in columns))._near_centre()
+
+    def sums(self, weights: Floats) -> Floats:
+        """Rows that add, for sets of records with these weights. Unsolved ones count for nothing.
+
+        Sampling errors are independent. Those of references and of drift may be shared.
+        """
+        w = weights[:, None] * ~np.isnan(self.shares[:, :1])
+        noise, errors = w**2 / self.records, (self.own_error, self.rest_error, self.drift)
+        columns = [w, w * self.shares, w * self.centre, noise]
+        columns += [noise * self.own_spread, noise * self.rest_spread]
+        return np.nan_to_num(np.hstack([*columns, *(w * np.sqrt(error) for error in errors)]))
+
+    @classmethod
+    def of_sums(cls, sums: Floats) -> Self:
+        """For all the records behind each row of added :meth:`sums`."""
+        w = np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
+        shares, centre, noise, own, rest, *errors = np.split(sums[:, 1:] / w, 8, axis=1)
+        own_error, rest_error, drift = (error**2 for error in errors)
+        spreads = (own / noise, rest / noise)
+        return cls(shares, centre, *spreads, own_error, rest_error, w / noise, drift)._near_centre()
+
+    def _near_centre(self) -> Self:
+        """Each part is kept from going below 0, so the sum of many small ones would be too high."""
+        reach = np.sqrt(self.variance(self.shares))
+        shares = np.clip(self.shares, self.centre - reach, self.centre + reach)
+        return replace(self, shares=normalised(np.maximum(shares, 1e-12)))
 
     def variance(self, share: Any) -> Floats:
         return self.window_variance(share) + self.reference_variance(share) + self.drift

@@ -1,26 +1,37 @@
 """Makes a model: from a reference, or from a scikit-learn classifier and labelled data."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
 from scipy import sparse
 
 from mlquantify.model_selection import held_out_outputs
 from mlquantify.typing import Data
+from monitor._config.stream import NATIVE
 from monitor._decode.inputs import inputs_of
-from monitor._decode.reference import Options, describe_bad_rows, read_reference
+from monitor._decode.reference import describe_bad_rows, read_reference
+from monitor._decode.survey import Options
 from monitor._engine.alerts.sensitivity import misfit_is_weak
-from monitor._errors import InputError, listed
+from monitor._errors import InputError, listed, suggestion
 from monitor._logs import printable
 from monitor._model.fitting import fit_reference
 from monitor._model.model import Model, existing_model
 from monitor._model.quality import warnings_about
-from monitor._records import Batch, ClassIndex, FieldMap, Reference, Schema, is_blank, spelling
+from monitor._records import (
+    Batch,
+    ClassIndex,
+    FieldMap,
+    Reference,
+    Schema,
+    Scores,
+    is_blank,
+    spelling,
+)
 from monitor._views.fit_report import fit_summary
 
 
@@ -35,6 +46,10 @@ def fit(
     window: int = 10_000,
     skip_bad_rows: bool = False,
     encoding: str | None = None,
+    weight_by: str | None = None,
+    scores: str | None = None,
+    alias: Mapping[Any, Any] | Sequence[str] | str = (),
+    format: str | None = None,
 ) -> Model:
     """Learn how a classifier errs. The options are those of the ``fit`` command.
 
@@ -48,7 +63,13 @@ def fit(
         Where each field is, as in ``{"label": "y", "proba": "p_*"}``.
     window : int, default 10000
         The records for which printing the model gives its precision.
+    alias : dict, optional
+        Other spellings of the classes, as in ``{0: "neg"}``.
     """
+    choices = (("--scores", scores, get_args(Scores)), ("--format", format, (NATIVE, "openai")))
+    for option, value, known in choices:
+        if value not in (None, *known):
+            raise InputError(f"{option}: there is no {value!r}. {suggestion(value, known)}")
     previous = existing_model(Path(output)) if output else None
     names = classes.split(",") if isinstance(classes, str) else () if classes is None else classes
     options = Options(
@@ -58,6 +79,10 @@ def fit(
         segment_by=[segment_by] if isinstance(segment_by, str) else segment_by,
         skip_bad_rows=skip_bad_rows,
         previous=previous.schema if previous else None,
+        scores=cast(Scores | None, scores),
+        aliases=_aliases(alias),
+        weight_by=weight_by,
+        format=format,
     )
     inputs = inputs_of(reference, options.fields, encoding)
     labelled, columns, bad = read_reference(inputs, options)
@@ -78,6 +103,15 @@ def fit(
         )
         warnings.warn(problem, stacklevel=2)
     return replace(model, summary=read + model.summary)
+
+
+def _aliases(given: Mapping[Any, Any] | Sequence[str] | str) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {spelling(other): spelling(name) for other, name in given.items()}
+    pairs = [pair.partition("=") for pair in ([given] if isinstance(given, str) else given)]
+    if not all(other.strip() and name.strip() for other, _, name in pairs):
+        raise InputError("--alias takes SPELLING=CLASS, as in 0=neg")
+    return {other: name for other, _, name in pairs}
 
 
 def finished(

@@ -1,7 +1,9 @@
 """Makes a stream's plan, from a config or from options, and checks it against the model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
+from logging import WARNING
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,12 @@ from monitor._config.values import ALL, Section
 from monitor._decode.decoder import Decoder, Rules
 from monitor._decode.formats import FORMATS
 from monitor._engine.alerts import AllAlertsConfig, alerts_for
-from monitor._engine.plan import Plan
-from monitor._errors import InputError, SettingError, suggestion
+from monitor._engine.plan import Plan, Version
+from monitor._errors import InputError, SettingError, listed, suggestion
+from monitor._logs import log
 from monitor._model.methods import RECIPES
 from monitor._model.model import Method, Model, load_model
+from monitor._records import spelling
 
 _SECTIONS: dict[str, type[Section]] = {
     "window": WindowConfig,
@@ -30,15 +34,34 @@ _SECTIONS: dict[str, type[Section]] = {
 _RENAMED = {"window": "size", "primary": "method", "field": "fields"}
 
 
-def make_plan(name: str, config: StreamConfig, model: Model | None = None) -> Plan:
-    try:
-        model = model or load_model(config.model)
-    except InputError as error:
-        raise SettingError(["model"], str(error)) from None
+def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | None = None) -> Plan:
+    """``fitted`` has the models that need no loading, by version."""
+    paths, models = config.models or {"": config.model or Path()}, dict(fitted or {})
+    for version, path in paths.items():
+        keys = ["models", version] if config.models else ["model"]
+        try:
+            models[version] = models.get(version) or load_model(path)
+        except InputError as error:
+            raise SettingError(keys, str(error)) from None
+        if (classes := models[version].classes) != (first := models[next(iter(paths))].classes):
+            problem = (
+                f"its classes are {listed(classes)}, and the first model's {listed(first)}. They "
+                "must be the same, in the same order: fit it with --classes."
+            )
+            raise SettingError(keys, problem)
+    (version, model), *others = ((version, models[version]) for version in paths)
     if config.format not in (known := [NATIVE, *FORMATS]):
         problem = f"there is no format {config.format!r}. {suggestion(config.format, known)}"
         raise SettingError(["format"], problem)
-    plan = Plan(name, config, model, _methods(model, config))
+    plan = with_models(Plan(name, config, model, _methods(model, config), version=version), others)
+    if bool(model.weight_by) != bool(config.weight_by):
+        message = (
+            f"only one of the stream {name!r} and its model has a weight_by. Fit the model "
+            f"with the "
+            "stream's own. Until then the estimates may be off, and the reference's mix is "
+            "no baseline."
+        )
+        log(WARNING, "weight_by", message)
     if (wanted := plan.ranked[0]) not in plan.methods:
         labelled = wanted in RECIPES and RECIPES[wanted].uses_labels
         fix = "Turn on `audit`." if labelled else suggestion(wanted, plan.methods)
@@ -51,8 +74,22 @@ def make_plan(name: str, config: StreamConfig, model: Model | None = None) -> Pl
     return plan
 
 
-def _methods(model: Model, config: StreamConfig) -> dict[str, Method]:
-    offered = dict(model.methods)
+def with_models(plan: Plan, models: Iterable[tuple[str, Model]]) -> Plan:
+    """Further models run whichever of the stream's methods they have."""
+
+    def version(name: str, model: Model) -> Version:
+        if model.schema.features != plan.model.schema.features:  # records are read for the first
+            return Version(name, model, _methods(model, plan.config, without={"pwk"}))
+        return Version(name, model, _methods(model, plan.config, without=()))
+
+    return replace(plan, others=(*plan.others, *starmap(version, models)))
+
+
+def _methods(
+    model: Model, config: StreamConfig, without: Container[str] | None = None
+) -> dict[str, Method]:
+    """Unless it is told what to go ``without``, a method that the model lacks is an error."""
+    offered = {key: method for key, method in model.methods.items() if key not in (without or ())}
     for key, recipe in RECIPES.items():
         if fitted := [model.methods[on] for on in recipe.builds_on if on in model.methods]:
             offered[key] = fitted[0]
@@ -60,6 +97,10 @@ def _methods(model: Model, config: StreamConfig) -> dict[str, Method]:
     labelled = [key for key, recipe in RECIPES.items() if recipe.uses_labels]
     if config.methods is not None:
         chosen = [key for key in map(str.lower, config.methods) if key not in labelled] or ["cc"]
+    if without is not None:
+        chosen = [key for key in chosen if key in offered] or [
+            next(iter(offered := dict(model.methods)))
+        ]
     for key in chosen:
         if key not in RECIPES:
             problem = f"there is no method {key!r}. {suggestion(key, RECIPES)}"
@@ -74,8 +115,20 @@ def _methods(model: Model, config: StreamConfig) -> dict[str, Method]:
 
 def decoder_for(plan: Plan, **changes: Any) -> Decoder:
     """``changes`` replace some of the rules."""
-    config, schema, unread = plan.config, plan.model.schema, list[str]()
-    if config.model_version is None:
+    config, unread = plan.config, list[str]()
+    models = {
+        own.version: own.model for own in list(plan.versions.values())[: len(config.models) or 1]
+    }
+    schemas = {
+        name: replace(m.schema, scores=config.scores or m.schema.scores)
+        for name, m in models.items()
+    }
+    schema = replace(
+        schemas[plan.version],
+        aliases=tuple(pair for own in schemas.values() for pair in own.aliases),
+        uses_proba=any(own.uses_proba for own in schemas.values()),
+    )
+    if config.model_version is None and not config.models:
         unread.append("model_version")
     if "pwk" not in plan.methods:
         schema = replace(schema, features=())
@@ -84,14 +137,11 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         unread += ["id", "audit_probability"] + ([] if plan.with_truth else ["label"])
     rules = Rules(
         tuple(unread),
-        "arrival"
-        if plan.is_live
-        else "rejected"
-        if config.window.size.is_time or config.alerts.season
-        else "zero",
+        "arrival" if plan.is_live else "rejected" if config.needs_times else "zero",
         config.window.max_future,
         config.model_version,
         checks_labels=bool(config.audit),
+        versions=schemas if config.models else {},
     )
     return Decoder(schema, config, replace(rules, **changes))
 
@@ -115,16 +165,26 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
     ``stream``, the options override that stream's settings."""
     given = {key: value for key, value in options.items() if value is not None}
     path, name = given.pop("config", None), given.pop("stream", None)
+    model = given.pop("models", model)
+    if period := given.pop("period", None):
+        given = ({} if path or "size" in given else {"window": "1d"}) | given | {"periods": period}
     if path is None and (model is None or name or not given.keys() & {"window", "size"}):
         raise InputError("give --model and --window, or --config with an optional --stream")
-    fitted = model if isinstance(model, Model) else None
+    chosen_models = (
+        {spelling(v): m for v, m in model.items()} if isinstance(model, Mapping) else {"": model}
+    )
+    fitted = {version: m for version, m in chosen_models.items() if isinstance(m, Model)}
     if model is not None:
-        given["model"] = "" if fitted else Path(model).absolute()
+        paths = {v: Path("" if v in fitted else m).absolute() for v, m in chosen_models.items()}
+        given |= {"model": paths[""]} if "" in paths else {"models": paths}
+    review = given.pop("review", None)
     settings, base, folder = _in_sections(given), {}, Path()
     if path:
         whole, source = load_config(Path(path), offline=True)
         name, folder = whole.choose(name), Path(path).absolute().parent
         base = dict(zip(whole.streams, source.data["streams"].values(), strict=True))[name]
+        if model is not None:
+            base = {key: value for key, value in base.items() if key not in ("model", "models")}
         if "tolerance" in settings.get("alerts", {}):  # which the config's catch would override
             base["alerts"] = {k: v for k, v in (base.get("alerts") or {}).items() if k != "catch"}
         if size := settings.get("window", {}).get("size"):  # the config's step may not suit it
@@ -132,7 +192,20 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
             base["window"] = {k: v for k, v in base["window"].items() if k not in ("step", *timed)}
     try:
         context = {"folder": folder, "offline": True}
-        chosen = StreamConfig.model_validate(_overlaid(base, settings), context=context)
+        merged = _overlaid(base, settings)
+        if review is not None:  # a number is for each window
+            review = (
+                review
+                if isinstance(review, Mapping)
+                else {"budget": review, "per": merged["window"].get("size")}
+            )
+            audit = merged.get("audit")
+            merged["audit"] = {**(audit if isinstance(audit, Mapping) else {}), "review": review}
+            if review.get("per") is ALL:
+                raise InputError(
+                    "--review gives labels for each window, so it needs a window of a set size"
+                )
+        chosen = StreamConfig.model_validate(merged, context=context)
         return make_plan(name or "default", chosen, fitted)
     except ValidationError as error:
         keys, problem = describe(error.errors()[0], StreamConfig)

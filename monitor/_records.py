@@ -1,7 +1,7 @@
 """What a checked record is, and how its class may be spelt."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from functools import cached_property
@@ -15,6 +15,9 @@ from mlquantify.typing import Array, Bools, Floats, Ints, Weights
 
 ABSENT = -1
 UNKNOWN = -2
+DECLINED = -3
+NO_ANSWER = "__no_answer__"
+"""The prediction of a language model that named no class. Its position is DECLINED."""
 
 _PADDING = " \t\xa0"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
@@ -50,17 +53,35 @@ def is_blank(value: object) -> bool:
     return value is UNSET or value is None or value != value
 
 
+def spelt(ids: Array) -> list[str | None]:
+    """17, "17" and 17.0 are one id. A record without one has None."""
+    values = ids.tolist()
+    if (kinds := set(map(type, values))) == {int}:
+        return list(map(str, values))
+    if kinds == {str} and all(values) and (text := "\n".join(values).lower()).isascii():
+        marks = (" ", "\t", ".0", ",0", "true", "false")
+        if not any(mark in text for mark in marks):  # which is twenty times as fast
+            return values
+    return [None if is_blank(value) else spelling(value) for value in values]
+
+
 class ClassIndex(dict[Any, int]):
     """Maps any spelling of a class to its position, or to ABSENT or UNKNOWN."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], aliases: Iterable[tuple[str, str]] = ()) -> None:
         super().__init__((name, i) for i, name in enumerate(names))
-        self._exact = dict(self)
+        self._exact = dict(self) | {NO_ANSWER: DECLINED}
         self._loose: dict[str, int] = {}
         for i, name in enumerate(names):
             self._loose[folded(name)] = UNKNOWN if folded(name) in self._loose else i
         if len(names) == 2 and set(self._loose) in ({"0", "1"}, {"false", "true"}):
             self._loose |= {_TWINS[name]: i for name, i in self._loose.items()}
+        self._loose |= {folded(other): self._exact[name] for other, name in aliases}
+
+    @property
+    def spellings(self) -> Mapping[str, int]:
+        """Every name and alias, folded."""
+        return self._loose
 
     def __missing__(self, value: Any) -> int:
         if is_blank(value):
@@ -93,6 +114,9 @@ MAX_CLASSES = 200
 MAX_FEATURES = 4096
 
 
+Scores = Literal["probability", "logits", "percent", "raw", "confidence"]
+
+
 @dataclass(frozen=True)
 class Schema:
     classes: tuple[str, ...]
@@ -102,10 +126,17 @@ class Schema:
     """Whether the class order came from the user, so that lists of posteriors can be read."""
     uses_proba: bool = True
     features: tuple[str, ...] = ()
+    scores: Scores = "probability"
+    scale: tuple[tuple[float, ...], ...] = ()
+    """For raw scores: some values, and the log odds of the positive class at each."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Other spellings, each with its class."""
+    unanswered: tuple[float, ...] = ()
+    """The class mix of the reference's records for which a language model named no class."""
 
     @cached_property
     def index(self) -> ClassIndex:
-        return ClassIndex(self.classes)
+        return ClassIndex(self.classes, self.aliases)
 
 
 InputName = Literal["pred", "proba", "features", "label", "scores"]
@@ -131,6 +162,7 @@ class Reason(StrEnum):
     BAD_FIELD = "bad_field"
     MODEL_VERSION = "model_version"
     DROPPED = "dropped"
+    NO_ANSWER = "no_answer"
 
 
 class Fault(NamedTuple):
@@ -182,6 +214,27 @@ class Batch:
     weight: Floats | None = None
     """1 over a label's chance of being audited. At 0 the label is only a truth to compare with."""
     ids: Array | None = None
+    """As they came. ``spelt`` gives their text."""
+    amount: Floats | None = None
+    """The value of ``weight_by``."""
+    version: Ints | None = None
+    """The position of each record's model among the stream's."""
+    unanswered: Bools | None = None
+    skipped: Floats | None = None
+    """How many rows were rejected just before each record."""
+    expected: Floats | None = None
+    """Each class's chance at the stream's own mix, where labels are chosen or surveyed."""
+    rank: Floats | None = None
+    """A random number below 1 for a record that was chosen for review."""
+
+    @property
+    def amounts(self) -> Floats:
+        return np.ones(len(self)) if self.amount is None else self.amount
+
+    @property
+    def mass(self) -> Floats:
+        """How much of the traffic each labelled record stands for."""
+        return self.weights * self.amounts
 
     @property
     def weights(self) -> Floats:
@@ -189,6 +242,8 @@ class Batch:
 
     def scores(self, k: int) -> Floats:
         """The posteriors, or else the prediction as one, or else zeros."""
+        if self.proba is not None and not np.isnan(self.proba[:, 0]).any():
+            return self.proba
         hard = (self.pred[:, None] == np.arange(k)).astype(float)
         return hard if self.proba is None else np.where(np.isnan(self.proba), hard, self.proba)
 
@@ -248,6 +303,7 @@ class Reference:
     records: Batch
     labels: Ints
     segment_by: tuple[str, ...] = ()
+    weight_by: str | None = None
 
     def __getitem__(self, rows: slice | Bools | Ints) -> Self:
         return replace(self, records=self.records[rows], labels=self.labels[rows])
@@ -258,7 +314,7 @@ class Reference:
         counts = np.bincount(self.labels[present], minlength=len(self.schema.classes))
         if counts.min() < LEAST_PER_CLASS:
             return None
-        weights = self.records.weights[present]
+        weights = self.records.mass[present]
         return Observed(values[present], self.labels[present], weights if np.ptp(weights) else None)
 
 

@@ -40,11 +40,13 @@ class Replay:
             raise InputError(f"--audit takes a fraction above 0 and at most 1, not {rate:g}")
         if not isinstance(delay := options.pop("label_delay", None) or 0, int) or delay < 0:
             raise InputError(f"--label-delay takes a whole number of windows, not {delay!r}")
+        if is_rate and options.get("review") is not None:
+            raise InputError("give --audit for an even sample of the labels, or --review; not both")
         if is_rate or ((labels is not None or delay) and not options.get("audit")):
             options["audit"] = True
-        plan = plan_from_options(model, options)
+        plan, self.period = plan_from_options(model, options), options.get("period")
         self.plan = replace(
-            plan, with_truth=with_truth, sampling=(rate, seed) if rate else None, label_delay=delay
+            plan, with_truth=with_truth, sampling=(rate or 1, seed), label_delay=delay
         )
         self.stream, self.format = Stream.of(self.plan, remembers=False), plan.config.format
         self._inputs = inputs_of(records, plan.config.fields, encoding)
@@ -106,7 +108,7 @@ class Replay:
     def batches(self) -> Iterator[Batch]:
         for rows, place in self._rows():
             batch, faults = self.stream.decoder.batch(rows, clock.now())
-            self.stream.reject(faults, rows.text)
+            batch = self.stream.reject(faults, rows.text, batch)
             self._note(faults, place)
             yield batch
 
@@ -147,7 +149,7 @@ class Replay:
             log(INFO, "columns", f"reading {name} from {shown}")
         first.parse(reader.json)
         named = (key for name, key in columns.single.items() if name in self.plan.config.fields)
-        for key in (*columns.segments, *named):
+        for key in (*columns.shared, *named):
             if len(first) and first.column(key) is None:
                 log(WARNING, "columns", f"none of the first {len(first):,} records has {key!r}")
 
@@ -170,6 +172,8 @@ class ReplayResult:
     ----------
     windows : list of dict
         As ``replay --output jsonl`` prints them.
+    periods : list of dict
+        Those that ``periods`` asks for. With ``period``, they also stand in for the windows.
     accepted : int
     rejected : dict
         The records that were left out, by reason.
@@ -182,6 +186,8 @@ class ReplayResult:
             report.add(window)
             self.windows += window_documents(run.plan, replace(window, truth=None))
         run.conclude()
+        self.periods = run.stream.periods() if run.plan.config.periods else []
+        self.windows = self.periods if run.period else self.windows
         self.accepted, self.rejected = run.stream.accepted, run.stream.rejected
         self._page = partial(report.page, run.name, run.stream.snapshot())
 
@@ -189,12 +195,13 @@ class ReplayResult:
         """A row for each window, segment, method and class."""
         import pandas as pd
 
+        is_calendar = self.windows is self.periods
         rows = (row for window in self.windows for row in tidy_rows(window, self._plan))
-        frame = pd.DataFrame(rows, columns=tidy_columns(self._plan))
-        times = ("start", "end") if self._plan.config.window.size.is_time else ()
+        frame = pd.DataFrame(rows, columns=tidy_columns(self._plan, is_calendar))
+        times = ("start", "end") if self._plan.config.window.size.is_time or is_calendar else ()
         frame = frame.astype(dict.fromkeys(("estimate", "lower", "upper", "baseline"), float))
         return frame.assign(
-            **{name: pd.to_datetime(frame[name], format="ISO8601") for name in times}
+            **{name: pd.to_datetime(frame[name], format="ISO8601", utc=True) for name in times}
         )
 
     def report(self, path: str | PathLike[str]) -> None:
@@ -223,6 +230,7 @@ def replay(records: Any, model: Any = None, window: Any = None, **options: Any) 
         Records (10000), a duration ("1h"), or "all".
     **options
         Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
-        ``labels``, ``label_delay``, ``seed`` and ``encoding``.
+        ``review`` (labels for each window), ``labels``, ``label_delay``, ``period``, ``seed`` and
+        ``encoding``.
     """
     return ReplayResult(Replay(records, model, True, window=window, **options))

@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 
 from mlquantify.typing import Floats
+from monitor._engine.calendar import Calendar
 from monitor._engine.history import PastEvent
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Subject, Window
@@ -41,12 +42,18 @@ class Counters(State):
     rejected: Counter[str] = msgspec.field(default_factory=Counter)
     rejections: tuple[Rejection, ...] = ()
     labels: Counter[str] = msgspec.field(default_factory=Counter)
+    reviews: Counter[str] = msgspec.field(default_factory=Counter)
     duplicates: int = 0
     resets: int = 0
     last_record: int | None = None
     """The wall time at which a record was last accepted."""
     lag: float | None = None
     """How long after their event time records arrive, in seconds."""
+
+    @property
+    def backlog(self) -> int:
+        """The records that wait for review."""
+        return self.reviews["chosen"] - self.reviews["labelled"] - self.reviews["unlabelled"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +72,7 @@ class Results:
     audit_biased: bool
     history: tuple[Floats, ...]
     events: tuple[PastEvent, ...]
+    calendar: Calendar | None
 
     def alerts(self, now: int) -> list[Alert]:
         held = {alert.subject: alert for alert, until in self.held if until > now}

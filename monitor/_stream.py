@@ -11,22 +11,23 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
+from mlquantify.typing import Ints
 from monitor import _clock as clock
-from monitor._clock import SECOND, rfc3339
+from monitor._clock import MINUTE, SECOND, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
 from monitor._decode.deliveries import Receipt
 from monitor._decode.inputs import inputs_of
 from monitor._decode.rows import Rows
 from monitor._decode.tallies import MILLISECOND, receive
-from monitor._decode.times import TimeState
-from monitor._engine.baselines import BaselinesState
-from monitor._engine.engine import Engine, EngineState
+from monitor._engine.calendar import Calendar
+from monitor._engine.engine import Engine
 from monitor._engine.estimates import EVIDENCE
-from monitor._engine.history import History, HistoryState, PastEvent
+from monitor._engine.history import History, PastEvent
+from monitor._engine.layout import REJECTED
 from monitor._engine.panes import ONLY_WHOLE, WHOLE
 from monitor._engine.plan import Plan
 from monitor._engine.running import faded
-from monitor._engine.timeline import Watermarks, WatermarksState
+from monitor._engine.timeline import Watermarks
 from monitor._engine.windows import Document, Event, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
@@ -35,11 +36,11 @@ from monitor._model.model import DecisionCheck
 from monitor._planning import decoder_for, plan_from_options
 from monitor._records import Batch, Fault, Faults, FieldMap, Reason, SegmentKey
 from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Results, Snapshot
-from monitor._state import State
 from monitor._store import database
 from monitor._store.identity import Identity
 from monitor._store.join import JoinStore, LabelOutcome
 from monitor._store.labels import LabelJoiner
+from monitor._store.restore import StreamState, restore
 from monitor._store.retries import Sequences
 from monitor._store.state import Store
 
@@ -63,32 +64,21 @@ class Taken(NamedTuple):
     """They are worked out as they are read. Read them all before the stream's next call."""
 
 
-class StreamState(State):
-    identity: Identity
-    counters: Counters
-    times: TimeState
-    decisions: DecisionCheck
-    watermarks: WatermarksState
-    engine: EngineState
-    history: HistoryState
-    drawn: int = 0
-    """The records for which a replay has drawn whether to use the label."""
-
-
 class Stream:
     """Estimates class shares in windows over the records that it is fed.
 
     Parameters
     ----------
     model : path, or what :func:`monitor.fit` gave
+        Or a dict of those, by ``model_version``.
     window : int or str
         Records (10000), a duration ("1h"), or "all".
     **options
         Any key of a stream's config, or of its ``window``, ``alerts`` or ``audit``. With
         ``config=PATH`` and ``stream=NAME``, they override that stream's settings.
 
-    ``feed``, ``label``, ``finish``, ``accepted`` and ``rejected`` are public. The other members
-    are how the daemon and ``replay`` drive it, and may change.
+    ``feed``, ``label``, ``finish``, ``review``, ``periods``, ``accepted`` and ``rejected`` are
+    public. The other members are how the daemon and ``replay`` drive it, and may change.
     """
 
     def __init__(self, model: Any = None, window: Any = None, **options: Any) -> None:
@@ -107,7 +97,7 @@ class Stream:
         self.plan, self.decoder, counters = plan, decoder_for(plan), Counters()
         self._engine, self._history = Engine(plan), History(plan.config.window.panes)
         self._watermarks, self._sequences = Watermarks(plan.name, plan.config.source), Sequences(db)
-        self._joins = JoinStore(db, plan.config.audit or AuditConfig(), counters.labels)
+        self._joins = JoinStore(db, plan.config.audit or AuditConfig(), counters)
         self._joiner = LabelJoiner(plan, self._joins, remembers) if plan.config.audit else None
         self.state = StreamState(
             Identity.of(plan),
@@ -122,7 +112,7 @@ class Stream:
         """The wall time and the event time at which the source fell silent."""
         self._window: Window | None = None
         self._results: Results | None = None
-        self._outdated, self._edits, self._summarised = False, 0, (0, 0)
+        self._outdated, self._edits, self._summarised = False, 0, tuple[int, ...]()
         self._primary = plan.ranked[0]
 
     def feed(self, records: Any) -> list[Document]:
@@ -145,6 +135,24 @@ class Stream:
     def finish(self) -> list[Document]:
         """The windows that were held back for lateness, and then the unfinished one."""
         return self._documents(self.end())
+
+    def review(self, limit: int | None = None) -> list[Document]:
+        """The records to label next. It needs ``review={"budget": 300, "per": "1d"}``."""
+        if not (self.plan.config.audit and self.plan.config.audit.review):
+            raise InputError("this stream chooses no records to label; set its `audit.review`")
+        return [
+            {"id": id_, "ts": rfc3339(ts), "audit_probability": chance}
+            for id_, ts, chance in self._joins.queue(limit, clock.now())
+        ]
+
+    def periods(self) -> list[Document]:
+        """The calendar's figures so far. It needs ``periods=["week"]``, or others."""
+        return list(self.calendar().all_documents(self.plan.config.periods))
+
+    def calendar(self) -> Calendar:
+        if (found := self._engine.calendar()) is None:
+            raise InputError("this stream keeps no calendar; set its `periods`, as in [day, week]")
+        return found
 
     @property
     def accepted(self) -> int:
@@ -178,26 +186,31 @@ class Stream:
     ) -> Taken:
         """``faults`` are those of the rows that are not in the batch."""
         now, marks, state = clock.now(), self._watermarks, self.state
-        batch = self._joiner.attach(batch) if self._joiner else batch
-        if self.plan.sampling:
-            rate, seed = self.plan.sampling
-            draws = np.random.Generator(np.random.PCG64(seed).advance(state.drawn)).random(
-                len(batch)
-            )
-            batch = replace(batch, weight=batch.weights * (draws < rate))
-            state.drawn += len(batch)
         marks.tick(time.monotonic())
         admitted = self._engine.admit(batch, now, marks.ceiling(but=partition))
-        if len(counted := admitted.batch):
+        counted = self.reject(faults := faults | admitted.faults, text, admitted.batch)
+        counted = self._joiner.attach(counted) if self._joiner else counted
+        if self.plan.sampling and self.plan.sampling[0] < 1:
+            rate, seed = self.plan.sampling
+            draws = np.random.Generator(np.random.PCG64(seed).advance(state.drawn)).random(
+                len(counted)
+            )
+            counted = replace(counted, weight=counted.weights * (draws < rate))
+            state.drawn += len(counted)
+        if len(counted):
             self._arrived(len(counted), newest := int(counted.ts.max()), now)
             if partition:
                 marks.reach(partition, min(newest, now))
-        if self._joiner:
-            self._joiner.remember(counted, admitted.placement.panes, state.counters.resets, now)
-        if warning := state.decisions.update(self.plan.model, batch):
+        first = counted if counted.version is None else counted[counted.version == 0]
+        if warning := state.decisions.update(self.plan.model, first):
             log(WARNING, "decision_rule", warning, stream=self.plan.name)
-        self.reject(faults := faults | admitted.faults, text)
-        return Taken(faults, self._publish(self._engine.count(admitted)))
+
+        def keep(records: Batch, panes: Ints) -> None:
+            assert self._joiner
+            self._joiner.remember(records, panes, state.counters.resets, now)
+
+        windows = self._engine.count(replace(admitted, batch=counted), now, keep)
+        return Taken(faults, self._publish(windows))
 
     def take_labels(self, rows: Rows) -> Faults:
         assert self._joiner
@@ -213,7 +226,9 @@ class Stream:
     def take_tallies(self, body: bytes) -> tuple[Receipt, Faults, Text]:
         """Nothing closes until the next tick. Raises Refusal for a message that does not suit."""
         plan, now, counters = self.plan, clock.now(), self.state.counters
-        found = receive(body, plan.model, plan.config, plan.layout.width)
+        found = receive(
+            body, [own.model for own in plan.versions.values()], plan.config, plan.row.width
+        )
         message, starts, records = found.message, found.starts, found.records.tolist()
         receipt, faults = Receipt(sum(records), 0, []), Faults()
 
@@ -225,7 +240,9 @@ class Stream:
             horizon = now + plan.config.window.max_future
             sane, kept = starts <= horizon, np.zeros(len(starts), dtype=bool)
             segments = found.segments[sane] if found.segments else None
-            kept[sane] = self._engine.merge(starts[sane], segments, plan.layout.placed(found)[sane])
+            rows = plan.row.placed(found)[sane]
+            rows[-1:, REJECTED] = sum(message.rejected.values())
+            kept[sane] = self._engine.merge(starts[sane], segments, rows)
             for i in np.flatnonzero(~kept).tolist():
                 faults[i] = _LATE if sane[i] else _FUTURE
                 receipt.reject(i + 1, faults[i], records[i])
@@ -278,10 +295,19 @@ class Stream:
     def end(self) -> Iterator[Window]:
         return self._publish(self._engine.finish())
 
-    def reject(self, faults: Faults, text: Text) -> None:
-        if faults:
-            self.state.counters.rejected.update(fault.reason.value for fault in faults.values())
-            self._note(faults, text)
+    def reject(self, faults: Faults, text: Text, good: Batch) -> Batch:
+        """Each rejected row is put down to the next good record, and so to its window."""
+        if not (faults or self.state.skipped):
+            return good
+        self.state.counters.rejected.update(fault.reason.value for fault in faults.values())
+        self._note(faults, text)
+        before = np.searchsorted(sorted(faults), good.rows)
+        skipped, left = np.split(
+            np.diff(before, prepend=-self.state.skipped, append=len(faults)), [-1]
+        )
+        self.state.skipped = int(left[0])
+        earlier = 0 if good.skipped is None else np.nan_to_num(good.skipped)
+        return replace(good, skipped=1.0 * skipped + earlier)
 
     def _note(self, faults: Faults, text: Text) -> None:
         counters, now = self.state.counters, clock.now()
@@ -334,47 +360,30 @@ class Stream:
             raise Refusal(400, f"this stream is not segmented by {listed(sorted(unknown))}")
         return choice.items() <= self.plan.named(segment).items()
 
-    def restore(self, store: Store) -> list[str]:
+    def restore(self, store: Store, in_use: list[str]) -> list[str]:
         """Takes up what was stored. Returns what has changed, if it must start afresh."""
-        state, baselines, changes = self.state, self._engine.alerts.baselines, []
-        if found := store.stored(state.identity):
-            if changes := (new := state.identity).changes(old := Identity(**found)):
-                self._start_afresh(store, old)
-            else:
-                relative = [baselines.state, *state.engine.estimators.values()]
-                store.fill(state, but=[new] if new.baseline == old.baseline else [new, *relative])
-                baselines.state.carried |= baselines.state.measured & (new.primary != old.primary)
+        changes = restore(store, self.state, self._engine, self._joins, in_use)
         self._watermarks.resume()
         self._engine.resume()
         self._edited()
         return changes
 
-    def _start_afresh(self, store: Store, old: Identity) -> None:
-        state, new, baselines = self.state, self.state.identity, self._engine.alerts.baselines
-        store.fill(state.counters)
-        store.fill(state.times)
-        state.engine.overflowed = store.stored(state.engine)["overflowed"]
-        if set(old.classes) == set(new.classes) and old.baseline == new.baseline:
-            same = old.segment_by == new.segment_by
-            keys = store.stored(state.engine.slots)["keys"] if same else {WHOLE: ()}
-            order = [old.classes.index(name) for name in new.classes]
-            baselines.carry(BaselinesState(**store.stored(baselines.state)), keys, order)
-        store.clear()
-        if not new.reads_records_of(old):
-            self._joins.clear()
-        state.counters.resets += 1
-
     @property
-    def revision(self) -> tuple[int, int]:
-        """It differs whenever the stepwise parts of the state may."""
-        return self._engine.timeline.frontier, self._edits
+    def revision(self) -> tuple[int, ...]:
+        """It differs whenever the stepwise parts of the state may, or a period may have closed."""
+        timeline = self._engine.timeline
+        quarter = timeline.settled // (15 * MINUTE) if self.plan.config.periods else 0
+        return timeline.frontier, self._edits, quarter
 
     def snapshot(self) -> Snapshot:
         if self._results is None or self._outdated or self._summarised != self.revision:
             self._results = self._summarise()
         state, counters = self.state, self.state.counters
         frozen = msgspec.structs.replace(
-            counters, rejected=counters.rejected.copy(), labels=counters.labels.copy()
+            counters,
+            rejected=counters.rejected.copy(),
+            labels=counters.labels.copy(),
+            reviews=counters.reviews.copy(),
         )
         figures = state.engine.overflowed, self._watermarks.senders, state.decisions.rule_differs
         return Snapshot(self.plan, self._results, frozen, *figures)
@@ -383,7 +392,7 @@ class Stream:
         self._edits, self._outdated = self._edits + 1, True
 
     def _publish(self, windows: Iterator[Window]) -> Iterator[Window]:
-        was_biased = self._is_biased
+        was_biased = self._engine.is_biased
         for window in windows:
             if self.plan.is_live:
                 self._history.add(window)
@@ -394,17 +403,13 @@ class Stream:
 
     def _judge_labels(self) -> None:
         assert self._engine.labels
-        was_biased = self._is_biased
+        was_biased = self._engine.is_biased
         self._engine.labels.judge()
         self._warn_if_biased(was_biased)
 
     def _warn_if_biased(self, was_biased: bool) -> None:
-        if self._is_biased and not was_biased:
+        if self._engine.is_biased and not was_biased:
             log(WARNING, "audit_biased", _BIASED, stream=self.plan.name)
-
-    @property
-    def _is_biased(self) -> bool:
-        return bool((labels := self.state.engine.labels) and labels.randomness.biased)
 
     def _announce(self, events: Iterable[Event], end: int, moment: int) -> None:
         for state, alert in events:
@@ -437,7 +442,8 @@ class Stream:
             primary=self._primary,
             trend=self._history.trend(),
             baseline=None if np.isnan(baseline[0]) else baseline.tolist(),
-            audit_biased=self._is_biased,
+            audit_biased=self._engine.is_biased,
             history=self._history.points(),
             events=tuple(history.events),
+            calendar=self._engine.calendar(),
         )

@@ -30,6 +30,7 @@ def write(
     sender: str | None = None,
     token: str | None = None,
     ssl_context: ssl.SSLContext | None = None,
+    weight_by: str | None = None,
 ) -> Any:
     """Tally a DataFrame of predictions on the executors, and post the sums to a monitor.
 
@@ -50,12 +51,17 @@ def write(
         Where a streaming query keeps its progress. Started again with it, nothing counts twice.
     trigger : dict, optional
         The arguments of ``DataStreamWriter.trigger``.
-    segment_by, fields, methods : as in the stream's config
+    segment_by, fields, methods, weight_by : as in the stream's config
     sender : str, optional
         A name for a backfill. Run again under the same name, it counts nothing twice.
     token, ssl_context : as for :class:`monitor.Client`
     """
-    settings = {"segment_by": segment_by, "fields": dict(fields or {}), "methods": methods}
+    settings: dict[str, Any] = {
+        "segment_by": segment_by,
+        "fields": dict(fields or {}),
+        "methods": methods,
+    }
+    settings["weight_by"] = weight_by
     sink = Sink(frame, Caller(url, stream, token, ssl_context), Path(model), step, settings)
     if not frame.isStreaming:
         sink.send(frame, sender or f"spark/{uuid4()}", 0, final=True)

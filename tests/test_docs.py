@@ -24,6 +24,7 @@ SECTIONS = {
     "window": stream.WindowConfig,
     "alerts": AllAlertsConfig,
     "audit": stream.AuditConfig,
+    "review": stream.ReviewConfig,
     "dead_letter": stream.DeadLetterConfig,
     "An http source": sources.HttpSource,
     "A file source": sources.FileSource,

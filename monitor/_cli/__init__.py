@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor import __version__, _logs
-from monitor._cli import accept, check, demo, export, fit, init, refit, replay, run
+from monitor._cli import accept, check, demo, export, fit, init, refit, replay, review, run
 from monitor._errors import InputError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     check.check,
     run.run,
     accept.accept,
+    review.review,
     refit.refit,
     export.export,
 ):

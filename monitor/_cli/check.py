@@ -19,6 +19,10 @@ def check(
     mix: Annotated[
         str | None, typer.Option(metavar="A=0.9,B=0.1", help="The stream's usual class mix.")
     ] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(min=1e-9, metavar="SHARE", help="Give the review budget for ± this."),
+    ] = None,
 ) -> None:
     """Check a config and its models, and say what each stream will detect, and how soon.
 
@@ -43,8 +47,10 @@ def check(
         except ValueError as error:
             raise InputError(f"--mix: {error}") from None
         given = mix_of(plan, plan.config.alerts.baseline)
-        usual = next(x for x in (told, given, seen and seen.mix, plan.model.mix) if x is not None)
-        size, gap = plan.config.window.size, SECOND / rate if rate else seen and seen.gap
+        usual = next(
+            x for x in (told, given, seen.mix if seen else None, plan.model.mix) if x is not None
+        )
+        size, gap = plan.config.window.size, SECOND / rate if rate else seen.gap if seen else None
         gap = size.amount / records if records and size.is_time else gap
-        print_stream(plan, Traffic(usual, gap))
+        print_stream(plan, Traffic(usual, gap), precision)
     print(f"{config} is valid")

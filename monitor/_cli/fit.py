@@ -9,6 +9,7 @@ from monitor._cli.options import (
     Encoding,
     Fields,
     SegmentBy,
+    WeightBy,
     comma_separated,
     field_map,
     warnings_logged,
@@ -35,6 +36,16 @@ SkipBadRows = Annotated[
 ]
 
 
+ScoreKind = Annotated[
+    str | None,
+    typer.Option(metavar="KIND", help="What the numbers are: logits, percent, raw or confidence."),
+]
+Aliases = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SPELLING=CLASS", help="Another spelling of a class. Repeatable."),
+]
+
+
 def fit(
     reference: ReferencePath,
     output: ModelOutput,
@@ -47,6 +58,12 @@ def fit(
     field: Fields = None,
     skip_bad_rows: SkipBadRows = False,
     encoding: Encoding = None,
+    weight_by: WeightBy = None,
+    scores: ScoreKind = None,
+    alias: Aliases = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="openai", help="For chat completions.")
+    ] = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""
     import monitor
@@ -62,6 +79,10 @@ def fit(
             window=window,
             skip_bad_rows=skip_bad_rows,
             encoding=encoding,
+            weight_by=weight_by,
+            scores=scores,
+            alias=alias or (),
+            format=format,
         )
         print(model)
     print(f"Wrote {output}")

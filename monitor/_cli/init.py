@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from monitor._cli import fit
-from monitor._cli.options import Encoding, Fields, SegmentBy, comma_separated, field_map
+from monitor._cli.options import Encoding, Fields, SegmentBy, WeightBy, comma_separated, field_map
 from monitor._errors import InputError
 from monitor._logs import log
 
@@ -31,6 +31,9 @@ def init(
     time_format: Annotated[str | None, typer.Option(help="Of the sample, as for replay.")] = None,
     skip_bad_rows: fit.SkipBadRows = False,
     encoding: Encoding = None,
+    weight_by: WeightBy = None,
+    scores: fit.ScoreKind = None,
+    alias: fit.Aliases = None,
 ) -> None:
     """Write a model and a commented config for your own data."""
     from monitor._cli.starter import starter_config
@@ -47,13 +50,27 @@ def init(
     model = output.with_name(f"{name}.model")
     segments = comma_separated(segment_by)
     own = segments if _all_in(reference, segments, field_map(field), encoding) else None
-    fit.fit(reference, model, classes, positive, 10_000, own, field, skip_bad_rows, encoding)
+    fit.fit(
+        reference,
+        model,
+        classes,
+        positive,
+        10_000,
+        own,
+        field,
+        skip_bad_rows,
+        encoding,
+        weight_by,
+        scores,
+        alias,
+    )
     if segments and not own:
         log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
     settings = {
         "fields": field_map(sample_field),
         "segment_by": segments,
         "time_format": time_format,
+        "weight_by": weight_by,
     }
     try:
         text, traffic = starter_config(name, model, sample, settings, encoding)

@@ -29,6 +29,9 @@ SegmentBy = Annotated[
     list[str] | None,
     typer.Option(metavar="FIELD", help="Also work per value of this field. Repeatable."),
 ]
+WeightBy = Annotated[
+    str | None, typer.Option(metavar="FIELD", help="Give shares of this amount, not of records.")
+]
 Encoding = Annotated[
     str | None,
     typer.Option(help="The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."),

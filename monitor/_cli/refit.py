@@ -7,7 +7,7 @@ import typer
 from monitor import _clock as clock
 from monitor._cli.fit import ModelOutput
 from monitor._cli.options import ConfigPath, StreamName, warnings_logged
-from monitor._errors import InputError
+from monitor._errors import InputError, listed
 
 
 def refit(
@@ -20,6 +20,9 @@ def refit(
     since: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Only labels that came this recently.")
     ] = None,
+    model_version: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of the stream's `models`.")
+    ] = None,
 ) -> None:
     """Make a new model from a stream's recently labelled records."""
     from monitor._fit import finished
@@ -30,6 +33,15 @@ def refit(
 
     settings, plans = load_plans(config, offline=True)
     plan = plans[settings.choose(stream)]
+    if plan.config.models:
+        versions = {own.version: own for own in plan.versions.values()}
+        if (
+            model_version := model_version or (None if plan.others else plan.version)
+        ) not in versions:
+            raise InputError(
+                f"the stream has the models {listed(versions)}; choose with --model-version"
+            )
+        plan = versions[model_version]
     if not (settings.state_dir and plan.config.audit):
         raise InputError(f"{config}: labelled records are kept only with `state_dir` and `audit`")
     if (age := clock.parse_duration(since or "3650d")) is None:

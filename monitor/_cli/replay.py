@@ -14,6 +14,7 @@ from monitor._cli.options import (
     Fields,
     SegmentBy,
     StreamName,
+    WeightBy,
     comma_separated,
     field_map,
     shares_in,
@@ -40,7 +41,10 @@ def replay(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Files or folders; - is standard input.")
     ],
-    model: Annotated[Path | None, _option("PATH", "A model file, from fit.")] = None,
+    model: Annotated[
+        list[str] | None,
+        _option("PATH", "A model file, from fit; or VERSION=PATH for each version."),
+    ] = None,
     window: Annotated[
         str | None, _option("SIZE", "Records (10000), a duration (1h) or all.")
     ] = None,
@@ -59,8 +63,17 @@ def replay(
         float | None, _option("RATE", "Use this fraction of the labels; 1 is all.")
     ] = None,
     labels: Annotated[Path | None, _option("FILE", "True labels, joined by id.")] = None,
+    review: Annotated[int | None, _option("N", "Let the monitor choose N labels a window.")] = None,
+    period: Annotated[
+        str | None, _option("day|week|month", "Print these, not the windows.")
+    ] = None,
+    periods: Annotated[
+        list[str] | None, _option("A,B,...", "These periods, for the report.")
+    ] = None,
+    weight_by: WeightBy = None,
+    scores: Setting = None,
     label_delay: Annotated[int, _option("W", "Labels come this many windows late.")] = 0,
-    seed: Annotated[int, _option("N", "Of the labels that --audit draws.")] = 0,
+    seed: Annotated[int, _option("N", "Of the labels that --audit or --review draws.")] = 0,
     primary: Annotated[str | None, _option("METHOD", "The method that drives alerts.")] = None,
     config: Annotated[Path | None, _option("PATH", "Take the settings from a config.")] = None,
     stream: StreamName = None,
@@ -102,25 +115,36 @@ def replay(
 
     own = ("files", "model", "output", "report", "field")
     options = {name: value for name, value in context.params.items() if name not in own}
-    for name in ("segment_by", "methods", "kinds"):
+    for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
     options |= {"fields": field_map(field) or None, "classes": _by_class(classes)}
     if baseline and "=" in baseline:
         options["baseline"] = shares_in(baseline)
-    run = Replay(files, model, report is not None, **options)
-    page, show = Report(run.plan), printer(run.plan, output)
+    run = Replay(files, _models(model), report is not None, **options)
+    page, show = Report(run.plan), printer(run.plan, output, bool(period))
     if report:
         check_report_path(report)
     tune_process()
     for closed in run.windows():
         if report:
             page.add(closed)
-        show(list(window_documents(run.plan, closed)))
+        if not period:
+            show(list(window_documents(run.plan, closed)))
+    if period:
+        show(run.stream.periods())
     sys.stdout.flush()
     run.conclude()
     if report:
         write_report(report, page.page(run.name, run.stream.snapshot()))
         log(INFO, "report", f"wrote {report}")
+
+
+def _models(given: list[str] | None) -> str | dict[str, str] | None:
+    if not given or "=" not in given[-1] or Path(given[-1]).exists():
+        return given[-1] if given else None
+    if not all("=" in pair for pair in given):
+        raise InputError("with several models, give each as --model VERSION=PATH")
+    return dict(pair.split("=", 1) for pair in given)
 
 
 def _by_class(pairs: list[str] | None) -> dict[str, dict[str, str]] | None:

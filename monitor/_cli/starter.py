@@ -64,12 +64,15 @@ streams:
       tolerance: 0.05
 {alerts}
     # With true labels for a random sample, the estimate stays right under any kind of drift.
-    # audit: true
+    # The monitor then chooses what to label, and gives a figure for each week.
+    # audit: {{review: {{budget: 300, per: 1d}}}}
+    # periods: [day, week, month]
 """
 _COMMENTS = {
     "format": "The sample holds a model server's own messages.",
     "fields": "Where the sample keeps each field.",
     "time_format": "How the sample writes its times.",
+    "weight_by": "Shares are of this amount, not of records.",
     "segment_by": "Estimates and alerts for each value of these fields too.",
 }
 
@@ -128,7 +131,7 @@ def _season(records: Batch) -> str | None:
     """From the mean scores of each hour, or of each few where there are few records."""
     if not records.ts.all():
         return None
-    hours = min(max(np.ptp(records.ts) // HOUR * _RECORDS_PER_POINT // len(records), 1), 6)
+    hours = min(max(int(np.ptp(records.ts)) // HOUR * _RECORDS_PER_POINT // len(records), 1), 6)
     times, groups = numbered(records.ts // (hours * HOUR))
     k = int(records.pred.max()) + 1 if records.proba is None else records.proba.shape[1]
     return cycle_in(

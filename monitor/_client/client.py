@@ -37,7 +37,7 @@ class Client:
         The model file that the stream uses.
     step : str, default "1s"
         The length of the client's panes. It must divide the stream's ``step``.
-    segment_by, methods : as in the stream's config
+    segment_by, methods, weight_by : as in the stream's config
     token : str, optional
         The monitor's write token.
     ssl_context : ssl.SSLContext, optional
@@ -58,10 +58,18 @@ class Client:
         token: str | None = None,
         ssl_context: ssl.SSLContext | None = None,
         interval: float = 1.0,
+        weight_by: str | None = None,
     ) -> None:
         if not interval > 0:
             raise InputError(f"interval must be a number of seconds above 0, not {interval!r}")
-        tallier = Tallier(load_model(Path(model)), step, segment_by=segment_by, methods=methods)
+        tallier = Tallier(
+            load_model(Path(model)),
+            step,
+            segment_by=segment_by,
+            methods=methods,
+            weight_by=weight_by,
+        )
+        self._weight_by = weight_by
         schema, self._fields = tallier.plan.model.schema, tallier.plan.config.segment_by
         self._widths = {"proba": len(schema.classes), "features": len(schema.features)}
         caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
@@ -79,11 +87,12 @@ class Client:
         features: Any = None,
         segment: Mapping[str, Any] | None = None,
         ts: Any = None,
+        weight: Any = None,
     ) -> None:
         """Count one record, or a batch with a row for each. It never waits and never raises.
 
-        The arguments are a record's fields. ``ts``, and each value of ``segment``, may be one for
-        the whole batch. Without ``ts`` the time is now.
+        The arguments are a record's fields. ``ts``, ``weight`` and each value of ``segment`` may be
+        one for the whole batch. Without ``ts`` the time is now.
         """
         try:
             if self._sender.closed:
@@ -96,6 +105,7 @@ class Client:
                 raise ValueError("observe needs proba, score, pred or features")
             given = {"proba": proba, "score": score, "pred": pred, "features": features, "ts": ts}
             given |= {field: (segment or {}).get(field) for field in self._fields}
+            given |= {self._weight_by: weight} if self._weight_by else {}
             columns = columns_of({k: v for k, v in given.items() if v is not None}, self._widths)
             if n := len(next(iter(columns.values()), ())):
                 numbers = n * sum(self._widths.get(key, 1) for key in columns)

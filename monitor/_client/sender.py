@@ -14,7 +14,7 @@ from monitor import _clock as clock
 from monitor._client.caller import Caller, is_hopeless
 from monitor._client.observed import ObservedRows
 from monitor._client.tallier import Cell, Tallier
-from monitor._engine.plan import RECORDS
+from monitor._engine.layout import RECORDS
 from monitor._errors import Refusal
 from monitor._records import Reason, SegmentKey
 

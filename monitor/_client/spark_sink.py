@@ -44,7 +44,7 @@ class Sink:
                 f"the columns {listed(keys)} must have a time and a prediction; name them with "
                 "`fields`, as in {'ts': COLUMN, 'proba': COLUMN}"
             )
-        used = {*columns.segments}
+        used = {*columns.shared}
         used.update(
             *(found.values() for found in (columns.single, columns.proba, columns.features))
         )

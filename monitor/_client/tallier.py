@@ -14,8 +14,8 @@ from monitor._config.load import describe
 from monitor._config.stream import StreamConfig
 from monitor._decode.rows import Rows
 from monitor._decode.tallies import MILLISECOND, TALLY_VERSION, PaneTallies, TallyMessage, sendable
+from monitor._engine.layout import RECORDS, WEIGHT
 from monitor._engine.panes import numbered
-from monitor._engine.plan import RECORDS
 from monitor._errors import InputError
 from monitor._model.model import Model
 from monitor._planning import decoder_for, make_plan
@@ -51,7 +51,7 @@ class Tallier:
         except ValidationError as error:
             keys, problem = describe(error.errors()[0], StreamConfig)
             raise InputError(f"{'step' if keys[0] == 'window' else keys[0]}: {problem}") from None
-        self.plan, self._step = make_plan("", chosen, model), chosen.window.size.amount
+        self.plan, self._step = make_plan("", chosen, {"": model}), chosen.window.size.amount
         if not chosen.window.size.is_time or self._step % MILLISECOND:
             raise InputError(f"step: {step!r} must be a duration, such as '10s'")
         rules: Any = {"max_future": None} if is_repeatable else {"undated": "arrival"}
@@ -90,7 +90,8 @@ class Tallier:
         final: bool = False,
     ) -> bytes:
         message = TallyMessage(
-            version=TALLY_VERSION,
+            version=TALLY_VERSION if self.plan.config.weight_by else 1,
+            weight_by=self.plan.config.weight_by,
             model=self.plan.model.fingerprint,
             sender=sender,
             seq=seq,
@@ -107,4 +108,8 @@ class Tallier:
         for start, segment, row in cells:
             values = row.tolist()
             tallies = {name: values[at] for name, at in self._places.items() if values[at.start]}
-            yield PaneTallies(start // MILLISECOND, int(values[RECORDS]), tallies, segment)
+            weights = values[self.plan.layout.blocks.get(WEIGHT, slice(0))]
+            tallies = tallies or {
+                name: values[at] for name, at in self._places.items()
+            }  # no weight
+            yield PaneTallies(start // MILLISECOND, int(values[RECORDS]), tallies, segment, weights)

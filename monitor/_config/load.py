@@ -11,12 +11,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from monitor._config.root import Config
-from monitor._config.stream import AlertsConfig
+from monitor._config.stream import AlertsConfig, StreamConfig
 from monitor._config.values import Section
 from monitor._errors import InputError, listed, quoted
 from monitor._text import as_text
 
 _MAX_BYTES = 1 << 20
+_NAMED = ((Config, "streams"), (StreamConfig, "models"), (AlertsConfig, "classes"))
+"""Keys under which users choose the names."""
 Keys = Sequence[str | int]
 
 
@@ -132,7 +134,7 @@ def _follow(location: Keys, root: type[Section]) -> tuple[list[str | int], type[
         if len(choices) > 1:  # this names a member of a union
             choices = [c for c in choices if key in get_args(c.model_fields["type"].annotation)]
         elif key != "[key]":
-            named = (holder, *keys[-1:]) in ((Config, "streams"), (AlertsConfig, "classes"))
+            named = (holder, *keys[-1:]) in _NAMED
             keys.append(key)
             if choices:
                 holder = choices[0]

@@ -31,6 +31,7 @@ from monitor._config.values import (
     Section,
     Size,
     Span,
+    as_list,
 )
 from monitor._errors import InputError, suggestion
 from monitor._records import FIELDS, FieldMap, spelling
@@ -181,13 +182,24 @@ class AlertsConfig(Section):
     false_alarm_every: Size | None = None
 
 
+class ReviewConfig(Section):
+    budget: int = Field(ge=1, le=10**9)
+    per: Size = Span(DAY, True)
+
+
 class AuditConfig(Section):
+    review: ReviewConfig | None = None
     min_labels: int = Field(30, ge=2)
     retention: Duration = 7 * DAY
     max_records: int = Field(1_000_000, ge=1)
     max_labels: int = Field(100_000, ge=1)
     source: SourceConfig = HttpSource()
     fields: Fields = Field(default={})
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether every record waits for a label, and not only those chosen for review."""
+        return self.retention > 0 and (not self.review or "max_records" in self.model_fields_set)
 
 
 def _switch(value: Any) -> Any:
@@ -197,7 +209,7 @@ def _switch(value: Any) -> Any:
 Audit = Annotated[AuditConfig | None, BeforeValidator(_switch)]
 
 
-MAX_SEGMENTS = 10_000
+MAX_SEGMENTS, MAX_VERSIONS = 10_000, 16
 NATIVE = "native"
 _TIME_FORMATS = ("day-first", "month-first", "epoch", "excel")
 _TAKEN_LABELS = {"stream", "method", "class", "kind", "direction", "job", "instance", "alertname"}
@@ -240,8 +252,12 @@ class DeadLetterConfig(Section):
     max_bytes: ByteSize = Field(ByteSize(100 << 20), ge=4096)
 
 
+Period = Literal["day", "week", "month"]
+
+
 class StreamConfig(Section):
-    model: Location
+    model: Location | None = None
+    models: dict[Name, Location] = Field(default={}, max_length=MAX_VERSIONS)
     window: WindowConfig
     source: SourceConfig = HttpSource()
     format: str = NATIVE
@@ -256,11 +272,28 @@ class StreamConfig(Section):
     max_segments: int = Field(1000, ge=1, le=MAX_SEGMENTS)
     alerts: AlertsConfig = AlertsConfig()
     audit: Audit = None
+    weight_by: Name | None = None
+    periods: Annotated[tuple[Period, ...], BeforeValidator(as_list)] = ()
+    scores: Literal["probability", "logits", "percent", "confidence"] | None = None
+
+    @property
+    def needs_times(self) -> bool:
+        reviews = self.audit and self.audit.review and self.audit.review.per.is_time
+        return bool(self.window.size.is_time or self.alerts.season or self.periods or reviews)
+
+    @model_validator(mode="after")
+    def _one_way_to_models(self) -> Self:
+        if (self.model is None) == (not self.models):
+            raise ValueError("it needs `model`, or `models` with a file for each version; not both")
+        if self.models and self.model_version not in (None, *self.models):
+            raise ValueError("with `models`, model_version must be one of their versions")
+        return self
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
         sources = [owner.source for owner in (self, self.audit) if owner]
-        read = [self.model, *(s.path for s in sources if isinstance(s, FileSource))]
+        read = [self.model] if self.model else list(self.models.values())
+        read += [s.path for s in sources if isinstance(s, FileSource)]
         written = (
             [Path(f"{self.dead_letter.path}{x}") for x in ("", ".1")] if self.dead_letter else []
         )

@@ -85,7 +85,7 @@ def is_offline(info: ValidationInfo) -> bool:
     return bool((info.context or {}).get("offline"))
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
@@ -99,4 +99,4 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Size = Annotated[Span, PlainValidator(_span)]
 Location = Annotated[Path, AfterValidator(_beside_config)]
 Name = Annotated[str, BeforeValidator(_text)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]

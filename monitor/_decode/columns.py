@@ -15,6 +15,14 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "score": ("y_score", "y_pred_proba", "y_proba", "y_prob", "probability"),
     "ts": ("timestamp", "event_time", "time", "datetime"),
 }
+_BY_SCORES = {
+    ("logits", "proba"): ("logits",),
+    ("logits", "score"): ("logit",),
+    ("raw", "score"): ("margin", "decision_function", "anomaly_score"),
+    ("confidence", "score"): ("confidence", "prediction_score"),
+    ("confidence", "pred"): ("prediction_label",),
+}
+"""Names that are recognised once the kind of score is known."""
 _PATTERNS = {
     "proba": ("proba_*", "y_pred_proba_*", "y_proba_*", "probability_*", "prob_*"),
     "features": ("x_*",),
@@ -30,6 +38,12 @@ class Columns:
     """The key of each class's posterior, by the class as the key spells it."""
     features: Mapping[str, str]
     segments: tuple[str, ...] = ()
+    weight: str | None = None
+
+    @property
+    def shared(self) -> list[str]:
+        """The keys that the user named for their own sake."""
+        return [*self.segments, *([self.weight] if self.weight else [])]
 
     def unusual(self) -> dict[str, str | list[str] | dict[str, str]]:
         """The choices that a reader of our own field names would not make."""
@@ -77,6 +91,8 @@ def choose(
     complete: bool,
     schema: Schema | None = None,
     unread: Sequence[str] = (),
+    weight_by: str | None = None,
+    scores: str = "probability",
 ) -> Columns:
     """Match fields to ``keys``, which are a table's whole header if ``complete``.
 
@@ -88,6 +104,7 @@ def choose(
             raise InputError(f"there is no field {field!r}. {suggestion(field, FIELDS)}")
     finder = _Finder(keys, complete)
     segments = tuple(finder.named(key, "segment_by") for key in segment_by)
+    weight = finder.named(weight_by, "weight_by") if weight_by else None
     single: dict[str, str] = {}
     several: dict[str, dict[str, str]] = {"proba": {}, "features": {}}
     expected = {"proba": schema.classes, "features": schema.features} if schema else {}
@@ -101,19 +118,20 @@ def choose(
         else:
             raise InputError(f"the field {field!r} takes one column, not {choice!r}")
     taken = {*single.values(), *(key for group in several.values() for key in group.values())}
-    finder = _Finder([key for key in keys if key not in taken], complete)
+    finder = _Finder([key for key in keys if key not in taken], complete, scores)
     for field in (field for field in FIELDS if field not in given and field not in unread):
         if (key := finder.usual(field)) and key not in taken:
             single[field] = key
         if field in several:
             several[field] = finder.usual_group(field, expected.get(field, ()))
-    return Columns(single, several["proba"], several["features"], segments)
+    return Columns(single, several["proba"], several["features"], segments, weight)
 
 
 @dataclass(frozen=True)
 class _Finder:
     keys: Sequence[str]
     complete: bool
+    scores: str = "probability"
 
     def named(self, wanted: str, purpose: str) -> str:
         found = self._only([wanted], purpose)
@@ -124,7 +142,8 @@ class _Finder:
         return found or wanted
 
     def usual(self, field: str) -> str | None:
-        found = self._only([field], field) or self._only(ALIASES.get(field, ()), field)
+        aliases = (*ALIASES.get(field, ()), *_BY_SCORES.get((self.scores, field), ()))
+        found = self._only([field], field) or self._only(aliases, field)
         return found or (None if self.complete else field)
 
     def group(
@@ -140,7 +159,10 @@ class _Finder:
         return found or {name: choice.replace("*", name) for name in names}
 
     def usual_group(self, field: str, names: Sequence[str]) -> dict[str, str]:
-        own, *others = _PATTERNS[field]
+        own, *others = (
+            *_PATTERNS[field],
+            *["logit_*"] * ((self.scores, field) == ("logits", "proba")),
+        )
         found = {pattern: fits for pattern in others if (fits := self._fitting(pattern))}
         if fits := self._fitting(own):
             return fits

@@ -1,18 +1,26 @@
 """Checks parsed rows against a model, and makes a batch of the good ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._clock import format_duration, rfc3339
 from monitor._config.stream import NATIVE, StreamConfig
 from monitor._decode.columns import Columns, choose
 from monitor._decode.features import FeatureReader
-from monitor._decode.fields import LabelReader, read_classes, read_ids, read_segments, read_weights
+from monitor._decode.fields import (
+    LabelReader,
+    read_amounts,
+    read_classes,
+    read_ids,
+    read_segments,
+    read_weights,
+)
 from monitor._decode.formats.translate import Translator
 from monitor._decode.json_rows import JsonDecoder
 from monitor._decode.posteriors import PosteriorReader
@@ -21,7 +29,9 @@ from monitor._decode.times import NO_TIME, TimeReader
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
     ABSENT,
+    DECLINED,
     Batch,
+    ClassIndex,
     Fault,
     Faults,
     Labels,
@@ -39,6 +49,13 @@ _NO_PREDICTION = Fault(
 )
 
 
+_NO_ANSWER = Fault(
+    Reason.NO_ANSWER,
+    "its answer names no class, and the reference has no such record to go by. Label some and fit "
+    "again, with --alias for any answer that does spell a class",
+)
+
+
 @dataclass(frozen=True)
 class Rules:
     """What a stream asks of its records, beyond its model's schema."""
@@ -52,6 +69,9 @@ class Rules:
     checks_labels: bool = True
     """Whether a label of an unknown class rejects its record."""
     checks_times: bool = True
+    versions: Mapping[str, Schema] = dataclasses.field(default_factory=dict)
+    """Where each ``model_version`` has its own model. Records without one have
+    ``model_version``."""
 
 
 class Decoder:
@@ -74,7 +94,14 @@ class Decoder:
     def _reader(self, keys: tuple[str, ...], is_table: bool) -> "RecordReader":
         config, schema, unread = self.config, self._schema, self._rules.unread
         columns = choose(
-            keys, config.fields, config.segment_by, complete=is_table, schema=schema, unread=unread
+            keys,
+            config.fields,
+            config.segment_by,
+            complete=is_table,
+            schema=schema,
+            unread=unread,
+            weight_by=config.weight_by,
+            scores=schema.scores,
         )
         return RecordReader(schema, columns, self._rules, self.times)
 
@@ -87,11 +114,13 @@ class Decoder:
 class RecordReader:
     def __init__(self, schema: Schema, columns: Columns, rules: Rules, times: TimeReader) -> None:
         self.columns, self._schema, self._rules, self._time_reader = columns, schema, rules, times
-        self._posteriors = PosteriorReader(schema, columns)
+        own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
+        self._posteriors, self._schemas = [PosteriorReader(x, columns) for x in own], own
+        self._versions = ClassIndex(list(rules.versions))
         self._features = FeatureReader(schema, columns) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
         self.json = JsonDecoder(
-            [*columns.single.values(), *columns.segments],
+            [*columns.single.values(), *columns.shared],
             {key: sizes[field] for field, key in columns.single.items() if field in sizes},
         )
 
@@ -99,11 +128,13 @@ class RecordReader:
         """The good records, and what is wrong with each of the others."""
         rows.parse(self.json)
         faults = dict(rows.faults)
-        self._check_version(rows, faults)
+        version = self._version(rows, faults)
         pred = self._classes(rows, "pred", faults)
-        proba = self._proba(rows, pred, faults)
+        proba = self._proba(rows, pred, version, faults)
         if pred is None:
             pred = np.full(len(rows), ABSENT)
+        if (unanswered := pred == DECLINED).any():
+            proba = self._stand_in(unanswered, pred, proba, version, faults)
         features = self._features.read(rows, faults) if self._features else None
         empty = pred < 0
         if proba is not None and empty.any():
@@ -125,6 +156,9 @@ class RecordReader:
             label=self._classes(rows, "label", faults if self._rules.checks_labels else {}),
             weight=None if chances is None else read_weights(chances, faults),
             ids=None if ids is None else read_ids(ids, faults),
+            amount=read_amounts(rows, self.columns.weight, faults) if self.columns.weight else None,
+            version=version,
+            unanswered=unanswered if unanswered.any() else None,
         )
         return (batch.without(list(faults)) if faults else batch), faults
 
@@ -139,7 +173,7 @@ class RecordReader:
             )
         if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
             raise InputError(
-                f"time windows and seasons need a ts column; there is none among {keys}. Name it "
+                f"these settings need a ts column, for times; there is none among {keys}. Name it "
                 "with --field ts=COLUMN, or give the window in records."
             )
 
@@ -147,8 +181,23 @@ class RecordReader:
         key = self.columns.single.get(field)
         return None if key is None else rows.column(key)
 
-    def _check_version(self, rows: Rows, faults: Faults) -> None:
+    def _version(self, rows: Rows, faults: Faults) -> Ints | None:
         wanted, values = self._rules.model_version, self._column(rows, "model_version")
+        if not (names := list(self._rules.versions)):
+            self._check_version(wanted, values, faults)
+            return None
+        found = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
+        if wanted or len(names) == 1:
+            found[found == ABSENT] = names.index(wanted) if wanted else 0
+        for row in np.flatnonzero(found < 0).tolist():
+            own = quoted(values[row]) if values and found[row] != ABSENT else "missing"
+            problem = f"its model_version is {own}, and this stream has models for {listed(names)}"
+            faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
+        return found
+
+    def _check_version(
+        self, wanted: str | None, values: Sequence[Any] | None, faults: Faults
+    ) -> None:
         if wanted is None or values is None or values.count(wanted) == len(values):
             return
         for row, value in enumerate(values):
@@ -156,11 +205,40 @@ class RecordReader:
                 problem = f"its model_version is {quoted(value)}, and this stream's is {wanted!r}"
                 faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
 
-    def _proba(self, rows: Rows, pred: Ints | None, faults: Faults) -> Floats | None:
-        proba, found = self._posteriors.read(rows)
-        for row, fault in found.items():
-            if self._schema.uses_proba or pred is None or pred[row] < 0:
-                faults.setdefault(row, fault)
+    def _proba(
+        self, rows: Rows, pred: Ints | None, version: Ints | None, faults: Faults
+    ) -> Floats | None:
+        """Each version's records are read as its own model says."""
+        proba = None
+        for i in [0] if version is None else np.unique(version[version >= 0]).tolist():
+            own, found = self._posteriors[i].read(rows, pred)
+            for row, fault in found.items():
+                needed = self._schemas[i].uses_proba or pred is None or pred[row] < 0
+                if needed and (version is None or version[row] == i):
+                    faults.setdefault(row, fault)
+            if proba is None or own is None or version is None:
+                proba = own
+            else:
+                proba[version == i] = own[version == i]
+        return proba
+
+    def _stand_in(
+        self,
+        unanswered: Bools,
+        pred: Ints,
+        proba: Floats | None,
+        version: Ints | None,
+        faults: Faults,
+    ) -> Floats:
+        """A record without an answer gets the mix that such records had in the reference."""
+        proba = np.full((len(pred), len(self._schema.classes)), np.nan) if proba is None else proba
+        for i, schema in enumerate(self._schemas):
+            own = unanswered if version is None else unanswered & (version == i)
+            if schema.unanswered:
+                pred[own], proba[own] = np.argmax(schema.unanswered), schema.unanswered
+            else:
+                for row in np.flatnonzero(own).tolist():
+                    faults.setdefault(row, _NO_ANSWER)
         return proba
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
@@ -180,7 +258,9 @@ class RecordReader:
         absent = times == NO_TIME
         if rules.undated == "rejected":
             for row in np.flatnonzero(absent).tolist():
-                problem = "it has no ts, which time windows and seasons need outside the daemon"
+                problem = (
+                    "it has no ts, which time windows, seasons and periods need outside the daemon"
+                )
                 faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
         times[absent] = arrival if rules.undated == "arrival" else 0
         if values is not None and rules.max_future is not None:

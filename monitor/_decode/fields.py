@@ -1,5 +1,6 @@
 """Reads a record's classes, id, chance of review and segment."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,12 +9,14 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from mlquantify.typing import Array, Floats, Ints
 from monitor._decode.columns import Columns, choose
 from monitor._decode.json_rows import JsonDecoder
-from monitor._decode.numbers import numbers
+from monitor._decode.numbers import is_in_doubt, numbers
 from monitor._decode.rows import Rows
+from monitor._decode.scores import MULTI_LABEL, is_multi_label
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
     FIELDS,
@@ -29,9 +32,13 @@ from monitor._records import (
     Segments,
     is_blank,
     spelling,
+    spelt,
 )
 
 MAX_ID_LENGTH = 256
+MAX_AMOUNT = 1e15
+_SHIELDED = re.compile(r"^'(?=[-=+@])")
+"""Our CSV puts an apostrophe before an id that a spreadsheet would run."""
 _LEAST_PROBABILITY = 1e-9
 _LABEL_FIELDS = ("id", "label", "audit_probability")
 
@@ -41,25 +48,45 @@ def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faul
     for row in np.flatnonzero(indices == UNKNOWN).tolist():
         problem = (
             f"the {field} {quoted(values[row])} is an unknown class; the classes are "
-            f"{listed(schema.classes)}"
+            f"{listed(schema.classes)}. {_advice(values[row], schema)}"
         )
         faults.setdefault(row, Fault(Reason.UNKNOWN_CLASS, problem))
     return indices
 
 
+def _advice(value: Any, schema: Schema) -> str:
+    if is_multi_label(value, lambda part: schema.index.find(part) >= 0):
+        return f"It looks multi-label. {MULTI_LABEL}"
+    return f"If it spells one of them, fit with --alias {quoted(f'{value}=CLASS')}"
+
+
 def read_ids(values: Sequence[Any], faults: Faults) -> Array:
-    """17, "17" and 17.0 are one id. A record without one has None."""
-    found = np.empty(len(values), dtype=object)
-    if set(map(type, values)) == {int}:
-        found[:] = list(map(str, values))
+    """They stay as they came, since few may ever be needed."""
+    found, kinds = np.fromiter(values, object, len(values)), set(map(type, values))
+    if kinds == {int} or (kinds == {str} and max(map(len, values)) <= MAX_ID_LENGTH):
         return found
     for row, value in enumerate(values):
-        if isinstance(value, list | dict) or len(text := spelling(value)) > MAX_ID_LENGTH:
+        if isinstance(value, list | dict) or len(spelling(value)) > MAX_ID_LENGTH:
             problem = f"an id must be a string or an integer, of at most {MAX_ID_LENGTH} characters"
             faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
-        elif not is_blank(value):
-            found[row] = text
+        elif value is UNSET:
+            found[row] = None
     return found
+
+
+def read_amounts(rows: Rows, key: str, faults: Faults) -> Floats:
+    values = rows.column(key) or [None] * len(rows)
+    amounts = numbers(values)[0]
+    for row in np.flatnonzero(~((amounts >= 0) & (amounts <= MAX_AMOUNT))).tolist():
+        found = "missing" if is_blank(values[row]) else quoted(values[row])
+        problem = f"its weight, {quoted(key)}, is {found}; it must be a number from 0 to 1e15"
+        if is_in_doubt(values[row]):
+            problem = (
+                f"the comma in {found} may mark thousands or decimals; write {quoted(key)} "
+                f"without it"
+            )
+        faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+    return amounts
 
 
 def read_weights(values: Sequence[Any], faults: Faults) -> Floats:
@@ -91,7 +118,9 @@ class LabelReader:
 
         rows.parse(self._json)
         faults = dict(rows.faults)
-        ids = read_ids(column("id"), faults)
+        ids = np.array(spelt(read_ids(column("id"), faults)), dtype=object)
+        if rows.is_table:
+            ids[:] = [id_ and _SHIELDED.sub("", id_) for id_ in ids]
         classes = read_classes(column("label"), "label", self._schema, faults)
         weights = read_weights(column("audit_probability"), faults)
         for row in np.flatnonzero(~ids.astype(bool) | (classes < 0)).tolist():

@@ -58,7 +58,22 @@ def numbers(values: Sequence[Any]) -> tuple[Floats, Bools]:
         return np.fromiter(map(float, values), float, len(values)), np.zeros(len(values), bool)
     except (TypeError, ValueError, OverflowError):
         found = [value if type(value) is float else number(value) for value in values]
+        if doubtful := [i for i, value in enumerate(values) if is_in_doubt(value)]:
+            marks = {_decimal_mark(value) for value in values if isinstance(value, str)} - {None}
+            for i in doubtful if marks != {","} else ():
+                found[i] = number(values[i].replace(",", "")) if marks == {"."} else None
         return np.array(found, dtype=float), np.array([value is None for value in found])
+
+
+def is_in_doubt(value: Any) -> bool:
+    """1,234 is read as the rest of its column shows, and where that does not, is no number."""
+    return isinstance(value, str) and bool(re.fullmatch(r" *[+-]?[1-9]\d{0,2},\d{3} *", value))
+
+
+def _decimal_mark(text: str) -> str | None:
+    if is_in_doubt(text) or not (marks := re.findall(r"[.,]", text)):
+        return None
+    return marks[-1] if marks.count(marks[-1]) == 1 else ".,".replace(marks[-1], "")
 
 
 def unpacked(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Reads and checks each record's posteriors."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from math import nan
 from typing import Any
 
@@ -8,14 +9,16 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.representations import sum_slack
-from mlquantify.typing import Bools, Floats
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._decode.columns import Columns
 from monitor._decode.numbers import number, numbers, unpacked
 from monitor._decode.rows import Rows
+from monitor._decode.scores import diagnosis, lone_diagnosis, lone_posterior, posteriors_of
 from monitor._errors import InputError, listed, quoted
-from monitor._records import Fault, Faults, Reason, Schema, is_blank
+from monitor._records import ABSENT, Fault, Faults, Reason, Schema, is_blank
 
 _ROUNDED_BELOW_ZERO = -1e-6
+_REACH = 0.5 - _ROUNDED_BELOW_ZERO
 
 
 class _Refused(Exception):
@@ -33,13 +36,16 @@ class PosteriorReader:
         if columns.proba and (min(self._by_class) < 0 or not enough):
             raise InputError(
                 f"the columns {listed(columns.proba.values())} do not match the classes "
-                f"{listed(schema.classes)}: there must be one for each"
+                f"{listed(schema.classes)}: there must be one for each. Choose them with "
+                "--field proba=A,B,..., or name their classes with --alias"
             )
 
-    def read(self, rows: Rows) -> tuple[Floats | None, Faults]:
+    def read(self, rows: Rows, pred: Ints | None) -> tuple[Floats | None, Faults]:
         """Rows that sum to 1, with NaN for records that have none or are at fault."""
         matrix, given, faults = None, np.zeros(len(rows), dtype=bool), Faults()
-        for form in (self._vectors, self._class_columns, self._scores):
+        is_confidence = self._schema.scores == "confidence"
+        lone = partial(self._confidences, pred) if is_confidence else self._scores
+        for form in (self._vectors, self._class_columns, lone):
             new_faults = Faults()
             if not (found := form(rows, new_faults)):
                 continue
@@ -61,8 +67,9 @@ class PosteriorReader:
         if (found := rows.vectors(key, self._k) if key else None) is None:
             return None
         matrix, given, others = found
-        if not self._schema.ordered:
+        if not self._schema.ordered or self._schema.scores == "raw":
             others |= {row: matrix[row].tolist() for row in np.flatnonzero(given).tolist()}
+        matrix = posteriors_of(matrix, self._schema)
         for row, value in others.items():
             given[row] = True
             try:
@@ -75,11 +82,17 @@ class PosteriorReader:
         classes = self._schema.classes
         if is_blank(value):
             return [nan] * self._k
+        if not isinstance(value, list | tuple | Mapping):
+            if (
+                abs((score := float(lone_posterior(_posterior(value), self._schema))) - 0.5)
+                > _REACH
+            ):
+                raise _Refused(lone_diagnosis(_posterior(value)))
+            return [1 - score, score] if self._positive() else [score, 1 - score]
+        if self._schema.scores == "raw":
+            raise _Refused("this model was fitted with --scores raw, so it takes one number")
         if isinstance(value, Mapping):
             return self._from_object(value)
-        if not isinstance(value, list | tuple):
-            score = _posterior(value)
-            return [1 - score, score] if self._positive() else [score, 1 - score]
         if not self._schema.ordered:
             raise _Refused(
                 "the order of the classes in a list is not known; send an object by class, or "
@@ -89,15 +102,23 @@ class PosteriorReader:
             raise _Refused(
                 f"proba has {len(value)} values for the {self._k} classes {listed(classes)}"
             )
-        return [_posterior(item) for item in value]
+        return self._converted([_posterior(item) for item in value])
+
+    def _converted(self, values: list[float]) -> list[float]:
+        return posteriors_of(np.array(values), self._schema).tolist()
 
     def _from_object(self, value: Mapping[str, Any]) -> Sequence[float]:
         found = {self._schema.index[name]: _posterior(p) for name, p in value.items()}
         if len(found) < len(value) or min(found, default=-1) < 0:
             raise _Refused(
                 f"proba has the keys {listed(value)}, but the classes are "
-                f"{listed(self._schema.classes)}"
+                f"{listed(self._schema.classes)}. If they spell those, fit with --alias KEY=CLASS"
             )
+        if len(found) == self._k:
+            return self._converted([found[c] for c in range(self._k)])
+        if self._schema.scores == "logits" and self._k > 2:
+            raise _Refused(f"proba gives only {len(found)} of {self._k} classes; send them all")
+        found = {c: float(lone_posterior(p, self._schema)) for c, p in found.items()}
         rest = 1 - sum(found.values())
         if 2 < self._k > len(found) and rest > sum_slack(self._k):
             raise _Refused(f"proba gives only {len(found)} of {self._k} classes; send them all")
@@ -112,9 +133,29 @@ class PosteriorReader:
         for c, values in present.items():
             matrix[:, c], has = _cells(values, faults)
             given |= has
-        if len(self._by_class) == 1:
-            matrix[:, 1 - c] = 1 - matrix[:, c]
+        if len(self._by_class) > 1:
+            return posteriors_of(matrix, self._schema), given
+        matrix[:, c] = lone_posterior(matrix[:, c], self._schema)
+        matrix[:, 1 - c] = 1 - matrix[:, c]
         return matrix, given
+
+    def _confidences(
+        self, pred: Ints | None, rows: Rows, faults: Faults
+    ) -> tuple[Floats, Bools] | None:
+        """The other classes share what is left evenly."""
+        if (values := self._column(rows, "score")) is None:
+            return None
+        scores, given = _cells(values, faults)
+        pred = np.full(len(rows), ABSENT) if pred is None else pred
+        problem = (
+            "with --scores confidence it needs the predicted class; name it with --field "
+            "pred=COLUMN"
+        )
+        for row in np.flatnonzero(given & (pred < 0)).tolist():
+            faults[row] = Fault(Reason.BAD_PROBA, problem)
+        _check_range(scores, faults)
+        rest = (1 - scores[:, None]) / (self._k - 1)
+        return np.where(pred[:, None] == np.arange(self._k), scores[:, None], rest), given
 
     def _scores(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
         if (values := self._column(rows, "score")) is None:
@@ -127,10 +168,7 @@ class PosteriorReader:
                 np.flatnonzero(given).tolist(), Fault(Reason.BAD_PROBA, str(refusal))
             )
             return np.full((len(rows), self._k), nan), given
-        for row in np.flatnonzero(np.abs(scores - 0.5) > 0.5 - _ROUNDED_BELOW_ZERO).tolist():
-            kind = "a percentage or a logit" if 1 < scores[row] <= 100 else "a logit"
-            problem = f"the score {scores[row]:g} is not between 0 and 1; it looks like {kind}"
-            faults[row] = Fault(Reason.BAD_PROBA, problem)
+        _check_range(scores := lone_posterior(scores, self._schema), faults)
         return np.column_stack([1 - scores, scores] if positive else [scores, 1 - scores]), given
 
     def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
@@ -154,7 +192,7 @@ class PosteriorReader:
                 matrix[below & fine[:, None]] = 0
             for row in np.flatnonzero(given & ~fine).tolist():
                 if row not in faults:
-                    faults[row] = Fault(Reason.BAD_PROBA, _diagnosis(matrix[row].tolist()))
+                    faults[row] = Fault(Reason.BAD_PROBA, diagnosis(matrix[row].tolist()))
             totals[~fine] = nan
             totals[list(faults)] = nan
             matrix /= totals[:, None]
@@ -167,6 +205,11 @@ def _posterior(value: Any) -> float:
     return found
 
 
+def _check_range(scores: Floats, faults: Faults) -> None:
+    for row in np.flatnonzero((np.abs(scores - 0.5) > _REACH) & np.isfinite(scores)).tolist():
+        faults[row] = Fault(Reason.BAD_PROBA, lone_diagnosis(scores[row]))
+
+
 def _cells(values: Sequence[Any], faults: Faults) -> tuple[Floats, Bools]:
     """A column of posteriors, and which records gave it at all."""
     found, other = numbers(values)
@@ -176,14 +219,3 @@ def _cells(values: Sequence[Any], faults: Faults) -> tuple[Floats, Bools]:
         if other[row]:
             faults[row] = Fault(Reason.BAD_PROBA, f"{quoted(values[row])} is not a probability")
     return found, given
-
-
-def _diagnosis(values: list[float]) -> str:
-    total, shown = sum(values), quoted(values)
-    if total - total != 0:
-        return "a score is missing, NaN or infinite"
-    if min(values) >= 0 and abs(total - 100) <= 100 * sum_slack(len(values)):
-        return f"{shown} look like percentages; divide them by 100"
-    if min(values) < 0 or max(values) > 1:
-        return f"{shown} look like logits; apply a softmax"
-    return f"{shown} sum to {total:.4g}, not 1; they look like multi-label scores"

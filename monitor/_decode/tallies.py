@@ -3,7 +3,7 @@
 Its times are epoch milliseconds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,14 +12,15 @@ import numpy as np
 from msgspec import Meta
 
 from mlquantify.representations import NeighborVote, OneHot, Posteriors
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 from monitor._clock import format_duration
 from monitor._config.stream import StreamConfig
 from monitor._errors import Refusal, listed, quoted
 from monitor._model.model import SURENESS, Method, Model, Signal
 from monitor._records import Reason, SegmentKey, Segments, folded
 
-TALLY_VERSION = 1
+TALLY_VERSION = 2
+"""It adds weights. A message without them is still written as version 1."""
 MILLISECOND = 1000
 
 Time = Annotated[int, Meta(ge=0, lt=10**14)]
@@ -33,6 +34,8 @@ class PaneTallies(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True
     tallies: dict[str, list[float]]
     """By method: the count, and then the sums."""
     segment: tuple[Text, ...] = ()
+    weights: list[float] = []
+    """Each class's sum of weight times score, and then of squared weight times score."""
 
 
 class TallyMessage(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -48,6 +51,8 @@ class TallyMessage(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
     final: bool = False
     """Whether the sender is leaving, and so must not be waited for."""
     rejected: dict[Reason, Count] = {}
+    weight_by: str | None = None
+    """With it, each tally's count and sums are weighted."""
 
 
 def sendable(model: Model) -> dict[str, Method | Signal]:
@@ -63,6 +68,9 @@ _MOST_NUMBERS = 5_000_000
 @dataclass(frozen=True, eq=False)
 class Received:
     message: TallyMessage
+    version: int
+    """The position of its model among the stream's."""
+    weights: Floats | None
     starts: Ints
     segments: Segments | None
     records: Ints
@@ -74,15 +82,17 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def receive(body: bytes, model: Model, config: StreamConfig, width: int) -> Received:
+def receive(body: bytes, models: Sequence[Model], config: StreamConfig, width: int) -> Received:
     """``width`` is how many numbers the stream keeps for a pane."""
     message, window = _parse(body), config.window
-    if message.model != model.fingerprint:
+    if message.model not in (known := [model.fingerprint for model in models]):
         raise Refusal(
             409,
             f"these tallies were made with the model {quoted(message.model)}, and the stream has "
-            f"{model.fingerprint!r}; give the sender the stream's model file",
+            f"{listed(known)}; give the sender the stream's model file",
         )
+    if folded(message.weight_by or "") != folded(config.weight_by or ""):
+        raise Refusal(409, f"the sender's weight_by must be the stream's, {config.weight_by!r}")
     if not window.size.is_time:
         raise Refusal(409, "tallies need time windows, and this stream's windows count records")
     if window.stride.amount % (step := message.step * MILLISECOND):
@@ -95,15 +105,30 @@ def receive(body: bytes, model: Model, config: StreamConfig, width: int) -> Rece
     if len(starts) * width > _MOST_NUMBERS:
         raise Refusal(413, f"the panes are over the limit of {_MOST_NUMBERS:,} values")
     records = np.array([pane.records for pane in message.panes], dtype=np.int64)
-    return Received(message, starts, segments, records, list(_blocks(message, model, records)))
+    model = models[version := known.index(message.model)]
+    weights = _weights(message, len(model.classes)) if message.weight_by else None
+    totals = records if weights is None else weights[:, : len(model.classes)].sum(axis=1)
+    blocks = list(_blocks(message, model, totals))
+    return Received(message, version, weights, starts, segments, records, blocks)
+
+
+def _weights(message: TallyMessage, k: int) -> Floats:
+    if any(len(pane.weights) != 2 * k for pane in message.panes):
+        raise Refusal(422, f"with weight_by, each pane needs {2 * k} weights")
+    found = np.array([pane.weights for pane in message.panes]).reshape(-1, 2 * k)
+    slack = _ROUNDING * found.max(axis=1, initial=0, keepdims=True)
+    if not ((found >= -slack) & (found < 1e50)).all():
+        raise Refusal(422, "no records could give the weights of a pane here")
+    return found
 
 
 def _parse(body: bytes) -> TallyMessage:
     try:
-        if (version := msgspec.json.decode(body, type=_Versioned).version) != TALLY_VERSION:
-            problem = (
-                f"these tallies have format version {version}; this release reads {TALLY_VERSION}"
-            )
+        if (version := msgspec.json.decode(body, type=_Versioned).version) not in (
+            1,
+            TALLY_VERSION,
+        ):
+            problem = f"these tallies have format version {version}; this release reads 1 and 2"
             raise Refusal(422, problem)
         return msgspec.json.decode(body, type=TallyMessage)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -123,7 +148,7 @@ def _segments(message: TallyMessage, config: StreamConfig) -> Segments | None:
 
 
 def _blocks(
-    message: TallyMessage, model: Model, records: Ints
+    message: TallyMessage, model: Model, totals: Array
 ) -> Iterator[tuple[Method | Signal, list[int], Floats]]:
     panes, known = message.panes, sendable(model)
     if not all(pane.tallies for pane in panes):
@@ -136,17 +161,21 @@ def _blocks(
         values = [panes[i].tallies[name] for i in having]
         if set(map(len, values)) != {width}:
             raise Refusal(422, f"a {name} tally is a count and {width - 1} sums")
-        if not _possible(block := np.array(values), records[having], known[name]):
+        if not _possible(block := np.array(values), totals[having], known[name]):
             raise Refusal(422, f"no records could give the count and sums of a {name} tally here")
         yield known[name], having, block
 
 
-def _possible(block: Floats, records: Ints, method: Method | Signal) -> bool:
+def _possible(block: Floats, totals: Array, method: Method | Signal) -> bool:
     """Every representation gives each record numbers from 0 to 1, and some give shares."""
     count, sums = block[:, :1], block[:, 1:]
-    if not ((count >= 0) & (count <= records[:, None]) & (count % 1 == 0)).all():
+    slack, is_weighted = _ROUNDING * count, totals.dtype.kind == "f"
+    if not (
+        (count >= 0)
+        & (count <= totals[:, None] + is_weighted * slack)
+        & (is_weighted | (count % 1 == 0))
+    ).all():
         return False
-    slack = _ROUNDING * count
     if not ((sums >= -slack) & (sums <= count + slack)).all():
         return False
     shares = isinstance(method.representation, OneHot | Posteriors | NeighborVote)

@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from mlquantify.audit import Sample, audited
+from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.estimates import Estimate, Estimator, Stack
+from monitor._engine.estimates import Estimate, Stack
 from monitor._engine.labels import LabelTallies
+from monitor._engine.layout import RECORDS
 from monitor._engine.panes import Cells
 from monitor._engine.plan import Plan
+from monitor._model.methods import AUDITED, BLEND
 
 RECENT_WINDOWS = 10
 """Labels of records that are older than this no longer count as evidence."""
@@ -19,20 +22,37 @@ _NUMBERS_AT_ONCE = 4096
 _UNCORRECTED_ERROR = 0.15
 
 
-class Audited(Estimator):
-    def __init__(self, key: str, plan: Plan, labels: LabelTallies | None = None) -> None:
-        super().__init__(key, plan)
-        assert labels
+class Audited:
+    """It comes after every model has had its say, since a label is true under all of them."""
+
+    def __init__(self, plan: Plan, labels: LabelTallies) -> None:
         assert plan.config.audit
-        self._labels, self._least_labels = labels, plan.config.audit.min_labels
+        self._plan, self._labels, self._least_labels = plan, labels, plan.config.audit.min_labels
 
-    def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
-        done = (found.by_labels for found in earlier.values() if found.by_labels)
-        return next(done, None) or self.correct(stack, None)
+    def estimates(
+        self, stack: Stack, sizes: Floats, earlier: Mapping[str, Estimate]
+    ) -> dict[str, Estimate]:
+        """Its own, and the blend's with the labels that look random. ``sizes`` are effective."""
+        blend = earlier.get(BLEND)
+        own = self._corrected(stack, sizes, blend.uncertainty if blend else None)
+        used = own.solved.copy()
+        for closing, place in stack.each():
+            used[place] &= not (closing.labels and closing.labels.biased)
+        if not (blend and used.any()):
+            return {AUDITED: own}
+        assert own.uncertainty
+        assert own.labelled is not None
+        before = blend.uncertainty[np.arange(len(used))] if blend.uncertainty else len(used)
+        records, merged = (
+            np.where(used, sizes, blend.records),
+            own.uncertainty[used].placed(used, before),
+        )
+        blend = Estimate.of(records, merged, self._plan.config.confidence)
+        return {BLEND: replace(blend, labelled=used & own.labelled), AUDITED: own}
 
-    def correct(self, stack: Stack, guess: Uncertainty | None) -> Estimate:
-        tallies = self._plan.layout.tallies(stack.rows, self._method)
-        records, scores = tallies.count, tallies.sums / np.maximum(tallies.count, 1)[:, None]
+    def _corrected(self, stack: Stack, sizes: Floats, guess: Uncertainty | None) -> Estimate:
+        tallies, records = self._plan.row.shared(stack.rows, AUDITED), stack.rows[:, RECORDS]
+        scores = tallies.sums / np.maximum(tallies.count, 1e-100)[:, None]
         shares, variance = scores, np.full_like(scores, _UNCORRECTED_ERROR**2)
         systematic = np.zeros_like(scores)
         if guess:
@@ -49,9 +69,7 @@ class Audited(Estimator):
             counts, weight, time = rows[..., 0], rows[..., 1], rows[..., 3]
             labels[place] = counts[-1].round()
             recent[place] = ((counts > 0.5) & (time >= (now - RECENT_WINDOWS) * weight)).any(axis=0)
-            enough = (records[place] >= self._least) & (
-                counts.sum(axis=0) > self._least_labels - 0.5
-            )
+            enough = (sizes[place] >= stack.least) & (counts.sum(axis=0) > self._least_labels - 0.5)
             solved = np.flatnonzero(enough)
             for part in (solved[at : at + at_once] for at in range(0, len(solved), at_once)):
                 own = place.start + part
@@ -62,5 +80,8 @@ class Audited(Estimator):
                     *(x[place] for x in (scores, shares, variance, records))
                 )
                 self._labels.note(closing.pane_index, Cells(closing.window.slots, noted))
-        estimate = self._with_bounds(labels, records, found)
-        return replace(estimate, labelled=recent & estimate.solved)
+        if self._plan.config.weight_by:
+            for column in (found.own_spread, found.rest_spread, found.records):
+                column *= (sizes / np.maximum(records, 1))[:, None]
+        estimate = Estimate.of(sizes, found, self._plan.config.confidence)
+        return replace(estimate, records=labels, labelled=recent & estimate.solved)

@@ -105,6 +105,7 @@ class Baselines:
             config.baseline == "reference"
             and RECIPES[plan.ranked[0]].corrects
             and not config.season
+            and bool(model.weight_by) == bool(plan.config.weight_by)
         )
         if (given := mix_of(plan, config.baseline)) is not None and not config.season:
             self._mix = given
@@ -128,6 +129,11 @@ class Baselines:
         self.state.measured[slots], self.state.sums[slots], self.state.steps[slots] = False, 0, 0
         self.state.carried[slots], self.state.weights[slots] = False, 0
         self.state.seasons.forget(slots)
+
+    def renew(self) -> None:
+        """After a change of model, what came from the old reference comes from the new one."""
+        given = ~self.state.measured
+        self.state.centre[given], self.state.variance[given] = self._mix, self._variance
 
     def carry(self, old: BaselinesState, keys: Mapping[int, SegmentKey], order: list[int]) -> None:
         """Baselines that were set or learnt describe the traffic, so they outlive the model.

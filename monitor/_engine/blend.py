@@ -1,4 +1,4 @@
-"""``blend``: the library's blend, with a memory of earlier windows, and with labels."""
+"""``blend``: the library's blend, with a memory of earlier windows."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,13 +11,12 @@ from mlquantify import Tally
 from mlquantify.solvers import BlendSolver, PastDrift
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.audited import Audited
 from monitor._engine.baselines import mix_of
 from monitor._engine.estimates import Estimate, Estimator, Stack
-from monitor._engine.labels import LabelTallies
-from monitor._engine.plan import RECORDS, Plan
+from monitor._engine.layout import RECORDS
+from monitor._engine.plan import Plan
 from monitor._engine.running import faded
-from monitor._model.methods import AUDITED, RECIPES
+from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
 from monitor._state import State
 
@@ -39,7 +38,7 @@ class BlendState(State):
 class Blend(Estimator):
     state: BlendState
 
-    def __init__(self, key: str, plan: Plan, labels: LabelTallies | None = None) -> None:
+    def __init__(self, key: str, plan: Plan) -> None:
         super().__init__(key, plan)
         methods, self._given = plan.model.methods, mix_of(plan, plan.config.alerts.baseline)
         self._matchers = {
@@ -47,7 +46,6 @@ class Blend(Estimator):
             for key in RECIPES[key].builds_on
             if key in methods and plan.layout.place_of(methods[key])
         }
-        self._audited = Audited(AUDITED, plan, labels) if labels else None
         self._fading = 1 - (1 - BlendSolver.memory) ** (1 / plan.config.window.panes)
         self._solver = cache(self._make_solver)
         usual = np.full((plan.slots, len(plan.model.classes)), np.nan)
@@ -57,27 +55,9 @@ class Blend(Estimator):
         self.state.level[slots] = self.state.usual[slots] = np.nan
 
     def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
-        found = self._from_parts(stack) if stack.own else self._without_labels(stack, earlier)
-        if not self._audited:
-            return found
-        by_labels = self._audited.correct(stack, found.uncertainty)
-        used, recent = by_labels.solved.copy(), by_labels.labelled
-        assert recent is not None
-        for closing, place in stack.each():
-            used[place] &= not (closing.labels and closing.labels.biased)
-        if used.any():
-            assert by_labels.uncertainty
-            assert found.uncertainty
-            merged = by_labels.uncertainty[used].placed(
-                used, found.uncertainty[np.arange(len(used))]
-            )
-            records = np.where(used, by_labels.covered, found.records)
-            found = replace(
-                self._with_bounds(records, records, merged, found.residual), drift=found.drift
-            )
-        return replace(found, labelled=used & recent, by_labels=by_labels)
+        return self._from_parts(stack) if stack.own else self._each_row(stack, earlier)
 
-    def _without_labels(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
+    def _each_row(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
         """Each row goes by the first matcher that covers half of its records."""
         n = len(stack.rows)
         waiting, records, drift = np.ones(n, dtype=bool), np.zeros(n), np.full(n, np.nan)
@@ -103,7 +83,7 @@ class Blend(Estimator):
             drift[rows] = own[rows]
             if not (waiting := waiting & ~rows).any():
                 break
-        return replace(self._with_bounds(records, records, merged, residual), drift=drift)
+        return replace(Estimate.of(records, merged, self._confidence, residual), drift=drift)
 
     def _groups(self, stack: Stack, key: str, rows: Bools) -> Iterator[tuple[BlendSolver, Ints]]:
         """The rows that each solver takes."""
@@ -160,11 +140,11 @@ class Blend(Estimator):
         """The whole stream is its segments that have their own references, and the rest."""
         rows, is_part = stack.rows.copy(), np.zeros(len(stack.rows), dtype=bool)
         is_part[np.concatenate(list(stack.own.values()))] = True
-        is_part &= rows[:, RECORDS] >= self._least
+        is_part &= rows[:, RECORDS] >= stack.least
         for _, place in stack.each():
             rows[place.start] = np.maximum(rows[place.start] - is_part[place] @ rows[place], 0)
             is_part[place.start] = True
-        found = self._without_labels(replace(stack, rows=rows), {})
+        found = self._each_row(replace(stack, rows=rows), {})
         references = np.zeros(len(rows), dtype=int)
         for number, places in enumerate(stack.own.values(), 1):
             references[places] = number
@@ -184,4 +164,4 @@ class Blend(Estimator):
                 records[whole] = found.records[parts].sum()
                 if residual:  # a fault is seen best where most of the records are
                     residual[parts[[weights.argmax()]]].placed([whole], residual)
-        return replace(self._with_bounds(records, records, merged, residual), drift=drift)
+        return replace(Estimate.of(records, merged, self._confidence, residual), drift=drift)

@@ -1,6 +1,6 @@
 """Takes batches through the stages: tally, estimates, diagnosis, primary, alerts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, starmap
@@ -11,28 +11,39 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._clock import rfc3339
 from monitor._engine.alerts import alerts_for
 from monitor._engine.alerts.base import AlertsState
-from monitor._engine.audited import Audited
-from monitor._engine.blend import Blend
-from monitor._engine.estimates import Closing, Estimate, Estimator, Stack, choose_primary, diagnose
+from monitor._engine.calendar import Calendar
+from monitor._engine.estimates import Closing
+from monitor._engine.expectation import Expectation, ExpectationState
 from monitor._engine.labels import Labelled, LabelsState, LabelTallies
-from monitor._engine.panes import Cells, Panes, PanesState, Summer, by_pane, summing
-from monitor._engine.plan import RECORDS, TRUTH, Plan
+from monitor._engine.layout import RECORDS, REJECTED, UNANSWERED
+from monitor._engine.panes import (
+    WHOLE,
+    Cells,
+    Panes,
+    PanesState,
+    Summer,
+    by_pane,
+    numbered,
+    summing,
+)
+from monitor._engine.periods import Periods, PeriodsState
+from monitor._engine.plan import TRUTH, Plan
+from monitor._engine.review import ReviewState, Sampler
 from monitor._engine.segments import OVERFLOW, Slots, SlotsState
+from monitor._engine.solving import Solving
 from monitor._engine.timeline import Placement, Timeline, TimelineState
 from monitor._engine.windows import Pane, Solved, Window
-from monitor._model.methods import AUDITED, BLEND
-from monitor._model.model import SegmentReference
-from monitor._model.precision import stand_in_uncertainty
 from monitor._records import Batch, Fault, Faults, Reason, Segments
 from monitor._state import Parts, State
 
-ESTIMATORS: dict[str, type[Estimator]] = {BLEND: Blend, AUDITED: Audited}
-"""The methods that need more than one window's tally."""
 IDLE_WINDOWS = 10
 """A segment is forgotten after this many windows without a record."""
 _NUMBERS_PER_SOLVE = 1 << 18
 _NUMBERS_PER_WINDOW = 500
 """What a window's own objects weigh."""
+NO_PANE = np.iinfo(np.int64).min
+"""Of a record from before the windows started afresh."""
+
 _LATE = "its window had already closed; a longer `lateness` would have kept it"
 _STRAY = "that is over a year ahead of the records before it"
 
@@ -56,6 +67,9 @@ class EngineState(State):
     labels: LabelsState | None
     estimators: Parts
     alerts: AlertsState
+    expectation: ExpectationState | None
+    review: ReviewState | None
+    periods: PeriodsState | None
     overflowed: int = 0
     """Records whose segment found no free slot."""
 
@@ -67,24 +81,27 @@ class Engine:
         self._plan, self._window, k = plan, plan.config.window, len(plan.model.classes)
         self.timeline = Timeline(self._window)
         self.slots = Slots(len(plan.config.segment_by), plan.slots)
-        self._panes = Panes(self._window.panes, plan.slots, plan.layout.width)
+        self._panes = Panes(self._window.panes, plan.slots, plan.row.width)
         self.labels = None
         if plan.config.audit:
             self.labels = LabelTallies(self._window.panes, plan.slots, k, plan.label_delay)
-        self._estimators = {
-            key: ESTIMATORS.get(key, Estimator)(key, plan, self.labels) for key in plan.methods
-        }
-        self._stand_in = stand_in_uncertainty(plan.model)
-        self.alerts = alerts_for(plan, plan.slots)
-        labels = self.labels.state if self.labels else None
-        memories = Parts((key, e.state) for key, e in self._estimators.items() if e.state)
+        self._solving, self.alerts = Solving(plan, self.labels), alerts_for(plan, plan.slots)
+        audit, seed = plan.config.audit, plan.sampling[1] if plan.sampling else 0
+        self._sampler = Sampler(audit.review, seed) if audit and audit.review else None
+        self.periods = Periods(plan, self._solving, self.slots) if plan.config.periods else None
+        self._expectation = Expectation(plan) if audit and (audit.review or self.periods) else None
+        self._is_stepwise = bool(self.labels or self.periods or plan.others)
+        """Whether each window must be solved before the next records are tallied."""
         self.state = EngineState(
             self.timeline.state,
             self.slots.state,
             self._panes.state,
-            labels,
-            memories,
+            self.labels.state if self.labels else None,
+            self._solving.state,
             self.alerts.state,
+            self._expectation.state if self._expectation else None,
+            self._sampler.state if self._sampler else None,
+            self.periods.state if self.periods else None,
         )
 
     def resume(self) -> None:
@@ -94,6 +111,8 @@ class Engine:
         self.alerts.resume()
         if self.labels:
             self.labels.recompute()
+        if self.periods:
+            self.periods.slots.reindex()
 
     def admit(self, batch: Batch, now: int, ceiling: int | None) -> Admitted:
         """Moves event time on, but not past ``ceiling``. ``count`` must follow."""
@@ -109,31 +128,75 @@ class Engine:
             batch, placed = batch[~late], Placement(*(column[~late] for column in placed))
         return Admitted(batch, placed, opened, faults)
 
-    def count(self, admitted: Admitted) -> Iterator[Window]:
+    def count(
+        self, admitted: Admitted, now: int, keep: Callable[[Batch, Ints], None]
+    ) -> Iterator[Window]:
+        """With labels on, ``keep`` is given the records as they were counted, and their panes."""
         panes, frontier, newest = admitted.placement
         ends = {0, len(frontier)}
-        if self._plan.slots > 1 or self.labels:  # segments expire and labels age as panes close
+        if self._plan.slots > 1 or self._is_stepwise:  # segments expire as panes close
             ends.update((np.flatnonzero(np.diff(frontier, prepend=admitted.opened)) + 1).tolist())
         for run in starmap(slice, pairwise(sorted(ends))):
-            self._tally(admitted.batch[run], panes[run])
+            batch = admitted.batch[run]
+            self._add(panes[run], batch.ts, batch.segments, partial(self._plan.row.rows, batch))
+            if self.labels:
+                self.labels.observe(panes[run], batch.scores(len(self._plan.model.classes)))
+                self.label(batch := self._sampled(batch, now), panes[run])
+                keep(batch, panes[run])
             yield from self._close(int(frontier[run][-1]), frontier[run], newest[run])
+
+    def _sampled(self, batch: Batch, now: int) -> Batch:
+        """A replay's labels are what reviewers would have said, so it uses only the chosen ones.
+        Otherwise a record that has its label needs no review."""
+        if self._expectation:
+            batch = replace(batch, expected=self._expectation.of(batch))
+        if self._sampler and self._expectation:
+            eligible = (
+                np.ones(len(batch), bool) if self._plan.sampling else ~batch.input("label")[1]
+            )
+            chances, rank = self._sampler.draw(batch, eligible, self._expectation.state, now)
+            # Why any other record gets a label later is not known, unless it says so itself.
+            stated = (
+                0 if batch.weight is None or self._plan.sampling else np.nan_to_num(batch.weight)
+            )
+            weight = np.where(eligible, stated, batch.weights)
+            weight[rank < 1] = 1 / chances[rank < 1]
+            batch = replace(batch, weight=weight, rank=rank)
+        if self.periods:
+            self.periods.expect(batch)
+        return batch
 
     def merge(self, starts: Ints, segments: Segments | None, rows: Floats) -> Bools:
         """Adds tallies that were made elsewhere, and says which were in time. Nothing closes."""
         panes = starts // self._window.stride.amount
         if (kept := panes >= self.timeline.frontier).any():
-            self._add(panes[kept], segments[kept] if segments else None, summing(rows[kept]))
+            self.timeline.begin(int(starts[kept].min()))
+            self._add(panes[kept], starts[kept], segments and segments[kept], summing(rows[kept]))
         return kept
 
     def label(self, batch: Batch, panes: Ints, sign: int = 1) -> None:
         """Tallies the labels of records that have been counted. A sign of -1 withdraws them."""
-        if self.labels and batch.label is not None:
-            rows = (batch.label >= 0) & (batch.weights > 0)
-            if len(found := batch[rows]):
-                slots = None if found.segments is None else self.slots.find(found.segments)
-                scores = found.scores(len(self._plan.model.classes))
-                labelled = Labelled(panes[rows], slots, scores, batch.label[rows], found.weights)
-                self.labels.add(labelled, sign)
+        if not self.labels or batch.label is None:
+            return
+        rows = (batch.label >= 0) & (batch.mass > 0)
+        if self.periods:
+            self.periods.label(batch[rows], sign)
+        if len(found := batch[rows := rows & (panes != NO_PANE)]):
+            slots = None if found.segments is None else self.slots.find(found.segments)
+            scores, weights = (
+                found.scores(len(self._plan.model.classes)),
+                (found.weights, found.amounts),
+            )
+            self.labels.add(Labelled(panes[rows], slots, scores, batch.label[rows], *weights), sign)
+
+    @property
+    def is_biased(self) -> bool:
+        return bool(self.labels and self.labels.state.randomness.biased)
+
+    def calendar(self) -> Calendar | None:
+        return (
+            self.periods.calendar(self.timeline.settled, self.is_biased) if self.periods else None
+        )
 
     def advance(self, moment: int) -> Iterator[Window]:
         """Closes time windows as if a record of this time had come."""
@@ -164,16 +227,16 @@ class Engine:
             *self._solve([Closing(index, cells, cells, labels)], [end_time], is_new=False)
         )
 
-    def _tally(self, batch: Batch, panes: Ints) -> None:
-        self._add(panes, batch.segments, partial(self._plan.layout.rows, batch))
-        if self.labels:
-            self.labels.observe(panes, batch.scores(len(self._plan.model.classes)))
-            self.label(batch, panes)
-
-    def _add(self, panes: Ints, segments: Segments | None, summer: Summer) -> None:
+    def _add(self, panes: Ints, ts: Ints, segments: Segments | None, summer: Summer) -> None:
         slots = None if segments is None else self.slots.assign(segments, panes)
+        days = np.zeros(1, dtype=int)
+        if self.periods:  # one tally serves both its pane and its day
+            days, in_day = numbered(self.periods.days(ts))
+            panes = panes * len(days) + in_day
         for index, cells in by_pane(panes, slots, summer):
-            self._panes.state.open.add(index, cells)
+            self._panes.state.open.add(index // len(days), cells)
+            if self.periods:
+                self.periods.add(int(days[index % len(days)]), cells)
             if OVERFLOW in cells.slots[:2].tolist():
                 self.state.overflowed += int(cells.rows[1, RECORDS])
 
@@ -187,12 +250,16 @@ class Engine:
             else:
                 end_times = newest[np.searchsorted(frontier, indices + 1)]
             self._panes.state.last = (int(indices[-1]), int(end_times[-1]))
-            yield from map(self.alerts.judge, self._solve(closings, end_times.tolist()))
+            for window in self._solve(closings, end_times.tolist()):
+                if self._expectation and window.complete:
+                    self._expectation.follow(window)
+                if self.periods:
+                    self.periods.close(window.end_time, self.is_biased)
+                yield self.alerts.judge(window)
         idle = before - IDLE_WINDOWS * self._window.panes
         if self._plan.slots > 1 and (expired := self.slots.expire(idle)):
             self.alerts.forget(expired)
-            for estimator in self._estimators.values():
-                estimator.forget(expired)
+            self._solving.forget(expired)
             if self.labels:
                 self.labels.forget(expired)
 
@@ -207,8 +274,7 @@ class Engine:
         for closing in closings:
             stack.append(closing)
             numbers += closing.window.rows.size + _NUMBERS_PER_WINDOW
-            # With labels, each window needs the estimates of those before it.
-            if numbers > _NUMBERS_PER_SOLVE or closing.labels:
+            if numbers > _NUMBERS_PER_SOLVE or self._is_stepwise:
                 yield stack
                 stack, numbers = [], 0
         if stack:
@@ -218,25 +284,12 @@ class Engine:
         self, closings: list[Closing], end_times: list[int], is_new: bool = True
     ) -> Iterator[Solved]:
         plan, names = self._plan, self.slots.state.keys
-        rows = np.concatenate([closing.window.rows for closing in closings])
         keys = [names[slot] for closing in closings for slot in closing.window.slots.tolist()]
-        references = list(map(plan.reference_of, keys)) if plan.model.segments else []
-        own: dict[SegmentReference, list[int]] = {}
-        for row, reference in enumerate(references):
-            if reference:
-                own.setdefault(reference, []).append(row)
-        stack, records = Stack(closings, rows, own, is_new), rows[:, RECORDS]
-
-        estimates: dict[str, Estimate] = {}
-        for key, estimator in self._estimators.items():
-            estimates[key] = estimator.estimate(stack, estimates)
-        diagnosis = diagnose(estimates, records)
-        primary, uncertainty = choose_primary(plan.ranked, estimates, records, self._stand_in)
-        evidence, (residual, own_residual, _) = diagnosis.evidence(estimates, primary), diagnosis
-
+        found, at = self._solving.windows(closings, keys, is_new), 0
         size, step = self._window.size, self._window.stride.amount
-        for (closing, part), end_time in zip(stack.each(), end_times, strict=True):
+        for closing, end_time in zip(closings, end_times, strict=True):
             start, end = self.timeline.bounds(index := closing.pane_index)
+            rows, part = closing.window.rows, slice(at, at := at + len(closing.window.slots))
             yield Solved(
                 pane=Pane(index, index * step, closing.pane),
                 start=start,
@@ -244,18 +297,24 @@ class Engine:
                 is_time=size.is_time,
                 end_time=end_time,
                 complete=size.is_time or end >= size.amount,
+                covers=self.timeline.covered(start, end),
                 slots=closing.window.slots,
                 segments=keys[part],
-                references=references[part],
-                tallies=rows[part],
-                records=records[part],
-                estimates={key: estimate.shown(part) for key, estimate in estimates.items()},
-                residual=residual[part] if residual else None,
-                own_residual=own_residual[part] if own_residual else None,
-                primary=primary[part],
-                evidence=evidence[part],
-                uncertainty=uncertainty[part],
-                truth=plan.layout.tallies(rows[part], TRUTH) if plan.with_truth else None,
+                references=list(map(plan.reference_of, keys[part])) if plan.model.segments else [],
+                records=rows[:, RECORDS],
+                weight=found.weight[part],
+                sizes=found.sizes[part],
+                rejected=round(rows[WHOLE, REJECTED]),
+                unanswered=rows[:, UNANSWERED],
+                readings=[
+                    reading.shown(part, bool(plan.others or plan.version))
+                    for reading in found.readings
+                ],
+                estimates={key: estimate.shown(part) for key, estimate in found.estimates.items()},
+                primary=found.primary[part],
+                evidence=found.evidence[part],
+                uncertainty=found.uncertainty[part],
+                truth=plan.row.shared(rows, TRUTH) if plan.with_truth else None,
             )
 
 

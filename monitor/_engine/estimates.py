@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mlquantify import IntervalSolver
 from mlquantify.solvers import BlendSolver, Residual, WeightedSolver
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.labels import LabelHistory, LabelTallies
+from monitor._engine.labels import LabelHistory
 from monitor._engine.panes import Cells
 from monitor._engine.plan import Plan
 from monitor._model.model import SegmentReference
@@ -39,6 +39,8 @@ class Stack:
     rows: Floats
     own: Mapping[SegmentReference, list[int]]
     """The rows that each segment's own reference solves."""
+    least: float
+    """The fewest records that get an estimate."""
     is_new: bool = True
     """Unless it is, these windows have been solved before, and nothing is learnt from them."""
 
@@ -70,8 +72,20 @@ class Estimate:
     """How much of the scores no mix explains, if it keeps track; NaN where it cannot tell."""
     labelled: Bools | None = None
     """The rows that rest on recent labels."""
-    by_labels: "Estimate | None" = None
-    """What it would be if it used every label, biased or not."""
+
+    @classmethod
+    def of(
+        cls,
+        records: Floats,
+        found: Uncertainty,
+        confidence: float,
+        residual: Residual | None = None,
+    ) -> Self:
+        bounds, solved = (
+            np.stack(found.interval(confidence), axis=-1),
+            ~np.isnan(found.shares[:, 0]),
+        )
+        return cls(records, records, solved, found.shares, bounds, found, residual)
 
     def shown(self, rows: slice) -> "Estimate":
         """Some of the rows, without the working."""
@@ -85,8 +99,8 @@ class Estimator:
 
     state: State | None = None
 
-    def __init__(self, key: str, plan: Plan, labels: LabelTallies | None = None) -> None:
-        self._key, self._plan, self._least = key, plan, plan.config.window.least_records
+    def __init__(self, key: str, plan: Plan) -> None:
+        self._key, self._plan, self._confidence = key, plan, plan.config.confidence
         self._method = plan.methods.get(key) or plan.model.methods[key]
 
     def forget(self, slots: list[int]) -> None:
@@ -94,7 +108,7 @@ class Estimator:
 
     def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
         tallies = self._plan.layout.tallies(stack.rows, self._method)
-        enough, n = tallies.count >= self._least, len(tallies.count)
+        enough, n = tallies.count >= stack.least, len(tallies.count)
         pooled, work = enough.copy(), []
         for reference, rows in stack.own.items():
             if self._key in reference.solvers:
@@ -116,30 +130,29 @@ class Estimator:
             uncertainty = errors if part is tallies else errors.placed(chosen, uncertainty or n)
         if uncertainty is None:
             return Estimate(tallies.count, tallies.count, enough, shares)
-        return self._with_bounds(tallies.count, tallies.count, uncertainty, residual)
-
-    def _with_bounds(
-        self, records: Floats, covered: Floats, found: Uncertainty, residual: Residual | None = None
-    ) -> Estimate:
-        bounds = np.stack(found.interval(self._plan.config.confidence), axis=-1)
-        solved = ~np.isnan(found.shares[:, 0])
-        return Estimate(records, covered, solved, found.shares, bounds, found, residual)
+        return Estimate.of(tallies.count, uncertainty, self._confidence, residual)
 
 
-class Diagnosis(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
     residual: Residual | None
     own_residual: Residual | None
     """The same, but where segments have their own references, the whole stream's is by those."""
     drift: Floats
     """Above 0 where no class mix explains the scores, and NaN where no method can tell."""
 
-    def evidence(self, estimates: Mapping[str, Estimate], primary: Ints) -> Ints:
-        """Each row's position in EVIDENCE."""
-        found = (self.drift >= 0).astype(int) + (self.drift > 0)
-        for i, estimate in enumerate(estimates.values()):
-            if estimate.labelled is not None:
-                found[estimate.labelled & (primary == i)] = EVIDENCE.index("labels")
-        return np.where(primary == NO_METHOD, 0, found)
+    def __getitem__(self, rows: Any) -> "Diagnosis":
+        residual, own = (found and found[rows] for found in (self.residual, self.own_residual))
+        return Diagnosis(residual, own, self.drift[rows])
+
+
+def evidence_from(drift: Floats, estimates: Mapping[str, Estimate], primary: Ints) -> Ints:
+    """Each row's position in EVIDENCE."""
+    found = (drift >= 0).astype(int) + (drift > 0)
+    for i, estimate in enumerate(estimates.values()):
+        if estimate.labelled is not None:
+            found[estimate.labelled & (primary == i)] = EVIDENCE.index("labels")
+    return np.where(primary == NO_METHOD, 0, found)
 
 
 def diagnose(estimates: Mapping[str, Estimate], records: Floats) -> Diagnosis:

@@ -23,6 +23,7 @@ class Labelled:
     scores: Floats
     labels: Ints
     weights: Floats
+    amounts: Floats
 
     def __getitem__(self, rows: Bools) -> "Labelled":
         columns: list[Any] = [x if x is None else x[rows] for x in vars(self).values()]
@@ -80,7 +81,7 @@ class LabelTallies:
 
     def _take(self, found: Labelled, sign: int = 1) -> None:
         times = (found.panes + 0.5) / self._per_window
-        rows = sign * Sample.rows(found.scores, found.labels, found.weights, times)
+        rows = sign * Sample.rows(found.scores, found.labels, found.weights * found.amounts, times)
         for pane, cells in by_pane(found.panes, found.slots, summing(rows)):
             self._add(pane, cells)
         self._check.add(True, found.panes, found.scores, sign * found.weights)
@@ -175,8 +176,9 @@ class RandomnessCheck:
 
     def add(self, labelled: bool, panes: Ints, scores: Floats, weights: Floats) -> None:
         w = weights[:, None]
-        values = np.column_stack([scores, np.einsum("nc,nc->n", scores, scores)])
-        rows = np.hstack([w, w**2, w * values, w * values**2])
+        values = np.vstack([scores.T, np.einsum("nc,nc->n", scores, scores)]).T
+        weighted = w * values
+        rows = np.vstack([w.T, w.T**2, weighted.T, (weighted * values).T]).T
         for pane, cells in by_pane(panes, None, summing(rows)):
             (self.state.labelled_ahead if labelled else self.state.stream_ahead).add(pane, cells)
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import msgspec
 import numpy as np
+from scipy import sparse
 
 from mlquantify.typing import Floats, Ints
-from monitor._engine.plan import RECORDS
 from monitor._state import State
 
 WHOLE = 0
@@ -86,9 +86,10 @@ def by_pane(panes: Ints, slots: Ints | None, summer: Summer) -> Iterator[tuple[i
 
 def summing(rows: Floats) -> Summer:
     def summer(groups: Ints, n_groups: int) -> Floats:
-        sums = np.zeros((n_groups, rows.shape[1]))
-        np.add.at(sums, groups, rows)
-        return sums
+        if n_groups == 1:
+            return np.einsum("nw->w", rows)[None]
+        members = (np.ones(len(groups)), groups, np.arange(len(groups) + 1))
+        return sparse.csc_array(members, shape=(n_groups, len(groups))) @ rows
 
     return summer
 
@@ -154,7 +155,7 @@ class Panes:
     def window(self) -> Cells:
         if len(self._total) == 1:
             return Cells(self._empty.slots, self._total.copy())
-        present = self._total[:, RECORDS] > 0
+        present = self._total[:, 0] > 0  # the first column counts records
         present[WHOLE] = True
         slots = np.flatnonzero(present)
         return Cells(slots, self._total[slots])

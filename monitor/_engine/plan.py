@@ -1,80 +1,27 @@
-"""A stream's settings together with its model, and the row of tallies that follows."""
+"""A stream's settings together with its models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-import numpy as np
-
-from mlquantify import Representation, Tally
 from mlquantify.representations import OneHot
 from mlquantify.solvers import MeanSolver
-from mlquantify.typing import Floats, Ints
 from monitor._config.stream import StreamConfig
-from monitor._decode.tallies import Received
+from monitor._engine.layout import Layout, Row
 from monitor._model.methods import AUDITED, BLEND, PREFERENCE, RECIPES
 from monitor._model.model import SURENESS, Method, Model, SegmentReference, Signal
-from monitor._records import Batch, InputName, SegmentKey, folded
+from monitor._records import SegmentKey, folded
 
-RECORDS = 0
-"""The column that counts all records."""
 TRUTH = "truth"
 
 
-class Layout:
-    """After RECORDS come a count and the sums of each representation. Methods may share one."""
+class Version(NamedTuple):
+    """One of a stream's models."""
 
-    def __init__(self, methods: Mapping[str, Method | Signal]) -> None:
-        self._blocks: dict[tuple[InputName, Representation], slice] = {}
-        self._of_method: dict[str, slice] = {}
-        self.blocks: dict[str, slice] = {}
-        """Each representation's columns, under the name of the first method that uses it."""
-        self.width = 1
-        for key, method in methods.items():
-            block = (method.reads, method.representation)
-            if block not in self._blocks:
-                end = self.width + 1 + method.representation.width
-                self._blocks[block], self.width = slice(self.width, end), end
-                self.blocks[key] = self._blocks[block]
-            self._of_method[key] = self._blocks[block]
-
-    def rows(self, batch: Batch, groups: Ints, n_groups: int) -> Floats:
-        """A row for each group of records."""
-        rows = np.zeros((n_groups, self.width))
-        rows[:, RECORDS] = np.bincount(groups, minlength=n_groups)
-        for (reads, representation), place in self._blocks.items():
-            values, present = batch.input(reads, representation.width)
-            if present.all():
-                tallies = representation.tally(values, groups, n_groups)
-            elif present.any():
-                tallies = representation.tally(values[present], groups[present], n_groups)
-            else:
-                continue
-            rows[:, place.start], rows[:, place.start + 1 : place.stop] = (
-                tallies.count,
-                tallies.sums,
-            )
-        return rows
-
-    def placed(self, found: Received) -> Floats:
-        """A row for each pane of a tally message."""
-        rows = np.zeros((len(found.records), self.width))
-        rows[:, RECORDS] = found.records
-        for method, having, block in found.blocks:
-            if place := self.place_of(method):
-                rows[having, place] = block
-        return rows
-
-    def place_of(self, method: Method | Signal) -> slice | None:
-        return self._blocks.get((method.reads, method.representation))
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._of_method
-
-    def tallies(self, rows: Floats, method: str | Method) -> Tally:
-        place = self._of_method[method] if isinstance(method, str) else self.place_of(method)
-        assert place
-        return Tally(rows[:, place.start + 1 : place.stop], rows[:, place.start])
+    name: str
+    model: Model
+    methods: Mapping[str, Method]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +35,25 @@ class Plan:
     with_truth: bool = False
     """Whether every label is also tallied as it is, for a report to compare with."""
     sampling: tuple[float, int] | None = None
-    """The fraction of the labels that a replay uses, and the seed that draws them."""
+    """In a replay: the fraction of the labels that it uses, and the seed that draws them."""
     label_delay: int = 0
     """The windows for which a replay holds each label back."""
+    version: str = ""
+    others: tuple[Version, ...] = ()
+    """Its other models: first those of the config, then earlier ones that still have panes."""
+
+    @cached_property
+    def versions(self) -> dict[str, "Plan"]:
+        """A plan for each model, under its fingerprint. This one's comes first."""
+        found = {self.model.fingerprint: self}
+        for name, model, methods in self.others:
+            key = f"{model.fingerprint}-{name}" if model.fingerprint in found else model.fingerprint
+            found[key] = replace(self, version=name, model=model, methods=methods, others=())
+        return found
+
+    @cached_property
+    def row(self) -> Row:
+        return Row([plan.layout for plan in self.versions.values()])
 
     @cached_property
     def layout(self) -> Layout:
@@ -102,7 +65,7 @@ class Plan:
             blocks["sureness"] = SURENESS
         if self.with_truth:
             blocks[TRUTH] = Method("label", OneHot(len(self.model.classes)), MeanSolver())
-        return Layout(blocks)
+        return Layout(blocks, len(self.model.classes) if self.config.weight_by else 0)
 
     @cached_property
     def ranked(self) -> list[str]:
@@ -112,6 +75,10 @@ class Plan:
             return [chosen.lower()]
         labelled = [BLEND, AUDITED] if self.config.methods is None else []
         return [key for key in dict.fromkeys([*labelled, *PREFERENCE]) if key in self.methods]
+
+    @cached_property
+    def ranked_without_labels(self) -> list[str]:
+        return [key for key in dict.fromkeys([*self.ranked, *PREFERENCE]) if key in self.label_free]
 
     @cached_property
     def label_free(self) -> list[str]:

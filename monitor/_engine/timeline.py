@@ -35,6 +35,8 @@ class TimelineState(State):
     """The watermark: event time, as far as every partition or sender has come."""
     highest: int | None = None
     leaping: int = 0
+    began: int | None = None
+    """The first record's time."""
 
 
 class Timeline:
@@ -47,7 +49,22 @@ class Timeline:
         """The first pane that is still open."""
         if not self._window.size.is_time:
             return self.state.seen // self._step
-        return ((self.state.newest or 0) - self._window.lateness) // self._step
+        return self.settled // self._step
+
+    @property
+    def settled(self) -> int:
+        """No record from before this time is still waited for."""
+        return (self.state.newest or 0) - self._window.lateness
+
+    def begin(self, moment: int) -> None:
+        if self.state.began is None and self.state.highest is None:
+            self.state.began = moment
+
+    def covered(self, start: int, end: int) -> float:
+        """The part of a window's span that lies after the stream began."""
+        if self.state.began is None or not self._window.size.is_time:
+            return 1.0
+        return min(max((end - self.state.began) / (end - start), 0.0), 1.0)
 
     def strays(self, ts: Ints) -> list[int]:
         """The records that leap far ahead on their own."""
@@ -69,6 +86,7 @@ class Timeline:
         """``ceiling`` is how far the other partitions have come."""
         # A sender whose clock runs fast must not close panes on the others.
         newest = np.maximum.accumulate(np.minimum(ts, arrival))
+        self.begin(int(ts[0]))
         self.reach(int(newest[-1]))
         if ceiling is not None and self._window.size.is_time:
             np.minimum(newest, ceiling, out=newest)

@@ -1,6 +1,6 @@
 """What comes out of a stream: windows and alerts, and the JSON that they are shown as."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan
 from typing import Any, Literal, NamedTuple
@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify.solvers import Residual
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._clock import rfc3339
 from monitor._engine.estimates import EVIDENCE, NO_METHOD, Estimate
-from monitor._engine.panes import Cells
+from monitor._engine.panes import WHOLE, Cells
 from monitor._engine.plan import Plan
+from monitor._engine.solving import Reading
+from monitor._model.methods import AUDITED
 from monitor._model.model import SegmentReference
 from monitor._records import SegmentKey
 
@@ -78,15 +79,21 @@ class Solved:
     end_time: int
     complete: bool
     """False before a count window has filled. Such a window is not shown."""
+    covers: float
+    """The part of its span in which the stream was counting."""
     slots: Ints
     segments: list[SegmentKey]
     references: list[SegmentReference | None]
     """Each row's own reference. The list is empty where the model has none."""
-    tallies: Floats
     records: Floats
+    weight: Floats
+    """The sum of ``weight_by``, or else the records."""
+    sizes: Floats
+    """The number of equal records that would be as precise."""
+    rejected: int
+    unanswered: Floats
+    readings: list[Reading]
     estimates: Mapping[str, Estimate]
-    residual: Residual | None
-    own_residual: Residual | None
     primary: Ints
     """Each row's primary method, as a position in ``estimates``."""
     evidence: Ints
@@ -97,6 +104,29 @@ class Solved:
 
     def primary_of(self, row: int) -> str | None:
         return None if self.primary[row] == NO_METHOD else list(self.estimates)[self.primary[row]]
+
+    def method_records(self, key: str) -> Floats:
+        found = self.estimates[key].records
+        return found if key == AUDITED else (found * self.records / self.sizes.clip(1e-100)).round()
+
+    def rejections_matter(self) -> bool:
+        """Whether the records that were rejected could carry a class beyond its interval."""
+        own = self.primary_of(WHOLE)
+        if not self.rejected or own is None or (bounds := self.estimates[own].bounds) is None:
+            return bool(self.rejected > self.records[WHOLE])
+        return bool(
+            self.rejected / (self.rejected + self.records[WHOLE]) > np.diff(bounds[WHOLE]).min()
+        )
+
+    def versions(self) -> Iterator[tuple[str, float, Estimate]]:
+        """Where a stream has several models: each one's name, its part of the traffic, and its own
+        estimate without labels."""
+        for found in (reading for reading in self.readings if reading.estimates):
+            own = [found.estimates[key] for key in found.plan.ranked_without_labels]
+            best = next((estimate for estimate in own if estimate.solved[WHOLE]), own[0])
+            if found.plan.version or len(self.readings) > 1:
+                part = float(found.records[WHOLE] / max(self.records[WHOLE], 1))
+                yield found.plan.version or found.key, part, best
 
     @property
     def peers(self) -> Floats:
@@ -132,7 +162,13 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     for alert in window.alerts:
         alerts.setdefault(alert.subject.slot, []).append(alert.document())
     methods = [
-        (key, e.solved.tolist(), e.records.tolist(), e.shares.tolist(), _listed(e.bounds))
+        (
+            key,
+            e.solved.tolist(),
+            window.method_records(key).tolist(),
+            e.shares.tolist(),
+            _listed(e.bounds),
+        )
         for key, e in window.estimates.items()
     ]
     keys, primary = [*window.estimates, None], window.primary.tolist()
@@ -141,6 +177,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
         x.tolist() for x in (window.slots, window.records, window.baseline)
     )
     scores = {kind: values.tolist() for kind, values in window.scores.items()}
+    totals = _counts(window)
     for row in sorted(range(len(slots)), key=window.segments.__getitem__):
         estimates, intervals, counts = {}, {}, {}
         for key, solved, n, shares, bounds in methods:
@@ -160,6 +197,9 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             "evidence": EVIDENCE[evidence[row]],
             "estimates": estimates,
             "intervals": intervals,
+            "counts": None
+            if isnan(totals[row][0][0])
+            else dict(zip(classes, totals[row], strict=True)),
             "method_records": counts,
             "baseline": None
             if isnan(baselines[row][0])
@@ -167,13 +207,51 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             **{kind: None if isnan(own[row]) else own[row] for kind, own in scores.items()},
             "alerts": alerts.get(slots[row], []),
         }
-        if window.truth is not None and window.truth.count[row]:
+        if plan.config.weight_by:
+            document["weight"] = float(window.weight[row])
+        if window.unanswered[WHOLE] or plan.model.schema.unanswered:
+            document["unanswered"] = float(window.unanswered[row] / max(records[row], 1))
+        if window.covers < 1:
+            document["covers"] = window.covers
+        if not row:
+            document |= _about_whole(classes, window)
+        if window.truth is not None and window.truth.count[row] > 0:
             document["truth"] = dict(zip(classes, window.truth[row].mean.tolist(), strict=True))
         if row and window.references:
             document["own_reference"] = window.references[row] is not None
         if window.partial:
             document["partial"] = True
         yield document
+
+
+def _counts(window: Window) -> Any:
+    """Each row's primary estimate and its bounds, in records or in weight."""
+    found = np.repeat(window.uncertainty.shares[..., None], 3, axis=2)
+    for i, estimate in enumerate(window.estimates.values()):
+        if (rows := window.primary == i).any():
+            found[rows, :, 1:] = np.nan if estimate.bounds is None else estimate.bounds[rows]
+    found *= window.weight[:, None, None]
+    return [
+        [[a, None, None] for a, _, _ in row] if isnan(row[0][1]) else row for row in found.tolist()
+    ]
+
+
+def _about_whole(classes: Sequence[str], window: Window) -> Document:
+    found: Document = {}
+    if window.rejected:
+        found = {"rejected": window.rejected, "rejections_matter": window.rejections_matter()}
+    for name, part, own in window.versions():
+        solved, bounds = own.solved[WHOLE], own.bounds
+        found.setdefault("versions", {})[name] = {
+            "traffic": part,
+            "estimate": by_class(classes, own.shares[WHOLE]) if solved else None,
+            "interval": by_class(classes, bounds[WHOLE]) if solved and bounds is not None else None,
+        }
+    return found
+
+
+def by_class(classes: Sequence[str], values: Floats) -> Document:
+    return dict(zip(classes, values.tolist(), strict=True))
 
 
 def _listed(values: Floats | None) -> Any:

@@ -31,8 +31,7 @@ _DAMAGE = (
 )
 
 
-def write(packer: "Packer", path: Path) -> None:
-    """Replaces the file in one step."""
+def packed(packer: "Packer") -> bytes:
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -41,14 +40,20 @@ def write(packer: "Packer", path: Path) -> None:
         "arrays": len(packer.arrays),
         "objects": packer.objects,
     }
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.json", json.dumps(header))
+        for i, array in enumerate(packer.arrays):
+            with archive.open(f"{i}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
+    return content.getvalue()
+
+
+def write(content: bytes, path: Path) -> None:
+    """Replaces the file in one step."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-                archive.writestr("model.json", json.dumps(header))
-                for i, array in enumerate(packer.arrays):
-                    with archive.open(f"{i}.npy", "w") as member:
-                        np.save(member, array, allow_pickle=False)
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

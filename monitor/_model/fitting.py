@@ -31,6 +31,7 @@ MAX_NEIGHBOR_POINTS = 50_000
 
 
 def fit_reference(reference: Reference) -> Model:
+    reference = reference[reference.records.mass > 0]
     schema = reference.schema
     counts = np.bincount(reference.labels, minlength=len(schema.classes))
     for name, count in zip(schema.classes, counts.tolist(), strict=True):
@@ -61,13 +62,14 @@ def fit_reference(reference: Reference) -> Model:
     return Model(
         *(schema, pooled.counts, methods, signals, rule, reference.segment_by),
         *(_segments(reference, methods), pooled.weighted, pooled.past_drift, pooled.sureness),
+        reference.weight_by,
     ).fingerprinted()
 
 
 def _described(
     reference: Reference, methods: dict[str, Method], solvers: dict[str, Any]
 ) -> SegmentReference:
-    k, weights, weighted = len(reference.schema.classes), reference.records.weights, None
+    k, weights, weighted = len(reference.schema.classes), reference.records.mass, None
     if np.ptp(weights):
         weights = weights / weights.sum()
         shares, squares = (np.bincount(reference.labels, w, k) * 1.0 for w in (weights, weights**2))

@@ -154,6 +154,7 @@ class Model:
     weighted: Mix | None = None
     past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
     sureness: SurenessReference | None = None
+    weight_by: str | None = None
     fingerprint: str = field(default="", metadata={"stored": False})
     """A digest of the stored fields."""
     summary: str = field(default="", metadata={"stored": False})
@@ -174,7 +175,10 @@ class Model:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file. It replaces another model, but no other kind of file."""
         existing_model(Path(path))
-        file.write(file.Packer(self, _KINDS), Path(path))
+        file.write(self.as_bytes(), Path(path))
+
+    def as_bytes(self) -> bytes:
+        return file.packed(file.Packer(self, _KINDS))
 
     def fingerprinted(self) -> Self:
         return replace(self, fingerprint=file.Packer(self, _KINDS).fingerprint)

@@ -47,3 +47,28 @@ def precision(uncertainty: Uncertainty, factor: float = 4) -> Precision:
     reference = uncertainty.reference_variance(uncertainty.shares)[0]
     variances = (window + reference, window / factor + reference, window + reference / factor)
     return Precision(*(np.minimum(1.96 * np.sqrt(variance), 1) for variance in variances))
+
+
+def label_variance(model: Model, mix: Floats, c: int, even_part: float) -> float:
+    """Of a class's share from one label that the review queue has chosen.
+
+    The model keeps no records, so two normal curves that are as far apart stand in for its scores.
+    """
+    share, method = (
+        float(np.clip(mix[c], 1e-6, 1 - 1e-6)),
+        model.methods.get("wmm") or model.methods.get("gacc"),
+    )
+    found = method and expected_uncertainty(method, mix, 1e4)
+    if not found:
+        return share * (1 - share)
+    noise, x = 1e4 * found.window_variance(mix)[0, c], np.linspace(-6, 16, 2000)
+    gaps = np.linspace(0.01, 10, 500)[:, None]
+    own, rest = share * np.exp(-((x - gaps) ** 2) / 2), (1 - share) * np.exp(-(x**2) / 2)
+    density, doubt = (
+        (own + rest) / (own + rest).sum(axis=1)[:, None],
+        own * rest / (own + rest) ** 2,
+    )
+    left = (density * doubt).sum(axis=1) / (share * (1 - share))
+    at = np.abs(left - noise / (noise + share * (1 - share))).argmin()
+    chance = (1 - even_part) * np.sqrt(doubt[at]) / (density[at] @ np.sqrt(doubt[at])) + even_part
+    return float(density[at] @ (doubt[at] / chance))

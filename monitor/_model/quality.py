@@ -105,7 +105,7 @@ def errors_on_history(reference: Reference, model: Model) -> dict[str, float]:
             q = recipe.quantifier().fit_outputs(*data[:2], range(k), data.weights)
             values, present = (later := reference[middle:]).records.input(reads)
             if (n := int(present.sum())) >= _PARTS:
-                parts = (np.arange(n) * _PARTS // n, _PARTS, later.records.weights[present])
+                parts = (np.arange(n) * _PARTS // n, _PARTS, later.records.mass[present])
                 sizes = np.full(_PARTS, n / _PARTS)
                 means = q.representation_.weighed(values[present], *parts).mean
                 shares = q.solver_.solve(Tally(means * sizes[:, None], sizes))

@@ -17,6 +17,8 @@ _ESTIMATE = ("stream", "method", "class")
 _ALERT = ("stream", "kind", "method", "class", "direction")
 _CLASS = ("stream", "class")
 _STREAM = ("stream",)
+_VERSION = ("stream", "version", "class")
+_PERIOD = ("stream", "period", "class")
 SCORED = [kind for kind in KINDS if kind.score_help]
 
 FAMILIES = {
@@ -61,6 +63,44 @@ FAMILIES = {
     ),
     "lag_seconds": Family("gauge", _STREAM, "Smoothed delay from event time to processing."),
     "window_records": Family("gauge", _STREAM, "Records in the latest window.", True),
+    "window_weight": Family("gauge", _STREAM, "The sum of weight_by in the latest window.", True),
+    "window_coverage_ratio": Family(
+        "gauge", _STREAM, "The part of the latest window's span in which the stream was counting."
+    ),
+    "window_rejected_records": Family(
+        "gauge", _STREAM, "Records left out during the latest window."
+    ),
+    "rejections_matter": Family(
+        "gauge", _STREAM, "1 if those could carry a share beyond its interval."
+    ),
+    "unanswered_ratio": Family(
+        "gauge",
+        _STREAM,
+        "Share of the latest window for which a language model named no class.",
+        True,
+    ),
+    "version_traffic_ratio": Family(
+        "gauge", ("stream", "version"), "The model version's share of the latest window's records."
+    ),
+    "version_estimate_ratio": Family(
+        "gauge", _VERSION, "Estimated share of the class among that version's records."
+    ),
+    "version_lower_ratio": Family("gauge", _VERSION, "Lower end of its interval."),
+    "version_upper_ratio": Family("gauge", _VERSION, "Upper end of its interval."),
+    "period_estimate_ratio": Family(
+        "gauge", _PERIOD, "Estimated share of the class in the latest closed period.", True
+    ),
+    "period_lower_ratio": Family("gauge", _PERIOD, "Lower end of its interval.", True),
+    "period_upper_ratio": Family("gauge", _PERIOD, "Upper end of its interval.", True),
+    "period_records": Family("gauge", _PERIOD[:2], "Records in that period.", True),
+    "period_labels": Family("gauge", _PERIOD[:2], "True labels for that period so far.", True),
+    "period_end_timestamp_seconds": Family("gauge", _PERIOD[:2], "When that period ended."),
+    "review_records_total": Family(
+        "counter",
+        ("stream", "outcome"),
+        "Records chosen for review, labelled, and given up as unlabelled.",
+    ),
+    "review_backlog_records": Family("gauge", _STREAM, "Chosen records that wait for a label."),
     "method_records": Family(
         "gauge", ("stream", "method"), "Records in the latest window that the method could use."
     ),
@@ -93,11 +133,11 @@ FAMILIES = {
     "pooled_reference": Family(
         "gauge", _STREAM, "1 if the estimate rests on the whole stream's reference.", True
     ),
-    "model_info": Family("gauge", ("stream", "fingerprint"), "The model that the stream uses."),
+    "model_info": Family("gauge", ("stream", "fingerprint"), "Each model that the stream uses."),
     "resets_total": Family(
         "counter",
         _STREAM,
-        "Times that the stream started afresh, after its model or window changed.",
+        "Times that the stream started afresh, after its classes or window changed.",
     ),
     "state_writable": Family("gauge", _STREAM, "0 while the stream cannot store what it is sent."),
 }

@@ -59,7 +59,7 @@ class Workers:
                     undo.callback(added[name].close)
                     continue
                 old = (worker := self.inboxes[name].worker).plan
-                if (old.config, old.model.fingerprint) != (plan.config, plan.model.fingerprint):
+                if (old.config, [*old.versions]) != (plan.config, [*plan.versions]):
                     changed[name] = Reload(plan, Sources(plan, worker.sources))
                     undo.callback(changed[name].sources.close, but=worker.sources)
             undo.pop_all()

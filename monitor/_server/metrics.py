@@ -28,9 +28,10 @@ from monitor._model.methods import AUDITED
 from monitor._records import Reason, SegmentKey
 from monitor._server.catalogue import FAMILIES, OWN, SCORED, full_names
 from monitor._snapshot import Snapshot
-from monitor._store.join import LabelOutcome
+from monitor._store.join import LabelOutcome, ReviewOutcome
 
 _KINDS = {"gauge": Gauge, "counter": Counter, "histogram": Histogram}
+_FIGURES = ("estimate_ratio", "lower_ratio", "upper_ratio")
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
 
 
@@ -88,6 +89,8 @@ class _Scrape:
         self, name: str, value: float, *labels: str, segment: dict[str, str] | None = None
     ) -> None:
         named = dict(zip(FAMILIES[name].labels, labels, strict=True))
+        if segment and "period" in named and "period" in segment:
+            segment = {"segment_period" if k == "period" else k: v for k, v in segment.items()}
         full = f"prevalence_segment_{name}" if segment else f"prevalence_{name}"
         self.families[full].add_sample(full, named | segment if segment else named, value)
 
@@ -105,6 +108,7 @@ class StreamCollector(Collector):
             series = _StreamSeries(page, snapshot)
             series.flow(now - (snapshot.counters.last_record or self._started))
             series.alerts(now)
+            series.periods()
             if window := snapshot.window(now):
                 series.window(window)
         yield from (family for family in page.families.values() if family.samples)
@@ -139,7 +143,13 @@ class _StreamSeries:
         self._add("state_writable", snapshot.problem is None)
         self._add("duplicates_total", counters.duplicates)
         self._add("resets_total", counters.resets)
-        self._add("model_info", 1, snapshot.plan.model.fingerprint)
+        own = list(snapshot.plan.versions.values())[: len(snapshot.plan.config.models) or 1]
+        for fingerprint in {plan.model.fingerprint for plan in own}:
+            self._add("model_info", 1, fingerprint)
+        if snapshot.plan.config.audit and snapshot.plan.config.audit.review:
+            self._add("review_backlog_records", counters.backlog)
+            for fate in ReviewOutcome:
+                self._add("review_records_total", counters.reviews[fate], fate.value)
         if snapshot.backlog is not None:
             self._add("source_lag_messages", snapshot.backlog)
         if snapshot.plan.config.source.type == "http":
@@ -179,13 +189,48 @@ class _StreamSeries:
             self._add("alert", key in firing, *key[1:], segment=key[0])
             self._add("alerts_total", total, *key[1:], segment=key[0])
         for found in incidents(self._snapshot.plan, results.window, results.firing):
-            about = (found.kind, found.class_name, found.direction, found.segment, found.where)
-            self._add("incident_start_timestamp_seconds", found.began / clock.SECOND, *about)
+            labels = (found.kind, found.class_name, found.direction, found.segment, found.where)
+            self._add("incident_start_timestamp_seconds", found.began / clock.SECOND, *labels)
             for figure, value in found.figures.items():
                 self._add("incident_ratio", value, found.kind, figure)
 
+    def periods(self) -> None:
+        calendar = self._results.calendar
+        for period in self._snapshot.plan.config.periods:
+            assert calendar
+            for span in calendar.latest_closed(period):
+                self._add("period_end_timestamp_seconds", calendar.end(span) / clock.SECOND, period)
+                for found in calendar.documents(period, span):
+                    segment, key = tuple(found["segment"].values()), found["primary"]
+                    for name in ("records", "labels"):
+                        self._add(f"period_{name}", found[name], period, segment=segment)
+                    if key:
+                        lower, upper = zip(*found["intervals"][key].values(), strict=True)
+                        for name, values in zip(
+                            _FIGURES, (found["estimates"][key].values(), lower, upper), strict=True
+                        ):
+                            self._by_class(f"period_{name}", values, period, segment=segment)
+
     def window(self, window: Window) -> None:
-        segments = window.segments
+        segments, plan = window.segments, self._snapshot.plan
+        self._add("window_coverage_ratio", window.covers)
+        self._add("window_rejected_records", window.rejected)
+        self._add("rejections_matter", window.rejections_matter())
+        for row, segment in enumerate(segments):
+            if plan.config.weight_by:
+                self._add("window_weight", window.weight[row], segment=segment)
+            if plan.config.format == "openai" or window.unanswered[0]:
+                self._add(
+                    "unanswered_ratio",
+                    window.unanswered[row] / max(window.records[row], 1),
+                    segment=segment,
+                )
+        for version, part, own in window.versions():
+            self._add("version_traffic_ratio", part, version)
+            if own.solved[0]:
+                figures = (own.shares[0], *(() if own.bounds is None else own.bounds[0].T))
+                for name, values in zip(_FIGURES, figures, strict=False):
+                    self._by_class(f"version_{name}", values, version)
         for segment, records in zip(segments, window.records.tolist(), strict=True):
             self._add("window_records", records, segment=segment)
         self._add("evidence_info", 1, EVIDENCE[window.evidence[0]])
@@ -196,13 +241,16 @@ class _StreamSeries:
         for row in range(1, len(segments)):
             if not isnan((baseline := window.baseline[row])[0]):
                 self._by_class("baseline_ratio", baseline, segment=segments[row])
-            own = window.references and window.references[row]
-            self._add("pooled_reference", not own, segment=segments[row])
+            self._add(
+                "pooled_reference",
+                not (window.references and window.references[row]),
+                segment=segments[row],
+            )
         audited = window.estimates.get(AUDITED)
         for key, estimate in window.estimates.items():
             if audited and audited.solved[0] and estimate.solved[0] and key != AUDITED:
                 self._by_class("audit_gap_ratio", estimate.shares[0] - audited.shares[0], key)
-            self._add("method_records", estimate.records[0], key)
+            self._add("method_records", window.method_records(key)[0], key)
             for row in estimate.solved.nonzero()[0].tolist():
                 self._by_class("estimate_ratio", estimate.shares[row], key, segment=segments[row])
                 if estimate.bounds is not None:

@@ -1,9 +1,10 @@
 """The HTTP routes."""
 
+import asyncio
 import re
 from functools import partial
 from logging import INFO
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from prometheus_client.exposition import choose_encoder
@@ -14,7 +15,9 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from monitor._config.stream import Period
 from monitor._decode.deliveries import Receipt
+from monitor._engine.calendar import Calendar
 from monitor._errors import InputError, Refusal, listed, quoted
 from monitor._logs import log
 from monitor._server import status
@@ -24,6 +27,7 @@ from monitor._server.worker import Inbox
 from monitor._stream import Stream
 from monitor._views import page
 from monitor._views.runbook import runbook_page
+from monitor._views.tables import as_csv, review_csv, tidy_columns, tidy_rows
 
 _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
@@ -37,6 +41,18 @@ _ADVICE = {
 
 def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
     return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def _wants_csv(request: Request) -> bool:
+    return (
+        request.query_params.get("format") == "csv" or request.headers.get("accept") == "text/csv"
+    )
+
+
+def _number(request: Request, name: str) -> int | None:
+    if (text := request.query_params.get(name)) and not re.fullmatch(r"[1-9][0-9]{0,9}", text):
+        raise Refusal(400, f"{name} must be a whole number above 0")
+    return int(text) if text else None
 
 
 class Routes:
@@ -60,6 +76,8 @@ class Routes:
     def _router(self) -> Starlette:
         routes = [
             Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
+            Route(f"{_STREAM}/review", self.review),
+            Route(f"{_STREAM}/periods", self.periods),
             Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
             Route("/metrics", self.metrics),
@@ -107,6 +125,31 @@ class Routes:
             for key, mix in mixes.items()
         ]
         return as_json({"baselines": accepted})
+
+    async def review(self, request: Request) -> Response:
+        self._check_read(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        records = await inbox.ask(partial(Stream.review, limit=_number(request, "limit")))
+        if _wants_csv(request):
+            return Response(review_csv(records), media_type="text/csv")
+        return as_json({"records": records})
+
+    async def periods(self, request: Request) -> Response:
+        self._check_read(request)
+        calendar: Calendar = await self._inbox_of(request.path_params["name"]).ask(Stream.calendar)
+        plan, last = calendar.plan, _number(request, "last")
+        wanted: Any = request.query_params.getlist("period") or plan.config.periods
+        if not set(wanted) <= set(get_args(Period)):
+            raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
+
+        def answer() -> Response:
+            found = calendar.all_documents(wanted, last)
+            if not _wants_csv(request):
+                return as_json({"periods": list(found)})
+            rows = (row for document in found for row in tidy_rows(document, plan))
+            return Response(as_csv([tidy_columns(plan, True), *rows]), media_type="text/csv")
+
+        return await asyncio.to_thread(answer)
 
     async def reload(self, request: Request) -> Response:
         self._daemon.access.check_write(dict(request.scope["headers"]))

@@ -26,9 +26,10 @@ from monitor._server.metrics import StreamInstruments
 from monitor._state import State
 from monitor._store import database
 from monitor._store.migrations import migrate
+from monitor._store.restore import StreamState, with_earlier_models
 from monitor._store.retries import Requests
 from monitor._store.state import Store
-from monitor._stream import Stream, StreamState
+from monitor._stream import Stream
 
 STORAGE_ERRORS = (sqlite3.DatabaseError, OSError)
 _PROBE_BYTES = 1 << 20
@@ -61,16 +62,16 @@ class Session:
             raise database.damaged(path, str(error)) from None
 
     def _open(self, plan: Plan) -> None:
-        stream = Stream.of(plan, self._db)
-        store = Store(self._db, "daemon", state := SessionState(stream.state))
         self._db.execute("begin immediate")
         migrate(self._db)
+        plan, in_use = with_earlier_models(plan, self._db)
+        stream = Stream.of(plan, self._db)
+        store = Store(self._db, "daemon", state := SessionState(stream.state), bool(self.path))
         for name, value in store.stored(state).items():
             setattr(state, name, value)
-        changes = stream.restore(store)
+        changes = stream.restore(store, in_use)
         stream.snapshot()
         if self.path:
-            store.track()
             store.save()
         self._db.execute("commit")
         self.stream, self.state, self._store, self._saved = stream, state, store, stream.revision
@@ -123,6 +124,8 @@ class Session:
                 return task(self.stream)
             except Refusal as refusal:
                 return refusal
+            except InputError as error:
+                return Refusal(409, str(error))
 
     def take(self, deliveries: Sequence[Delivery]) -> list[Answer]:
         if not any(delivery.key for delivery in deliveries):

@@ -56,6 +56,9 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
         "accepted": counters.accepted,
         "rejected": counters.rejected,
         "labels": counters.labels,
+        "review": {**counters.reviews, "backlog": counters.backlog}
+        if plan.config.audit and plan.config.audit.review
+        else None,
         "alerts": [
             alert.document() | {"segment": plan.named(alert.segment)}
             for alert in results.alerts(now)

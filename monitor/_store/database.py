@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from monitor._errors import InputError
-from monitor._store import join
+from monitor._store import join, pending
 from monitor._store.migrations import STATE_VERSION, migrate
 
 _APPLICATION_ID = int.from_bytes(b"PrvM")
@@ -19,7 +19,9 @@ create table requests (
     seq integer primary key, digest blob unique, time integer, body integer, receipt blob);
 create table senders (name text primary key, time integer, sequences blob);
 create index senders_by_time on senders (time);
+create table models (fingerprint text primary key, content blob);
 {join.TABLES}
+{pending.TABLE}
 pragma application_id = {_APPLICATION_ID};
 pragma user_version = {STATE_VERSION};
 """

@@ -1,27 +1,24 @@
 """Joins labels to records by id, in tables on disk that are bounded by age and size."""
 
 import sqlite3
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from itertools import repeat
 from typing import Any, NamedTuple
-from zlib import crc32
-
-import numpy as np
 
 from monitor._config.stream import AuditConfig
-from monitor._store import codec
+from monitor._records import Labels
+from monitor._snapshot import Counters
+from monitor._store.pending import Pending
 
 TABLES = """
-create table pending (
-    seq integer primary key, id text unique, time integer, record blob);
 create table labelled (
     seq integer primary key, id text unique, time integer, record blob,
     label integer, weight real);
 create table waiting (
     seq integer primary key, id text unique, time integer, label integer, weight real);
-create table expired (seq integer primary key, hashes blob);
+create table review (
+    seq integer primary key, id text unique, time integer, record blob,
+    ts integer, chance real, rank real);
 """
 # Rows are deleted in this many runs for each turnover, which is far cheaper than one by one.
 _SWEEPS = 64
@@ -41,6 +38,14 @@ class LabelOutcome(StrEnum):
     REJECTED = "rejected"
 
 
+class ReviewOutcome(StrEnum):
+    """What became of a record that was chosen for review. The values are metric labels."""
+
+    CHOSEN = "chosen"
+    LABELLED = "labelled"
+    UNLABELLED = "unlabelled"
+
+
 class Entry(NamedTuple):
     """A labelled record. A weight of NaN or None leaves the record's own."""
 
@@ -50,26 +55,34 @@ class Entry(NamedTuple):
 
 
 class JoinStore:
-    """``pending`` has records without a label, and ``waiting`` labels without a record."""
+    """``pending`` has records without a label, ``review`` those that were chosen to get one, and
+    ``waiting`` labels without a record."""
 
-    def __init__(self, db: sqlite3.Connection, config: AuditConfig, outcomes: Counter[str]) -> None:
-        self._db, self._config, self.outcomes = db, config, outcomes
+    def __init__(self, db: sqlite3.Connection, config: AuditConfig, counters: Counters) -> None:
+        self._db, self._config, self.pending = db, config, Pending(db, config)
+        self.outcomes, self._reviews = counters.labels, counters.reviews
+
+    @property
+    def has_early_labels(self) -> bool:
+        return bool(self._db.execute("select 1 from waiting limit 1").fetchone())
 
     def claim(self, ids: Sequence[str | None]) -> dict[str, tuple[int, float | None]]:
         """Takes the labels that were waiting for these ids."""
-        if not self._db.execute("select 1 from waiting limit 1").fetchone():
-            return {}
         found = {id_: (a, b) for id_, a, b in self._select("id, label, weight", "waiting", ids)}
         self._db.executemany("delete from waiting where id = ?", zip(found))
         self.outcomes[LabelOutcome.JOINED] += len(found)
         return found
 
-    def hold(self, ids: Iterable[Any], records: Iterable[bytes], now: int) -> None:
+    def choose(self, rows: Iterable[tuple[str, int, bytes, int, float, float]]) -> None:
         """Of two records with one id, the first is kept."""
-        self._db.executemany(
-            "insert or ignore into pending values (null, ?, ?, ?)",
-            zip(ids, repeat(now), records),
-        )
+        query = "insert or ignore into review values (null, ?, ?, ?, ?, ?, ?)"
+        self._reviews[ReviewOutcome.CHOSEN] += self._db.executemany(query, rows).rowcount
+
+    def queue(self, limit: int | None, now: int) -> list[tuple[str, int, float]]:
+        """Each record's id, time and chance. The order is random, and stays the same."""
+        self.sweep(now)
+        query = "select id, ts, chance from review order by rank limit ?"
+        return self._db.execute(query, [limit or -1]).fetchall()
 
     def keep(self, ids: Iterable[str | None], entries: Iterable[Entry], now: int) -> None:
         self._db.executemany(
@@ -77,15 +90,12 @@ class JoinStore:
             ((id_, now, *entry) for id_, entry in zip(ids, entries, strict=False)),
         )
 
-    def join(
-        self, labels: Iterable[tuple[str, int, float | None]], now: int
-    ) -> tuple[list[Entry], list[Entry]]:
+    def join(self, labels: Labels, now: int) -> tuple[list[Entry], list[Entry]]:
         """The entries that these labels add, and those that they withdraw."""
-        db, added, withdrawn, unmatched = self._db, list[Entry](), list[Entry](), []
-        oldest = (self._last("pending") - self._config.max_records, now - self._config.retention)
-        for id_, label, weight in labels:
-            known = "select record, label, weight from labelled where id = ?"
-            held = "delete from pending where id = ? returning record, seq, time"
+        db, added, withdrawn = self._db, list[Entry](), list[Entry]()
+        known = "select record, label, weight from labelled where id = ?"
+        held = self.pending.find([id_ for id_, *_ in labels])
+        for (id_, label, weight), numbers in zip(labels, held, strict=True):
             if row := db.execute(known, [id_]).fetchone():
                 if (old := Entry(*row)).label == label:
                     self.outcomes[LabelOutcome.REPEATED] += 1
@@ -94,50 +104,51 @@ class JoinStore:
                 withdrawn.append(old)
                 added.append(old._replace(label=label))
                 self.outcomes[LabelOutcome.CORRECTED] += 1
-            elif not (rows := db.execute(held, [id_]).fetchall()):
-                unmatched.append((id_, label, weight))
-            elif rows[0][1] > oldest[0] and rows[0][2] >= oldest[1]:
-                added.append(Entry(rows[0][0], label, weight))
-                self.keep([id_], added[-1:], now)
-                self.outcomes[LabelOutcome.JOINED] += 1
+                continue
+            if rows := db.execute(
+                "delete from review where id = ? returning record", [id_]
+            ).fetchall():
+                added.append(Entry(rows[0][0], label, None))
+                self._reviews[ReviewOutcome.LABELLED] += 1
+            elif not numbers:
+                self._wait(id_, label, weight, now)
+                continue
+            elif record := self.pending.take(numbers, now):
+                added.append(Entry(record, label, weight))
             else:
                 self.outcomes[LabelOutcome.EXPIRED] += 1
-        self._wait(unmatched, now)
+                continue
+            self.keep([id_], added[-1:], now)
+            self.outcomes[LabelOutcome.JOINED] += 1
         return added, withdrawn
 
-    def _wait(self, labels: list[tuple[str, int, float | None]], now: int) -> None:
-        if not labels:
-            return
-        hashes, gone = _hashes(id_ for id_, *_ in labels), np.zeros(len(labels), dtype=bool)
-        for (blob,) in self._db.execute("select hashes from expired"):
-            known = codec.decode(blob)
-            gone |= known[np.searchsorted(known, hashes) % len(known)] == hashes
-        for (id_, label, weight), is_gone in zip(labels, gone.tolist(), strict=True):
-            if is_gone:
-                self.outcomes[LabelOutcome.EXPIRED] += 1
-                continue
-            old = self._db.execute("select label from waiting where id = ?", [id_]).fetchone()
-            again = LabelOutcome.REPEATED if old == (label,) else LabelOutcome.CORRECTED
-            self.outcomes[again if old else LabelOutcome.WAITING] += 1
-            self._db.execute(
-                "insert into waiting values (null, ?, ?, ?, ?) "
-                "on conflict (id) do update set label = excluded.label",
-                [id_, now, label, weight],
-            )
+    def _wait(self, id_: str, label: int, weight: float | None, now: int) -> None:
+        old = self._db.execute("select label from waiting where id = ?", [id_]).fetchone()
+        again = LabelOutcome.REPEATED if old == (label,) else LabelOutcome.CORRECTED
+        self.outcomes[again if old else LabelOutcome.WAITING] += 1
+        self._db.execute(
+            "insert into waiting values (null, ?, ?, ?, ?) "
+            "on conflict (id) do update set label = excluded.label",
+            [id_, now, label, weight],
+        )
 
     def clear(self) -> None:
-        for table in ("pending", "labelled", "waiting", "expired"):
+        self.pending.clear()
+        self._reviews[ReviewOutcome.UNLABELLED] += self._db.execute("delete from review").rowcount
+        for table in ("labelled", "waiting"):
             self._db.execute(f"delete from {table}")
 
     def sweep(self, now: int) -> None:
-        """Deletes what is past its bounds. Hashes of the ids stay for one more turnover."""
+        """Deletes what is past its bounds."""
         db, config = self._db, self._config
-        if last := self._excess("pending", config.max_records, now):
-            ids = db.execute("select id from pending where seq <= ?", [last])
-            blob = codec.encode(np.sort(_hashes(id_ for (id_,) in ids)))
-            db.execute("insert into expired values (null, ?)", [blob])
-            db.execute("delete from expired where seq <= ?", [self._last("expired") - _SWEEPS])
-            db.execute("delete from pending where seq <= ?", [last])
+        self.pending.sweep(now)
+        if last := self._excess("review", config.max_labels, now):
+            gone = [
+                id_
+                for (id_,) in db.execute("delete from review where seq <= ? returning id", [last])
+            ]
+            self._reviews[ReviewOutcome.UNLABELLED] += len(gone)
+            self.pending.hold(gone, None, now)
         if last := self._excess("waiting", config.max_labels, now):
             dropped = db.execute("delete from waiting where seq <= ?", [last]).rowcount
             self.outcomes[LabelOutcome.UNKNOWN] += dropped
@@ -166,8 +177,3 @@ class JoinStore:
             yield from self._db.execute(
                 f"select {columns} from {table} where id in ({marks})", part
             )
-
-
-def _hashes(ids: Iterable[str]) -> Any:
-    data = map(str.encode, ids)
-    return np.fromiter((crc32(id_) << 32 | crc32(id_[::-1]) for id_ in data), "<u8")

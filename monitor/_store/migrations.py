@@ -5,15 +5,18 @@ A migration works on plain values and names, never on today's classes, so that i
 
 import json
 import sqlite3
-from itertools import chain
+from collections.abc import Callable, Iterator
+from itertools import chain, groupby, islice
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Raw
 
+from mlquantify.typing import Floats
 from monitor._clock import rfc3339
 from monitor._store import codec
+from monitor._store.pending import hashes_of
 
 _ENGINE = "daemon.stream.engine"
 _ALERTS = f"{_ENGINE}.alerts"
@@ -72,6 +75,41 @@ def _date_alerts(parts: dict[str, dict[str, Any]], is_time: bool) -> None:
             alert["details"]["since"] = rfc3339(event["end"]) if is_time else event["end"]
 
 
+_NEW_IN_2 = (
+    "pending (first integer primary key, time integer, hashes blob, records blob)",
+    "taken (number integer primary key)",
+    "models (fingerprint text primary key, content blob)",
+    "review (seq integer primary key, id text unique, time integer, record blob, ts integer, "
+    "chance real, rank real)",
+)
+
+
+def _pending_in_blocks(db: sqlite3.Connection) -> None:
+    db.execute("alter table pending rename to singly")
+    for table in _NEW_IN_2:
+        db.execute(f"create table {table}")
+
+    def blocks() -> Iterator[tuple[int, Any, bytes | None]]:
+        for (blob,) in db.execute("select hashes from expired order by seq"):
+            yield 0, np.frombuffer(blob, "<u8"), None
+        rows = db.execute("select time, id, record from singly order by seq")
+        for time, together in groupby(rows, lambda row: row[0]):
+            while block := list(islice(together, 1024)):
+                records = [codec.decode(record, Raw) for *_, record in block]
+                yield time, hashes_of(id_ for _, id_, _ in block), codec.encode(records)
+
+    first = 0
+    for time, hashes, records in blocks():
+        if len(hashes):
+            db.execute(
+                "insert into pending values (?, ?, ?, ?)",
+                (first, time, codec.encode(hashes), records),
+            )
+        first += len(hashes)
+    db.execute("drop table singly")
+    db.execute("drop table expired")
+
+
 def _from_1(db: sqlite3.Connection) -> None:
     old = {
         name: codec.decode(blob, dict[str, Raw]) for name, blob in db.execute("select * from parts")
@@ -85,8 +123,13 @@ def _from_1(db: sqlite3.Connection) -> None:
         path, _, key = (_V1_NAMES.get(name) or f"{_V1_PREFIXES[prefix]}.{last}").rpartition(".")
         parts.setdefault(path, {})[key] = value
     known = {key: codec.typed(value, Any) for key, value in identity.items()}
-    if has_scores := "proba" in known.get("layout", ()):
-        identity["layout"] = [*known["layout"], "sureness"]
+    has_scores, model = "proba" in known.get("layout", ()), known.get("model")
+    if known:
+        blocks = [*known["layout"], *(["sureness"] if has_scores else [])]
+        identity["stretches"] = {
+            model: {"version": "", "start": 3, "blocks": dict.fromkeys(blocks, 0)}
+        }
+    parts = {path.replace(".detectors.", f".detectors.{model}."): x for path, x in parts.items()}
     if baselines := parts.get(f"{_ALERTS}.baselines"):  # each window that was learnt weighed 1
         panes = known["window"][1] // known["window"][2]
         baselines["weights"] = np.ceil(codec.typed(baselines["steps"], Any) / panes)
@@ -103,18 +146,23 @@ def _from_1(db: sqlite3.Connection) -> None:
 
     k = len(known.get("classes", ()))
 
-    def reshape(table: str, dropped: int, added: int) -> None:
+    def reshape(table: str, change: Callable[[Floats], Floats]) -> None:
         query = "select name, position, value from tallies where name = ?"
         for name, position, value in db.execute(query, [f"{_ENGINE}.{table}"]).fetchall():
             slots, rows = codec.decode(value)
-            rows = np.pad(rows[:, : rows.shape[1] - dropped], [(0, 0), (0, added)])
-            row = (name, position, codec.encode((slots, rows)))
+            row = (name, position, codec.encode((slots, change(rows))))
             db.execute("replace into tallies values (?, ?, ?)", row)
 
-    for table in ("panes.open", "panes.closed") if has_scores else ():
-        reshape(table, 0, 4)
+    def padded(rows: Floats, added: int) -> Floats:
+        return np.pad(rows, [(0, 0), (0, added)])
+
+    for table in ("panes.open", "panes.closed"):
+        reshape(
+            table, lambda rows: np.hstack([padded(rows[:, :1], 2), padded(rows, 4 * has_scores)])
+        )
     for table in ("labels.panes", "labels.periods"):
-        reshape(table, k, 1 + 2 * k)  # the scores' squares give way to the estimates' sums
+        # The scores' squares give way to the estimates' sums.
+        reshape(table, lambda rows: padded(rows[:, :-k], 1 + 2 * k))
 
     def record(doubles: bytes, segment: str | None) -> bytes:
         generation, pane, weight, pred, *rest = np.frombuffer(doubles, "<f8").tolist()
@@ -130,7 +178,7 @@ def _from_1(db: sqlite3.Connection) -> None:
     for table in ("pending", "labelled"):
         db.execute(f"update {table} set record = record_2(record, segment)")
         db.execute(f"alter table {table} drop column segment")
-    db.execute("update expired set hashes = array_2(hashes, '<u8')")
+    _pending_in_blocks(db)
     db.execute("update senders set sequences = array_2(sequences, '<i8')")
     db.execute("update requests set receipt = value_2(receipt)")
 

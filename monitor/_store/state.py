@@ -52,7 +52,11 @@ def _types(kind: type) -> dict[str, Any]:
 class Store:
     """Its caller begins and commits the transactions."""
 
-    def __init__(self, db: sqlite3.Connection, name: str, root: State) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, name: str, root: State, is_tracking: bool = True
+    ) -> None:
+        """Unless it ``is_tracking`` what changes, every save writes everything."""
+        self._is_tracking = is_tracking
         self._db, self._nodes = db, {id(node.state): node for node in _nodes(name, root)}
         self._tables = dict(_tables(self._nodes.values()))
         self._written: dict[str, bytes] = {}
@@ -79,20 +83,16 @@ class Store:
         for name, table in _tables(nodes):
             for position, value in self._db.execute(query, [name]):
                 table[position] = Cells(*codec.decode(value))
-
-    def clear(self) -> None:
-        self._db.execute("delete from tallies")
-
-    def track(self) -> None:
-        """The database has the tables as they are now. From here on, changes are noted."""
-        for table in self._tables.values():
-            table.changed = set()
+            table.changed = set() if self._is_tracking else None
 
     def save(self, stepped: bool = True) -> None:
         """Unless the stream has ``stepped``, the stepwise parts are known to be unchanged."""
         db, changed = self._db, []
         if not self._written:
             db.execute("delete from parts")
+            for (name,) in db.execute("select distinct name from tallies").fetchall():
+                if name not in self._tables:
+                    db.execute("delete from tallies where name = ?", [name])
         for path, state, names, stepwise in self._nodes.values():
             if names and (stepped or not stepwise):
                 value = codec.encode({name: getattr(state, name) for name in names})
@@ -113,4 +113,4 @@ class Store:
                     db.execute(
                         "delete from tallies where (name, position) = (?, ?)", (name, position)
                     )
-        self.track()
+            table.changed = set() if self._is_tracking else None

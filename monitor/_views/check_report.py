@@ -3,22 +3,27 @@
 from logging import WARNING
 
 import numpy as np
+from scipy.special import ndtri
 
 from monitor._clock import DAY, HOUR, MINUTE, SECOND, format_duration
+from monitor._config.stream import ReviewConfig
 from monitor._engine.alerts import alert_settings
 from monitor._engine.alerts.base import DIRECTIONS
 from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
 from monitor._engine.plan import Plan
+from monitor._engine.review import even_part
 from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._logs import log, printable
+from monitor._model.precision import label_variance
 from monitor._views.fit_report import table_text
 
 _FAR_ABOVE = 2.5
+_DAYS = {"day": 1, "week": 7, "month": 30}
 _ASSUMED_RECORDS = 10_000
 
 
-def print_stream(plan: Plan, traffic: Traffic) -> None:
+def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
     config, kinds = plan.config, alert_settings(plan.config.alerts).kinds
     print(f"Stream {plan.name}")
     print(printable(f"  classes: {', '.join(plan.model.classes)}"))
@@ -31,6 +36,29 @@ def print_stream(plan: Plan, traffic: Traffic) -> None:
         print("  misfit:  will see only gross faults, since the reference is small")
     if "shift" in kinds:
         print_forecast(plan, traffic)
+    if config.audit and config.audit.review:
+        _print_review(plan, config.audit.review, traffic, wanted)
+
+
+def _print_review(plan: Plan, review: ReviewConfig, traffic: Traffic, wanted: float | None) -> None:
+    c, config = int(traffic.mix.argmin()), plan.config
+    share, name = traffic.mix[c], plan.model.classes[c]
+    each = label_variance(plan.model, traffic.mix, c, even_part(traffic.mix))
+    length = review.per.amount * (1 if review.per.is_time else traffic.gap or 0)
+    periods = {
+        f"a {period}": _DAYS[period] * DAY / length for period in config.periods or _DAYS if length
+    }
+    print(
+        printable(
+            f"  With {review.budget:,} labels for each {review.per}, {share_text(share)} of "
+            f"{name!r} by count is known to:"
+        )
+    )
+    for period, times in (periods or {f"each {review.per}": 1}).items():
+        reach = ndtri(0.5 + config.confidence / 2) * np.sqrt(each / (times * review.budget))
+        goal = wanted or reach / 2
+        needed = f"±{_points(goal)} needs a budget of {review.budget * (reach / goal) ** 2:,.0f}"
+        print(f"    ±{_points(reach)} points for {period}; {needed}")
 
 
 def print_forecast(plan: Plan, traffic: Traffic) -> None:
@@ -59,7 +87,9 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
             print(f"  {move} should page after about {_roughly(length)}")
         else:
             print(f"  {move} should page after about {delays[c, side] * records:,.0f} records")
-    far = np.where(tolerant[:, None], smallest > _FAR_ABOVE * allowed, np.isinf(delays)).any(axis=1)
+    far = np.where(
+        np.reshape(tolerant, (-1, 1)), smallest > _FAR_ABOVE * allowed, np.isinf(delays)
+    ).any(axis=1)
     if far.any():
         names = listed(classes[c] for c in np.flatnonzero(far))
         message = (

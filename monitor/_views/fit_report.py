@@ -36,8 +36,18 @@ def fit_summary(reference: Reference, model: Model, window: int) -> str:
 
 def _contents(reference: Reference, model: Model) -> Iterator[str]:
     yield printable(f"Class order: {', '.join(model.classes)}")
-    if model.schema.positive is not None and model.schema.uses_proba:
+    if (kind := model.schema.scores) != "probability":
+        yield f"Scores are read as: {kind}"
+    if (
+        model.schema.positive is not None
+        and model.schema.uses_proba
+        and kind not in ("raw", "confidence")
+    ):
         yield printable(f"A lone score is the probability of: {model.schema.positive}")
+    if (silent := reference.records.unanswered) is not None:
+        yield f"{silent.mean():.1%} of the answers name no class. The estimates allow for them."
+    if model.weight_by:
+        yield printable(f"Shares are of: {model.weight_by}")
     rows = [
         [
             name,

@@ -29,9 +29,14 @@ class Scorecard:
         """Windows, their error, those with intervals, and their coverage."""
 
     def add(self, window: Window) -> None:
-        if window.truth is None or (labels := float(window.truth.count[WHOLE])) < self._least:
+        if window.truth is None or window.weight[WHOLE] <= 0:
             return
-        truth, records = window.truth[WHOLE].mean, float(window.records[WHOLE])
+        records = float(window.records[WHOLE])
+        if (
+            labels := float(window.truth.count[WHOLE] / window.weight[WHOLE]) * records
+        ) < self._least - 1e-6:
+            return
+        truth = window.truth[WHOLE].mean
         self._labels, self._records = self._labels + labels, self._records + records
         for key, estimate in window.estimates.items():
             if estimate.solved[WHOLE]:

@@ -10,30 +10,56 @@ from typing import Any
 import msgspec
 
 from monitor._engine.plan import Plan
-from monitor._engine.windows import Document
+from monitor._engine.windows import Document, share_text
 from monitor._logs import printable
+from monitor._model.methods import AUDITED
 
 
 class WindowTable:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, is_calendar: bool) -> None:
         self._classes = plan.model.classes
-        self._methods = list(plan.methods)
+        shown = (
+            ("cc", "pcc", plan.ranked_without_labels[0], AUDITED) if is_calendar else plan.methods
+        )
+        self._methods, self._time = (
+            [key for key in plan.methods if key in shown],
+            "start" if is_calendar else "end",
+        )
         self._segmented = bool(plan.config.segment_by)
-        end = 20 if plan.config.window.size.is_time else 11
+        end = 25 if is_calendar else 20 if plan.config.window.size.is_time else 11
         name = max(5, *(len(printable(name)) for name in self._classes))
         self._widths = [-end, *[-16] * self._segmented, 9, -name, *[7] * len(self._methods), -15, 0]
 
     def header(self) -> str:
         segment = ["segment"] * self._segmented
         return self._line(
-            ["end", *segment, "records", "class", *self._methods, "interval", "alerts"]
+            [
+                self._time,
+                *segment,
+                "records",
+                "class",
+                *self._methods,
+                "interval",
+                "alerts" if self._time == "end" else "rests on",
+            ]
         )
 
     def lines(self, window: Document) -> Iterator[str]:
         segment = ["/".join(window["segment"].values()) or "(all)"] * self._segmented
-        start = [str(window["end"]), *segment, f"{window['records']:,}"]
+        start = [str(window[self._time]), *segment, f"{window['records']:,}"]
         general = [alert["kind"] for alert in window["alerts"] if "class" not in alert]
-        general += ["(partial window)"] * ("partial" in window)
+        if "period" in window:
+            general = [
+                f"{window['labels']:,} labels"
+                if window["evidence"] == "labels"
+                else window["evidence"]
+            ]
+        notes = {
+            "partial": "(partial window)",
+            "open": "(open)",
+            "rejections_matter": "(many rejected)",
+        }
+        general += [note for key, note in notes.items() if window.get(key)]
         for name in self._classes:
             shares = [window["estimates"].get(key, {}).get(name) for key in self._methods]
             bounds = window["intervals"].get(window["primary"], {}).get(name)
@@ -45,7 +71,7 @@ class WindowTable:
                     *start,
                     name,
                     *("-" if share is None else f"{share:.2%}" for share in shares),
-                    f"{bounds[0]:.1%} to {bounds[1]:.1%}" if bounds else "-",
+                    " to ".join(map(share_text, bounds)) if bounds else "-",
                     ", ".join(own + general),
                 ]
             )
@@ -60,11 +86,12 @@ class WindowTable:
 
 
 _TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
-_TIDY_TAIL = ("alerts", "partial")
+_TIDY_TAIL = ("alerts", "partial", "evidence", "count", "count_lower", "count_upper")
+_OF_PERIODS = ("period", "open", "labels")
 
 
-def tidy_columns(plan: Plan) -> list[str]:
-    taken = ("stream", "start", "end", *_TIDY, *_TIDY_TAIL)
+def tidy_columns(plan: Plan, is_calendar: bool = False) -> list[str]:
+    taken = ("stream", "start", "end", *_TIDY, *_TIDY_TAIL, *(_OF_PERIODS if is_calendar else ()))
     fields = (f"segment_{name}" if name in taken else name for name in plan.config.segment_by)
     return [*taken[:3], *fields, *taken[3:]]
 
@@ -86,6 +113,12 @@ def tidy_rows(window: Document, plan: Plan) -> Iterator[list[Any]]:
                 *figures,
                 kinds,
                 "partial" in window,
+                window["evidence"],
+                *(
+                    x if x is None else x * window.get("weight", window["records"])
+                    for x in figures[:3]
+                ),
+                *(window[key] for key in _OF_PERIODS if key in window),
             ]
 
 
@@ -100,10 +133,18 @@ def as_csv(rows: Iterable[Sequence[Any]]) -> str:
     return text.getvalue()
 
 
-def printer(plan: Plan, style: str) -> Callable[[list[Document]], None]:
+def review_csv(records: list[Document]) -> str:
+    """Once its labels are filled in, it can be posted back as it is."""
+    columns = ("id", "ts", "audit_probability", "label")
+    return as_csv([columns, *([record.get(key) for key in columns] for record in records)])
+
+
+def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[list[Document]], None]:
     """Prints windows as they come. The header waits for the first."""
-    table, encode = WindowTable(plan), msgspec.json.Encoder().encode_lines
-    header = [as_csv([tidy_columns(plan)]) if style == "csv" else f"{table.header()}\n"]
+    table, encode = WindowTable(plan, is_calendar), msgspec.json.Encoder().encode_lines
+    header = [
+        as_csv([tidy_columns(plan, is_calendar)]) if style == "csv" else f"{table.header()}\n"
+    ]
     is_terminal = sys.stdout.isatty()
 
     def show(windows: list[Document]) -> None:

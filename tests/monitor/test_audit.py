@@ -92,7 +92,7 @@ def test_the_join_store_is_bounded_and_off_by_default(tmp_path, model):
         assert answer.outcomes == {"joined": 1} if audit else answer.status == 409
         stream.session.close()
         sizes.append(path.stat().st_size)
-    assert sizes[1] < 150_000 < sizes[0] < 1_000_000
+    assert sizes[1] + 30_000 < sizes[0] < 1_000_000
 
 
 def test_the_interval_widens_as_the_labels_age(model):

@@ -60,10 +60,9 @@ def test_reloads_drop_nothing_and_a_bad_one_changes_nothing(tmp_path, model):
         assert daemon.state("busy")["accepted"] == 10 * len(statuses)
         assert daemon.value("config_last_reload_successful") == 1
         assert daemon.state("same") == same
-        assert daemon.state("swapped")["windows"] == []
-        assert [(e["stream"], e["changed"]) for e in daemon.events("stream_reset")] == [
-            ("swapped", ["model"])
-        ]
+        assert daemon.state("swapped")["windows"][0]["records"] == 2000
+        assert daemon.state("swapped")["model"] != same["model"]
+        assert daemon.events("stream_reset") == []
         assert daemon.post(SHIFTED, "new").status_code == 200
         assert 'stream="gone"' not in daemon.get("/metrics").text
         (tmp_path / "log2").write_text(jsonl(SHIFTED[:5]))

@@ -29,7 +29,7 @@ def refitted(tmp_path_factory):
 
 # What a restart may forget: things of the wall clock, and notes of what is still to be written.
 TRANSIENT = {"_edits", "_summarised", "_results", "_window", "_last", "_live", "changed"}
-TRANSIENT |= {"_usual", "_tolerated", "_portions"}  # worked out again before each use
+TRANSIENT |= {"_usual", "_tolerated", "_portions", "_runs"}  # worked out again before each use
 
 
 def contents(value):
@@ -52,6 +52,7 @@ def contents(value):
     [
         {"window": WINDOW, "alerts": {"baseline": "learn", "learn_windows": 2}},
         {"window": WINDOW, "alerts": {"baseline": "learn", "catch": 0.1}},
+        {"window": WINDOW, "audit": {"review": {"budget": 50, "per": "1m"}}, "periods": ["day"]},
         {"window": WINDOW | {"step": 100}, "alerts": {"detector": "adwin"}, "audit": True},
         {
             "window": {"size": "20s", "step": "5s", "lateness": "3s"},
@@ -91,16 +92,15 @@ def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings,
 @pytest.mark.parametrize(
     "change",
     [
-        "model",
         {"window": {"size": 4000, "step": 500}},
         {"segment_by": ["region"]},
         {"methods": ["cc"]},
     ],
 )
-def test_a_new_model_or_window_starts_afresh_and_says_so(tmp_path, model, refitted, change, caplog):
+def test_a_new_window_starts_afresh_and_says_so(tmp_path, model, change, caplog):
     stream = Stored(model, tmp_path / "s", window=WINDOW)
     stream.send(SHIFTED, key="a")
-    stream.restart(**({"model": refitted} if change == "model" else change))
+    stream.restart(**change)
     assert "start afresh" in caplog.text
     state = stream.state()
     assert (state["windows"], state["alerts"], state["accepted"]) == ([], [], 4000)

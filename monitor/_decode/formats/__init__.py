@@ -3,7 +3,7 @@
 from typing import Any
 
 from monitor._config.stream import NATIVE
-from monitor._decode.formats import huggingface, kserve, predictions, sagemaker
+from monitor._decode.formats import huggingface, kserve, openai, predictions, sagemaker
 from monitor._decode.formats.outputs import Reader
 
 FORMATS: dict[str, Reader] = {
@@ -12,6 +12,7 @@ FORMATS: dict[str, Reader] = {
     "mlflow": predictions.read,
     "sagemaker": sagemaker.read,
     "huggingface": huggingface.read,
+    "openai": openai.read,
 }
 
 
@@ -22,6 +23,8 @@ def guess(document: Any) -> str:
             return "huggingface" if isinstance(document["label"], str) else NATIVE
     if not isinstance(document, dict) or document.keys() & {"proba", "pred", "score"}:
         return NATIVE
+    if openai.completion_in(document):
+        return "openai"
     if "captureData" in document:
         return "sagemaker"
     if "specversion" in document or kserve.has_tensors(document):

@@ -12,8 +12,12 @@ def read(message: Message, schema: Schema) -> list[Outputs]:
     items = message.body if isinstance(message.body, list) else [message.body]
     if items and all(isinstance(item, dict) and "label" in item for item in items):
         pairs = _pairs(items)
-        return [_record(pairs, k)] if _is_one_record(pairs, k) else [_record([p], k) for p in pairs]
-    return [_record(_pairs(item), k) for item in items]
+        return (
+            [_record(pairs, schema)]
+            if _is_one_record(pairs, k)
+            else [_record([p], schema) for p in pairs]
+        )
+    return [_record(_pairs(item), schema) for item in items]
 
 
 def _pairs(item: Any) -> list[tuple[str, float]]:
@@ -37,7 +41,8 @@ def _is_one_record(pairs: list[tuple[str, float]], k: int) -> bool:
     return distinct and sum(scores) < 1.001 and (len(pairs) == k or min(scores) < 1 / k)
 
 
-def _record(pairs: list[tuple[str, float]], k: int) -> Outputs:
-    if len(pairs) >= k or k == 2:
+def _record(pairs: list[tuple[str, float]], schema: Schema) -> Outputs:
+    if len(pairs) >= (k := len(schema.classes)) or k == 2:
         return {"proba": dict(pairs)}
-    return {"pred": max(pairs, key=lambda pair: pair[1])[0]}
+    name, score = max(pairs, key=lambda pair: pair[1])
+    return {"pred": name, "score": score} if schema.scores == "confidence" else {"pred": name}

@@ -56,6 +56,8 @@ def interpret(outputs: Outputs, schema: Schema) -> dict[str, Any]:
     proba, names = values[found[0]], values.get("classes") or values.get("labels")
     if isinstance(proba, list) and isinstance(names, list) and len(names) == len(proba):
         proba = dict(zip(map(str, names), proba, strict=True))
+    if record and schema.scores == "confidence" and not isinstance(proba, list | dict):
+        return record | {"score": proba}
     # Beside a class, a lone number may be that class's confidence or the positive one's score.
     return record if record and not isinstance(proba, list | dict) else record | {"proba": proba}
 

@@ -22,15 +22,16 @@ from monitor._decode.json_rows import (
 from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG
 from monitor._records import Fault, Faults, FieldMap, Reason, Schema
 
-_OWN = ("proba", "score", "pred", "features", "label")
+_OWN = ("proba", "score", "pred", "features")
 
 
 class Translator:
     def __init__(self, name: str, schema: Schema, given: FieldMap, columns: Columns) -> None:
         self._name, self._schema = name, schema
         self._chosen = any(given.get(field) for field in ("proba", "score", "pred"))
-        shared = (key for field, key in columns.single.items() if field not in _OWN)
-        self._shared, self._id = [*shared, *columns.segments], columns.single.get("id")
+        own = _OWN if name == "openai" else (*_OWN, "label")  # for the others, it is a prediction
+        shared = (key for field, key in columns.single.items() if field not in own)
+        self._shared, self._id = [*shared, *columns.shared], columns.single.get("id")
 
     def rows(
         self,
@@ -65,7 +66,9 @@ class Translator:
     def _is_list_of_messages(self, body: Any) -> bool:
         envelopes = {"predictions", "outputs", "specversion", "captureData"}
         first = body[0] if isinstance(body, list) and body else None
-        return isinstance(first, dict) and bool(first.keys() & envelopes)
+        return isinstance(first, dict) and (
+            self._name == "openai" or bool(first.keys() & envelopes)
+        )
 
     def _records(self, message: Message) -> list[dict[str, Any]]:
         found = FORMATS[self._name](message, self._schema)

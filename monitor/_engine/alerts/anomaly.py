@@ -6,9 +6,10 @@ import numpy as np
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._engine.alerts.base import Context, Kind
 from monitor._engine.panes import Table
+from monitor._engine.solving import Reading
 from monitor._engine.windows import Alert, Solved, Subject
 from monitor._model.model import SURENESS, SegmentReference
-from monitor._state import State
+from monitor._state import Parts, State
 
 # Each sign of a fault, and how far beyond its usual range it must go: in the end, and more at
 # first. They are the logarithm of the mean logarithm of the doubt, both ways; the share of tied
@@ -31,15 +32,79 @@ _SHARE_OF_BUDGET = 0.05
 _CLEARS_BELOW = 0.5
 
 
-class AnomalyState(State):
+class RangeState(State):
     """A row for each slot, and where there is a second axis, a column for each sign."""
 
-    firing: Bools
     highest: Floats
     windows: Floats
     latest: Floats
     """It is learnt one window later, so that a fault which is just coming in is not."""
     seasons: Table = msgspec.field(default_factory=Table)
+
+
+class AnomalyState(State):
+    firing: Bools
+    ranges: Parts
+
+
+class Range:
+    """The usual range of one model's scores."""
+
+    def __init__(self, context: Context) -> None:
+        highest, latest = np.full((2, context.slots, len(_SIGNS)), np.nan)
+        self._context, self.state = context, RangeState(highest, np.zeros(context.slots), latest)
+        self._season = context.season(self.state.seasons, len(_SIGNS))
+
+    def excess(self, window: Solved, reading: Reading, signs: Floats, is_old: Bools) -> Floats:
+        """How many of its margins each sign is beyond the range."""
+        highest = self._highest(window, reading, signs)
+        if self._season:
+            expected = self._season.expected(
+                self._context.phase(self._season, window), window.slots
+            )[0]
+            highest = np.fmax(highest, np.where(is_old[:, None], np.nan, expected))
+        margins = _MARGINS + _FIRST_MARGINS / np.sqrt(self.state.windows[window.slots, None] + 1)
+        margins[:, 0] = np.hypot(margins[:, 0], _PART_OF_RANGE * highest[:, :2].sum(axis=1))
+        return np.nan_to_num((signs - highest) / np.hypot(margins, 3 * _noise(reading)))
+
+    def learn(
+        self, window: Solved, reading: Reading, signs: Floats, firing: Bools, widens: bool
+    ) -> None:
+        state, slots = self.state, window.slots
+        if self._season:
+            # In the first cycle, what comes again tomorrow cannot be told from a fault.
+            phase = self._context.phase(self._season, window)
+            calm = ~firing | np.isnan(self._season.expected(phase, slots)[0][:, -1])
+            self._season.learn(
+                phase, slots[calm], np.nan_to_num(signs[calm]), reading.sizes[calm] + 1e-9
+            )
+        state.latest[slots[firing]] = np.nan
+        if widens:
+            at, own = slots[~firing], (signs - _noise(reading))[~firing]
+            shrunk = state.highest[at] - _SHRINKING * np.nan_to_num(state.highest[at] - own).clip(0)
+            state.highest[at], state.latest[at] = np.fmax(shrunk, state.latest[at]), own
+            state.windows[at] += ~np.isnan(own[:, -1])
+
+    def _highest(self, window: Solved, reading: Reading, signs: Floats) -> Floats:
+        """A slot starts from its reference, or where that does not say, from its first window."""
+        highest = self.state.highest[window.slots]
+        if np.isnan(highest).any():
+            start = signs.copy()
+            for reference, rows in _references(reading):
+                drift = reference.past_drift.get("wmm")
+                # How a segment differs from the pooled reference is nothing new.
+                own = rows[(window.slots[rows] == 0) | (reference is not reading.plan.model.pooled)]
+                if (known := reference.sureness) and drift:
+                    expected = (reference.known_mix.shares @ known.by_class)[None]
+                    sizes = np.full(len(known.by_block), drift.drift)
+                    start[own] = _signs_of(known.by_block, expected, sizes).max(axis=0)
+            highest = self.state.highest[window.slots] = np.where(np.isnan(highest), start, highest)
+        return highest
+
+    def forget(self, slots: list[int]) -> None:
+        self.state.windows[slots] = 0
+        self.state.highest[slots] = self.state.latest[slots] = np.nan
+        self.state.seasons.forget(slots)
 
 
 class Anomaly(Kind):
@@ -48,10 +113,12 @@ class Anomaly(Kind):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._plan, slots = context.plan, context.slots
-        highest, latest = np.full((2, slots, len(_SIGNS)), np.nan)
-        self.state = AnomalyState(np.zeros(slots, dtype=bool), highest, np.zeros(slots), latest)
-        self._season = context.season(self.state.seasons, len(_SIGNS))
+        self._plan, self._ranges = (
+            context.plan,
+            {key: Range(context) for key in context.plan.versions},
+        )
+        ranges = Parts((key, found.state) for key, found in self._ranges.items())
+        self.state = AnomalyState(np.zeros(context.slots, dtype=bool), ranges)
 
     def series(self, primary: str) -> list[tuple[str, str, str]]:
         return [("wmm", "", "")] if self._plan.methods.keys() & {"wmm", "blend"} else []
@@ -60,81 +127,36 @@ class Anomaly(Kind):
         return True
 
     def update(self, window: Solved, score: Floats | None) -> None:
-        if (residual := window.own_residual) is None or not window.complete:
+        tested = [(r, found) for r in window.readings if (found := r.diagnosis.own_residual)]
+        if not (tested and window.complete):
             return
-        state, slots, was = self.state, window.slots, self.state.firing[window.slots]
-        learns = (window.pane.number + 1) % self._plan.config.window.panes == 0
+        was, config = self.state.firing[window.slots], self._plan.config
+        widens = (window.pane.number + 1) % config.window.panes == 0
         # A pure change of mix, of any size, passes this test only within the budget.
-        misfits = residual.statistic > residual.critical(
-            _SHARE_OF_BUDGET * self._context.chance(window)
+        chance = _SHARE_OF_BUDGET * self._context.chance(window)
+        misfits = np.array(
+            [residual.statistic > residual.critical(chance) for _, residual in tested]
         )
-        if not (learns or self._season or was.any() or misfits.any()):
+        if not (widens or config.alerts.season or was.any() or misfits.any()):
             return
-        signs, noise = self._signs(window), _NOISE / np.sqrt(window.records.clip(1))[:, None]
-        highest = self._highest(window, signs)
-        if self._season:
-            phase = self._context.phase(self._season, window)
-            expected = self._season.expected(phase, slots)[0]
-            highest = np.fmax(highest, np.where(self._is_old(window)[:, None], np.nan, expected))
-        margins = _MARGINS + _FIRST_MARGINS / np.sqrt(state.windows[slots, None] + 1)
-        margins[:, 0] = np.hypot(margins[:, 0], _PART_OF_RANGE * highest[:, :2].sum(axis=1))
-        excess = np.nan_to_num((signs - highest) / np.hypot(margins, 3 * noise))
-        fits = residual.statistic < residual.critical(0.05)
-        stays = np.isnan(residual.statistic) | ((excess.max(axis=1) > _CLEARS_BELOW) & ~fits)
-        now = state.firing[slots] = np.where(was, stays, misfits & (excess.max(axis=1) > 1))
+        signs, is_old = {r: _signs(window, r) for r, _ in tested}, self._is_old(window)
+        excess = np.array(
+            [self._ranges[r.key].excess(window, r, own, is_old) for r, own in signs.items()]
+        )
+        fit = np.array([residual.statistic / residual.critical(0.05) for _, residual in tested])
+        stays = np.isnan(fit).all(axis=0) | ((excess.max(axis=2) > _CLEARS_BELOW) & (fit >= 1)).any(
+            axis=0
+        )
+        excess *= misfits[..., None]
+        now = self.state.firing[window.slots] = np.where(was, stays, excess.max(axis=(0, 2)) > 1)
         for row in np.flatnonzero(now != was).tolist():
             if now[row]:
-                self._fire(window, row, int(excess[row].argmax()))
+                model, sign = divmod(int(excess[:, row].argmax()), len(_SIGNS))
+                self._fire(window, row, tested[model][0].plan.version, sign)
             else:
-                self._active.clear(Subject(int(slots[row]), self.name))
-        if self._season:
-            # In the first cycle, what comes again tomorrow cannot be told from a fault.
-            calm = ~now | np.isnan(expected[:, -1])
-            self._season.learn(phase, slots[calm], np.nan_to_num(signs[calm]), window.records[calm])
-        state.latest[slots[now]] = np.nan
-        if learns:
-            at, own = slots[~now], (signs - noise)[~now]
-            shrunk = state.highest[at] - _SHRINKING * np.nan_to_num(state.highest[at] - own).clip(0)
-            state.highest[at], state.latest[at] = np.fmax(shrunk, state.latest[at]), own
-            state.windows[at] += ~np.isnan(own[:, -1])
-
-    def _signs(self, window: Solved) -> Floats:
-        """They are NaN where they cannot be measured, as in tallies from an older client."""
-        assert window.own_residual
-        tallies, residual = self._plan.layout.tallies(window.tallies, SURENESS), window.own_residual
-        counts = np.where(2 * tallies.count >= window.records.clip(1), tallies.count, np.nan)
-        expected = np.ones_like(tallies.sums) * [1, 1, 0]
-        for reference, rows in self._references(window):
-            if reference.sureness:
-                # The estimate may itself be the fault's doing, so only half of its move counts.
-                mix = (window.uncertainty.shares[rows] + reference.known_mix.shares) / 2
-                expected[rows] = mix @ reference.sureness.by_class
-        excess = np.maximum(residual.statistic - residual.critical(0.05), 0) * residual.scale
-        return _signs_of(tallies.sums / counts[:, None], expected, excess)
-
-    def _highest(self, window: Solved, signs: Floats) -> Floats:
-        """A slot starts from its reference, or where that does not say, from its first window."""
-        highest = self.state.highest[window.slots]
-        if np.isnan(highest).any():
-            start = signs.copy()
-            for reference, rows in self._references(window):
-                drift = reference.past_drift.get("wmm")
-                # How a segment differs from the pooled reference is nothing new.
-                own = rows[(window.slots[rows] == 0) | (reference is not self._plan.model.pooled)]
-                if (known := reference.sureness) and drift:
-                    expected = (reference.known_mix.shares @ known.by_class)[None]
-                    sizes = np.full(len(known.by_block), drift.drift)
-                    start[own] = _signs_of(known.by_block, expected, sizes).max(axis=0)
-            highest = self.state.highest[window.slots] = np.where(np.isnan(highest), start, highest)
-        return highest
-
-    def _references(self, window: Solved) -> list[tuple[SegmentReference, Ints]]:
-        if not window.references:
-            return [(self._plan.model.pooled, np.arange(len(window.slots)))]
-        rows: dict[SegmentReference, list[int]] = {}
-        for row, reference in enumerate(window.references):
-            rows.setdefault(reference or self._plan.model.pooled, []).append(row)
-        return [(reference, np.array(own)) for reference, own in rows.items()]
+                self._active.clear(Subject(int(window.slots[row]), self.name))
+        for reading, own in signs.items():
+            self._ranges[reading.key].learn(window, reading, own, now, widens)
 
     def _is_old(self, window: Solved) -> Bools:
         """Where the alert has fired for a whole cycle, so that the season knows only the fault."""
@@ -142,27 +164,59 @@ class Anomaly(Kind):
         own = (a for a in self._active.firing() if a.subject.kind == self.name)
         return np.isin(window.slots, [alert.subject.slot for alert in own if alert.began < before])
 
-    def _fire(self, window: Solved, row: int, sign: int) -> None:
+    def _fire(self, window: Solved, row: int, version: str, sign: int) -> None:
+        whose = f" of version {version!r}" if version else ""
         message = (
-            f"The scores{window.place(row)} have left their usual range: {[*_SIGNS][sign]}. Look "
-            "for a new deployment, lost features or default scores; if it is the new normal, "
-            "accept it."
+            f"The scores{whose}{window.place(row)} have left their usual range: "
+            f"{[*_SIGNS][sign]}. Look for a new deployment, lost features or default scores; if it "
+            "is the new normal, accept it."
         )
         subject = Subject(int(window.slots[row]), self.name)
         self._active.fire(Alert(subject, window.segments[row], "wmm", message), window)
 
     def accept(self, window: Solved, rows: Ints) -> None:
-        if window.own_residual:
-            slots, signs = window.slots[rows], self._signs(window)[rows]
-            self.state.highest[slots] = np.fmax(self.state.highest[slots], signs)
-            self.state.firing[slots] = False
-            for slot in slots.tolist():
-                self._active.clear(Subject(slot, self.name))
+        slots = window.slots[rows]
+        for reading in (reading for reading in window.readings if reading.diagnosis.own_residual):
+            highest = self._ranges[reading.key].state.highest
+            highest[slots] = np.fmax(highest[slots], _signs(window, reading)[rows])
+        self.state.firing[slots] = False
+        for slot in slots.tolist():
+            self._active.clear(Subject(slot, self.name))
 
     def forget(self, slots: list[int]) -> None:
-        self.state.firing[slots], self.state.windows[slots] = False, 0
-        self.state.highest[slots] = self.state.latest[slots] = np.nan
-        self.state.seasons.forget(slots)
+        self.state.firing[slots] = False
+        for found in self._ranges.values():
+            found.forget(slots)
+
+
+def _noise(reading: Reading) -> Floats:
+    return _NOISE / np.sqrt(reading.sizes.clip(1))[:, None]
+
+
+def _references(reading: Reading) -> list[tuple[SegmentReference, Ints]]:
+    pooled = reading.plan.model.pooled
+    if not reading.references:
+        return [(pooled, np.arange(len(reading.sizes)))]
+    rows: dict[SegmentReference, list[int]] = {}
+    for row, reference in enumerate(reading.references):
+        rows.setdefault(reference or pooled, []).append(row)
+    return [(reference, np.array(own)) for reference, own in rows.items()]
+
+
+def _signs(window: Solved, reading: Reading) -> Floats:
+    """They are NaN where they cannot be measured, as in tallies from an older client."""
+    tallies = reading.plan.layout.tallies(reading.tallies, SURENESS)
+    residual = reading.diagnosis.own_residual
+    assert residual
+    counts = np.where(2 * tallies.count >= reading.sizes.clip(1), tallies.count, np.nan)
+    expected = np.ones_like(tallies.sums) * [1, 1, 0]
+    for reference, rows in _references(reading):
+        if reference.sureness:
+            # The estimate may itself be the fault's doing, so only half of its move counts.
+            mix = (window.uncertainty.shares[rows] + reference.known_mix.shares) / 2
+            expected[rows] = mix @ reference.sureness.by_class
+    excess = np.maximum(residual.statistic - residual.critical(0.05), 0) * residual.scale
+    return _signs_of(tallies.sums / counts[:, None], expected, excess)
 
 
 def _signs_of(means: Floats, expected: Floats, sizes: Floats) -> Floats:

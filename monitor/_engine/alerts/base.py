@@ -16,8 +16,9 @@ from monitor._engine.baselines import (
     Tolerances,
     clip,
 )
+from monitor._engine.layout import RECORDS
 from monitor._engine.panes import ONLY_WHOLE, WHOLE, Table
-from monitor._engine.plan import RECORDS, Plan
+from monitor._engine.plan import Plan
 from monitor._engine.season import Phase, Season
 from monitor._engine.windows import Alert, Event, Solved, Subject, Window
 from monitor._records import SegmentKey

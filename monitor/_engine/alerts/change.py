@@ -20,10 +20,9 @@ from monitor._engine.alerts.detectors import (
     ShiryaevRoberts,
 )
 from monitor._engine.baselines import SIGNS, Tolerances, clip
+from monitor._engine.layout import RECORDS
 from monitor._engine.panes import WHOLE, Table
-from monitor._engine.plan import RECORDS
 from monitor._engine.windows import Alert, Solved, Subject, share_text
-from monitor._model.methods import PREFERENCE
 from monitor._model.model import Signal
 from monitor._state import Parts, State
 
@@ -144,28 +143,27 @@ class Change(Kind):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._plan, self._watched, model = (
-            context.plan,
-            context.tolerances.watched,
-            context.plan.model,
-        )
+        self._plan, self._watched = context.plan, context.tolerances.watched
         self.hold, name = context.settings.change_hold, context.settings.detector
         self._detectors = {
-            reads: Detector(signal, model.mix, context.tolerances, context.slots, name)
-            for reads, signal in model.signals.items()
+            f"{key}.{reads}": Detector(
+                signal, plan.model.mix, context.tolerances, context.slots, name
+            )
+            for key, plan in context.plan.versions.items()
+            for reads, signal in plan.model.signals.items()
         }
         self._seasons = {
-            r: context.season(d.state.seasons, d.signals) for r, d in self._detectors.items()
+            key: context.season(d.state.seasons, d.signals) for key, d in self._detectors.items()
         }
-        self.state = ChangeState(Parts((reads, d.state) for reads, d in self._detectors.items()))
+        self.state = ChangeState(Parts((key, d.state) for key, d in self._detectors.items()))
 
     def series(self, primary: str) -> list[tuple[str, str, str]]:
         return super().series(self._method(primary))
 
     def _method(self, primary: str | None) -> str:
         """It reads the scores alone, so it names a method that does."""
-        known = (primary, *self._plan.ranked, *PREFERENCE)
-        return next(key for key in known if key and key in self._plan.label_free)
+        known = self._plan.ranked_without_labels
+        return primary if primary in known else known[0]
 
     def update(self, window: Solved, score: Floats | None) -> None:
         for subject in list(self.state.remaining):
@@ -173,19 +171,21 @@ class Change(Kind):
             if self.state.remaining[subject] < 0:
                 del self.state.remaining[subject]
                 self._active.clear(subject)
-        cells, layout = window.pane.cells, self._plan.layout
-        waiting = (records := cells.rows[:, RECORDS]) > 0
-        for reads in self._detectors:  # posteriors first
-            if reads not in layout:
-                continue
-            panes = layout.tallies(cells.rows, reads)
-            if (rows := waiting & (3 * panes.count >= records)).any():
-                self._watch(window, reads, cells.slots[rows], panes[rows])
-            if not (waiting := waiting & ~rows).any():
-                break
+        for reading in window.readings:  # each model's scores have their own level
+            cells, layout = window.pane.cells, reading.plan.layout
+            tallies = layout.effective(cells.rows[:, reading.stretch])
+            waiting = (records := tallies[:, RECORDS]) > 0.5
+            for reads in reading.plan.model.signals:  # posteriors first
+                if reads in layout and waiting.any():
+                    panes = layout.tallies(tallies, reads)
+                    if (rows := waiting & (3 * panes.count >= records)).any():
+                        self._watch(
+                            window, f"{reading.key}.{reads}", cells.slots[rows], panes[rows]
+                        )
+                    waiting &= ~rows
 
-    def _watch(self, window: Solved, reads: str, slots: Ints, panes: Tally) -> None:
-        detector, season, cycle = self._detectors[reads], self._seasons[reads], None
+    def _watch(self, window: Solved, key: str, slots: Ints, panes: Tally) -> None:
+        detector, season, cycle = self._detectors[key], self._seasons[key], None
         baseline = self._context.baselines.state.centre[WHOLE]
         detector.aim(self._plan.model.mix if np.isnan(baseline[0]) else baseline)
         if season:

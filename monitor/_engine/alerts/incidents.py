@@ -38,7 +38,7 @@ def _incident(plan: Plan, window: Window | None, alerts: list[Alert]) -> Inciden
 
     def size(alert: Alert) -> tuple[bool, float, float]:
         """Of two classes that mirror each other, the rarer is the larger."""
-        records = window.records[rows[alert.segment]] if window and alert.segment in rows else 0
+        records = window.weight[rows[alert.segment]] if window and alert.segment in rows else 0
         baseline = alert.details.get("baseline", 0)
         move = abs(alert.details.get("estimate", 1) - baseline)
         return not alert.segment, round(records * move, 3), -baseline

@@ -1,5 +1,8 @@
 """``misfit``: no class mix explains the scores."""
 
+from collections.abc import Iterator
+from functools import reduce
+
 import numpy as np
 from pydantic import Field
 
@@ -48,19 +51,20 @@ class Misfit(Kind):
 
     def score(self, window: Solved) -> Floats:
         """The statistic over its bar; NaN where it cannot be tested."""
-        if (residual := window.residual) is None:
-            return np.full(len(window.slots), np.nan)
-        return residual.statistic / bar(residual, self._floor, window.peers)
+        scores = (score for _, score in self._scores(window))
+        return reduce(np.fmax, scores, np.full(len(window.slots), np.nan))
+
+    def _scores(self, window: Solved) -> Iterator[tuple[Residual, Floats]]:
+        for residual in filter(None, (reading.diagnosis.residual for reading in window.readings)):
+            yield residual, residual.statistic / bar(residual, self._floor, window.peers)
 
     def update(self, window: Solved, score: Floats | None) -> None:
-        if score is None or not window.complete:
+        was = self.state.firing[window.slots]
+        if score is None or not window.complete or not (was.any() or (score > 1).any()):
             return
-        was, residual, high = self.state.firing[window.slots], window.residual, score > 1
-        if residual is None or not (was.any() or high.any()):
-            return
-        high &= residual.statistic > residual.critical(
-            _SHARE_OF_BUDGET * self._context.chance(window)
-        )
+        high, chance = np.zeros_like(was), _SHARE_OF_BUDGET * self._context.chance(window)
+        for residual, own in self._scores(window):
+            high |= (own > 1) & (residual.statistic > residual.critical(chance))
         now = self.state.firing[window.slots] = np.where(was, ~(score < _CLEARS_BELOW), high)
         for row in np.flatnonzero(now != was).tolist():
             subject = Subject(int(window.slots[row]), "misfit")

@@ -58,8 +58,9 @@ class Forecast:
     def _at(self, mix: Floats) -> Uncertainty:
         """A typical window's estimate by the primary method, before any label."""
         plan = self._plan
-        key = next((key for key in plan.ranked if key in plan.label_free), plan.label_free[-1])
-        found = expected_uncertainty(plan.methods[key], mix, self._records)
+        found = expected_uncertainty(
+            plan.methods[plan.ranked_without_labels[0]], mix, self._records
+        )
         found = found or stand_in_uncertainty(plan.model, self._records, mix)
         return replace(found, shares=mix[None], centre=mix[None])
 

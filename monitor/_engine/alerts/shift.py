@@ -151,7 +151,8 @@ class Shift(Kind):
         beyond &= self._tolerances.watched
         if not (self._gathers or was.any() or beyond.any()):
             return
-        shared, chance = measured & ~baselines.carried[slots], self._context.chance(window)
+        shared = measured & ~baselines.carried[slots] & (len(self._context.plan.config.models) < 2)
+        chance = self._context.chance(window)
         fire, clear = thresholds(
             found, baseline, baselines.variance[slots], shared, allowed, chance, window.peers
         )
@@ -216,13 +217,13 @@ _MOST_CAUSES, _MOST_OF_IT = 3, 0.6
 
 def _causes(window: Solved, moves: Floats) -> list[SegmentKey]:
     """The few segments that account for most of the whole stream's move, if a few do."""
-    parts = np.nan_to_num(window.records * moves * np.sign(moves[0]))
+    parts = np.nan_to_num(window.weight * moves * np.sign(moves[0]))
     order = 1 + np.argsort(-parts[1:], kind="stable")[:_MOST_CAUSES]
     count = int(np.searchsorted(np.cumsum(parts[order].clip(0)), _MOST_OF_IT * parts[0])) + 1
     # In a move that is everywhere, the largest segments have most of it only by their size.
     if (
         count > len(order)
-        or parts[order[:count]].sum() < 1.2 * abs(moves[0]) * window.records[order[:count]].sum()
+        or parts[order[:count]].sum() < 1.2 * abs(moves[0]) * window.weight[order[:count]].sum()
     ):
         return []
     return [window.segments[row] for row in order[:count].tolist()]

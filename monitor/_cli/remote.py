@@ -1,0 +1,40 @@
+"""How commands reach the daemon of a config."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from monitor._errors import InputError, Refusal
+
+Url = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="The daemon, if not at `listen`.")
+]
+
+
+def ask(
+    config: Path, stream: str | None, url: str | None, method: str, route: str
+) -> tuple[str, Any]:
+    """The stream's name, and the daemon's answer."""
+    import ssl
+
+    from monitor._client.caller import Caller
+    from monitor._config.load import load_config
+
+    settings = load_config(config)[0]
+    name, context = settings.choose(stream), None
+    if settings.tls and not url:  # the daemon's own certificate, whatever names it has
+        context = ssl.create_default_context(cafile=settings.tls.cert)
+        context.check_hostname = False
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen.host, settings.listen.host)
+    url = url or settings.listen._replace(host=host).url(bool(settings.tls))
+    token = settings.tokens and (settings.tokens.read if method == "GET" else settings.tokens.write)
+    try:
+        return name, Caller(url, name, token.secret if token else None, context).call(
+            route, method=method
+        )
+    except Refusal as refusal:
+        raise InputError(str(refusal).replace("`force`", "--force")) from None
+    except OSError as error:
+        raise InputError(f"no daemon answers at {url} ({error}); start it, or give --url") from None

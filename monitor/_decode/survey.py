@@ -1,0 +1,234 @@
+"""Works out a reference's classes and their order, without ever guessing."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlquantify.typing import Floats
+from monitor._decode.columns import Columns
+from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.numbers import numbers, unpacked
+from monitor._decode.rows import Rows
+from monitor._decode.scores import MULTI_LABEL, fitted_scale, is_multi_label
+from monitor._errors import InputError, listed, quoted
+from monitor._records import (
+    MAX_CLASSES,
+    MAX_FEATURES,
+    UNKNOWN,
+    ClassIndex,
+    FieldMap,
+    Schema,
+    Scores,
+    folded,
+    is_blank,
+    spelling,
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    fields: FieldMap = field(default_factory=dict)
+    classes: Sequence[str] | None = None
+    positive: str | None = None
+    segment_by: Sequence[str] = ()
+    skip_bad_rows: bool = False
+    previous: Schema | None = None
+    """That of the model which this one replaces."""
+    scores: Scores | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    weight_by: str | None = None
+    format: str | None = None
+
+
+_MOST_SPELLINGS = 20 * MAX_CLASSES
+
+
+@dataclass
+class Survey:
+    """What a first pass over a reference has seen."""
+
+    columns: Columns
+    options: Options
+    scored: list[tuple[Floats, list[str]]] = field(default_factory=list)
+    """The lone scores, with their labels."""
+    labels: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, Any] = field(default_factory=dict)
+    """The first value of each field."""
+    fault: str | None = None
+    """Of the first row that could not be parsed."""
+
+    def add(self, rows: Rows) -> None:
+        rows.parse(JsonDecoder(self.columns.single.values()))
+        if rows.faults and not self.fault:
+            self.fault = f"row {rows.places[row := min(rows.faults)]}: {rows.faults[row].message}"
+        for name in ("proba", "score", "pred", "features"):
+            given = (unpacked(value) for value in self._values(rows, name))
+            if name not in self.examples and (first := next(given, None)) is not None:
+                self.examples[name] = first
+        self.labels.update(map(self._named, self._values(rows, "label")))
+        single = self.columns.single
+        scores = rows.column(single.get("score", "")) or rows.column(single.get("proba", ""))
+        if self.options.scores == "raw" and scores and (labels := rows.column(single["label"])):
+            self.scored.append((numbers(scores)[0], list(map(self._named, labels))))
+        if len(self.labels) > _MOST_SPELLINGS:
+            raise InputError(_too_many(len(self.labels)))
+
+    def _named(self, value: Any) -> str:
+        return (
+            self._aliases.get(folded(value)) or spelling(value)
+            if self._aliases
+            else spelling(value)
+        )
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return {folded(other): spelling(name) for other, name in self.options.aliases.items()}
+
+    def _values(self, rows: Rows, name: str) -> list[Any]:
+        key = self.columns.single.get(name)
+        return [value for value in (key and rows.column(key)) or () if not is_blank(value)]
+
+    def schema(self) -> Schema:
+        classes, previous, kind = self.options.classes, self.options.previous, self.options.scores
+        positive = self.options.positive and self._named(self.options.positive)
+        if not self.labels and self.fault:
+            raise InputError(f"no labelled record can be read; {self.fault}")
+        if not self.labels:
+            raise InputError("no record has a label; a reference needs each record's true class")
+        names, ordered = (list(classes), True) if classes else self._classes()
+        known = set(map(folded, self.labels)).__contains__
+        if not classes and (
+            found := [x for x in names if is_multi_label(x, lambda p: known(folded(p)))]
+        ):
+            raise InputError(
+                f"labels such as {quoted(found[0])} look multi-label. {MULTI_LABEL} If each such "
+                "label is one class, list them all with --classes."
+            )
+        if len(names) > MAX_CLASSES:
+            raise InputError(_too_many(len(names)))
+        if len(names) < 2 or len(set(names)) < len(names):
+            raise InputError(f"at least two distinct classes are needed, not {listed(names)}")
+        if previous and sorted(map(folded, previous.classes)) == sorted(map(folded, names)):
+            positive = positive or previous.positive
+            if not classes and previous.ordered:
+                names, ordered = list(previous.classes), True
+        proba = self.examples.get("proba")
+        if isinstance(proba, list | tuple) and not ordered:
+            raise InputError(
+                "proba is a list, and nothing says which number belongs to which class. Give "
+                f"their order, as in --classes {','.join(names[:12])}"
+            )
+        positive = self._positive(names, positive)
+        if positive and not ordered and self._is_scored():
+            names, ordered = sorted(names, key=positive.__eq__), True
+        # With more than two classes, a score beside pred is only a confidence.
+        scored = "score" in self.examples and (len(names) == 2 or kind == "confidence")
+        uses_proba = bool(self.columns.proba) or "proba" in self.examples or scored
+        index = ClassIndex(names)
+        for other, name in self._aliases.items():
+            if index[name] < 0 or index[other] not in (UNKNOWN, index[name]):
+                raise InputError(
+                    f"--alias {other}={name}: the left must be a new spelling of one of "
+                    f"{listed(names)}"
+                )
+        aliases = tuple((other, names[index[name]]) for other, name in self._aliases.items())
+        scale = self._scale(names, positive) if kind == "raw" else ()
+        return Schema(
+            tuple(names),
+            positive,
+            ordered,
+            uses_proba,
+            self._features(),
+            kind or "probability",
+            scale,
+            aliases,
+        )
+
+    def _scale(self, names: list[str], positive: str | None) -> tuple[tuple[float, ...], ...]:
+        if not (self.scored and self._is_scored() and positive):
+            raise InputError(
+                "--scores raw takes one score for two classes; name it with --field score=COLUMN"
+            )
+        scores = np.concatenate([scores for scores, _ in self.scored])
+        labels = ClassIndex(names).find_all(
+            [label for _, labels in self.scored for label in labels]
+        )
+        kept = np.isfinite(scores) & (labels >= 0)
+        return fitted_scale(scores[kept], labels[kept] == names.index(positive))
+
+    def _classes(self) -> tuple[list[str], bool]:
+        usual: dict[str, str] = {}
+        for name, _ in self.labels.most_common():
+            usual.setdefault(folded(name), name)
+        proba = self.examples.get("proba")
+        keys = [
+            self._aliases.get(folded(key), key)
+            for key in (proba if isinstance(proba, dict) else self.columns.proba)
+        ]
+        if len(keys) > 1:
+            alike = Counter(map(folded, keys))
+            # A header may have been saved in another case than the labels were.
+            return [
+                usual.get(folded(key), spelling(key)) if alike[folded(key)] == 1 else key
+                for key in keys
+            ], True
+        names = sorted(usual.values(), key=lambda n: (not n.isdecimal(), n.isdecimal() * len(n), n))
+        k = len(proba) if isinstance(proba, list | tuple) else len(names)
+        numbered = [self._named(number) for number in range(k)]
+        if set(names) <= set(numbered):
+            return numbered, True
+        return names, names == ["false", "true"]
+
+    def _is_scored(self) -> bool:
+        """Whether one number a record is all that there is."""
+        proba = self.examples.get("proba")
+        several = isinstance(proba, list | tuple | dict) or len(self.columns.proba) > 1
+        return not several and (proba is not None or "score" in self.examples)
+
+    def _positive(self, names: list[str], chosen: str | None) -> str | None:
+        index = ClassIndex(names)
+        if len(names) > 2 and (chosen or (self._is_scored() and "pred" not in self.examples)):
+            raise InputError(
+                f"a score and --positive describe two classes, but there are {len(names)}: "
+                f"{listed(names)}. Give a proba_<class> column for each."
+            )
+        if chosen is not None:
+            if index[chosen] < 0:
+                raise InputError(f"--positive {chosen!r} is not one of {listed(names)}")
+            return names[index[chosen]]
+        if sorted(names) in (["0", "1"], ["false", "true"]):
+            return max(names)
+        if (
+            self.options.scores == "raw" and len(names) == 2
+        ):  # the reference shows which way it points
+            return min(names, key=self.labels.__getitem__)
+        if self._is_scored() and len(names) == 2 and self.options.scores != "confidence":
+            raise InputError(
+                f"score is the probability of which class, {names[0]!r} or {names[1]!r}? "
+                "Say with --positive CLASS, or with --scores confidence if it is the "
+                "predicted one's."
+            )
+        return None
+
+    def _features(self) -> tuple[str, ...]:
+        example = self.examples.get("features")
+        names = tuple(example if isinstance(example, dict) else self.columns.features)
+        if isinstance(example, list | tuple):
+            names = tuple(map(str, range(len(example))))
+        if len(names) > MAX_FEATURES:
+            raise InputError(
+                f"there are {len(names)} features, over the limit of {MAX_FEATURES}; leave them "
+                "out with --field features="
+            )
+        return names
+
+
+def _too_many(found: int) -> str:
+    return (
+        f"there are at least {found} classes, over the limit of {MAX_CLASSES}; is the label "
+        "column the right one?"
+    )

@@ -1,0 +1,90 @@
+"""Each record's chance of each class, at the stream's own mix. It guides the choice of labels, and
+is what they correct. A poor guess costs precision, but never biases anything."""
+
+from typing import Any
+
+import numpy as np
+
+from mlquantify.typing import Floats
+from monitor._engine.panes import WHOLE
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Solved
+from monitor._model.model import Model
+from monitor._records import Batch
+from monitor._state import State
+
+# Until a window has closed, the mix is learnt by one EM step on each block of records. The first
+# has this many, and each is twice as long as the last.
+_FIRST_BLOCK = 256
+_FADING = 0.5
+"""The newest window's part in the mix."""
+
+
+class ExpectationState(State):
+    mix: Floats
+    sums: Floats
+    usual: Floats
+    """The mix over many windows. It is NaN before the first."""
+    drifted: bool = False
+    seen: int | None = 0
+    """None once windows give the mix."""
+
+
+class Expectation:
+    def __init__(self, plan: Plan) -> None:
+        self._models = [own.model for own in plan.versions.values()]
+        self._fading = 1 - (1 - _FADING) ** (1 / plan.config.window.panes)
+        mix = plan.model.mix.copy()
+        self.state = ExpectationState(mix, 0 * mix, np.nan * mix)
+
+    def follow(self, window: Solved) -> None:
+        """Takes the whole stream's latest estimate. No class is ever taken to be absent."""
+        found = window.uncertainty[:1]
+        self.state.drifted = any(r.diagnosis.drift[WHOLE] > 0 for r in window.readings)
+        shares = np.maximum(found.shares, np.sqrt(found.variance(found.shares)))[0] + 1e-9
+        if not np.isnan(shares[0]):
+            fading = self._fading if self.state.seen is None else 1
+            self.state.mix += fading * (shares / shares.sum() - self.state.mix)
+            usual = self.state.usual if self.state.seen is None else self.state.mix
+            self.state.usual, self.state.seen = usual + fading / 10 * (self.state.mix - usual), None
+
+    def of(self, batch: Batch) -> Floats:
+        state, likelihoods, at = self.state, self._likelihoods(batch), 0
+        while at < len(batch):
+            end = max(_FIRST_BLOCK, 1 << (state.seen or 0).bit_length())
+            size = len(batch) if state.seen is None else min(end - state.seen, len(batch) - at)
+            block = likelihoods[:, at : at + size]
+            block *= state.mix[:, None]
+            block /= block.sum(axis=0)
+            if state.seen is not None:
+                amounts = batch.amounts[at : at + size]
+                state.sums, state.seen = state.sums + block @ amounts, state.seen + size
+                if state.seen == end:
+                    state.sums += state.sums.sum() / end + 1e-100
+                    state.mix, state.sums = state.sums / state.sums.sum(), 0 * state.sums
+            at += size
+        return likelihoods.T
+
+    def _likelihoods(self, batch: Batch) -> Floats:
+        """A column for each record."""
+        if batch.version is None:
+            return _under(self._models[0], batch)
+        found = np.empty((len(self.state.mix), len(batch)))
+        for i in np.unique(batch.version).tolist():
+            found[:, batch.version == i] = _under(self._models[i], batch[batch.version == i])
+        return found
+
+
+def _under(model: Model, batch: Batch) -> Floats:
+    methods: Any = model.methods
+    found: Any = None
+    if "wmm" in methods and batch.proba is not None:
+        found = methods["wmm"].representation.recalibration.columns(batch.proba.T) + 1e-12
+        if not np.isnan(found[0]).any():
+            return found
+    hard = np.ones((len(model.classes), len(batch)))
+    if "gacc" in methods:
+        moments = methods["gacc"].solver.moments
+        rates = moments.means + 0.5 / moments.counts[:, None]
+        hard = np.where(batch.pred >= 0, rates[:, batch.pred], hard)
+    return hard if found is None else np.where(np.isnan(found), hard, found)

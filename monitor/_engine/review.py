@@ -1,0 +1,89 @@
+"""Chooses records to be labelled, each with a chance that is known.
+
+A record's chance is its part of the last period's traffic, times the budget. It depends only on
+the records up to it, and so not on how they were cut into batches.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from mlquantify.typing import Bools, Floats, Ints
+from monitor._config.stream import ReviewConfig
+from monitor._engine.baselines import clip
+from monitor._engine.expectation import ExpectationState
+from monitor._records import Batch
+from monitor._state import State
+
+_SLICES = 48
+"""The last period is kept as this many sums."""
+# Once a period's budget is spent, chances fall by a factor of e with each further sixth of it.
+_BRAKE = 6
+_WANTED, _USED, _SPENT = range(3, 6)
+"""A slice's columns after the three sums: the chances before the brake, the first sum less what a
+chance above 1 could not use, and the chances."""
+
+
+def even_part(mix: Floats, drifted: bool = False) -> float:
+    """The part of the budget that ignores the scores. It finds what a classifier that has gone
+    wrong
+    is sure of. Choosing pays only for rare classes, so the part grows with the smaller classes,
+    and with drift."""
+    return min((0.5 if drifted else 0.15) + 6 * float(1 - np.nan_to_num(mix, nan=1).max()), 0.9)
+
+
+class ReviewState(State):
+    drawn: int = 0
+    clock: int = 0
+    began: int = 0
+    slices: dict[int, Floats] = {}
+
+
+class Sampler:
+    def __init__(self, config: ReviewConfig, seed: int) -> None:
+        self._budget, self._per, self._seed = config.budget, config.per, seed
+        self.state = ReviewState()
+
+    def draw(
+        self, batch: Batch, eligible: Bools, known: ExpectationState, now: int
+    ) -> tuple[Floats, Floats]:
+        """Each record's chance, and its rank, which is below 1 if it was chosen. The ranks are
+        uniform, so the chosen records below any rank are a sample of the same design."""
+        assert batch.expected is not None
+        state, n = self.state, len(batch)
+        clock = np.minimum(batch.ts, now) if self._per.is_time else state.drawn + np.arange(n)
+        clock = np.maximum.accumulate(np.maximum(clock, state.clock if self._per.is_time else 0))
+        rarity = 1 / np.nan_to_num(known.usual, nan=1)
+        doubt = np.sqrt((batch.expected * (1 - batch.expected)).clip(0) @ (rarity / rarity.sum()))
+        portions = np.array(
+            [1 - (even := even_part(known.usual, known.drifted)), 2 * even / 3, even / 3]
+        )
+        sizes = np.vstack([doubt * batch.amounts, batch.amounts, np.ones(n)]) * eligible
+        numbers, chances = clock // max(self._per.amount // _SLICES, 1), np.empty(n)
+        for a, b in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), n]):
+            chances[a:b] = self._chances(int(numbers[a]), clock[a:b], sizes[:, a:b], portions)
+        draws = np.random.Generator(np.random.PCG64([self._seed, 1]).advance(state.drawn)).random(n)
+        state.drawn, state.clock = state.drawn + n, int(clock[-1])
+        return chances, np.where(eligible, draws / np.maximum(chances, 1e-100), np.inf)
+
+    def _chances(self, number: int, clock: Ints, sizes: Floats, portions: Floats) -> Floats:
+        """``sizes`` are how much each label would tell, each amount, and 1. Each has its
+        portion."""
+        state, budget = self.state, self._budget
+        first = number - self._per.amount // max(self._per.amount // _SLICES, 1)
+        state.slices = {at: sums for at, sums in state.slices.items() if first <= at <= number}
+        if not state.slices:
+            state.began = int(clock[0])
+        none, used = np.zeros(_SPENT + 1), [_USED, 1, 2]
+        own, oldest = state.slices.setdefault(number, none.copy()), state.slices.get(first, none)
+        between = sum((sums for at, sums in state.slices.items() if first < at < number), none)
+        totals = np.maximum(own[:3, None] + sizes.cumsum(axis=1), oldest[used, None])
+        totals += between[used, None] + 1e-100
+        totals /= clip((clock - state.began) / self._per.amount, 1 / _SLICES, 1)
+        asked = budget * (portions @ (sizes / totals))
+        wanted = np.where(totals[2] <= budget, sizes[2], np.minimum(asked, 1))
+        room = budget * (1 + 1 / _SLICES) - between[_SPENT]
+        over = np.maximum(own[_WANTED] + wanted.cumsum() - max(room, 0), 0)
+        chances = wanted / (np.exp(_BRAKE * max(-room, 0) / budget) + _BRAKE * over / budget)
+        own += [*sizes.sum(axis=1), wanted.sum(), sizes[0] @ (1 / asked.clip(1)), chances.sum()]
+        return chances

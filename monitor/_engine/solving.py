@@ -1,0 +1,156 @@
+"""From tallies to estimates: by each model, then for all their records, then with labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mlquantify.typing import Floats, Ints
+from mlquantify.uncertainty import Uncertainty
+from monitor._engine.audited import Audited
+from monitor._engine.blend import Blend
+from monitor._engine.estimates import (
+    Closing,
+    Diagnosis,
+    Estimate,
+    Estimator,
+    Stack,
+    choose_primary,
+    diagnose,
+    evidence_from,
+)
+from monitor._engine.labels import LabelTallies
+from monitor._engine.layout import RECORDS
+from monitor._engine.panes import Cells
+from monitor._engine.plan import Plan
+from monitor._model.methods import BLEND
+from monitor._model.model import SegmentReference
+from monitor._model.precision import stand_in_uncertainty
+from monitor._records import SegmentKey
+from monitor._state import Parts
+
+ESTIMATORS: dict[str, type[Estimator]] = {BLEND: Blend}
+"""The methods that need more than one window's tally."""
+
+_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What one model makes of its own records in some rows."""
+
+    key: str
+    plan: Plan
+    stretch: slice
+    records: Floats
+    weight: Floats
+    tallies: Floats
+    """Its stretch of the rows, at their effective sizes."""
+    references: list[SegmentReference | None]
+    """Each row's own reference. The list is empty where the model has none."""
+    estimates: Mapping[str, Estimate]
+    diagnosis: Diagnosis
+
+    @property
+    def sizes(self) -> Floats:
+        return self.tallies[:, RECORDS]
+
+    def shown(self, rows: slice, with_estimates: bool) -> "Reading":
+        own = {k: e.shown(rows) for k, e in self.estimates.items()} if with_estimates else {}
+        columns = self.records[rows], self.weight[rows], self.tallies[rows], self.references[rows]
+        return Reading(self.key, self.plan, self.stretch, *columns, own, self.diagnosis[rows])
+
+
+class Solution(NamedTuple):
+    readings: list[Reading]
+    """Of the models that have records."""
+    weight: Floats
+    sizes: Floats
+    estimates: dict[str, Estimate]
+    primary: Ints
+    evidence: Ints
+    uncertainty: Uncertainty
+
+
+class Solving:
+    def __init__(self, plan: Plan, labels: LabelTallies | None) -> None:
+        self._plan, self._stand_in = plan, stand_in_uncertainty(plan.model)
+        self._estimators = {
+            key: {name: ESTIMATORS.get(name, Estimator)(name, own) for name in own.label_free}
+            for key, own in plan.versions.items()
+        }
+        self._audited = Audited(plan, labels) if labels else None
+        self.state = Parts(
+            (f"{key}.{name}", estimator.state)
+            for key, estimators in self._estimators.items()
+            for name, estimator in estimators.items()
+            if estimator.state
+        )
+
+    def forget(self, slots: list[int]) -> None:
+        for estimators in self._estimators.values():
+            for estimator in estimators.values():
+                estimator.forget(slots)
+
+    def windows(self, closings: list[Closing], keys: list[SegmentKey], is_new: bool) -> Solution:
+        rows = np.concatenate([closing.window.rows for closing in closings])
+        least = self._plan.config.window.least_records - _ROUNDING
+        return self._solve(Stack(closings, rows, {}, least, is_new), keys, self._plan.ranked)
+
+    def aside(self, cells: Cells, keys: list[SegmentKey]) -> Solution:
+        """Tallies that are no window: however few, without labels, and learning nothing."""
+        stack = Stack([Closing(0, cells, cells, None)], cells.rows, {}, 0.5, False)
+        return self._solve(stack, keys, self._plan.ranked_without_labels)
+
+    def _solve(self, stack: Stack, keys: list[SegmentKey], ranked: list[str]) -> Solution:
+        plan = self._plan
+        stretches = list(zip(plan.versions, plan.row.stretches, strict=True))
+        used = [(key, at) for key, at in stretches if stack.rows[:, at.start].any()]
+        readings = [self._read(key, at, stack, keys) for key, at in used or stretches[:1]]
+        weights, sizes = (
+            np.array([r.weight for r in readings]),
+            np.sum([r.sizes for r in readings], 0),
+        )
+        estimates = {name: self._combined(name, readings) for name in plan.label_free}
+        if self._audited and stack.closings[0].labels:
+            estimates |= self._audited.estimates(stack, sizes, estimates)
+        primary, uncertainty = choose_primary(ranked, estimates, sizes, self._stand_in)
+        drifts = np.array([reading.diagnosis.drift for reading in readings])
+        drift = drifts[weights.argmax(axis=0), np.arange(len(sizes))]
+        evidence = evidence_from(drift, estimates, primary)
+        return Solution(
+            readings, weights.sum(axis=0), sizes, estimates, primary, evidence, uncertainty
+        )
+
+    def _read(self, key: str, stretch: slice, stack: Stack, keys: list[SegmentKey]) -> Reading:
+        plan, rows = self._plan.versions[key], stack.rows[:, stretch]
+        references = list(map(plan.reference_of, keys)) if plan.model.segments else []
+        own: dict[SegmentReference, list[int]] = {}
+        for row, reference in enumerate(references):
+            if reference:
+                own.setdefault(reference, []).append(row)
+        stack = replace(stack, rows=plan.layout.effective(rows), own=own)
+        estimates: dict[str, Estimate] = {}
+        for name, estimator in self._estimators[key].items():
+            estimates[name] = estimator.estimate(stack, estimates)
+        columns = rows[:, RECORDS], plan.layout.weight(rows), stack.rows, references
+        return Reading(
+            key, plan, stretch, *columns, estimates, diagnose(estimates, stack.rows[:, RECORDS])
+        )
+
+    def _combined(self, name: str, readings: list[Reading]) -> Estimate:
+        """Each model's estimate counts by its part of the traffic."""
+        parts = [(r.weight, r.estimates[name]) for r in readings if name in r.estimates]
+        if len(readings) == len(parts) == 1:
+            return parts[0][1]
+        n, k = len(readings[0].weight), len(self._plan.model.classes)
+        records = sum((found.covered * found.solved for _, found in parts), np.zeros(n))
+        if sums := [found.uncertainty.sums(weight) for weight, found in parts if found.uncertainty]:
+            total = Uncertainty.of_sums(np.sum(sums, axis=0))
+            return Estimate.of(records, total, self._plan.config.confidence)
+        shares = sum(
+            (np.nan_to_num(w[:, None] * found.shares) for w, found in parts), np.zeros((n, k))
+        )
+        shares /= np.where(solved := records > 0, shares.sum(axis=1), np.nan)[:, None]
+        return Estimate(records, records, solved, shares)
