@@ -14,7 +14,7 @@ from mlquantify.model_selection import held_out_outputs
 from mlquantify.typing import Data
 from monitor._config.stream import NATIVE
 from monitor._decode.inputs import inputs_of
-from monitor._decode.reference import describe_bad_rows, read_reference
+from monitor._decode.reference import read_reference
 from monitor._decode.survey import Options
 from monitor._engine.alerts.sensitivity import misfit_is_weak
 from monitor._errors import InputError, listed, suggestion
@@ -85,12 +85,12 @@ def fit(
         format=format,
     )
     inputs = inputs_of(reference, options.fields, encoding)
-    labelled, columns, bad = read_reference(inputs, options)
+    labelled, columns, notes = read_reference(inputs, options)
     try:
         model = fit_reference(labelled)
     except InputError as error:
         raise InputError(f"{inputs[0].name}: {error}") from None
-    for line in f"left out {describe_bad_rows(bad)}".split("\n") if bad else ():
+    for line in notes:
         warnings.warn(line, stacklevel=2)
     chosen = {n: c.values() if isinstance(c, dict) else [c] for n, c in columns.unusual().items()}
     read = "".join(

@@ -141,9 +141,24 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         config.window.max_future,
         config.model_version,
         checks_labels=bool(config.audit),
+        needs_times=config.needs_times,
+        recall=None
+        if config.scores or config.models or schema.scores != "probability"
+        else _recall(plan.model),
         versions=schemas if config.models else {},
     )
     return Decoder(schema, config, replace(rules, **changes))
+
+
+def _recall(model: Model) -> float:
+    """Of the positive class, at a score of a half; 1 where the model does not say."""
+    threshold, counts = model.rule and model.rule.threshold, model.methods.get("gacc")
+    if not (threshold and threshold[0] <= 0.5 <= threshold[1] and counts and model.schema.positive):
+        return 1.0
+    solver: Any = counts.solver
+    return min(
+        float(solver.moments.means[:, model.classes.index(model.schema.positive)].max()) + 0.05, 1
+    )
 
 
 def load_plans(path: Path, offline: bool = False) -> tuple[Config, dict[str, Plan]]:

@@ -21,6 +21,9 @@ NO_ANSWER = "__no_answer__"
 
 _PADDING = " \t\xa0"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]000")
+NO_VALUE = frozenset({"na", "n/a", "#n/a", "nan", "null", "<na>", "?"})
+"""These say nothing, unless they are declared as classes."""
 _GAPS = re.compile(r"[\s_]+")
 _TWINS = {"0": "false", "1": "true", "false": "0", "true": "1"}
 _REMEMBERED_SPELLINGS = 4096
@@ -39,6 +42,12 @@ def spelling(value: object) -> str:
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     return text if text.isascii() else normalize("NFC", text.encode(errors="replace").decode())
+
+
+def identifier(value: object) -> str:
+    """An id or a segment. As a class, 10,000 could only be 10, but here it may be another."""
+    text = str(value).strip(_PADDING)
+    return text if isinstance(value, str) and _THOUSANDS.fullmatch(text) else spelling(value)
 
 
 def folded(value: object) -> str:
@@ -62,7 +71,7 @@ def spelt(ids: Array) -> list[str | None]:
         marks = (" ", "\t", ".0", ",0", "true", "false")
         if not any(mark in text for mark in marks):  # which is twenty times as fast
             return values
-    return [None if is_blank(value) else spelling(value) for value in values]
+    return [None if is_blank(value) else identifier(value) for value in values]
 
 
 class ClassIndex(dict[Any, int]):
@@ -87,7 +96,15 @@ class ClassIndex(dict[Any, int]):
         if is_blank(value):
             found = ABSENT
         else:
-            found = self._exact.get(spelling(value), self._loose.get(folded(value), UNKNOWN))
+            found = self._exact.get(
+                spelling(value), self._loose.get(loose := folded(value), UNKNOWN)
+            )
+            if found == UNKNOWN:  # Hugging Face calls a class without a name LABEL_0
+                found = (
+                    ABSENT
+                    if loose in NO_VALUE
+                    else self._loose.get(loose.removeprefix("label "), UNKNOWN)
+                )
         if len(self) < _REMEMBERED_SPELLINGS and len(str(value)) < _REMEMBERED_LENGTH:
             self[value] = found
         return found
@@ -264,6 +281,8 @@ class Batch:
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> Self:
+        if len(parts) == 1:
+            return replace(parts[0])  # type: ignore[return-value]
         columns: dict[str, Any] = {}
         for name in (field.name for field in fields(cls)):
             found = [getattr(part, name) for part in parts]

@@ -1,9 +1,10 @@
 """Runs old records through a stream, as the daemon would have."""
 
 import html
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from logging import INFO, WARNING
 from os import PathLike
 from pathlib import Path
@@ -12,16 +13,18 @@ from typing import Any
 from monitor import _clock as clock
 from monitor._config.stream import NATIVE
 from monitor._decode.columns import Columns
+from monitor._decode.doubts import check_time_column, unused_scores
 from monitor._decode.files import Input
 from monitor._decode.formats.translate import Translator
 from monitor._decode.inputs import inputs_of
+from monitor._decode.numbers import unpacked
 from monitor._decode.rows import Rows
 from monitor._engine.ordering import in_time_order
 from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, listed
 from monitor._logs import log
 from monitor._planning import plan_from_options
-from monitor._records import Batch, Faults
+from monitor._records import Batch, Faults, folded
 from monitor._store.join import LabelOutcome
 from monitor._stream import Stream
 from monitor._views.report import Report, write_report
@@ -44,6 +47,11 @@ class Replay:
             raise InputError("give --audit for an even sample of the labels, or --review; not both")
         if is_rate or ((labels is not None or delay) and not options.get("audit")):
             options["audit"] = True
+        label_inputs = (
+            [] if labels is None else inputs_of(labels, options.get("fields") or {}, encoding)
+        )
+        if label_inputs and options.get("fields"):
+            options |= _shared_out(options, label_inputs[0], records, encoding)
         plan, self.period = plan_from_options(model, options), options.get("period")
         self.plan = replace(
             plan, with_truth=with_truth, sampling=(rate or 1, seed), label_delay=delay
@@ -56,13 +64,14 @@ class Replay:
         self._recognises, self._has_labels = options.get("config") is None, labels is not None
         self._examples: dict[str, str] = {}
         self.columns: Columns | None = None
-        if labels is not None and plan.config.audit:
-            for source in inputs_of(labels, plan.config.audit.fields, encoding):
-                self._load(source)
+        self.has_lists = False
+        """Whether the first records give their scores by position."""
+        for source in label_inputs:
+            self._load(source)
 
     def windows(self) -> Iterator[Window]:
         stream = self.stream
-        if len(self._inputs) > 1 and self.plan.config.window.size.is_time:
+        if self.plan.config.window.size.is_time:
             for batch in in_time_order(self.batches()):
                 faults, windows = stream.count(batch, {}, lambda _: "")
                 self._note(faults, lambda row: f"record {row + 1}")
@@ -102,6 +111,8 @@ class Replay:
                         self._look_at(rows)
                     prefix = f"{source.name}, row" if len(self._inputs) > 1 else "row"
                     yield rows, lambda row: f"{prefix} {rows.places[row]}"  # noqa: B023
+                    if question := self.stream.decoder.question:
+                        raise InputError(question)
                 if self.columns is None and source is self._inputs[-1]:
                     raise InputError("it has a header, but no records")
 
@@ -148,10 +159,13 @@ class Replay:
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
             log(INFO, "columns", f"reading {name} from {shown}")
         first.parse(reader.json)
+        if found := first.vectors(columns.single.get("proba", ""), len(self.plan.model.classes)):
+            others = map(unpacked, islice(found.others.values(), 1))
+            self.has_lists = found.ready.any().item() or any(isinstance(x, list) for x in others)
         named = (key for name, key in columns.single.items() if name in self.plan.config.fields)
-        for key in (*columns.shared, *named):
-            if len(first) and first.column(key) is None:
-                log(WARNING, "columns", f"none of the first {len(first):,} records has {key!r}")
+        for wanted in (*columns.shared, *named):
+            if len(first) and first.column(wanted) is None:
+                log(WARNING, "columns", f"none of the first {len(first):,} records has {wanted!r}")
 
         def times() -> Iterator[Sequence[Any]]:
             yield first.column(columns.single["ts"]) or ()
@@ -161,8 +175,39 @@ class Replay:
                         rows.parse(reader.json)
                         yield rows.column(columns.single["ts"]) or ()
 
-        if "ts" in columns.single:
+        if self.plan.model.schema.uses_proba and (warning := unused_scores(first, columns)):
+            log(WARNING, "columns", warning)
+        key, config = columns.single.get("ts"), self.plan.config
+        is_guessed = key != "ts" and "ts" not in config.fields
+        if key and is_guessed and config.needs_times and not config.time_format:
+            check_time_column(first, key)
+        if key and (config.needs_times or not is_guessed):
             self.stream.decoder.times.look_ahead(times())
+
+
+def _shared_out(
+    options: Mapping[str, Any], labels: Input, records: Any, encoding: str | None
+) -> dict[str, Any]:
+    """A --field is for the labels' file if that has the column, and for the records if they do."""
+
+    def keys_of(source: Input) -> set[str]:
+        with source.open() as contents:
+            return {folded(key.partition(".")[0]) for key in contents.keys}
+
+    labels.keep()
+    given, first = dict(options["fields"]), inputs_of(records, options["fields"], encoding)[0]
+    theirs, ours = keys_of(labels), None if first.is_pipe else keys_of(first)
+    own = {
+        field: key
+        for field, key in given.items()
+        if field in ("id", "label", "audit_probability")
+        and folded(str(key).partition(".")[0]) in theirs
+    }
+    for field, key in own.items():
+        if (field != "id") if ours is None else folded(key.partition(".")[0]) not in ours:
+            del given[field]
+    audit = options["audit"] if isinstance(options["audit"], Mapping) else {}
+    return {"fields": given, "audit": {"fields": own, **audit}}
 
 
 class ReplayResult:

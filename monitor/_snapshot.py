@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import msgspec
 
 from mlquantify.typing import Floats
+from monitor._clock import MINUTE
 from monitor._engine.calendar import Calendar
 from monitor._engine.history import PastEvent
 from monitor._engine.plan import Plan
@@ -47,6 +48,9 @@ class Counters(State):
     resets: int = 0
     last_record: int | None = None
     """The wall time at which a record was last accepted."""
+    waiting_since: int | None = None
+    """The same for the first record since a window last closed."""
+    gaps: int = 0
     lag: float | None = None
     """How long after their event time records arrive, in seconds."""
 
@@ -89,15 +93,31 @@ class Snapshot:
     overflowed: int
     senders: int
     rule_differs: bool
+    question: str | None
+    """A doubt about what the records mean."""
     connected: bool = True
     backlog: int | None = None
     """Messages that the source has waiting."""
     problem: str | None = None
     """Why nothing can be stored."""
 
+    def without_records(self) -> "Snapshot":
+        hidden = "add this host's name to `allowed_hosts` to see the record and its fault"
+        rejections = tuple(replace(r, message=hidden, record="") for r in self.counters.rejections)
+        return replace(self, counters=msgspec.structs.replace(self.counters, rejections=rejections))
+
     def is_silent(self, now: int) -> bool:
         last = self.counters.last_record
         return last is not None and now - last > self.plan.config.window.stale_after
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether records have been coming for far longer than a time window should take to
+        close."""
+        window, counters = self.plan.config.window, self.counters
+        patience = 2 * window.stride.amount + window.lateness + min(window.stale_after, 5 * MINUTE)
+        since, last = counters.waiting_since, counters.last_record or 0
+        return window.size.is_time and since is not None and last - since > patience
 
     def window(self, now: int) -> Window | None:
         """The latest window, unless it is too old to show."""

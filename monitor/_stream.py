@@ -27,7 +27,7 @@ from monitor._engine.layout import REJECTED
 from monitor._engine.panes import ONLY_WHOLE, WHOLE
 from monitor._engine.plan import Plan
 from monitor._engine.running import faded
-from monitor._engine.timeline import Watermarks
+from monitor._engine.watermarks import Watermarks
 from monitor._engine.windows import Document, Event, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
@@ -108,12 +108,13 @@ class Stream:
             self._engine.state,
             self._history.state,
         )
+        self._has_asked = False
         self._silence: tuple[int, int] | None = None
         """The wall time and the event time at which the source fell silent."""
         self._window: Window | None = None
         self._results: Results | None = None
         self._outdated, self._edits, self._summarised = False, 0, tuple[int, ...]()
-        self._primary = plan.ranked[0]
+        self._primary, self._moving = plan.ranked[0], set[str]()
 
     def feed(self, records: Any) -> list[Document]:
         """Take a DataFrame, an Arrow table, dicts or a path, and give the windows that closed."""
@@ -123,6 +124,8 @@ class Stream:
             faults, windows = self.take(rows)
             found += self._documents(windows)
             self._warn("record", faults)
+            if self.decoder.question:
+                raise InputError(self.decoder.question)
         return found
 
     def label(self, labels: Any) -> None:
@@ -187,7 +190,8 @@ class Stream:
         """``faults`` are those of the rows that are not in the batch."""
         now, marks, state = clock.now(), self._watermarks, self.state
         marks.tick(time.monotonic())
-        admitted = self._engine.admit(batch, now, marks.ceiling(but=partition))
+        self._follow_clock(now)
+        admitted = self._engine.admit(batch, now, marks.ceiling(but=partition), partition is None)
         counted = self.reject(faults := faults | admitted.faults, text, admitted.batch)
         counted = self._joiner.attach(counted) if self._joiner else counted
         if self.plan.sampling and self.plan.sampling[0] < 1:
@@ -198,9 +202,12 @@ class Stream:
             counted = replace(counted, weight=counted.weights * (draws < rate))
             state.drawn += len(counted)
         if len(counted):
-            self._arrived(len(counted), newest := int(counted.ts.max()), now)
-            if partition:
-                marks.reach(partition, min(newest, now))
+            self._arrived(len(counted), int(counted.ts.max()), now)
+        if partition and admitted.reached is not None and marks.reach(partition, admitted.reached):
+            self._moving.add(partition)
+        if (question := self.decoder.question) and self.plan.is_live and not self._has_asked:
+            self._has_asked = True
+            log(WARNING, "question", question, stream=self.plan.name)
         first = counted if counted.version is None else counted[counted.version == 0]
         if warning := state.decisions.update(self.plan.model, first):
             log(WARNING, "decision_rule", warning, stream=self.plan.name)
@@ -235,12 +242,19 @@ class Stream:
         def text(i: int) -> str:
             return f"{records[i]:,} records at {rfc3339(int(starts[i]))} from {message.sender}"
 
-        self._watermarks.hear(message.sender)
-        if self._sequences.is_new(message.sender, message.seq, now):
-            horizon = now + plan.config.window.max_future
-            sane, kept = starts <= horizon, np.zeros(len(starts), dtype=bool)
-            segments = found.segments[sane] if found.segments else None
-            rows = plan.row.placed(found)[sane]
+        self._follow_clock(now)
+        horizon, step = now + plan.config.window.max_future, plan.config.window.stride.amount
+        sane, kept = starts <= horizon, np.zeros(len(starts), dtype=bool)
+        high = None if message.watermark is None else message.watermark * MILLISECOND
+        if high is None or high > horizon:
+            high = int(starts[sane].max()) if sane.any() else None
+        is_timely = high is not None and high // step >= self._engine.timeline.frontier
+        self._watermarks.hear(message.sender, high if is_timely else None)
+        if self._sequences.is_new(message.sender, message.seq, found.signature, now):
+            segments, rows = (
+                found.segments[sane] if found.segments else None,
+                plan.row.placed(found)[sane],
+            )
             rows[-1:, REJECTED] = sum(message.rejected.values())
             kept[sane] = self._engine.merge(starts[sane], segments, rows)
             for i in np.flatnonzero(~kept).tolist():
@@ -250,11 +264,9 @@ class Stream:
             self._note(faults, text)
             counters.rejected.update({reason.value: n for reason, n in message.rejected.items()})
             if kept.any():
-                end = int(starts[kept].max()) + message.step * MILLISECOND
-                self._arrived(receipt.accepted, end, now)
-            high = None if message.watermark is None else message.watermark * MILLISECOND
-            if high is None or high > horizon:
-                high = int(starts[sane].max()) if sane.any() else None
+                self._arrived(
+                    receipt.accepted, int(starts[kept].max()) + message.step * MILLISECOND, now
+                )
             if high is not None:
                 self._watermarks.reach(message.sender, min(high, now))
                 self._engine.timeline.reach(min(high, now))
@@ -265,9 +277,26 @@ class Stream:
             self._watermarks.leave(message.sender)
         return receipt, faults, text
 
+    def _follow_clock(self, now: int) -> None:
+        if self._engine.timeline.is_ahead_of(now):
+            message = (
+                "this machine's clock has been put back, so the windows from now on are open again"
+            )
+            log(WARNING, "clock", message, stream=self.plan.name)
+            self._engine.rewind(now)
+            self._watermarks.rewind(now)
+            if self.plan.config.window.size.is_time:
+                self._history.rewind(self._engine.timeline.frontier)
+            self._edited()
+
     def wait_for(self, partitions: Collection[str]) -> None:
         """Event time does not pass the slowest of these."""
-        self._watermarks.partitions = partitions
+        self._watermarks.wait_for(partitions)
+
+    def moving(self) -> set[str]:
+        """The partitions whose times have moved on since the last call."""
+        found, self._moving = self._moving, set()
+        return found
 
     def ahead(self, panes: int) -> list[str]:
         """The partitions that are this far ahead of the slowest."""
@@ -317,6 +346,7 @@ class Stream:
     def _arrived(self, records: int, event_time: int, now: int) -> None:
         counters = self.state.counters
         counters.accepted, counters.last_record = counters.accepted + records, now
+        counters.waiting_since = min(counters.waiting_since or now, now)
         counters.lag = faded(counters.lag, max(now - event_time, 0) / SECOND, _LAG_FADING)
 
     def accept(self, choice: Mapping[str, str], force: bool) -> dict[SegmentKey, list[float]]:
@@ -386,7 +416,7 @@ class Stream:
             reviews=counters.reviews.copy(),
         )
         figures = state.engine.overflowed, self._watermarks.senders, state.decisions.rule_differs
-        return Snapshot(self.plan, self._results, frozen, *figures)
+        return Snapshot(self.plan, self._results, frozen, *figures, self.decoder.question)
 
     def _edited(self) -> None:
         self._edits, self._outdated = self._edits + 1, True
@@ -397,7 +427,7 @@ class Stream:
             if self.plan.is_live:
                 self._history.add(window)
                 self._announce(window.events, window.end, window.end_time)
-            self._window = window
+            self._window, self.state.counters.waiting_since = window, None
             yield window
         self._warn_if_biased(was_biased)
 

@@ -94,6 +94,16 @@ groups:
           runbook_url: >-
             http://{{ $labels.instance }}/runbook#prevalencestreamsilent
 
+      - alert: PrevalenceStreamStalled
+        expr: prevalence_stalled == 1
+        labels:
+          severity: ticket
+        annotations:
+          summary: "{{ $labels.stream }} takes records, but closes no window."
+          runbook: docs/runbook.md#prevalencestreamstalled
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencestreamstalled
+
       - alert: PrevalenceRecordsRejected
         expr: |
           sum without (reason) (rate(prevalence_rejected_records_total[10m]))

@@ -33,12 +33,14 @@ def check(
     from monitor._engine.alerts.sensitivity import Traffic
     from monitor._engine.baselines import mix_of
     from monitor._planning import load_plans
+    from monitor._sources import check_sources
     from monitor._store.database import path_of
     from monitor._store.traffic import stored_traffic
     from monitor._views.check_report import print_stream
 
     settings, plans = load_plans(config)
     for name, plan in plans.items():
+        check_sources(plan)
         seen = (
             stored_traffic(path_of(settings.state_dir, name), plan) if settings.state_dir else None
         )

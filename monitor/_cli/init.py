@@ -34,6 +34,12 @@ def init(
     weight_by: WeightBy = None,
     scores: fit.ScoreKind = None,
     alias: fit.Aliases = None,
+    sample_scores: Annotated[
+        str | None, typer.Option(metavar="KIND", help="As --scores, for the sample.")
+    ] = None,
+    sample_format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As for replay.")
+    ] = None,
 ) -> None:
     """Write a model and a commented config for your own data."""
     from monitor._cli.starter import starter_config
@@ -71,16 +77,18 @@ def init(
         "segment_by": segments,
         "time_format": time_format,
         "weight_by": weight_by,
+        "scores": sample_scores,
+        "format": sample_format,
     }
     try:
-        text, traffic = starter_config(name, model, sample, settings, encoding)
+        text, traffic = starter_config(name, model, sample, settings, encoding, bool(classes))
     except InputError as error:
         if sample_field or not field:
             raise
         try:  # the sample may have the reference's names
             shared = {k: v for k, v in field_map(field).items() if k != "label"}
             text, traffic = starter_config(
-                name, model, sample, settings | {"fields": shared}, encoding
+                name, model, sample, settings | {"fields": shared}, encoding, bool(classes)
             )
         except InputError:
             raise error from None

@@ -1,6 +1,8 @@
 """Works out a first config from a model and a sample of the stream."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from logging import INFO, WARNING
 from pathlib import Path
@@ -41,6 +43,8 @@ _TEMPLATE = """\
 # Check changes with `prevalence-monitor check`. Paths are relative to this file.
 listen: 127.0.0.1:9931
 
+# The names by which clients may reach it, such as monitor.example.com. Addresses always work.
+allowed_hosts: [localhost]
 # Windows, alerts and positions in the source survive a restart here.
 state_dir: state
 
@@ -71,6 +75,7 @@ streams:
 _COMMENTS = {
     "format": "The sample holds a model server's own messages.",
     "fields": "Where the sample keeps each field.",
+    "scores": "What the sample's numbers are.",
     "time_format": "How the sample writes its times.",
     "weight_by": "Shares are of this amount, not of records.",
     "segment_by": "Estimates and alerts for each value of these fields too.",
@@ -78,11 +83,16 @@ _COMMENTS = {
 
 
 def starter_config(
-    name: str, model: Path, sample: Path | None, settings: dict[str, Any], encoding: str | None
+    name: str,
+    model: Path,
+    sample: Path | None,
+    settings: dict[str, Any],
+    encoding: str | None,
+    is_ordered: bool,
 ) -> tuple[str, Traffic]:
     size, rate, alerts, traffic = "1h", "", "", Traffic(load_model(model).mix)
     if sample:
-        found, records, window = _survey(model, sample, settings, encoding)
+        found, records, window = _survey(model, sample, settings, encoding, is_ordered)
         settings = settings | found
         if mix := _baseline(window):
             alerts += _setting("The reference's class mix is not the sample's.", "baseline", mix)
@@ -139,8 +149,27 @@ def _season(records: Batch) -> str | None:
     )
 
 
+def _ask_for_order(classes: Sequence[str]) -> None:
+    """Most libraries sort their classes. If the reference's columns are sorted too, all agree."""
+    own, usual = (
+        ",".join(classes),
+        ",".join(sorted(classes, key=lambda x: (x.isdecimal() * len(x), x))),
+    )
+    problem = "the sample has lists of scores, and the reference has named columns"
+    if own != usual:
+        raise InputError(
+            f"{problem}. In which order are the lists? Say with --classes {usual} or "
+            f"--classes {own}."
+        )
+    log(
+        WARNING,
+        "classes",
+        f"{problem}. The lists are taken to be in the order {own}; if not, give --classes.",
+    )
+
+
 def _survey(
-    model: Path, sample: Path, settings: dict[str, Any], encoding: str | None
+    model: Path, sample: Path, settings: dict[str, Any], encoding: str | None, is_ordered: bool
 ) -> tuple[dict[str, Any], Batch, Document]:
     """The settings that read the sample, its records, and their estimates as one window."""
     parts = []
@@ -153,8 +182,10 @@ def _survey(
                 break
         run.conclude()
     except InputError as error:
-        raise InputError(str(error).replace("--field", "--sample-field")) from None
+        raise InputError(re.sub("--(field|scores|format)", r"--sample-\1", str(error))) from None
     assert run.columns is not None
+    if not is_ordered and run.has_lists:
+        _ask_for_order(run.plan.model.classes)
     found = {
         "format": None if run.format == NATIVE else run.format,
         "fields": {**run.columns.unusual(), **settings["fields"]},

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from monitor._config.stream import StreamConfig
-from monitor._config.values import Location, Name, Section, is_offline
+from monitor._config.values import Location, Name, Names, Section, is_offline
 from monitor._errors import InputError, listed
 from monitor._text import as_text
 
@@ -115,6 +115,7 @@ class Config(Section):
     state_dir: Location | None = None
     tls: Tls | None = None
     tokens: Tokens | None = None
+    allowed_hosts: Names | None = None
     reload_route: bool = False
     log_format: Literal["auto", "json", "text"] = "auto"
     streams: dict[Annotated[Name, AfterValidator(check_stream_name)], StreamConfig] = Field(

@@ -39,6 +39,7 @@ class StdinSource(Section):
 class FileSource(Section):
     type: Literal["file"]
     path: Location
+    partition_idle: Duration = 10 * SECOND
     start: Literal["beginning", "end"] = "beginning"
 
 

@@ -1,12 +1,14 @@
 """Decides which of a user's columns or keys holds each field."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
+from typing import Any
 
 from monitor._errors import InputError, listed, suggestion
-from monitor._records import FIELDS, FieldMap, Schema
+from monitor._records import FIELDS, FieldMap, Schema, folded
 
 ALIASES: dict[str, tuple[str, ...]] = {
     "label": ("y_true", "target", "true_label", "actual", "truth", "ground_truth"),
@@ -15,6 +17,8 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "score": ("y_score", "y_pred_proba", "y_proba", "y_prob", "probability"),
     "ts": ("timestamp", "event_time", "time", "datetime"),
 }
+_LAST_RESORT = {"label": ("obs",), "pred": ("predict", ".pred_class")}
+"""Those of caret, H2O and tidymodels. They count only where no other name does."""
 _BY_SCORES = {
     ("logits", "proba"): ("logits",),
     ("logits", "score"): ("logit",),
@@ -24,7 +28,7 @@ _BY_SCORES = {
 }
 """Names that are recognised once the kind of score is known."""
 _PATTERNS = {
-    "proba": ("proba_*", "y_pred_proba_*", "y_proba_*", "probability_*", "prob_*"),
+    "proba": ("proba_*", "y_pred_proba_*", "y_proba_*", "probability_*", "prob_*", ".pred_*"),
     "features": ("x_*",),
 }
 _GAP = r"[\s_-]*"
@@ -57,8 +61,42 @@ class Columns:
         return found
 
 
+def named_by_class(keys: Sequence[str], classes: Iterable[str]) -> dict[str, str]:
+    """The columns that have just the classes' names, if there is one for each."""
+    names = set(map(folded, classes))
+    found = {key: key for key in keys if folded(key) in names}
+    return found if len(found) == len(names) > 1 else {}
+
+
+def _spelt_out(choice: Any, keys: Sequence[str]) -> Any:
+    """On a command line, several columns are written ``a,b`` or ``ham=p0,spam=p1``."""
+    if not isinstance(choice, str) or choice in keys or not re.search("[,=]", choice):
+        return choice
+    parts = [part.strip() for part in choice.split(",")]
+    return dict(part.split("=", 1) for part in parts) if all("=" in x for x in parts) else parts
+
+
 def _bare(key: str) -> str:
     return re.sub(r"[\s_\ufeff-]+", "", key).casefold()
+
+
+_NOT_SCORES = set(
+    map(
+        _bare,
+        (
+            "label",
+            "pred",
+            "id",
+            "ts",
+            *ALIASES["label"],
+            *ALIASES["pred"],
+            *ALIASES["ts"],
+            *_LAST_RESORT["label"],
+            *_LAST_RESORT["pred"],
+        ),
+    )
+)
+"""A pattern never takes these."""
 
 
 def _matches(pattern: str, keys: Sequence[str]) -> dict[str, str]:
@@ -75,6 +113,7 @@ def recognised(keys: Sequence[str], given: FieldMap) -> int:
     known = set(map(_bare, chain(FIELDS, *ALIASES.values())))
     patterns = [pattern for group in _PATTERNS.values() for pattern in group]
     for choice in filter(None, given.values()):
+        choice = _spelt_out(choice, keys)
         chosen = choice.values() if isinstance(choice, Mapping) else choice
         for key in [choice] if isinstance(choice, str) else chosen:
             patterns += [key] if "*" in key else []
@@ -108,15 +147,25 @@ def choose(
     single: dict[str, str] = {}
     several: dict[str, dict[str, str]] = {"proba": {}, "features": {}}
     expected = {"proba": schema.classes, "features": schema.features} if schema else {}
-    for field, choice in given.items():
-        if not choice or field in unread:
-            continue
+    chosen = {
+        f: _spelt_out(c, keys) if f in several else c
+        for f, c in given.items()
+        if c and f not in unread
+    }
+    for field, choice in list(chosen.items()):
         if isinstance(choice, str) and "*" not in choice:
-            single[field] = finder.named(choice, field)
-        elif field in several:
-            several[field] = finder.group(choice, field, expected.get(field, ()))
-        else:
+            single[field] = finder.named(str(chosen.pop(field)), field)
+        elif field not in several:
             raise InputError(f"the field {field!r} takes one column, not {choice!r}")
+    others = {
+        *single.values(),
+        *segments,
+        weight,
+        *(key for key in keys if _bare(key) in _NOT_SCORES),
+    }
+    for field, choice in chosen.items():
+        free = [key for key in keys if key not in others] if isinstance(choice, str) else keys
+        several[field] = _Finder(free, complete).group(choice, field, expected.get(field, ()))
     taken = {*single.values(), *(key for group in several.values() for key in group.values())}
     finder = _Finder([key for key in keys if key not in taken], complete, scores)
     for field in (field for field in FIELDS if field not in given and field not in unread):
@@ -124,6 +173,14 @@ def choose(
             single[field] = key
         if field in several:
             several[field] = finder.usual_group(field, expected.get(field, ()))
+    if (
+        schema
+        and schema.uses_proba
+        and complete
+        and "proba" not in given
+        and not (several["proba"] or single.keys() & {"proba", "score"})
+    ):
+        several["proba"] = named_by_class(finder.keys, schema.classes)
     return Columns(single, several["proba"], several["features"], segments, weight)
 
 
@@ -144,6 +201,7 @@ class _Finder:
     def usual(self, field: str) -> str | None:
         aliases = (*ALIASES.get(field, ()), *_BY_SCORES.get((self.scores, field), ()))
         found = self._only([field], field) or self._only(aliases, field)
+        found = found or self._only(_LAST_RESORT.get(field, ()), field)
         return found or (None if self.complete else field)
 
     def group(
@@ -173,14 +231,26 @@ class _Finder:
         return {name: own.replace("*", name) for name in names}
 
     def _fitting(self, pattern: str) -> dict[str, str]:
-        found = _matches(pattern, self.keys)
+        found = {
+            n: key for n, key in _matches(pattern, self.keys).items() if _bare(key) != ".predclass"
+        }
+        if found.keys() == {"type", "size", "indices", "values"}:  # the insides of Spark's vector
+            return {}
         for key in found.values():
             self._only([key], pattern)
         return found
 
+    @cached_property
+    def _by_bare(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for key in self.keys:
+            found.setdefault(_bare(key), []).append(key)
+        return found
+
     def _only(self, names: Sequence[str], field: str) -> str | None:
-        bare = {_bare(name) for name in names}
-        found = [key for key in self.keys if _bare(key) in bare]
+        found = [
+            key for bare in dict.fromkeys(map(_bare, names)) for key in self._by_bare.get(bare, ())
+        ]
         if len(names) == 1 and names[0] in found:
             found = [key for key in found if key == names[0]]
         if len(found) > 1 and len(set(found)) == 1:
@@ -188,6 +258,11 @@ class _Finder:
         if len(found) > 1:
             raise InputError(_ambiguous(found, field))
         return found[0] if found else None
+
+
+def other_truths(keys: Sequence[str], chosen: str) -> list[str]:
+    names = set(map(_bare, ALIASES["label"]))
+    return [key for key in keys if _bare(key) in names and key != chosen]
 
 
 def _ambiguous(candidates: Sequence[str], field: str) -> str:

@@ -12,6 +12,7 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._clock import format_duration, rfc3339
 from monitor._config.stream import NATIVE, StreamConfig
 from monitor._decode.columns import Columns, choose
+from monitor._decode.doubts import naming_advice
 from monitor._decode.features import FeatureReader
 from monitor._decode.fields import (
     LabelReader,
@@ -25,6 +26,7 @@ from monitor._decode.formats.translate import Translator
 from monitor._decode.json_rows import JsonDecoder
 from monitor._decode.posteriors import PosteriorReader
 from monitor._decode.rows import Rows
+from monitor._decode.scores import ConfidenceDoubt
 from monitor._decode.times import NO_TIME, TimeReader
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
@@ -69,6 +71,10 @@ class Rules:
     checks_labels: bool = True
     """Whether a label of an unknown class rejects its record."""
     checks_times: bool = True
+    needs_times: bool = True
+    """Unless it does, a column that merely has a name such as "time" need not hold times."""
+    recall: float | None = None
+    """Of the positive class at a score of a half, where it is in doubt what a lone score is."""
     versions: Mapping[str, Schema] = dataclasses.field(default_factory=dict)
     """Where each ``model_version`` has its own model. Records without one have
     ``model_version``."""
@@ -80,10 +86,15 @@ class Decoder:
     def __init__(self, schema: Schema, config: StreamConfig, rules: Rules) -> None:
         self._schema, self.config, self._rules = schema, config, rules
         self.times = TimeReader(config.timezone, config.time_format)
+        self._doubt = None if rules.recall is None else ConfidenceDoubt(rules.recall)
         self.reader = lru_cache(8)(self._reader)
         audit_fields = config.audit.fields if config.audit else {}
         self.label_reader = lru_cache(8)(partial(LabelReader, schema, audit_fields))
         self.translator = cache(self._translator)
+
+    @property
+    def question(self) -> str | None:
+        return self._doubt.question if self._doubt else None
 
     def batch(self, rows: Rows, now: int) -> tuple[Batch, Faults]:
         return self.reader(rows.keys, rows.is_table).batch(rows, now)
@@ -103,7 +114,9 @@ class Decoder:
             weight_by=config.weight_by,
             scores=schema.scores,
         )
-        return RecordReader(schema, columns, self._rules, self.times)
+        is_guessed = columns.single.get("ts", "ts") != "ts" and "ts" not in config.fields
+        rules = replace(self._rules, checks_times=self._rules.needs_times or not is_guessed)
+        return RecordReader(schema, columns, rules, self.times, self._doubt)
 
     def _translator(self, name: str) -> Translator | None:
         if name == NATIVE:
@@ -112,10 +125,17 @@ class Decoder:
 
 
 class RecordReader:
-    def __init__(self, schema: Schema, columns: Columns, rules: Rules, times: TimeReader) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        columns: Columns,
+        rules: Rules,
+        times: TimeReader,
+        doubt: ConfidenceDoubt | None = None,
+    ) -> None:
         self.columns, self._schema, self._rules, self._time_reader = columns, schema, rules, times
         own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
-        self._posteriors, self._schemas = [PosteriorReader(x, columns) for x in own], own
+        self._posteriors, self._schemas = [PosteriorReader(x, columns, doubt) for x in own], own
         self._versions = ClassIndex(list(rules.versions))
         self._features = FeatureReader(schema, columns) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
@@ -168,8 +188,7 @@ class RecordReader:
         inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
         if rows.is_table and not (inputs or columns.proba or columns.features):
             raise InputError(
-                f"there are no predictions among the columns {keys}. Name them with "
-                "--field pred=COLUMN, --field score=COLUMN or --field 'proba=PREFIX*'."
+                f"there are no predictions among the columns {keys}. {naming_advice(rows, columns)}"
             )
         if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
             raise InputError(

@@ -1,10 +1,13 @@
 """Parses deliveries, many small ones at a time, and tells each what became of its records."""
 
+from base64 import b64decode
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from typing import Any, Literal
+from zlib import crc32
 
 import msgspec
 
@@ -12,15 +15,17 @@ from monitor._decode import tables
 from monitor._decode.decoder import Decoder
 from monitor._decode.formats import kserve
 from monitor._decode.json_rows import (
+    UNREADABLE,
     JsonRows,
     joined_lines,
+    parse,
     split_documents,
     split_lines,
     split_records,
 )
 from monitor._decode.rows import Rows
 from monitor._errors import InputError
-from monitor._records import Fault, Faults, Reason
+from monitor._records import Fault, Faults, FieldMap, Reason
 from monitor._text import as_text
 
 ERRORS_PER_REPLY = 10
@@ -43,13 +48,46 @@ class Delivery:
     key: str | None = None
     """Deliveries with the same key count once."""
     partition: str | None = None
+    problem: str | None = None
+    """Why its source could not read it."""
 
 
-def event_key(event: Mapping[str, str] | None) -> str | None:
-    """A request and its response share an id, so the type is part of an event's identity."""
+def event_key(event: Mapping[str, Any] | None, body: bytes) -> str | None:
+    """A request and its response share an id, and KServe's logger reuses a caller's for other
+    events. So only the same event with the same content is a retry."""
     if not event or "id" not in event:
         return None
-    return "\n".join(event.get(name, "") for name in ("source", "type", "id"))
+    known = (str(event.get(name, "")) for name in ("source", "type", "id", "time"))
+    return "\n".join([*known, f"{crc32(body):x}"])
+
+
+def events_in(delivery: Delivery, fields: FieldMap) -> list[Delivery]:
+    """A delivery for each CloudEvent in structured mode, or else the delivery as it is."""
+    body = delivery.body
+    if (
+        delivery.is_lines
+        or delivery.event
+        or delivery.kind == "tallies"
+        or b'"specversion"' not in body
+    ):
+        return [delivery]
+    found = []
+    for text in split_records(body)[0]:
+        try:
+            event = parse(text)
+            about = {k: str(v) for k, v in event.items() if not k.startswith("data")}
+            packed = event.get("data_base64")
+            data = b64decode(packed) if packed else msgspec.json.encode(event["data"])
+        except (*UNREADABLE, AttributeError, KeyError, TypeError):
+            return [delivery]
+        if not about.keys() >= {"specversion", "id", "type"}:
+            return [delivery]
+        is_dug = any(str(choice).startswith("data.") for choice in fields.values())
+        key = f"{delivery.kind} {event_key(about, data)}"
+        found.append(
+            replace(delivery, body=text if is_dug else data, is_table=False, event=about, key=key)
+        )
+    return found
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):
@@ -60,6 +98,20 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     """The message was fine, but held no predictions."""
     duplicate: bool = False
     outcomes: dict[str, int] | None = None
+
+    @classmethod
+    def of(cls, parts: Sequence["Receipt"]) -> "Receipt":
+        if len(parts) == 1:
+            return parts[0]
+        errors = [error | {"record": i} for i, part in enumerate(parts, 1) for error in part.errors]
+        return cls(
+            sum(part.accepted for part in parts),
+            sum(part.rejected for part in parts),
+            errors[:ERRORS_PER_REPLY],
+            all(part.skipped for part in parts),
+            all(part.duplicate for part in parts),
+            dict(sum((Counter(part.outcomes) for part in parts), Counter[str]())) or None,
+        )
 
     def reject(self, place: int, fault: Fault, records: int = 1) -> None:
         self.accepted -= records
@@ -87,7 +139,7 @@ def unpack(deliveries: Sequence[Delivery], decoder: Decoder, consume: Consumer) 
 
 def _in_utf8(delivery: Delivery) -> Delivery:
     """The JSON parser takes bytes. Making them text would triple a small request's cost."""
-    if delivery.is_lines or delivery.body.startswith(_PLAINLY_JSON):
+    if delivery.is_lines or delivery.problem or delivery.body.startswith(_PLAINLY_JSON):
         return delivery
     return replace(delivery, body=as_text(delivery.body).encode())
 
@@ -120,11 +172,16 @@ def _take_table(chunks: list[Rows], consume: Consumer, partition: str | None) ->
 
 def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
     body, event, is_lines = delivery.body, delivery.event, delivery.is_lines
+    if delivery.problem:
+        fault = Fault(Reason.MALFORMED, delivery.problem)
+        return JsonRows([ascii(body[:100]).encode()], [1], {0: fault}), Receipt(1, 0, [])
     name = "kserve" if event and event.get("type", "").startswith(kserve.EVENT_TYPES) else None
     translator = decoder.translator(name or decoder.config.format)
     if translator is None or delivery.kind == "labels":
         rows = JsonRows(*(split_lines if is_lines else split_records)(body))
-        return rows, Receipt(len(rows.lines), 0, [])
+        return rows, Receipt(len(rows.lines), 0, [], bool(event) and not rows.lines)
+    if event and body.startswith(b"# "):  # KServe also logs the answers to a scrape
+        body = b""
     messages, places = (split_lines if is_lines else split_documents)(body)
     rows = translator.rows(messages, places, event)
     return rows, Receipt(len(rows.lines), 0, [], bool(messages or event) and not rows.lines)

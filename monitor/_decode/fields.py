@@ -30,6 +30,7 @@ from monitor._records import (
     Reason,
     Schema,
     Segments,
+    identifier,
     is_blank,
     spelling,
     spelt,
@@ -174,4 +175,4 @@ def _name(value: Any) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _short_name(value: Any) -> str:
-    return MISSING if is_blank(value) else spelling(value)
+    return MISSING if is_blank(value) else identifier(value)

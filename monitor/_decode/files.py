@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -148,7 +149,9 @@ class RecordFile(Input):
 def json_contents(
     head: bytes, blocks: Iterator[bytes], translation: Translation | None
 ) -> Contents:
-    translator = translation and translation(guess(first_document(head)))
+    translator = translation and translation(
+        guess(first_document(head), not re.search(rb"\]\s*\[", head))
+    )
     found = pieces(head, blocks, messages=translator is not None)
     parts = (translator.rows(*piece) if translator else JsonRows(*piece) for piece in found)
     first = next((part for part in parts if part.lines), JsonRows([], []))

@@ -333,7 +333,7 @@ class JsonRows(Rows):
         else:
             # Parsing everything again is slow, so first see whether the key can be there at all.
             start = _PLAIN_KEY.match(key)
-            if start and b'"' + start[0].encode() not in self._joined:
+            if not key or (start and b'"' + start[0].encode() not in self._joined):
                 return None
             values = [dig(record, key) for record in self.objects]
         if not values or (values[0] is UNSET and values.count(UNSET) == len(values)):

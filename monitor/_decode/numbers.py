@@ -10,9 +10,11 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats
 from monitor._decode.json_rows import UNREADABLE, parse
+from monitor._records import MAX_FEATURES
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}
 _PADDING = re.compile(r"[\s'\u2019]")
+_PRINTED = re.compile(r"np\.float\d+\(([^()]*)\)|^(?:array|tensor)\((\[.*\])[^\]]*\)$", re.DOTALL)
 _GROUPED = {
     re.compile(r"[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"): {ord(","): None},
     re.compile(r"[+-]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})"): {ord("."): None},
@@ -25,6 +27,8 @@ def number(value: Any) -> float | None:
     >>> [number(v) for v in ("0,25", " 25 %", "1,234.5", "", "high")]
     [0.25, 0.25, 1234.5, nan, None]
     """
+    if isinstance(value := unpacked(value), list) and len(value) == 1:
+        value = value[0]
     if isinstance(value, str):
         return _written(value)
     if isinstance(value, int | float | Decimal):
@@ -82,11 +86,26 @@ def unpacked(value: Any) -> Any:
     >>> unpacked("[0.2 0.8]"), unpacked("{'ham': 1}")
     (['0.2', '0.8'], {'ham': 1})
     """
-    if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{")):
-        return value
+    if isinstance(value, str) and (text := value.strip()).startswith(
+        ("[", "{", "array(", "tensor(")
+    ):
+        value = _parsed(_PRINTED.sub(r"\1\2", text))
+    match value:
+        case [list(inner)]:
+            return inner
+        case {"type": 1, "values": list(values)}:  # Spark's vectors
+            return values
+        case {"type": 0, "size": int(size), "indices": list(at), "values": list(values)} if (
+            size <= MAX_FEATURES
+        ):
+            return [dict(zip(at, values, strict=False)).get(i, 0.0) for i in range(size)]
+    return value
+
+
+def _parsed(text: str) -> Any:
     for attempt in (text, text.replace("'", '"')):
         try:
             return parse(attempt.encode(errors="replace"))
         except UNREADABLE:
             continue
-    return text[1:-1].split() if text.endswith("]") else value
+    return text.strip("[] ").replace(", ", " ").split() if text.endswith("]") else text

@@ -13,7 +13,13 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._decode.columns import Columns
 from monitor._decode.numbers import number, numbers, unpacked
 from monitor._decode.rows import Rows
-from monitor._decode.scores import diagnosis, lone_diagnosis, lone_posterior, posteriors_of
+from monitor._decode.scores import (
+    ConfidenceDoubt,
+    diagnosis,
+    lone_diagnosis,
+    lone_posterior,
+    posteriors_of,
+)
 from monitor._errors import InputError, listed, quoted
 from monitor._records import ABSENT, Fault, Faults, Reason, Schema, is_blank
 
@@ -28,7 +34,10 @@ class _Refused(Exception):
 class PosteriorReader:
     """Takes a record's ``proba``, or else its column for each class, or else its ``score``."""
 
-    def __init__(self, schema: Schema, columns: Columns) -> None:
+    def __init__(
+        self, schema: Schema, columns: Columns, doubt: ConfidenceDoubt | None = None
+    ) -> None:
+        self._doubt = doubt
         self._schema, self._single = schema, columns.single
         self._k = len(schema.classes)
         self._by_class = {schema.index.find(name): key for name, key in columns.proba.items()}
@@ -62,8 +71,10 @@ class PosteriorReader:
             self._normalise(matrix, given, faults)
         return matrix, faults
 
-    def _vectors(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
-        key = self._single.get("proba")
+    def _vectors(
+        self, rows: Rows, faults: Faults, field: str = "proba"
+    ) -> tuple[Floats, Bools] | None:
+        key = self._single.get(field)
         if (found := rows.vectors(key, self._k) if key else None) is None:
             return None
         matrix, given, others = found
@@ -82,6 +93,8 @@ class PosteriorReader:
         classes = self._schema.classes
         if is_blank(value):
             return [nan] * self._k
+        if isinstance(value, list) and len(value) == 1:
+            value = value[0]
         if not isinstance(value, list | tuple | Mapping):
             if (
                 abs((score := float(lone_posterior(_posterior(value), self._schema))) - 0.5)
@@ -160,6 +173,9 @@ class PosteriorReader:
     def _scores(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
         if (values := self._column(rows, "score")) is None:
             return None
+        first = unpacked(next((value for value in values if not is_blank(value)), None))
+        if isinstance(first, list | dict) and len(first) > 1:  # Spark calls its vector probability
+            return self._vectors(rows, faults, "score")
         scores, given = _cells(values, faults)
         try:
             positive = self._positive()
@@ -169,6 +185,9 @@ class PosteriorReader:
             )
             return np.full((len(rows), self._k), nan), given
         _check_range(scores := lone_posterior(scores, self._schema), faults)
+        if self._doubt and self._doubt.is_open:
+            named = self._column(rows, "pred") or rows.column("label") or ()
+            self._doubt.update(scores, self._schema.index.find_all(named) == 1 - positive)
         return np.column_stack([1 - scores, scores] if positive else [scores, 1 - scores]), given
 
     def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:

@@ -1,35 +1,45 @@
 """Reads a reference: once to survey its classes, and again for its records."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from monitor._config.stream import NATIVE
-from monitor._decode.columns import Columns, choose
+from monitor._decode.columns import Columns, choose, named_by_class, other_truths
 from monitor._decode.decoder import RecordReader, Rules
+from monitor._decode.doubts import naming_advice, unused_scores
 from monitor._decode.files import Contents, Input
 from monitor._decode.formats.translate import Translator
+from monitor._decode.numbers import numbers
+from monitor._decode.scores import CONFIDENCE
 from monitor._decode.survey import Options, Survey
+from monitor._decode.tables import UNNAMED
 from monitor._decode.times import TimeReader
 from monitor._errors import InputError, listed
 from monitor._records import (
+    NO_VALUE,
     Batch,
     Fault,
     Reason,
     Reference,
     Schema,
+    folded,
 )
 
 _ROWS_SHOWN = 10
 _SLIPS = 3
 """This many scores out of range may be slips. More are another kind of score."""
 _UNREAD = ("id", "model_version")
-_NO_LABEL = Fault(Reason.BAD_FIELD, "it has no label")
+_NO_LABEL = Fault(
+    Reason.BAD_FIELD,
+    "it has no label. NA, nan, NULL and ? count as none, unless --classes lists them",
+)
 
 
 def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Columns, list[str]]:
-    """The reference, the columns that it came from, and a line for each bad row."""
+    """The reference, the columns that it came from, and some warnings."""
 
     formats = {options.format} - {None, NATIVE}
 
@@ -40,7 +50,7 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
             found = choose(*given, complete=contents.is_table, unread=_UNREAD, **settings)
         except InputError:  # times only put the records in order, so doubt about them is no fault
             found = choose(*given, complete=contents.is_table, unread=(*_UNREAD, "ts"), **settings)
-        _check_columns(found, contents.keys, bool(formats))
+        _check_label(found, contents.keys)
         return found
 
     def notice(guessed: str) -> None:
@@ -51,9 +61,14 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
         source.keep()
         with source.open(notice) as contents:
             survey = survey or Survey(columns_of(contents), options)
-            for rows in contents.chunks:
+            for rows in contents.keyed(recognise=True):
                 survey.add(rows)
             if source is inputs[-1]:
+                if by_class := _scores_by_class(survey):
+                    fields = {**options.fields, "proba": by_class}
+                    return read_reference(inputs, replace(options, fields=fields))
+                if not formats:
+                    _check_predictions(survey, contents.keys)
                 schema = survey.schema()
     assert survey
     translator, k = None, len(schema.classes)
@@ -81,7 +96,61 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
         schema, records = _with_unanswered(schema, records)
     assert records.label is not None
     found = Reference(schema, records, records.label, tuple(options.segment_by), options.weight_by)
-    return found, survey.columns, bad
+    notes = f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
+    return found, survey.columns, [*notes, *_doubts(found, survey)]
+
+
+def _scores_by_class(survey: Survey) -> dict[str, str]:
+    """Columns that are named by the labels, and add up to 1, where nothing else holds scores."""
+    rows, classes = survey.first, [x for x in survey.labels if folded(x) not in NO_VALUE]
+    if (
+        not rows
+        or survey.columns.proba
+        or {"proba", "score"} & {*survey.examples, *survey.options.fields}
+    ):
+        return {}
+    found = named_by_class(rows.keys, classes)
+    columns = [numbers(rows.column(key) or [None] * len(rows))[0] for key in found]
+    is_plain = survey.options.scores in (None, "probability")
+    return (
+        found
+        if found and (not is_plain or (np.abs(np.sum(columns, axis=0) - 1) < 0.05).mean() > 0.5)
+        else {}
+    )
+
+
+def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
+    """Raises a question where a wrong guess would spoil every estimate."""
+    records, columns, options, rows = (
+        reference.records,
+        survey.columns,
+        survey.options,
+        survey.first,
+    )
+    assert rows
+    label, positive = columns.single["label"], reference.schema.positive
+    if "score" in survey.examples and positive and options.scores is None and len(records) >= 20:
+        scores = records.scores(2)[:, reference.schema.index[positive]]
+        if (
+            reference.schema.uses_proba
+            and not columns.proba
+            and "proba" not in survey.examples
+            and scores.min() >= 0.5
+        ):
+            raise InputError(CONFIDENCE)
+    others = [] if "label" in options.fields else other_truths(rows.keys, label)
+    choice = f"Choose with --field label={others[0] if others else 'COLUMN'}."
+    if (records.pred == reference.labels).all():
+        if others:
+            raise InputError(
+                f"{label!r} equals the prediction on every row, so is {listed(others)} the "
+                f"truth? {choice}"
+            )
+        yield f"{label!r} equals the prediction on every row. Is it really the truth? {choice}"
+    elif others:
+        yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"
+    if warning := unused_scores(rows, columns):
+        yield warning
 
 
 def _refuse_unless_few(bad: list[str], good: int, may_skip: bool) -> None:
@@ -115,21 +184,26 @@ def describe_bad_rows(bad: list[str]) -> str:
     return "\n  ".join([heading, *bad[:_ROWS_SHOWN], *more])
 
 
-def _check_columns(columns: Columns, keys: list[str], is_translated: bool) -> None:
-    def found(name: str) -> bool:
-        key = columns.single.get(name)
-        return key is not None and (key in keys or key.partition(".")[0] in keys)
-
+def _check_label(columns: Columns, keys: list[str]) -> None:
     if not keys:
         raise InputError("it holds no record that can be read")
-    if not found("label"):
+    if not (
+        (key := columns.single.get("label")) and (key in keys or key.partition(".")[0] in keys)
+    ):
+        headless = " It has no header row, so they have those names." * (keys[0] == f"{UNNAMED}1")
         raise InputError(
-            f"there is no label column among {listed(keys)}. Name the one that holds the true "
-            "class with --field label=COLUMN."
+            f"there is no label column among {listed(keys)}.{headless} Name the one that holds the "
+            "true class with --field label=COLUMN."
         )
-    inputs = ("proba", "score", "pred", "features")
-    if not (is_translated or columns.proba or columns.features or any(map(found, inputs))):
-        raise InputError(
-            f"there are no predictions among {listed(keys)}. Name them with --field pred=COLUMN, "
-            "--field score=COLUMN or --field 'proba=PREFIX*'."
-        )
+
+
+def _check_predictions(survey: Survey, keys: list[str]) -> None:
+    columns = survey.columns
+    named = (columns.single.get(name, "") for name in ("proba", "score", "pred", "features"))
+    if not (
+        columns.proba
+        or columns.features
+        or any(x and {x, x.partition(".")[0]} & {*keys} for x in named)
+    ):
+        advice = naming_advice(survey.first, columns) if survey.first else "It has no rows."
+        raise InputError(f"there are no predictions among {listed(keys)}. {advice}")

@@ -70,7 +70,8 @@ class TableRows(Rows):
     """Rows of cells under a header."""
 
     def __init__(self, header: Sequence[str], cells: list[Sequence[Any]], places: Sequence[int]):
-        self.keys, self._cells, self.places = tuple(header), cells, places
+        self.keys = self._header = tuple(header)
+        self._cells, self.places = cells, places
         self.faults = {}
         self._even = cells
         width = len(header)
@@ -85,7 +86,7 @@ class TableRows(Rows):
 
     @cached_property
     def _columns(self) -> dict[str, Sequence[Any]]:
-        return dict(zip(self.keys, zip(*self._even, strict=True), strict=False))
+        return dict(zip(self._header, zip(*self._even, strict=True), strict=False))
 
     def _evened(self, i: int, row: Sequence[Any], width: int) -> Sequence[Any]:
         if len(row) >= width and not any(row[width:]):

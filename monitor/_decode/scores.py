@@ -89,3 +89,31 @@ def is_multi_label(value: Any, is_class: Callable[[str], bool]) -> bool:
     """Whether it names several classes, as ``a|b`` or a list does."""
     parts = [part.strip(" '\"[]{}") for part in re.split(r"[|;,+]", str(value))]
     return len(parts) > 1 and all(map(is_class, parts))
+
+
+class ConfidenceDoubt:
+    """Lone scores that are never below a half may be the predicted class's, not the positive one's.
+    Read as the latter, they would put nearly every record in one class."""
+
+    def __init__(self, recall: float) -> None:
+        """``recall`` is the part of the positive class that the reference scores above a half."""
+        self._recall, self.is_open = recall, True
+        self._seen = self._contrary = 0
+
+    def update(self, scores: Floats, called_negative: Bools) -> None:
+        self.is_open = not (scores < 0.5 - 1e-6).any()
+        self._seen += int(np.count_nonzero(~np.isnan(scores)))
+        self._contrary += int(np.count_nonzero(called_negative))
+
+    @property
+    def question(self) -> str | None:
+        is_odd = self._recall**self._seen < 1e-6 or self._contrary > max(self._seen / 4, 9)
+        return CONFIDENCE if self.is_open and is_odd else None
+
+
+CONFIDENCE = (
+    "no score is below 0.5. Is it the confidence of the predicted class? Then give --scores "
+    "confidence, with --field pred=COLUMN if need be, or --format huggingface for a pipeline's "
+    "output. If it is the positive class's probability, give --scores probability. A config has "
+    "the keys `scores`, `fields` and `format`."
+)

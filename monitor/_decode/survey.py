@@ -18,6 +18,7 @@ from monitor._errors import InputError, listed, quoted
 from monitor._records import (
     MAX_CLASSES,
     MAX_FEATURES,
+    NO_VALUE,
     UNKNOWN,
     ClassIndex,
     FieldMap,
@@ -58,17 +59,23 @@ class Survey:
     labels: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Any] = field(default_factory=dict)
     """The first value of each field."""
+    first: Rows | None = None
     fault: str | None = None
     """Of the first row that could not be parsed."""
 
     def add(self, rows: Rows) -> None:
         rows.parse(JsonDecoder(self.columns.single.values()))
+        self.first = self.first or rows
         if rows.faults and not self.fault:
             self.fault = f"row {rows.places[row := min(rows.faults)]}: {rows.faults[row].message}"
         for name in ("proba", "score", "pred", "features"):
             given = (unpacked(value) for value in self._values(rows, name))
             if name not in self.examples and (first := next(given, None)) is not None:
-                self.examples[name] = first
+                is_vector = isinstance(first, list | dict) and len(first) > 1
+                is_lone = isinstance(first, list) and len(first) == 1 and name != "features"
+                self.examples["proba" if name == "score" and is_vector else name] = (
+                    first[0] if is_lone else first
+                )
         self.labels.update(map(self._named, self._values(rows, "label")))
         single = self.columns.single
         scores = rows.column(single.get("score", "")) or rows.column(single.get("proba", ""))
@@ -95,6 +102,11 @@ class Survey:
     def schema(self) -> Schema:
         classes, previous, kind = self.options.classes, self.options.previous, self.options.scores
         positive = self.options.positive and self._named(self.options.positive)
+        keys = list(map(folded, self.columns.proba))
+        for marker in [
+            x for x in self.labels if folded(x) in NO_VALUE - {*keys, *map(folded, classes or ())}
+        ]:
+            del self.labels[marker]
         if not self.labels and self.fault:
             raise InputError(f"no labelled record can be read; {self.fault}")
         if not self.labels:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -52,6 +52,9 @@ HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
 _CELLS_PER_CHUNK = 100_000
 _LINES_PER_ROW = 1000
+_FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
+UNNAMED = "column"
+"""A table without a header has the columns column1, column2 and so on."""
 
 csv.field_size_limit(MAX_LINE_BYTES)
 
@@ -122,9 +125,51 @@ def from_cells(
     first = list(islice(rows, HEADER_WITHIN))
     if not first:
         raise InputError("it is empty")
-    _, at = find_header([row for _, row in first], given)
-    header = _names(first[at][1])
+    (known, _), at = find_header([row for _, row in first], given)
+    header, body = _names(first[at][1]), [row for _, row in first[at + 1 :] if row]
+    if not known and any(_FRACTION.fullmatch(name.strip()) for name in header):
+        header, at = [f"{UNNAMED}{i + 1}" for i in range(len(header))], at - 1
+    elif _has_row_names(body, len(header)):
+        header = ["", *header]
     return header, _chunks(header, chain(first[at + 1 :], rows))
+
+
+def _has_row_names(rows: list[Sequence[Any]], width: int) -> bool:
+    """R writes them without a heading. A decimal comma that split a cell leaves a column of 0."""
+    if len(rows) < 3 or any(len(row) != width + 1 or not row[-1] for row in rows):
+        return False
+    is_split = any({str(cell) for cell in column} == {"0"} for column in zip(*rows, strict=True))
+    return len({row[0] for row in rows}) == len(rows) and not is_split
+
+
+def _plain(name: Any) -> str:
+    return str(name).strip(" \ufeff").casefold()
+
+
+def _later_header(row: Sequence[Any], names: Mapping[str, str]) -> list[str] | None:
+    """A row most of whose cells name the table's columns, and none of which is a score."""
+    cells = _names(row)
+    if 2 * sum(_plain(cell) in names for cell in cells) <= len(cells) or any(
+        map(_FRACTION.fullmatch, cells)
+    ):
+        return None
+    return (
+        [names.get(_plain(cell), cell) for cell in cells] if len(set(cells)) == len(cells) else None
+    )
+
+
+def last_header(header: bytes, lines: bytes, given: FieldMap) -> bytes:
+    """The header that holds after these lines."""
+    if not (found := detect(header, given)):
+        return header
+    names = {_plain(name): name for name in _cells_of(as_text(header), found.separator)}
+    mark = max(names.values(), key=len).encode()
+    for line in reversed(lines.splitlines(keepends=True)) if mark in lines else ():
+        if mark in line and _later_header(
+            _cells_of(line.decode(errors="replace"), found.separator), names
+        ):
+            return line
+    return header
 
 
 def _numbered(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -176,11 +221,23 @@ class _Lookback(Iterator[str]):
 
 
 def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[TableRows]:
-    """Leaves out empty rows, and the header where joined files repeat it."""
-    kept = ((place, row) for place, row in rows if row != header and not _is_empty(row))
+    """Leaves out empty rows, and follows each header where files have been joined."""
+    names = {_plain(name): name for name in header if name.strip()}
+    marks = {
+        form for name in names.values() for form in (name, name.lower(), name.upper(), name.title())
+    }
+    kept = ((place, row) for place, row in rows if not _is_empty(row))
     while part := list(islice(kept, max(_CELLS_PER_CHUNK // max(len(header), 1), 1))):
         places, cells = zip(*part, strict=True)
-        yield TableRows(header, list(cells), places)
+        suspects = (i for i, row in enumerate(cells) if not marks.isdisjoint(row))
+        start, headers = (
+            0,
+            [(i, found) for i in suspects if (found := _later_header(cells[i], names))],
+        )
+        for end, following in (*headers, (len(cells), header)):
+            if end > start:
+                yield TableRows(header, list(cells[start:end]), places[start:end])
+            start, header = end + 1, following if end < len(cells) else header
 
 
 def _is_empty(row: Sequence[Any]) -> bool:

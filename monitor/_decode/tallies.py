@@ -77,6 +77,13 @@ class Received:
     blocks: list[tuple[Method | Signal, list[int], Floats]]
     """For each kind of tally: the panes that have it, and their counts and sums."""
 
+    @property
+    def signature(self) -> float:
+        """It tells messages apart, but not one from itself with its sums added in another order."""
+        parts = [self.starts % 1_000_003, self.records, *(x.ravel() for _, _, x in self.blocks)]
+        values = np.concatenate(parts)
+        return float(values @ (2 + np.sin(np.arange(len(values))))) + 1
+
 
 class _Versioned(msgspec.Struct):
     version: int

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from itertools import repeat
+from logging import WARNING
 from operator import floordiv, sub
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -16,6 +17,7 @@ import numpy as np
 from mlquantify.typing import Ints
 from monitor._clock import DAY, EPOCH, SECOND
 from monitor._errors import InputError, quoted
+from monitor._logs import log
 from monitor._records import Fault, Faults, Reason, is_blank
 from monitor._state import State
 
@@ -52,7 +54,7 @@ class TimeReader:
     def __init__(self, zone: str = "UTC", format: str | None = None) -> None:
         """``zone`` is that of times which name none."""
         self._zone, self._given = UTC if zone == "UTC" else ZoneInfo(zone), format
-        self.state = TimeState()
+        self.state, self._has_warned = TimeState(), False
 
     @property
     def format(self) -> str | None:
@@ -85,7 +87,10 @@ class TimeReader:
     def _expected(self) -> str:
         if self.format:
             return f"it does not fit the time format {self.format!r}"
-        return "use RFC 3339 or an epoch number in full, or set a time format"
+        return (
+            "use RFC 3339 or an epoch number in full, set a time format, or name another "
+            "column with --field ts=COLUMN"
+        )
 
     def _one(self, value: Any) -> int:
         if self.format and "%" in self.format and isinstance(value, str | int):
@@ -105,9 +110,20 @@ class TimeReader:
             raise ValueError
         if not isinstance(value, datetime):
             value = datetime(value.year, value.month, value.day)
-        return (
-            (value if value.tzinfo else value.replace(tzinfo=self._zone)) - EPOCH
-        ) // _MICROSECOND
+        if not value.tzinfo:
+            value = value.replace(tzinfo=self._zone)
+            if not self._has_warned and self._zone.utcoffset(value) != self._zone.utcoffset(
+                value.replace(fold=1)
+            ):
+                self._has_warned = True
+                message = (
+                    f"times such as {value:%Y-%m-%d %H:%M} are ambiguous in {self._zone}, "
+                    f"where the clocks "
+                    "changed then. They are read by the offset before the change; write "
+                    "times with their offset."
+                )
+                log(WARNING, "ambiguous_time", message)
+        return (value - EPOCH) // _MICROSECOND
 
     def _are_clear(self, times: Ints) -> bool:
         """Whether none of these can have been a date that was written as a number."""

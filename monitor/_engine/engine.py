@@ -58,6 +58,8 @@ class Admitted:
     """The frontier before them."""
     faults: Faults
     """Of the others."""
+    reached: int | None = None
+    """How far their source has come."""
 
 
 class EngineState(State):
@@ -114,19 +116,31 @@ class Engine:
         if self.periods:
             self.periods.slots.reindex()
 
-    def admit(self, batch: Batch, now: int, ceiling: int | None) -> Admitted:
-        """Moves event time on, but not past ``ceiling``. ``count`` must follow."""
+    def rewind(self, now: int) -> None:
+        """Opens the panes from ``now`` on again. No record is lost."""
+        self.timeline.rewind(now)
+        if self._window.size.is_time:
+            self._panes.reopen(self.timeline.frontier)
+            if self.labels:
+                self.labels.state.closed = None
+        if self.periods:
+            self.periods.state.newest = now
+
+    def admit(self, batch: Batch, now: int, ceiling: int | None, is_only: bool) -> Admitted:
+        """Moves event time on, but not past ``ceiling``. ``count`` must follow. ``is_only`` says
+        that
+        the stream has no partitions."""
         faults, opened = Faults(), self.timeline.frontier
-        if len(batch) and (strays := self.timeline.strays(batch.ts)):
+        if len(batch) and (strays := self.timeline.strays(batch.ts, bool(self._plan.sampling))):
             faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
             batch = batch.without(strays)
         if not len(batch):
             return Admitted(batch, Placement(batch.ts, batch.ts, batch.ts), opened, faults)
-        placed = self.timeline.place(batch.ts, now, ceiling)
+        placed, reached = self.timeline.place(batch.ts, now, ceiling, is_only)
         if self._window.size.is_time and (late := placed.panes < placed.frontier).any():
             faults |= _faults(batch[late], Reason.LATE, _LATE)
             batch, placed = batch[~late], Placement(*(column[~late] for column in placed))
-        return Admitted(batch, placed, opened, faults)
+        return Admitted(batch, placed, opened, faults, reached if len(batch) else None)
 
     def count(
         self, admitted: Admitted, now: int, keep: Callable[[Batch, Ints], None]

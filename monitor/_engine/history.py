@@ -76,6 +76,11 @@ class History:
                 state.segments.put(number, Cells(window.slots[1:], rows[1:]))
             self._trim()
 
+    def rewind(self, pane: int) -> None:
+        for table in (self.state.whole, self.state.segments):
+            for number in [number for number in table if number >= pane]:
+                table.take(number)
+
     def note(self, event: PastEvent) -> None:
         self.state.events.append(event)
         del self.state.events[:-_EVENTS]

@@ -17,13 +17,16 @@ def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Records of one time keep their order. Each batch is sorted and spilled in blocks; the blocks
     come back in order of their first records, and all that lies before the next one is final."""
     with tempfile.TemporaryFile() as spill:
-        blocks, seen = [], 0
+        blocks, seen, latest = [], 0, np.iinfo(np.int64).min
         for batch in batches:
             batch = replace(batch, rows=np.arange(seen, seen := seen + len(batch)))
-            batch = batch[np.argsort(batch.ts, kind="stable")]
-            for at in range(0, len(batch), _RECORDS_PER_BLOCK):
+            size = max(len(batch), 1)
+            if (np.diff(batch.ts, prepend=batch.ts[:1].clip(latest)) < 0).any():
+                batch, size = batch[np.argsort(batch.ts, kind="stable")], _RECORDS_PER_BLOCK
+            latest = batch.ts.max(initial=latest)
+            for at in range(0, len(batch), size):
                 blocks.append((int(batch.ts[at]), int(batch.rows[at]), spill.tell()))
-                pickle.dump(batch[at : at + _RECORDS_PER_BLOCK], spill)
+                pickle.dump(batch[at : at + size], spill)
         parts, waiting = list[Batch](), 0
         for moment, row, offset in sorted(blocks):
             if sum(map(len, parts)) >= 2 * waiting + _RECORDS_PER_BATCH:
@@ -40,5 +43,7 @@ def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _sorted(parts: list[Batch]) -> Batch:
-    batch = Batch.joined(parts)
-    return batch[np.lexsort((batch.rows, batch.ts))]
+    batch = Batch.joined([part for part in parts if len(part)] or parts)
+    later = np.diff(batch.ts)
+    is_sorted = ((later > 0) | ((later == 0) & (np.diff(batch.rows) > 0))).all()
+    return batch if is_sorted else batch[np.lexsort((batch.rows, batch.ts))]

@@ -141,6 +141,14 @@ class Panes:
             state.next = index + 1 if state.closed else None
             yield index, pane, self.window()
 
+    def reopen(self, frontier: int) -> None:
+        state = self.state
+        for index in [index for index in state.closed if index >= frontier]:
+            state.open.add(index, state.closed[index])
+            state.closed.take(index)
+        state.next, state.last = frontier if state.closed else None, None
+        self.recompute()
+
     def unfinished(self, last: int) -> Cells:
         """The window that would end with this pane, as far as it has come."""
         inside = [p for i, p in self.state.closed.items() if i > last - self._per_window]

@@ -89,8 +89,10 @@ class Periods:
         for day in sorted(day for day in state.open if day_start(day + 1, self._zone) <= moment):
             state.figures.add(day, self._solved(day))
             state.open.take(day)
-            if self._plan.is_live:
-                self._drop_before(moment // DAY - DAYS_KEPT)
+            if (
+                self._plan.is_live and len(state.figures) > DAYS_KEPT
+            ):  # counted, since clocks can err
+                self._drop_before(sorted(state.figures)[-DAYS_KEPT])
 
     def _drop_before(self, first: int) -> None:
         for table in (self.state.figures, self.state.expected, self.state.labels):

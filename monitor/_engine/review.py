@@ -52,7 +52,9 @@ class Sampler:
         assert batch.expected is not None
         state, n = self.state, len(batch)
         clock = np.minimum(batch.ts, now) if self._per.is_time else state.drawn + np.arange(n)
-        clock = np.maximum.accumulate(np.maximum(clock, state.clock if self._per.is_time else 0))
+        clock = np.maximum.accumulate(
+            np.maximum(clock, min(state.clock, now) if self._per.is_time else 0)
+        )
         rarity = 1 / np.nan_to_num(known.usual, nan=1)
         doubt = np.sqrt((batch.expected * (1 - batch.expected)).clip(0) @ (rarity / rarity.sum()))
         portions = np.array(

@@ -107,12 +107,14 @@ class Solving:
         plan = self._plan
         stretches = list(zip(plan.versions, plan.row.stretches, strict=True))
         used = [(key, at) for key, at in stretches if stack.rows[:, at.start].any()]
-        readings = [self._read(key, at, stack, keys) for key, at in used or stretches[:1]]
+        readings = [
+            self._read(key, at, stack, keys, len(used) > 1) for key, at in used or stretches[:1]
+        ]
         weights, sizes = (
             np.array([r.weight for r in readings]),
             np.sum([r.sizes for r in readings], 0),
         )
-        estimates = {name: self._combined(name, readings) for name in plan.label_free}
+        estimates = {name: self._combined(name, readings, stack.least) for name in plan.label_free}
         if self._audited and stack.closings[0].labels:
             estimates |= self._audited.estimates(stack, sizes, estimates)
         primary, uncertainty = choose_primary(ranked, estimates, sizes, self._stand_in)
@@ -123,34 +125,51 @@ class Solving:
             readings, weights.sum(axis=0), sizes, estimates, primary, evidence, uncertainty
         )
 
-    def _read(self, key: str, stretch: slice, stack: Stack, keys: list[SegmentKey]) -> Reading:
+    def _read(
+        self, key: str, stretch: slice, stack: Stack, keys: list[SegmentKey], is_part: bool
+    ) -> Reading:
+        """A part counts towards the whole, however few its records are."""
         plan, rows = self._plan.versions[key], stack.rows[:, stretch]
         references = list(map(plan.reference_of, keys)) if plan.model.segments else []
         own: dict[SegmentReference, list[int]] = {}
         for row, reference in enumerate(references):
             if reference:
                 own.setdefault(reference, []).append(row)
-        stack = replace(stack, rows=plan.layout.effective(rows), own=own)
+        least, stack = (
+            stack.least,
+            replace(
+                stack,
+                rows=plan.layout.effective(rows),
+                own=own,
+                least=0.5 if is_part else stack.least,
+            ),
+        )
         estimates: dict[str, Estimate] = {}
         for name, estimator in self._estimators[key].items():
             estimates[name] = estimator.estimate(stack, estimates)
+        for found in estimates.values() if is_part else ():
+            if found.residual:
+                found.residual.statistic[stack.rows[:, RECORDS] < least] = np.nan
         columns = rows[:, RECORDS], plan.layout.weight(rows), stack.rows, references
         return Reading(
             key, plan, stretch, *columns, estimates, diagnose(estimates, stack.rows[:, RECORDS])
         )
 
-    def _combined(self, name: str, readings: list[Reading]) -> Estimate:
+    def _combined(self, name: str, readings: list[Reading], least: float) -> Estimate:
         """Each model's estimate counts by its part of the traffic."""
         parts = [(r.weight, r.estimates[name]) for r in readings if name in r.estimates]
         if len(readings) == len(parts) == 1:
             return parts[0][1]
         n, k = len(readings[0].weight), len(self._plan.model.classes)
         records = sum((found.covered * found.solved for _, found in parts), np.zeros(n))
-        if sums := [found.uncertainty.sums(weight) for weight, found in parts if found.uncertainty]:
+        solved = records >= least
+        if sums := [
+            found.uncertainty.sums(weight * solved) for weight, found in parts if found.uncertainty
+        ]:
             total = Uncertainty.of_sums(np.sum(sums, axis=0))
             return Estimate.of(records, total, self._plan.config.confidence)
         shares = sum(
             (np.nan_to_num(w[:, None] * found.shares) for w, found in parts), np.zeros((n, k))
         )
-        shares /= np.where(solved := records > 0, shares.sum(axis=1), np.nan)[:, None]
+        shares /= np.where(solved, shares.sum(axis=1), np.nan)[:, None]
         return Estimate(records, records, solved, shares)

@@ -1,24 +1,26 @@
-"""Event time: how far each source has come, which pane a record falls in, and when panes close."""
+"""Event time: which pane a record falls in, and when panes close."""
 
-import time
-from collections.abc import Collection
-from logging import WARNING
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mlquantify.typing import Ints
-from monitor._clock import DAY, SECOND
-from monitor._config.sources import HttpSource, SourceConfig
+from monitor._clock import DAY, MINUTE
 from monitor._config.stream import WindowConfig
-from monitor._errors import Refusal
-from monitor._logs import log
 from monitor._state import State
 
 # One record far ahead of all others would make them all late. A leap of over a year is believed
 # only once this many records in a row have made it.
-_LEAP = 365 * DAY
+LEAP = 365 * DAY
 _LEAP_WITNESSES = 10
+
+
+# A record moves time on only as far as most of its followers have come, if it would make them
+# late. They are looked at this many at a time, at each of these strides, for runs of any length.
+_FOLLOWERS, _STRIDES = 41, (1, 10, 100)
+# After such a record, those with too few followers to tell are doubted for this many records.
+_WARY_FOR = 10_000
 
 
 class Placement(NamedTuple):
@@ -35,6 +37,9 @@ class TimelineState(State):
     """The watermark: event time, as far as every partition or sender has come."""
     highest: int | None = None
     leaping: int = 0
+    recent: list[int] = []
+    """The last few times, unless they came from one of several partitions."""
+    wary_until: int = 0
     began: int | None = None
     """The first record's time."""
 
@@ -66,9 +71,10 @@ class Timeline:
             return 1.0
         return min(max((end - self.state.began) / (end - start), 0.0), 1.0)
 
-    def strays(self, ts: Ints) -> list[int]:
-        """The records that leap far ahead on their own."""
-        leap = max(_LEAP, 10 * self._window.size.amount)
+    def strays(self, ts: Ints, is_sorted: bool) -> list[int]:
+        """The records that leap far ahead on their own. In sorted input, all after them have
+        too."""
+        leap = max(LEAP, 10 * self._window.size.amount)
         newest = int(ts[0]) if self.state.highest is None else self.state.highest
         if not self._window.size.is_time or ts.max() - newest <= leap:
             self.state.leaping = 0
@@ -76,18 +82,25 @@ class Timeline:
         found = []
         for row, moment in enumerate(ts.tolist()):
             self.state.leaping = self.state.leaping + 1 if moment - newest > leap else 0
-            if 0 < self.state.leaping < _LEAP_WITNESSES:
+            if 0 < self.state.leaping < _LEAP_WITNESSES and not (
+                is_sorted and len(ts) - row >= _LEAP_WITNESSES
+            ):
                 found.append(row)
             else:
                 newest, self.state.leaping = max(newest, moment), 0
         return found
 
-    def place(self, ts: Ints, arrival: int, ceiling: int | None = None) -> Placement:
-        """``ceiling`` is how far the other partitions have come."""
+    def place(
+        self, ts: Ints, arrival: int, ceiling: int | None, is_only: bool
+    ) -> tuple[Placement, int]:
+        """``ceiling`` is how far the other partitions have come. It also gives how far this has."""
         # A sender whose clock runs fast must not close panes on the others.
-        newest = np.maximum.accumulate(np.minimum(ts, arrival))
+        times = np.minimum(ts, arrival)
+        newest = np.maximum.accumulate(
+            self._believed(times, is_only) if self._window.size.is_time else times
+        )
         self.begin(int(ts[0]))
-        self.reach(int(newest[-1]))
+        self.reach(reached := int(newest[-1]))
         if ceiling is not None and self._window.size.is_time:
             np.minimum(newest, ceiling, out=newest)
         if self.state.newest is not None:
@@ -96,9 +109,41 @@ class Timeline:
         first, self.state.seen = self.state.seen, self.state.seen + len(ts)
         if self._window.size.is_time:
             frontier = (newest - self._window.lateness) // self._step
-            return Placement(ts // self._step, frontier, newest)
+            return Placement(ts // self._step, frontier, newest), reached
         panes = np.arange(first, self.state.seen + 1) // self._step
-        return Placement(panes[:-1], panes[1:], newest)
+        return Placement(panes[:-1], panes[1:], newest), reached
+
+    def _believed(self, ts: Ints, is_only: bool) -> Ints:
+        """The times, with those of a clock that is fast for its neighbours held back."""
+        state, lateness, step = self.state, self._window.lateness, self._step
+        times = np.concatenate([np.array(state.recent, dtype=np.int64), ts])
+        state.recent = times[-_FOLLOWERS:].tolist() if is_only else []
+        is_wary = state.seen < state.wary_until
+        if not is_wary and (np.maximum.accumulate(times) - lateness <= times).all():
+            return ts
+        closes, believed = (times - lateness) // step * step, times.copy()
+        for stride in _STRIDES:
+            if len(sample := times[::stride]) > _FOLLOWERS:
+                following = sliding_window_view(sample[1:], _FOLLOWERS)
+                medians = np.partition(following, _FOLLOWERS // 2)[:, _FOLLOWERS // 2].repeat(
+                    stride
+                )
+                own = believed[: len(medians)]
+                own[:] = np.where(closes[: len(medians)] > medians, np.minimum(own, medians), own)
+        if (believed < times).any():
+            state.wary_until, is_wary = state.seen + len(ts) + _WARY_FOR, True
+        if is_wary:
+            last = believed[-_FOLLOWERS:]
+            np.minimum(last, np.sort(times[-_FOLLOWERS:])[len(last) // 2], out=last)
+        return believed[-len(ts) :]
+
+    def is_ahead_of(self, now: int) -> bool:
+        """Time never passes this machine's clock, so that clock must have been put back."""
+        return (self.state.newest or 0) - self._window.lateness > now + MINUTE
+
+    def rewind(self, now: int) -> None:
+        self.state.newest = self.state.highest = self.state.began = now
+        self.state.recent = []
 
     def reach(self, moment: int) -> None:
         self.state.highest = (
@@ -117,87 +162,3 @@ class Timeline:
         if self._window.size.is_time:
             return start, end
         return max(start, 0), min(end, self.state.seen)
-
-
-MOST_SENDERS = 10_000
-_UNKNOWN = -(1 << 62)
-_EXPECTED = ""
-"""Stands for the senders that have not called yet."""
-
-
-class WatermarksState(State):
-    highs: dict[str, int] = {}
-    """How far each partition or sender has come."""
-
-
-class Watermarks:
-    """Holds event time back to the slowest partition or sender."""
-
-    def __init__(self, stream: str, config: SourceConfig) -> None:
-        self._stream = stream
-        self._config = config if isinstance(config, HttpSource) else None
-        self.state = WatermarksState()
-        self.partitions: Collection[str] = ()
-        """Those that are not idle."""
-        self._heard: dict[str, float] = {}
-        self._gathered: set[str] = set()
-        self._last = 0.0
-
-    def resume(self) -> None:
-        """Senders from before a restart get their full time to call again."""
-        if self._config and self.state.highs:
-            expected = [_EXPECTED] * (len(self.state.highs) < self._config.senders)
-            self._heard = dict.fromkeys([*self.state.highs, *expected], time.monotonic())
-            self._gathered = set(self.state.highs)
-
-    def reach(self, name: str, moment: int) -> None:
-        self.state.highs[name] = max(self.state.highs.get(name, moment), moment)
-
-    def ceiling(self, but: str | None = None) -> int | None:
-        """How far all but one have come; None if there are no others to wait for."""
-        names = (name for name in (*self.partitions, *self._heard) if name != but)
-        return min((self.state.highs.get(name, _UNKNOWN) for name in names), default=None)
-
-    def ahead(self, by: int) -> list[str]:
-        slowest = min(
-            (self.state.highs[p] for p in self.partitions if p in self.state.highs), default=None
-        )
-        return (
-            [] if slowest is None else [p for p, t in self.state.highs.items() if t > slowest + by]
-        )
-
-    @property
-    def senders(self) -> int:
-        return len(self._heard.keys() - {_EXPECTED})
-
-    def hear(self, sender: str) -> None:
-        assert self._config
-        if sender not in self._heard and len(self._heard) >= MOST_SENDERS:
-            raise Refusal(429, f"this stream has its limit of {MOST_SENDERS:,} senders at a time")
-        self.tick(now := time.monotonic())
-        if not self._heard:
-            self._heard[_EXPECTED], self._gathered = now, set()
-        self._heard[sender] = now
-        if _EXPECTED in self._heard:
-            self._gathered.add(sender)
-            if len(self._gathered) >= self._config.senders:
-                del self._heard[_EXPECTED]
-
-    def leave(self, sender: str) -> None:
-        self._heard.pop(sender, None)
-        self.state.highs.pop(sender, None)
-
-    def tick(self, now: float) -> None:
-        """Called as input comes. A silence of all senders is an outage, and times nobody out."""
-        if not self._config or now - self._last < 0.1:
-            return
-        timeout = self._config.sender_timeout / SECOND
-        if now - self._last > timeout / 2:
-            # It still counts for something, or rare callers would wait for ever for one that died.
-            excused = now - self._last - timeout / 2
-            self._heard = {name: min(t + excused, now) for name, t in self._heard.items()}
-        self._last = now
-        for name in [name for name, heard in self._heard.items() if now - heard > timeout]:
-            who = f"the sender {name!r}, which is silent" if name else "more senders to call"
-            log(WARNING, "sender_timeout", f"no longer waiting for {who}", stream=self._stream)
-            self.leave(name)

@@ -59,9 +59,20 @@ def warnings_about(reference: Reference, model: Model) -> list[str]:
             f"on this reference the classifier cannot tell {', '.join(pairs[:_PAIRS_SHOWN])}"
             f"{more}. Their sum can be estimated, but not how it splits."
         )
-    if any(s.auc is not None and s.auc < 0.4 for s in separation(reference)):
+    aucs = {
+        name: s.auc
+        for name, s in zip(model.classes, separation(reference), strict=True)
+        if s.auc is not None
+    }
+    if worse := [name for name, auc in aucs.items() if auc < 0.5]:
         found.append(
-            "some scores are worse than chance for their own class. Check --classes and --positive."
+            f"the scores of {listed(worse)} are worse than chance for their own class. "
+            f"Check --classes and --positive."
+        )
+    if aucs and min(aucs.values()) == 1:
+        found.append(
+            "the scores have an AUC of 1. Check that the label column is the truth, not "
+            "the prediction, and that the classifier was not trained on these records."
         )
     for name in ("proba", "features"):
         having = int(reference.records.input(name)[1].sum())

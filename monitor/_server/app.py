@@ -16,7 +16,7 @@ import uvloop
 from monitor import __version__, _logs
 from monitor._config.root import Address, Config
 from monitor._engine.plan import Plan
-from monitor._errors import InputError
+from monitor._errors import InputError, listed
 from monitor._logs import log
 from monitor._planning import load_plans
 from monitor._runtime import tune_process
@@ -27,7 +27,7 @@ from monitor._server.requests import warn_if_exposed
 from monitor._server.routes import Routes
 from monitor._store import database
 
-_SHUTDOWN_SECONDS = 5
+_SHUTDOWN_SECONDS, _WORKER_SECONDS = 5, 3
 
 
 class _Server(uvicorn.Server):
@@ -94,9 +94,20 @@ async def _serve(
     warn_if_exposed(config)
     url = config.listen._replace(port=listener.getsockname()[1]).url(bool(config.tls))
     log(INFO, "listening", f"listening on {url}", url=url, streams=[*plans], version=__version__)
+
+    async def watch() -> None:
+        while not (daemon.workers.stopping or daemon.workers.dead()):
+            await asyncio.sleep(1)
+        failed.extend(() if daemon.workers.stopping else daemon.workers.dead())
+        on_stop()
+
+    failed: list[str] = []
+    tasks.add(loop.create_task(watch()))
     await server.serve([listener])
     async with daemon.reloading:
-        await daemon.workers.stop()
+        await daemon.workers.stop(_WORKER_SECONDS)
+    if failed:
+        raise InputError(f"the thread of {listed(failed)} has ended; the log says why")
     log(INFO, "stopped", "stopped")
 
 

@@ -111,6 +111,12 @@ FAMILIES = {
         "gauge", _STREAM, "Wall time at which a record was last accepted."
     ),
     "silent": Family("gauge", _STREAM, "1 if no record has been accepted for max_age."),
+    "stalled": Family("gauge", _STREAM, "1 if records keep coming, but no time window closes."),
+    "source_gaps_total": Family(
+        "counter",
+        _STREAM,
+        "Times that a followed file was lost or rewritten before it was known to be read.",
+    ),
     "records_total": Family("counter", _STREAM, "Records accepted."),
     "rejected_records_total": Family("counter", ("stream", "reason"), "Records left out."),
     "overflow_records_total": Family(

@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+import re
 from http import HTTPStatus
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from monitor._server import limits
+
+_UPGRADE = re.compile(rb"^upgrade(?=:)", re.IGNORECASE | re.MULTILINE)
 
 
 class Connection(HttpToolsProtocol):
@@ -36,7 +39,11 @@ class Connection(HttpToolsProtocol):
             self._feed(data)
 
     def _feed(self, data: bytes) -> None:
-        self._header_bytes += len(data) * (self._phase != "body")
+        if self._phase != "body":
+            self._header_bytes += len(data)
+            # The parser drops the body of a request that offers another protocol.
+            if offer := _UPGRADE.search(data, 0, data.find(b"\r\n\r\n") % (len(data) + 1)):
+                data = data[: offer.start()] + b"Ignored" + data[offer.end() :]
         super().data_received(data)
 
     def on_message_begin(self) -> None:

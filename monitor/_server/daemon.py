@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from logging import ERROR, INFO
@@ -70,19 +71,24 @@ class Workers:
 
     def problems(self) -> list[str]:
         found = {s.plan.name: s.problem for s in self.snapshots()}
+        found |= dict.fromkeys(self.dead(), "its thread has ended")
         return ["stopping"] * self.stopping + [f"{n}: {p}" for n, p in found.items() if p]
 
-    def is_healthy(self) -> bool:
-        return all(x.worker.is_alive() or x.worker.ident is None for x in self.inboxes.values())
+    def dead(self) -> list[str]:
+        workers = {name: inbox.worker for name, inbox in self.inboxes.items()}
+        return [name for name, x in workers.items() if x.ident is not None and not x.is_alive()]
 
-    async def stop(self) -> None:
-        await self._retire(list(self.inboxes.values()))
+    async def stop(self, seconds: float) -> None:
+        """A worker that is stuck is left behind. All that it has acknowledged is stored."""
+        await self._retire(list(self.inboxes.values()), time.monotonic() + seconds)
 
-    async def _retire(self, inboxes: list[Inbox]) -> None:
+    async def _retire(self, inboxes: list[Inbox], deadline: float | None = None) -> None:
         for inbox in inboxes:
             inbox.close()
         for inbox in inboxes:
-            await asyncio.to_thread(inbox.worker.join)
+            await asyncio.to_thread(
+                inbox.worker.join, deadline and max(deadline - time.monotonic(), 0)
+            )
             self._instruments.forget(inbox.worker.plan.name)
 
     def _answer(self, results: list[tuple[Any, Any]]) -> None:

@@ -160,6 +160,9 @@ class _StreamSeries:
                 self._add("labels_total", counters.labels.get(outcome, 0), outcome.value)
         self._add("decision_rule_differs", snapshot.rule_differs)
         self._add("silent", silence > snapshot.plan.config.window.stale_after)
+        self._add("stalled", snapshot.is_stalled)
+        if snapshot.plan.config.source.type == "file":
+            self._add("source_gaps_total", counters.gaps)
         self._add("primary_info", 1, self._results.primary)
         self._by_class("baseline_ratio", self._results.baseline or ())
         if counters.last_record is not None:

@@ -4,8 +4,10 @@ import asyncio
 import gzip
 import io
 import ipaddress
+import re
 import zlib
 from collections.abc import Mapping
+from fnmatch import fnmatch
 from hashlib import sha256
 from hmac import compare_digest
 from logging import WARNING
@@ -23,10 +25,12 @@ from monitor._logs import log
 from monitor._server.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
 from monitor._server.worker import Inbox
 
+_PORT, _ADDRESS = re.compile(r":\d*$"), re.compile(r"[\d.]+|\[[\da-f:.]+\]")
+
 
 class Access:
     def __init__(self, config: Config) -> None:
-        tokens = config.tokens
+        tokens, self._hosts = config.tokens, config.allowed_hosts
         self._write, self._read = map(
             _digest, (tokens.write, tokens.read) if tokens else [None] * 2
         )
@@ -35,10 +39,29 @@ class Access:
         # Browsers put an Origin on every write, and our own page makes none.
         if b"origin" in headers:
             raise Refusal(403, "web pages may not write here; send it without an Origin header")
+        self.knows_host(headers)
         _check(self._write, headers, "write")
 
-    def check_read(self, headers: Mapping[bytes, bytes]) -> None:
+    def check_read(self, headers: Mapping[bytes, bytes]) -> bool:
+        """Says whether the answer may hold records' own text."""
+        is_known = self.knows_host(headers)
         _check(self._read, headers, "read")
+        return is_known or self._read is not None
+
+    def knows_host(self, headers: Mapping[bytes, bytes]) -> bool:
+        """A web page can point a DNS name of its own at this daemon, but not an address."""
+        name = _PORT.sub("", headers.get(b"host", b"localhost").decode("latin-1").lower()).rstrip(
+            "."
+        )
+        if _ADDRESS.fullmatch(name) or any(
+            fnmatch(name, x.lower()) for x in ("localhost", *(self._hosts or ()))
+        ):
+            return True
+        if self._hosts is not None:
+            raise Refusal(
+                403, f"the host name {quoted(name)} is not among this monitor's allowed_hosts"
+            )
+        return False
 
 
 def _digest(token: Token | None) -> bytes | None:
@@ -147,11 +170,13 @@ def _delivery(body: bytes, kind: Any, headers: Headers) -> Delivery:
     if b"ce-type" in headers:
         pairs = ((name[3:], value) for name, value in headers.items() if name.startswith(b"ce-"))
         event = {name.decode("latin-1"): unquote(value) for name, value in pairs}
+    elif media.startswith(b"application/cloudevents-batch") and body.strip(b"[] \r\n") == b"":
+        body, event = b"", {"specversion": "1.0"}
     elif media.startswith(b"application/cloudevents+json"):
         try:
-            event = msgspec.structs.asdict(msgspec.json.decode(body, type=_Envelope))
+            msgspec.json.decode(body, type=_Envelope)
         except UNREADABLE:
             raise Refusal(400, "a CloudEvent is a JSON object with id, source and type") from None
-    key = headers.get(b"idempotency-key", b"").decode("latin-1") or event_key(event)
+    key = headers.get(b"idempotency-key", b"").decode("latin-1") or event_key(event, body)
     is_table = False if event else media.startswith(_TABLE_TYPES) or None
     return Delivery(body, is_table, False, kind, event, key and f"{kind} {key}")

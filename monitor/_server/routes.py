@@ -24,6 +24,7 @@ from monitor._server import status
 from monitor._server.daemon import Daemon
 from monitor._server.requests import deliver
 from monitor._server.worker import Inbox
+from monitor._snapshot import Snapshot
 from monitor._stream import Stream
 from monitor._views import page
 from monitor._views.runbook import runbook_page
@@ -103,6 +104,8 @@ class Routes:
         usable = receipt.accepted or receipt.skipped or kind == "tallies"
         if not (usable or receipt.rejected):
             raise Refusal(400, f"the body has no {kind}")
+        if usable and (b"ce-knativearrivaltime" in headers or headers.get(b"prefer") == b"reply"):
+            return Response(status_code=202)  # Knative fails any other answer that is no CloudEvent
         return as_json(receipt, 200 if usable else 422)
 
     async def baseline(self, request: Request) -> Response:
@@ -127,7 +130,10 @@ class Routes:
         return as_json({"baselines": accepted})
 
     async def review(self, request: Request) -> Response:
-        self._check_read(request)
+        if not self._check_read(request):
+            raise Refusal(
+                403, "ids are given only under a name in `allowed_hosts`, or with a read token"
+            )
         inbox = self._inbox_of(request.path_params["name"])
         records = await inbox.ask(partial(Stream.review, limit=_number(request, "limit")))
         if _wants_csv(request):
@@ -162,19 +168,18 @@ class Routes:
         return as_json({"streams": list(self._workers.inboxes)})
 
     def stream(self, request: Request) -> Response:
-        self._check_read(request)
+        may_quote = self._check_read(request)
         snapshot = self._inbox_of(request.path_params["name"]).worker.snapshot
-        return as_json(status.stream_document(snapshot))
+        return as_json(
+            status.stream_document(snapshot if may_quote else snapshot.without_records())
+        )
 
     def streams(self, request: Request) -> Response:
-        self._check_read(request)
-        return as_json({"streams": list(map(status.stream_document, self._workers.snapshots()))})
+        return as_json({"streams": list(map(status.stream_document, self._snapshots(request)))})
 
     def view(self, request: Request) -> Response:
         """What the status page draws. Its shape is private to the page."""
-        self._check_read(request)
-        query = request.query_params
-        snapshots = self._workers.snapshots()
+        query, snapshots = request.query_params, self._snapshots(request)
         return as_json(status.view(snapshots, query.get("stream"), tuple(query.getlist("segment"))))
 
     def metrics(self, request: Request) -> Response:
@@ -184,7 +189,7 @@ class Routes:
         return Response(content, headers={"Content-Type": content_type})
 
     async def healthy(self, _: Request) -> Response:
-        if self._workers.is_healthy():
+        if not self._workers.dead():
             return PlainTextResponse("healthy\n")
         return PlainTextResponse("a stream's thread has ended\n", 500)
 
@@ -196,8 +201,14 @@ class Routes:
         headers = {"X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"}
         return Response(page.live_page(), headers=headers, media_type="text/html")
 
-    def _check_read(self, request: Request) -> None:
-        self._daemon.access.check_read(dict(request.scope["headers"]))
+    def _check_read(self, request: Request) -> bool:
+        return self._daemon.access.check_read(dict(request.scope["headers"]))
+
+    def _snapshots(self, request: Request) -> list[Snapshot]:
+        may_quote = self._check_read(request)
+        return [
+            found if may_quote else found.without_records() for found in self._workers.snapshots()
+        ]
 
     def _inbox_of(self, name: str) -> Inbox:
         if name not in (inboxes := self._workers.inboxes):

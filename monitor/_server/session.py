@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import chain, groupby, islice
 from logging import WARNING
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,13 @@ import msgspec
 
 from monitor import _clock as clock
 from monitor._config.stream import DeadLetterConfig
-from monitor._decode.deliveries import Delivery, Receipt, unpack
+from monitor._decode.deliveries import Delivery, Receipt, events_in, unpack
 from monitor._decode.rows import Rows
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Window
 from monitor._errors import InputError, Refusal
 from monitor._logs import log
-from monitor._records import Faults, Reason
+from monitor._records import Faults
 from monitor._server.metrics import StreamInstruments
 from monitor._state import State
 from monitor._store import database
@@ -66,30 +66,24 @@ class Session:
         migrate(self._db)
         plan, in_use = with_earlier_models(plan, self._db)
         stream = Stream.of(plan, self._db)
-        store = Store(self._db, "daemon", state := SessionState(stream.state), bool(self.path))
+        store = Store(self._db, "daemon", state := SessionState(stream.state))
         for name, value in store.stored(state).items():
             setattr(state, name, value)
         changes = stream.restore(store, in_use)
         stream.snapshot()
-        if self.path:
-            store.save()
+        store.save()
         self._db.execute("commit")
         self.stream, self.state, self._store, self._saved = stream, state, store, stream.revision
         self._requests, self._log = (
             Requests(self._db),
             RejectionLog(plan.name, plan.config.dead_letter),
         )
-        self.speaking: set[str] = set()
-        """The partitions that have lately given records with a usable time."""
         if changes:
             message = f"its {' and '.join(changes)} changed, so its windows and alerts start afresh"
             log(WARNING, "stream_reset", message, stream=plan.name, changed=changes)
 
     def reconfigure(self, plan: Plan) -> None:
         """The same as a restart."""
-        if not self.path:
-            with self.transaction():
-                self._store.save()
         self._open(plan)
 
     def recover(self, plan: Plan) -> None:
@@ -110,9 +104,8 @@ class Session:
         yield
         self.stream.snapshot()  # which notes the alerts that have ended between windows
         with self._instruments.commit.time():
-            if self.path:
-                self._store.save(stepped=self._saved != self.stream.revision)
-                self._saved = self.stream.revision
+            self._store.save(stepped=self._saved != self.stream.revision)
+            self._saved = self.stream.revision
             self._db.execute("commit")
 
     def close(self) -> None:
@@ -128,6 +121,15 @@ class Session:
                 return Refusal(409, str(error))
 
     def take(self, deliveries: Sequence[Delivery]) -> list[Answer]:
+        groups = [events_in(delivery, self.stream.plan.config.fields) for delivery in deliveries]
+        answers, found = iter(self._take_once(list(chain.from_iterable(groups)))), list[Answer]()
+        for group in groups:
+            own = list(islice(answers, len(group)))
+            receipts = [answer for answer in own if isinstance(answer, Receipt)]
+            found.append(Receipt.of(receipts) if len(receipts) == len(own) else own[0])
+        return found
+
+    def _take_once(self, deliveries: Sequence[Delivery]) -> list[Answer]:
         if not any(delivery.key for delivery in deliveries):
             return self._apply(deliveries)
         first: dict[str | None, int] = {}
@@ -136,7 +138,7 @@ class Session:
         fresh = [
             i
             for i, d in enumerate(deliveries)
-            if d.key is None or (first[d.key] == i and not self._requests.find(d.key, d.body))
+            if d.key is None or (first[d.key] == i and not self._known(d))
         ]
         answers = dict(zip(fresh, self._apply([deliveries[i] for i in fresh]), strict=True))
         now = clock.now()
@@ -148,11 +150,18 @@ class Session:
             for i, delivery in enumerate(deliveries)
         ]
 
+    def _known(self, delivery: Delivery) -> tuple[bool, Receipt] | None:
+        found = self._requests.find(key := str(delivery.key), delivery.body)
+        if not found and delivery.event:  # a state of version 1 has events under their ids alone
+            found = self._requests.find(key.rsplit("\n", 2)[0], delivery.body)
+            return found if found and found[0] else None
+        return found
+
     def _repeat(self, delivery: Delivery) -> Answer | None:
-        if not (found := self._requests.find(str(delivery.key), delivery.body)):
+        if not (found := self._known(delivery)):
             return None
         if not found[0]:
-            return Refusal(422, "this Idempotency-Key or event id was used for another body")
+            return Refusal(422, "this Idempotency-Key was used for another body")
         self.stream.state.counters.duplicates += 1
         return msgspec.structs.replace(found[1], duplicate=True)
 
@@ -176,8 +185,6 @@ class Session:
     def _records(self, rows: Rows, partition: str | None) -> Faults:
         faults, windows = self.stream.take(rows, partition)
         self._solve(windows)
-        if partition and len(rows) > sum(f.reason is not Reason.LATE for f in faults.values()):
-            self.speaking.add(partition)
         self._log.add("record", faults, rows.text, self.stream.state.counters.rejected)
         return faults
 

@@ -92,7 +92,7 @@ class Worker(threading.Thread):
                 busy = self._work(jobs)
             except STORAGE_ERRORS as error:
                 self._fail(jobs, f"the state cannot be stored: {error}")
-            except Exception:
+            except BaseException:  # a KafkaError is no Exception
                 logging.getLogger("monitor").exception("stream %s failed", self.plan.name)
                 self.instruments.errors.inc()
                 self._suspect_polled()
@@ -100,7 +100,7 @@ class Worker(threading.Thread):
             if len(jobs) >= _CROWD:
                 self._gather(len(jobs) + len(self._jobs))
             elif not busy and not self._jobs:
-                self._wake.wait(_POLL_SECONDS)
+                self._wake.wait(self._pause())
         self.close()
 
     def _gather(self, expected: int) -> None:
@@ -142,9 +142,10 @@ class Worker(threading.Thread):
             results = [self._session.command(task)]
         busy, receipts = self._ingest(posted)
         if self._retry_at is not None:
-            self._retry_at = None
+            self._retry_at = self._published = None
             log(logging.INFO, "stream_recovered", "it is working again", stream=self.plan.name)
-        self._publish()
+        if jobs or busy or self._news() != self._published:
+            self._publish()
         if jobs:
             self._answer(
                 [(job.ticket, r) for job, r in zip(jobs, results or receipts, strict=False)]
@@ -162,18 +163,20 @@ class Worker(threading.Thread):
         before = stream.revision
         if not deliveries:
             session.tick(silent)
-        if deliveries or stream.revision != before or self._has_moved():
+        if deliveries or stream.revision != before or source.gaps or self._has_moved():
             with session.transaction():
                 state.positions, state.commits = self.sources.positions(), state.commits + 1
                 self._attempt = (state.commits, len(self._polled))
                 if self._dropped:
                     stream.state.counters.rejected[Reason.DROPPED.value] += self._dropped
+                stream.state.counters.gaps += source.gaps
                 results = session.take(deliveries)
+                source.counted(stream.moving())
+                stream.wait_for(source.active())
                 session.tick(silent)
+            source.gaps = 0
             self._polled, self._attempt, self._failures, self._dropped = [], (0, 0), 0, 0
         self.sources.stored()
-        source.counted(session.speaking)
-        session.speaking.clear()
         source.hold_back(stream.ahead(_PANES_AHEAD))
         return bool(deliveries), results
 
@@ -189,8 +192,12 @@ class Worker(threading.Thread):
         """A source can move without giving records, as `start: end` makes it do."""
         if time.monotonic() < self._next_look:
             return False
-        self._next_look = time.monotonic() + _RETRY_SECONDS
-        return self.sources.positions() != self._session.state.positions
+        started, has_moved = (
+            time.monotonic(),
+            self.sources.positions() != self._session.state.positions,
+        )
+        self._next_look = started + max(_RETRY_SECONDS, 100 * (time.monotonic() - started))
+        return has_moved
 
     def _recover(self) -> bool:
         if time.monotonic() < (self._retry_at or 0):
@@ -216,7 +223,21 @@ class Worker(threading.Thread):
         refusal = Refusal(503, self.snapshot.problem or "")
         self._answer([(job.ticket, refusal) for job in jobs])
 
+    def _pause(self) -> float:
+        is_timely = self.plan.config.window.idle_timeout or self._retry_at
+        return _POLL_SECONDS if is_timely else self.sources.pause
+
+    def _news(self) -> Any:
+        source = self.sources.records
+        return (
+            self._session.stream.revision,
+            self._session.state.commits,
+            source.connected,
+            source.lag,
+        )
+
     def _publish(self) -> None:
+        self._published = self._news()
         source, snapshot = self.sources.records, self._session.stream.snapshot()
         self.snapshot = replace(snapshot, connected=source.connected, backlog=source.lag)
 

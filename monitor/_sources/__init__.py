@@ -1,22 +1,25 @@
 """Where records and labels come from. A new source is one file, and one case here."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from monitor._config import sources
 from monitor._config.sources import KafkaSource, SourceConfig
 from monitor._decode.deliveries import Delivery
 from monitor._engine.plan import Plan
+from monitor._errors import InputError
 from monitor._records import FieldMap
 from monitor._sources.base import Pushed, Source
-from monitor._sources.file import FollowedFiles
+from monitor._sources.file import FollowedFiles, matching
 from monitor._sources.stdin import StandardInput
 
 
-def _open(stream: str, config: sources.SourceConfig, fields: FieldMap) -> Source:
+def _open(stream: str, config: sources.SourceConfig, fields: FieldMap, is_timed: bool) -> Source:
     match config:
         case sources.FileSource():
-            return FollowedFiles(stream, config, fields)
+            return FollowedFiles(stream, config, fields, is_timed)
         case sources.StdinSource():
             return StandardInput(stream, fields)
         case sources.KafkaSource():
@@ -27,6 +30,25 @@ def _open(stream: str, config: sources.SourceConfig, fields: FieldMap) -> Source
             return Pushed()
 
 
+def check_sources(plan: Plan) -> None:
+    for owner in filter(None, (plan.config, plan.config.audit)):
+        if isinstance(source := owner.source, sources.FileSource):  # type: ignore[attr-defined]
+            names = [str(source.path), *(name for name, _ in matching(source.path).values())]
+            if found := next(filter(_is_parquet, names[:_LOOKED_AT]), None):
+                raise InputError(
+                    f"the stream {plan.name!r} would follow {found}, but Parquet cannot be "
+                    f"followed. "
+                    "Use `replay` or the Spark sink, or write JSON Lines or CSV."
+                )
+
+
+def _is_parquet(name: str) -> bool:
+    with suppress(OSError), Path(name).open("rb") as file:
+        return file.read(4) == b"PAR1"
+    return name.endswith(".parquet") and not Path(name).is_dir()
+
+
+_LOOKED_AT = 100
 _Kind = Literal["records", "labels"]
 
 
@@ -34,6 +56,7 @@ _Kind = Literal["records", "labels"]
 class _Opened:
     config: SourceConfig
     fields: FieldMap
+    is_timed: bool
     source: Source
 
     @property
@@ -52,12 +75,20 @@ class Sources:
         for kind, owner in ((kind, owner) for kind, owner in wanted.items() if owner):
             old = before._opened.get(kind) if before else None
             same = old and old.config == owner.source
-            if old and same and (old.fields == owner.fields or old.config.type != "file"):
+            is_timed = kind == "records" and plan.config.window.size.is_time
+            if (
+                old
+                and same
+                and (
+                    (old.fields, old.is_timed) == (owner.fields, is_timed)
+                    or old.config.type != "file"
+                )
+            ):
                 self._opened[kind] = old
                 continue
             name = plan.name if kind == "records" else f"{plan.name}-labels"
-            source = _open(name, owner.source, owner.fields)
-            self._opened[kind] = _Opened(owner.source, owner.fields, source)
+            source = _open(name, owner.source, owner.fields, is_timed)
+            self._opened[kind] = _Opened(owner.source, owner.fields, is_timed, source)
             self._new.append(kind)
         self.records = self._opened["records"].source
 
@@ -79,6 +110,10 @@ class Sources:
                 delivery.kind = kind
                 found.append(delivery)
         return found
+
+    @property
+    def pause(self) -> float:
+        return min(opened.source.pause for opened in self._opened.values())
 
     def stored(self) -> None:
         for opened in self._opened.values():

@@ -14,6 +14,11 @@ class Source(ABC):
     lag: int | None = None
     """Messages that are waiting, where that is known."""
 
+    gaps = 0
+    """Times that records may have been missed, and that the worker has not yet counted."""
+    pause = 0.05
+    """The seconds that an idle worker waits before it polls again."""
+
     @abstractmethod
     def poll(self) -> list[Delivery]:
         """What has come since the last call."""
@@ -38,7 +43,7 @@ class Source(ABC):
         return self.connected
 
     def counted(self, partitions: Collection[str]) -> None:  # noqa: B027
-        """These partitions have just given records with a time, not only junk."""
+        """These partitions have just given records whose times moved on."""
 
     def active(self) -> Collection[str]:
         """The partitions that event time must wait for."""
@@ -53,6 +58,8 @@ class Source(ABC):
 
 class Pushed(Source):
     """The source of a stream whose records come by HTTP."""
+
+    pause = 1.0
 
     def poll(self) -> list[Delivery]:
         return []

@@ -4,6 +4,7 @@ import gzip
 import os
 import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,15 +13,24 @@ from monitor._decode.json_rows import is_json
 from monitor._records import FieldMap
 from monitor._sources.framing import Framer
 
-_BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 19
 # This much of a file's start tells it from another that has taken over its inode.
 _HEAD_BYTES = 1024
+_TAIL_BYTES = 256
 _QUIET_SECONDS = 2
+_GZIP = b"\x1f\x8b"
+
+
+class Rewritten(Exception):
+    """The file no longer holds what was read from it."""
 
 
 class Cursor:
     _offset: int
     _head: tuple[int, int]
+    _tail: tuple[int, int, int]
+    """Where the last bytes that were read end, how many they are, and their checksum."""
+    modified: int | None
     size: int
     """Of the file, when it was last read to its end."""
 
@@ -32,12 +42,25 @@ class Cursor:
         self.last_read = time.monotonic()
 
     def _start(self, position: Any) -> None:
-        self._offset, self._head, header, self.size = position or (0, (0, 0), None, -1)
+        self._offset, self._head, header, self.size, *more = position or (0, (0, 0), None, -1)
+        self.modified, self._tail = more or (None, (0, 0, 0))
         self._framer = Framer(self._fields, header)
 
     def position(self) -> Any:
         unread = self._framer.unread
-        return self._offset - unread, self._head, self._framer.header, -1 if unread else self.size
+        start = (self._offset - unread, self._head, self._framer.header)
+        return *start, -1 if unread else self.size, self.modified, self._tail
+
+    def restart(self) -> None:
+        self._start(None)
+        self.close()
+
+    def is_copied_in(self, path: str) -> bool:
+        """Whether that file, which may be compressed, starts as this one did."""
+        with suppress(OSError, EOFError, zlib.error), Path(path).open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+            return self._head[0] > 0 and zlib.crc32(file.read(self._head[0])) == self._head[1]
+        return False
 
     @property
     def is_open(self) -> bool:
@@ -47,7 +70,7 @@ class Cursor:
         """Reads only as much as shows the header."""
         self.read()
         if self._raw is self._file and self._raw is not None:
-            start = self._raw.seek(max(self._raw.seek(0, os.SEEK_END) - _BLOCK_BYTES, 0))
+            start = self._raw.seek(max(self._raw.seek(0, os.SEEK_END) - BLOCK_BYTES, 0))
             self._offset = start + self._raw.read().rfind(b"\n") + 1
             self._framer = Framer(self._fields, self._framer.header)
         else:
@@ -55,27 +78,37 @@ class Cursor:
                 pass
         self.close()
 
-    def read(self) -> list[Delivery] | None:
+    def read(self, most: int = BLOCK_BYTES) -> list[Delivery] | None:
         """The next records, or None at the end of the file."""
         if (raw := self._raw or self._open()) is None:
             return None
-        size, head = os.fstat(raw.fileno()).st_size, os.pread(raw.fileno(), _HEAD_BYTES, 0)
-        shrunk = raw is self._file and size < self._offset
-        if shrunk or zlib.crc32(head[: self._head[0]]) != self._head[1]:
-            self._start(None)
-            self.close()
-            return []
-        self._head = (len(head), zlib.crc32(head))
+        status, handle = os.fstat(raw.fileno()), raw.fileno()
+        size, head, is_plain = status.st_size, os.pread(handle, _HEAD_BYTES, 0), raw is self._file
+        end, length, checksum = self._tail
+        if is_plain and (
+            size < self._offset or zlib.crc32(os.pread(handle, length, end - length)) != checksum
+        ):
+            raise Rewritten
+        if zlib.crc32(head[: self._head[0]]) != self._head[1] and (
+            is_plain or not self.is_copied_in(str(self.path))
+        ):
+            raise Rewritten
+        if head.startswith(b"PAR1"):
+            raise OSError(0, "it is Parquet, which only `replay` reads")
+        if is_plain or not self._head[0]:
+            self._head = (len(head), zlib.crc32(head))
+        self.modified = status.st_mtime_ns
         try:
             if self._file.tell() != self._offset:
                 self._file.seek(self._offset)
-            data = self._file.read1(_BLOCK_BYTES)
+            data = self._file.read1(most)
         except (EOFError, zlib.error, gzip.BadGzipFile):  # it is still being compressed
             self.size = size
             self.close()
             return None
         if data:
             self._offset, self.last_read, self.size = self._offset + len(data), time.monotonic(), -1
+            self._tail = (self._offset, len(tail := data[-_TAIL_BYTES:]), zlib.crc32(tail))
             return self._framer.feed(data)
         self.size = size
         held = self._framer.held
@@ -100,7 +133,7 @@ class Cursor:
         self._raw = self._file = self.path.open("rb")
         if os.fstat(self._raw.fileno()).st_ino != self._inode:
             self.close()
-        elif os.pread(self._raw.fileno(), 2, 0) == b"\x1f\x8b":
+        elif os.pread(self._raw.fileno(), 2, 0) == _GZIP:
             self._file = gzip.GzipFile(fileobj=self._raw)
         return self._raw
 

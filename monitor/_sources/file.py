@@ -2,8 +2,10 @@
 
 import glob
 import os
+import re
 import time
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from functools import cache
 from logging import WARNING
@@ -11,24 +13,37 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any
 
+from monitor._clock import SECOND
 from monitor._config.sources import FileSource
 from monitor._decode.deliveries import Delivery
 from monitor._logs import log
 from monitor._records import FieldMap
 from monitor._sources.base import Source
-from monitor._sources.cursor import Cursor
+from monitor._sources.cursor import BLOCK_BYTES, Cursor, Rewritten
 
 _SCAN_SECONDS = 0.2
 _MOST_OPEN, _MOST_ABSENT = 32, 200
 _ROTATION_SECONDS = 30
 """A logger goes on writing to a renamed file until it is told to open the new one."""
+_DELIVERIES_PER_POLL, _FIRST_BYTES = 1000, 4096
+
+
+Files = dict[int, tuple[str, os.stat_result]]
 
 
 class FollowedFiles(Source):
-    """A file is known by its inode, so one that is renamed is neither lost nor read twice."""
+    """A file is known by its inode, so one that is renamed is neither lost nor read twice.
 
-    def __init__(self, stream: str, config: FileSource, fields: FieldMap) -> None:
-        self._stream, self._config, self._fields = stream, config, fields
+    With time windows each is a partition. Every one gives a few records before any is read on,
+    which shows where it stands in time.
+    """
+
+    pause = _SCAN_SECONDS
+
+    def __init__(
+        self, stream: str, config: FileSource, fields: FieldMap, is_timed: bool = False
+    ) -> None:
+        self._stream, self._config, self._fields, self._is_timed = stream, config, fields, is_timed
         self._cursors: dict[int, Cursor] = {}
         self._problem = ""
         self.resume(None)
@@ -40,7 +55,12 @@ class FollowedFiles(Source):
             i: Cursor(Path(os.fsdecode(path)), i, self._fields, at) for i, (path, at) in known
         }
         self._skips = position is None and self._config.start == "end"
-        self._due: list[int] = []
+        self._due: dict[int, None] = {}
+        """The files to read, oldest first."""
+        self._unplaced: deque[int] = deque()
+        self._held_back: set[str] = set()
+        self._awaited: dict[str, float] = {}
+        """Until when event time waits for each file that has lately been written to."""
         self._gone: dict[int, float] = {}
         """When each file left the pattern."""
         self._absent: dict[int, Cursor] = {}
@@ -53,40 +73,81 @@ class FollowedFiles(Source):
         known = (self._absent | self._cursors).items()
         return {inode: (os.fsencode(c.path), c.position()) for inode, c in known}
 
+    @property
+    def is_caught_up(self) -> bool:
+        return self.connected and not self._due
+
+    def active(self) -> Collection[str]:
+        now = time.time()
+        self._awaited = {name: until for name, until in self._awaited.items() if until > now}
+        return {*map(str, self._due), *self._awaited} if self._is_timed else ()
+
+    def counted(self, partitions: Collection[str]) -> None:
+        for name in partitions:
+            if (cursor := self._cursors.get(int(name))) and int(name) not in self._gone:
+                written = min((cursor.modified or 0) / 1e9, time.time())
+                self._awaited[name] = written + self._config.partition_idle / SECOND
+
+    def hold_back(self, partitions: Collection[str]) -> None:
+        self._held_back = set(partitions)
+
     def poll(self) -> list[Delivery]:
-        if not self._due and time.monotonic() >= self._next_scan:
+        if time.monotonic() >= self._next_scan and (self._is_timed or not self._due):
             self._scan()
-        while self._due:
-            cursor = self._cursors[inode := self._due[0]]
-            try:
-                if (found := cursor.read()) is not None:
-                    if found:
-                        return found
-                    continue
-            except OSError as error:
-                self._report(f"{cursor.path} cannot be read: {error.strerror}")
-                cursor.close()
-            self._due.pop(0)
+        found, size = list[Delivery](), 0
+        for inode, most in self._turns():
+            while inode in self._due and size < BLOCK_BYTES:
+                found += (more := self._read(inode, most))
+                size += sum(len(delivery.body) for delivery in more)
+                if more and most == _FIRST_BYTES:
+                    break
+            if size >= BLOCK_BYTES or len(found) >= _DELIVERIES_PER_POLL:
+                break
+        return found
+
+    def _turns(self) -> Iterator[tuple[int, int]]:
+        while self._unplaced:
+            yield self._unplaced.popleft(), _FIRST_BYTES
+        for inode in [inode for inode in self._due if str(inode) not in self._held_back]:
+            if self._is_timed and inode in self._due:  # the others' turn comes first next time
+                self._due[inode] = self._due.pop(inode)
+            yield inode, BLOCK_BYTES
+
+    def _read(self, inode: int, most: int) -> list[Delivery]:
+        cursor, found = self._cursors[inode], None
+        try:
+            found = cursor.read(most)
+        except Rewritten:
+            self._find_rotated(cursor, cursor.path, is_lost=True)
+            cursor.restart()
+            return []
+        except OSError as error:
+            self._report(f"{cursor.path} cannot be read: {error.strerror}")
+            cursor.close()
+        if found is None:
+            del self._due[inode]
             left = self._gone.get(inode, time.monotonic())
             if cursor.is_open and cursor.is_quiet and time.monotonic() - left > _ROTATION_SECONDS:
                 cursor.close()
-                self._absent[inode] = self._cursors.pop(inode)
-                if last := cursor.finish():
-                    return last
-            elif inode not in self._gone and len(self._cursors) > _MOST_OPEN:
-                cursor.close()
-        return []
+                self._absent[inode], found = self._cursors.pop(inode), cursor.finish()
+        if (
+            inode not in self._gone
+            and len(self._cursors) > _MOST_OPEN
+            and (not found or most == _FIRST_BYTES)
+        ):
+            cursor.close()
+        for delivery in found or ():
+            delivery.partition = str(inode) if self._is_timed else None
+        return found or []
 
     def _scan(self) -> None:
-        started, path = time.monotonic(), self._config.path
-        pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
-        files = _by_inode([pattern]) or _by_inode(glob.glob(pattern, recursive=True))  # noqa: PTH207
+        started, files = time.monotonic(), matching(self._config.path)
         if files:
             self.connected = True
         else:
-            self._report(f"waiting for a file at {path}")
+            self._report(f"waiting for a file at {self._config.path}")
         self._track_departures(files, started)
-        self._due = [inode for inode in self._cursors if inode in self._gone]
+        due = sorted((inode for inode in self._cursors if inode in self._gone), key=self._age)
         for inode, (name, status) in sorted(
             files.items(), key=lambda f: (f[1][1].st_mtime, f[1][0])
         ):
@@ -95,27 +156,82 @@ class FollowedFiles(Source):
                 if self._skips:
                     with suppress(OSError):
                         self._cursors[inode].skip_to_end()
-            cursor = self._cursors[inode]
-            cursor.path = Path(name)
-            few = len(files) <= _MOST_OPEN  # a file can be rewritten at the same size
-            if few or status.st_size != cursor.size or cursor.is_unfinished:
-                self._due.append(inode)
+            if str((cursor := self._cursors[inode]).path) != name:
+                cursor.path = Path(name)
+            is_same = (status.st_size, status.st_mtime_ns) == (cursor.size, cursor.modified)
+            if len(files) <= _MOST_OPEN or not is_same or cursor.is_unfinished:
+                due.append(inode)
+        if self._is_timed and len(due) > 1:
+            self._unplaced += [inode for inode in due if inode not in self._due]
+        self._due = {inode: None for inode in (*self._due, *due) if inode in self._cursors}
         self._skips = False
         self._next_scan = started + max(_SCAN_SECONDS, 20 * (time.monotonic() - started))
 
-    def _track_departures(self, files: Collection[int], now: float) -> None:
+    def _age(self, inode: int) -> int:
+        return self._cursors[inode].modified or 0
+
+    def _track_departures(self, files: Files, now: float) -> None:
         self._cursors |= {i: self._absent.pop(i) for i in self._absent.keys() & files}
+        left = self._cursors.keys() - files - self._gone.keys()
         self._gone = {i: self._gone.get(i, now) for i in self._cursors.keys() - files}
         folders = cache(lambda folder: _by_inode(list(map(str, folder.glob("*")))))
-        for inode in [inode for inode in self._gone if not self._cursors[inode].is_open]:
-            cursor = self._cursors[inode]
-            if found := folders(cursor.path.parent).get(inode):  # rotated while we were down
+        names = {name for name, _ in files.values()}
+        for inode in [
+            inode for inode in self._gone if inode in left or not self._cursors[inode].is_open
+        ]:
+            cursor, before = self._cursors[inode], self._cursors[inode].path
+            if found := folders(before.parent).get(inode):
                 cursor.path = Path(found[0])
-            else:
+            is_lost = not (found or cursor.is_open)
+            if inode in left and str(before) in names:
+                self._find_rotated(cursor, before, is_lost, files)
+            elif is_lost and files and cursor.size < 0:
+                self._report_gap(before)
+            if is_lost:
                 del self._gone[inode]
                 self._absent[inode] = self._cursors.pop(inode)
         if files:  # with none at all, their volume may only be missing for now
             self._absent = dict(list(self._absent.items())[-_MOST_ABSENT:])
+
+    def _find_rotated(
+        self, cursor: Cursor, path: Path, is_lost: bool, matched: Container[int] = ()
+    ) -> None:
+        """Takes up the files that have had this name since the cursor last looked. If what it was
+        reading ``is_lost``, one of them may be a copy of that."""
+        stem, suffix, number = re.escape(path.stem), re.escape(path.suffix), r"[._-]\d[\w.:-]*"
+        rotated = re.compile(rf"{stem}({suffix}({number}|\.old|\.gz)|{number}{suffix}(\.gz)?)")
+        names = [str(other) for other in path.parent.glob("*") if rotated.fullmatch(other.name)]
+        siblings = _by_inode(names)
+        gone = [
+            c
+            for i, c in (self._absent | self._cursors).items()
+            if i not in siblings and (i in self._absent or i in self._gone) and c is not cursor
+        ]
+        for inode, (name, status) in sorted(siblings.items(), key=lambda f: f[1][1].st_mtime_ns):
+            if inode in self._cursors or inode in self._absent or cursor.modified is None:
+                continue
+            if is_lost and cursor.is_copied_in(name):
+                position, is_lost = cursor.position(), False
+            elif (
+                inode in matched
+                or status.st_mtime_ns < cursor.modified
+                or any(c.is_copied_in(name) for c in gone)
+            ):
+                continue
+            else:
+                position = None
+            self._cursors[inode] = Cursor(Path(name), inode, self._fields, position)
+            self._cursors[inode].modified = status.st_mtime_ns
+            self._gone[inode], self._due = time.monotonic(), {inode: None} | self._due
+        if is_lost:
+            self._report_gap(path)
+
+    def _report_gap(self, path: Path) -> None:
+        self.gaps += 1
+        message = (
+            f"{path} was rewritten or removed; whatever was added to it after the last look is lost"
+        )
+        log(WARNING, "source_gap", message, stream=self._stream)
 
     def _report(self, problem: str) -> None:
         if self.connected and problem != self._problem:
@@ -127,7 +243,12 @@ class FollowedFiles(Source):
             cursor.close()
 
 
-def _by_inode(names: list[str]) -> dict[int, tuple[str, os.stat_result]]:
+def matching(path: Path) -> Files:
+    pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
+    return _by_inode([pattern]) or _by_inode(glob.glob(pattern, recursive=True))  # noqa: PTH207
+
+
+def _by_inode(names: list[str]) -> Files:
     found = {}
     for name in names:
         with suppress(OSError):

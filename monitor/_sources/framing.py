@@ -1,7 +1,7 @@
 """Turns a flow of JSON Lines or delimited text into deliveries."""
 
 from monitor._decode.deliveries import Delivery
-from monitor._decode.tables import LineCutter, detect
+from monitor._decode.tables import LineCutter, detect, last_header
 from monitor._records import FieldMap
 
 _QUOTED_BYTES = 1 << 16
@@ -37,7 +37,10 @@ class Framer:
             lines = self._take_header(lines.removeprefix(b"\xef\xbb\xbf"))
         if not lines:
             return []
-        return [Delivery((self.header or b"") + lines, bool(self.header), is_lines=True)]
+        found = Delivery((self.header or b"") + lines, bool(self.header), is_lines=True)
+        if self.header:  # exports that were joined end to end have later headers
+            self.header = last_header(self.header, lines, self._fields)
+        return [found]
 
     def _take_header(self, lines: bytes) -> bytes:
         if (found := detect(lines, self._fields)) is None:

@@ -2,9 +2,13 @@
 
 import json
 import logging
+import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from concurrent import futures
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -60,6 +64,27 @@ class Idleness:
 
 
 _MESSAGES_PER_POLL = 5000
+_CLOSING_SECONDS = 2
+_REFUSALS = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
+_BINARY = "it is Avro or Protobuf in Schema Registry's framing, and only JSON is read"
+
+
+def _in_background(work: Callable[[], Any]) -> Future[Any]:
+    """An executor's thread would be waited for as the process ends."""
+    found: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            found.set_result(work())
+        except BaseException as error:
+            found.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return found
 
 
 class Topic(Source):
@@ -84,7 +109,11 @@ class Topic(Source):
             self._consumer: Any = Consumer(settings | own)
         except KafkaException as error:
             raise InputError(f"the Kafka settings: {self._scrubbed(error.args[0].str())}") from None
-        self._subscribed = False
+        self._subscribed = self._is_refused = False
+        self._unplaced: dict[str, TopicPartition] = {}
+        """With `start: end`, the partitions whose committed offsets are being looked up."""
+        self._ends: dict[str, int] = {}
+        self._lookup: Future[list[TopicPartition]] | None = None
 
     def position(self) -> Any:
         return dict(self._offsets)
@@ -98,14 +127,19 @@ class Topic(Source):
             self._consumer.subscribe(
                 list(self._config.topic), self._on_assign, self._on_revoke, self._on_lost
             )
+        self._place()
         found, was_silent = dict[str, list[Delivery]](), not self.active()
         for message in self._consumer.consume(_MESSAGES_PER_POLL, 0):
             name, error = f"{message.topic()}/{message.partition()}", message.error()
-            if error is None:
+            if name in self._unplaced and (not error or error.code() == KafkaError._PARTITION_EOF):
+                self._ends.setdefault(name, message.offset())
+            elif error is None:
                 self._take(message, name, found.setdefault(name, []))
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._idleness.set_at_end(name, True)
-                self._offsets.setdefault(name, message.offset())
+                self._offsets[name] = max(
+                    self._offsets.get(name, 0), message.offset()
+                )  # past any marker
             else:
                 self._on_error(error)
         # After a silence of all, the others' backlog may be just behind this one's. And an outage
@@ -122,25 +156,51 @@ class Topic(Source):
             pairs = ((key, value or b"") for key, value in headers if key.startswith("ce_"))
             event = {key[3:]: value.decode(errors="replace") for key, value in pairs} or None
         if body := message.value():
-            deliveries.append(
-                Delivery(body, False, event=event, key=event_key(event), partition=name)
-            )
+            is_framed = (
+                body.startswith(b"\0") and len(body) > 5 and body[1] not in b"{["
+            )  # else UTF-16
+            body = body[5:] if is_framed else body
+            found = Delivery(body, False, event=event, key=event_key(event, body), partition=name)
+            if is_framed and not body.lstrip().startswith((b"{", b"[")):
+                found.problem = _BINARY
+            deliveries.append(found)
+
+    def _place(self) -> None:
+        """They wait at their ends, while another thread asks the group's coordinator, which may be
+        slow, whether it has offsets for them."""
+        if self._lookup and self._lookup.done():
+            lookup, self._lookup = self._lookup, None
+            for found in () if lookup.exception() else lookup.result():
+                if (
+                    name := f"{found.topic}/{found.partition}"
+                ) in self._unplaced and not found.error:
+                    offset = found.offset if found.offset >= 0 else self._ends.get(name)
+                    if offset is not None:
+                        with suppress(KafkaException):
+                            self._consumer.seek(
+                                TopicPartition(found.topic, found.partition, offset)
+                            )
+                            del self._unplaced[name]
+        if self._unplaced and not self._lookup:
+            asked = [TopicPartition(p.topic, p.partition) for p in self._unplaced.values()]
+            self._lookup = _in_background(partial(self._consumer.committed, asked, 60))
 
     def stored(self) -> None:
         self._safe = dict(self._offsets)
         if time.monotonic() > self._last_commit + 1:
-            self._commit(wait=False)
+            self._commit()
 
-    def _commit(self, wait: bool) -> None:
+    def _commit(self) -> None:
+        """It never waits: that would take 45 seconds if the broker has just died."""
         ahead = [
             TopicPartition(partition.topic, partition.partition, self._safe[name])
             for name, partition in self._assigned.items()
-            if name in self._safe and (wait or self._safe[name] != self._committed.get(name))
+            if name in self._safe and self._safe[name] != self._committed.get(name)
         ]
         if ahead and self.connected:
             self._committed, self._last_commit = self._safe, time.monotonic()
             with suppress(KafkaException):  # our own store has the offsets too
-                self._consumer.commit(offsets=ahead, asynchronous=not wait)
+                self._consumer.commit(offsets=ahead, asynchronous=True)
 
     def wait(self) -> list[Delivery]:
         """A consumer that stops polling is thrown out of its group, so it pauses instead."""
@@ -165,20 +225,20 @@ class Topic(Source):
             self._paused = wanted
 
     def close(self) -> None:
-        self._consumer.close()  # which revokes the partitions
+        futures.wait([_in_background(self._consumer.close)], _CLOSING_SECONDS)  # it revokes them
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        if self._config.start == "end" and partitions:
-            partitions = consumer.committed(partitions, timeout=10)
-            for partition in partitions:
-                partition.offset = partition.offset if partition.offset >= 0 else OFFSET_END
         for partition in partitions:
             name = f"{partition.topic}/{partition.partition}"
             partition.offset = self._offsets.get(name, partition.offset)
             self._assigned[name] = partition
             self._idleness.assign(name)
+            if self._config.start == "end" and name not in self._offsets:
+                self._unplaced[name], partition.offset = partition, OFFSET_END
         (consumer.incremental_assign if self._cooperative else consumer.assign)(partitions)
         consumer.resume(partitions)
+        if {p.topic for p in self._assigned.values()} >= set(self._config.topic):
+            self._is_refused = False
         names = sorted(self._assigned)
         log(
             logging.INFO,
@@ -189,18 +249,21 @@ class Topic(Source):
         )
 
     def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._commit(wait=True)  # so that the next owner starts where we stopped
+        self._committed = {}
+        self._commit()  # so that the next owner starts where we stopped
         self._on_lost(consumer, partitions)
 
     def _on_lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         for name in (f"{p.topic}/{p.partition}" for p in partitions):
             self._assigned.pop(name, None)
+            self._unplaced.pop(name, None)
             self._paused.discard(name)
             self._idleness.lose(name)
 
     def _on_statistics(self, text: str) -> None:
         found = json.loads(text)
         connected = any(b["state"] == "UP" and b["nodeid"] >= 0 for b in found["brokers"].values())
+        connected &= not self._is_refused
         if connected and not self.connected:
             log(logging.INFO, "source_up", "connected to Kafka", stream=self._stream)
         self.connected, self.lag = connected, 0
@@ -213,6 +276,8 @@ class Topic(Source):
                     self.lag += max(partition["hi_offset"] - max(at, 0), 0)
 
     def _on_error(self, error: KafkaError) -> None:
+        if error.code() in _REFUSALS:
+            self._is_refused, self.connected = True, False
         self.log(logging.WARNING, "%s", error.str())
 
     def log(self, level: int, template: str, *arguments: Any) -> None:

@@ -169,17 +169,17 @@ def _from_1(db: sqlite3.Connection) -> None:
         head = (int(generation), int(pane), weight, int(pred))
         return codec.encode((*head, rest[:k], rest[k:], json.loads(segment or "[]")))
 
-    def recoded(blob: bytes, dtype: str) -> bytes:
-        return codec.encode(np.frombuffer(blob, dtype))
+    def sequences(blob: bytes) -> bytes:
+        return codec.encode(dict.fromkeys(np.frombuffer(blob, "<i8").tolist()))
 
     db.create_function("record_2", 2, record)
-    db.create_function("array_2", 2, recoded)
+    db.create_function("sequences_2", 1, sequences)
     db.create_function("value_2", 1, lambda blob: codec.encode(msgspec.msgpack.decode(blob)))
     for table in ("pending", "labelled"):
         db.execute(f"update {table} set record = record_2(record, segment)")
         db.execute(f"alter table {table} drop column segment")
     _pending_in_blocks(db)
-    db.execute("update senders set sequences = array_2(sequences, '<i8')")
+    db.execute("update senders set sequences = sequences_2(sequences)")
     db.execute("update requests set receipt = value_2(receipt)")
 
 

@@ -10,7 +10,7 @@ from monitor._engine.engine import Engine, EngineState
 from monitor._engine.history import HistoryState
 from monitor._engine.panes import WHOLE, Cells
 from monitor._engine.plan import Plan
-from monitor._engine.timeline import WatermarksState
+from monitor._engine.watermarks import WatermarksState
 from monitor._model.model import DecisionCheck, load_model
 from monitor._planning import with_models
 from monitor._snapshot import Counters

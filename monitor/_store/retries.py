@@ -2,12 +2,14 @@
 
 import sqlite3
 from hashlib import blake2b
+from logging import WARNING
+from math import isclose
 from zlib import crc32
-
-import numpy as np
 
 from monitor._clock import DAY
 from monitor._decode.deliveries import Receipt
+from monitor._errors import Refusal
+from monitor._logs import log
 from monitor._store import codec
 
 HORIZON = DAY
@@ -44,13 +46,28 @@ class Sequences:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def is_new(self, sender: str, seq: int, now: int) -> bool:
-        """If it is, it is remembered."""
+    def is_new(self, sender: str, seq: int, signature: float, now: int) -> bool:
+        """If it is, it is remembered. Raises Refusal if its number came with another message."""
         row = self._db.execute("select sequences from senders where name = ?", [sender]).fetchone()
-        known = codec.decode(row[0]) if row else np.empty(0, np.int64)
-        if seq in known or (len(known) == SEQUENCES_KEPT and seq < known[0]):
+        known = codec.decode(row[0], dict[int, float | None]) if row else {}
+        if seq in known:
+            if isclose(known[seq] or signature, signature, rel_tol=1e-11):
+                return False
+            raise Refusal(
+                422,
+                (
+                    "this sender and seq came before with other tallies; take a new sender "
+                    "name at each start"
+                ),
+            )
+        if len(known) == SEQUENCES_KEPT and seq < min(known):
+            message = (
+                f"took seq {seq} of {sender!r} for a retry, since it is below that sender's "
+                f"newest {SEQUENCES_KEPT}"
+            )
+            log(WARNING, "old_sequence", message)
             return False
-        kept = codec.encode(np.sort(np.append(known, seq))[-SEQUENCES_KEPT:])
+        kept = codec.encode(dict(sorted((known | {seq: signature}).items())[-SEQUENCES_KEPT:]))
         if row:
             query = "update senders set time = ?, sequences = ? where name = ?"
             self._db.execute(query, (now, kept, sender))

@@ -52,11 +52,7 @@ def _types(kind: type) -> dict[str, Any]:
 class Store:
     """Its caller begins and commits the transactions."""
 
-    def __init__(
-        self, db: sqlite3.Connection, name: str, root: State, is_tracking: bool = True
-    ) -> None:
-        """Unless it ``is_tracking`` what changes, every save writes everything."""
-        self._is_tracking = is_tracking
+    def __init__(self, db: sqlite3.Connection, name: str, root: State) -> None:
         self._db, self._nodes = db, {id(node.state): node for node in _nodes(name, root)}
         self._tables = dict(_tables(self._nodes.values()))
         self._written: dict[str, bytes] = {}
@@ -83,7 +79,7 @@ class Store:
         for name, table in _tables(nodes):
             for position, value in self._db.execute(query, [name]):
                 table[position] = Cells(*codec.decode(value))
-            table.changed = set() if self._is_tracking else None
+            table.changed = set()
 
     def save(self, stepped: bool = True) -> None:
         """Unless the stream has ``stepped``, the stepwise parts are known to be unchanged."""
@@ -113,4 +109,4 @@ class Store:
                     db.execute(
                         "delete from tallies where (name, position) = (?, ?)", (name, position)
                     )
-            table.changed = set() if self._is_tracking else None
+            table.changed = set()

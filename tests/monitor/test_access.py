@@ -80,3 +80,18 @@ def test_listening_widely_without_protection_is_warned_of(listen, warns, caplog)
     streams = {"s": {"model": "m", "window": {"size": 9}}}
     warn_if_exposed(Config.model_validate({"listen": listen, "streams": streams}))
     assert ("can post records" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("settings", [{}, {"allowed_hosts": ["*.example.org"]}])
+def test_a_name_that_was_rebound_reads_no_record(tmp_path, model, settings):
+    with Daemon(tmp_path, {"s": {"model": model, "window": {"size": 9}}}, **settings) as daemon:
+        daemon.post([{"pred": "private"}])
+        for route in ("/v1/streams", "/v1/streams/s", "/-/view"):
+            answer = daemon.get(route, headers={"Host": "rebound.example:9931"})
+            assert (answer.status_code, "private" in answer.text) == (
+                403 if settings else 200,
+                False,
+            )
+            assert "private" in daemon.get(route, headers={"Host": "localhost:9931"}).text
+        answer = daemon.get("/v1/streams", headers={"Host": "Monitor.example.org"})
+        assert ("private" in answer.text) == bool(settings)

@@ -2,12 +2,15 @@ import gzip
 import os
 import time
 
+import pandas as pd
 import pytest
 
 from monitor._config.sources import FileSource
 from monitor._sources import cursor, file
 from monitor._sources.framing import Framer
 from monitor._store import codec
+from tests.support.commands import refusal
+from tests.support.processes import write_config
 from tests.support.sessions import Stored
 
 
@@ -97,7 +100,8 @@ def test_a_folder_that_is_missing_for_a_while_is_not_read_again(tmp_path):
     assert follower.read() == []
 
 
-def test_a_rotation_between_the_scan_and_the_read_loses_nothing(tmp_path):
+def test_a_rotation_between_the_scan_and_the_read_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "_DELIVERIES_PER_POLL", 1)
     append(tmp_path / "log.1", 1)
     append(tmp_path / "log", 2)
     os.utime(tmp_path / "log.1", (0, 0))
@@ -120,3 +124,42 @@ def test_an_odd_row_of_a_table_spares_its_neighbours(model, odd, rejected, cut):
         stream.send(delivery.body, is_table=delivery.is_table, is_lines=True)
     state = stream.state()
     assert (state["accepted"], sum(state["rejected"].values())) == (2001 - rejected, rejected)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("how", ["rename", "copy", "compress"])
+def test_two_rotations_between_two_looks_lose_nothing(tmp_path, restarts, how):
+    log, follower = tmp_path / "app.log", Follower(tmp_path / "app.log", restarts)
+    append(tmp_path / "app.log.9", 0)
+    os.utime(tmp_path / "app.log.9", (0, 0))
+    append(log, 1)
+    assert follower.read() == [1]
+    for n in (2, 3):
+        append(log, n)
+        if how == "rename":
+            log.rename(tmp_path / f"app.log.{4 - n}")
+        else:
+            name, pack = ("", bytes) if how == "copy" else (".gz", gzip.compress)
+            (tmp_path / f"app.log.{4 - n}{name}").write_bytes(pack(log.read_bytes()))
+            log.write_text("")
+    append(log, 4)
+    append(tmp_path / "app-errors.log", 99)
+    assert (sorted(follower.read()), follower._source.gaps) == ([2, 3, 4], 0)
+    assert follower.read() == []
+
+
+def test_a_file_that_is_rewritten_behind_the_same_start_is_a_gap(tmp_path, caplog):
+    append(log := tmp_path / "log", *range(200))
+    follower = Follower(log, restarts=True)
+    assert len(follower.read()) == 200
+    log.write_text("")
+    append(log, *range(150), *range(500, 600))
+    assert (follower.read()[-100:], follower._source.gaps) == (list(range(500, 600)), 1)
+    assert "was rewritten" in caplog.text
+
+
+def test_check_refuses_to_follow_parquet(tmp_path, model):
+    (tmp_path / "logs").mkdir()
+    pd.DataFrame({"pred": ["ham"]}).to_parquet(tmp_path / "logs" / "part-0")
+    stream = {"model": model, "window": {"size": 9}, "source": {"type": "file", "path": "logs"}}
+    assert "Parquet cannot be followed" in refusal("check", write_config(tmp_path, {"s": stream}))

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import time
 
 from confluent_kafka import Consumer, TopicPartition
 
@@ -99,3 +100,22 @@ def test_a_restart_and_a_partition_of_junk_make_nothing_late_and_stall_nothing(t
 
         assert until(closed_while_junk_comes)[0]["records"] == 1000
         assert (daemon.state()["accepted"], [*daemon.state()["rejected"]]) == (2001, ["malformed"])
+
+
+def test_framed_messages_a_late_start_and_a_quick_stop(tmp_path, model):
+    cluster, frame = Cluster(), b"\0\0\0\0\x2a"
+    cluster.send([{"pred": "spam"}] * 5, 0)
+    stream = {"model": model, "window": {"size": 2}, "source": cluster.source(start="end")}
+    with Daemon(tmp_path, {"s": stream}) as daemon:
+        until(lambda: daemon.events("partitions"))
+        time.sleep(2)
+        cluster.send([frame + b'{"pred": "ham"}'] * 2 + [frame + b"\x06ham"], 0)
+        (rejection,) = until(lambda: daemon.state()["rejections"])
+        assert "Avro or Protobuf" in rejection["message"]
+        assert (
+            daemon.state()["accepted"],
+            daemon.state()["windows"][0]["estimates"]["cc"]["ham"],
+        ) == (2, 1)
+        del cluster
+        daemon.process.terminate()
+        assert daemon.process.wait(10) == 0

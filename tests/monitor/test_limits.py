@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from monitor._config.sources import HttpSource
-from monitor._engine.timeline import Watermarks
+from monitor._engine.watermarks import Watermarks
 from monitor._errors import Refusal
 from monitor._server import limits
 from tests.support.commands import cli, refusal
@@ -155,9 +155,9 @@ def test_the_length_of_an_id_and_of_a_segments_value(model, excess, fits):
 def test_senders():
     marks = Watermarks("s", HttpSource())
     for sender in [*range(10_000), 0]:
-        marks.hear(str(sender))
+        marks.hear(str(sender), 1)
     with pytest.raises(Refusal, match="10,000 senders"):
-        marks.hear("one more")
+        marks.hear("one more", 1)
 
 
 @pytest.mark.parametrize(

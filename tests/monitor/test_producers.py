@@ -1,11 +1,14 @@
 import gzip
 import json
 import re
+from itertools import starmap
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
+import monitor
 from tests.support.commands import cli, replay
 from tests.support.data import START, draw, write_csv
 from tests.support.processes import Daemon, write_config
@@ -88,7 +91,7 @@ def test_each_formats_traps(scored, name, message, accepted, problem):
 def test_numbered_classes_and_a_top_class_among_three(tmp_path):
     table = draw(600, (0.4, 0.3, 0.3), classes=("0", "1", "2")).table()
     cli("fit", write_csv(tmp_path / "r", table), "-o", tmp_path / "m")
-    top = [{"label": "2", "score": 0.5}, {"label": "1", "score": 0.4}]
+    top = [{"label": "2", "score": 0.7}, {"label": "1", "score": 0.4}]
     for name, message in (("mlflow", {"predictions": [2, 1.0]}), ("huggingface", top)):
         stream = Stored(tmp_path / "m", format=name, window={"size": 2})
         stream.send(json.dumps(message))
@@ -116,3 +119,66 @@ def test_a_kserve_logger_needs_only_the_url(tmp_path, model):
         event |= {"id": "8", "data": {"predictions": ["ham"]}}
         whole = {"Content-Type": "application/cloudevents+json"}
         assert daemon.post(json.dumps(event), headers=whole).json()["accepted"] == 1
+
+
+@pytest.fixture(scope="module")
+def binary(tmp_path_factory):
+    path = tmp_path_factory.mktemp("binary") / "m"
+    monitor.fit(pd.DataFrame(draw(2000, classes=("0", "1")).table()), path)
+    return path
+
+
+def triton(data, shape):
+    return {"outputs": [{"name": "out", "datatype": "BYTES", "shape": shape, "data": data}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "messages", "method", "share"),
+    [
+        ("tfserving", [{"predictions": [[0.0], [1.0], [0.4], [0.2]]}], "pcc", 0.4),
+        ("tfserving", [{"predictions": [x]} for x in (0.0, 0.4, 1, 0.2)], "pcc", 0.4),
+        ("sagemaker", [capture("0.0\n1.0\n0.4\n0.2", "CSV")], "pcc", 0.4),
+        ("mlflow", [{"predictions": [{"0": x} for x in (1, 0, 0, 0)]}], "cc", 0.25),
+        ("kserve", [{"outputs": [tensor("p", [2], [0.97, 0.03])]}] * 4, "pcc", 0.03),
+        ("kserve", [triton(["0.8:1", "0.2:0"], [2])] * 4, "pcc", 0.8),
+        ("kserve", [triton(["0.7:0:0"] * 4, [4, 1])], "pcc", 0.3),
+        ("kserve", [triton(['{"label": "LABEL_1", "score": 0.9}'] * 4, [4, 1])], "pcc", 0.9),
+        (
+            "kserve",
+            [{"name": "m", "ready": True}, {"predictions": [{"0": 0.2, "1": 0.8}] * 4}],
+            "pcc",
+            0.8,
+        ),
+        ("tfserving", [{"results": [[["", 0.2], ["", 0.8]]] * 4}], "pcc", 0.8),
+    ],
+)
+def test_outputs_are_read_for_what_they_are(binary, name, messages, method, share):
+    stream = Stored(binary, format=name, window={"size": 4})
+    for message in messages:
+        assert stream.send([message]).rejected == 0
+    assert (stream.state()["accepted"], stream.window()["method_records"][method]) == (4, 4)
+    assert stream.window()["estimates"][method]["1"] == pytest.approx(share)
+
+
+def test_events_count_once_however_they_come_and_a_reused_id_counts_again(tmp_path, scored):
+    def event(id_, score):
+        return {
+            "specversion": "1.0",
+            "id": id_,
+            "source": "s",
+            "type": "mine",
+            "data": {"score": score},
+        }
+
+    batch = {"Content-Type": "application/cloudevents-batch+json"}
+    with Daemon(tmp_path, {"s": {"model": scored, "window": {"size": 9}}}) as daemon:
+        for events in ([("a", 0.1), ("b", 0.1)], [("b", 0.1), ("c", 0.1)], [("a", 0.7)], []):
+            assert (
+                daemon.post(json.dumps(list(starmap(event, events))), headers=batch).status_code
+                == 200
+            )
+        assert (daemon.state()["accepted"], daemon.value("duplicates_total")) == (4, 1)
+        answer = daemon.post('{"predictions": [0.8]}', headers=EVENT | {"Prefer": "reply"})
+        assert (answer.status_code, answer.content) == (202, b"")
+        offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+        assert daemon.post('{"score": 0.8}', headers=offer).json()["accepted"] == 1

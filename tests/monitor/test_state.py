@@ -29,7 +29,13 @@ def refitted(tmp_path_factory):
 
 # What a restart may forget: things of the wall clock, and notes of what is still to be written.
 TRANSIENT = {"_edits", "_summarised", "_results", "_window", "_last", "_live", "changed"}
-TRANSIENT |= {"_usual", "_tolerated", "_portions", "_runs"}  # worked out again before each use
+TRANSIENT |= {
+    "_usual",
+    "_tolerated",
+    "_portions",
+    "_runs",
+    "_slowest",
+}  # worked out again before each use
 
 
 def contents(value):

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from monitor._decode.deliveries import Delivery
 from monitor._server import worker
 from monitor._server.metrics import Instruments
 from monitor._server.session import Session
 from tests.support.data import draw, write_jsonl
-from tests.support.processes import until
+from tests.support.processes import Daemon, until
+from tests.support.sessions import Stored
 from tests.support.streams import Driver
 
 
@@ -59,3 +61,21 @@ def test_a_commit_that_failed_but_reached_the_disk_is_not_repeated(tmp_path, mod
     with running(tmp_path, model, monkeypatch) as thread:
         assert until(lambda: thread.snapshot.counters.accepted) == 50
         assert left == []
+
+
+def test_a_dead_worker_ends_the_process(tmp_path, model):
+    prelude = "import time; from monitor._server.worker import Worker; "
+    prelude += "Worker._next_jobs = lambda _: time.sleep(1) or 1 / 0"
+    with Daemon(tmp_path, {"s": {"model": model, "window": {"size": 9}}}, prelude) as daemon:
+        assert daemon.process.wait(20) == 1
+        assert "the thread of 's' has ended" in daemon.log.read_text()
+
+
+def test_without_a_state_dir_a_failed_request_is_not_left_counted(model):
+    stream = Stored(model)
+    with pytest.raises(OSError, match="full"), stream.session.transaction():  # noqa: PT012
+        stream.session.take([Delivery(b'{"pred": "ham"}', key="k")])
+        raise OSError("full")
+    stream.session.recover(stream.session.stream.plan)
+    stream.send([{"pred": "ham"}], key="k")
+    assert stream.state()["accepted"] == 1

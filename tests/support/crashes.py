@@ -1,4 +1,5 @@
-"""Feeds a daemon by HTTP, a file and Kafka, while killing it at random moments."""
+"""Feeds a daemon by HTTP, three files at a time and four Kafka partitions, while killing it at
+random moments."""
 
 import random
 import threading
@@ -37,10 +38,12 @@ class Trial:
         self._listen = f"127.0.0.1:{free_port()}"
         alerts = {"change_hold": 0}
         shared = {"model": model, "segment_by": ["region"], "audit": True, "alerts": alerts}
-        timed = {"window": {"size": "10s", "step": "2s"}}
+        timed = {"window": {"size": "10s", "step": "2s", "lateness": "2s"}}
         self._streams = {
             "http": shared | {"window": {"size": 2000, "step": 500}},
-            "file": shared | timed | {"source": {"type": "file", "path": "logs/*.jsonl"}},
+            "file": shared
+            | timed
+            | {"source": {"type": "file", "path": "logs/*.jsonl", "partition_idle": "200ms"}},
             "kafka": shared | timed,
         }
         self._allowed = dict.fromkeys(SOURCES, 0)
@@ -83,9 +86,13 @@ class Trial:
                 while i >= self._allowed[source]:
                     time.sleep(0.005)
                 if source == "kafka":
-                    self._cluster.send([jsonl(records[j : j + 20]) for j in range(0, PART, 20)], 0)
+                    for partition in range(4):
+                        own = records[partition::4]
+                        self._cluster.send([jsonl(own[:25]), jsonl(own[25:])], partition)
                 elif source == "file":
-                    self._append(self._folder / "logs" / f"{i // 25:05}.jsonl", jsonl(records))
+                    for j in range(3):
+                        path = self._folder / "logs" / f"{i // 25:05}-{j}.jsonl"
+                        self._append(path, jsonl(records[j::3]))
                 else:
                     self._post(client, i, jsonl(records))
                 time.sleep(0.01)
@@ -107,7 +114,7 @@ class Trial:
 
     def _outcome(self, daemon, stream):
         state = daemon.state(stream)
-        state["rejections"] = [rejection["record"] for rejection in state["rejections"]]
+        state["rejections"] = len(state["rejections"])  # their order depends on the sources' turns
         for name in ("alerts_total", "segment_alerts_total", "trend_ratio", "stddev_ratio"):
             samples = daemon.samples(name, stream=stream)
             state[name] = {" ".join(s.labels.values()): float(s.value) for s in samples}

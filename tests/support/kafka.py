@@ -21,6 +21,6 @@ class Cluster:
 
     def send(self, records, partition, **options):
         for record in records:
-            value = record if isinstance(record, str) else json.dumps(record)
+            value = record if isinstance(record, str | bytes) else json.dumps(record)
             self._producer.produce("predictions", value, partition=partition, **options)
         assert self._producer.flush(30) == 0

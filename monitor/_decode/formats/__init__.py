@@ -16,11 +16,15 @@ FORMATS: dict[str, Reader] = {
 }
 
 
-def guess(document: Any) -> str:
-    """The format of a sample's first message."""
+def guess(document: Any, is_alone: bool) -> str:
+    """The format of a sample's first message. A file that is one flat array of labels and scores is
+    our own records, as it would be line by line."""
+    is_message = not is_alone or (
+        isinstance(document, list) and any(isinstance(x, list) for x in document[:1])
+    )
     while isinstance(document, list) and document:
         if isinstance(document := document[0], dict) and document.keys() == {"label", "score"}:
-            return "huggingface" if isinstance(document["label"], str) else NATIVE
+            return "huggingface" if is_message and isinstance(document["label"], str) else NATIVE
     if not isinstance(document, dict) or document.keys() & {"proba", "pred", "score"}:
         return NATIVE
     if openai.completion_in(document):

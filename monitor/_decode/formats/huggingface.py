@@ -38,7 +38,11 @@ def _is_one_record(pairs: list[tuple[str, float]], k: int) -> bool:
     """A flat list is one record's classes, or else the top class of each of several records."""
     scores = [score for _, score in pairs]
     distinct = len(dict(pairs)) == len(pairs)
-    return distinct and sum(scores) < 1.001 and (len(pairs) == k or min(scores) < 1 / k)
+    return (
+        distinct
+        and sum(scores) < 1.001
+        and (len(pairs) == k or scores == sorted(scores, reverse=True))
+    )
 
 
 def _record(pairs: list[tuple[str, float]], schema: Schema) -> Outputs:

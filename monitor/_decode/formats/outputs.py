@@ -1,6 +1,6 @@
 """What every format takes and gives, and which outputs are the posteriors and the prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,8 @@ class Message:
     body: Any
     about: dict[str, Any] = field(default_factory=dict)
     """What holds for all its records, such as ``ts`` and ``id``. A reader may add to it."""
+    scored: Container[str] = ()
+    """The outputs that are known to hold one score for each record."""
 
 
 Reader = Callable[[Message, Schema], list[Outputs]]
@@ -31,15 +33,55 @@ _POSTERIORS = {"proba", "predict_proba", "output_probability", "scores", *ALIASE
 _POSTERIORS |= {"score", *ALIASES["score"]}
 _PREDICTIONS = {"pred", "predict", "predictions", "label", "output_label", "class", "class_ids"}
 _PREDICTIONS |= set(ALIASES["pred"])
+_CLASSES = {
+    "pred",
+    "label",
+    "output_label",
+    "class",
+    "class_ids",
+    "predicted_label",
+    "predicted_class",
+}
 
 
-def interpret(outputs: Outputs, schema: Schema) -> dict[str, Any]:
-    if all(schema.index[name] >= 0 for name in outputs) and outputs:
+# Forests and saturated sigmoids give scores of exactly 0.0 and 1.0, but not this many in a row.
+_SURELY_LABELS = 1000
+
+
+class LoneOutputs:
+    """Decides whether an output of one number for each record holds scores or classes. That is
+    a property of the output, which no single value shows."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._may_be_scores = schema.uses_proba and len(schema.classes) == 2
+        self.scored: set[str] = set()
+        self._whole = 0
+
+    def are_scores(self, found: list[Outputs]) -> bool:
+        if not found or len(found[0]) != 1 or (name := next(iter(found[0]))) in _CLASSES:
+            return False
+        values = [_unwrapped(outputs.get(name)) for outputs in found]
+        if not (numbers := [x for x in values if type(x) in (int, float)]):
+            return False
+        if any(x % 1 > 0 for x in numbers) and len(self.scored) < _SURELY_LABELS:
+            self.scored.add(name)
+        if name in self.scored:
+            return True
+        self._whole += len(numbers)
+        is_unsure = self._whole < _SURELY_LABELS and len(numbers) < _SURELY_LABELS / 50
+        return self._may_be_scores and is_unsure and all(type(x) is float for x in numbers)
+
+
+def interpret(outputs: Outputs, schema: Schema, is_score: bool) -> dict[str, Any]:
+    is_series = outputs.keys() == {"0"}  # pandas calls a column without a name 0
+    if all(schema.index[name] >= 0 for name in outputs) and outputs and not is_series:
         return {"proba": outputs}
+    if list(outputs) == [str(c) for c in range(len(schema.classes))]:
+        return {"proba": list(outputs.values())}
     values = {name.lower(): _unwrapped(value) for name, value in outputs.items()}
     if len(values) == 1 and not values.keys() & _POSTERIORS:
         (value,) = values.values()
-        return {"pred" if _is_class(value, schema) else "proba": value}
+        return {"pred" if _is_class(value, schema) and not is_score else "proba": value}
     named = [v for name, v in values.items() if name in _PREDICTIONS and _is_class(v, schema)]
     record = {"pred": named[-1]} if named else {}
     found = [name for name in values if name in _POSTERIORS]

@@ -18,8 +18,10 @@ def read(message: Message, _: Schema) -> list[Outputs]:
         raise Unreadable(f'it has no "predictions" or "outputs": {quoted(body)}')
     if isinstance(found := body[key], dict):
         return by_record(found)
+    if found is None:
+        raise Unreadable(f"it has no predictions: {quoted(body)}")
     rows = found if isinstance(found, list) else [found]
-    outputs = [row if isinstance(row, dict) else {key: _unpaired(row)} for row in rows]
+    outputs = [row if isinstance(row, dict) else _unpaired(row, key) for row in rows]
     if isinstance(extra := body.get("probabilities"), list) and len(extra) == len(rows):
         outputs = [row | {"probabilities": p} for row, p in zip(outputs, extra, strict=True)]
     return outputs
@@ -35,9 +37,9 @@ def by_record(columns: dict[str, Any]) -> list[Outputs]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _unpaired(row: Any) -> Any:
-    """TF Serving's classify call gives pairs of a class and its score."""
+def _unpaired(row: Any, key: str) -> Outputs:
+    """TF Serving's classify call gives pairs of a class and its score. The names may be empty."""
     match row:
         case [[str(), _], *_] if all(isinstance(pair, list) and len(pair) == 2 for pair in row):
-            return {str(name): score for name, score in row}
-    return row
+            return {key: dict(row) if row[0][0] else [score for _, score in row]}
+    return {key: row}

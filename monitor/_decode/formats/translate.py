@@ -10,7 +10,7 @@ from msgspec import UNSET
 from monitor._decode.columns import Columns
 from monitor._decode.fields import MAX_ID_LENGTH
 from monitor._decode.formats import FORMATS, kserve
-from monitor._decode.formats.outputs import Message, Unreadable, interpret
+from monitor._decode.formats.outputs import LoneOutputs, Message, Unreadable, interpret
 from monitor._decode.json_rows import (
     UNREADABLE,
     JsonRows,
@@ -28,6 +28,7 @@ _OWN = ("proba", "score", "pred", "features")
 class Translator:
     def __init__(self, name: str, schema: Schema, given: FieldMap, columns: Columns) -> None:
         self._name, self._schema = name, schema
+        self._lone = LoneOutputs(schema)
         self._chosen = any(given.get(field) for field in ("proba", "score", "pred"))
         own = _OWN if name == "openai" else (*_OWN, "label")  # for the others, it is a prediction
         shared = (key for field, key in columns.single.items() if field not in own)
@@ -58,7 +59,11 @@ class Translator:
             return TOO_LONG if len(text) > MAX_LINE_BYTES else why_unreadable(error)
         bodies = body if self._is_list_of_messages(body) else [body]
         try:
-            records = [r for body in bodies for r in self._records(Message(body, dict(about)))]
+            records = [
+                r
+                for body in bodies
+                for r in self._records(Message(body, dict(about), self._lone.scored))
+            ]
             return list(map(msgspec.json.encode, records))
         except (Unreadable, ValueError, OverflowError, csv.Error) as error:
             return Fault(Reason.MALFORMED, f"as {self._name} it cannot be read: {error}")
@@ -75,7 +80,7 @@ class Translator:
         shared = {
             key: _short(message.about.get(key, dig(message.body, key))) for key in self._shared
         }
-        records = []
+        records, are_scores = [], self._lone.are_scores(found)
         for i, outputs in enumerate(found):
             record = {key: value for key, value in shared.items() if value is not UNSET}
             if len(found) > 1 and record.get(self._id or "") is not None:
@@ -85,7 +90,7 @@ class Translator:
                 own = {key: value for key, value in outputs.items() if key != "label"}
                 record |= own | {"output_label": outputs["label"]} if "label" in outputs else own
             else:
-                record |= interpret(outputs, self._schema)
+                record |= interpret(outputs, self._schema, are_scores)
             records.append(record)
         return records
 
