@@ -81,8 +81,8 @@ def memory(pid: int | str, key: str = "VmRSS") -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    """From the process's own clock, which Linux names by its id."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def peak_memory(*arguments: object) -> float:

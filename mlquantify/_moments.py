@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from mlquantify._definite import solved
 from mlquantify._tally import Representation
 from mlquantify.typing import Array, Floats, Ints
 
@@ -83,13 +84,14 @@ class Moments:
         found, gains = np.empty_like(mixes), np.empty(len(mixes))
         at_once = max(_MOST_NUMBERS // means.shape[1] ** 2, 1)
         for rows in (slice(at, at + at_once) for at in range(0, len(mixes), at_once)):
-            mix, middle = mixes[rows], mixes[rows] @ self.means
+            mix = mixes[rows][:1] if (mixes[rows] == mixes[rows][0]).all() else mixes[rows]
+            middle = mix @ self.means
             apart = self.means - middle[:, None]
             joint = apart * mix[..., None]
             total = self.mixed(mix) + apart.mT @ joint
             diagonal = np.einsum("bii->bi", total)
             diagonal += _RIDGE * diagonal + 1e-10
-            slopes = np.linalg.solve(total, joint.mT)
+            slopes = solved(total, joint.mT)
             found[rows] = mix + ((means[rows] - middle)[:, None] @ slopes)[:, 0]
             gains[rows] = np.einsum("bcw,bwc->b", joint, slopes) / (mix * (1 - mix)).sum(axis=1)
         return found, np.clip(gains, 1e-3, 1)

@@ -66,6 +66,14 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
         labelled = wanted in RECIPES and RECIPES[wanted].uses_labels
         fix = "Turn on `audit`." if labelled else suggestion(wanted, plan.methods)
         raise SettingError(["alerts", "method"], f"this stream has no method {wanted!r}. {fix}")
+    exported = config.segment_metrics
+    unknown = {
+        "methods": [key for key in exported.methods or () if key.lower() not in plan.methods],
+        "classes": [name for name in exported.classes or () if model.schema.index[name] < 0],
+    }
+    for key, names in unknown.items():
+        if names:
+            raise SettingError(["segment_metrics", key], f"this stream has no {listed(names)}")
     alerts_for(plan, slots=1)
     try:
         decoder_for(plan).reader((), False)

@@ -106,7 +106,9 @@ class Replay:
         """Each chunk, and the words for the place of one of its rows."""
         for source in self._inputs:
             with source.open(self._translator) as contents:
-                for i, rows in enumerate(contents.keyed(self._recognises)):
+                for i, rows in enumerate(
+                    contents.keyed(self._recognises, self.stream.decoder.rows_at_once)
+                ):
                     if i == 0:
                         self._look_at(rows)
                     prefix = f"{source.name}, row" if len(self._inputs) > 1 else "row"

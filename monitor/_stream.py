@@ -169,7 +169,7 @@ class Stream:
     def _rows(self, records: Any, fields: FieldMap, format: str) -> Iterator[Rows]:
         for source in inputs_of(records, fields):
             with source.open(lambda _: self.decoder.translator(format)) as contents:
-                yield from contents.keyed(recognise=False)
+                yield from contents.keyed(False, self.decoder.rows_at_once)
 
     def _documents(self, windows: Iterable[Window]) -> list[Document]:
         return [document for window in windows for document in window_documents(self.plan, window)]
@@ -424,7 +424,7 @@ class Stream:
     def _publish(self, windows: Iterator[Window]) -> Iterator[Window]:
         was_biased = self._engine.is_biased
         for window in windows:
-            if self.plan.is_live:
+            if self.plan.is_live and window.is_judged:
                 self._history.add(window)
                 self._announce(window.events, window.end, window.end_time)
             self._window, self.state.counters.waiting_since = window, None

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import helmert
 
+from mlquantify._definite import inverse, solved
 from mlquantify._interval_solver import IntervalSolver
 from mlquantify._moments import Moments
 from mlquantify._simplex import exact_squares, normalised
@@ -77,8 +78,10 @@ class WeightedSolver(IntervalSolver):
         return self.analyse(tallies)[0]
 
     def analyse(self, tallies: Tally) -> tuple[Uncertainty, Residual]:
-        errors, residuals = zip(*map(self._analyse, self.fits(tallies)), strict=True)
-        return Uncertainty.joined(errors), Residual.joined(residuals)
+        order = np.argsort(tallies.count, kind="stable")  # equal counts share their first round
+        errors, residuals = zip(*map(self._analyse, self.fits(tallies[order])), strict=True)
+        back = np.argsort(order)
+        return Uncertainty.joined(errors)[back], Residual.joined(residuals)[back]
 
     def _analyse(self, fit: Fit) -> tuple[Uncertainty, Residual]:
         moments, k = self.moments, len(self.moments.counts)
@@ -105,13 +108,23 @@ class WeightedSolver(IntervalSolver):
         k = len(self.moments.means)
         mix = np.full((len(targets), k), 1 / k)
         for remaining in reversed(range(_ROUNDS)):
-            spread, support = self._spread(mix, records)
+            first: Any = slice(None)
+            same: Any = first
+            if (
+                remaining == _ROUNDS - 1 and len(records) > 1
+            ):  # the mix is even, so only the counts differ
+                _, first, same = np.unique(records, return_index=True, return_inverse=True)
+            spread, support = self._spread(mix[first], records[first])
             if remaining:  # only the last round needs the whole inverse
-                gains = np.linalg.solve(spread, self.slopes)
+                gains = solved(spread, self.slopes)
             else:
-                gains = (weights := np.linalg.inv(spread)) @ self.slopes
+                gains = (weights := inverse(spread)) @ self.slopes
             information = self.slopes.T @ gains + _PRIOR_PRECISION * np.eye(k - 1)
-            covariance = np.linalg.inv(information)
+            gains, information, covariance = (
+                gains[same],
+                information[same],
+                inverse(information)[same],
+            )
             free = 1 / k + (targets[:, None] @ gains @ covariance)[:, 0] @ self.basis
             mix = self._nearest(free, information)
         return Fit(records, targets, weights, gains, information, covariance, free, mix, support)
@@ -154,16 +167,16 @@ class WeightedSolver(IntervalSolver):
         reference's mix. Intervals are built around an estimate from which that is taken out."""
         moments, basis = self.moments, self.basis
         k = len(moments.counts)
-        root = np.linalg.inv(np.linalg.cholesky(fit.information))
+        root = np.linalg.cholesky(fit.covariance).mT
         false, axes = np.linalg.eigh(root @ (basis * noise[:, None]) @ basis.T @ root.mT)
         axes = root.mT @ axes
-        inverse = (axes / np.maximum(1 - false, _LEAST_SIGNAL)[:, None]) @ axes.mT @ basis
-        centre = fit.free + ((noise * fit.free @ basis.T)[:, None] @ inverse)[:, 0]
+        undone = (axes / np.maximum(1 - false, _LEAST_SIGNAL)[:, None]) @ axes.mT @ basis
+        centre = fit.free + ((noise * fit.free @ basis.T)[:, None] @ undone)[:, 0]
 
         # Weights that were chosen on the reference flatter it, and lose a little on new records.
         # As in a regression, each effect is the spare features over the records.
         optimism = 1 + 2 * (len(self._scales) - k + 1) / fit.support[:, None]
-        directions = fit.gains @ inverse * np.sqrt(optimism)[:, None]
+        directions = fit.gains @ undone * np.sqrt(optimism)[:, None]
         shares = self._shares(fit)
         mix, by_class = interior(shares), directions.transpose(2, 0, 1)
         return Uncertainty.of(
@@ -174,7 +187,7 @@ class WeightedSolver(IntervalSolver):
             own=((by_class @ moments.covariances) * by_class).sum(axis=2).T,
             spread=(moments.mixed(mix) @ directions * directions).sum(axis=1),
             error=(moments.mixed(mix**2 / moments.counts) @ directions * directions).sum(axis=1),
-            unresolved=_PRIOR_PRECISION * (inverse**2).sum(axis=1),
+            unresolved=_PRIOR_PRECISION * (undone**2).sum(axis=1),
         )
 
     @cached_property

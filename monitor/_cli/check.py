@@ -33,12 +33,14 @@ def check(
     from monitor._engine.alerts.sensitivity import Traffic
     from monitor._engine.baselines import mix_of
     from monitor._planning import load_plans
+    from monitor._runtime import tune_process
     from monitor._sources import check_sources
     from monitor._store.database import path_of
     from monitor._store.traffic import stored_traffic
-    from monitor._views.check_report import print_stream
+    from monitor._views.check_report import print_cost, print_stream
 
-    settings, plans = load_plans(config)
+    (settings, plans), keeps_up = load_plans(config), True
+    tune_process()
     for name, plan in plans.items():
         check_sources(plan)
         seen = (
@@ -55,4 +57,5 @@ def check(
         size, gap = plan.config.window.size, SECOND / rate if rate else seen.gap if seen else None
         gap = size.amount / records if records and size.is_time else gap
         print_stream(plan, Traffic(usual, gap), precision)
-    print(f"{config} is valid")
+        keeps_up &= print_cost(plan, Traffic(usual, gap))
+    print(f"{config} is valid" if keeps_up else f"{config} is well formed, but may not keep up")

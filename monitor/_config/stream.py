@@ -255,6 +255,11 @@ class DeadLetterConfig(Section):
 Period = Literal["day", "week", "month"]
 
 
+class SegmentMetrics(Section):
+    methods: Names | None = None
+    classes: Names | None = None
+
+
 class StreamConfig(Section):
     model: Location | None = None
     models: dict[Name, Location] = Field(default={}, max_length=MAX_VERSIONS)
@@ -270,6 +275,7 @@ class StreamConfig(Section):
     confidence: float = Field(0.95, ge=0.5, lt=1)
     segment_by: Names = ()
     max_segments: int = Field(1000, ge=1, le=MAX_SEGMENTS)
+    segment_metrics: SegmentMetrics = SegmentMetrics()
     alerts: AlertsConfig = AlertsConfig()
     audit: Audit = None
     weight_by: Name | None = None

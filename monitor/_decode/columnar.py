@@ -1,6 +1,7 @@
 """Reads Parquet files, workbooks, Arrow tables and DataFrames."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from monitor._decode.rows import Rows, Vectors
 from monitor._errors import InputError, listed
 from monitor._records import FieldMap
 
-_ROWS_PER_CHUNK = 16_384
+_ROWS_PER_CHUNK, _CELLS_PER_CHUNK = 65_536, 1 << 22
 
 
 def from_parquet(file: IO[bytes]) -> tuple[list[str], Iterator[Rows]]:
@@ -20,7 +21,16 @@ def from_parquet(file: IO[bytes]) -> tuple[list[str], Iterator[Rows]]:
     def chunks() -> Iterator[Rows]:
         start = 1
         try:
-            for batch in source.iter_batches(_ROWS_PER_CHUNK):
+            size = min(
+                _ROWS_PER_CHUNK,
+                _CELLS_PER_CHUNK
+                // max(
+                    source.metadata.num_columns,
+                    256 * any(map(pa.types.is_nested, source.schema_arrow.types)),
+                    1,
+                ),
+            )
+            for batch in source.iter_batches(size, use_threads=False):
                 yield ArrowRows(pa.table(batch), start)
                 start += len(batch)
         except (pa.ArrowException, OSError) as error:
@@ -64,6 +74,10 @@ class ArrowRows(Rows):
         self._table, self.faults, self.places = table, {}, range(start, start + len(table))
 
     def column(self, key: str) -> Sequence[Any] | None:
+        found = self.array_or_column(key)
+        return found.tolist() if isinstance(found, np.ndarray) else found
+
+    def array_or_column(self, key: str) -> Any:
         import pyarrow as pa
 
         if (column := self._find(key)) is None:
@@ -78,14 +92,11 @@ class ArrowRows(Rows):
                 column = ticks
         elif pa.types.is_binary(column.type):
             column = column.cast(pa.string())
-        kinds = (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_string,
-            pa.types.is_large_string,
-        )
-        if not column.null_count and any(kind(column.type) for kind in kinds):
-            return column.to_numpy().tolist()  # ten times as fast
+        if not column.null_count:
+            if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+                return column.to_numpy()
+            if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+                return column.to_numpy().tolist()  # ten times as fast
         return column.to_pylist(maps_as_pydicts="lossy")
 
     def vectors(self, key: str, width: int) -> Vectors | None:
@@ -98,12 +109,16 @@ class ArrowRows(Rows):
         numeric = pa.types.is_floating(getattr(column.type, "value_type", pa.null()))
         if not numeric or (compute.list_value_length(column).to_numpy() != width).any():
             return super().vectors(key, width)
-        matrix = compute.list_flatten(column).to_numpy().astype(float).reshape(-1, width)
+        matrix = compute.list_flatten(column).to_numpy().reshape(-1, width).astype(float, order="F")
         return Vectors(matrix, np.ones(len(matrix), dtype=bool), {})
 
     def _find(self, key: str) -> Any:
-        table = self._table if key in self._table.column_names else self._table.flatten()
-        return table[key] if key in table.column_names else None
+        table = self._table if self._table.schema.get_field_index(key) >= 0 else self._flat
+        return table[key] if table.schema.get_field_index(key) >= 0 else None
+
+    @cached_property
+    def _flat(self) -> Any:
+        return self._table.flatten()
 
     def text(self, row: int) -> str:
         return ",".join(str(column[row]) for column in self._table.columns)

@@ -44,6 +44,7 @@ from monitor._records import (
 )
 
 _FEW_CLASSES = 6
+_MOST_ROWS, _MOST_FEATURES = 65_536, 1 << 21
 _NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
@@ -87,6 +88,8 @@ class Decoder:
         self._schema, self.config, self._rules = schema, config, rules
         self.times = TimeReader(config.timezone, config.time_format)
         self._doubt = None if rules.recall is None else ConfidenceDoubt(rules.recall)
+        self.rows_at_once = min(_MOST_ROWS, _MOST_FEATURES // max(len(schema.features), 1))
+        """A few records with features must not make room for them in thousands of others."""
         self.reader = lru_cache(8)(self._reader)
         audit_fields = config.audit.fields if config.audit else {}
         self.label_reader = lru_cache(8)(partial(LabelReader, schema, audit_fields))
@@ -272,8 +275,12 @@ class RecordReader:
         return read_classes(values, field, self._schema, faults)
 
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
-        values, rules = self._column(rows, "ts"), self._rules
-        times = self._time_reader.read(values, faults) if values else np.full(len(rows), NO_TIME)
+        values, rules = rows.array_or_column(self.columns.single.get("ts", "")), self._rules
+        times = (
+            np.full(len(rows), NO_TIME)
+            if values is None
+            else self._time_reader.read(values, faults)
+        )
         absent = times == NO_TIME
         if rules.undated == "rejected":
             for row in np.flatnonzero(absent).tolist():

@@ -29,7 +29,6 @@ from monitor._records import Fault, Faults, FieldMap, Reason
 from monitor._text import as_text
 
 ERRORS_PER_REPLY = 10
-_RECORDS_PER_BATCH = 65_536
 _PLAINLY_JSON = (b'{"', b"{ ", b"{\n", b"[{", b"[[")
 
 
@@ -131,7 +130,9 @@ def unpack(deliveries: Sequence[Delivery], decoder: Decoder, consume: Consumer) 
     found = ((d, _table(d, decoder)) for d in map(_in_utf8, deliveries))
     for (is_json, partition), run in groupby(found, lambda x: (x[1] is None, x[0].partition)):
         if is_json:
-            receipts += _take_json([_json(d, decoder) for d, _ in run], consume, partition)
+            receipts += _take_json(
+                [_json(d, decoder) for d, _ in run], consume, partition, decoder.rows_at_once
+            )
         else:
             receipts += [_take_table(chunks or [], consume, partition) for _, chunks in run]
     return receipts
@@ -188,17 +189,17 @@ def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
 
 
 def _take_json(
-    parts: list[tuple[JsonRows, Receipt]], consume: Consumer, partition: str | None
+    parts: list[tuple[JsonRows, Receipt]], consume: Consumer, partition: str | None, at_once: int
 ) -> list[Receipt]:
     found, receipts = zip(*parts, strict=True)
     starts = [0, *accumulate(receipt.accepted for receipt in receipts)]
     lines, bad = joined_lines([part.lines for part in found]), dict[int, Faults]()
     for start, part in zip(starts, found, strict=False):
         for row, fault in part.faults.items():
-            number, row = divmod(start + row, _RECORDS_PER_BATCH)
+            number, row = divmod(start + row, at_once)
             bad.setdefault(number, {})[row] = fault
-    for number, at in enumerate(range(0, len(lines), _RECORDS_PER_BATCH)):
-        run = lines[at : at + _RECORDS_PER_BATCH]
+    for number, at in enumerate(range(0, len(lines), at_once)):
+        run = lines[at : at + at_once]
         rows = JsonRows(run, range(len(run)), bad.get(number))
         for row, fault in sorted(consume(rows, partition).items()):
             i = bisect_right(starts, at + row) - 1

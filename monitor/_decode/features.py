@@ -33,7 +33,7 @@ class FeatureReader:
     def _from_columns(self, rows: Rows, faults: Faults) -> Floats | None:
         found = []
         for key in self._keys:
-            if (values := rows.column(key)) is None:
+            if (values := rows.array_or_column(key)) is None:
                 return None
             column, other = numbers(values)
             for row in np.flatnonzero(other).tolist():

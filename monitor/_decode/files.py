@@ -46,10 +46,10 @@ class Contents:
     is_table: bool
     chunks: Iterator[Rows]
 
-    def keyed(self, recognise: bool) -> Iterator[Rows]:
+    def keyed(self, recognise: bool, at_once: int = sys.maxsize) -> Iterator[Rows]:
         """The chunks, each with its keys. JSON is read by the settings alone, unless we are to
         ``recognise`` its keys as we do a table's."""
-        for rows in self.chunks:
+        for rows in (part for chunk in self.chunks for part in chunk.parts(at_once)):
             rows.keys = tuple(self.keys) if self.is_table or recognise else ()
             yield rows
 

@@ -91,6 +91,9 @@ class _Widened(Rows):
             return self._rows.column(key)
         return [None if value == _NO_PARTITION else value] * len(self)
 
+    def array_or_column(self, key: str) -> Any:
+        return self.column(key) if key in self._extra else self._rows.array_or_column(key)
+
     def vectors(self, key: str, width: int) -> Vectors | None:
         return self._rows.vectors(key, width)
 

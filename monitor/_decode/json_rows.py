@@ -318,6 +318,14 @@ class JsonRows(Rows):
     ) -> None:
         self.lines, self.places, self.faults = lines, places, faults or {}
 
+    def parts(self, most: int) -> Iterator[Rows]:
+        if len(self) <= most:
+            yield self
+            return
+        for at in range(0, len(self), most):
+            faults = {row - at: fault for row, fault in self.faults.items() if 0 <= row - at < most}
+            yield JsonRows(self.lines[at : at + most], self.places[at : at + most], faults)
+
     def parse(self, decoder: JsonDecoder) -> None:
         if decoder is not self._decoder:
             self._decoder, self._decoded = decoder, decoder.decode(self.lines, self.faults)

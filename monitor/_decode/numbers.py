@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify.typing import Bools, Floats
+from mlquantify.typing import Array, Bools, Floats
 from monitor._decode.json_rows import UNREADABLE, parse
 from monitor._records import MAX_FEATURES
 
@@ -56,8 +56,10 @@ def _written(text: str) -> float | None:
         return None
 
 
-def numbers(values: Sequence[Any]) -> tuple[Floats, Bools]:
+def numbers(values: Sequence[Any] | Array) -> tuple[Floats, Bools]:
     """A column's numbers, with NaN where there is none, and which values are something else."""
+    if isinstance(values, np.ndarray):
+        return values.astype(float), np.zeros(len(values), bool)
     try:
         return np.fromiter(map(float, values), float, len(values)), np.zeros(len(values), bool)
     except (TypeError, ValueError, OverflowError):

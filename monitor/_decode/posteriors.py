@@ -138,11 +138,14 @@ class PosteriorReader:
         return [found.get(c, rest if self._k == 2 else 0) for c in range(self._k)]
 
     def _class_columns(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
-        found = {c: rows.column(key) for c, key in self._by_class.items()}
+        found = {c: rows.array_or_column(key) for c, key in self._by_class.items()}
         present = {c: values for c, values in found.items() if values is not None}
         if not present:
             return None
-        matrix, given = np.full((len(rows), self._k), nan), np.zeros(len(rows), dtype=bool)
+        matrix, given = (
+            np.full((len(rows), self._k), nan, order="F"),
+            np.zeros(len(rows), dtype=bool),
+        )
         for c, values in present.items():
             matrix[:, c], has = _cells(values, faults)
             given |= has
@@ -171,7 +174,7 @@ class PosteriorReader:
         return np.where(pred[:, None] == np.arange(self._k), scores[:, None], rest), given
 
     def _scores(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
-        if (values := self._column(rows, "score")) is None:
+        if (values := rows.array_or_column(self._single.get("score", ""))) is None:
             return None
         first = unpacked(next((value for value in values if not is_blank(value)), None))
         if isinstance(first, list | dict) and len(first) > 1:  # Spark calls its vector probability
@@ -188,7 +191,7 @@ class PosteriorReader:
         if self._doubt and self._doubt.is_open:
             named = self._column(rows, "pred") or rows.column("label") or ()
             self._doubt.update(scores, self._schema.index.find_all(named) == 1 - positive)
-        return np.column_stack([1 - scores, scores] if positive else [scores, 1 - scores]), given
+        return np.array([1 - scores, scores] if positive else [scores, 1 - scores]).T, given
 
     def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
         return rows.column(self._single[field]) if field in self._single else None

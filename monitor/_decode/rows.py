@@ -1,7 +1,7 @@
 """Records that have been parsed but not yet checked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -43,6 +43,14 @@ class Rows(ABC):
     @abstractmethod
     def column(self, key: str) -> Sequence[Any] | None:
         """The values under a key, with UNSET where a record lacks it; None if all do."""
+
+    def parts(self, most: int) -> Iterator["Rows"]:
+        """Tables are cut by their cells as they are read, so only JSON needs this."""
+        yield self
+
+    def array_or_column(self, key: str) -> Any:
+        """As ``column``, but numbers that are stored as an array stay one."""
+        return self.column(key)
 
     def sparse(self, key: str) -> dict[int, Any] | None:
         """The values by row, where it is known that only a few records have the key."""

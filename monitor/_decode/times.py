@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from mlquantify.typing import Ints
+from mlquantify.typing import Array, Ints
 from monitor._clock import DAY, EPOCH, SECOND
 from monitor._errors import InputError, quoted
 from monitor._logs import log
@@ -65,12 +65,15 @@ class TimeReader:
         if self.format is None:
             self.state.settled = _format_of_column(chunks)
 
-    def read(self, values: Sequence[Any], faults: Faults) -> Ints:
+    def read(self, values: Sequence[Any] | Array, faults: Faults) -> Ints:
         """Microseconds since the epoch, and NO_TIME where a record has no usable time."""
         plain = self.format in (None, "epoch", "day-first", "month-first")
         if plain and (quick := _all_at_once(values)) is not None and self._are_clear(quick):
             return quick
-        times = [NO_TIME] * len(values)
+        times, values = (
+            [NO_TIME] * len(values),
+            values.tolist() if isinstance(values, np.ndarray) else values,
+        )
         for row, value in enumerate(values):
             if is_blank(value):
                 continue
@@ -185,9 +188,9 @@ def _epoch(value: Any) -> int:
     raise ValueError
 
 
-def _all_at_once(values: Sequence[Any]) -> Ints | None:
+def _all_at_once(values: Any) -> Ints | None:
     """Times that are all epoch numbers of one unit, or all RFC 3339."""
-    kinds = set(map(type, values))
+    kinds = set(map(type, values[:1].tolist() if isinstance(values, np.ndarray) else values))
     with suppress(ValueError, OverflowError, TypeError):
         if kinds == {str}:
             # A time without a zone cannot be subtracted from EPOCH, and a number has none.

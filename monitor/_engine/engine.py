@@ -224,6 +224,8 @@ class Engine:
             return
         yield from self._close(last := max(panes.open or panes.closed))
         cells = self._panes.unfinished(last)
+        if self.labels:
+            self.labels.close(last)
         (window,) = self._solve([self._closing(last, cells, cells)], [timeline.newest or 0])
         window = replace(window, complete=True)
         if self._window.is_all:
@@ -236,9 +238,8 @@ class Engine:
         if self._panes.state.last is None:
             return None
         (index, end_time), cells = self._panes.state.last, self._panes.window()
-        labels = self.labels.history(cells.slots) if self.labels else None
         return self.alerts.describe(
-            *self._solve([Closing(index, cells, cells, labels)], [end_time], is_new=False)
+            *self._solve([self._closing(index, cells, cells)], [end_time], is_new=False)
         )
 
     def _add(self, panes: Ints, ts: Ints, segments: Segments | None, summer: Summer) -> None:
@@ -257,13 +258,18 @@ class Engine:
     def _close(
         self, before: int, frontier: Ints | None = None, newest: Ints | None = None
     ) -> Iterator[Window]:
-        for closings in self._in_stacks(starmap(self._closing, self._panes.close_before(before))):
+        for closings in self._in_stacks(self._closings(before)):
             indices = np.array([closing.pane_index for closing in closings])
             if self._window.size.is_time or frontier is None or newest is None:
                 end_times = (indices + 1) * self._window.stride.amount
             else:
                 end_times = newest[np.searchsorted(frontier, indices + 1)]
             self._panes.state.last = (int(indices[-1]), int(end_times[-1]))
+            if not closings[0].is_judged:
+                yield from map(
+                    self.alerts.describe, self._solve(closings, end_times.tolist(), False)
+                )
+                continue
             for window in self._solve(closings, end_times.tolist()):
                 if self._expectation and window.complete:
                     self._expectation.follow(window)
@@ -277,15 +283,26 @@ class Engine:
             if self.labels:
                 self.labels.forget(expired)
 
+    def _closings(self, before: int) -> Iterator[Closing]:
+        """The daemon shows only the last window, so it solves no other that is not judged."""
+        for index, pane in self._panes.close_before(before):
+            if self.labels:
+                self.labels.close(index)
+            is_judged = not self._panes.is_in_gap(index)
+            if is_judged or index + 1 == before or not self._plan.is_live:
+                yield self._closing(index, pane, self._panes.window())._replace(is_judged=is_judged)
+
     def _closing(self, index: int, pane: Cells, window: Cells) -> Closing:
-        if self.labels is None:
-            return Closing(index, pane, window, None)
-        self.labels.close(index)
-        return Closing(index, pane, window, self.labels.history(window.slots))
+        return Closing(
+            index, pane, window, self.labels.history(window.slots) if self.labels else None
+        )
 
     def _in_stacks(self, closings: Iterator[Closing]) -> Iterator[list[Closing]]:
-        stack, numbers = [], 0
+        stack, numbers = list[Closing](), 0
         for closing in closings:
+            if stack and stack[0].is_judged != closing.is_judged:
+                yield stack
+                stack, numbers = [], 0
             stack.append(closing)
             numbers += closing.window.rows.size + _NUMBERS_PER_WINDOW
             if numbers > _NUMBERS_PER_SOLVE or self._is_stepwise:

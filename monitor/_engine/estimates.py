@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mlquantify import IntervalSolver
+from mlquantify import IntervalSolver, Solver, Tally
 from mlquantify.solvers import BlendSolver, Residual, WeightedSolver
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
@@ -29,6 +30,7 @@ class Closing(NamedTuple):
     pane: Cells
     window: Cells
     labels: LabelHistory | None
+    is_judged: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,7 @@ class Estimator:
     def __init__(self, key: str, plan: Plan) -> None:
         self._key, self._plan, self._confidence = key, plan, plan.config.confidence
         self._method = plan.methods.get(key) or plan.model.methods[key]
+        self._last: dict[int, tuple[dict[bytes, int], list[Floats]]] = {}
 
     def forget(self, slots: list[int]) -> None:
         """These slots start afresh."""
@@ -119,18 +122,44 @@ class Estimator:
         uncertainty, residual = None, None
         for solver, chosen in ((solver, chosen) for solver, chosen in work if len(chosen)):
             part = tallies if len(chosen) == n else tallies[chosen]
-            if isinstance(solver, WeightedSolver):
-                errors, leftover = solver.analyse(part)
-                residual = leftover if part is tallies else leftover.placed(chosen, residual or n)
-            elif isinstance(solver, IntervalSolver):
-                errors = solver.uncertainty(part)
-            else:
-                shares[chosen] = solver.solve(part)
+            found = self._recall(solver, part) if self._plan.slots > 1 else _solve(solver, part)
+            if len(found) == 1:
+                shares[chosen] = found[0]
                 continue
+            errors, leftover = Uncertainty(*found[:8]), Residual(*found[8:]) if found[8:] else None
             uncertainty = errors if part is tallies else errors.placed(chosen, uncertainty or n)
+            if leftover:
+                residual = leftover if part is tallies else leftover.placed(chosen, residual or n)
         if uncertainty is None:
             return Estimate(tallies.count, tallies.count, enough, shares)
         return Estimate.of(tallies.count, uncertainty, self._confidence, residual)
+
+    def _recall(self, solver: Solver, tallies: Tally) -> list[Floats]:
+        """As ``_solve``, but a segment whose tally is as it last was is not solved again."""
+        rows = np.column_stack([tallies.count, tallies.sums]).astype(float, order="C")
+        keys = rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
+        known, columns = self._last.get(id(solver), ({}, []))
+        if new := {key: row for row, key in enumerate(keys) if key not in known}:
+            fresh, start = (
+                _solve(solver, tallies[list(new.values())]),
+                len(columns[0]) if columns else 0,
+            )
+            known = known | dict(zip(new, count(start)))
+            columns = (
+                list(map(np.concatenate, zip(columns, fresh, strict=True))) if columns else fresh
+            )
+        places = list(map(known.__getitem__, keys))
+        self._last[id(solver)] = dict(zip(keys, count())), (found := [x[places] for x in columns])
+        return [column.copy() for column in found]
+
+
+def _solve(solver: Solver, tallies: Tally) -> list[Floats]:
+    """The shares, or the columns of their Uncertainty and of any Residual."""
+    if isinstance(solver, WeightedSolver):
+        return [column for found in solver.analyse(tallies) for column in vars(found).values()]
+    if isinstance(solver, IntervalSolver):
+        return list(vars(solver.uncertainty(tallies)).values())
+    return [solver.solve(tallies)]
 
 
 @dataclass(frozen=True, eq=False)

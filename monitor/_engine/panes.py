@@ -105,6 +105,9 @@ def numbered(codes: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(present) + least, places
 
 
+_GAP_AFTER = 3
+
+
 class PanesState(State):
     open: Table = msgspec.field(default_factory=Table)
     closed: Table = msgspec.field(default_factory=Table)
@@ -122,9 +125,9 @@ class Panes:
         self._total = np.zeros((slots, width))
         self.state = PanesState()
 
-    def close_before(self, frontier: int) -> Iterator[tuple[int, Cells, Cells]]:
-        """Each pane's index, its tallies and its window's. Of a run of empty windows only the
-        first is given, so a long gap costs nothing."""
+    def close_before(self, frontier: int) -> Iterator[tuple[int, Cells]]:
+        """Each pane's index and its tallies, as the window comes to end with it. Of a run of empty
+        windows only the first is given, so a long gap costs nothing."""
         state = self.state
         while True:
             index = min(state.open, default=frontier) if state.next is None else state.next
@@ -139,7 +142,12 @@ class Panes:
             if index % self._per_window == 0 or not state.closed:
                 self.recompute()  # so that rounding errors cannot pile up
             state.next = index + 1 if state.closed else None
-            yield index, pane, self.window()
+            yield index, pane
+
+    def is_in_gap(self, index: int) -> bool:
+        """Deep in a run of empty panes, only ten windows in each window's length are judged."""
+        is_quiet = index - next(reversed(self.state.closed), index) > _GAP_AFTER
+        return is_quiet and (index + 1) % self._per_window % max(self._per_window // 10, 1) > 0
 
     def reopen(self, frontier: int) -> None:
         state = self.state

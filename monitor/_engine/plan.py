@@ -89,6 +89,16 @@ class Plan:
         """One for the whole stream, and with segments, one for each and one for the rest."""
         return self.config.max_segments + 2 if self.config.segment_by else 1
 
+    @cached_property
+    def exported(self) -> tuple[list[str], list[int]]:
+        """The methods, and the positions of the classes, that segments have metrics for."""
+        chosen, index = self.config.segment_metrics, self.model.schema.index
+        wanted = self.methods if chosen.methods is None else list(map(str.lower, chosen.methods))
+        names = self.model.classes if chosen.classes is None else chosen.classes
+        return [key for key in self.methods if key in wanted], sorted(
+            {index[name] for name in names}
+        )
+
     def named(self, segment: SegmentKey) -> dict[str, str]:
         return dict(zip(self.config.segment_by, segment, strict=False))
 

@@ -151,6 +151,7 @@ class Window(Solved):
     """Those firing as it closes."""
     events: tuple[Event, ...] = ()
     partial: bool = False
+    is_judged: bool = True
 
 
 def window_documents(plan: Plan, window: Window) -> Iterator[Document]:

@@ -19,6 +19,7 @@ _CLASS = ("stream", "class")
 _STREAM = ("stream",)
 _VERSION = ("stream", "version", "class")
 _PERIOD = ("stream", "period", "class")
+FIGURES = ("estimate_ratio", "lower_ratio", "upper_ratio")
 SCORED = [kind for kind in KINDS if kind.score_help]
 
 FAMILIES = {
@@ -160,6 +161,7 @@ OWN = {
     "queue_requests": Family("gauge", _STREAM, "Requests that wait for the stream."),
     "commit_seconds": Family("histogram", _STREAM, "Time to store a group of requests."),
     "solve_seconds": Family("histogram", _STREAM, "Time to solve the windows that a batch closed."),
+    "behind": Family("gauge", _STREAM, "1 if the stream has had no idle moment for half a minute."),
     "errors_total": Family("counter", _STREAM, "Unexpected failures; the log has each."),
 }
 """Those that the daemon keeps about itself."""

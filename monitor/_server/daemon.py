@@ -16,7 +16,7 @@ from monitor._engine.plan import Plan
 from monitor._errors import InputError, Refusal
 from monitor._logs import log
 from monitor._planning import load_plans
-from monitor._server.metrics import Instruments, StreamCollector
+from monitor._server.metrics import Instruments, Scraper
 from monitor._server.requests import Access
 from monitor._server.worker import Inbox, Reload, Worker
 from monitor._snapshot import Snapshot
@@ -107,7 +107,7 @@ class Daemon:
         self._path, self.config, self.access = path, config, Access(config)
         self.instruments = Instruments()
         self.workers = Workers(self.instruments)
-        self.instruments.registry.register(StreamCollector(self.workers.snapshots))
+        self.scraper, self.scraping = Scraper(self.instruments.registry), asyncio.Lock()
         self.tls: ssl.SSLContext | None = None
         self.reloading = asyncio.Lock()
 

@@ -1,7 +1,7 @@
 """The metrics. Those of streams are built from snapshots, so that series which end disappear."""
 
 import platform
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from math import isnan
@@ -16,22 +16,22 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
-from prometheus_client.registry import Collector
+from prometheus_client.exposition import choose_encoder
 
 from monitor import __version__
 from monitor import _clock as clock
-from monitor._config.stream import label_name
-from monitor._engine.alerts.incidents import incidents
-from monitor._engine.estimates import EVIDENCE
+from monitor._engine.alerts.incidents import Incident, incidents
+from monitor._engine.estimates import EVIDENCE, Estimate
+from monitor._engine.panes import WHOLE
 from monitor._engine.windows import Window
 from monitor._model.methods import AUDITED
-from monitor._records import Reason, SegmentKey
-from monitor._server.catalogue import FAMILIES, OWN, SCORED, full_names
+from monitor._records import Reason
+from monitor._server.catalogue import FAMILIES, FIGURES, OWN, SCORED
+from monitor._server.segment_metrics import SegmentSeries, period_figures
 from monitor._snapshot import Snapshot
 from monitor._store.join import LabelOutcome, ReviewOutcome
 
 _KINDS = {"gauge": Gauge, "counter": Counter, "histogram": Histogram}
-_FIGURES = ("estimate_ratio", "lower_ratio", "upper_ratio")
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
 
 
@@ -42,6 +42,7 @@ class StreamInstruments:
     errors: Counter
     queue_bytes: Gauge
     queue_requests: Gauge
+    behind: Gauge
 
 
 class Instruments:
@@ -67,7 +68,7 @@ class Instruments:
 
     def of_stream(self, name: str) -> StreamInstruments:
         own = ("commit_seconds", "solve_seconds", "errors_total", "queue_bytes", "queue_requests")
-        return StreamInstruments(*(self._own[key].labels(name) for key in own))
+        return StreamInstruments(*(self._own[key].labels(name) for key in (*own, "behind")))
 
     def forget(self, stream: str) -> None:
         for name, family in OWN.items():
@@ -76,68 +77,81 @@ class Instruments:
                     self._own[name].remove(stream)
 
 
-class _Scrape:
-    """The families of one scrape."""
+class _Families(dict[str, Metric]):
+    def __missing__(self, name: str) -> Metric:
+        family = FAMILIES[name]
+        self[name] = Metric(f"prevalence_{name}".removesuffix("_total"), family.help, family.kind)
+        return self[name]
 
-    def __init__(self) -> None:
-        self.families = {
-            name: Metric(name.removesuffix("_total"), family.help, family.kind)
-            for name, family in full_names().items()
-        }
-
-    def add(
-        self, name: str, value: float, *labels: str, segment: dict[str, str] | None = None
-    ) -> None:
-        named = dict(zip(FAMILIES[name].labels, labels, strict=True))
-        if segment and "period" in named and "period" in segment:
-            segment = {"segment_period" if k == "period" else k: v for k, v in segment.items()}
-        full = f"prevalence_segment_{name}" if segment else f"prevalence_{name}"
-        self.families[full].add_sample(full, named | segment if segment else named, value)
+    def collect(self) -> Iterable[Metric]:
+        return self.values()
 
 
-class StreamCollector(Collector):
-    def __init__(self, snapshots: Callable[[], Iterable[Snapshot]]) -> None:
-        self._snapshots, self._started = snapshots, clock.now()
+class Scraper:
+    """It is used by one thread at a time."""
 
-    def describe(self) -> Iterator[Metric]:
-        yield from _Scrape().families.values()
+    def __init__(self, own: CollectorRegistry) -> None:
+        self._own, self._started = own, clock.now()
+        self._kept: dict[str, tuple[Any, SegmentSeries, list[Incident]]] = {}
 
-    def collect(self) -> Iterator[Metric]:
-        page, now = _Scrape(), clock.now()
-        for snapshot in self._snapshots():
-            series = _StreamSeries(page, snapshot)
+    def page(self, snapshots: list[Snapshot], accept: str) -> tuple[list[bytes], str]:
+        """Its parts, most of which are shared with other scrapes, and its content type."""
+        families, now, kept = _Families(), clock.now(), {}
+        for snapshot in snapshots:
+            plan, results, window = snapshot.plan, snapshot.results, snapshot.window(now)
+            key = (results, window, sum(until > now for _, until in results.held))
+            if (found := self._kept.pop(plan.name, None)) is None or found[0] != key:
+                found = None  # so that the old text is freed first
+                segments = SegmentSeries(plan, results, window, results.alerts(now))
+                found = key, segments, incidents(plan, results.window, results.firing)
+            kept[plan.name], series = found, _StreamSeries(families, snapshot)
             series.flow(now - (snapshot.counters.last_record or self._started))
-            series.alerts(now)
+            series.alerts(now, found[2])
             series.periods()
-            if window := snapshot.window(now):
+            if window:
                 series.window(window)
-        yield from (family for family in page.families.values() if family.samples)
+        self._kept, (encode, content_type) = kept, choose_encoder(accept)
+        end = b"# EOF\n" if "openmetrics" in content_type else b""
+        parts = [encode(source).removesuffix(end) for source in (self._own, families)]
+        for name, family in FAMILIES.items():
+            if blocks := [block for _, own, _ in kept.values() for block in own.text.get(name, ())]:
+                full = f"prevalence_segment_{name.removesuffix('_total') if end else name}"
+                parts += [
+                    f"# HELP {full} {family.help}\n# TYPE {full} {family.kind}\n".encode(),
+                    *blocks,
+                ]
+        return [*parts, end], content_type
 
 
 class _StreamSeries:
-    def __init__(self, page: _Scrape, snapshot: Snapshot) -> None:
-        self._page, self._snapshot, self._results = page, snapshot, snapshot.results
+    """Those of the whole stream."""
+
+    def __init__(self, families: _Families, snapshot: Snapshot) -> None:
+        self._families, self._snapshot, self._results = families, snapshot, snapshot.results
         self._classes = snapshot.plan.model.classes
-        self._labels = [label_name(field) for field in snapshot.plan.config.segment_by]
 
-    def _add(self, name: str, value: float, *labels: str, segment: SegmentKey = ()) -> None:
-        fields = dict(zip(self._labels, segment, strict=False))
-        if fields and name == "alert":  # Alertmanager needs one label that names any segment
-            fields["segment_key"] = ",".join(f"{key}={value}" for key, value in fields.items())
-        self._page.add(name, value, self._snapshot.plan.name, *labels, segment=fields)
+    def _add(self, name: str, value: float, *labels: str) -> None:
+        if not isnan(value):
+            named = dict(
+                zip(FAMILIES[name].labels, (self._snapshot.plan.name, *labels), strict=True)
+            )
+            self._families[name].add_sample(f"prevalence_{name}", named, value)
 
-    def _by_class(
-        self, name: str, values: Iterable[float], *labels: str, segment: SegmentKey = ()
-    ) -> None:
+    def _by_class(self, name: str, values: Iterable[float], *labels: str) -> None:
         for class_name, value in zip(self._classes, values, strict=False):
-            self._add(name, value, *labels, class_name, segment=segment)
+            self._add(name, value, *labels, class_name)
+
+    def _figures(self, prefix: str, found: Estimate, label: str) -> None:
+        bounds = () if found.bounds is None else found.bounds[WHOLE].T
+        for name, values in zip(FIGURES, (found.shares[WHOLE], *bounds), strict=False):
+            self._by_class(prefix + name, values if found.solved[WHOLE] else (), label)
 
     def flow(self, silence: int) -> None:
         snapshot, counters = self._snapshot, self._snapshot.counters
         self._add("records_total", counters.accepted)
         for reason in Reason:
             self._add("rejected_records_total", counters.rejected.get(reason, 0), reason.value)
-        if self._labels:
+        if snapshot.plan.config.segment_by:
             self._add("overflow_records_total", snapshot.overflowed)
         self._add("source_connected", snapshot.connected)
         self._add("state_writable", snapshot.problem is None)
@@ -172,94 +186,66 @@ class _StreamSeries:
         if window := self._results.window:
             self._add("window_end_timestamp_seconds", window.end_time / clock.SECOND)
 
-    def alerts(self, now: int) -> None:
-        """The whole stream's series exist from the start; a segment's, once they have fired."""
-        results, totals = self._results, dict[tuple[SegmentKey, str, str, str, str], int]()
-        series = dict(results.alert_series)
+    def alerts(self, now: int, open_incidents: list[Incident]) -> None:
+        """The series exist from the start."""
+        results, series = self._results, dict(self._results.alert_series)
         for name in (kind.name for kind in SCORED):
             testable = "wmm" in self._snapshot.plan.methods
             if window := results.window:
-                testable = not isnan(window.scores[name][0])
+                testable = not isnan(window.scores[name][WHOLE])
             self._add(f"{name}_testable", testable)
             series[name] = series.get(name, []) if testable else []
-        totals |= {((), kind, *about): 0 for kind, found in series.items() for about in found}
-        for ((_, kind, *about), segment, method), total in results.alert_totals.items():
-            totals[segment, kind, method, about[0], about[1]] = total
-        firing = {
-            (a.segment, a.subject.kind, a.method, *a.subject[2:]) for a in results.alerts(now)
-        }
+        totals = {(kind, *about): 0 for kind, found in series.items() for about in found}
+        for ((_, kind, name, direction), segment, method), total in results.alert_totals.items():
+            if not segment:
+                totals[kind, method, name, direction] = total
+        shown = (*results.firing, *(alert for alert, until in results.held if until > now))
+        firing = {(a.subject.kind, a.method, *a.subject[2:]) for a in shown if not a.segment}
         for key, total in (dict.fromkeys(firing, 0) | totals).items():
-            self._add("alert", key in firing, *key[1:], segment=key[0])
-            self._add("alerts_total", total, *key[1:], segment=key[0])
-        for found in incidents(self._snapshot.plan, results.window, results.firing):
+            self._add("alert", key in firing, *key)
+            self._add("alerts_total", total, *key)
+        for found in open_incidents:
             labels = (found.kind, found.class_name, found.direction, found.segment, found.where)
             self._add("incident_start_timestamp_seconds", found.began / clock.SECOND, *labels)
             for figure, value in found.figures.items():
                 self._add("incident_ratio", value, found.kind, figure)
 
     def periods(self) -> None:
-        calendar = self._results.calendar
-        for period in self._snapshot.plan.config.periods:
+        calendar, plan = self._results.calendar, self._snapshot.plan
+        for period in plan.config.periods:
             assert calendar
             for span in calendar.latest_closed(period):
+                (found,) = calendar.documents(period, span, only=())
                 self._add("period_end_timestamp_seconds", calendar.end(span) / clock.SECOND, period)
-                for found in calendar.documents(period, span):
-                    segment, key = tuple(found["segment"].values()), found["primary"]
-                    for name in ("records", "labels"):
-                        self._add(f"period_{name}", found[name], period, segment=segment)
-                    if key:
-                        lower, upper = zip(*found["intervals"][key].values(), strict=True)
-                        for name, values in zip(
-                            _FIGURES, (found["estimates"][key].values(), lower, upper), strict=True
-                        ):
-                            self._by_class(f"period_{name}", values, period, segment=segment)
+                self._add("period_records", found["records"], period)
+                self._add("period_labels", found["labels"], period)
+                for name, values in zip(FIGURES, period_figures(found, plan), strict=True):
+                    self._by_class(f"period_{name}", values, period)
 
     def window(self, window: Window) -> None:
-        segments, plan = window.segments, self._snapshot.plan
+        config, records = self._snapshot.plan.config, window.records[WHOLE]
+        self._add("window_records", records)
         self._add("window_coverage_ratio", window.covers)
         self._add("window_rejected_records", window.rejected)
         self._add("rejections_matter", window.rejections_matter())
-        for row, segment in enumerate(segments):
-            if plan.config.weight_by:
-                self._add("window_weight", window.weight[row], segment=segment)
-            if plan.config.format == "openai" or window.unanswered[0]:
-                self._add(
-                    "unanswered_ratio",
-                    window.unanswered[row] / max(window.records[row], 1),
-                    segment=segment,
-                )
+        self._add("evidence_info", 1, EVIDENCE[window.evidence[WHOLE]])
+        if config.weight_by:
+            self._add("window_weight", window.weight[WHOLE])
+        if config.format == "openai" or window.unanswered[WHOLE]:
+            self._add("unanswered_ratio", window.unanswered[WHOLE] / max(records, 1))
+        for kind, scores in window.scores.items():
+            self._add(f"{kind}_score", scores[WHOLE])
         for version, part, own in window.versions():
             self._add("version_traffic_ratio", part, version)
-            if own.solved[0]:
-                figures = (own.shares[0], *(() if own.bounds is None else own.bounds[0].T))
-                for name, values in zip(_FIGURES, figures, strict=False):
-                    self._by_class(f"version_{name}", values, version)
-        for segment, records in zip(segments, window.records.tolist(), strict=True):
-            self._add("window_records", records, segment=segment)
-        self._add("evidence_info", 1, EVIDENCE[window.evidence[0]])
-        for kind, scores in window.scores.items():
-            for segment, score in zip(segments, scores.tolist(), strict=True):
-                if not isnan(score):
-                    self._add(f"{kind}_score", score, segment=segment)
-        for row in range(1, len(segments)):
-            if not isnan((baseline := window.baseline[row])[0]):
-                self._by_class("baseline_ratio", baseline, segment=segments[row])
-            self._add(
-                "pooled_reference",
-                not (window.references and window.references[row]),
-                segment=segments[row],
-            )
+            self._figures("version_", own, version)
         audited = window.estimates.get(AUDITED)
         for key, estimate in window.estimates.items():
-            if audited and audited.solved[0] and estimate.solved[0] and key != AUDITED:
-                self._by_class("audit_gap_ratio", estimate.shares[0] - audited.shares[0], key)
-            self._add("method_records", window.method_records(key)[0], key)
-            for row in estimate.solved.nonzero()[0].tolist():
-                self._by_class("estimate_ratio", estimate.shares[row], key, segment=segments[row])
-                if estimate.bounds is not None:
-                    lower, upper = estimate.bounds[row].T
-                    self._by_class("lower_ratio", lower, key, segment=segments[row])
-                    self._by_class("upper_ratio", upper, key, segment=segments[row])
-        if window.primary_of(0):
+            if audited and key != AUDITED:
+                self._by_class(
+                    "audit_gap_ratio", estimate.shares[WHOLE] - audited.shares[WHOLE], key
+                )
+            self._add("method_records", window.method_records(key)[WHOLE], key)
+            self._figures("", estimate, key)
+        if window.primary_of(WHOLE):
             self._by_class("trend_ratio", (mean for mean, _ in self._results.trend))
             self._by_class("stddev_ratio", (spread for _, spread in self._results.trend))

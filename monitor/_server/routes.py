@@ -2,16 +2,16 @@
 
 import asyncio
 import re
+from collections.abc import AsyncIterator
 from functools import partial
 from logging import INFO
 from typing import Any, get_args
 
 import msgspec
-from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
@@ -32,6 +32,7 @@ from monitor._views.tables import as_csv, review_csv, tidy_columns, tidy_rows
 
 _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
+_PIECE_BYTES = 1 << 20
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     405: {"Allow": "POST"},
@@ -182,11 +183,20 @@ class Routes:
         query, snapshots = request.query_params, self._snapshots(request)
         return as_json(status.view(snapshots, query.get("stream"), tuple(query.getlist("segment"))))
 
-    def metrics(self, request: Request) -> Response:
+    async def metrics(self, request: Request) -> Response:
+        """Scrapes take turns, and are sent in pieces, so that many cost no more memory than one."""
         self._check_read(request)
-        encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        content = encode(self._daemon.instruments.registry)
-        return Response(content, headers={"Content-Type": content_type})
+        async with self._daemon.scraping:
+            given = self._workers.snapshots(), request.headers.get("accept", "")
+            parts, content_type = await asyncio.to_thread(self._daemon.scraper.page, *given)
+
+        async def pieces() -> AsyncIterator[memoryview]:
+            for part in parts:
+                for at in range(0, len(part), _PIECE_BYTES):
+                    yield memoryview(part)[at : at + _PIECE_BYTES]
+
+        headers = {"Content-Type": content_type, "Content-Length": str(sum(map(len, parts)))}
+        return StreamingResponse(pieces(), headers=headers)
 
     async def healthy(self, _: Request) -> Response:
         if not self._workers.dead():

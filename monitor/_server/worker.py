@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ _GROUP_BYTES = 4 << 20
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
 _ATTEMPTS = 3
+_BEHIND_SECONDS = 30
 _CROWD, _GATHER_SECONDS = 16, 0.01
 _PANES_AHEAD = 1000
 """A partition is paused while it is this far ahead of the slowest."""
@@ -68,7 +70,13 @@ class Worker(threading.Thread):
         self._failures = self._dropped = 0
         self._attempt = (0, 0)
         """The number of the commit that is under way, and how many polled deliveries it has."""
+        self._busy_since: float | None = None
+        instruments.behind.set_function(lambda: self.is_behind)
         self._publish()
+
+    @property
+    def is_behind(self) -> bool:
+        return time.monotonic() - (self._busy_since or inf) > _BEHIND_SECONDS
 
     def submit(self, job: Job) -> None:
         self._jobs.append(job)
@@ -87,6 +95,7 @@ class Worker(threading.Thread):
     def run(self) -> None:
         while self._jobs or not self._stopping:
             self._wake.clear()
+            self._busy_since = self._busy_since or time.monotonic()
             jobs, busy = self._next_jobs(), False
             try:
                 busy = self._work(jobs)
@@ -100,6 +109,7 @@ class Worker(threading.Thread):
             if len(jobs) >= _CROWD:
                 self._gather(len(jobs) + len(self._jobs))
             elif not busy and not self._jobs:
+                self._busy_since = None
                 self._wake.wait(self._pause())
         self.close()
 

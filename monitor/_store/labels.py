@@ -112,7 +112,7 @@ class LabelJoiner:
 def _packed(batch: Batch, panes: Ints, generation: int, plan: Plan) -> list[Any]:
     """The fields of each one's StoredRecord."""
     matrices = (batch.proba, batch.features, batch.expected)
-    proba, features, expected = (repeat(()) if x is None else x.tolist() for x in matrices)
+    proba, features, expected = (repeat(()) if x is None else _lists(x) for x in matrices)
     segments, names = batch.segments, list(plan.config.models)
     keys = map(segments.keys.__getitem__, segments.codes.tolist()) if segments else repeat(())
     versions = (
@@ -122,6 +122,12 @@ def _packed(batch: Batch, panes: Ints, generation: int, plan: Plan) -> list[Any]
     later = (batch.ts.tolist(), batch.amounts.tolist(), versions, expected)
     is_plain = batch.amount is None and batch.version is None and batch.expected is None
     return list(zip(repeat(generation), *columns, *(() if is_plain else later)))
+
+
+def _lists(matrix: Floats) -> list[Any]:
+    if (present := ~np.isnan(matrix[:, 0])).all():
+        return matrix.tolist()
+    return [row.tolist() if has else () for row, has in zip(matrix, present, strict=True)]
 
 
 def _unpacked(entries: Sequence[Entry], plan: Plan) -> tuple[Batch, list[StoredRecord]]:

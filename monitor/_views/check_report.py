@@ -1,8 +1,11 @@
 """What ``check`` says about a stream."""
 
+import os
 from logging import WARNING
+from math import inf
 
 import numpy as np
+from pydantic import ByteSize
 from scipy.special import ndtri
 
 from monitor._clock import DAY, HOUR, MINUTE, SECOND, format_duration
@@ -16,9 +19,10 @@ from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._logs import log, printable
 from monitor._model.precision import label_variance
+from monitor._views.cost import cost_of
 from monitor._views.fit_report import table_text
 
-_FAR_ABOVE = 2.5
+_FAR_ABOVE, _MANY_SERIES = 2.5, 100_000
 _DAYS = {"day": 1, "week": 7, "month": 30}
 _ASSUMED_RECORDS = 10_000
 
@@ -38,6 +42,35 @@ def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
         print_forecast(plan, traffic)
     if config.audit and config.audit.review:
         _print_review(plan, config.audit.review, traffic, wanted)
+
+
+def print_cost(plan: Plan, traffic: Traffic) -> bool:
+    """Says whether this machine can keep up."""
+    cost, step, config = cost_of(plan, traffic), plan.config.window.stride, plan.config
+    full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
+    memory = ByteSize(cost.memory).human_readable(decimal=True, separator=" ")
+    print(
+        f"  cost:    {memory} of memory, {cost.step_seconds:.2g} s for a step and about "
+        f"{cost.series:,} series{full}"
+    )
+    every = step.amount * (1 if step.is_time else traffic.gap or inf) / SECOND
+    problems = []
+    if cost.memory > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+        problems.append(f"it may need {memory} of memory, more than this machine has")
+    if cost.step_seconds > every:
+        problems.append(
+            f"a step may take {cost.step_seconds:.2g} s, and one comes every {every:.2g} s"
+        )
+    for problem in problems:
+        advice = "Lengthen `step`, or lower `max_segments`."
+        log(WARNING, "cost", f"{plan.name} cannot keep up: {problem}. {advice}")
+    if cost.series > _MANY_SERIES:
+        log(
+            WARNING,
+            "cost",
+            f"{plan.name} may export {cost.series:,} series. Choose fewer with `segment_metrics`.",
+        )
+    return not problems
 
 
 def _print_review(plan: Plan, review: ReviewConfig, traffic: Traffic, wanted: float | None) -> None:

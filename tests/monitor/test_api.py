@@ -93,7 +93,10 @@ def test_one_window_for_everything_as_a_tidy_table(tmp_path, model):
 def test_every_setting_that_affects_results_has_a_replay_option():
     options = {parameter.name for parameter in get_command(app).commands["replay"].params}
     keys = {*StreamConfig.model_fields, *WindowConfig.model_fields, *AllAlertsConfig.model_fields}
-    renamed, live = {"size", "method", "fields", "alerts", "models"}, {"source", "dead_letter"}
+    renamed, live = (
+        {"size", "method", "fields", "alerts", "models"},
+        {"source", "dead_letter", "segment_metrics"},
+    )
     assert keys - options == renamed | live | {"max_age", "idle_timeout", "change_hold"}
 
 

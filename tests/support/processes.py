@@ -78,11 +78,11 @@ def write_config(folder, streams, **settings):
 
 
 class Daemon(Process):
-    def __init__(self, folder, streams, prelude=None, **settings):
+    def __init__(self, folder, streams, prelude=None, python=sys.executable, **settings):
         self.config, self.first = write_config(folder, streams, **settings), next(iter(streams))
         start = ["-c", f"{prelude}; from monitor._cli import main; main()"]
-        command = [sys.executable, *(start if prelude else ["-m", "monitor"]), "run", self.config]
-        super().__init__(command, folder / "daemon.log", stdin=subprocess.PIPE)
+        command = [python, *(start if prelude else ["-m", "monitor"]), "run", self.config]
+        super().__init__(command, folder / "daemon.log", stdin=subprocess.PIPE, cwd=folder)
         try:
             until(lambda: self.events("listening") or self.process.poll() is not None)
             assert self.process.poll() is None, self.log.read_text()

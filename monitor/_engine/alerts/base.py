@@ -231,7 +231,13 @@ class Alerts:
     def describe(self, window: Solved) -> Window:
         """It neither fires nor clears an alert."""
         baseline, scores = self._measure(window)
-        return Window(**vars(window), baseline=baseline, scores=scores, alerts=self.active.firing())
+        return Window(
+            **vars(window),
+            baseline=baseline,
+            scores=scores,
+            alerts=self.active.firing(),
+            is_judged=False,
+        )
 
     def _measure(self, window: Solved) -> tuple[Floats, dict[str, Floats]]:
         self.baselines.adopt(window.slots, window.references)

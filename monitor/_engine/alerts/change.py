@@ -46,6 +46,7 @@ class ChangeState(State):
     detectors: Parts
     remaining: dict[Subject, int] = {}
     """For how many more panes each alert stays up."""
+    pane: int | None = None
 
 
 class Detector:
@@ -166,8 +167,11 @@ class Change(Kind):
         return primary if primary in known else known[0]
 
     def update(self, window: Solved, score: Floats | None) -> None:
+        before, self.state.pane = self.state.pane, window.pane.number
         for subject in list(self.state.remaining):
-            self.state.remaining[subject] -= 1
+            self.state.remaining[subject] -= (
+                1 if before is None else max(window.pane.number - before, 1)
+            )
             if self.state.remaining[subject] < 0:
                 del self.state.remaining[subject]
                 self._active.clear(subject)

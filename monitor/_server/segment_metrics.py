@@ -1,0 +1,130 @@
+"""The series of a stream's segments, as text. There may be hundreds of thousands, which
+prometheus_client takes seconds over, so they are written here a block at a time, and kept."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mlquantify.typing import Floats
+from monitor._config.stream import label_name
+from monitor._engine.panes import WHOLE
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Alert, Document, Window
+from monitor._server.catalogue import FIGURES
+from monitor._snapshot import Results
+
+
+def _pair(name: str, value: str) -> bytes:
+    escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+    return f'{name}="{escaped}"'.encode(errors="replace")
+
+
+class SegmentSeries:
+    def __init__(
+        self, plan: Plan, results: Results, window: Window | None, alerts: list[Alert]
+    ) -> None:
+        self._plan, self._fields = plan, list(map(label_name, plan.config.segment_by))
+        self._methods, self._classes = plan.exported
+        self.text: dict[str, list[bytes]] = {}
+        """Each family's lines."""
+        self._alerts(results, alerts)
+        if window and len(window.segments) > 1:
+            self._window(window)
+        for period in plan.config.periods:
+            assert results.calendar
+            for span in results.calendar.latest_closed(period):
+                self._period(list(results.calendar.documents(period, span))[1:], period)
+
+    def _block(
+        self, name: str, segments: Sequence[Mapping[str, str]], values: Any, **labels: str
+    ) -> None:
+        """``values`` has a row for each segment, and perhaps a column for each class. NaN is
+        left out."""
+        values = np.asarray(values, dtype=float).reshape(len(segments), -1)
+        named = [self._plan.model.classes[c] for c in self._classes] if values.shape[1] > 1 else []
+        values = values[:, self._classes] if values.shape[1] > 1 else values
+        if not (present := np.isfinite(values).ravel()).any():
+            return
+        # Labels are in order of name, as everywhere else.
+        labels["stream"], own = self._plan.name, list(segments[0])
+        names = sorted([*labels, *own, *(["class"] if named else [])])
+        at = names.index("class") if named else len(names)
+        fixed, start = (
+            {key: _pair(key, x) for key, x in labels.items()},
+            f"prevalence_segment_{name}{{".encode(),
+        )
+        classes = [_pair("class", x) for x in named] or [b""]
+        numbers, lines = iter(msgspec.json.encode(values.ravel().tolist())[1:-1].split(b",")), []
+        for segment in segments:
+            pairs = [fixed.get(key) or _pair(key, segment.get(key, "")) for key in names]
+            before = start + b",".join([*pairs[:at], b""] if named else pairs)
+            after = b",".join([b"", *pairs[at + 1 :]]) + b"} "
+            lines += [
+                b"%b%b%b%b\n" % (before, x, after, n)
+                for x, n in zip(classes, numbers, strict=False)
+            ]
+        self.text.setdefault(name, []).append(b"".join(compress(lines, present.tolist())))
+
+    def _named(self, segment: Iterable[str]) -> dict[str, str]:
+        return dict(zip(self._fields, segment, strict=True))
+
+    def _alerts(self, results: Results, alerts: list[Alert]) -> None:
+        """They exist once they have fired."""
+        firing = {(a.subject[1:], a.method, a.segment) for a in alerts if a.segment}
+        totals = {
+            (s[1:], method, key): n for (s, key, method), n in results.alert_totals.items() if key
+        }
+        rows, places = dict.fromkeys(firing, 0) | totals, []
+        for (kind, name, direction), method, key in rows:
+            places.append(
+                self._named(key)
+                | {"kind": kind, "class": name, "direction": direction, "method": method}
+            )
+        if rows:
+            self._block("alerts_total", places, list(rows.values()))
+            for place in places:  # Alertmanager needs one label that names any segment
+                place["segment_key"] = ",".join(f"{field}={place[field]}" for field in self._fields)
+            self._block("alert", places, [row in firing for row in rows])
+
+    def _window(self, window: Window) -> None:
+        config, segments = self._plan.config, list(map(self._named, window.segments[1:]))
+        own = [bool(reference) for reference in window.references] or [False] * len(window.segments)
+        columns = {"window_records": window.records, "pooled_reference": ~np.array(own)}
+        columns |= {f"{kind}_score": scores for kind, scores in window.scores.items()}
+        columns["baseline_ratio"] = window.baseline
+        if config.weight_by:
+            columns["window_weight"] = window.weight
+        if config.format == "openai" or window.unanswered[WHOLE]:
+            columns["unanswered_ratio"] = window.unanswered / window.records.clip(1)
+        for name, values in columns.items():
+            self._block(name, segments, values[1:])
+        for key in self._methods:
+            found = window.estimates[key]
+            bounds = () if found.bounds is None else found.bounds.transpose(2, 0, 1)
+            for name, values in zip(FIGURES, (found.shares, *bounds), strict=False):
+                self._block(
+                    name, segments, np.where(found.solved[:, None], values, np.nan)[1:], method=key
+                )
+
+    def _period(self, found: list[Document], period: str) -> None:
+        segments = [self._named(document["segment"].values()) for document in found]
+        segments = [
+            {"segment_period" if k == "period" else k: v for k, v in x.items()} for x in segments
+        ]
+        for name in ("records", "labels") if found else ():
+            self._block(f"period_{name}", segments, [x[name] for x in found], period=period)
+        figures = np.array([period_figures(document, self._plan) for document in found])
+        for i, name in enumerate(FIGURES if found else ()):
+            self._block(f"period_{name}", segments, figures[:, i], period=period)
+
+
+def period_figures(document: Document, plan: Plan) -> Floats:
+    """A row for each of FIGURES."""
+    if not (key := document["primary"]):
+        return np.full((len(FIGURES), len(plan.model.classes)), np.nan)
+    return np.column_stack(
+        [[*document[part][key].values()] for part in ("estimates", "intervals")]
+    ).T
