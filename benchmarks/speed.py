@@ -45,8 +45,7 @@ def replay(file: Path, size: object, step: object, *options: str) -> partial:
     return partial(workloads.command, "replay", file, "--output=jsonl", *arguments)
 
 
-def files(folder: Path) -> Iterator[Row]:
-    plain, bad = folder / "plain", folder / "bad"
+def with_faults(plain: Path) -> Path:
     lines = plain.read_bytes().splitlines(keepends=True)
     faults = [
         b'{"proba":[0.5,\n',
@@ -56,8 +55,13 @@ def files(folder: Path) -> Iterator[Row]:
     ]
     for i, row in enumerate(np.random.default_rng(0).choice(N, N // 100, replace=False)):
         lines[row] = faults[i % len(faults)]
-    bad.write_bytes(b"".join(lines))
-    works = [replay(file, 100_000, 10_000) for file in (plain, bad)]
+    (bad := plain.with_name("bad")).write_bytes(b"".join(lines))
+    return bad
+
+
+def files(folder: Path) -> Iterator[Row]:
+    plain = folder / "plain"
+    works = [replay(file, 100_000, 10_000) for file in (plain, with_faults(plain))]
     clean, dirty, floor = best_seconds(*works, partial(only_decode, plain))
     yield rates("`replay`, window 100,000, step 10,000", "msgspec alone", N / clean, N / floor, 0.5)
     yield rates("the same with 1% bad records", "the clean file", N / dirty, N / clean, 0.5)

@@ -23,8 +23,8 @@ from monitor._server.app import settings
 from tests.support.processes import Daemon, Process, free_port, http, until
 
 SECONDS, ROUNDS = 5, 3
-ROUTE = "/v1/streams/s/records"
-STREAMS = {"s": {"model": "m", "window": {"size": 100_000, "step": 10_000}}}
+ROUTE = "/v1/streams/s0/records"
+STREAMS = {"s0": {"model": "m", "window": {"size": 100_000, "step": 10_000}}}
 SCRIPT = """
 wrk.method = "POST"
 local requests, i = {{}}, 0

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from benchmarks import peer_cache, speed, workloads
+from benchmarks import peer_cache, speed, speed_http, workloads
 from benchmarks.tables import print_table
 from tests.support.data import CLASSES, START, Outputs, draw, write_csv
 from tests.support.processes import Daemon
@@ -231,26 +231,17 @@ def replays(subject: Subject) -> Iterator[tuple[str, float]]:
     subject.command(
         "fit", write_csv(subject.folder / "r", draw(5000, workloads.MIX).table()), "-o", "m"
     )
+    wide, narrow = "--window 100000 --step 10000", "--window 10000 --step 1000"
+    by_shop = "--window 100s --step 10s --segment-by shop"
     for name, file, n, options in (
-        ("JSON Lines, window 100,000", plain, speed.N, ("--window", 100_000, "--step", 10_000)),
-        (
-            "Parquet, the same records",
-            plain.with_suffix(".parquet"),
-            speed.N,
-            ("--window", 100_000, "--step", 10_000),
-        ),
-        ("JSON Lines, window 10,000", plain, speed.N, ("--window", 10_000, "--step", 1000)),
-        (
-            "1,000 segments in time",
-            plain.with_name("shops"),
-            speed.N // 2,
-            ("--window", "100s", "--step", "10s", "--segment-by", "shop"),
-        ),
+        ("JSON Lines, window 100,000", plain, speed.N, wide),
+        ("the same with 1% bad records", speed.with_faults(plain), speed.N, wide),
+        ("Parquet, the same records", plain.with_suffix(".parquet"), speed.N, wide),
+        ("JSON Lines, window 10,000", plain, speed.N, narrow),
+        ("1,000 segments in time", plain.with_name("shops"), speed.N // 2, by_shop),
     ):
-        yield (
-            f"`replay` of {name}, ns a record",
-            1e9 / n * subject.command("replay", file, "--model", "m", "--output=jsonl", *options),
-        )
+        seconds = subject.command("replay", file, "--model=m", "--output=jsonl", *options.split())
+        yield f"`replay` of {name}, ns a record", 1e9 * seconds / n
     floors = workloads.best_seconds(
         partial(speed.only_decode, plain),
         partial(parquet.read_table, plain.with_suffix(".parquet"), use_threads=False),
@@ -264,6 +255,16 @@ def replays(subject: Subject) -> Iterator[tuple[str, float]]:
         1e9 * np.array(floors) / speed.N,
         strict=True,
     )
+
+
+def posts(subject: Subject) -> Iterator[tuple[str, float]]:
+    workloads.write(subject.folder / "plain", 100_000)
+    with subject.daemon(3, window={"size": 100_000, "step": 10_000}) as daemon:
+        for batch, connections in ((10_000, 8), (1000, 64), (1, 64)):
+            runs = (
+                speed_http.load(subject.folder, daemon.url, batch, connections) for _ in range(3)
+            )
+            yield f"POSTs of {batch:,}, µs a record", 1e6 / max(rate for rate, _ in runs)
 
 
 def idle(subject: Subject, n: int) -> Iterator[tuple[str, float]]:
@@ -284,6 +285,7 @@ WORKS = {
     ],
     "joins": [joins],
     "replays": [replays],
+    "posts": [posts],
     "idle": [partial(idle, n=100)],
 }
 LARGER = [

@@ -39,12 +39,24 @@ class Recalibration:
 
     def columns(self, columns: Floats) -> Floats:
         """Recalibrates posteriors that have a column for each record, which is the fast layout."""
-        weights = np.log(columns + self.floor)
-        weights *= self.slope
-        weights += self.bias[:, None]
-        np.exp(weights, out=weights)
+        weights = self._weights(columns)
         weights /= weights.sum(axis=0)
         return weights
+
+    def odds_against(self, columns: Floats, last: int) -> Floats:
+        """The same for the last few classes, as the odds against each."""
+        weights = self._weights(columns)
+        with np.errstate(divide="ignore", over="ignore"):
+            odds = np.divide(weights.sum(axis=0), weights[-last:], out=weights[-last:])
+        odds -= 1
+        return odds
+
+    def _weights(self, columns: Floats) -> Floats:
+        weights = columns + self.floor
+        np.log(weights, out=weights)
+        weights *= self.slope
+        weights += self.bias[:, None]
+        return np.exp(weights, out=weights)
 
 
 def _fit(logs: Floats, labels: Ints, weights: Floats) -> tuple[float, float, Floats]:

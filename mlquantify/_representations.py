@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlquantify._tally import Representation, Tally
+from mlquantify._tally import Representation, Tally, by_column, sum_columns
 from mlquantify.typing import Array, Floats, Ints
 
 
@@ -39,6 +39,9 @@ class Posteriors(Representation):
 
     def transform(self, values: Array) -> Floats:
         return values
+
+    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
+        return sum_columns(by_column, self.width, values, groups, n_groups)
 
 
 @dataclass(frozen=True, eq=False)

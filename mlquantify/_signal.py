@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mlquantify._calibration import Recalibration
-from mlquantify._tally import Representation, Tally, sum_columns
+from mlquantify._tally import Representation, Tally, by_column, sum_columns
 from mlquantify.typing import Array, Floats, Ints
 
 # The best signal for a step is the posterior at a share halfway up that step. This is half of a
@@ -43,9 +43,9 @@ class ShareSignals(Representation):
         return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
-        s = self.recalibration.columns(np.ascontiguousarray(values.T))[-len(self.odds) :]
-        found = np.empty((3, *s.shape))
-        np.divide(s, s + (1 - s) / self.odds[:, None], out=found[0])
+        against = self.recalibration.odds_against(by_column(values), len(self.odds))
+        found, odds = np.empty((3, *against.shape)), self.odds[:, None]
+        np.divide(odds, np.add(against, odds, out=against), out=found[0])
         np.multiply(found[0], found[0], out=found[1])
         np.multiply(found[0], found[1], out=found[2])
         return found.reshape(self.width, -1)
@@ -76,7 +76,7 @@ class Sureness(Representation):
 
     def _columns(self, values: Array) -> Floats:
         found, k = np.empty((3, len(values))), values.shape[1]
-        doubt = (1 - np.ascontiguousarray(values.T).max(axis=0)) * (k / (k - 1))
+        doubt = (1 - by_column(values).max(axis=0)) * (k / (k - 1))
         found[1], found[2] = doubt > _SATURATED, doubt > _TIED
         np.log(np.clip(doubt, _SATURATED, 1), out=found[0])
         found[0] *= found[1] / np.log(_SATURATED)

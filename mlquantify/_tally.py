@@ -108,19 +108,28 @@ class Representation(ABC):
         return Tally(sum(sums, np.zeros((n_groups, self.width))), members.sum(axis=1))
 
 
+def by_column(values: Array) -> Array:
+    """A row for each column, each of which lies together in memory."""
+    return values.T if values.strides[0] == values.itemsize else np.ascontiguousarray(values.T)
+
+
 def sum_columns(
     columns: Callable[[Array], Floats], width: int, values: Array, groups: Ints, n_groups: int
 ) -> Tally:
     """Tallies for a representation that works fastest with a column for each record."""
     sums, at_once = np.zeros((n_groups, width)), max(_NUMBERS_IN_CACHE // width, 256)
+    if n_groups == 1 and len(groups) <= at_once:
+        return Tally(columns(values).sum(axis=1)[None], [len(groups)])
     if (groups[1:] < groups[:-1]).any():
         order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
         values, groups = values.take(order, axis=0), groups[order]
+    edges = np.searchsorted(groups, np.arange(n_groups + 1))
+    present = np.flatnonzero(np.diff(edges))
     for at in range(0, len(groups), at_once):
-        part = groups[at : at + at_once]
-        starts = np.flatnonzero(np.append(True, part[1:] != part[:-1]))
-        sums[part[starts]] += np.add.reduceat(columns(values[at : at + at_once]), starts, axis=1).T
-    return Tally(sums, np.bincount(groups, minlength=n_groups))
+        first, last = np.searchsorted(present, groups[at : at + at_once][[0, -1]])
+        own, part = present[first : last + 1], columns(values[at : at + at_once])
+        sums[own] += np.add.reduceat(part, np.maximum(edges[own] - at, 0), axis=1).T
+    return Tally(sums, np.diff(edges))
 
 
 class Solver(ABC):

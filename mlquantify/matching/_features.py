@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify._calibration import Recalibration
-from mlquantify._tally import Representation, Tally, sum_columns
+from mlquantify._tally import Representation, Tally, by_column, sum_columns
 from mlquantify.typing import Array, Floats, Ints
 
 # Indecision is 1 for equal posteriors, and a half for two classes at 55 to 45.
@@ -45,17 +45,15 @@ class ShiftedPosteriors(Representation):
         return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
-        raw, free = np.ascontiguousarray(values.T), self._free
-        s = self.recalibration.columns(raw)[-free:]
-        rest = 1 - s
+        raw, free = by_column(values), self._free
+        against = self.recalibration.odds_against(raw, free)
         found = np.empty((self.width, len(values)))
         for i, odds in enumerate(self.odds):
             block = found[i * free : (i + 1) * free]
-            np.multiply(rest, 1 / odds, out=block)
-            block += s
-            np.divide(s, block, out=block)
+            np.divide(odds, np.add(against, odds, out=block), out=block)
         if self.with_raw:
             found[-1 - free : -1] = raw[-free:]
-        spread = len(raw) * np.einsum("cn,cn->n", raw, raw) - 1
-        found[-1] = 1 / (1 + _INDECISION_SCALE * spread)
+        spread = np.einsum("cn,cn->n", raw, raw)
+        spread -= (1 - 1 / _INDECISION_SCALE) / len(raw)
+        np.divide(1 / (_INDECISION_SCALE * len(raw)), spread, out=found[-1])
         return found

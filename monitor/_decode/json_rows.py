@@ -218,7 +218,10 @@ class JsonDecoder:
             for key, column in values.items():
                 column += map(shape.getters[key], records)
             for key, matrix in matrices.items():
-                vectors = list(map(shape.getters[key], records))
+                is_first = key == shape.first  # naming it is three times as fast as a getter
+                vectors = (
+                    [r.field0 for r in records] if is_first else [*map(shape.getters[key], records)]
+                )
                 matrix[:, at : at + len(records)] = _columns(vectors, len(matrix))
         others = {row: _object(lines[row], row, faults) for row in odd}
         return _Decoded(self._wanted, values, matrices, others)
@@ -238,7 +241,9 @@ class JsonDecoder:
 class _Shape:
     def __init__(self, widths: tuple[tuple[str, int | None], ...]) -> None:
         """A key's width is 0 for any value, and None if it must be absent."""
+        widths = tuple(sorted(widths, key=lambda pair: not pair[1]))
         names = {key: f"field{i}" for i, (key, _) in enumerate(widths)}
+        self.first = next(iter(names), None)
         fields = [(names[key], *_type_and_default(width)) for key, width in widths]
         rename = {name: key for key, name in names.items()}
         record = msgspec.defstruct("Record", fields, rename=rename, gc=False)

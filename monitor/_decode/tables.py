@@ -35,7 +35,7 @@ class LineCutter:
             self.unread += len(data)
             self.held = (self.held + data)[: MAX_LINE_BYTES + 1]
             return b""
-        whole, self.held = self.held + data[:end], data[end:]
+        whole, self.held = self.held + memoryview(data)[:end], data[end:]
         self.unread = len(self.held)
         return whole
 

@@ -171,7 +171,8 @@ class Diagnosis:
     """Above 0 where no class mix explains the scores, and NaN where no method can tell."""
 
     def __getitem__(self, rows: Any) -> "Diagnosis":
-        residual, own = (found and found[rows] for found in (self.residual, self.own_residual))
+        residual, own = self.residual and self.residual[rows], self.own_residual
+        own = residual if own is self.residual else own and own[rows]
         return Diagnosis(residual, own, self.drift[rows])
 
 

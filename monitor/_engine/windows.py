@@ -107,7 +107,9 @@ class Solved:
 
     def method_records(self, key: str) -> Floats:
         found = self.estimates[key].records
-        return found if key == AUDITED else (found * self.records / self.sizes.clip(1e-100)).round()
+        if key == AUDITED or not self.readings[0].plan.config.weight_by:
+            return found
+        return np.rint(found * self.records / (self.sizes + 1e-100))
 
     def rejections_matter(self) -> bool:
         """Whether the records that were rejected could carry a class beyond its interval."""
@@ -178,7 +180,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
         x.tolist() for x in (window.slots, window.records, window.baseline)
     )
     scores = {kind: values.tolist() for kind, values in window.scores.items()}
-    totals = _counts(window)
+    weights = window.weight.tolist()
     for row in sorted(range(len(slots)), key=window.segments.__getitem__):
         estimates, intervals, counts = {}, {}, {}
         for key, solved, n, shares, bounds in methods:
@@ -187,7 +189,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
                 if bounds:
                     intervals[key] = dict(zip(classes, bounds[row], strict=True))
             if n[row]:
-                counts[key] = int(n[row])
+                counts[key] = round(n[row])
         document = {
             "stream": plan.name,
             "segment": plan.named(window.segments[row]),
@@ -198,9 +200,9 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             "evidence": EVIDENCE[evidence[row]],
             "estimates": estimates,
             "intervals": intervals,
-            "counts": None
-            if isnan(totals[row][0][0])
-            else dict(zip(classes, totals[row], strict=True)),
+            "counts": _counts(
+                estimates.get(own := keys[primary[row]] or ""), intervals.get(own), weights[row]
+            ),
             "method_records": counts,
             "baseline": None
             if isnan(baselines[row][0])
@@ -225,16 +227,12 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
         yield document
 
 
-def _counts(window: Window) -> Any:
-    """Each row's primary estimate and its bounds, in records or in weight."""
-    found = np.repeat(window.uncertainty.shares[..., None], 3, axis=2)
-    for i, estimate in enumerate(window.estimates.values()):
-        if (rows := window.primary == i).any():
-            found[rows, :, 1:] = np.nan if estimate.bounds is None else estimate.bounds[rows]
-    found *= window.weight[:, None, None]
-    return [
-        [[a, None, None] for a, _, _ in row] if isnan(row[0][1]) else row for row in found.tolist()
-    ]
+def _counts(shares: Document | None, bounds: Document | None, weight: float) -> Document | None:
+    """An estimate and its bounds, in records or in weight."""
+    return shares and {
+        name: [share * weight, *([x * weight for x in bounds[name]] if bounds else (None, None))]
+        for name, share in shares.items()
+    }
 
 
 def _about_whole(classes: Sequence[str], window: Window) -> Document:

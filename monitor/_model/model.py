@@ -65,8 +65,8 @@ class DecisionRule:
     def count_departures(self, proba: Floats, pred: Ints) -> int:
         """How many predictions the rule would not have made. Rows of NaN never count."""
         if self.threshold is None:
-            chosen = proba[np.arange(len(pred)), pred] + _ROUNDING
-            return int(np.count_nonzero(sum(column > chosen for column in proba.T)))
+            beaten = proba.max(axis=1) - _ROUNDING > proba.T
+            return int(np.count_nonzero(beaten & (pred == np.arange(proba.shape[1])[:, None])))
         low, high = self.threshold
         score = proba[:, 1]
         wrong = np.where(pred == 1, score < low - _ROUNDING, score > high + _ROUNDING)

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Mapping
 from fnmatch import fnmatch
+from functools import lru_cache
 from hashlib import sha256
 from hmac import compare_digest
 from logging import WARNING
@@ -31,6 +32,7 @@ _PORT, _ADDRESS = re.compile(r":\d*$"), re.compile(r"[\d.]+|\[[\da-f:.]+\]")
 class Access:
     def __init__(self, config: Config) -> None:
         tokens, self._hosts = config.tokens, config.allowed_hosts
+        self._knows = lru_cache(16)(self._is_known)
         self._write, self._read = map(
             _digest, (tokens.write, tokens.read) if tokens else [None] * 2
         )
@@ -49,10 +51,11 @@ class Access:
         return is_known or self._read is not None
 
     def knows_host(self, headers: Mapping[bytes, bytes]) -> bool:
+        return self._knows(headers.get(b"host", b"localhost"))
+
+    def _is_known(self, host: bytes) -> bool:
         """A web page can point a DNS name of its own at this daemon, but not an address."""
-        name = _PORT.sub("", headers.get(b"host", b"localhost").decode("latin-1").lower()).rstrip(
-            "."
-        )
+        name = _PORT.sub("", host.decode("latin-1").lower()).rstrip(".")
         if _ADDRESS.fullmatch(name) or any(
             fnmatch(name, x.lower()) for x in ("localhost", *(self._hosts or ()))
         ):

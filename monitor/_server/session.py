@@ -122,6 +122,8 @@ class Session:
 
     def take(self, deliveries: Sequence[Delivery]) -> list[Answer]:
         groups = [events_in(delivery, self.stream.plan.config.fields) for delivery in deliveries]
+        if all(len(group) == 1 for group in groups):
+            return self._take_once([delivery for (delivery,) in groups])
         answers, found = iter(self._take_once(list(chain.from_iterable(groups)))), list[Answer]()
         for group in groups:
             own = list(islice(answers, len(group)))

@@ -132,12 +132,15 @@ class Anomaly(Kind):
             return
         was, config = self.state.firing[window.slots], self._plan.config
         widens = (window.pane.number + 1) % config.window.panes == 0
+        is_due = widens or config.alerts.season or was.any()
+        if not (is_due or any((r.statistic > r.degrees_of_freedom).any() for _, r in tested)):
+            return
         # A pure change of mix, of any size, passes this test only within the budget.
         chance = _SHARE_OF_BUDGET * self._context.chance(window)
         misfits = np.array(
             [residual.statistic > residual.critical(chance) for _, residual in tested]
         )
-        if not (widens or config.alerts.season or was.any() or misfits.any()):
+        if not (is_due or misfits.any()):
             return
         signs, is_old = {r: _signs(window, r) for r, _ in tested}, self._is_old(window)
         excess = np.array(

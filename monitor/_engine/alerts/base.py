@@ -210,7 +210,7 @@ class Alerts:
         if phase := self._context.phase(season, window) if season else None:
             self.baselines.turn(phase, window.slots)
         # A baseline that is in use must not take a window in before that has been judged.
-        in_use = ~np.isnan(self.baselines.state.centre[window.slots, 0])
+        in_use = ~np.isnan(self.baselines.state.centre[:, 0][window.slots])
         if window.complete and not in_use.all():
             self.baselines.learn(window.slots, window.uncertainty, ~in_use, phase)
         baseline, scores = self._measure(window)

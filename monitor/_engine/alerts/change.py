@@ -182,7 +182,10 @@ class Change(Kind):
             for reads in reading.plan.model.signals:  # posteriors first
                 if reads in layout and waiting.any():
                     panes = layout.tallies(tallies, reads)
-                    if (rows := waiting & (3 * panes.count >= records)).any():
+                    if (rows := waiting & (3 * panes.count >= records)).all():
+                        self._watch(window, f"{reading.key}.{reads}", cells.slots, panes)
+                        break
+                    if rows.any():
                         self._watch(
                             window, f"{reading.key}.{reads}", cells.slots[rows], panes[rows]
                         )

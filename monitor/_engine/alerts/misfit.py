@@ -52,7 +52,7 @@ class Misfit(Kind):
     def score(self, window: Solved) -> Floats:
         """The statistic over its bar; NaN where it cannot be tested."""
         scores = (score for _, score in self._scores(window))
-        return reduce(np.fmax, scores, np.full(len(window.slots), np.nan))
+        return reduce(np.fmax, [*scores] or [np.full(len(window.slots), np.nan)])
 
     def _scores(self, window: Solved) -> Iterator[tuple[Residual, Floats]]:
         for residual in filter(None, (reading.diagnosis.residual for reading in window.readings)):
