@@ -17,7 +17,7 @@ from monitor._records import Fault, SegmentKey
 from monitor._state import State
 
 RECENT_REJECTIONS = 20
-_EXAMPLE_CHARACTERS = 300
+_EXAMPLE_CHARACTERS, _LATELY = 300, 100
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,20 @@ class Counters(State):
     waiting_since: int | None = None
     """The same for the first record since a window last closed."""
     gaps: int = 0
+    rejected_lately: float = 0.0
+    """The part of the last hundred or so records that was left out."""
     lag: float | None = None
     """How long after their event time records arrive, in seconds."""
+
+    def note_batch(self, good: int, bad: int) -> None:
+        """Call it before they are counted."""
+        if good or bad:
+            before = min(self.accepted + self.rejected.total(), _LATELY)
+            self.rejected_lately = (before * self.rejected_lately + bad) / (before + good + bad)
+
+    @property
+    def labels_used(self) -> int:
+        return self.labels["inline"] + self.labels["joined"]
 
     @property
     def backlog(self) -> int:
@@ -77,6 +89,10 @@ class Results:
     history: tuple[Floats, ...]
     events: tuple[PastEvent, ...]
     calendar: Calendar | None
+    newest: int
+    """The event time of the newest records that the window has, to within a step."""
+    stopped: Mapping[SegmentKey, int]
+    """The segments that no longer send, each with the end of its last pane."""
 
     def alerts(self, now: int) -> list[Alert]:
         held = {alert.subject: alert for alert, until in self.held if until > now}
@@ -95,6 +111,7 @@ class Snapshot:
     rule_differs: bool
     question: str | None
     """A doubt about what the records mean."""
+    rejected_in_a_row: int
     connected: bool = True
     backlog: int | None = None
     """Messages that the source has waiting."""

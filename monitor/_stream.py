@@ -192,7 +192,8 @@ class Stream:
         marks.tick(time.monotonic())
         self._follow_clock(now)
         admitted = self._engine.admit(batch, now, marks.ceiling(but=partition), partition is None)
-        counted = self.reject(faults := faults | admitted.faults, text, admitted.batch)
+        state.counters.note_batch(len(admitted.batch), len(faults := faults | admitted.faults))
+        counted = self.reject(faults, text, admitted.batch)
         counted = self._joiner.attach(counted) if self._joiner else counted
         if self.plan.sampling and self.plan.sampling[0] < 1:
             rate, seed = self.plan.sampling
@@ -257,6 +258,8 @@ class Stream:
             )
             rows[-1:, REJECTED] = sum(message.rejected.values())
             kept[sane] = self._engine.merge(starts[sane], segments, rows)
+            good = int(found.records[kept].sum())
+            counters.note_batch(good, sum(records) - good + sum(message.rejected.values()))
             for i in np.flatnonzero(~kept).tolist():
                 faults[i] = _LATE if sane[i] else _FUTURE
                 receipt.reject(i + 1, faults[i], records[i])
@@ -416,7 +419,9 @@ class Stream:
             reviews=counters.reviews.copy(),
         )
         figures = state.engine.overflowed, self._watermarks.senders, state.decisions.rule_differs
-        return Snapshot(self.plan, self._results, frozen, *figures, self.decoder.question)
+        return Snapshot(
+            self.plan, self._results, frozen, *figures, self.decoder.question, state.skipped
+        )
 
     def _edited(self) -> None:
         self._edits, self._outdated = self._edits + 1, True
@@ -476,4 +481,10 @@ class Stream:
             history=self._history.points(),
             events=tuple(history.events),
             calendar=self._engine.calendar(),
+            newest=self._engine.newest(),
+            stopped=self._history.stopped(
+                self._engine.last_panes(), self.plan.config.window, window.pane.number
+            )
+            if window
+            else {},
         )

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.browser import chromium
 from tests.support.commands import cli
 from tests.support.data import draw, write_csv
 
@@ -26,3 +27,9 @@ def model(tmp_path_factory, reference):
     folder = tmp_path_factory.mktemp("model")
     cli("fit", write_csv(folder / "r.csv", reference.table(features=True)), "-o", folder / "m")
     return folder / "m"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as found:
+        yield found

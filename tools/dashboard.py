@@ -14,11 +14,14 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
 
+from monitor._views.findings import Tone
+
 SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
 STREAM = 'stream="$stream"'
 CLASS = f'{STREAM}, class=~"$class"'
 CHOSEN = f'{CLASS}, method="$method"'
 RATE = "$__rate_interval"
+TONES = {Tone.GOOD: "green", Tone.UNKNOWN: "text", Tone.WARN: "orange", Tone.BAD: "red"}
 Panel = stat.Panel | timeseries.Panel | bargauge.Panel
 
 
@@ -29,7 +32,7 @@ def query(expression: str, legend: str = "", instant: bool = False) -> prometheu
 
 def panel(kind: Panel, title: str, about: str, width: int, *queries: prometheus.Dataquery) -> Panel:
     kind.title(title).description(about).datasource(SOURCE).span(width).height(8)
-    for letter, target in zip("ABCDEF", queries, strict=False):
+    for letter, target in zip("ABCDEFG", queries, strict=False):
         kind.with_target(target.ref_id(letter))
     return kind
 
@@ -49,50 +52,38 @@ def latest() -> common.ReduceDataOptions:
     return common.ReduceDataOptions().calcs(["lastNotNull"])
 
 
-def answer(title: str, about: str, target: prometheus.Dataquery) -> Panel:
+def coloured(*steps: tuple[float | None, str]) -> dashboard.ThresholdsConfig:
+    found = [models.Threshold(value=value, color=colour) for value, colour in steps]
+    return dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(found)
+
+
+def tile(title: str, about: str, target: prometheus.Dataquery, missing: str) -> Panel:
+    """With no data, Grafana takes the base threshold's colour, which is green unless it is set."""
     box = stat.Panel().graph_mode(styles.BigValueGraphMode.NONE).reduce_options(latest())
-    return panel(box.no_value("Unknown"), title, about, 8, target).height(5)
+    box.text_mode(styles.BigValueTextMode.VALUE_AND_NAME).no_value(missing)
+    return panel(box.thresholds(coloured((None, "text"))), title, about, 6, target).height(5)
 
 
-def verdict(title: str, about: str, cases: list[tuple[str, str, str]]) -> Panel:
-    """Shows the words and colour of the first case whose condition holds."""
-    expression = " or ".join(f"0 * ({case[0]}) + {i}" for i, case in enumerate(cases))
-    words = {
-        str(i): models.ValueMappingResult(text=text, color=colour, index=i)
-        for i, (_, text, colour) in enumerate(cases)
+def verdict(title: str, question: str, *words: str) -> Panel:
+    """The monitor's own answer, with a word for each tone. Of several replicas', the worst."""
+    expression = f'topk(1, max by (text) (prevalence_verdict{{{STREAM}, question="{question}"}}))'
+    about = "Green means that the monitor knows it is fine, now, for the stream and its segments."
+    box = tile(title, about, query(expression, "{{text}}", True), "No data")
+    looks = {
+        str(tone.value): models.ValueMappingResult(text=text, color=TONES[tone], index=tone.value)
+        for tone, text in zip(Tone, words, strict=True)
     }
-    box = answer(title, about, query(expression, instant=True))
-    return box.mappings([models.ValueMap(options=words)])
-
-
-def firing(kind: str, family: str = "prevalence_alert") -> str:
-    return f'max({family}{{{STREAM}, kind="{kind}"}}) == 1'
+    return box.mappings([models.ValueMap(options=looks)]).thresholds(coloured((None, "orange")))
 
 
 def answers() -> list[Panel]:
-    estimated = f"count(prevalence_estimate_ratio{{{STREAM}}})"
-    audited = f'count(prevalence_estimate_ratio{{{STREAM}, method="audited", method="$method"}})'
     shares = query(f"max by (class) (prevalence_estimate_ratio{{{CHOSEN}}})", "{{class}}", True)
-    about = "Each class's share of the latest window, corrected for the classifier's mistakes."
-    now = answer("What is the true share now?", about, shares)
-    moved = [
-        (firing("shift"), "Yes", "red"),
-        (firing("shift", "prevalence_segment_alert"), "Yes, in a segment", "red"),
-        (firing("change"), "Early warning", "orange"),
-        (estimated, "No", "green"),
-    ]
-    trusted = [
-        (f"max(prevalence_audit_biased{{{STREAM}}}) == 1", "Labels look biased", "orange"),
-        (audited, "Yes, it rests on labels", "green"),
-        (firing("anomaly"), "No, the scores changed", "red"),
-        (f"max(abs(prevalence_audit_gap_ratio{{{CHOSEN}}})) > 0.1", "Labels disagree", "orange"),
-        (f"max(prevalence_misfit_testable{{{STREAM}}}) == 0", "Not tested", "text"),
-        (estimated, "No fault seen", "green"),
-    ]
+    about = "Each class's share of the latest window. State says whether that window is current."
     return [
-        now.unit("percentunit").decimals(1).color_scheme(fixed("blue")).no_value("No estimate"),
-        verdict("Has it moved?", "Further from the baseline than the tolerance.", moved),
-        verdict("Can it be trusted?", "Some drift shows only in true labels.", trusted),
+        verdict("State", "state", "Fine", "Unknown", "Warning", "Trouble"),
+        tile("The true share", about, shares, "No estimate").unit("percentunit"),
+        verdict("Has it moved?", "moved", "No", "Unknown", "Perhaps", "Yes"),
+        verdict("Can it be trusted?", "trusted", "Yes", "Unconfirmed", "With care", "No"),
     ]
 
 
@@ -103,7 +94,7 @@ def shares() -> Panel:
     chart = lines(
         "$class",
         "The band is the interval for the true share. The naive count takes every prediction at "
-        "its word.",
+        "its word. With `season`, the baseline is that of the time of day or week.",
         "percentunit",
         12,
         one("estimate", CHOSEN, "true share"),
@@ -111,6 +102,7 @@ def shares() -> Panel:
         one("upper", CHOSEN, "upper"),
         one("baseline", CLASS, "baseline"),
         one("estimate", f'{CLASS}, method="cc"', "naive count"),
+        one("estimate", f'{CLASS}, method="gpacc"', "textbook correction"),
         one("estimate", f'{CLASS}, method="audited"', "from audit labels"),
     )
     edge = {"lineWidth": 0, "hideFrom": {"legend": True, "tooltip": False, "viz": False}}
@@ -120,6 +112,7 @@ def shares() -> Panel:
         "upper": ("blue", edge | {"fillBelowTo": "lower", "fillOpacity": 20}),
         "baseline": ("gray", {"lineStyle": {"fill": "dash", "dash": [10, 10]}}),
         "naive count": ("orange", {}),
+        "textbook correction": ("super-light-blue", {"lineStyle": {"fill": "dot"}}),
         "from audit labels": ("purple", {}),
     }
     for name, (colour, custom) in looks.items():
@@ -129,32 +122,87 @@ def shares() -> Panel:
     return chart.repeat("class").repeat_direction("h").max_per_row(3).span(24)
 
 
+def bars(title: str, about: str, target: prometheus.Dataquery, missing: str) -> Panel:
+    found = bargauge.Panel().orientation(styles.VizOrientation.HORIZONTAL).reduce_options(latest())
+    found.unit("percentunit").color_scheme(fixed("blue")).no_value(missing)
+    return panel(found, title, about, 8, target)
+
+
 def trust() -> list[Panel]:
-    steps = [models.Threshold(color="green"), models.Threshold(value=1, color="red")]
     score = query(f"max(prevalence_misfit_score{{{STREAM}}})", "misfit score")
-    about = "Above 1, no mix of the classes explains the scores: the model or its input changed."
-    misfit = lines("Misfit", about, "none", 8, score).min(0).axis_soft_max(1.2)
+    about = "Above 1, no class mix explains the scores. A fault also shows as an anomaly."
+    misfit = lines("Drift", about, "none", 8, score).min(0).axis_soft_max(1.2)
+    misfit.thresholds(coloured((None, "transparent"), (1, "orange")))
     dashed = styles.GraphThresholdsStyleMode.DASHED
-    misfit.thresholds(
-        dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
-    )
     misfit.thresholds_style(common.GraphThresholdsStyleConfig().mode(dashed))
+
+    evidence = query(f"max by (evidence) (prevalence_evidence_info{{{STREAM}}})", "{{evidence}}")
+    about = "True labels, scores that fit, drifted scores, or predictions that cannot be checked."
+    rests = lines("What the estimate rests on", about, "none", 8, evidence).min(0).fill_opacity(40)
+
     gap = query(f"max by (method) (abs(prevalence_audit_gap_ratio{{{CLASS}}}))", "{{method}}")
     about = "Each method's largest gap from the estimate that uses true labels. Lower is better."
     audit = lines("Gap from the audit labels", about, "percentunit", 8, gap)
-    plain = "instance, job, stream, method"
-    moves = query(
-        f"topk(10, max without ({plain}) (abs(prevalence_segment_estimate_ratio{{{CHOSEN}}}"
-        f" - ignoring (method) prevalence_segment_baseline_ratio{{{CLASS}}})))",
-        instant=True,
+    return [rests, misfit, audit.no_value("No audit labels")]
+
+
+def parts() -> list[Panel]:
+    # Only `segment_key` is kept, so no label of the target's reaches a legend.
+    adds = (
+        f"max by (segment_key, class) ((prevalence_segment_estimate_ratio{{{CHOSEN}}}"
+        f" - ignoring (method) prevalence_segment_baseline_ratio{{{CLASS}}})"
+        " * ignoring (class, segment_key) group_left (segment_key)"
+        f" prevalence_segment_traffic_ratio{{{STREAM}}})"
     )
-    bars = bargauge.Panel().orientation(styles.VizOrientation.HORIZONTAL).reduce_options(latest())
-    bars.unit("percentunit").min(0).color_scheme(fixed("blue")).no_value("No segments")
-    about = "How far each is from its own baseline."
+    largest = query(
+        f"sort_desc({adds} and topk(10, abs({adds})))", "{{segment_key}}: {{class}}", True
+    )
+    firing = query(
+        f"max by (segment_key, kind) (prevalence_segment_alert{{{STREAM}}}) == 1",
+        "{{segment_key}}: {{kind}}",
+    )
+    own = query(
+        f"max by (version, class) (prevalence_version_estimate_ratio{{{CLASS}}})",
+        "{{version}}: {{class}}",
+    )
+    traffic = query(
+        f"max by (version) (prevalence_version_traffic_ratio{{{STREAM}}})", "{{version}}: traffic"
+    )
+    about = "Each version's estimate on its own records, and its part of the traffic."
     return [
-        misfit,
-        audit.no_value("No audit labels"),
-        panel(bars, "Segments that moved most", about, 8, moves),
+        bars(
+            "What each segment adds to the move",
+            "Its own move, times its part of the traffic.",
+            largest,
+            "No segments",
+        ),
+        lines("Segments' alerts", "1 while it fires.", "none", 8, firing).min(0).no_value("None"),
+        lines("Model versions", about, "percentunit", 8, own, traffic).no_value("One model"),
+    ]
+
+
+def publishing() -> list[Panel]:
+    def figure(name: str) -> prometheus.Dataquery:
+        expression = f"max by (period, class) (prevalence_period_{name}_ratio{{{CLASS}}})"
+        return query(expression, f"{{{{period}}}}: {{{{class}}}}, {name}", True)
+
+    periods = bars(
+        "The last closed periods", "With their intervals.", figure("estimate"), "No periods"
+    )
+    for name in ("lower", "upper"):
+        periods.with_target(figure(name).ref_id(name))
+    backlog = query(f"max(prevalence_review_backlog_records{{{STREAM}}})", "waiting")
+    labels = query(
+        f"sum by (outcome) (increase(prevalence_labels_total{{{STREAM}}}[1h])) > 0", "{{outcome}}"
+    )
+    return [
+        periods.min(0),
+        lines("Review backlog", "Chosen records that wait for a label.", "short", 8, backlog)
+        .min(0)
+        .no_value("No review queue"),
+        lines("Labels an hour", "By what became of them.", "short", 8, labels)
+        .min(0)
+        .no_value("None"),
     ]
 
 
@@ -202,7 +250,14 @@ def build() -> str:
         board.with_variable(each)
     for kind, colour in (("shift", "red"), ("change", "orange"), ("anomaly", "purple")):
         board.annotation(annotation(kind, colour))
-    rows = {None: answers(), "True shares": [shares()], "Trust": trust(), "Traffic": flow()}
+    rows = {
+        None: answers(),
+        "True shares": [shares()],
+        "Trust": trust(),
+        "Segments and versions": parts(),
+        "Periods and labels": publishing(),
+        "Traffic": flow(),
+    }
     for title, panels in rows.items():
         if title:
             board.with_row(dashboard.Row(title))

@@ -13,6 +13,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: prevalence-monitor
+  labels: {release: kube-prometheus-stack} # the name of that chart's Helm release
 spec:
 """
 

@@ -72,8 +72,17 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: prevalence-monitor
+  labels: {release: kube-prometheus-stack} # the name of that chart's Helm release, as in rules.yml
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: prevalence-monitor}
   endpoints:
-    - {port: http, interval: 15s}
+    - port: http
+      interval: 15s
+      # The operator's target labels would displace segment fields of the same names. Only
+      # `namespace` says anything here, so a field of that name becomes `segment_namespace`.
+      relabelings:
+        - {action: labeldrop, regex: service|pod|container|endpoint}
+      metricRelabelings:
+        - {action: labelmap, regex: exported_(namespace), replacement: segment_$1}
+        - {action: labeldrop, regex: exported_namespace}

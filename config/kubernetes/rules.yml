@@ -3,6 +3,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: prevalence-monitor
+  labels: {release: kube-prometheus-stack} # the name of that chart's Helm release
 spec:
   groups:
     - name: prevalence-monitor
@@ -12,8 +13,8 @@ spec:
         # So a missed scrape, a restart or a dead monitor resolves nothing.
         - record: instance_stream_kind:prevalence_alert:last_firing
           expr: |
-            time() * max by (job, namespace, instance, stream, kind) (
-              {__name__=~"prevalence_(segment_)?alert", kind=~"shift|anomaly"} == 1
+            time() * group by (job, namespace, instance, stream, kind) (
+              prevalence_incident_start_timestamp_seconds
             )
             or (
               instance_stream_kind:prevalence_alert:last_firing > time() - 7 * 86400

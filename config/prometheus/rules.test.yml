@@ -3,21 +3,19 @@ rule_files: [rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: mirrored classes, segments and replicas are one page; change and misfit only inform
+  - name: replicas are one page; change and misfit only inform
     interval: 1m
     input_series:
-      - series: prevalence_alert{instance="a", stream="s", kind="shift", class="spam", direction="up"}
-        values: 0 1 0
-      - series: prevalence_alert{instance="a", stream="s", kind="shift", class="ham", direction="down"}
-        values: 0 1 0
-      - series: prevalence_segment_alert{instance="b", stream="s", kind="shift", region="eu"}
-        values: 0 1 0
+      - series: prevalence_incident_start_timestamp_seconds{instance="a", stream="s", kind="shift"}
+        values: _ 60 stale
+      - series: prevalence_incident_start_timestamp_seconds{instance="b", stream="s", kind="shift", segment="region=eu"}
+        values: _ 60 stale
       - series: prevalence_alert{instance="a", stream="s", kind="change"}
         values: 1 0 0
       - series: prevalence_alert{instance="a", stream="s", kind="misfit"}
         values: 0 0 1
-      - series: prevalence_alert{instance="a", stream="s", kind="anomaly"}
-        values: 0 0 1
+      - series: prevalence_incident_start_timestamp_seconds{instance="a", stream="s", kind="anomaly"}
+        values: _ _ 120
       - series: prevalence_window_end_timestamp_seconds{instance="a", stream="s"}
         values: 1 2 3
     promql_expr_test:
@@ -36,8 +34,8 @@ tests:
   - name: a page stays open while the monitor is away, until it says otherwise
     interval: 1m
     input_series:
-      - series: prevalence_alert{instance="a", stream="s", kind="shift"}
-        values: 1 stale _x58 0
+      - series: prevalence_incident_start_timestamp_seconds{instance="a", stream="s", kind="shift"}
+        values: 1 stale
       - series: prevalence_window_end_timestamp_seconds{instance="a", stream="s"}
         values: 1 stale _x58 2
     promql_expr_test:

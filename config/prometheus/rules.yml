@@ -8,8 +8,8 @@ groups:
       # So a missed scrape, a restart or a dead monitor resolves nothing.
       - record: instance_stream_kind:prevalence_alert:last_firing
         expr: |
-          time() * max by (job, namespace, instance, stream, kind) (
-            {__name__=~"prevalence_(segment_)?alert", kind=~"shift|anomaly"} == 1
+          time() * group by (job, namespace, instance, stream, kind) (
+            prevalence_incident_start_timestamp_seconds
           )
           or (
             instance_stream_kind:prevalence_alert:last_firing > time() - 7 * 86400

@@ -87,6 +87,13 @@ class WindowConfig(Section):
     def stale_after(self) -> int:
         return self.max_age or max(15 * MINUTE, self.size.is_time * self.size.amount)
 
+    @property
+    def old_after(self) -> int:
+        """How long after its newest record an estimate still counts as current."""
+        return (self.max_age or 15 * MINUTE) + self.size.is_time * (
+            self.stride.amount + self.lateness
+        )
+
     def __str__(self) -> str:
         if self.is_all:
             return "all the records"

@@ -33,7 +33,7 @@ from monitor._engine.segments import OVERFLOW, Slots, SlotsState
 from monitor._engine.solving import Solving
 from monitor._engine.timeline import Placement, Timeline, TimelineState
 from monitor._engine.windows import Pane, Solved, Window
-from monitor._records import Batch, Fault, Faults, Reason, Segments
+from monitor._records import Batch, Fault, Faults, Reason, SegmentKey, Segments
 from monitor._state import Parts, State
 
 IDLE_WINDOWS = 10
@@ -211,6 +211,19 @@ class Engine:
         return (
             self.periods.calendar(self.timeline.settled, self.is_biased) if self.periods else None
         )
+
+    def newest(self) -> int:
+        """The event time of the latest window's newest records, to within a step."""
+        panes = self._panes.state
+        if self._window.size.is_time and panes.closed:
+            return (next(reversed(panes.closed)) + 1) * self._window.stride.amount
+        return panes.last[1] if panes.last else 0
+
+    def last_panes(self) -> dict[SegmentKey, int]:
+        """For each segment that has had no record in the latest closed pane, its last."""
+        state, (latest, _) = self.slots.state, self._panes.state.last or (0, 0)
+        idle = np.flatnonzero((state.last_pane > NO_PANE) & (state.last_pane < latest)).tolist()
+        return {state.keys[slot]: int(state.last_pane[slot]) for slot in idle}
 
     def advance(self, moment: int) -> Iterator[Window]:
         """Closes time windows as if a record of this time had come."""

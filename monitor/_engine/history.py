@@ -1,5 +1,6 @@
 """What a live stream remembers of its results: the charts' points, past alerts and the trend."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -9,10 +10,11 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._config.stream import WindowConfig
 from monitor._engine.estimates import NO_METHOD
 from monitor._engine.panes import WHOLE, Cells, Table
 from monitor._engine.running import faded
-from monitor._engine.windows import Alert, Document, Subject, Window
+from monitor._engine.windows import Alert, Subject, Window
 from monitor._model.methods import AUDITED
 from monitor._records import SegmentKey
 from monitor._state import State
@@ -21,10 +23,13 @@ MOST_POINTS = 360
 _POINTS_PER_WINDOW = 10
 _SEGMENT_NUMBERS = 2_000_000
 _EVENTS = 200
+"""For the whole stream, and as many again for all segments together."""
+_MISSED_RECORDS = 50
 _HALF_LIFE_IN_WINDOWS = 3
-# A point is these numbers, and then each of the curves for each class. It is part of the state.
+# A point is these numbers, and then each of the curves for each class. It is part of the state,
+# so new curves go at the end, and older points lack them.
 POINT_HEAD = ("mark", "end", "time", "records", "misfit")
-CURVES = ("share", "lower", "upper", "naive", "baseline", "audited", "truth")
+CURVES = ("share", "lower", "upper", "naive", "baseline", "audited", "truth", "textbook")
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,6 @@ class PastEvent:
     end: int
     time: int
     alert: Alert
-
-    def document(self) -> Document:
-        about = {"state": self.state, "end": self.end, "time": self.time}
-        return self.alert.document() | about | {"segment": self.alert.segment}
 
 
 class HistoryState(State):
@@ -82,8 +83,31 @@ class History:
                 table.take(number)
 
     def note(self, event: PastEvent) -> None:
-        self.state.events.append(event)
-        del self.state.events[:-_EVENTS]
+        (events := self.state.events).append(event)
+        if len(events) > 3 * _EVENTS:
+            groups = ([e for e in events if bool(e.alert.segment) == own] for own in (False, True))
+            events[:] = [e for group in groups for e in group[-_EVENTS:]]
+
+    def stopped(
+        self, last: Mapping[SegmentKey, int], window: WindowConfig, pane: int
+    ) -> dict[SegmentKey, int]:
+        """The segments whose silence since their ``last`` pane is long, and no matter of chance."""
+        step = window.stride.amount
+        long = min(window.panes, window.old_after / step) if window.size.is_time else window.panes
+        if (
+            not (last := {key: at for key, at in last.items() if pane - at >= long})
+            or not self.state.segments
+        ):
+            return {}
+        columns = [POINT_HEAD.index("mark"), POINT_HEAD.index("records")]
+        seen = np.concatenate([cells.rows[:, columns] for cells in self.state.segments.values()])
+        seen = seen[np.isin(seen[:, 0], list(map(segment_mark, last)))]
+        peak = dict(seen[np.argsort(seen[:, 1])].tolist())
+        return {
+            key: (at + 1) * step
+            for key, at in last.items()
+            if peak.get(segment_mark(key), 0) * (pane - at) >= _MISSED_RECORDS * window.panes
+        }
 
     def trend(self) -> list[tuple[float, float]]:
         """Each class's mean and standard deviation."""
@@ -115,9 +139,14 @@ def points(window: Window) -> Floats:
                 curves["lower"][rows], curves["upper"][rows] = estimate.bounds[rows].transpose(
                     2, 0, 1
                 )
-    for curve, key in (("naive", "cc"), ("audited", AUDITED)):
+    for curve, key in (
+        ("naive", "cc"),
+        ("audited", AUDITED),
+        ("textbook", "gpacc"),
+        ("textbook", "gacc"),
+    ):
         if key in methods:
-            curves[curve][:] = methods[key].shares
+            np.copyto(curves[curve], methods[key].shares, where=np.isnan(curves[curve]))
     curves["baseline"][:] = window.baseline
     if window.truth is not None:
         labelled = window.truth.count > 0

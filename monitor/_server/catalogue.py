@@ -50,6 +50,15 @@ FAMILIES = {
         )
         for kind in SCORED
     },
+    "verdict": Family(
+        "gauge",
+        ("stream", "question", "finding", "text"),
+        (
+            "The status page's answer for state, moved and trusted: 0 fine, 1 unknown, 2 a "
+            "warning, 3 bad."
+        ),
+    ),
+    "traffic_ratio": Family("gauge", _STREAM, "The segment's part of the latest window.", True),
     "primary_info": Family(
         "gauge", ("stream", "method"), "The method that drives alerts and dashboards."
     ),
@@ -166,7 +175,7 @@ OWN = {
 }
 """Those that the daemon keeps about itself."""
 
-_SEGMENTS_ONLY = ("pooled_reference",)
+_SEGMENTS_ONLY = ("pooled_reference", "traffic_ratio")
 
 
 def full_names() -> dict[str, Family]:

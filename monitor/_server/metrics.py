@@ -30,6 +30,8 @@ from monitor._server.catalogue import FAMILIES, FIGURES, OWN, SCORED
 from monitor._server.segment_metrics import SegmentSeries, period_figures
 from monitor._snapshot import Snapshot
 from monitor._store.join import LabelOutcome, ReviewOutcome
+from monitor._views import health
+from monitor._views.findings import verdicts
 
 _KINDS = {"gauge": Gauge, "counter": Counter, "histogram": Histogram}
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
@@ -108,6 +110,7 @@ class Scraper:
             series.flow(now - (snapshot.counters.last_record or self._started))
             series.alerts(now, found[2])
             series.periods()
+            series.verdicts(now)
             if window:
                 series.window(window)
         self._kept, (encode, content_type) = kept, choose_encoder(accept)
@@ -209,6 +212,13 @@ class _StreamSeries:
             self._add("incident_start_timestamp_seconds", found.began / clock.SECOND, *labels)
             for figure, value in found.figures.items():
                 self._add("incident_ratio", value, found.kind, figure)
+
+    def verdicts(self, now: int) -> None:
+        found = health.live(self._snapshot, health.scene_of(self._snapshot, now), now)
+        for question, finding in verdicts(found).items():
+            self._add(
+                "verdict", int(finding.entry.tone), question, finding.name, finding.entry.title
+            )
 
     def periods(self) -> None:
         calendar, plan = self._results.calendar, self._snapshot.plan

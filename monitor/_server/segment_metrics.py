@@ -85,9 +85,13 @@ class SegmentSeries:
             )
         if rows:
             self._block("alerts_total", places, list(rows.values()))
-            for place in places:  # Alertmanager needs one label that names any segment
-                place["segment_key"] = ",".join(f"{field}={place[field]}" for field in self._fields)
-            self._block("alert", places, [row in firing for row in rows])
+            self._block("alert", list(map(self._keyed, places)), [row in firing for row in rows])
+
+    def _keyed(self, labels: dict[str, str]) -> dict[str, str]:
+        """Alertmanager and Grafana need one label that names any segment."""
+        return labels | {
+            "segment_key": ",".join(f"{field}={labels[field]}" for field in self._fields)
+        }
 
     def _window(self, window: Window) -> None:
         config, segments = self._plan.config, list(map(self._named, window.segments[1:]))
@@ -101,6 +105,8 @@ class SegmentSeries:
             columns["unanswered_ratio"] = window.unanswered / window.records.clip(1)
         for name, values in columns.items():
             self._block(name, segments, values[1:])
+        traffic = window.weight[1:] / (window.weight[WHOLE] or 1)
+        self._block("traffic_ratio", list(map(self._keyed, segments)), traffic)
         for key in self._methods:
             found = window.estimates[key]
             bounds = () if found.bounds is None else found.bounds.transpose(2, 0, 1)

@@ -1,13 +1,18 @@
 """A stream's state, as the JSON API and the status page give it."""
 
+from collections import deque
 from dataclasses import asdict
+from itertools import takewhile
+from operator import itemgetter
 
 from monitor import _clock as clock
-from monitor._engine.history import points
+from monitor._engine.history import POINT_HEAD, points, segment_mark
 from monitor._engine.windows import Document, window_documents
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
-from monitor._views.charts import chart_data, chart_settings, evidence_of, segment_rows
+from monitor._views import charts, health, sections
+
+_TREND, _PERIODS = 60, 14
 
 
 def stream_document(snapshot: Snapshot) -> Document:
@@ -17,28 +22,60 @@ def stream_document(snapshot: Snapshot) -> Document:
 
 
 def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey) -> Document:
-    now = clock.now()
-    chosen = next((s for s in snapshots if s.plan.name == name), snapshots[0])
-    plan, results, window = chosen.plan, chosen.results, chosen.window(now)
+    """One stream, or else the overview of all."""
+    now, names = clock.now(), [snapshot.plan.name for snapshot in snapshots]
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name not in names:
+        rows = sorted((_overview_row(snapshot, now) for snapshot in snapshots), key=itemgetter(0))
+        return {"overview": [row for _, row in rows], "missing": name}
+    return _stream_view(snapshots[names.index(name)], segment, now) | {"streams": sorted(names)}
+
+
+def _stream_view(snapshot: Snapshot, segment: SegmentKey, now: int) -> Document:
+    plan, results, scene = snapshot.plan, snapshot.results, health.scene_of(snapshot, now, segment)
+    findings = health.live(snapshot, scene, now)
     parts = [*results.history, *([points(results.window)] if results.window else [])]
-    streams = [
-        {"name": s.plan.name, "firing": any(a.subject.kind != "change" for a in s.results.firing)}
-        for s in snapshots
-    ]
+    (own,) = charts.points_of(parts, [segment], len(scene.classes))
+    whole = health.scene_of(snapshot, now) if segment else scene
     return (
-        _summary(chosen, now)
-        | chart_settings(plan)
+        sections.about_stream(plan, snapshot.counters)
+        | sections.about_scene(scene, findings, own, health.is_current(findings))
         | {
-            "streams": streams,
-            "source_type": plan.config.source.type,
-            "segments": segment_rows(window, results.alerts(now)) if window else [],
-            "chart": chart_data(plan, segment, parts, results.events)
-            | {"evidence": evidence_of(window, segment)},
-            "audit_biased": results.audit_biased,
-            "rule_differs": chosen.rule_differs,
-            "lag": chosen.counters.lag,
+            "spans": charts.spans(scene, results.events),
+            "events": charts.past_alerts(scene, results.events)[::-1],
+            "segments": sections.segment_rows(whole, whole.all_alerts, results.stopped),
+            "periods": sections.period_rows(scene, results.calendar, _PERIODS),
+            "rejections": _rejections(snapshot),
         }
     )
+
+
+def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Document]:
+    scene, results = health.scene_of(snapshot, now), snapshot.results
+    findings, c = health.live(snapshot, scene, now), scene.order[0]
+    whole = takewhile(lambda part: part[0, 0] == segment_mark(()), results.history)
+    trend = [part[0, len(POINT_HEAD) + c].item() for part in deque(whole, maxlen=_TREND)]
+    share, lower, upper, baseline = scene.figures[:, c].tolist()
+    return (findings[0].entry.rank, snapshot.plan.name), {
+        "name": snapshot.plan.name,
+        "state": findings[0].document(),
+        "class": scene.classes[c],
+        "share": share,
+        "interval": [lower, upper],
+        "baseline": baseline,
+        "is_current": health.is_current(findings),
+        "trend": trend,
+        "evidence": scene.evidence,
+        "age": results.window and health.roughly(now - results.newest),
+        "alerts": sections.alert_rows(scene),
+    }
+
+
+def _rejections(snapshot: Snapshot) -> list[Document]:
+    return [
+        asdict(r) | {"time": clock.rfc3339(r.time)} for r in reversed(snapshot.counters.rejections)
+    ]
 
 
 def _summary(snapshot: Snapshot, now: int) -> Document:
@@ -63,10 +100,7 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
             alert.document() | {"segment": plan.named(alert.segment)}
             for alert in results.alerts(now)
         ],
-        "rejections": [
-            asdict(rejection) | {"time": clock.rfc3339(rejection.time)}
-            for rejection in reversed(counters.rejections)
-        ],
+        "rejections": _rejections(snapshot),
     }
 
 

@@ -95,13 +95,15 @@ class FollowedFiles(Source):
         if time.monotonic() >= self._next_scan and (self._is_timed or not self._due):
             self._scan()
         found, size = list[Delivery](), 0
+        # Each commit stores every file's position, so with very many files it must take more.
+        helpings = max(len(self._cursors) // (10 * _DELIVERIES_PER_POLL), 1)
         for inode, most in self._turns():
-            while inode in self._due and size < BLOCK_BYTES:
+            while inode in self._due and size < helpings * BLOCK_BYTES:
                 found += (more := self._read(inode, most))
                 size += sum(len(delivery.body) for delivery in more)
                 if more and most == _FIRST_BYTES:
                     break
-            if size >= BLOCK_BYTES or len(found) >= _DELIVERIES_PER_POLL:
+            if size >= helpings * BLOCK_BYTES or len(found) >= helpings * _DELIVERIES_PER_POLL:
                 break
         return found
 

@@ -1,87 +1,74 @@
-"""The data that the status page and the report both draw."""
+"""The data of the charts, and of the list of past alerts."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._engine.alerts import alert_settings
-from monitor._engine.baselines import Tolerances
-from monitor._engine.estimates import EVIDENCE
 from monitor._engine.history import CURVES, POINT_HEAD, PastEvent, segment_mark
-from monitor._engine.plan import Plan
-from monitor._engine.windows import Alert, Document, Window
+from monitor._engine.windows import Document
 from monitor._records import SegmentKey
+from monitor._views.scene import Scene, utc
 
 
-def chart_settings(plan: Plan) -> Document:
-    config = plan.config
-    return {
-        "name": plan.name,
-        "classes": plan.model.classes,
-        "window": str(config.window),
-        "is_time": config.window.size.is_time,
-        "size": config.window.size.amount,
-        "confidence": config.confidence,
-        "segment_by": config.segment_by,
-        "audit": bool(config.audit),
-        "kinds": alert_settings(config.alerts).kinds,
-        "tolerances": list(map(str, Tolerances(plan.model.schema, config.alerts).of_class)),
-    }
-
-
-def evidence_of(window: Window | None, segment: SegmentKey) -> str | None:
-    if window is None or segment not in window.segments:
-        return None
-    return EVIDENCE[window.evidence[window.segments.index(segment)]]
-
-
-def chart_data(
-    plan: Plan, segment: SegmentKey, points: Iterable[Floats], events: Iterable[PastEvent]
-) -> Document:
-    """One segment's points and events, or the whole stream's."""
-    return {
-        "segment": segment,
-        "series": _series(points, segment, len(plan.model.classes)),
-        "events": [h.document() for h in events if h.alert.segment == segment],
-    }
-
-
-def segment_rows(window: Window, alerts: Sequence[Alert]) -> list[Document]:
-    """Each segment, with the class that has moved most. Those with alerts come first."""
-    kinds = dict[SegmentKey, set[str]]()
-    for alert in alerts:
-        kinds.setdefault(alert.segment, set()).add(alert.subject.kind)
-    shares, baseline = window.uncertainty.shares, window.baseline
-    moves = np.nan_to_num(shares - baseline)
-    # Of two classes that mirror each other, name the rarer.
-    moved = (np.abs(moves) - 1e-6 * np.nan_to_num(baseline)).argmax(axis=1).tolist()
-    found = [
-        {
-            "segment": window.segments[row],
-            "records": int(window.records[row]),
-            "class": c,
-            "share": float(shares[row, c]),
-            "baseline": float(baseline[row, c]),
-            "move": abs(float(moves[row, c])),
-            "alerts": sorted(kinds.get(window.segments[row], ())),
-            "pooled": not (window.references and window.references[row]),
-        }
-        for row, c in enumerate(moved)
-        if row
+def points_of(parts: Iterable[Floats], segments: Sequence[SegmentKey], k: int) -> list[Floats]:
+    """Each one's points, in order."""
+    width, marks = len(POINT_HEAD) + k * len(CURVES), list(map(segment_mark, segments))
+    wanted = [
+        p[p[:, 0] == marks[0]] if len(marks) == 1 else p[np.isin(p[:, 0], marks)] for p in parts
     ]
-    return sorted(found, key=lambda entry: (not entry["alerts"], -entry["move"]))
+    rows = np.full((sum(map(len, wanted)), width), np.nan)
+    for part, end in zip(wanted, np.cumsum([*map(len, wanted)]).tolist(), strict=True):
+        rows[end - len(part) : end, : part.shape[1]] = part
+    rows = rows[::-1][np.unique(rows[::-1, :2], axis=0, return_index=True)[1]]  # the later of two
+    starts, ends = (np.searchsorted(rows[:, 0], marks, side) for side in ("left", "right"))
+    return [rows[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-def _series(parts: Iterable[Floats], segment: SegmentKey, k: int) -> Document:
-    """One segment's points as columns. A curve has a list for each class, or is left out."""
-    mark, width = segment_mark(segment), len(POINT_HEAD) + k * len(CURVES)
-    rows = np.concatenate([np.empty((0, width)), *(p[p[:, 0] == mark] for p in parts)])
-    rows = rows[np.unique(rows[:, 1], return_index=True)[1]].round(6)
+def series(points: Floats) -> Document:
+    """Points as columns. A curve has a list for each class, or is left out."""
+    columns = points.round(6).T
     found: dict[str, Any] = dict(
-        zip(POINT_HEAD[1:], rows[:, 1 : len(POINT_HEAD)].T.tolist(), strict=True)
+        zip(POINT_HEAD[1:], columns[1 : len(POINT_HEAD)].tolist(), strict=True)
     )
-    curves = np.split(rows[:, len(POINT_HEAD) :].T, len(CURVES))
-    pairs = zip(CURVES, curves, strict=True)
+    pairs = zip(CURVES, np.split(columns[len(POINT_HEAD) :], len(CURVES)), strict=True)
     return found | {name: curve.tolist() for name, curve in pairs if not np.isnan(curve).all()}
+
+
+def spans(scene: Scene, events: Iterable[PastEvent]) -> list[Document]:
+    """The stretches in which its own alerts fired. Each alert knows its start."""
+    ended = [(event.alert, event.end) for event in events if event.state == "cleared"]
+    return [
+        {"kind": alert.subject.kind, "class": alert.subject.class_name, "from": start, "to": end}
+        for alert, end in (*ended, *((alert, None) for alert in scene.all_alerts))
+        if alert.segment == scene.segment
+        and alert.subject.kind != "change"
+        and (start := scene.start_of(alert))
+    ]
+
+
+def past_alerts(scene: Scene, events: Iterable[PastEvent]) -> list[Document]:
+    """Its own and those beneath it, oldest first."""
+    together = defaultdict[tuple[int, int, str], list[Any]](list)
+    for event in events:
+        if scene.segment in ((), event.alert.segment) and (
+            event.state == "firing" or event.alert.subject.kind != "change"
+        ):
+            together[event.end, event.time, event.state].append(event.alert)
+    found = []
+    for (end, time, state), alerts in sorted(together.items()):
+        for alert in sorted(scene.without_mirrors(alerts), key=lambda alert: alert.segment):
+            _, kind, name, direction = alert.subject
+            over = f"“{name}” is no longer {direction}" if name else f"The {kind} has ended"
+            found.append(
+                {
+                    "when": utc(time) if scene.plan.is_live else scene.position(end),
+                    "kind": kind if state == "firing" else "cleared",
+                    "text": alert.message
+                    if state == "firing"
+                    else f"{over}{scene.place(alert.segment)}.",
+                }
+            )
+    return found

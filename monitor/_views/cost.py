@@ -58,7 +58,7 @@ def cost_of(plan: Plan, traffic: Traffic) -> Cost:
         return 1 + sum(1 + 2 * has for has in has_bounds) + 3 * len(config.periods)
 
     series = (
-        60 + k * (10 + figures(plan.methods)) + segments * (3 + len(classes) * figures(methods))
+        60 + k * (10 + figures(plan.methods)) + segments * (4 + len(classes) * figures(methods))
     )
     return Cost(memory + _SERIES_BYTES * series, _step_seconds(plan, traffic.mix, segments), series)
 

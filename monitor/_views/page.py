@@ -10,20 +10,20 @@ import msgspec
 
 from monitor._engine.windows import Document
 
-_SHARED = ("uplot/uPlot.iife.min.js", "elements.js", "charts.js", "answers.js", "sections.js")
+_SHARED = ("uplot/uPlot.iife.min.js", "elements.js", "address.js", "charts.js", "sections.js")
 
 
 @cache
 def live_page() -> str:
-    return _page("live.js", None, connect="'self'")
+    return _page(("overview.js", "live.js"), None, connect="'self'")
 
 
 def report_page(data: Document) -> str:
-    return _page("report.js", data, connect="'none'")
+    return _page(("report.js",), data, connect="'none'")
 
 
-def _page(main: str, data: Document | None, connect: str) -> str:
-    script = "\n".join(map(_read, (*_SHARED, main)))
+def _page(own: tuple[str, ...], data: Document | None, connect: str) -> str:
+    script = "\n".join(map(_read, (*_SHARED, *own)))
     style = _read("uplot/uPlot.min.css") + _read("page.css")
     policy = (
         f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; "

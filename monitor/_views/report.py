@@ -1,7 +1,9 @@
 """Gathers a replay's windows into the report, in memory that does not grow with the file."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,58 +13,23 @@ from monitor._engine.history import POINT_HEAD, PastEvent, points
 from monitor._engine.panes import WHOLE
 from monitor._engine.plan import Plan
 from monitor._engine.season import cycle_in
-from monitor._engine.windows import Document, Window
+from monitor._engine.windows import Alert, Document, Subject, Window
 from monitor._errors import InputError
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
-from monitor._views.charts import chart_data, chart_settings, evidence_of, segment_rows
+from monitor._views import answers, charts, health, sections
+from monitor._views.findings import FINDINGS, Finding, Tone
 from monitor._views.page import report_page
-
-# With fewer labels than this the "truth" is a sample, which an interval does not claim to hold.
-_NEARLY_ALL = 0.99
-
-
-class Scorecard:
-    def __init__(self, least_labels: int) -> None:
-        self._least, self._labels, self._records = least_labels, 0.0, 0.0
-        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(4))
-        """Windows, their error, those with intervals, and their coverage."""
-
-    def add(self, window: Window) -> None:
-        if window.truth is None or window.weight[WHOLE] <= 0:
-            return
-        records = float(window.records[WHOLE])
-        if (
-            labels := float(window.truth.count[WHOLE] / window.weight[WHOLE]) * records
-        ) < self._least - 1e-6:
-            return
-        truth = window.truth[WHOLE].mean
-        self._labels, self._records = self._labels + labels, self._records + records
-        for key, estimate in window.estimates.items():
-            if estimate.solved[WHOLE]:
-                self._sums[key][:2] += 1, np.abs(estimate.shares[WHOLE] - truth).mean()
-                if estimate.bounds is not None and labels >= _NEARLY_ALL * records:
-                    lower, upper = estimate.bounds[WHOLE].T
-                    held = (lower - 1e-9 <= truth) & (truth <= upper + 1e-9)
-                    self._sums[key][2:] += 1, held.mean()
-
-    def document(self) -> Document | None:
-        if not self._sums:
-            return None
-        methods = [
-            {"method": key, "windows": n, "error": error / n, "coverage": held / m if m else None}
-            for key, (n, error, m, held) in ((k, s.tolist()) for k, s in self._sums.items())
-        ]
-        return {
-            "labelled": self._labels / self._records,
-            "methods": sorted(methods, key=lambda entry: entry["error"]),
-        }
-
+from monitor._views.scene import Scene, counted
+from monitor._views.scorecard import Scorecard, advice, against_labels
 
 _MOST_POINTS, _MOST_NUMBERS = 1000, 4_000_000
-_MOST_SEGMENTS = 30
+_CALM_SEGMENTS, _SEGMENT_NUMBERS, _SEGMENT_PERIODS = 30, 1_000_000, 4
 _MOST_EVENTS = 2000
 """For the whole stream, and as many again for all segments together."""
+_LOOKS, _LASTING = 50, 0.1
+"""Windows are looked at ever more sparsely, this many at each spacing. A finding counts for the
+whole file if it held in this part of them."""
 
 
 class Report:
@@ -71,19 +38,21 @@ class Report:
         self._scorecard = Scorecard(plan.config.window.least_records)
         self._points: list[Floats] = []
         self._events: tuple[list[PastEvent], list[PastEvent]] = ([], [])
-        self._fired: dict[SegmentKey, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-        self._windows, self._every, self._numbers = 0, 1, 0
+        self._first = defaultdict[SegmentKey, dict[Subject, Alert]](dict)
+        """Every subject's first alert, however many events there are."""
+        self._held, self._examples = Counter[str](), dict[str, Finding]()
+        self._windows, self._every, self._numbers, self._has_had_labels = 0, 1, 0, False
         self._last: Window | None = None
 
     def add(self, window: Window) -> None:
         for state, alert in window.events:
             if len(kept := self._events[bool(alert.segment)]) < _MOST_EVENTS:
                 kept.append(PastEvent(state, window.end, window.end_time, alert))
-            if state == "firing" and (not alert.segment or len(kept) < _MOST_EVENTS):
-                self._fired[alert.segment][alert.subject.kind] += 1
+            self._first[alert.segment].setdefault(alert.subject._replace(slot=0), alert)
         if not window.complete or (window.partial and self._last):
             return
         self._scorecard.add(window)
+        self._look_at(window)
         if self._windows % self._every == 0:
             self._points.append(rows := points(window))
             self._numbers += rows.size
@@ -92,37 +61,95 @@ class Report:
                 self._numbers = sum(rows.size for rows in self._points)
         self._windows, self._last = self._windows + 1, window
 
+    def _look_at(self, window: Window) -> None:
+        spacing = 1 << max((self._windows // _LOOKS).bit_length() - 1, 0)
+        if self._windows % spacing or not (scene := Scene(self._plan, window, ())).primary:
+            return
+        self._has_had_labels |= scene.evidence == "labels"
+        for finding in (
+            *answers.moved(scene, window),
+            *answers.trusted(scene, window, self._has_had_labels),
+        ):
+            self._held[finding.name] += spacing
+            text = f"At {scene.position(window.end)}, for one: {finding.text}"
+            self._examples[finding.name] = finding._replace(text=text)
+
     def page(self, source: str, snapshot: Snapshot) -> str:
         return report_page(self._document(source, snapshot))
 
     def _document(self, source: str, snapshot: Snapshot) -> Document:
         plan, last, counters = self._plan, self._last, snapshot.counters
-        alerts = last.alerts if last else ()
-        segments = segment_rows(last, alerts) if last else []
-        segments.sort(key=lambda entry: entry["segment"] not in self._fired)
-        parts = [*self._points, *([points(last)] if last else [])]
-        events = [*self._events[0], *self._events[1]]
-        keys = [(), *(entry["segment"] for entry in segments[:_MOST_SEGMENTS])]
-        return chart_settings(plan) | {
+        whole, card = Scene(plan, last, last.alerts if last else ()), self._scorecard.document()
+        fired = [alert for own in self._first.values() for alert in own.values()]
+        rows = sections.segment_rows(whole, fired)
+        shown = rows[: _CALM_SEGMENTS + sum(bool(row["alerts"]) for row in rows)]
+        keys, parts = (
+            [(), *(row["segment"] for row in shown)],
+            [*self._points, *([points(last)] if last else [])],
+        )
+        own_points = charts.points_of(parts, keys, len(whole.classes))
+        every = 1 + sum(found.size for found in own_points[1:]) // _SEGMENT_NUMBERS
+        primary, scenes = whole.primary or plan.ranked[0], []
+        for i, (key, found) in enumerate(zip(keys, own_points, strict=True)):
+            scene = Scene(plan, last, whole.all_alerts, key) if key else whole
+            events = [e for e in chain(*self._events) if key in ((), e.alert.segment)]
+            findings = [
+                *self._findings(scene, list(self._first.get(key, {}).values()) if key else fired),
+                *health.of_records(snapshot),
+            ]
+            findings += () if key else against_labels(card, primary, plan.config.confidence)
+            calendar = snapshot.results.calendar if i <= _CALM_SEGMENTS else None
+            scenes.append(
+                sections.about_scene(scene, findings, found[::-every][::-1] if key else found)
+                | {
+                    "spans": charts.spans(scene, events),
+                    "events": charts.past_alerts(scene, events),
+                    "periods": sections.period_rows(
+                        scene, calendar, _SEGMENT_PERIODS if key else None
+                    ),
+                }
+            )
+        return sections.about_stream(plan, counters) | {
             "source": Path(source).name.encode(errors="replace").decode(),
-            "status": "ok" if last else "empty",
-            "primary": (last and last.primary_of(0)) or plan.ranked[0],
             "windows": self._windows,
-            "accepted": counters.accepted,
-            "rejected": counters.rejected,
             "rejections": [asdict(r) | {"time": None} for r in reversed(counters.rejections)],
-            "alerts": [a.document() | {"segment": plan.named(a.segment)} for a in alerts],
-            "segments": segments[:_MOST_SEGMENTS],
-            "charts": [
-                chart_data(plan, key, parts, events)
-                | {"fired": self._fired.get(key, {}), "evidence": evidence_of(last, key)}
-                for key in keys
-            ],
-            "season": None if plan.config.alerts.season else _cycle(parts, plan),
-            "scorecard": self._scorecard.document(),
-            "audit_biased": snapshot.results.audit_biased,
-            "rule_differs": snapshot.rule_differs,
+            "segments": shown,
+            "calm_left_out": len(rows) - len(shown),
+            "scenes": scenes,
+            "cycle": None if plan.config.alerts.season else _cycle(parts, plan),
+            "scorecard": card,
+            "advice": card and advice(card, primary, plan.config.confidence),
         }
+
+    def _findings(self, scene: Scene, fired: list[Alert]) -> Iterator[Finding]:
+        """Those of the last window, of every alert that fired, and of what lasted."""
+        if (window := scene.window) is None or window.partial:
+            why = (
+                "The file does not fill one window, and alerts judge only whole ones. Try "
+                "`--window all`."
+            )
+            yield Finding("partial", why)
+            yield from answers.unknown("No window was whole.", "Not judged")
+        yield from health.of_window(scene, self._has_had_labels)
+        past = Scene(self._plan, None, fired, scene.segment)
+        for finding in answers.alerts_fired(past):
+            kind = finding.name
+            first = min(own := past.firing(kind), key=lambda alert: past.start_of(alert) or 0)
+            segments = len({alert.segment for alert in own} - {scene.segment})
+            where = f" in {counted(segments, 'segment')}" * bool(segments)
+            where = f" in the whole stream and{where}" if where and not own[0].segment else where
+            text = f"The first came at {past.since(first)}. {first.message.partition('. ')[0]}."
+            if kind == "misfit" and scene.evidence == "labels":
+                yield Finding("drifted", f"{text} True labels made up for that.")
+            else:
+                yield Finding(
+                    kind,
+                    text,
+                    f"{'Early warning' if kind == 'change' else f'{kind.title()} alert'}{where}",
+                )
+        for name, windows in () if scene.segment else self._held.items():
+            if FINDINGS[name].tone != Tone.GOOD and windows >= _LASTING * self._windows:
+                yield self._examples[name]
 
 
 def _cycle(parts: list[Floats], plan: Plan) -> str | None:

@@ -1,27 +1,32 @@
 """The dashboard's and the rules' queries, against a real Prometheus."""
 
 import json
+import os
 import re
-import sys
+import subprocess
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
 from monitor._server.catalogue import OWN, full_names
 from tests.support.commands import cli, refusal
-from tests.support.data import draw
-from tests.support.processes import Daemon, Process, Prometheus, free_port, until
+from tests.support.data import START, draw
+from tests.support.processes import Daemon, Prometheus, program, until
 
 CONFIG = Path(__file__).parents[2] / "config"
 TEXT = (CONFIG / "grafana" / "dashboards" / "prevalence.json").read_text()
 BOARD = json.loads(TEXT)
 QUERIES = [t["expr"] for panel in BOARD["panels"] for t in panel.get("targets", ())]
 QUERIES += [annotation["expr"] for annotation in BOARD["annotations"]["list"]]
+STATS = [panel for panel in BOARD["panels"] if panel["type"] == "stat"]
+GRAFANA = Path(__file__).parents[1] / "support" / "grafana"
 
 
 def filled(query, stream, name):
-    values = {"stream": stream, "class": name, "method": "wmm", "__rate_interval": "1m"}
+    values = {"stream": stream, "class": name, "method": "blend", "__rate_interval": "1m"}
     return re.sub(r"\$(\w+)", lambda found: values[found[1]], query)
 
 
@@ -34,33 +39,118 @@ def test_only_metrics_that_exist_are_named(text):
     assert named <= {*full_names(), *(f"prevalence_{name}" for name in OWN)}
 
 
-def test_every_query_has_data(tmp_path, model):
-    """The demo has no segments, labels or bad records, so a second daemon has those."""
-    port = free_port()
-    demo = [sys.executable, "-m", "monitor", "demo", "--keep", "--fast", "--port", port]
-    stream = {"model": model, "window": {"size": 2000}, "segment_by": ["region"], "audit": True}
-    records = draw(2000, (0.4, 0.6)).records("proba", "label", region=["eu", "us"] * 1000)
-    with Process(demo, tmp_path / "demo.log") as show, Daemon(tmp_path, {"mail": stream}) as daemon:
-        try:
-            with Prometheus(tmp_path, daemon.url, f"http://127.0.0.1:{port}") as server:
-                until(lambda: server.query('prevalence_records_total{stream="mail"}'))
-                daemon.post([*records, {}])
-                for query in QUERIES:
-                    extra = (
-                        re.search("audit|rejected|segment_estimate", query) and " or " not in query
-                    )
-                    query = filled(query, *(("mail", "spam") if extra else ("pages", "phishing")))
-                    until(lambda: server.query(f"last_over_time(({query})[1m:100ms])"), 60)  # noqa: B023
-                verdicts = []
-                for panel in BOARD["panels"][1:3]:
-                    (series,) = server.query(filled(panel["targets"][0]["expr"], "mail", "spam"))
-                    (words,) = panel["fieldConfig"]["defaults"]["mappings"]
-                    verdicts.append(words["options"][series["value"][1]]["text"])
-                assert verdicts == ["Yes", "No fault seen"]
-                methods = BOARD["templating"]["list"][-1]["query"].removeprefix("query_result")
-                assert server.query(filled(methods, "mail", ""))[0]["metric"] == {"method": "blend"}
-        finally:
-            show.stop()  # so that it stops its own daemon
+def operator_job(url):
+    """The scrape config that prometheus-operator makes of our ServiceMonitor."""
+    *_, watcher = yaml.safe_load_all((CONFIG / "kubernetes" / "monitor.yml").read_text())
+    (endpoint,) = watcher["spec"]["endpoints"]
+    labels = dict.fromkeys(("namespace", "service", "pod", "container", "endpoint"), "operator")
+    return {
+        "job_name": "prevalence-monitor",
+        "static_configs": [{"targets": [url.removeprefix("http://")], "labels": labels}],
+        "relabel_configs": endpoint["relabelings"],
+        "metric_relabel_configs": endpoint["metricRelabelings"],
+    }
+
+
+def days(n, first, mix):
+    columns = {
+        "ts": (START + 86_400 * (first + np.arange(n) / 5000)).tolist(),
+        "namespace": ["eu"] * n,
+        "service": ["a", "b"] * (n // 2),
+        "id": [f"{first}-{i}" for i in range(n)],
+        "model_version": ["v1"] * n,
+    }
+    return draw(n, mix, seed=1 + first).records("proba", **columns)
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory, model):
+    """What each query gives for a stream that has everything, and what the stat panels are
+    given."""
+    folder, tiles = tmp_path_factory.mktemp("board"), {}
+    busy = {"models": {"v1": model}, "window": {"size": 5000, "step": 1000}, "periods": ["day"]}
+    busy |= {"segment_by": ["namespace", "service"], "audit": {"review": {"budget": 500}}}
+    calm = {"model": model, "window": {"size": 5000}}
+    with (
+        Daemon(folder, {"mail": busy, "calm": calm}) as daemon,
+        Prometheus(folder, scrape_configs=[operator_job(daemon.url)]) as server,
+    ):
+        until(lambda: server.query("prevalence_records_total"))
+        daemon.post(draw(5000, seed=1).records(), "calm")
+        daemon.post([*days(20_000, 0, (0.8, 0.2)), {}, *days(5000, 4, (0.4, 0.6))])
+        chosen = daemon.get("/v1/streams/mail/review?format=csv").text.splitlines()[1:]
+        daemon.post(
+            [{"id": row.partition(",")[0], "label": "ham"} for row in chosen[:3]], route="labels"
+        )
+        faulty = [
+            r | {"proba": [0.5, 0.5]} if i % 3 else r
+            for i, r in enumerate(days(3000, 5, (0.8, 0.2)))
+        ]
+        daemon.post(
+            [r | {"label": "ham"} if i % 9 else r | {"label": "spam"} for i, r in enumerate(faulty)]
+        )
+        until(lambda: server.query('prevalence_records_total{stream="mail"} == 28000'))
+        time.sleep(1)
+        results = {query: server.query(filled(query, "mail", "spam")) for query in QUERIES}
+        for stream in ("calm", "mail", "absent"):
+            queries = (filled(panel["targets"][0]["expr"], stream, "spam") for panel in STATS)
+            tiles[stream] = [
+                [(*s["metric"].values(), float(s["value"][1])) for s in server.query(q)]
+                for q in queries
+            ]
+        methods = BOARD["templating"]["list"][-1]["query"].removeprefix("query_result")
+        assert server.query(filled(methods, "mail", ""))[0]["metric"] == {"method": "blend"}
+        return results, tiles, server.query("prevalence_segment_window_records")
+
+
+def test_every_query_has_data_and_no_label_of_the_operators(seen):
+    results, _, segments = seen
+    for query in (
+        target["expr"] for panel in BOARD["panels"] for target in panel.get("targets", ())
+    ):
+        assert results[query], query
+        assert not [s for s in results[query] if "operator" in s["metric"].values()], query
+    assert {(s["metric"]["segment_namespace"], s["metric"]["service"]) for s in segments} == {
+        ("eu", "a"),
+        ("eu", "b"),
+    }
+
+
+def test_grafana_shows_green_only_for_a_stream_that_is_fine(seen):
+    if not (os.environ.get("CI") or (GRAFANA / "node_modules").exists()):
+        pytest.skip(f"needs `npm install` in {GRAFANA}")
+    shown = {}
+    for stream, series in seen[1].items():
+        given = json.dumps(list(zip(STATS, series, strict=True)))
+        answer = subprocess.check_output(
+            [program("node"), GRAFANA / "display.js"], input=given.encode()
+        )
+        shown[stream] = [(tile["text"], tile["colour"]) for (tile,) in json.loads(answer)]
+    share = shown["calm"].pop(1)
+    assert (float(share[0].removesuffix("%")), share[1]) == (pytest.approx(20, abs=3), "text")
+    assert shown["calm"] == [("Fine", "green"), ("No", "green"), ("Yes", "green")]
+    assert [shown["mail"][i] for i in (0, 2, 3)] == [
+        ("Trouble", "red"),
+        ("Yes", "red"),
+        ("No", "red"),
+    ]
+    assert shown["absent"] == [
+        ("No data", "orange"),
+        ("No estimate", "text"),
+        *[("No data", "orange")] * 2,
+    ]
+
+
+def test_kube_prometheus_stack_selects_both_of_our_objects():
+    found = [
+        x
+        for file in (CONFIG / "kubernetes").iterdir()
+        for x in yaml.safe_load_all(file.read_text())
+    ]
+    own = [
+        x["metadata"]["labels"] for x in found if x["apiVersion"].startswith("monitoring.coreos")
+    ]
+    assert own == [{"release": "kube-prometheus-stack"}] * 2
 
 
 def test_export_writes_the_files_and_keeps_edits(tmp_path):

@@ -86,7 +86,7 @@ def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings,
         assert_same(contents(shaken.session.stream), live)
         views = [status.view([stream.snapshot()], "s", ()) for stream in (calm, shaken)]
         for view in views:
-            view["lag"] = round(view["lag"], -3)
+            view["cards"] = [card["tone"] for card in view["cards"]]  # 20.95% rounds either way
             view["rejections"] = [rejection["record"] for rejection in view["rejections"]]
         assert_same(*views)
         assert_same(shaken.state()["windows"], calm.state()["windows"])

@@ -6,6 +6,8 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.processes import program
 
+PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
+
 
 @contextmanager
 def chromium():
@@ -26,6 +28,15 @@ class Tab:
 
     def shows(self, text, within="body"):
         self.page.locator(within).get_by_text(text).first.wait_for()
+
+    def tones(self):
+        """Those of the three cards, once they are there."""
+        self.page.locator("#answers .panel").first.wait_for()
+        cards = self.page.locator("#answers .panel")
+        return cards.evaluate_all("cards => cards.map(card => card.classList[1])")
+
+    def assert_nothing_green(self):
+        assert self.page.locator(".good:visible").count() == 0
 
     def assert_clean(self):
         assert self.errors == []

@@ -49,4 +49,4 @@ def assert_same(actual, expected, path="result"):
     elif isinstance(expected, float):
         assert actual == pytest.approx(expected, abs=1e-9, rel=1e-9, nan_ok=True), path
     else:
-        assert actual == expected, path
+        assert actual == expected, (path, actual, expected)

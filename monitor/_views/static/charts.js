@@ -3,6 +3,7 @@
 const CURVES = {
   share: { label: "true share, estimated", width: 2 },
   naive: { label: "naive count", width: 1.25 },
+  textbook: { label: "textbook correction", width: 1, dash: [2, 3], auto: false },
   baseline: { label: "baseline", width: 1.25, dash: [5, 4] },
   audited: { label: "from audit labels", width: 1.5 },
   truth: { label: "from the file's labels", width: 1.5 },
@@ -16,21 +17,22 @@ const TIME_TICKS = [
   [0.001, ":{ss}.{fff}", DATED, null, DATED, null, null, null, 1],
 ];
 const CHART_HEIGHT = 210;
+const UNZOOMED = { from: null, to: null };
 const charts = new Map();
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const position = (view, end) => (view.is_time ? end / 1e6 : end);
 
 function drawCharts(view, classes) {
-  const { series } = view.chart;
+  const { series } = view;
   const drawable = series.end.length > 1 && series.share;
   byId("charts").hidden = !drawable;
-  fill("axis", view.is_time ? "Over time, UTC" : "Over time, in records");
-  const names = Object.keys(CURVES).filter((n) => series[n] && n !== view.primary);
+  fill("axis", view.is_time ? "Over time, UTC " : "Over time, in records ", zoom() && link(linkTo(UNZOOMED), "Zoom out"));
+  const names = Object.keys(CURVES).filter((n) => series[n] && (n !== "audited" || !["blend", "audited"].includes(view.primary)));
   const wanted = drawable ? classes.map((c) => classChart(view, c, names)) : [];
   if (drawable && series.misfit.some((score) => score != null)) wanted.push(misfitChart(view));
   const theme = colour("panel");
-  const keys = wanted.map((w) => JSON.stringify([view.name, view.chart.segment, w.title, names, theme]));
+  const keys = wanted.map((w) => JSON.stringify([view.name, view.segment, w.title, names, theme]));
   if (!same(keys, [...charts.keys()])) {
     charts.forEach((chart) => chart.remove());
     charts.clear();
@@ -41,9 +43,9 @@ function drawCharts(view, classes) {
 }
 
 function drawKey(view, names, spans) {
-  const items = names.map((name) => [name, CURVES[name].label, CURVES[name].dash ? "dashed" : ""]);
-  if (view.chart.series.lower) items.splice(1, 0, ["band", `${100 * view.confidence}% interval`, "area"]);
-  for (const kind of ["shift", "misfit"]) {
+  const items = names.map((name) => [name, name === "baseline" ? baselineName(view, name) : CURVES[name].label, CURVES[name].dash ? "dashed" : ""]);
+  if (view.series.lower) items.splice(1, 0, ["band", `${100 * view.confidence}% interval`, "area"]);
+  for (const kind of ["shift", "anomaly", "misfit"]) {
     if (spans.some((span) => span.kind === kind)) items.push([kind, `${kind} alert`, "area"]);
   }
   fill("key", items.map(([name, label, style]) => {
@@ -54,14 +56,14 @@ function drawKey(view, names, spans) {
 }
 
 function classChart(view, c, names) {
-  const { series } = view.chart;
+  const { series } = view;
   const edge = (name) => ({ values: series[name]?.[c] ?? series.end.map(() => null), width: 0, name: "band" });
   const lines = names.toReversed().map((name) => ({ ...CURVES[name], name, values: series[name][c] }));
   return {
     title: view.classes[c],
     lines: [edge("upper"), edge("lower"), ...lines],
     bands: [{ series: [1, 2], fill: colour("band") }],
-    spans: alertSpans(view, (alert) => alert.kind === "misfit" || (alert.kind === "shift" && alert.class === view.classes[c])),
+    spans: view.spans.filter((span) => span.kind === "anomaly" || span.class === view.classes[c]),
     range: (_, low, high) => {
       const margin = Math.max((high - low) * 0.12, high * 0.02, 1e-4);
       return [Math.max(low - margin, 0), Math.min(high + margin, 1)];
@@ -72,37 +74,18 @@ function classChart(view, c, names) {
 }
 
 function misfitChart(view) {
-  const { misfit } = view.chart.series;
+  const { misfit } = view.series;
   return {
-    title: "Misfit score (above 1 is a fault)",
+    title: "Drift (above 1, no mix fits the scores)",
     lines: [
       { ...CURVES.baseline, name: "bad", values: misfit.map(() => 1) },
       { width: 1.5, name: "ink", values: misfit },
     ],
-    spans: alertSpans(view, (alert) => alert.kind === "misfit"),
+    spans: view.spans.filter((span) => !span.class),
     range: (_, low, high) => [0, 1.15 * high],
     tick: String,
     reading: (i) => misfit[i]?.toFixed(2) ?? "–",
   };
-}
-
-// The stretches during which the chosen alerts were firing.
-function alertSpans(view, chosen) {
-  const open = new Map();
-  const spans = [];
-  const subject = (alert) => `${alert.kind} ${alert.direction}`;
-  for (const event of view.chart.events.filter(chosen)) {
-    const at = position(view, event.end);
-    if (event.state === "firing") open.set(subject(event), at);
-    else {
-      spans.push({ kind: event.kind, from: open.get(subject(event)) ?? -Infinity, to: at });
-      open.delete(subject(event));
-    }
-  }
-  for (const alert of firing(view).filter(chosen)) {
-    spans.push({ kind: alert.kind, from: open.get(subject(alert)) ?? -Infinity, to: Infinity });
-  }
-  return spans;
 }
 
 class Chart {
@@ -122,16 +105,20 @@ class Chart {
       height: CHART_HEIGHT,
       padding: [8, 18, 0, 0],
       legend: { show: false },
-      cursor: { y: false, points: { show: false } },
+      cursor: { y: false, points: { show: false }, drag: { setScale: false }, bind: { dblclick: () => () => choose(UNZOOMED) } },
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
-      scales: { x: { time: view.is_time }, y: { range: chart.range } },
+      scales: { x: { time: view.is_time, range: (_, first, last) => zoom() ?? [first, last] }, y: { range: chart.range } },
       axes: [
         { ...axis, ...bottom, space: 70, grid: { show: false } },
         { ...axis, size: 52, values: (_, ticks) => ticks.map(chart.tick) },
       ],
-      series: [{}, ...chart.lines.map(({ name, width, dash }) => ({ stroke: colour(name), width, dash, points: { show: false } }))],
+      series: [{}, ...chart.lines.map(({ name, width, dash, auto = true }) => ({ stroke: colour(name), width, dash, auto, points: { show: false } }))],
       bands: chart.bands,
-      hooks: { drawClear: [(plot) => this.shade(plot)], setCursor: [(plot) => this.read(plot.cursor.idx)] },
+      hooks: {
+        drawClear: [(plot) => this.shade(plot)],
+        setCursor: [(plot) => this.read(plot.cursor.idx)],
+        setSelect: [(plot) => this.zoomIn(plot)],
+      },
     };
     this.observer = new ResizeObserver(() => this.plot?.setSize({ width: this.figure.clientWidth, height: CHART_HEIGHT }));
     this.observer.observe(this.figure);
@@ -139,21 +126,29 @@ class Chart {
 
   show(view, chart) {
     Object.assign(this, { view, chart });
-    const data = [view.chart.series.end.map((end) => position(view, end)), ...chart.lines.map((line) => line.values)];
+    const data = [view.series.end.map((end) => position(view, end)), ...chart.lines.map((line) => line.values)];
     if (!this.plot) this.plot = new uPlot({ ...this.options, width: this.figure.clientWidth }, data, this.figure);
-    else if (!same(data, this.plot.data)) this.plot.setData(data);
-    else this.plot.redraw(false);
+    else this.plot.setData(data);
+  }
+
+  zoomIn(plot) {
+    const { left, width } = plot.select;
+    if (width < 5) return;
+    const [from, to] = [left, left + width].map((x) => +plot.posToVal(x, "x").toFixed(3));
+    plot.setSelect({ width: 0, height: 0 }, false);
+    choose({ from, to });
   }
 
   read(i) {
-    const end = this.view.chart.series.end[i];
+    const end = this.view.series.end[i];
     this.readout.textContent = end == null ? "" : `${moment(this.view, end)}: ${this.chart.reading(i)}`;
   }
 
   shade({ ctx, bbox, scales, valToPos }) {
     const x = (at) => valToPos(Math.min(Math.max(at, scales.x.min), scales.x.max), "x", true);
     ctx.save();
-    for (const { kind, from, to } of this.chart.spans) {
+    for (const { kind, ...span } of this.chart.spans) {
+      const [from, to] = [span.from, span.to ?? Infinity].map((end) => position(this.view, end));
       if (to < scales.x.min || from > scales.x.max) continue;
       const width = Math.max(x(to) - x(from), 3);
       ctx.fillStyle = colour(kind);

@@ -1,14 +1,20 @@
 // Builds elements and formats numbers. Text only ever enters the page as text nodes.
 
 const byId = (id) => document.getElementById(id);
-const last = (values) => values?.at(-1) ?? null;
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 function h(tag, properties, ...children) {
   const [name, ...classes] = tag.split(".");
   const element = Object.assign(document.createElement(name), properties);
   element.classList.add(...classes.filter(Boolean));
-  element.append(...children.flat().filter((child) => child != null && child !== false));
+  element.append(...children.flat(2).filter((child) => child != null && child !== false));
+  return element;
+}
+
+function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  Object.entries(attributes).forEach(([name, value]) => element.setAttribute(name, value));
+  element.append(...children);
   return element;
 }
 
@@ -18,6 +24,7 @@ function fill(id, ...children) {
   const fresh = h("div", {}, ...children);
   element.hidden = !fresh.hasChildNodes();
   if (fresh.innerHTML !== element.innerHTML) element.replaceChildren(...fresh.childNodes);
+  for (const select of element.querySelectorAll("select")) select.value = select.querySelector("[selected]")?.value;
 }
 
 // A column is [heading, classes, a function from a row to its cell].
@@ -37,8 +44,21 @@ function chooser(label, options, chosen, choose) {
   return h("label", {}, label, h("select", { onchange: (event) => choose(event.target.value) }, items));
 }
 
-const notice = (tone, heading, ...text) =>
-  h(`div.panel.${tone}`, {}, h("h2", {}, heading), h("p", {}, ...text));
+// What stands between backticks is code.
+const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
+const notice = ({ tone, title, text }) => h(`div.panel.${tone}`, {}, h("h2", {}, title), h("p", {}, withCode(text)));
+const pill = ({ tone, title, text }) => h(`span.pill.${tone}`, { title: text }, title);
+
+const ALERT_TONES = { shift: "bad", anomaly: "bad", change: "warn", misfit: "warn" };
+const badge = (kind, name, direction) =>
+  h(`span.badge.${ALERT_TONES[kind] ?? ""}`, {}, [name ? `${kind}: ${name}` : kind, direction].filter(Boolean).join(" "));
+
+const estimate = (share, interval, suffix = "") =>
+  [h("b", {}, percent(share)), suffix, " ", interval?.[0] != null && h("span.interval", {}, interval.map(percent).join(" to "))];
+
+const EVIDENCE = { labels: "true labels", scores: "scores that fit", drifted: "drifted scores", unchecked: "unchecked predictions" };
+const baselineName = (view, plain) => (view.season ? `${plain} for the time of ${view.season === "7d" ? "week" : "day"}` : plain);
+const onThemeChange = (redraw) => matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 
 const count = (n) => Math.round(n).toLocaleString("en");
 const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
@@ -52,6 +72,7 @@ function percent(share) {
 }
 
 function points(move) {
+  if (move == null) return "–";
   return `${move < 0 ? "−" : "+"}${Math.abs(100 * move).toFixed(Math.abs(move) < 0.001 ? 2 : 1)}`;
 }
 

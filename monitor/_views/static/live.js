@@ -1,78 +1,88 @@
 // The status page. It asks the daemon for a view every two seconds.
 
 const POLL_MILLISECONDS = 2000;
+const PATIENCE_MILLISECONDS = 6000;
+const QUESTIONS = ["What is the true share now?", "Has it moved?", "Can it be trusted?"];
+
+// The last answer, while it is current and about what the address asks for.
 let latest = null;
 let asked = 0;
 let token = sessionStorage.getItem("token");
+let tries = 0;
 
-function go(stream, segment) {
-  location.hash = new URLSearchParams([["stream", stream], ...segment.map((value) => ["segment", value])]);
+const openStream = (name) => choose({ stream: name || null }, new URLSearchParams());
+
+function redraw() {
+  if (latest?.subject !== subject()) return;
+  const { view } = latest;
+  document.body.dataset.shows = view.overview ? "overview" : "stream";
+  if (view.overview) {
+    drawOverview(view);
+    fill("choices");
+    fill("notice", view.missing != null && notice({ tone: "warn", title: `There is no stream ${named(view.missing)}`, text: "These are the streams of this monitor." }));
+    return;
+  }
+  drawView(view, view.name, QUESTIONS);
+  const several = view.streams.length > 1;
+  fill("subtitle", several && [link("#", "All streams"), " · "], `Windows of ${view.window} · ${counted(view.accepted, "record")} counted`);
+  fill("choices", chooser("Stream", view.streams.map((name) => [name, name]), view.name, openStream), segmentChooser(view));
+  fill("notice", view.notices.map(notice));
 }
 
-function statusNotices(view) {
-  const needed = view.is_time ? "when its time is up" : `after ${counted(view.size, "record")}`;
-  const post = ["Post them to ", h("code", {}, new URL(`v1/streams/${view.name}/records`, location.href).href)];
-  const waiting = {
-    empty: ["", "No records yet", ...(view.source_type === "http" ? post : [`Nothing has come from this stream's ${view.source_type} source.`])],
-    warming_up: ["", "Warming up", `${counted(view.accepted, "record")} so far. The first window closes ${needed}.`],
-    silent: ["warn", "The stream is silent", "No usable record has come for a while, so there is no current estimate. Alerts stay as they were."],
-    too_few_records: ["warn", "Too little to go on", `The latest window has too few ${view.primary === "audited" ? "labels" : "records"} for an estimate.`],
-  }[view.status];
-  return [
-    view.problem && notice("bad", "This stream is taking no records", `The cause: ${view.problem}.`),
-    waiting && notice(...waiting),
-    ...warnings(view),
-  ];
+// Nothing that was shown before may pass for the present.
+function showTrouble(title, panel) {
+  latest = null;
+  document.body.dataset.shows = "trouble";
+  drawTitle(title);
+  ["subtitle", "choices", "answers", "overview"].forEach((id) => fill(id));
+  fill("notice", panel);
 }
-
-redraw = () => {
-  const view = latest;
-  if (!view) return;
-  const open = (segment) => go(view.name, segment);
-  const streams = view.streams.map(({ name, firing }) => [name, firing ? `${name} (alert)` : name]);
-  const rows = drawView(view, view.name, open);
-  fill("subtitle", `Windows of ${view.window} · ${counted(view.accepted, "record")} counted`);
-  fill("choices", chooser("Stream", streams, view.name, (name) => go(name, [])), segmentChooser(view, open));
-  fill("notice", statusNotices(view));
-  fill("answers", ["empty", "warming_up"].includes(view.status) ? [] : [
-    card("What is the true share now?", shareAnswer(view, rows)),
-    card("Has it moved?", movedAnswer(view, rows)),
-    card("Can it be trusted?", trustAnswer(view, rows)),
-  ]);
-};
 
 function askForToken() {
   const input = h("input", { type: "password", autocomplete: "off", required: true, pattern: "[ -~]+" });
   const submit = (event) => {
     event.preventDefault();
     sessionStorage.setItem("token", (token = input.value.trim()));
+    tries += 1;
     refresh();
   };
-  const panel = notice("", "This monitor needs its read token", token ? "That token was not accepted." : "It is kept in this tab only.");
+  const refused = tries ? `That token was not accepted (try ${tries}).` : "The token of this tab is no longer accepted.";
+  const panel = notice({ tone: token ? "bad" : "unknown", title: "This monitor needs its read token", text: token ? refused : "It is kept in this tab only." });
   panel.append(h("form", { onsubmit: submit }, h("label", {}, "Token", input), h("button.plain", {}, "Open")));
-  fill("notice", panel);
+  showTrouble("Locked", panel);
+  input.focus();
+}
+
+async function fetchView(about) {
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  try {
+    const answer = await fetch(`-/view?${about}`, { headers, signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+    return { status: answer.status, view: await answer.json() };
+  } catch {
+    return {};
+  }
 }
 
 async function refresh() {
   const turn = ++asked;
-  let view;
-  try {
-    const headers = token ? { Authorization: `Bearer ${token}` } : {};
-    const answer = await fetch(`-/view?${location.hash.slice(1)}`, { headers, signal: AbortSignal.timeout(10000) });
-    if (answer.status === 401) return askForToken();
-    if (!answer.ok) throw new Error(answer.statusText);
-    view = await answer.json();
-  } catch {
-    fill("answers");
-    fill("notice", notice("bad", "The monitor does not answer", "What is shown below is out of date. This page keeps trying."));
-  }
+  const about = subject();
+  const { status, view } = await fetchView(about);
   if (turn !== asked) return;
+  if (status === 401) return askForToken();
   setTimeout(() => turn === asked && refresh(), POLL_MILLISECONDS);
-  if (view) {
-    latest = view;
-    redraw();
+  if (status !== 200) {
+    const text = `${view?.error ?? "Nothing is known of its streams now"}. This page keeps trying.`;
+    return showTrouble("No answer", notice({ tone: "bad", title: "The monitor does not answer", text }));
   }
+  [latest, tries] = [{ subject: about, view }, 0];
+  redraw();
 }
 
-addEventListener("hashchange", refresh);
+addEventListener("hashchange", () => {
+  redraw();
+  refresh();
+});
+// A browser slows the timers of a tab that is out of sight.
+document.addEventListener("visibilitychange", () => latest && !document.hidden && refresh());
+onThemeChange(redraw);
 refresh();

@@ -1,78 +1,104 @@
-// The tables, and the order in which a view is drawn.
+// The cards and tables of one stream or segment, and the order in which they are drawn.
 
 const MOST_CHARTS = 5;
 const FIRST_ROWS = 8;
-const TONES = { shift: "bad", anomaly: "bad", change: "warn" };
-const chosen = { expanded: new Set(), charted: null };
-let redraw = () => {};
 
-const badge = (kind, text = kind) => h(`span.badge.${TONES[kind] ?? ""}`, {}, text);
+const card = (question, { tone, title, text }) =>
+  h(`div.panel.${tone}`, {}, h("h2", {}, question), h("p.verdict", {}, title), h("p.quiet", {}, withCode(text)));
 
 function drawSection(id, heading, about, columns, rows, style) {
-  const all = chosen.expanded.has(id) || rows.length <= FIRST_ROWS + 2;
-  const expand = () => chosen.expanded.add(id) && redraw();
+  const all = isExpanded(id) || rows.length <= FIRST_ROWS + 2;
   fill(id, rows.length ? [
     h("h2", {}, heading),
     about && h("p.quiet", {}, about),
     table(columns, all ? rows : rows.slice(0, FIRST_ROWS), style),
-    !all && h("button.plain", { onclick: expand }, `Show all ${count(rows.length)}`),
+    !all && h("p.more", {}, expander(id, `Show all ${count(rows.length)}`)),
   ] : []);
 }
 
-function drawClasses(view, rows) {
-  const chart = (row) => () => {
-    chosen.charted = row.name;
-    redraw();
-    byId("charts").scrollIntoView({ block: "nearest" });
-  };
-  const name = (row) => (rows.length > MOST_CHARTS ? h("button.link", { onclick: chart(row), title: "Chart this class" }, row.name) : row.name);
+const segmentLink = (segment) => link(linkTo({ segment }), segmentName(segment));
+
+function drawAlerts(view) {
+  const columns = [
+    ["Alert", "tight", (a) => badge(a.kind, a.class, a.direction)],
+    ...(view.segment_by.length ? [["Where", "", (a) => (a.segment.length ? segmentLink(a.segment) : "whole stream")]] : []),
+    ["Since", "", (a) => a.since],
+  ];
+  drawSection("alerts", view.source ? "Firing at the end" : "Firing", null, columns, view.alerts, "prose");
+}
+
+function drawClasses(view) {
+  const rows = view.shares;
+  const name = (row) => [
+    rows.length > MOST_CHARTS ? link(linkTo({ class: row.name }), row.name) : row.name,
+    ...row.alerts.flatMap(([kind, direction]) => [" ", badge(kind, "", direction)]),
+  ];
+  const optional = (key, heading) => (rows.some((row) => row[key] != null) ? [[heading, "number.wide", (row) => percent(row[key])]] : []);
   const columns = [
     ["Class", "", name],
-    ["True share", "number", (row) => h("b", {}, percent(row.share))],
-    ["Interval", "number.wide", (row) => (row.lower == null ? "–" : `${percent(row.lower)} to ${percent(row.upper)}`)],
-    ["Naive count", "number.wide", (row) => percent(row.naive)],
-    ...(view.audit ? [["From audit labels", "number.wide", (row) => percent(row.audited)]] : []),
-    ["Baseline", "number", (row) => percent(row.baseline)],
-    ["Move, points", "number.wide", (row) => (row.move == null ? "–" : points(row.move))],
-    ["Alerts", "wide", (row) => row.alerts.map((alert) => badge(alert.kind, `${alert.kind} ${alert.direction}`))],
+    ["True share", "number", (row) => estimate(row.share, [row.lower, row.upper])],
+    ...optional("naive", "Naive count"),
+    ...optional("textbook", "Textbook correction"),
+    ...(view.evidence === "labels" ? [] : optional("audited", "From audit labels")),
+    [baselineName(view, "Baseline"), "number", (row) => percent(row.baseline)],
+    ["Move, points", "number.wide", (row) => points(row.baseline == null ? null : row.share - row.baseline)],
   ];
-  const { series } = view.chart;
-  const current = view.status === "ok" && rows[0].share != null;
-  const about = current && `${counted(last(series.records), "record")} up to ${moment(view, last(series.end))}, by the method ${view.primary}. Evidence: ${view.chart.evidence}.`;
-  drawSection("classes", view.source ? "The last window" : "The latest window", about, columns, current ? rows : []);
+  const about = view.primary && `${counted(view.latest.records, "record")} up to ${view.latest.end}, by the method ${view.primary}. It rests on ${EVIDENCE[view.evidence]}.`;
+  drawSection("classes", "The last window", about, columns, rows);
 }
 
-function drawSegments(view, open) {
+function drawSegments(view) {
+  const share = (s) => (s.records == null || s.stopped ? "stopped sending" : s.share == null ? "too few records" : percent(s.share));
+  const badges = (s) => s.alerts.flatMap(([kind, name, direction]) => [" ", badge(kind, name, direction)]);
   const columns = [
-    [segmentName(view.segment_by), "", (s) => h("button.link", { onclick: () => open(s.segment) }, segmentName(s.segment))],
-    ["Moved most", "", (s) => (s.share == null ? "too few records" : view.classes[s.class])],
-    ["True share", "number", (s) => percent(s.share)],
+    [segmentName(view.segment_by), "", (s) => [segmentLink(s.segment), ...badges(s)]],
+    ["Class", "", (s) => s.class ?? "–"],
+    ["True share", "number", share],
     ["Baseline", "number.wide", (s) => percent(s.baseline)],
-    ["Records", "number.wide", (s) => count(s.records)],
-    ["Reference", "wide", (s) => (s.pooled ? "pooled" : "its own")],
-    ["Alerts", "", (s) => s.alerts.map((kind) => badge(kind))],
+    [`Adds to ${named(view.classes[view.order[0]])}, points`, "number.wide", (s) => points(s.adds)],
+    ["Records", "number.wide", (s) => count(s.records ?? 0)],
   ];
-  const about = view.segments.some((s) => s.pooled) && "A segment that uses the pooled reference can be far off if its scores differ from the rest.";
-  drawSection("segments", "Segments that moved most", about, columns, view.segments);
+  const about = [
+    view.source ? "Figures are of the last window; badges are of the whole file." : "",
+    view.segments.some((s) => s.pooled) ? "Without a reference of its own, a segment whose scores differ from the rest can be far off." : "",
+    view.calm_left_out ? `Left out: ${counted(view.calm_left_out, "segment")} without an alert.` : "",
+  ];
+  drawSection("segments", "Segments, and what each adds to the move", about.join(" ").trim(), columns, view.segment.length ? [] : view.segments);
 }
 
-// With two classes each shift is mirrored by one of the other, which says nothing new.
-function withoutMirrors(view, rows) {
-  const events = view.chart.events;
-  const mirrored = (e) => e.class === rows[1].name && events.some((o) => o.class === rows[0].name && o.end === e.end && o.kind === e.kind && o.state === e.state);
-  return rows.length > 2 ? events : events.filter((event) => !mirrored(event));
-}
-
-function drawEvents(view, rows) {
-  const events = withoutMirrors(view, rows).filter((event) => event.state === "firing" || event.kind !== "change");
-  const ended = (e) => (e.class == null ? "The scores fit again." : `${named(e.class)} is no longer ${e.direction} from its baseline.`);
+function drawVersions(view) {
   const columns = [
-    ["When", "tight", (e) => (view.source || view.is_time ? moment(view, e.end) : utc(e.time / 1000))],
-    ["Alert", "tight", (e) => (e.state === "firing" ? badge(e.kind) : badge("", "cleared"))],
-    ["What happened", "", (e) => (e.state === "firing" ? e.message : ended(e))],
+    ["Version", "", (v) => v.name],
+    ["Traffic", "number", (v) => percent(v.traffic)],
+    [`Share of ${named(view.classes[view.order[0]])}`, "number", (v) => estimate(v.share, v.interval)],
   ];
-  const heading = view.source ? "When alerts would have fired" : "Recent alerts";
-  drawSection("events", heading, null, columns, view.source ? events : events.toReversed(), "prose");
+  drawSection("versions", "Model versions", "Each on its own records of the last window, without labels.", columns, view.versions);
+}
+
+function drawPeriods(view) {
+  const columns = [
+    ["Period", "", (p) => [`${p.period === "day" ? "" : `${p.period} from `}${p.start.slice(0, 10)} `, p.open && badge("open")]],
+    [`Share of ${named(view.classes[view.order[0]])}`, "number", (p) => estimate(p.share, p.interval)],
+    ["Rests on", "wide", (p) => EVIDENCE[p.evidence]],
+    ["Labels", "number", (p) => count(p.labels)],
+    ["Records", "number.wide", (p) => count(p.records)],
+  ];
+  drawSection("periods", "Calendar periods", null, columns, view.periods);
+}
+
+function drawReview({ review, labels }) {
+  const columns = [["backlog", "Waiting"], ["chosen", "Chosen"], ["labelled", "Labelled"], ["unlabelled", "Given up"]];
+  const cells = columns.map(([key, heading]) => [heading, "", () => count(review[key] ?? 0)]);
+  drawSection("review", "The review queue", `${counted(labels, "true label")} used in all.`, cells, review ? [review] : []);
+}
+
+function drawEvents(view) {
+  const columns = [
+    ["When", "tight", (e) => e.when],
+    ["Alert", "tight", (e) => badge(e.kind)],
+    ["What happened", "", (e) => e.text],
+  ];
+  drawSection("events", view.source ? "When alerts would have fired" : "Recent alerts", null, columns, view.events, "prose");
 }
 
 function drawRejections(view) {
@@ -85,33 +111,30 @@ function drawRejections(view) {
   drawSection("rejections", "Latest rejections", totals.length > 0 && `In all: ${totals.join(", ")}.`, columns, view.rejections, "prose");
 }
 
-function segmentChooser(view, open) {
-  const current = JSON.stringify(view.chart.segment);
-  const names = new Map(view.segments.map((s) => [JSON.stringify(s.segment), segmentName(s.segment)]));
-  if (view.chart.segment.length) names.set(current, segmentName(view.chart.segment));
+function segmentChooser(view) {
+  const keys = [...view.segments.map((s) => s.segment), view.segment].filter((segment) => segment.length);
+  const names = new Map(keys.map((segment) => [JSON.stringify(segment), segmentName(segment)]));
   const options = [["[]", "Whole stream"], ...[...names].sort((a, b) => a[1].localeCompare(b[1]))];
-  return chooser("Segment", options, current, (value) => open(JSON.parse(value)));
+  return chooser("Segment", options, JSON.stringify(view.segment), (value) => choose({ segment: JSON.parse(value) }));
 }
 
-function warnings(view) {
-  const text = "The stream's pred follows another threshold than the reference's did, so the naive count and gacc are biased.";
-  return view.rule_differs ? [notice("warn", "Another decision rule", text)] : [];
-}
-
-// `open` shows another segment.
-function drawView(view, title, open) {
-  const rows = standings(view);
-  const heading = [title, ...view.chart.segment].join(" / ");
-  document.title = `${heading} · prevalence-monitor`;
+function drawTitle(heading, state) {
+  document.title = [state?.title, heading, "prevalence-monitor"].filter(Boolean).join(" · ");
   fill("title", heading);
-  const picked = rows.filter((row) => row.name === chosen.charted);
-  const charted = [...new Set([...picked, ...rows])].slice(0, rows.length === 2 ? 1 : MOST_CHARTS);
-  drawCharts(view, charted.map((row) => row.c));
-  drawClasses(view, rows);
-  drawSegments(view, open);
-  drawEvents(view, rows);
-  drawRejections(view);
-  return rows;
+  fill("state", state && pill(state));
 }
 
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => redraw());
+function drawView(view, title, questions) {
+  drawTitle([title, ...view.segment].join(" / "), view.state);
+  fill("answers", view.cards.map((answer, i) => card(questions[i], answer)));
+  const picked = view.order.filter((c) => view.classes[c] === chosen().get("class"));
+  drawCharts(view, [...new Set([...picked, ...view.order])].slice(0, view.order.length === 2 ? 1 : MOST_CHARTS));
+  [drawAlerts, drawClasses, drawSegments, drawVersions, drawPeriods, drawReview, drawEvents, drawRejections].forEach((draw) => draw(view));
+  scrollIfNew();
+}
+
+// A class that was chosen in the table is charted above it.
+addEventListener("hashchange", ({ oldURL }) => {
+  const before = new URLSearchParams(oldURL.split("#")[1]).get("class");
+  if (chosen().has("class") && chosen().get("class") !== before) byId("charts").scrollIntoView();
+});

@@ -1,0 +1,116 @@
+"""All that the page, the report and Grafana may say about a stream, worst first.
+
+Green means that we know it is fine, now, for everything beneath it.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from monitor._engine.windows import Document
+
+
+class Tone(IntEnum):
+    """The values are those of a metric."""
+
+    GOOD = 0
+    UNKNOWN = 1
+    WARN = 2
+    BAD = 3
+
+
+QUESTIONS = ("state", "moved", "trusted")
+"""A stream's state is its worst finding. Those that answer no other question concern its flow."""
+_TABLE = {
+    Tone.BAD: {
+        "failed": ("state", "Taking no records"),
+        "disconnected": ("state", "The source cannot be read"),
+        "rejecting": ("state", "Records are being rejected"),
+        "anomaly": ("trusted", "The scores have left their range"),
+        "shift": ("moved", "The mix has shifted"),
+        "doubted": ("trusted", "The method no longer suits the scores"),
+        "missed": ("trusted", "The intervals missed the truth"),
+    },
+    Tone.WARN: {
+        "silent": ("state", "The stream is silent"),
+        "stalled": ("state", "No window closes"),
+        "old": ("state", "The estimate is old"),
+        "stopped": ("state", "This segment has stopped sending"),
+        "too_few_records": ("state", "Too little to go on"),
+        "some_rejected": ("state", "Some records are rejected"),
+        "question": ("state", "The scores may be misread"),
+        "rule_differs": ("state", "Another decision rule"),
+        "confounded": ("moved", "A move may be the scores' doing"),
+        "moving": ("moved", "A class has moved, without an alert"),
+        "change": ("moved", "Early warning"),
+        "biased": ("trusted", "The labels look biased"),
+        "labels_stopped": ("trusted", "Too few recent labels"),
+        "wide": ("trusted", "The interval is very wide"),
+        "rejections_matter": ("trusted", "Rejected records could change it"),
+        "misfit": ("trusted", "The scores have drifted"),
+        "labels_disagree": ("trusted", "The labels disagree"),
+        "uncorrected": ("trusted", "A plain count"),
+        "narrow": ("trusted", "The intervals were too narrow"),
+    },
+    Tone.UNKNOWN: {
+        "empty": ("state", "No records yet"),
+        "warming_up": ("state", "Warming up"),
+        "segments_stopped": ("state", "Segments have stopped sending"),
+        "partial": ("state", "The window is incomplete"),
+        "move_unknown": ("moved", "No current estimate"),
+        "trust_unknown": ("trusted", "No current estimate"),
+        "unwatched": ("moved", "Not watched"),
+        "learning": ("moved", "Learning the baseline"),
+        "unsure": ("moved", "A move cannot be ruled out"),
+        "drifted": ("trusted", "Drifted, and allowed for"),
+        "unchecked": ("trusted", "Drift cannot be tested"),
+    },
+    Tone.GOOD: {
+        "steady": ("moved", "Steady"),
+        "labels": ("trusted", "It rests on true labels"),
+        "scores": ("trusted", "No drift seen"),
+    },
+}
+
+
+class Entry(NamedTuple):
+    rank: int
+    tone: Tone
+    question: str
+    title: str
+
+
+_ROWS = [(name, tone, *rest) for tone, own in _TABLE.items() for name, rest in own.items()]
+FINDINGS = {
+    name: Entry(i, tone, question, title) for i, (name, tone, question, title) in enumerate(_ROWS)
+}
+
+
+class Finding(NamedTuple):
+    name: str
+    text: str
+    headline: str = ""
+    """In place of its usual title."""
+
+    @property
+    def entry(self) -> Entry:
+        return FINDINGS[self.name]
+
+    def document(self) -> Document:
+        title = self.headline or self.entry.title
+        return {
+            "name": self.name,
+            "tone": self.entry.tone.name.lower(),
+            "title": title,
+            "text": self.text,
+        }
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.entry.rank)
+
+
+def verdicts(findings: Iterable[Finding]) -> dict[str, Finding]:
+    """The worst finding for each of QUESTIONS."""
+    ranked = worst_first(findings)
+    return {finding.entry.question: finding for finding in ranked[::-1]} | {"state": ranked[0]}

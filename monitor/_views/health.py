@@ -1,0 +1,164 @@
+"""A stream's findings. They are worked out here alone, for the page, the report and the metrics."""
+
+from collections.abc import Iterator
+
+from monitor._clock import DAY, HOUR, MINUTE, SECOND
+from monitor._errors import listed
+from monitor._model.methods import AUDITED
+from monitor._records import SegmentKey
+from monitor._snapshot import Snapshot
+from monitor._views import answers
+from monitor._views.findings import Finding, worst_first
+from monitor._views.scene import Scene, counted
+
+_SOME_REJECTED, _IN_A_ROW, _NEARLY_COVERED = 0.05, 10, 0.9
+_NOT_CURRENT = {"failed", "disconnected", "rejecting", "silent", "stalled", "old", "stopped"}
+
+
+def scene_of(snapshot: Snapshot, now: int, segment: SegmentKey = ()) -> Scene:
+    return Scene(snapshot.plan, snapshot.window(now), snapshot.results.alerts(now), segment)
+
+
+def live(snapshot: Snapshot, scene: Scene, now: int) -> list[Finding]:
+    found = [*_flow(snapshot, now), *_age(snapshot, scene, now), *of_records(snapshot)]
+    found += answers.alerts_fired(scene)
+    has_had_labels = bool(snapshot.plan.config.audit and snapshot.counters.labels_used)
+    return worst_first(
+        found + (of_window(scene, has_had_labels) if is_current(found) else answers.unknown())
+    )
+
+
+def is_current(findings: list[Finding]) -> bool:
+    return not any(finding.name in _NOT_CURRENT for finding in findings)
+
+
+def of_window(scene: Scene, has_had_labels: bool) -> list[Finding]:
+    window, found = scene.window, []
+    if window and scene.primary is None:
+        what = "labels" if scene.plan.ranked[0] == AUDITED else "records"
+        found = [
+            Finding("too_few_records", f"The latest window has too few {what} for an estimate.")
+        ]
+    if not (window and scene.primary):
+        return found + answers.unknown()
+    if window.covers < _NEARLY_COVERED:
+        found = [
+            Finding("partial", f"The stream was counting for only {window.covers:.0%} of its span.")
+        ]
+    return [*found, *answers.moved(scene, window), *answers.trusted(scene, window, has_had_labels)]
+
+
+def of_records(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.question:
+        yield Finding("question", snapshot.question)
+    if snapshot.rule_differs:
+        yield Finding(
+            "rule_differs",
+            (
+                "The stream's `pred` follows another threshold than the reference's did, so "
+                "the naive count and gacc are biased."
+            ),
+        )
+    if snapshot.results.audit_biased:
+        yield Finding(
+            "biased", "They do not look like a random sample, so the blend leaves them out."
+        )
+
+
+def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
+    counters, config = snapshot.counters, snapshot.plan.config
+    if snapshot.problem:
+        yield Finding("failed", f"The cause: {snapshot.problem}.")
+    if not snapshot.connected:
+        where = (
+            "Kafka cannot be reached"
+            if config.source.type == "kafka"
+            else "Its file is missing, unreadable or closed"
+        )
+        yield Finding("disconnected", f"{where}. The monitor's log has the details.")
+    why = "".join(f" The latest: {last.message}." for last in counters.rejections[-1:])
+    if snapshot.rejected_in_a_row >= _IN_A_ROW or (
+        counters.rejected.total() and not counters.accepted
+    ):
+        yield Finding(
+            "rejecting",
+            f"None of the latest records could be counted.{why}",
+            "Every record is being rejected",
+        )
+    elif (part := counters.rejected_lately) > _SOME_REJECTED:
+        yield Finding(
+            "rejecting" if part > 0.5 else "some_rejected",
+            f"About {part:.0%} of the latest could not be counted.{why}",
+        )
+    elif not counters.accepted:
+        route = f"Post them to `/v1/streams/{snapshot.plan.name}/records`."
+        yield Finding(
+            "empty",
+            route
+            if config.source.type == "http"
+            else f"Nothing has come from its {config.source.type} source.",
+        )
+    if snapshot.is_silent(now):
+        silence = roughly(now - (counters.last_record or 0))
+        yield Finding(
+            "silent",
+            (
+                f"No usable record has come for {silence}, so there is no current estimate. "
+                f"Alerts stay as they were."
+            ),
+        )
+    elif snapshot.is_stalled:
+        yield Finding("stalled", "Records keep coming, but their times do not move on.")
+    elif counters.accepted and snapshot.results.window is None:
+        size = config.window.size
+        when = "when its time is up" if size.is_time else f"after {counted(size.amount, 'record')}"
+        yield Finding(
+            "warming_up",
+            f"{counted(counters.accepted, 'record')} so far. The first window closes {when}.",
+        )
+
+
+def _age(snapshot: Snapshot, scene: Scene, now: int) -> Iterator[Finding]:
+    if scene.window is None:
+        return
+    results, old_after = snapshot.results, snapshot.plan.config.window.old_after
+    if now - results.newest > old_after:
+        lag = round((snapshot.counters.lag or 0) * SECOND)
+        why = (
+            f"Records arrive {roughly(lag)} after their own times."
+            if lag > old_after
+            else "No newer records have filled a step."
+        )
+        yield Finding(
+            "old",
+            (
+                f"Its newest record is from {roughly(now - results.newest)} ago. {why} If that "
+                f"is usual here, raise `max_age`."
+            ),
+        )
+    if scene.segment in results.stopped:
+        yield Finding(
+            "stopped",
+            f"It has had no record since {scene.position(results.stopped[scene.segment])}.",
+        )
+    elif scene.row is None:
+        yield Finding(
+            "stopped", "The latest window has no record of it.", "Nothing from this segment"
+        )
+    elif results.stopped and not scene.segment:
+        names = listed(sorted(map(" / ".join, results.stopped)))
+        yield Finding(
+            "segments_stopped",
+            f"Nothing is known of {names} now.",
+            f"{counted(len(results.stopped), 'segment')} stopped sending",
+        )
+
+
+def roughly(length: int) -> str:
+    """
+    >>> roughly(50 * HOUR), roughly(SECOND)
+    ('2 days', '1 second')
+    """
+    units = {"day": DAY, "hour": HOUR, "minute": MINUTE}
+    name = next((name for name, unit in units.items() if length >= 2 * unit), "second")
+    return counted(round(max(length, 0) / units.get(name, SECOND)), name)

@@ -1,0 +1,206 @@
+"""The cards and tables that the status page and the report both draw."""
+
+from collections.abc import Iterable
+from math import isnan
+
+import numpy as np
+
+from mlquantify.typing import Floats
+from monitor._clock import format_duration
+from monitor._engine.alerts import KINDS
+from monitor._engine.calendar import Calendar
+from monitor._engine.history import CURVES, POINT_HEAD
+from monitor._engine.panes import WHOLE
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Alert, Document, share_text
+from monitor._records import SegmentKey
+from monitor._snapshot import Counters
+from monitor._views.answers import is_doubted
+from monitor._views.charts import series
+from monitor._views.findings import Finding, verdicts, worst_first
+from monitor._views.scene import Scene
+
+_PAGING = {kind.name for kind in KINDS if kind.pages}
+
+
+def about_stream(plan: Plan, counters: Counters) -> Document:
+    config = plan.config
+    has_review = config.audit and config.audit.review and counters.reviews["chosen"]
+    return {
+        "name": plan.name,
+        "classes": plan.model.classes,
+        "window": str(config.window),
+        "is_time": config.window.size.is_time,
+        "confidence": config.confidence,
+        "segment_by": config.segment_by,
+        "season": config.alerts.season and format_duration(config.alerts.season),
+        "accepted": counters.accepted,
+        "rejected": counters.rejected,
+        "labels": counters.labels_used if config.audit else None,
+        "review": {**counters.reviews, "backlog": counters.backlog} if has_review else None,
+    }
+
+
+def about_scene(
+    scene: Scene, findings: list[Finding], points: Floats, is_current: bool = True
+) -> Document:
+    """The last of its ``points`` is of its window."""
+    found, window = verdicts(findings), scene.window
+    return {
+        "segment": scene.segment,
+        "state": found["state"].document(),
+        "notices": [f.document() for f in worst_first(findings) if f.entry.question == "state"],
+        "cards": [
+            _share_card(scene, findings, is_current),
+            found["moved"].document(),
+            found["trusted"].document(),
+        ],
+        "order": scene.order,
+        "primary": scene.primary,
+        "evidence": scene.evidence,
+        "latest": window
+        and scene.row is not None
+        and {"records": window.records[scene.row].item(), "end": scene.position(window.end)},
+        "shares": _classes(scene, points),
+        "series": series(points),
+        "alerts": alert_rows(scene),
+        "versions": _versions(scene),
+    }
+
+
+def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Document:
+    if not (scene.window and scene.primary):
+        return {
+            "tone": "unknown",
+            "title": "No estimate",
+            "text": "There is no current window with enough records.",
+        }
+    c = scene.order[0]
+    (share, lower, upper, _), naive = scene.figures[:, c], scene.window.estimates.get("cc")
+    title, text = f"{share_text(share)} “{scene.classes[c]}”", []
+    if is_doubted(scene):
+        text.append("The scores have changed, so this may be far off.")
+    elif not isnan(lower):
+        text.append(
+            f"Between {share_text(lower)} and {share_text(upper)}, with "
+            f"{100 * scene.plan.config.confidence:g}% confidence."
+        )
+    if naive and naive.solved[scene.row]:
+        text.append(
+            f"Counting the classifier's answers gives "
+            f"{share_text(float(naive.shares[scene.row, c]))}."
+        )
+    if not is_current:
+        text.insert(0, f"As of {scene.position(scene.window.end)}.")
+    is_rough = any(f.name in ("doubted", "wide", "anomaly") for f in findings)
+    prefix = "It was " if not is_current else "Perhaps " * is_rough
+    return {"tone": "warn" if prefix else "plain", "title": prefix + title, "text": " ".join(text)}
+
+
+def _classes(scene: Scene, latest: Floats) -> list[Document]:
+    if not (scene.window and scene.primary):
+        return []
+    curves = latest[-1, len(POINT_HEAD) :].reshape(len(CURVES), -1)
+    own = [alert.subject for alert in scene.all_alerts if alert.segment == scene.segment]
+    return [
+        dict(zip(CURVES, curves[:, c].tolist(), strict=True))
+        | {
+            "name": scene.classes[c],
+            "alerts": [[s.kind, s.direction] for s in own if s.class_name == scene.classes[c]],
+        }
+        for c in scene.order
+    ]
+
+
+def alert_rows(scene: Scene) -> list[Document]:
+    """Those that page come first."""
+    alerts = sorted(scene.alerts, key=lambda alert: alert.subject.kind not in _PAGING)
+    return [_alert(scene, alert) for alert in alerts]
+
+
+def _alert(scene: Scene, alert: Alert) -> Document:
+    _, kind, name, direction = alert.subject
+    return {
+        "kind": kind,
+        "class": name,
+        "direction": direction,
+        "segment": alert.segment,
+        "since": scene.since(alert),
+    }
+
+
+def _versions(scene: Scene) -> list[Document]:
+    c = scene.order[0]
+    return [
+        {
+            "name": name,
+            "traffic": part,
+            "share": own.shares[WHOLE, c].item(),
+            "interval": None if own.bounds is None else own.bounds[WHOLE, c].tolist(),
+        }
+        for name, part, own in (
+            scene.window.versions() if scene.window and not scene.segment else ()
+        )
+    ]
+
+
+def segment_rows(
+    scene: Scene, alerts: Iterable[Alert], absent: Iterable[SegmentKey] = ()
+) -> list[Document]:
+    """For the whole stream's scene. Each segment names the class of its alert, or else the one
+    that has moved most. Those with alerts come first, and then those that add most to a move."""
+    alerts = [alert for alert in scene.without_mirrors(list(alerts)) if alert.segment]
+    found: dict[SegmentKey, Document] = {
+        key: {"segment": key, "alerts": [], "stopped": True} for key in absent
+    }
+    for alert in sorted(alerts, key=lambda alert: alert.subject.kind != "shift"):
+        own = found.setdefault(alert.segment, {"segment": alert.segment, "alerts": []})["alerts"]
+        own += [list(alert.subject[1:])] * (list(alert.subject[1:]) not in own)
+    if window := scene.window:
+        shares, baseline = window.uncertainty.shares, window.baseline
+        moves = shares - baseline
+        adds = (moves[:, scene.order[0]] * window.weight / (window.weight[WHOLE] or 1)).tolist()
+        most = (
+            np.abs(np.nan_to_num(moves)).argmax(axis=1)
+            if len(scene.classes) > 2
+            else [scene.rare] * len(adds)
+        )
+        for row, key in enumerate(window.segments[1:], 1):
+            entry = found.setdefault(key, {"segment": key, "alerts": []})
+            named = [name for _, name, _ in entry["alerts"] if name]
+            c = scene.classes.index(named[0]) if named else int(most[row])
+            entry |= {
+                "records": int(window.records[row]),
+                "class": scene.classes[c],
+                "share": float(shares[row, c]),
+                "baseline": float(baseline[row, c]),
+                "adds": None if isnan(adds[row]) else adds[row],
+                "pooled": not (window.references and window.references[row]),
+            }
+
+    def rank(entry: Document) -> tuple[bool, bool, bool, float]:
+        pages = any(kind in _PAGING for kind, *_ in entry["alerts"])
+        return not pages, not entry["alerts"], "stopped" not in entry, -abs(entry.get("adds") or 0)
+
+    return sorted(found.values(), key=rank)
+
+
+def period_rows(scene: Scene, calendar: Calendar | None, last: int | None) -> list[Document]:
+    """For the class that the cards name. The newest come first."""
+    name, found = scene.classes[scene.order[0]], []
+    for period in scene.plan.config.periods if calendar else ():
+        assert calendar
+        for span in calendar.spans(period)[-(last or 0) :]:
+            for own in calendar.documents(period, span, scene.segment):
+                figures = {
+                    shown: own[part].get(own["primary"], {}).get(name)
+                    for shown, part in (("share", "estimates"), ("interval", "intervals"))
+                }
+                found.append(
+                    {
+                        key: own[key]
+                        for key in ("period", "start", "open", "records", "labels", "evidence")
+                    }
+                    | figures
+                )
+    return sorted(found, key=lambda row: row["start"], reverse=True)
