@@ -15,7 +15,7 @@ from monitor._views.scene import Scene, counted
 _FACTOR = 2
 """A class that has grown or shrunk this many times has moved, whatever the tolerance. And to be
 steady, its interval must lie within this many tolerances."""
-_WIDE, _LABELS_GAP = 0.3, 0.05
+_WIDE, _LABELS_GAP, _NAMED = 0.3, 0.05, 3
 _NEEDS_ESTIMATE = "That needs a current estimate."
 
 
@@ -24,24 +24,21 @@ def alerts_fired(scene: Scene) -> Iterator[Finding]:
     if shifts := scene.firing("shift"):
         lead, classes = shifts[0], {a.subject.class_name for a in shifts}
         _, _, name, direction = lead.subject
-        text = (
-            f"Since {scene.since(lead)}{scene.place(lead.segment)}: “{name}” went from "
-            f"{share_text(lead.details['baseline'])} to {share_text(lead.details['estimate'])}."
-        )
+        text = f"It fired at {scene.since(lead)}. {first_sentence(lead)}"
         text += f" {len(classes)} classes have moved in all." * (len(classes) > 2)
         own = lead.segment == scene.segment
-        headline = f"“{name}” is {direction}" if own else f"A shift{_spread(scene, shifts)}"
-        yield Finding("shift", text + _also(scene, shifts), headline)
+        headline = f"“{name}” is {direction}" if own else f"A shift{spread(scene, shifts)}"
+        yield Finding("shift", text + also(shifts[0], shifts), headline)
     if faults := scene.firing("anomaly"):
         yield Finding(
             "anomaly",
-            f"Since {scene.since(faults[0])}. {faults[0].message}{_also(scene, faults)}",
-            f"An anomaly{_spread(scene, faults)}",
+            f"It fired at {scene.since(faults[0])}. {faults[0].message}{also(faults[0], faults)}",
+            f"An anomaly{spread(scene, faults)}",
         )
     if misfits := scene.firing("misfit"):
         text = (
             f"No class mix explains the scores{scene.place(misfits[0].segment)}, since "
-            f"{scene.since(misfits[0])}.{_also(scene, misfits)}"
+            f"{scene.since(misfits[0])}.{also(misfits[0], misfits)}"
         )
         if _rest_on_labels(scene.window, misfits):
             yield Finding("drifted", f"{text} True labels make up for that.")
@@ -49,7 +46,7 @@ def alerts_fired(scene: Scene) -> Iterator[Finding]:
             yield Finding(
                 "misfit",
                 f"{text} True labels, or a refit, would help.",
-                f"The scores have drifted{_spread(scene, misfits)}",
+                f"The scores have drifted{spread(scene, misfits)}",
             )
     if changes := scene.firing("change"):
         new = max(changes, key=lambda alert: alert.began)
@@ -63,18 +60,20 @@ def alerts_fired(scene: Scene) -> Iterator[Finding]:
         )
 
 
-def _spread(scene: Scene, alerts: list[Alert]) -> str:
+def first_sentence(alert: Alert) -> str:
+    return f"{alert.message.partition('. ')[0]}."
+
+
+def spread(scene: Scene, alerts: list[Alert]) -> str:
     segments = {alert.segment for alert in alerts}
     return "" if scene.segment in segments else f" in {counted(len(segments), 'segment')}"
 
 
-def _also(scene: Scene, alerts: list[Alert]) -> str:
-    others = len({alert.segment for alert in alerts}) - 1
-    return (
-        f" So too in {counted(others, 'more segment' if alerts[0].segment else 'segment')}."
-        if others
-        else ""
-    )
+def also(lead: Alert, alerts: list[Alert]) -> str:
+    others = sorted({alert.segment for alert in alerts} - {lead.segment})
+    names = [" / ".join(key) or "the whole stream" for key in others]
+    more = f" and {counted(len(names) - _NAMED, 'more segment')}" * (len(names) > _NAMED)
+    return f" So too in {', '.join(names[:_NAMED])}{more}." if names else ""
 
 
 def _rest_on_labels(window: Window | None, alerts: list[Alert]) -> bool:

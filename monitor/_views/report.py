@@ -20,7 +20,7 @@ from monitor._snapshot import Snapshot
 from monitor._views import answers, charts, health, sections
 from monitor._views.findings import FINDINGS, Finding, Tone
 from monitor._views.page import report_page
-from monitor._views.scene import Scene, counted
+from monitor._views.scene import Scene
 from monitor._views.scorecard import Scorecard, advice, against_labels
 
 _MOST_POINTS, _MOST_NUMBERS = 1000, 4_000_000
@@ -132,21 +132,17 @@ class Report:
             yield from answers.unknown("No window was whole.", "Not judged")
         yield from health.of_window(scene, self._has_had_labels)
         past = Scene(self._plan, None, fired, scene.segment)
-        for finding in answers.alerts_fired(past):
-            kind = finding.name
+        for kind in {alert.subject.kind for alert in fired}:
             first = min(own := past.firing(kind), key=lambda alert: past.start_of(alert) or 0)
-            segments = len({alert.segment for alert in own} - {scene.segment})
-            where = f" in {counted(segments, 'segment')}" * bool(segments)
-            where = f" in the whole stream and{where}" if where and not own[0].segment else where
-            text = f"The first came at {past.since(first)}. {first.message.partition('. ')[0]}."
+            text = (
+                f"The first came at {past.since(first)}. "
+                f"{answers.first_sentence(first)}{answers.also(first, own)}"
+            )
             if kind == "misfit" and scene.evidence == "labels":
                 yield Finding("drifted", f"{text} True labels made up for that.")
             else:
-                yield Finding(
-                    kind,
-                    text,
-                    f"{'Early warning' if kind == 'change' else f'{kind.title()} alert'}{where}",
-                )
+                title = "Early warning" if kind == "change" else f"{kind.title()} alert"
+                yield Finding(kind, text, title + answers.spread(past, own))
         for name, windows in () if scene.segment else self._held.items():
             if FINDINGS[name].tone != Tone.GOOD and windows >= _LASTING * self._windows:
                 yield self._examples[name]

@@ -13,6 +13,8 @@ from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Window
 from monitor._records import SegmentKey
 
+_FEW = 5
+
 
 class Scene:
     def __init__(
@@ -71,13 +73,12 @@ class Scene:
 
     @cached_property
     def order(self) -> list[int]:
-        """The classes: the rarer of two first, or else those that have shifted, then the
-        commonest."""
+        """The classes that have shifted, and then the rarest of a few, or the commonest of many."""
         if len(self.classes) == 2:
             return [self.rare, 1 - self.rare]
         moves = {a.subject.class_name: _move(a) for a in self.firing("shift")[::-1]}
-        usual = self.plan.model.mix
-        return sorted(range(len(usual)), key=lambda c: (-moves.get(self.classes[c], 0), -usual[c]))
+        usual = self.plan.model.mix * (1 if len(self.classes) <= _FEW else -1)
+        return sorted(range(len(usual)), key=lambda c: (-moves.get(self.classes[c], 0), usual[c]))
 
     def place(self, segment: SegmentKey) -> str:
         return f" in {' / '.join(segment)}" if segment != self.segment else ""

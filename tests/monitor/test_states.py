@@ -2,16 +2,20 @@
 
 import time
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import monitor
+from monitor._server import status
+from monitor._server.metrics import Instruments, Scraper
 from tests.support.browser import PHONE, Tab
 from tests.support.data import START, draw, drifted
 from tests.support.kafka import Cluster
 from tests.support.processes import Daemon, until
+from tests.support.sessions import Stored
 
 TONES = ["good", "unknown", "warn", "bad"]
 COUNTED = {"size": 5000, "step": 1000}
@@ -259,3 +263,35 @@ def test_the_overview_lists_a_hundred_streams_worst_first(tmp_path, browser, mod
             assert rows.nth(1).locator("svg path").count() == 2
             assert tab.page.locator(".good").count() == 1
             tab.assert_clean()
+
+
+@pytest.mark.parametrize(
+    ("fields", "settings"),
+    [
+        (("pred",), {}),
+        (("proba",), {"methods": ["cc"], "alerts": {"baseline": "learn"}}),
+        (("proba",), {"audit": True, "alerts": {"method": "audited"}}),
+        (("proba", "label"), {"audit": True, "alerts": {"method": "wmm", "kinds": []}}),
+        (("proba",), {"weight_by": "amount", "periods": ["week"], "alerts": {"catch": "2x"}}),
+        (("features",), {}),
+    ],
+)
+@pytest.mark.parametrize("window", [{"size": 300, "step": 100}, {"size": "20s", "step": "10s"}])
+def test_every_view_can_be_made_whatever_the_settings(model, fields, settings, window):
+    stream = Stored(model, window=window, segment_by=["region"], **settings)
+    scraper, states = Scraper(Instruments().registry), set()
+    for i, n in enumerate([3, 400, 1, 400, 400, 2, 400, 400]):
+        columns = {
+            "ts": [time.time() - 300 + 25 * i] * n,
+            "region": [i // 3] * n,
+            "amount": [i % 4] * n,
+        }
+        stream.send(draw(n, (0.8, 0.2) if i < 4 else (0.1, 0.9), i).records(*fields, **columns))
+        views = [status.view([stream.snapshot()], "s", key) for key in ((), ("0",), ("none",))]
+        (row,) = status.view([stream.snapshot()], "other", ())["overview"]
+        assert row["state"] == views[0]["state"]
+        assert views[2]["state"]["tone"] != "good"
+        assert row["state"]["name"].encode() in b"".join(scraper.page([stream.snapshot()], "")[0])
+        assert "nan%" not in msgspec.json.encode(views).decode()
+        states.add(row["state"]["name"])
+    assert len(states) > 1

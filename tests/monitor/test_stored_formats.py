@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from monitor import InputError
+from monitor import InputError, Stream
 from monitor._model.model import load_model
+from monitor._server import status
+from monitor._server.metrics import Instruments, Scraper
 from monitor._store.database import path_of
 from tests.support.commands import assert_same, cli, refusal
 from tests.support.data import write_jsonl
@@ -50,11 +52,30 @@ def test_a_version_1_state_opens_and_goes_on(tmp_path):
             [new[key] for key in ("segment", "baseline")], [old["segment"], old["baseline"]]
         )
         assert_alerts_kept(new["alerts"], old["alerts"])
-    assert stream.snapshot().results.history
+    view = status.view([stream.snapshot()], "s", ())
+    assert (view["state"]["name"], len(view["series"]["end"]) > 1) == ("shift", True)
+    assert b'finding="shift"' in b"".join(
+        Scraper(Instruments().registry).page([stream.snapshot()], "")[0]
+    )
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
     assert stream.send([{"id": 1, "label": "ham"}], kind="labels").outcomes == {"joined": 1}
     assert stream.send((FIXTURES / "tally-v1.json").read_bytes(), kind="tallies").accepted == 600
     assert_estimates_kept(stream.window()["estimates"], NOTES["after_the_tallies"])
+
+
+def test_a_version_2_state_opens_and_goes_on(tmp_path):
+    notes = json.loads((FIXTURES / "state-v2.json").read_text())
+    path = Path(shutil.copy(FIXTURES / "state-v2.sqlite", tmp_path))
+    stream = Stored(FIXTURES / "model-v2.model", path, **notes["settings"])
+    assert_same(stream.state()["windows"], notes["windows"])
+    assert_same(stream.command(Stream.periods), notes["periods"])
+    assert stream.command(Stream.review)[:3] == notes["review"]
+    assert stream.send([{"pred": "ham"}], key="stored").status == 422
+    assert stream.send((FIXTURES / "tally-v2.json").read_bytes(), kind="tallies").accepted == 600
+    assert_same(stream.window()["estimates"], notes["after_the_tallies"])
+    assert stream.send([notes["review"][0] | {"label": "ham"}], kind="labels").outcomes == {
+        "joined": 1
+    }
 
 
 def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):

@@ -78,7 +78,7 @@ function misfitChart(view) {
   return {
     title: "Drift (above 1, no mix fits the scores)",
     lines: [
-      { ...CURVES.baseline, name: "bad", values: misfit.map(() => 1) },
+      { ...CURVES.baseline, name: "warn", values: misfit.map(() => 1) },
       { width: 1.5, name: "ink", values: misfit },
     ],
     spans: view.spans.filter((span) => !span.class),

@@ -22,7 +22,7 @@ function drawAlerts(view) {
   const columns = [
     ["Alert", "tight", (a) => badge(a.kind, a.class, a.direction)],
     ...(view.segment_by.length ? [["Where", "", (a) => (a.segment.length ? segmentLink(a.segment) : "whole stream")]] : []),
-    ["Since", "", (a) => a.since],
+    ["Start", "", (a) => `since ${a.since}`],
   ];
   drawSection("alerts", view.source ? "Firing at the end" : "Firing", null, columns, view.alerts, "prose");
 }
@@ -52,7 +52,7 @@ function drawSegments(view) {
   const badges = (s) => s.alerts.flatMap(([kind, name, direction]) => [" ", badge(kind, name, direction)]);
   const columns = [
     [segmentName(view.segment_by), "", (s) => [segmentLink(s.segment), ...badges(s)]],
-    ["Class", "", (s) => s.class ?? "–"],
+    ["Class", "name", (s) => s.class ?? "–"],
     ["True share", "number", share],
     ["Baseline", "number.wide", (s) => percent(s.baseline)],
     [`Adds to ${named(view.classes[view.order[0]])}, points`, "number.wide", (s) => points(s.adds)],
