@@ -19,6 +19,7 @@ from monitor._decode.rows import Rows
 from monitor._decode.scores import MULTI_LABEL, is_multi_label
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
+    ABSENT,
     FIELDS,
     MISSING,
     OTHER,
@@ -124,13 +125,17 @@ class LabelReader:
             ids[:] = [id_ and _SHIELDED.sub("", id_) for id_ in ids]
         classes = read_classes(column("label"), "label", self._schema, faults)
         weights = read_weights(column("audit_probability"), faults)
-        for row in np.flatnonzero(~ids.astype(bool) | (classes < 0)).tolist():
+        # The review list may come back with its last rows still blank.
+        is_open = (classes == ABSENT) & (
+            rows.is_table and "audit_probability" in self.columns.single
+        )
+        for row in np.flatnonzero(~ids.astype(bool) | ((classes < 0) & ~is_open)).tolist():
             faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
         found = zip(ids.tolist(), classes.tolist(), weights.tolist(), strict=True)
         return [
             (id_, label, weight if weight == weight else None)
             for row, (id_, label, weight) in enumerate(found)
-            if row not in faults
+            if row not in faults and label >= 0
         ], faults
 
 

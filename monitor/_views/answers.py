@@ -1,12 +1,16 @@
 """Has the mix moved, and can the estimate be trusted? Each answer is the worst of its findings."""
 
 from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
+from scipy.special import ndtri
 
+from mlquantify.typing import Ints
 from monitor._engine.alerts import alert_settings
-from monitor._engine.baselines import Tolerances
+from monitor._engine.baselines import SIGNS, Tolerances
 from monitor._engine.estimates import EVIDENCE
+from monitor._engine.panes import WHOLE
 from monitor._engine.windows import Alert, Window, share_text
 from monitor._model.methods import AUDITED, BLEND, RECIPES
 from monitor._views.findings import Finding
@@ -15,7 +19,9 @@ from monitor._views.scene import Scene, counted
 _FACTOR = 2
 """A class that has grown or shrunk this many times has moved, whatever the tolerance. And to be
 steady, its interval must lie within this many tolerances."""
-_WIDE, _LABELS_GAP, _NAMED = 0.3, 0.05, 3
+_WIDE, _GAP, _NAMED = 0.3, 0.05, 3
+_CHANCE = 0.005
+"""Of a move that is only noise, in one window, over all its classes and segments."""
 _NEEDS_ESTIMATE = "That needs a current estimate."
 
 
@@ -92,66 +98,79 @@ def is_doubted(scene: Scene) -> bool:
 
 
 def moved(scene: Scene, window: Window) -> Iterator[Finding]:
-    config, (_, lower, upper, baseline) = scene.plan.config, scene.figures
+    config, baseline = scene.plan.config, scene.figures[3]
+    tolerances = Tolerances(scene.plan.model.schema, config.alerts)
     if is_doubted(scene):
         yield Finding(
             "confounded", "Until the scores fit again, this method cannot tell.", "Hard to say"
         )
-    if "shift" not in alert_settings(config.alerts).kinds:
+    if "shift" not in alert_settings(config.alerts).kinds or not tolerances.watched.any():
         yield Finding("unwatched", "This stream's shift alerts are turned off.")
     if np.isnan(baseline[0]):
         yield Finding("learning", "The usual mix is still being learnt from the stream.")
         return
-    tolerances = Tolerances(scene.plan.model.schema, config.alerts)
-    yield from _moving(scene, window, tolerances)
-    reach = np.column_stack([upper - baseline, baseline - lower])
-    open_ = ((reach > _FACTOR * tolerances.around(baseline)) & tolerances.watched).any(axis=1)
-    for c in [c for c in scene.order if open_[c]][:1]:
-        yield Finding(
-            "unsure",
-            (
-                f"No alert is firing, but “{scene.classes[c]}” may be anywhere from "
-                f"{_span(scene, c)}, against a baseline of {share_text(baseline[c])}."
-            ),
-        )
+    rows = np.array([scene.row]) if scene.segment else np.arange(len(window.segments))
+    yield from _moving(scene, window, rows, tolerances)
+    yield from _unsure(scene, window, rows, tolerances)
     yield Finding("steady", "Every class is near its baseline, and no shift alert is firing.")
 
 
-def _moving(scene: Scene, window: Window, tolerances: Tolerances) -> Iterator[Finding]:
+def _moving(scene: Scene, window: Window, rows: Ints, tolerances: Tolerances) -> Iterator[Finding]:
     """A move that is real and large, but which the alerts have not confirmed or do not look for."""
-    rows = np.array([scene.row]) if scene.segment else np.arange(len(window.segments))
-    shares, baseline = window.uncertainty.shares[rows], window.baseline[rows].clip(0, 1)
-    moves = np.stack([shares - baseline, baseline - shares], axis=-1)
-    factors = baseline[..., None] * [_FACTOR - 1, 1 - 1 / _FACTOR]
-    large = (moves > np.minimum(tolerances.around(baseline), factors)) & tolerances.watched
-    if not (at := large.any(axis=(1, 2))).any():
-        return
-    rows, shares, baseline, large = rows[at], shares[at], baseline[at], large[at]
-    # Many classes and segments are looked at together, so each must be that much surer.
-    looks = len(scene.classes) * len(window.segments)
-    lower, upper = window.uncertainty[rows].interval(1 - (1 - scene.plan.config.confidence) / looks)
-    real = (large & np.stack([lower > baseline, upper < baseline], axis=-1)).any(axis=2)
-    sizes = real * np.abs(np.log((shares + 1e-6) / (baseline + 1e-6)))
-    if real.any():
-        i = int(real.any(axis=1).argmax())
-        name, place = (
-            scene.classes[c := int(sizes[i].argmax())],
-            scene.place(window.segments[rows[i]]),
-        )
-        is_inside = abs(shares[i, c] - baseline[i, c]) <= tolerances.around(baseline[i])[c].max()
-        why = (
-            f"That is inside the tolerance of {tolerances.of_class[c]}; `catch: 2x` would "
-            f"page for it."
-            if is_inside
-            else "No shift alert has confirmed that."
-        )
-        yield Finding(
-            "moving",
-            (
-                f"“{name}”{place} is at {share_text(shares[i, c])}, against a baseline of "
+    found, baseline = window.uncertainty[rows], window.baseline[rows].clip(0, 1)
+    shares, allowed = found.shares, tolerances.around(baseline)
+    moves = (shares - baseline)[..., None] * SIGNS
+    large = moves > np.minimum(allowed, baseline[..., None] * [_FACTOR - 1, 1 - 1 / _FACTOR])
+    larger = np.maximum(shares, baseline)
+    errors = np.sqrt(found.variance(larger) + larger * (1 - larger) / found.records)
+    real = large & (moves > -ndtri(_CHANCE / shares.size) * errors[..., None])
+    sizes = np.nan_to_num(np.abs(np.log((shares + 1e-6) / (baseline + 1e-6))))[..., None]
+    for name, chosen in (("moving", real & tolerances.watched), ("unwatched", real)):
+        if chosen.any():
+            i = int(chosen.any(axis=(1, 2)).argmax())
+            c, side = divmod(int((chosen[i] * sizes[i]).argmax()), 2)
+            why = "No shift alert has confirmed that."
+            if name == "unwatched":
+                why = "Moves in that direction are not watched."
+            elif moves[i, c, side] <= allowed[i, c, side]:
+                why = (
+                    f"That is inside the tolerance of {tolerances.of_class[c]}; a factor, as in "
+                    f"`catch: 2x`, would page for it."
+                )
+            what, place = f"“{scene.classes[c]}”", scene.place(window.segments[rows[i]])
+            text = (
+                f"{what}{place} is at {share_text(shares[i, c])}, against a baseline of "
                 f"{share_text(baseline[i, c])}. {why}"
+            )
+            yield Finding(name, text, f"{what} has moved, without an alert")
+            return
+
+
+def _unsure(scene: Scene, window: Window, rows: Ints, tolerances: Tolerances) -> Iterator[Finding]:
+    baseline = window.baseline[rows]
+    bounds = np.stack(
+        window.uncertainty[rows].interval(scene.plan.config.confidence)[::-1], axis=-1
+    )
+    is_near = (bounds - baseline[..., None]) * SIGNS <= _FACTOR * tolerances.around(baseline)
+    unsure = (~is_near & tolerances.watched).any(axis=2)
+    if unsure[0].any():
+        c = next(c for c in scene.order if unsure[0, c])
+        span = " to ".join(map(share_text, bounds[0, c, ::-1]))
+        yield Finding(
+            "unsure",
+            (
+                f"“{scene.classes[c]}” may be anywhere from {span}, against a baseline of "
+                f"{share_text(baseline[0, c])}."
             ),
-            f"“{name}” has moved, without an alert",
+        )
+    elif len(small := rows[unsure.any(axis=1)]):
+        part = share_text(window.records[small].sum() / window.records[WHOLE])
+        yield Finding(
+            "unsure_segments",
+            (
+                f"The stream as a whole is near its baseline. Too little is known of "
+                f"{counted(len(small), 'segment')}, with {part} of the records."
+            ),
         )
 
 
@@ -195,7 +214,7 @@ def trusted(scene: Scene, window: Window, has_had_labels: bool) -> Iterator[Find
     if AUDITED in window.estimates:
         audited = window.estimates[AUDITED].shares[scene.row]
         gaps = np.fmax(audited - np.fmax(upper, shares), np.fmin(lower, shares) - audited)
-        for c in [c for c in scene.order if gaps[c] > _LABELS_GAP][:1]:
+        for c in [c for c in scene.order if gaps[c] > _GAP][:1]:
             yield Finding(
                 "labels_disagree",
                 (
@@ -203,13 +222,36 @@ def trusted(scene: Scene, window: Window, has_had_labels: bool) -> Iterator[Find
                     f"estimate."
                 ),
             )
+    yield from () if scene.segment else _disagreement(scene, window)
     if not RECIPES[str(scene.primary)].corrects:
         yield Finding("uncorrected", "It is not corrected for the classifier's mistakes.")
     yield Finding(str(scene.evidence), _EVIDENCE[str(scene.evidence)])
 
 
+def _disagreement(scene: Scene, window: Window) -> Iterator[Finding]:
+    """Between model versions, by more than their intervals and the split of the traffic allow."""
+    known = [
+        (
+            name,
+            own.shares[WHOLE],
+            own.bounds[WHOLE] + np.array([-1, 1]) / np.sqrt(own.records[WHOLE]),
+        )
+        for name, _, own in window.versions()
+        if own.solved[WHOLE] and own.bounds is not None and name in scene.plan.config.models
+    ]
+    for (name, shares, bounds), (other, theirs, their_bounds) in permutations(known, 2):
+        for c in [c for c in scene.order if bounds[c, 0] - their_bounds[c, 1] > _GAP][:1]:
+            yield Finding(
+                "versions_disagree",
+                (
+                    f"{name} puts “{scene.classes[c]}” at {share_text(shares[c])}, and {other} "
+                    f"at {share_text(theirs[c])}. One is off, unless they get different traffic."
+                ),
+            )
+
+
 _EVIDENCE = {
-    "labels": "They are recent, so the estimate holds under any drift.",
+    "labels": "Some are from the last ten windows, and they correct for any drift until then.",
     "scores": (
         "The scores look like a mix of the known classes. Some drift shows only in true labels."
     ),

@@ -90,7 +90,10 @@ def _print_review(plan: Plan, review: ReviewConfig, traffic: Traffic, wanted: fl
     for period, times in (periods or {f"each {review.per}": 1}).items():
         reach = ndtri(0.5 + config.confidence / 2) * np.sqrt(each / (times * review.budget))
         goal = wanted or reach / 2
-        needed = f"±{_points(goal)} needs a budget of {review.budget * (reach / goal) ** 2:,.0f}"
+        budget = review.budget * (reach / goal) ** 2
+        needed = f"±{_points(goal)} needs a budget of {budget:,.0f}"
+        if traffic.gap and budget > length / traffic.gap:
+            needed = f"±{_points(goal)} needs a label for every record"
         print(f"    ±{_points(reach)} points for {period}; {needed}")
 
 

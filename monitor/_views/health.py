@@ -11,7 +11,8 @@ from monitor._views import answers
 from monitor._views.findings import Finding, worst_first
 from monitor._views.scene import Scene, counted
 
-_SOME_REJECTED, _IN_A_ROW, _NEARLY_COVERED = 0.05, 10, 0.9
+_SOME_REJECTED, _MANY_REJECTED, _IN_A_ROW = 0.01, 0.05, 10
+_NEARLY_COVERED = 0.9
 _NOT_CURRENT = {"failed", "disconnected", "rejecting", "silent", "stalled", "old", "stopped"}
 
 
@@ -65,6 +66,29 @@ def of_records(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
+def rejections(snapshot: Snapshot, part: float) -> Iterator[Finding]:
+    """``part`` is of the records that matter: the latest, or those of a whole file."""
+    counters, window = snapshot.counters, snapshot.results.window
+    why = "".join(f" The last: {last.message}." for last in counters.rejections[-1:])
+    lost = (
+        window.rejected / (window.rejected + window.records[0]) if window and window.rejected else 0
+    )
+    if snapshot.rejected_in_a_row >= _IN_A_ROW or (
+        counters.rejected.total() and not counters.accepted
+    ):
+        title = (
+            "Every record is being rejected"
+            if snapshot.plan.is_live
+            else "The last records were all rejected"
+        )
+        yield Finding("rejecting", f"None of the latest records could be counted.{why}", title)
+    elif part > _MANY_REJECTED or lost > _SOME_REJECTED:
+        yield Finding(
+            "rejecting" if part > 0.5 else "some_rejected",
+            f"About {max(part, lost):.0%} could not be counted.{why}",
+        )
+
+
 def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
     counters, config = snapshot.counters, snapshot.plan.config
     if snapshot.problem:
@@ -76,20 +100,8 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
             else "Its file is missing, unreadable or closed"
         )
         yield Finding("disconnected", f"{where}. The monitor's log has the details.")
-    why = "".join(f" The latest: {last.message}." for last in counters.rejections[-1:])
-    if snapshot.rejected_in_a_row >= _IN_A_ROW or (
-        counters.rejected.total() and not counters.accepted
-    ):
-        yield Finding(
-            "rejecting",
-            f"None of the latest records could be counted.{why}",
-            "Every record is being rejected",
-        )
-    elif (part := counters.rejected_lately) > _SOME_REJECTED:
-        yield Finding(
-            "rejecting" if part > 0.5 else "some_rejected",
-            f"About {part:.0%} of the latest could not be counted.{why}",
-        )
+    if found := list(rejections(snapshot, counters.rejected_lately)):
+        yield from found
     elif not counters.accepted:
         route = f"Post them to `/v1/streams/{snapshot.plan.name}/records`."
         yield Finding(

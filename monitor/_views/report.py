@@ -43,13 +43,17 @@ class Report:
         self._held, self._examples = Counter[str](), dict[str, Finding]()
         self._windows, self._every, self._numbers, self._has_had_labels = 0, 1, 0, False
         self._last: Window | None = None
+        self._tail: Window | None = None
+        """The unfinished window after it."""
 
     def add(self, window: Window) -> None:
         for state, alert in window.events:
             if len(kept := self._events[bool(alert.segment)]) < _MOST_EVENTS:
                 kept.append(PastEvent(state, window.end, window.end_time, alert))
             self._first[alert.segment].setdefault(alert.subject._replace(slot=0), alert)
-        if not window.complete or (window.partial and self._last):
+        if window.partial and self._last:
+            self._tail = window
+        if not window.complete or self._tail:
             return
         self._scorecard.add(window)
         self._look_at(window)
@@ -96,6 +100,11 @@ class Report:
             findings = [
                 *self._findings(scene, list(self._first.get(key, {}).values()) if key else fired),
                 *health.of_records(snapshot),
+                *health.rejections(
+                    snapshot,
+                    counters.rejected.total()
+                    / max(counters.rejected.total() + counters.accepted, 1),
+                ),
             ]
             findings += () if key else against_labels(card, primary, plan.config.confidence)
             calendar = snapshot.results.calendar if i <= _CALM_SEGMENTS else None
@@ -131,6 +140,11 @@ class Report:
             yield Finding("partial", why)
             yield from answers.unknown("No window was whole.", "Not judged")
         yield from health.of_window(scene, self._has_had_labels)
+        if self._tail and (tail := Scene(self._plan, self._tail, (), scene.segment)).primary:
+            for found in (
+                found for found in answers.moved(tail, self._tail) if found.name == "moving"
+            ):
+                yield found._replace(text=f"In the unfinished window after the last, {found.text}")
         past = Scene(self._plan, None, fired, scene.segment)
         for kind in {alert.subject.kind for alert in fired}:
             first = min(own := past.firing(kind), key=lambda alert: past.start_of(alert) or 0)

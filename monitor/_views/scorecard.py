@@ -8,6 +8,7 @@ import numpy as np
 from mlquantify.typing import Floats
 from monitor._engine.panes import WHOLE
 from monitor._engine.windows import Document, Window
+from monitor._model.methods import RECIPES
 from monitor._views.findings import Finding
 
 # Another method is advised only if it has under this part of the error, in nearly as many windows.
@@ -58,7 +59,7 @@ def _points(method: Document) -> str:
     held = (
         ""
         if method["coverage"] is None
-        else f", and its intervals held the truth {method['coverage']:.0%} of the time"
+        else f", and its intervals held the truth {method['coverage']:.1%} of the time"
     )
     return f"was off by {100 * method['error']:.2g} points on average{held}"
 
@@ -79,8 +80,22 @@ def advice(card: Document, primary: str, confidence: float) -> Document:
     most = max(method["windows"] for method in card["methods"])
     best = next(m for m in card["methods"] if m["windows"] >= _CLEARLY_BETTER * most)
     own = next((m for m in card["methods"] if m["method"] == primary), best)
-    best = best if best["error"] < _CLEARLY_BETTER * own["error"] else own
-    name, text = best["method"], f"Against this log's labels, it {_points(best)}."
+    is_better, aside = best["error"] < _CLEARLY_BETTER * own["error"], ""
+    # A plain count is near only while the mix stays where the classifier was trained.
+    if (
+        is_better
+        and not RECIPES[best["method"]].corrects
+        and not any(against_labels(card, primary, confidence))
+    ):
+        is_better, aside = (
+            False,
+            (
+                f" Here {best['method']} {_points(best)}, but it has no interval, and misses "
+                f"much of a real move."
+            ),
+        )
+    best = best if is_better else own
+    name, text = best["method"], f"Against this log's labels, it {_points(best)}.{aside}"
     is_narrow = any(against_labels(card, name, confidence))
     if name != primary:
         text += (

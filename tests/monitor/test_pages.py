@@ -169,6 +169,17 @@ def test_a_report_of_a_partial_window_judges_nothing(tmp_path, browser, model):
     tab.assert_clean()
 
 
+def test_a_report_does_not_hide_how_its_file_ends(tmp_path, browser, model):
+    calm = draw(20_000, seed=1).records()
+    for end, words in (
+        ([{"proba": [80, 20]}] * 900, "were all rejected"),
+        (draw(9000, (0.2, 0.8)).records(), "has moved"),
+    ):
+        tab = report_of(tmp_path, browser, calm + end, model, 10_000)
+        tab.shows(words, "#state")
+        tab.assert_clean()
+
+
 def test_a_report_opens_with_the_method_to_believe(tmp_path, browser):
     model = monitor.fit(pd.DataFrame(draw(4000, separation=1).table()), classes=["ham", "spam"])
     records = drifted(20_000).records("proba", "label", ts=START + 20 * np.arange(20_000))

@@ -175,6 +175,8 @@ def test_the_whole_loop_outlasts_a_kill(tmp_path, model):
         assert (before["open"], before["labels"], before["evidence"]) == (False, 0, "scores")
     with Daemon(tmp_path, streams, **settings) as daemon:
         sheet = pd.read_csv(io.StringIO(cli("review", daemon.config).out))
+        blank = daemon.post(sheet.to_csv(index=False), route="labels").json()
+        assert (blank["rejected"], blank["outcomes"]) == (0, {})
         assert list(sheet.id) == [record["id"] for record in chosen]
         answer = daemon.post(
             sheet.assign(label=sheet.id.map(truth)).to_csv(index=False), route="labels"

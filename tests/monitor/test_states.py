@@ -30,6 +30,11 @@ STREAMS = {
     "shifted": BY_REGION | {"window": COUNTED | {"max_age": "3s"}},
     "misfit": BY_REGION,
     "faulty": {},
+    "unwatched": {"alerts": {"direction": "none"}},
+    "crumbs": BY_REGION,
+    "leaking": {},
+    "noisy": BY_REGION | {"model": "sharp"},
+    "canary": {"model": None, "models": {"v1": "plain", "v2": "plain"}},
     "labelled": {"window": {"size": 1000}, "audit": True},
     "vague": {"model": "weak", "window": {"size": 300}},
     "tenfold": {"model": "rare"},
@@ -57,6 +62,7 @@ def daemon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("states")
     references = {
         "plain": draw(4000),
+        "sharp": draw(8000, separation=3),
         "weak": draw(300, separation=0.4),
         "rare": draw(20_000, (0.997, 0.003), separation=4),
         "three": draw(6000, (0.6, 0.35, 0.05), separation=3),
@@ -182,6 +188,32 @@ def test_a_rare_class_that_rose_tenfold_inside_the_tolerance(daemon, look):
     tab = look("tenfold", "moving")
     tab.shows("inside the tolerance", "#answers")
     assert tab.tones()[1] == "warn"
+
+
+@pytest.mark.parametrize(
+    ("stream", "finding", "records"),
+    [
+        ("unwatched", "unwatched", usual(5000, (0.2, 0.8))),
+        ("crumbs", "unsure_segments", usual(4993) + usual(7, regions=["us"])),
+        ("leaking", "some_rejected", shuffled(usual(5500) + [{}] * 100)),
+        (
+            "canary",
+            "versions_disagree",
+            [r | {"model_version": "v2"} for r in usual(250, (0.3, 0.7))]
+            + [r | {"model_version": "v1"} for r in usual(4750)],
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_no_alert_covers_is_not_green_either(daemon, look, stream, finding, records):
+    daemon.post(records, stream)
+    look(stream, finding)
+
+
+def test_the_noise_of_many_segments_is_no_move(daemon):
+    for seed in range(1, 21):
+        daemon.post(usual(5000, regions=range(20), seed=seed, separation=3), "noisy")
+        assert not daemon.samples("verdict", stream="noisy", finding="moving")
 
 
 def test_an_alert_keeps_its_start_through_a_crowd_of_others(daemon, look):

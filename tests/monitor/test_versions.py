@@ -73,6 +73,14 @@ def test_a_broken_canary_is_an_anomaly_until_it_is_rolled_back(models):
     assert "of version 'v2'" in found[4][0]
 
 
+def test_a_canary_that_was_never_well_is_an_anomaly_too(models):
+    log = rollout(lambda _: 0.2)[:24_000]
+    log = log[(log.index >= 12_000) | (log.model_version == "v1")].copy()
+    log.loc[log.model_version == "v2", ["proba_ham", "proba_spam"]] = 0.999, 0.001
+    alerts = monitor.replay(log, models, 3000).windows[5]["alerts"]
+    assert ["of version 'v2'" in a["message"] for a in alerts if a["kind"] == "anomaly"] == [True]
+
+
 def test_records_clients_and_metrics_know_their_versions(tmp_path, models):
     stream = {"models": models, "window": {"size": "10s"}}
     with Daemon(tmp_path, {"s": stream}) as daemon:

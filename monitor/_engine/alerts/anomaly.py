@@ -1,5 +1,8 @@
 """``anomaly``: the scores have left the stream's own usual range, and no change of mix is why."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 import msgspec
 import numpy as np
 
@@ -54,6 +57,16 @@ class Range:
         highest, latest = np.full((2, context.slots, len(_SIGNS)), np.nan)
         self._context, self.state = context, RangeState(highest, np.zeros(context.slots), latest)
         self._season = context.season(self.state.seasons, len(_SIGNS))
+
+    def inherit(self, others: Iterable["Range"], window: Solved, reading: Reading) -> None:
+        """A canary may be broken from its first record, so it starts from the others' range."""
+        if np.isnan(self.state.highest[window.slots]).any():
+            known = (
+                np.where(o.state.windows[:, None] > 0, o.state.highest, np.nan) for o in others
+            )
+            start = reduce(np.fmax, known)[window.slots]
+            signs = _signs(window, reading)
+            self._highest(window, reading, np.where(np.isnan(start + signs), signs, start))
 
     def excess(self, window: Solved, reading: Reading, signs: Floats, is_old: Bools) -> Floats:
         """How many of its margins each sign is beyond the range."""
@@ -143,6 +156,8 @@ class Anomaly(Kind):
         if not (is_due or misfits.any()):
             return
         signs, is_old = {r: _signs(window, r) for r, _ in tested}, self._is_old(window)
+        for reading in signs if len(config.models) > 1 else ():
+            self._ranges[reading.key].inherit(self._ranges.values(), window, reading)
         excess = np.array(
             [self._ranges[r.key].excess(window, r, own, is_old) for r, own in signs.items()]
         )

@@ -1,7 +1,7 @@
 // The replay report. All its data is in the page.
 
 const report = JSON.parse(byId("data").textContent);
-const QUESTIONS = ["What was the true share at the end?", "Did it move?", "Could it be trusted?"];
+const QUESTIONS = ["What was the true share in the last window?", "Did it move?", "Could it be trusted?"];
 const METHODS = {
   cc: "counts the classifier's answers",
   pcc: "averages its probabilities",
