@@ -63,7 +63,7 @@ def files(folder: Path) -> Iterator[Row]:
     plain = folder / "plain"
     works = [replay(file, 100_000, 10_000) for file in (plain, with_faults(plain))]
     clean, dirty, floor = best_seconds(*works, partial(only_decode, plain))
-    yield rates("`replay`, window 100,000, step 10,000", "msgspec alone", N / clean, N / floor, 0.5)
+    yield rates("`replay`, window 100,000, step 10,000", "msgspec alone", N / clean, N / floor, 0.7)
     yield rates("the same with 1% bad records", "the clean file", N / dirty, N / clean, 0.5)
 
     with plain.open("rb") as source:

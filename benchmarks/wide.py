@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -116,7 +117,7 @@ def steps(subject: Subject, k: int, segments: int) -> Iterator[tuple[str, float]
         for at in range(10):
             post(minute(k, 0, segments, 10, at))
         post(minute(k, 1, segments, 8))
-        for at, what in ((2, "every segment has new records"), (3, "one has")):
+        for at, what in ((2, "every segment has new records"), (3, "one segment has")):
             yield (
                 f"a step of {name}: {what}, s",
                 scale * cpu(daemon, partial(post, minute(k, at, 1, 1))),
@@ -262,7 +263,7 @@ def posts(subject: Subject) -> Iterator[tuple[str, float]]:
     with subject.daemon(3, window={"size": 100_000, "step": 10_000}) as daemon:
         for batch, connections in ((10_000, 8), (1000, 64), (1, 64)):
             runs = (
-                speed_http.load(subject.folder, daemon.url, batch, connections) for _ in range(3)
+                speed_http.load(subject.folder, daemon.url, batch, connections) for _ in range(2)
             )
             yield f"POSTs of {batch:,}, µs a record", 1e6 / max(rate for rate, _ in runs)
 
@@ -285,7 +286,7 @@ WORKS = {
     ],
     "joins": [joins],
     "replays": [replays],
-    "posts": [posts],
+    "posts": [posts] * 4,  # in turns, since the machine's speed wanders
     "idle": [partial(idle, n=100)],
 }
 LARGER = [
@@ -307,17 +308,21 @@ def main() -> None:
         "--parts", nargs="+", choices=[*WORKS, "larger"], default=[*WORKS, "larger"]
     )
     arguments.add_argument("--alone", action="store_true", help="without the release")
-    options, rows = arguments.parse_args(), []
+    options = arguments.parse_args()
+    least = [defaultdict(lambda: np.inf) for _ in range(2)]
     pythons = [Path(sys.executable), *([] if options.alone else [released()])]
     os.sched_setaffinity(0, workloads.CORES[:1])
     with tempfile.TemporaryDirectory() as name:
         subjects = [Subject(python, Path(tempfile.mkdtemp(dir=name))) for python in pythons]
         for part in options.parts:
             for work in WORKS.get(part, LARGER):
-                ours, *theirs = (dict(work(s)) for s in subjects[: 1 if part == "larger" else 2])
-                for what, cost in ours.items():
-                    old = theirs[0].get(what) if theirs else None
-                    rows.append([what, *map(_shown, (cost, old, old and old / max(cost, 1e-9)))])
+                for subject, costs in zip(
+                    subjects[: 1 if part == "larger" else 2], least, strict=False
+                ):
+                    for what, cost in work(subject):
+                        costs[what] = min(costs[what], cost)
+    pairs = ((what, cost, least[1].get(what)) for what, cost in least[0].items())
+    rows = [[what, *map(_shown, (cost, old, old and old / cost))] for what, cost, old in pairs]
     print_table(
         "Wide streams",
         ["work, and the unit of its cost", "now", "release 0.1", "times better"],

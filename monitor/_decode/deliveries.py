@@ -127,7 +127,9 @@ Consumer = Callable[[Rows, str | None], Faults]
 def unpack(deliveries: Sequence[Delivery], decoder: Decoder, consume: Consumer) -> list[Receipt]:
     """Hands the deliveries' records or labels to ``consume``, in order."""
     receipts: list[Receipt] = []
-    found = ((d, _table(d, decoder)) for d in map(_in_utf8, deliveries))
+    found = (
+        (d, None) if d.body.startswith(_PLAINLY_JSON) else _sniffed(d, decoder) for d in deliveries
+    )
     for (is_json, partition), run in groupby(found, lambda x: (x[1] is None, x[0].partition)):
         if is_json:
             receipts += _take_json(
@@ -138,11 +140,11 @@ def unpack(deliveries: Sequence[Delivery], decoder: Decoder, consume: Consumer) 
     return receipts
 
 
-def _in_utf8(delivery: Delivery) -> Delivery:
-    """The JSON parser takes bytes. Making them text would triple a small request's cost."""
-    if delivery.is_lines or delivery.problem or delivery.body.startswith(_PLAINLY_JSON):
-        return delivery
-    return replace(delivery, body=as_text(delivery.body).encode())
+def _sniffed(delivery: Delivery, decoder: Decoder) -> tuple[Delivery, list[Rows] | None]:
+    """Plain JSON is spared this, which would triple a small request's cost."""
+    if not (delivery.is_lines or delivery.problem):
+        delivery = replace(delivery, body=as_text(delivery.body).encode())
+    return delivery, _table(delivery, decoder)
 
 
 def _table(delivery: Delivery, decoder: Decoder) -> list[Rows] | None:

@@ -1,7 +1,7 @@
 """The row of tallies: a few counts for the stream, and then a stretch for each of its models."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache, reduce
+from functools import reduce
 from itertools import accumulate, pairwise, starmap
 from operator import add
 from typing import Any
@@ -50,9 +50,8 @@ class Layout:
         """A row for each group of records."""
         rows = np.zeros((n_groups, self.width))
         rows[:, RECORDS] = np.bincount(groups, minlength=n_groups)
-        inputs = cache(batch.input)
         for (reads, representation), place in self._blocks.items():
-            values, present = inputs(reads, representation.width * (reads == "scores"))
+            values, present = batch.input(reads, representation.width)
             if present.any():
                 at: Any = slice(None) if present.all() else present
                 amounts = None if batch.amount is None else batch.amount[at]

@@ -10,7 +10,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from monitor._server import limits
 
-_UPGRADE = re.compile(rb"^upgrade(?=:)", re.IGNORECASE | re.MULTILINE)
+_UPGRADE = re.compile(rb"^upgrade(?=:)", re.MULTILINE)
 
 
 class Connection(HttpToolsProtocol):
@@ -42,7 +42,8 @@ class Connection(HttpToolsProtocol):
         if self._phase != "body":
             self._header_bytes += len(data)
             # The parser drops the body of a request that offers another protocol.
-            if offer := _UPGRADE.search(data, 0, data.find(b"\r\n\r\n") % (len(data) + 1)):
+            head = data[: data.find(b"\r\n\r\n") % (len(data) + 1)].lower()
+            if b"upgrade:" in head and (offer := _UPGRADE.search(head)):
                 data = data[: offer.start()] + b"Ignored" + data[offer.end() :]
         super().data_received(data)
 

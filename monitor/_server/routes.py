@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from functools import partial
+from functools import lru_cache, partial
 from logging import INFO
 from typing import Any, get_args
 
@@ -43,6 +43,11 @@ _ADVICE = {
 
 def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
     return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+@lru_cache
+def _all_accepted(records: int) -> Response:
+    return as_json(Receipt(records, 0, []))
 
 
 def _wants_csv(request: Request) -> bool:
@@ -107,6 +112,8 @@ class Routes:
             raise Refusal(400, f"the body has no {kind}")
         if usable and (b"ce-knativearrivaltime" in headers or headers.get(b"prefer") == b"reply"):
             return Response(status_code=202)  # Knative fails any other answer that is no CloudEvent
+        if receipt == Receipt(receipt.accepted, 0, []) and usable:
+            return _all_accepted(receipt.accepted)
         return as_json(receipt, 200 if usable else 422)
 
     async def baseline(self, request: Request) -> Response:
