@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
-from mlquantify.typing import Ints
+from mlquantify.typing import Floats, Ints
 from monitor import _clock as clock
 from monitor._clock import MINUTE, SECOND, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
@@ -256,7 +256,7 @@ class Stream:
                 found.segments[sane] if found.segments else None,
                 plan.row.placed(found)[sane],
             )
-            rows[-1:, REJECTED] = sum(message.rejected.values())
+            rows[:, REJECTED] = self._spread(sum(message.rejected.values()), found.records[sane])
             kept[sane] = self._engine.merge(starts[sane], segments, rows)
             good = int(found.records[kept].sum())
             counters.note_batch(good, sum(records) - good + sum(message.rejected.values()))
@@ -279,6 +279,14 @@ class Stream:
         if message.final:
             self._watermarks.leave(message.sender)
         return receipt, faults, text
+
+    def _spread(self, rejected: int, records: Ints) -> Floats:
+        """A sender's rejections have no time, so its panes share them by their records. Those
+        of a message without panes wait for the next."""
+        rejected += self.state.skipped
+        self.state.skipped = 0 if len(records) else rejected
+        so_far = np.cumsum(records, dtype=float)
+        return np.diff(np.ceil(rejected * (so_far / so_far[-1:])), prepend=0)
 
     def _follow_clock(self, now: int) -> None:
         if self._engine.timeline.is_ahead_of(now):

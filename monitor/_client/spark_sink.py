@@ -58,12 +58,12 @@ class Sink:
         cells, rejected, newest = list[Cell](), Counter[Reason](), None
         seq = number * _PARTS_PER_BATCH
         for start, segment, reason, latest, *sums in self._summed(frame).toLocalIterator(True):
-            if reason:
-                rejected[Reason(reason)] += int(sums[0])
-                continue
             if len(cells) == self._tallier.cells_per_message:
                 self._post(self._tallier.message(sender, seq, cells, newest, rejected))
                 cells, rejected, seq = [], Counter(), seq + 1
+            if reason:
+                rejected[Reason(reason)] += int(sums[0])
+                continue
             cells.append(Cell(start, tuple(segment), np.array(sums)))
             newest = max(newest or 0, latest)
         if cells or rejected:
@@ -111,14 +111,16 @@ def _tally_partition(
 
 
 def _as_arrow(found: Tallied, width: int) -> Any:
-    """A row for each cell, and then one for each reason for rejection, with its count."""
+    """A row for each cell, and then one for each reason for rejection, with its count. Those
+    take the earliest cell's start, so that they are sent with the records they came among."""
     cells, rejected = found.cells, found.rejected
+    starts = [cell.start for cell in cells]
     sums = np.zeros((width, len(cells) + len(rejected)))
     for i, cell in enumerate(cells):
         sums[:, i] = cell.row
     sums[0, len(cells) :], none = list(rejected.values()), [None] * len(rejected)
     columns = {
-        "start": pa.array([cell.start for cell in cells] + none, pa.int64()),
+        "start": pa.array(starts + [min(starts, default=None)] * len(rejected), pa.int64()),
         "segment": pa.array([cell.segment for cell in cells] + none, pa.list_(pa.string())),
         "reason": pa.array([None] * len(cells) + [r.value for r in rejected], pa.string()),
         "newest": pa.array(found.newest + none, pa.int64()),

@@ -1,7 +1,10 @@
+import json
+import re
 import resource
 import sqlite3
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -53,6 +56,11 @@ def contents(value):
     return {name: contents(getattr(value, name)) for name in own}
 
 
+def without_percentages(view):
+    """In a sentence, 20.95% rounds either way. The numbers behind it are compared as numbers."""
+    return json.loads(re.sub(r"[\d.]+%", "%", msgspec.json.encode(view).decode()))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -86,10 +94,9 @@ def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings,
         assert_same(contents(shaken.session.stream), live)
         views = [status.view([stream.snapshot()], "s", ()) for stream in (calm, shaken)]
         for view in views:
-            view["cards"] = [card["tone"] for card in view["cards"]]  # 20.95% rounds either way
             view["rejections"] = [rejection["record"] for rejection in view["rejections"]]
-        assert_same(*views)
-        assert_same(shaken.state()["windows"], calm.state()["windows"])
+        assert_same(*map(without_percentages, views))
+        assert_same(*(without_percentages(x.state()["windows"]) for x in (shaken, calm)))
         assert_same(shaken.snapshot().results.trend, calm.snapshot().results.trend)
         kinds |= {alert["kind"] for alert in calm.state()["alerts"]}
     assert kinds == {"shift", "change", "misfit", "anomaly"}

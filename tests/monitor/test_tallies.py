@@ -39,6 +39,14 @@ def test_tallies_and_records_add_up_and_a_retry_counts_once(tmp_path, model, mes
     assert (stream.state()["accepted"], stream.state()["rejected"]) == (50, {"dropped": 4})
 
 
+def test_a_senders_rejections_are_shared_among_its_panes(tmp_path, model, message):
+    stream = Stored(model, tmp_path / "s", window=WINDOW)
+    send(stream, message(rejected={"bad_proba": 6}))
+    stream.restart()
+    send(stream, message(*range(0, 100, 10), seq=2, rejected={"bad_proba": 14}))
+    assert (stream.window()["records"], stream.window()["rejected"]) == (20, 4)
+
+
 def test_a_slower_sender_is_waited_for_even_across_a_restart(tmp_path, model, message):
     stream = Stored(model, tmp_path / "s", window=WINDOW, source={"type": "http", "senders": 2})
     send(stream, message(*range(0, 100, 10)))

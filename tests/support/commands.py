@@ -1,7 +1,9 @@
 """Runs commands in this process, which spares each test the import time."""
 
 import json
+import logging
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 from typer.testing import CliRunner
@@ -21,7 +23,8 @@ class Result:
 
 
 def cli(*arguments, stdin=None):
-    result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
+    with mock.patch.object(logging.root, "handlers", []):  # its handler's stream closes with it
+        result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return Result(result.stdout, result.stderr)
 
@@ -39,7 +42,7 @@ def replay(file, model, window, *options):
 def assert_same(actual, expected, path="result"):
     """Equal throughout, with numbers within 1e-9."""
     if isinstance(expected, dict):
-        assert actual.keys() == expected.keys(), path
+        assert actual.keys() == expected.keys(), (path, actual.keys() ^ expected.keys())
         for key in expected:
             assert_same(actual[key], expected[key], f"{path}.{key}")
     elif isinstance(expected, list | tuple):
