@@ -14,7 +14,10 @@ _planning _snapshot _store _stream _views _fit _replay _server _client spark _de
 
 
 def imports(package):
+    installed = ROOT / "benchmarks" / ".cache"  # the peers and the release, if a benchmark has run
     for path in sorted((ROOT / package).rglob("*.py")):
+        if path.is_relative_to(installed):
+            continue
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
