@@ -100,7 +100,8 @@ def unpacked(value: Any) -> Any:
         case {"type": 0, "size": int(size), "indices": list(at), "values": list(values)} if (
             size <= MAX_FEATURES
         ):
-            return [dict(zip(at, values, strict=False)).get(i, 0.0) for i in range(size)]
+            given = dict(zip(at, values, strict=False))
+            return [given.get(i, 0.0) for i in range(size)]
     return value
 
 

@@ -23,7 +23,7 @@ from monitor import _clock as clock
 from monitor._engine.alerts.incidents import Incident, incidents
 from monitor._engine.estimates import EVIDENCE, Estimate
 from monitor._engine.panes import WHOLE
-from monitor._engine.windows import Window
+from monitor._engine.windows import Alert, Window
 from monitor._model.methods import AUDITED
 from monitor._records import Reason
 from monitor._server.catalogue import FAMILIES, FIGURES, OWN, SCORED
@@ -31,7 +31,7 @@ from monitor._server.segment_metrics import SegmentSeries, period_figures
 from monitor._snapshot import Snapshot
 from monitor._store.join import LabelOutcome, ReviewOutcome
 from monitor._views import health
-from monitor._views.findings import verdicts
+from monitor._views.findings import Finding, verdicts
 
 _KINDS = {"gauge": Gauge, "counter": Counter, "histogram": Histogram}
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
@@ -100,17 +100,18 @@ class Scraper:
         """Its parts, most of which are shared with other scrapes, and its content type."""
         families, now, kept = _Families(), clock.now(), {}
         for snapshot in snapshots:
-            plan, results, window = snapshot.plan, snapshot.results, snapshot.window(now)
+            plan, results, scene = snapshot.plan, snapshot.results, health.scene_of(snapshot, now)
+            window = scene.window
             key = (results, window, sum(until > now for _, until in results.held))
             if (found := self._kept.pop(plan.name, None)) is None or found[0] != key:
                 found = None  # so that the old text is freed first
-                segments = SegmentSeries(plan, results, window, results.alerts(now))
+                segments = SegmentSeries(plan, results, window, scene.all_alerts)
                 found = key, segments, incidents(plan, results.window, results.firing)
             kept[plan.name], series = found, _StreamSeries(families, snapshot)
             series.flow(now - (snapshot.counters.last_record or self._started))
-            series.alerts(now, found[2])
+            series.alerts(scene.all_alerts, found[2])
             series.periods()
-            series.verdicts(now)
+            series.verdicts(health.live(snapshot, scene, now))
             if window:
                 series.window(window)
         self._kept, (encode, content_type) = kept, choose_encoder(accept)
@@ -189,7 +190,7 @@ class _StreamSeries:
         if window := self._results.window:
             self._add("window_end_timestamp_seconds", window.end_time / clock.SECOND)
 
-    def alerts(self, now: int, open_incidents: list[Incident]) -> None:
+    def alerts(self, shown: list[Alert], open_incidents: list[Incident]) -> None:
         """The series exist from the start."""
         results, series = self._results, dict(self._results.alert_series)
         for name in (kind.name for kind in SCORED):
@@ -202,7 +203,6 @@ class _StreamSeries:
         for ((_, kind, name, direction), segment, method), total in results.alert_totals.items():
             if not segment:
                 totals[kind, method, name, direction] = total
-        shown = (*results.firing, *(alert for alert, until in results.held if until > now))
         firing = {(a.subject.kind, a.method, *a.subject[2:]) for a in shown if not a.segment}
         for key, total in (dict.fromkeys(firing, 0) | totals).items():
             self._add("alert", key in firing, *key)
@@ -213,9 +213,8 @@ class _StreamSeries:
             for figure, value in found.figures.items():
                 self._add("incident_ratio", value, found.kind, figure)
 
-    def verdicts(self, now: int) -> None:
-        found = health.live(self._snapshot, health.scene_of(self._snapshot, now), now)
-        for question, finding in verdicts(found).items():
+    def verdicts(self, findings: list[Finding]) -> None:
+        for question, finding in verdicts(findings).items():
             self._add(
                 "verdict", int(finding.entry.tone), question, finding.name, finding.entry.title
             )

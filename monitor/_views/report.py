@@ -93,18 +93,15 @@ class Report:
         )
         own_points = charts.points_of(parts, keys, len(whole.classes))
         every = 1 + sum(found.size for found in own_points[1:]) // _SEGMENT_NUMBERS
+        lost = counters.rejected.total() / max(counters.rejected.total() + counters.accepted, 1)
+        of_file = [*health.of_records(snapshot), *health.rejections(snapshot, lost)]
         primary, scenes = whole.primary or plan.ranked[0], []
         for i, (key, found) in enumerate(zip(keys, own_points, strict=True)):
             scene = Scene(plan, last, whole.all_alerts, key) if key else whole
             events = [e for e in chain(*self._events) if key in ((), e.alert.segment)]
             findings = [
                 *self._findings(scene, list(self._first.get(key, {}).values()) if key else fired),
-                *health.of_records(snapshot),
-                *health.rejections(
-                    snapshot,
-                    counters.rejected.total()
-                    / max(counters.rejected.total() + counters.accepted, 1),
-                ),
+                *of_file,
             ]
             findings += () if key else against_labels(card, primary, plan.config.confidence)
             calendar = snapshot.results.calendar if i <= _CALM_SEGMENTS else None
