@@ -180,7 +180,7 @@ class Replay:
         if self.plan.model.schema.uses_proba and (warning := unused_scores(first, columns)):
             log(WARNING, "columns", warning)
         key, config = columns.single.get("ts"), self.plan.config
-        is_guessed = key != "ts" and "ts" not in config.fields
+        is_guessed = columns.guesses_time(config.fields)
         if key and is_guessed and config.needs_times and not config.time_format:
             check_time_column(first, key)
         if key and (config.needs_times or not is_guessed):

@@ -49,6 +49,10 @@ class Columns:
         """The keys that the user named for their own sake."""
         return [*self.segments, *([self.weight] if self.weight else [])]
 
+    def guesses_time(self, given: FieldMap) -> bool:
+        """Whether a column is taken for the time only for having a name such as "time"."""
+        return self.single.get("ts", "ts") != "ts" and "ts" not in given
+
     def unusual(self) -> dict[str, str | list[str] | dict[str, str]]:
         """The choices that a reader of our own field names would not make."""
         found: dict[str, str | list[str] | dict[str, str]] = {

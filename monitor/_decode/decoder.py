@@ -117,7 +117,7 @@ class Decoder:
             weight_by=config.weight_by,
             scores=schema.scores,
         )
-        is_guessed = columns.single.get("ts", "ts") != "ts" and "ts" not in config.fields
+        is_guessed = columns.guesses_time(config.fields)
         rules = replace(self._rules, checks_times=self._rules.needs_times or not is_guessed)
         return RecordReader(schema, columns, rules, self.times, self._doubt)
 

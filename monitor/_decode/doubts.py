@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,10 +35,13 @@ def score_like(rows: Rows, columns: Columns) -> list[str]:
     return found
 
 
+def header_note(keys: Sequence[str]) -> str:
+    is_headless = keys and keys[0] == f"{UNNAMED}1"
+    return "It has no header row, so they have those names. " if is_headless else ""
+
+
 def naming_advice(rows: Rows, columns: Columns) -> str:
-    found, start = score_like(rows, columns), ""
-    if rows.keys[:1] == (f"{UNNAMED}1",):
-        start = "It has no header row, so they have those names. "
+    found, start = score_like(rows, columns), header_note(rows.keys)
     if len(found) == 1:
         return (
             f"{start}If {found[0]!r} is the score, say so with --field "

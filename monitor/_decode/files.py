@@ -33,7 +33,8 @@ from monitor._text import encoding_of
 
 _BLOCK_BYTES = 1 << 21
 _SAMPLED_RECORDS = 200
-_PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+GZIP, PARQUET = b"\x1f\x8b", b"PAR1"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 Translation = Callable[[str], Translator | None]
 """Takes the format that a file seems to have, and gives the translator to use, if any."""
@@ -90,17 +91,17 @@ class RecordFile(Input):
         with self._explained(), ExitStack() as stack:
             stream = raw = self._open_raw(stack)
             head = stream.read(_BLOCK_BYTES)
-            if head.startswith(b"\x1f\x8b"):
+            if head.startswith(GZIP):
                 stream = stack.enter_context(gzip.open(_rewound(head, stream)))  # type: ignore[arg-type]
                 head = stream.read(_BLOCK_BYTES)
-            if not head.startswith((_PARQUET, *_WORKBOOKS)):
+            if not head.startswith((PARQUET, *_WORKBOOKS)):
                 found = self._text(head, _rewound(head, stream), translation)
             else:
                 if stream is not raw or self.is_pipe:  # their index is at the end
                     raw = stack.enter_context(tempfile.TemporaryFile())
                     shutil.copyfileobj(_rewound(head, stream), raw)
                 raw.seek(0)
-                parquet = head.startswith(_PARQUET)
+                parquet = head.startswith(PARQUET)
                 keys, chunks = from_parquet(raw) if parquet else from_workbook(raw, self._given)
                 found = Contents(keys, True, chunks)
             shown = stack.enter_context(closing(_tracked(found.chunks, raw, self.path.name)))

@@ -9,13 +9,12 @@ import numpy as np
 from monitor._config.stream import NATIVE
 from monitor._decode.columns import Columns, choose, named_by_class, other_truths
 from monitor._decode.decoder import RecordReader, Rules
-from monitor._decode.doubts import naming_advice, unused_scores
+from monitor._decode.doubts import header_note, naming_advice, unused_scores
 from monitor._decode.files import Contents, Input
 from monitor._decode.formats.translate import Translator
 from monitor._decode.numbers import numbers
 from monitor._decode.scores import CONFIDENCE
 from monitor._decode.survey import Options, Survey
-from monitor._decode.tables import UNNAMED
 from monitor._decode.times import TimeReader
 from monitor._errors import InputError, listed
 from monitor._records import (
@@ -190,10 +189,9 @@ def _check_label(columns: Columns, keys: list[str]) -> None:
     if not (
         (key := columns.single.get("label")) and (key in keys or key.partition(".")[0] in keys)
     ):
-        headless = " It has no header row, so they have those names." * (keys[0] == f"{UNNAMED}1")
         raise InputError(
-            f"there is no label column among {listed(keys)}.{headless} Name the one that holds the "
-            "true class with --field label=COLUMN."
+            f"there is no label column among {listed(keys)}. {header_note(keys)}Name the one that "
+            "holds the true class with --field label=COLUMN."
         )
 
 

@@ -127,9 +127,8 @@ class Engine:
             self.periods.state.newest = now
 
     def admit(self, batch: Batch, now: int, ceiling: int | None, is_only: bool) -> Admitted:
-        """Moves event time on, but not past ``ceiling``. ``count`` must follow. ``is_only`` says
-        that
-        the stream has no partitions."""
+        """Moves event time on, but not past ``ceiling``. ``count`` must follow.
+        ``is_only`` says that the stream has no partitions."""
         faults, opened = Faults(), self.timeline.frontier
         if len(batch) and (strays := self.timeline.strays(batch.ts, bool(self._plan.sampling))):
             faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)

@@ -1,7 +1,7 @@
 """Three stages over a stack of windows: every method's estimate, the diagnosis, and the primary."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -21,6 +21,9 @@ from monitor._state import State
 NO_METHOD = -1
 EVIDENCE = ("unchecked", "scores", "drifted", "labels")
 """What a primary estimate may rest on."""
+
+
+_COLUMNS = len(fields(Uncertainty))
 
 
 class Closing(NamedTuple):
@@ -126,9 +129,10 @@ class Estimator:
             if len(found) == 1:
                 shares[chosen] = found[0]
                 continue
-            errors, leftover = Uncertainty(*found[:8]), Residual(*found[8:]) if found[8:] else None
+            errors, rest = Uncertainty(*found[:_COLUMNS]), found[_COLUMNS:]
             uncertainty = errors if part is tallies else errors.placed(chosen, uncertainty or n)
-            if leftover:
+            if rest:
+                leftover = Residual(*rest)
                 residual = leftover if part is tallies else leftover.placed(chosen, residual or n)
         if uncertainty is None:
             return Estimate(tallies.count, tallies.count, enough, shares)
@@ -140,10 +144,8 @@ class Estimator:
         keys = rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
         known, columns = self._last.get(id(solver), ({}, []))
         if new := {key: row for row, key in enumerate(keys) if key not in known}:
-            fresh, start = (
-                _solve(solver, tallies[list(new.values())]),
-                len(columns[0]) if columns else 0,
-            )
+            fresh = _solve(solver, tallies[list(new.values())])
+            start = len(columns[0]) if columns else 0
             known = known | dict(zip(new, count(start)))
             columns = (
                 list(map(np.concatenate, zip(columns, fresh, strict=True))) if columns else fresh

@@ -20,6 +20,7 @@ from starlette.types import Receive
 
 from monitor._config.root import Config, Token
 from monitor._decode.deliveries import Delivery, event_key
+from monitor._decode.files import GZIP
 from monitor._decode.json_rows import UNREADABLE
 from monitor._errors import Refusal, quoted
 from monitor._logs import log
@@ -125,7 +126,7 @@ async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -
                 raise _too_large("the body")
             inbox.check_room()
         body, parts = b"".join(parts), []
-        if b"content-encoding" in headers or body.startswith(b"\x1f\x8b"):
+        if b"content-encoding" in headers or body.startswith(GZIP):
             body = await _inflated(body, headers.get(b"content-encoding", b"gzip").lower(), inbox)
             inbox.bytes, size = inbox.bytes + len(body) - size, len(body)
         if size > BODY_LINES:

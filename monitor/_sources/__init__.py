@@ -8,6 +8,7 @@ from typing import Any, Literal
 from monitor._config import sources
 from monitor._config.sources import KafkaSource, SourceConfig
 from monitor._decode.deliveries import Delivery
+from monitor._decode.files import PARQUET
 from monitor._engine.plan import Plan
 from monitor._errors import InputError
 from monitor._records import FieldMap
@@ -44,7 +45,7 @@ def check_sources(plan: Plan) -> None:
 
 def _is_parquet(name: str) -> bool:
     with suppress(OSError), Path(name).open("rb") as file:
-        return file.read(4) == b"PAR1"
+        return file.read(4) == PARQUET
     return name.endswith(".parquet") and not Path(name).is_dir()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from monitor._decode.deliveries import Delivery
+from monitor._decode.files import GZIP, PARQUET
 from monitor._decode.json_rows import is_json
 from monitor._records import FieldMap
 from monitor._sources.framing import Framer
@@ -18,7 +19,6 @@ BLOCK_BYTES = 1 << 19
 _HEAD_BYTES = 1024
 _TAIL_BYTES = 256
 _QUIET_SECONDS = 2
-_GZIP = b"\x1f\x8b"
 
 
 class Rewritten(Exception):
@@ -58,7 +58,7 @@ class Cursor:
     def is_copied_in(self, path: str) -> bool:
         """Whether that file, which may be compressed, starts as this one did."""
         with suppress(OSError, EOFError, zlib.error), Path(path).open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP) else raw
             return self._head[0] > 0 and zlib.crc32(file.read(self._head[0])) == self._head[1]
         return False
 
@@ -93,7 +93,7 @@ class Cursor:
             is_plain or not self.is_copied_in(str(self.path))
         ):
             raise Rewritten
-        if head.startswith(b"PAR1"):
+        if head.startswith(PARQUET):
             raise OSError(0, "it is Parquet, which only `replay` reads")
         if is_plain or not self._head[0]:
             self._head = (len(head), zlib.crc32(head))
@@ -133,7 +133,7 @@ class Cursor:
         self._raw = self._file = self.path.open("rb")
         if os.fstat(self._raw.fileno()).st_ino != self._inode:
             self.close()
-        elif os.pread(self._raw.fileno(), 2, 0) == _GZIP:
+        elif os.pread(self._raw.fileno(), 2, 0) == GZIP:
             self._file = gzip.GzipFile(fileobj=self._raw)
         return self._raw
 

@@ -19,8 +19,7 @@ class Tone(IntEnum):
     BAD = 3
 
 
-QUESTIONS = ("state", "moved", "trusted")
-"""A stream's state is its worst finding. Those that answer no other question concern its flow."""
+# Each finding's question and title. Those under "state" concern the stream's flow.
 _TABLE = {
     Tone.BAD: {
         "failed": ("state", "Taking no records"),
@@ -113,6 +112,6 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def verdicts(findings: Iterable[Finding]) -> dict[str, Finding]:
-    """The worst finding for each of QUESTIONS."""
+    """The worst finding for each question. The state is the worst of all."""
     ranked = worst_first(findings)
     return {finding.entry.question: finding for finding in ranked[::-1]} | {"state": ranked[0]}

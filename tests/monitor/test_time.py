@@ -1,8 +1,6 @@
 """No source's backlog or bad clock costs another its records, or stops the windows."""
 
 import time
-from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,12 +8,10 @@ import pytest
 
 import monitor
 from monitor import _clock as clock
-from monitor._server import worker
-from monitor._server.metrics import Instruments
 from tests.support.commands import assert_same
 from tests.support.data import START, draw, jsonl
 from tests.support.processes import until
-from tests.support.sessions import Stored
+from tests.support.sessions import Stored, working
 from tests.support.streams import Driver
 
 WINDOW = {"size": "10m", "step": "1m", "lateness": "30s"}
@@ -25,17 +21,9 @@ def at(times):
     return [{"pred": "ham", "ts": t} for t in times]
 
 
-@contextmanager
 def following(folder, model):
     source = {"type": "file", "path": folder / "*.log", "partition_idle": "100ms"}
-    plan = replace(Driver(model, window=WINDOW, source=source).plan, is_live=True)
-    thread = worker.Worker(plan, folder / "state", Instruments().of_stream("s"), list)
-    thread.start()
-    try:
-        yield thread
-    finally:
-        thread.stop()
-        thread.join()
+    return working(folder, model, window=WINDOW, source=source)
 
 
 @pytest.mark.parametrize("seed", range(4))

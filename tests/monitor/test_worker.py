@@ -1,31 +1,20 @@
 import sqlite3
 from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
 
 from monitor._decode.deliveries import Delivery
 from monitor._server import worker
-from monitor._server.metrics import Instruments
 from monitor._server.session import Session
 from tests.support.data import draw, write_jsonl
 from tests.support.processes import Daemon, until
-from tests.support.sessions import Stored
-from tests.support.streams import Driver
+from tests.support.sessions import Stored, working
 
 
-@contextmanager
 def running(folder, model, monkeypatch):
     monkeypatch.setattr(worker, "_RETRY_SECONDS", 0.01)
     source = {"type": "file", "path": write_jsonl(folder / "log", draw(50).records())}
-    plan = replace(Driver(model, source=source).plan, is_live=True)
-    thread = worker.Worker(plan, folder / "state", Instruments().of_stream("s"), list)
-    thread.start()
-    try:
-        yield thread
-    finally:
-        thread.stop()
-        thread.join()
+    return working(folder, model, source=source)
 
 
 @pytest.mark.parametrize(("failures", "expected"), [(2, (50, {})), (3, (0, {"dropped": 50}))])

@@ -1,6 +1,7 @@
 """A stream with its database, in this process."""
 
 import json
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +11,9 @@ from monitor._planning import make_plan
 from monitor._server import status
 from monitor._server.metrics import Instruments
 from monitor._server.session import Session
+from monitor._server.worker import Worker
 from tests.support.data import jsonl
+from tests.support.streams import Driver
 
 
 class Stored:
@@ -53,3 +56,16 @@ class Stored:
     def firing(self, kind="shift"):
         alerts = self.state()["alerts"]
         return [(a.get("class"), a.get("direction")) for a in alerts if a["kind"] == kind]
+
+
+@contextmanager
+def working(folder, model, **settings):
+    """A stream's thread, which reads its source."""
+    plan = replace(Driver(model, **settings).plan, is_live=True)
+    thread = Worker(plan, folder / "state", Instruments().of_stream("s"), list)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        thread.stop()
+        thread.join()
