@@ -5,7 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from logging import INFO, WARNING
+from logging import WARNING
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -13,7 +13,7 @@ import numpy as np
 
 from mlquantify.typing import Floats, Ints
 from monitor import _clock as clock
-from monitor._clock import MINUTE, SECOND, rfc3339
+from monitor._clock import SECOND, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
 from monitor._decode.deliveries import Receipt
 from monitor._decode.inputs import inputs_of
@@ -22,20 +22,20 @@ from monitor._decode.tallies import MILLISECOND, receive
 from monitor._engine.calendar import Calendar
 from monitor._engine.engine import Engine
 from monitor._engine.estimates import EVIDENCE
-from monitor._engine.history import History, PastEvent
+from monitor._engine.history import History
 from monitor._engine.layout import REJECTED
-from monitor._engine.panes import ONLY_WHOLE, WHOLE
 from monitor._engine.plan import Plan
 from monitor._engine.running import faded
 from monitor._engine.watermarks import Watermarks
-from monitor._engine.windows import Document, Event, Window, window_documents
+from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
 from monitor._model.methods import AUDITED
 from monitor._model.model import DecisionCheck
 from monitor._planning import decoder_for, plan_from_options
+from monitor._publisher import Publisher
 from monitor._records import Batch, Fault, Faults, FieldMap, Reason, SegmentKey
-from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Results, Snapshot
+from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
 from monitor._store import database
 from monitor._store.identity import Identity
 from monitor._store.join import JoinStore, LabelOutcome
@@ -45,10 +45,6 @@ from monitor._store.retries import Sequences
 from monitor._store.state import Store
 
 _LAG_FADING = 0.3
-_BIASED = (
-    "the labelled records' scores do not look like the stream's, so they are not a random sample "
-    "and the blend leaves them out. Review a random sample, or send each audit_probability."
-)
 _LATE = Fault(
     Reason.LATE, "its window had already closed; raise `lateness`, `senders` or `sender_timeout`"
 )
@@ -111,10 +107,8 @@ class Stream:
         self._has_asked = False
         self._silence: tuple[int, int] | None = None
         """The wall time and the event time at which the source fell silent."""
-        self._window: Window | None = None
-        self._results: Results | None = None
-        self._outdated, self._edits, self._summarised = False, 0, tuple[int, ...]()
-        self._primary, self._moving = plan.ranked[0], set[str]()
+        self._publisher = Publisher(plan, self._engine, self._history, counters)
+        self._moving: set[str] = set()
 
     def feed(self, records: Any) -> list[Document]:
         """Take a DataFrame, an Arrow table, dicts or a path, and give the windows that closed."""
@@ -218,17 +212,16 @@ class Stream:
             self._joiner.remember(records, panes, state.counters.resets, now)
 
         windows = self._engine.count(replace(admitted, batch=counted), now, keep)
-        return Taken(faults, self._publish(windows))
+        return Taken(faults, self._publisher.publish(windows))
 
     def take_labels(self, rows: Rows) -> Faults:
         assert self._joiner
         (labels, faults), counters = self.decoder.labels(rows), self.state.counters
         for change in self._joiner.join(labels, counters.resets, clock.now()):
             self._engine.label(*change)
-        self._judge_labels()
+        self._publisher.labels_changed()
         counters.labels[LabelOutcome.REJECTED] += len(faults)
         self._note(faults, rows.text)
-        self._outdated = True
         return faults
 
     def take_tallies(self, body: bytes) -> tuple[Receipt, Faults, Text]:
@@ -298,7 +291,7 @@ class Stream:
             self._watermarks.rewind(now)
             if self.plan.config.window.size.is_time:
                 self._history.rewind(self._engine.timeline.frontier)
-            self._edited()
+            self._publisher.edited()
 
     def wait_for(self, partitions: Collection[str]) -> None:
         """Event time does not pass the slowest of these."""
@@ -330,10 +323,10 @@ class Stream:
         else:
             self._silence = None
         if timeline.newest is None or moment > timeline.newest:
-            yield from self._publish(self._engine.advance(moment))
+            yield from self._publisher.publish(self._engine.advance(moment))
 
     def end(self) -> Iterator[Window]:
-        return self._publish(self._engine.finish())
+        return self._publisher.publish(self._engine.finish())
 
     def reject(self, faults: Faults, text: Text, good: Batch) -> Batch:
         """Each rejected row is put down to the next good record, and so to its window."""
@@ -383,7 +376,7 @@ class Stream:
             firing = ", ".join(f"{kind} is firing" for kind in kinds)
             raise Refusal(409, f"the estimate may be wrong ({firing}); `force` accepts it")
         alerts.accept(window, np.array(rows))
-        self._edited()
+        self._publisher.edited()
         mixes = alerts.baselines.shares(slots).tolist()
         return {window.segments[row]: mix for row, mix in zip(rows, mixes, strict=True)}
 
@@ -393,7 +386,7 @@ class Stream:
         self._engine.alerts.reset(slots := [s for s in keys if self._matches(keys[s], choice)])
         for segment in [segment for segment in waiting if self._matches(segment, choice)]:
             del waiting[segment]
-        self._edited()
+        self._publisher.edited()
         return len(slots)
 
     def _matches(self, segment: SegmentKey, choice: Mapping[str, str]) -> bool:
@@ -406,20 +399,15 @@ class Stream:
         changes = restore(store, self.state, self._engine, self._joins, in_use)
         self._watermarks.resume()
         self._engine.resume()
-        self._edited()
+        self._publisher.edited()
         return changes
 
     @property
     def revision(self) -> tuple[int, ...]:
-        """It differs whenever the stepwise parts of the state may, or a period may have closed."""
-        timeline = self._engine.timeline
-        quarter = timeline.settled // (15 * MINUTE) if self.plan.config.periods else 0
-        return timeline.frontier, self._edits, quarter
+        return self._publisher.revision
 
     def snapshot(self) -> Snapshot:
-        if self._results is None or self._outdated or self._summarised != self.revision:
-            self._results = self._summarise()
-        state, counters = self.state, self.state.counters
+        results, state, counters = self._publisher.results(), self.state, self.state.counters
         frozen = msgspec.structs.replace(
             counters,
             rejected=counters.rejected.copy(),
@@ -427,72 +415,4 @@ class Stream:
             reviews=counters.reviews.copy(),
         )
         figures = state.engine.overflowed, self._watermarks.senders, state.decisions.rule_differs
-        return Snapshot(
-            self.plan, self._results, frozen, *figures, self.decoder.question, state.skipped
-        )
-
-    def _edited(self) -> None:
-        self._edits, self._outdated = self._edits + 1, True
-
-    def _publish(self, windows: Iterator[Window]) -> Iterator[Window]:
-        was_biased = self._engine.is_biased
-        for window in windows:
-            if self.plan.is_live and window.is_judged:
-                self._history.add(window)
-                self._announce(window.events, window.end, window.end_time)
-            self._window, self.state.counters.waiting_since = window, None
-            yield window
-        self._warn_if_biased(was_biased)
-
-    def _judge_labels(self) -> None:
-        assert self._engine.labels
-        was_biased = self._engine.is_biased
-        self._engine.labels.judge()
-        self._warn_if_biased(was_biased)
-
-    def _warn_if_biased(self, was_biased: bool) -> None:
-        if self._engine.is_biased and not was_biased:
-            log(WARNING, "audit_biased", _BIASED, stream=self.plan.name)
-
-    def _announce(self, events: Iterable[Event], end: int, moment: int) -> None:
-        for state, alert in events:
-            self._history.note(PastEvent(state, end, moment, alert))
-            fields: Document = alert.document() | {"segment": self.plan.named(alert.segment)}
-            message, fields["stream"] = fields.pop("message"), self.plan.name
-            if state == "cleared":
-                about = " ".join(filter(None, alert.subject[1:]))
-                log(INFO, "alert_cleared", f"The alert has cleared: {about}.", **fields)
-                continue
-            log(WARNING, "alert_firing", message, **fields)
-            if hold := self._engine.alerts.kinds[alert.subject.kind].hold:
-                self.state.history.held[alert.subject] = (alert, clock.now() + hold)
-
-    def _summarise(self) -> Results:
-        alerts, history, now = self._engine.alerts, self.state.history, clock.now()
-        if self._outdated:
-            self._window, self._outdated = self._engine.latest(), False
-        window = self._window and replace(self._window, alerts=alerts.active.firing())
-        self._announce(alerts.active.take_events(), window.end if window else 0, now)
-        self._primary = (window and window.primary_of(WHOLE)) or self._primary
-        self._summarised, baseline = self.revision, alerts.baselines.shares(ONLY_WHOLE)[0]
-        history.held = {subject: held for subject, held in history.held.items() if held[1] > now}
-        return Results(
-            window=window if window and window.complete else None,
-            firing=alerts.active.firing(),
-            held=tuple(history.held.values()),
-            alert_totals=dict(alerts.active.state.totals),
-            alert_series={kind.name: kind.series(self._primary) for kind in alerts.enabled},
-            primary=self._primary,
-            trend=self._history.trend(),
-            baseline=None if np.isnan(baseline[0]) else baseline.tolist(),
-            audit_biased=self._engine.is_biased,
-            history=self._history.points(),
-            events=tuple(history.events),
-            calendar=self._engine.calendar(),
-            newest=self._engine.newest(),
-            stopped=self._history.stopped(
-                self._engine.last_panes(), self.plan.config.window, window.pane.number
-            )
-            if window
-            else {},
-        )
+        return Snapshot(self.plan, results, frozen, *figures, self.decoder.question, state.skipped)

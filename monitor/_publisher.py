@@ -1,0 +1,110 @@
+"""Tells of a stream's windows and alerts: in its history, in the log, and as its results."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from logging import INFO, WARNING
+
+import numpy as np
+
+from monitor import _clock as clock
+from monitor._clock import MINUTE
+from monitor._engine.engine import Engine
+from monitor._engine.history import History, PastEvent
+from monitor._engine.panes import ONLY_WHOLE, WHOLE
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Document, Event, Window
+from monitor._logs import log
+from monitor._snapshot import Counters, Results
+
+_BIASED = (
+    "the labelled records' scores do not look like the stream's, so they are not a random sample "
+    "and the blend leaves them out. Review a random sample, or send each audit_probability."
+)
+
+
+class Publisher:
+    def __init__(self, plan: Plan, engine: Engine, history: History, counters: Counters) -> None:
+        self._plan, self._engine, self._history, self._counters = plan, engine, history, counters
+        self._window: Window | None = None
+        self._results: Results | None = None
+        self._outdated, self._edits, self._summarised = False, 0, tuple[int, ...]()
+        self._primary = plan.ranked[0]
+
+    @property
+    def revision(self) -> tuple[int, ...]:
+        """It differs whenever the stepwise parts of the state may, or a period may have closed."""
+        timeline = self._engine.timeline
+        quarter = timeline.settled // (15 * MINUTE) if self._plan.config.periods else 0
+        return timeline.frontier, self._edits, quarter
+
+    def results(self) -> Results:
+        if self._results is None or self._outdated or self._summarised != self.revision:
+            self._results = self._summarise()
+        return self._results
+
+    def edited(self) -> None:
+        self._edits, self._outdated = self._edits + 1, True
+
+    def publish(self, windows: Iterator[Window]) -> Iterator[Window]:
+        was_biased = self._engine.is_biased
+        for window in windows:
+            if self._plan.is_live and window.is_judged:
+                self._history.add(window)
+                self._announce(window.events, window.end, window.end_time)
+            self._window, self._counters.waiting_since = window, None
+            yield window
+        self._warn_if_biased(was_biased)
+
+    def labels_changed(self) -> None:
+        assert self._engine.labels
+        was_biased = self._engine.is_biased
+        self._engine.labels.judge()
+        self._warn_if_biased(was_biased)
+        self._outdated = True
+
+    def _warn_if_biased(self, was_biased: bool) -> None:
+        if self._engine.is_biased and not was_biased:
+            log(WARNING, "audit_biased", _BIASED, stream=self._plan.name)
+
+    def _announce(self, events: Iterable[Event], end: int, moment: int) -> None:
+        for state, alert in events:
+            self._history.note(PastEvent(state, end, moment, alert))
+            fields: Document = alert.document() | {"segment": self._plan.named(alert.segment)}
+            message, fields["stream"] = fields.pop("message"), self._plan.name
+            if state == "cleared":
+                about = " ".join(filter(None, alert.subject[1:]))
+                log(INFO, "alert_cleared", f"The alert has cleared: {about}.", **fields)
+                continue
+            log(WARNING, "alert_firing", message, **fields)
+            if hold := self._engine.alerts.kinds[alert.subject.kind].hold:
+                self._history.state.held[alert.subject] = (alert, clock.now() + hold)
+
+    def _summarise(self) -> Results:
+        alerts, history, now = self._engine.alerts, self._history.state, clock.now()
+        if self._outdated:
+            self._window, self._outdated = self._engine.latest(), False
+        window = self._window and replace(self._window, alerts=alerts.active.firing())
+        self._announce(alerts.active.take_events(), window.end if window else 0, now)
+        self._primary = (window and window.primary_of(WHOLE)) or self._primary
+        self._summarised, baseline = self.revision, alerts.baselines.shares(ONLY_WHOLE)[0]
+        history.held = {subject: held for subject, held in history.held.items() if held[1] > now}
+        return Results(
+            window=window if window and window.complete else None,
+            firing=alerts.active.firing(),
+            held=tuple(history.held.values()),
+            alert_totals=dict(alerts.active.state.totals),
+            alert_series={kind.name: kind.series(self._primary) for kind in alerts.enabled},
+            primary=self._primary,
+            trend=self._history.trend(),
+            baseline=None if np.isnan(baseline[0]) else baseline.tolist(),
+            audit_biased=self._engine.is_biased,
+            history=self._history.points(),
+            events=tuple(history.events),
+            calendar=self._engine.calendar(),
+            newest=self._engine.newest(),
+            stopped=self._history.stopped(
+                self._engine.last_panes(), self._plan.config.window, window.pane.number
+            )
+            if window
+            else {},
+        )
