@@ -14,9 +14,9 @@ import msgspec
 from monitor._decode import tables
 from monitor._decode.decoder import Decoder
 from monitor._decode.formats import kserve
-from monitor._decode.json_rows import (
+from monitor._decode.json_rows import JsonRows
+from monitor._decode.json_text import (
     UNREADABLE,
-    JsonRows,
     joined_lines,
     parse,
     split_documents,

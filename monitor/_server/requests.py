@@ -21,7 +21,7 @@ from starlette.types import Receive
 from monitor._config.root import Config, Token
 from monitor._decode.deliveries import Delivery, event_key
 from monitor._decode.files import GZIP
-from monitor._decode.json_rows import UNREADABLE
+from monitor._decode.json_text import UNREADABLE
 from monitor._errors import Refusal, quoted
 from monitor._logs import log
 from monitor._server.limits import BODY_BYTES, BODY_LINES, BODY_VALUES

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from monitor._decode.deliveries import Delivery
 from monitor._decode.files import GZIP, PARQUET
-from monitor._decode.json_rows import is_json
+from monitor._decode.json_text import is_json
 from monitor._records import FieldMap
 from monitor._sources.framing import Framer
 

@@ -7,7 +7,7 @@ from math import exp
 from typing import Any
 
 from monitor._decode.formats.outputs import Message, Outputs, Unreadable
-from monitor._decode.json_rows import dig
+from monitor._decode.json_text import dig
 from monitor._errors import quoted
 from monitor._records import NO_ANSWER, Schema
 
