@@ -1,7 +1,7 @@
 """The blend: on real streams, with and without labels, and under a pure change of mix."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,51 +10,62 @@ from threadpoolctl import threadpool_limits
 
 import monitor
 from benchmarks import datasets, fraud
+from benchmarks.constants import cross_validated
 from benchmarks.streams import SIZE, RealStream, Run
-from benchmarks.tables import parser, print_table
-from mlquantify.solvers import BlendSolver
+from benchmarks.tables import geometric_mean, parser, print_table
+from mlquantify.matching import Blend
 
-FIGURES = ["error over PCC's", "coverage", "interval score over WMM's"]
-GRID = {"magnification": (200, 700, 2000), "fading": (0.7, 2, 6), "hidden": (0.2, 0.35, 0.6)}
-
-
-def figures(run: Run) -> list[float]:
-    score = run.interval_score("blend") / run.interval_score("wmm")
-    return [run.error("blend") / run.error("pcc"), run.coverage("blend"), score]
+LEVELS = (0.5, 0.8)
 
 
-def overall(rows: np.ndarray) -> np.ndarray:
-    """Ratios get a geometric mean. The second of each three figures is a percentage."""
-    is_share = np.arange(rows.shape[1]) % 3 == 1
-    return np.where(is_share, rows.mean(axis=0), np.exp(np.log(rows + 1e-12).mean(axis=0)))
+def _mean(values: Iterable[float]) -> float:
+    known = [value for value in values if not np.isnan(value)]
+    return float(np.mean(known)) if known else np.nan
 
 
-def cells(row: np.ndarray) -> list[str]:
-    return [f"{x:.0%}" if i % 3 == 1 else f"{x:.2f}" for i, x in enumerate(row)]
+def _shown(values: Iterable[float], form: str) -> list[str]:
+    return ["" if np.isnan(value) else format(value, form) for value in values]
 
 
-def show(title: str, header: list[str], streams: list[RealStream], rows: np.ndarray) -> None:
-    named = [[stream.name, *cells(row)] for stream, row in zip(streams, rows, strict=True)]
-    print_table(title, ["stream", *header], [*named, ["**all**", *cells(overall(rows))]])
+def show(title: str, rows: dict[str, dict[str, float]]) -> None:
+    """Columns whose headings speak of an error or a score are ratios, and get a geometric mean."""
+    headings = list(next(iter(rows.values())))
+    columns = [[*rows, "**all**"]]
+    for heading in headings:
+        values = [row[heading] for row in rows.values()]
+        if "error" in heading or "interval score" in heading or "width" in heading:
+            columns.append(_shown([*values, geometric_mean(values)], ".3f"))
+        else:
+            columns.append(_shown([*values, _mean(values)], ".1%"))
+    print_table(title, ["stream", *headings], zip(*columns, strict=True))
+
+
+def figures(run: Run, plain: str = "pcc") -> dict[str, float]:
+    return {
+        f"error over {plain.upper()}'s": run.error("blend") / run.error(plain),
+        "coverage": run.coverage("blend"),
+        "width": run.width("blend"),
+        "interval score": run.interval_score("blend"),
+    }
 
 
 def no_labels(streams: list[RealStream], _: Path) -> None:
-    runs = [stream.run() for stream in streams]
-    textbook = np.array([[r.error("wmm") / r.error("pcc"), r.coverage("wmm")] for r in runs])
-    rows = np.hstack([list(map(figures, runs)), textbook])
-    show("No labels", [*FIGURES, "WMM's error over PCC's", "WMM's coverage"], streams, rows)
-
-
-def left_out(streams: list[RealStream], _: Path) -> None:
-    """Each stream gets the constants that are best for all the others."""
-    shipped, found = BlendSolver.tuning, []
-    for values in product(*GRID.values()):
-        BlendSolver.tuning = shipped._replace(**dict(zip(GRID, values, strict=True)))
-        found.append([figures(stream.run()) for stream in streams])
-    BlendSolver.tuning, results = shipped, np.array(found)
-    losses = np.log(results[..., 0] * results[..., 2])
-    best = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0)
-    show("Left out of the tuning", FIGURES, streams, results[best, range(len(streams))])
+    rows = {}
+    for stream in cross_validated(streams):
+        run = stream.run()
+        green = run.where("scores")
+        rows[stream.name] = {
+            **figures(run),
+            **{
+                f"{level:.0%} covers": stream.run(confidence=level).coverage("blend")
+                for level in LEVELS
+            },
+            "windows with `scores`": len(green.windows) / len(run.windows),
+            "their coverage": green.coverage("blend") if green.windows else np.nan,
+            "WMM's error over PCC's": run.error("wmm") / run.error("pcc"),
+            "WMM's coverage": run.coverage("wmm"),
+        }
+    show("No labels, cross-validated", rows)
 
 
 def less_to_go_on(streams: list[RealStream], _: Path) -> None:
@@ -62,19 +73,15 @@ def less_to_go_on(streams: list[RealStream], _: Path) -> None:
         pred = frame.filter(like="proba_").idxmax(axis=1).str.removeprefix("proba_")
         return frame[["label"]].assign(pred=pred)
 
-    shuffled, counted = [], []
-    for stream in streams:
+    shuffled = {}
+    counted = {}
+    for stream in cross_validated(streams):
         mixed = stream.reference.filter(regex="label|proba").sample(frac=1, random_state=0)
-        shuffled.append(figures(replace(stream, reference=mixed).run()))
+        shuffled[stream.name] = figures(replace(stream, reference=mixed).run())
         run = RealStream(stream.name, hard(stream.reference), hard(stream.records)).run()
-        errors = {key: run.error(key) / run.error("cc") for key in ("blend", "gacc")}
-        score = run.interval_score("blend") / run.interval_score("gacc")
-        counted.append(
-            [errors["blend"], run.coverage("blend"), score, errors["gacc"], run.coverage("gacc")]
-        )
-    show("A shuffled reference", FIGURES, streams, np.array(shuffled))
-    header = ["error over CC's", "coverage", "interval score over GACC's", "GACC's error over CC's"]
-    show("Hard predictions alone", [*header, "GACC's coverage"], streams, np.array(counted))
+        counted[stream.name] = figures(run, "cc")
+    show("A shuffled reference", shuffled)
+    show("Hard predictions alone", counted)
 
 
 def with_labels(streams: list[RealStream], _: Path) -> None:
@@ -87,16 +94,14 @@ def with_labels(streams: list[RealStream], _: Path) -> None:
         error = np.abs(alone[: len(run.truth)] - run.truth).mean()
         return [run.error("blend"), error, run.coverage("blend")]
 
-    found = []
-    for stream, (rate, late) in product(streams, ((0.05, 0), (0.01, 2))):
+    tables: dict[str, dict] = {"5% labelled": {}, "1% labelled, two windows late": {}}
+    for stream in cross_validated(streams):
         draws = range(max(300 // len(stream.labels), 3))
-        ours, alone, covered = np.mean([trial(stream, rate, late, seed) for seed in draws], axis=0)
-        found.append([ours / alone, covered])
-    for title, rows in (
-        ("5% labelled", found[::2]),
-        ("1% labelled, two windows late", found[1::2]),
-    ):
-        show(title, ["error over the labels' alone", "coverage"], streams, np.array(rows))
+        for rows, (rate, late) in zip(tables.values(), ((0.05, 0), (0.01, 2)), strict=True):
+            ours, alone, covered = np.mean([trial(stream, rate, late, x) for x in draws], axis=0)
+            rows[stream.name] = {"error over the labels' alone": ours / alone, "coverage": covered}
+    for title, rows in tables.items():
+        show(title, rows)
 
 
 def pure_shift(_: list[RealStream], data: Path) -> None:
@@ -104,25 +109,37 @@ def pure_shift(_: list[RealStream], data: Path) -> None:
         scores = pd.DataFrame(part.proba, columns=[f"proba_{c}" for c in part.classes])
         return scores.assign(label=np.array(part.classes)[part.labels])
 
-    sets, rows = [], []
+    rows = {}
     for name in (name for name in datasets.SETS if (data / name).exists()):
         reference, pool = (datasets.read(data, name, part) for part in ("reference", "pool"))
         drawn = pool[datasets.uniform_windows(pool, 1000).ravel()]
-        sets.append(RealStream(name, frame(reference), frame(drawn)))
-        run = sets[-1].run()
-        ratios = [measure("blend") / measure("wmm") for measure in (run.error, run.width)]
-        rows.append([ratios[0], run.coverage("blend"), ratios[1]])
+        run = RealStream(name, frame(reference), frame(drawn)).run()
+        lone = Blend().fit_outputs(reference.proba, reference.labels)
+        tallies = lone.representation_.tally(drawn.proba, np.arange(1000 * SIZE) // SIZE, 1000)
+        alone = np.abs(lone.solver_.solve(tallies) - run.truth).mean()
+        rows[name] = {
+            "error over WMM's": run.error("blend") / run.error("wmm"),
+            "a lone window's error over WMM's": alone / run.error("wmm"),
+            "coverage": run.coverage("blend"),
+            "width over WMM's": run.width("blend") / run.width("wmm"),
+            "windows with `scores`": len(run.where("scores").windows) / len(run.windows),
+        }
     if rows:
-        header = ["error over WMM's", "coverage", "width over WMM's"]
-        show("Only the mix changes", header, sets, np.array(rows))
+        show("Only the mix changes", rows)
 
 
 def rare(*_: object) -> None:
     rows, rng = [], np.random.default_rng(0)
-    for name, make in (("by class", fraud.by_class), ("by score", fraud.by_score)):
+    usual = {"fraud": fraud.SHARE, "ok": 1 - fraud.SHARE}
+    for name, make, mix in (
+        ("by class", fraud.by_class, None),
+        ("by class, with `--mix`", fraud.by_class, usual),
+        ("by score", fraud.by_score, None),
+    ):
         errors = []
         for _ in range(30):
-            model, records = monitor.fit(make(rng), positive="fraud"), fraud.plain(rng, 600_000)
+            model = monitor.fit(make(rng), positive="fraud", mix=mix)
+            records = fraud.plain(rng, 600_000)
             truth = (records.label == "fraud").to_numpy().reshape(-1, 60 * SIZE).mean(axis=1)
             windows = monitor.replay(records, model, 60 * SIZE).windows
             shares = [
@@ -136,7 +153,7 @@ def rare(*_: object) -> None:
     print_table("A share of 0.3%: error in points", header, rows)
 
 
-PARTS = {f.__name__: f for f in (no_labels, left_out, less_to_go_on, with_labels, pure_shift, rare)}
+PARTS = {f.__name__: f for f in (no_labels, less_to_go_on, with_labels, pure_shift, rare)}
 
 
 def main() -> None:
@@ -146,8 +163,7 @@ def main() -> None:
     threadpool_limits(1)
     streams = list(RealStream.all_in(options.data))
     for part in options.parts:
-        if part != "left_out" or len(streams) > 1:
-            PARTS[part](streams, options.data)
+        PARTS[part](streams, options.data)
 
 
 if __name__ == "__main__":

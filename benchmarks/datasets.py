@@ -1,12 +1,11 @@
 """Reads the evaluation data, and draws records from it by class."""
 
-import csv
-import gzip
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 SETS = ["electricity", "rain", "offensive", "sentiment", "emotion", "emoji"]
 
@@ -41,12 +40,14 @@ class Labelled:
 
 
 def read(data: Path, name: str, part: str) -> Labelled:
-    with gzip.open(data / name / f"{part}.csv.gz", "rt", encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    classes = [key.removeprefix("proba_") for key in rows[0] if key.startswith("proba_")]
-    proba = np.array([[float(row[f"proba_{c}"]) for c in classes] for row in rows])
-    labels = np.array([classes.index(row["label"]) for row in rows])
-    return Labelled(classes, proba / proba.sum(axis=1, keepdims=True), labels)
+    return from_frame(pd.read_csv(data / name / f"{part}.csv.gz", dtype={"label": str}))
+
+
+def from_frame(frame: pd.DataFrame) -> Labelled:
+    scores = frame.filter(like="proba_")
+    classes = [key.removeprefix("proba_") for key in scores]
+    labels = pd.Categorical(frame.label, classes).codes.astype(int)
+    return Labelled(classes, scores.to_numpy() / scores.to_numpy().sum(axis=1)[:, None], labels)
 
 
 def uniform_windows(pool: Labelled, windows: int, size: int = 1000) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The alerts that page: on real streams, on a doubling of a rare class, and through a cycle."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from threadpoolctl import threadpool_limits
 import monitor
 from benchmarks import datasets, fraud
 from benchmarks.alert_protocol import ONSET, RATE, Streams, alerts, fit
+from benchmarks.constants import cross_validated
 from benchmarks.streams import SIZE, RealStream, Run
 from benchmarks.tables import parser, print_table
 
@@ -48,12 +50,12 @@ def faults_caught(stream: RealStream, fault: str, rng: np.random.Generator) -> f
         broken.loc[:, columns] = proba / proba.sum(axis=1, keepdims=True)
         if not firing(before[-1], "anomaly"):
             caught.append(any(firing(window, "anomaly") for window in live.feed(broken)))
-    return np.mean(caught)
+    return np.mean(caught) if caught else np.nan
 
 
 def real(data: Path) -> None:
     rows, rng = {}, np.random.default_rng(0)
-    for stream in RealStream.all_in(data):
+    for stream in cross_validated(list(RealStream.all_in(data))):
         run, draws = stream.run(), range(max(200 // len(stream.labels), 2))
         labelled = [judged(stream.run(audit=0.05, seed=seed), stream.model) for seed in draws]
         rows[stream.name] = [
@@ -71,15 +73,30 @@ def real(data: Path) -> None:
 
 
 def doubling(_: Path) -> None:
-    onset, quiet, delays, named = fraud.MONDAY + pd.Timedelta(days=fraud.QUIET_DAYS), 0, [], 0
-    settings = {"segment_by": "region", "season": "7d", "catch": "2x", "baseline": "learn"}
+    usual = {"fraud": fraud.SHARE, "ok": 1 - fraud.SHARE}
+    rows = [
+        ["by class", *_doubling(fraud.by_class)],
+        ["by class, with `--mix`", *_doubling(fraud.by_class, usual)],
+        ["by score", *_doubling(fraud.by_score)],
+        ["by class, with `segment_by`", *_doubling(fraud.by_class, segment_by="region")],
+    ]
+    header = ["reference", "no page in 28 quiet days", "median delay", "longest"]
+    print_table("Fraud doubles", [*header, "names the region alone"], rows)
+
+
+def _doubling(reference: Callable, mix: dict | None = None, **settings: object) -> list[str]:
+    onset = fraud.MONDAY + pd.Timedelta(days=fraud.QUIET_DAYS)
+    settings |= {"step": "1h", "season": "7d", "catch": "2x", "baseline": "learn"}
+    quiet = 0
+    named = 0
+    delays = []
     for rng in map(np.random.default_rng, range(20)):
-        model = monitor.fit(fraud.by_class(rng), positive="fraud")
+        model = monitor.fit(reference(rng), positive="fraud", mix=mix)
         windows = monitor.replay(fraud.five_weeks(rng), model, "6h", **settings).windows
         pages = [(pd.Timestamp(w["end"]), w) for w in windows if firing(w, *PAGES)]
         quiet += not any(end <= onset for end, _ in pages)
-        first = min(end for end, _ in pages if end > onset)
-        delays.append((first - onset) / pd.Timedelta(hours=1))
+        first = min((end for end, _ in pages if end > onset), default=None)
+        delays.append((first - onset) / pd.Timedelta(hours=1) if first else np.inf)
         places = [
             place
             for end, window in pages
@@ -88,9 +105,12 @@ def doubling(_: Path) -> None:
             if end == first
         ]
         named += {place["region"] for place in places if place} == {"apac"}
-    header = ["no page in 28 quiet days", "median delay", "longest", "names the region alone"]
-    row = [f"{quiet} of 20", f"{np.median(delays):.0f} h", f"{max(delays):.0f} h", f"{named} of 20"]
-    print_table("Fraud doubles", header, [row])
+    return [
+        f"{quiet} of 20",
+        f"{np.median(delays):.0f} h",
+        f"{max(delays):.0f} h",
+        f"{named} of 20",
+    ]
 
 
 def _sets(data: Path) -> dict[str, tuple[object, Streams]]:

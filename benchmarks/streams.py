@@ -23,6 +23,10 @@ class Run:
     windows: list[dict]
     truth: np.ndarray
 
+    def where(self, evidence: str) -> "Run":
+        rows = [i for i, window in enumerate(self.windows) if window["evidence"] == evidence]
+        return Run([self.windows[i] for i in rows], self.truth[rows])
+
     def shares(self, method: str) -> np.ndarray:
         return self._of("estimates", method, np.nan)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlquantify._interval_solver import IntervalSolver
 from mlquantify._moments import Moments
-from mlquantify._simplex import ALGORITHMS, normalised
+from mlquantify._simplex import ALGORITHMS, exact_squares_of_many, normalised
 from mlquantify._tally import Solver, Tally
 from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty, interior
@@ -41,14 +41,12 @@ class LinearSolver(IntervalSolver):
 
     def solve(self, tallies: Tally) -> Floats:
         targets = tallies.mean
-        shares = self._unconstrained(targets)
-        # Least squares needs no search where its free optimum is already on the simplex.
-        direct = (self.loss, self.algorithm) == ("ls", "exact")
-        if not direct or shares.min(initial=0) < 0:
-            search = ALGORITHMS[self.loss, self.algorithm]
-            for i in np.flatnonzero((shares.min(axis=1) < 0) | (not direct)):
-                shares[i] = search(self.moments.means.T, targets[i])
-        return normalised(shares)
+        matrix = self.moments.means.T
+        if (self.loss, self.algorithm) == ("ls", "exact"):
+            return exact_squares_of_many(matrix, targets, self._unconstrained(targets))
+        search = ALGORITHMS[self.loss, self.algorithm]
+        shares = [search(matrix, target) for target in targets]
+        return normalised(np.reshape(shares, (len(targets), matrix.shape[1])))
 
     def uncertainty(self, tallies: Tally) -> Uncertainty:
         shares, counts = self.solve(tallies), self.moments.counts

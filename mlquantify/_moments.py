@@ -78,20 +78,31 @@ class Moments:
         """Each class's variance (in rows) along each column of ``directions``."""
         return ((self.factors @ directions) ** 2).sum(axis=1) + self.remainders @ directions**2
 
+    def regression(self, mix: Floats) -> tuple[Floats, Floats]:
+        """Of a record's one-hot label on its vector, at this mix: the slopes, with a column for
+        each class, and the covariance of the fitted values."""
+        apart = self.means - mix @ self.means
+        joint = apart * mix[:, None]
+        total = self.mixed(mix[None]) + apart.T @ joint
+        diagonal = np.einsum("bii->bi", total)
+        diagonal += _RIDGE * diagonal + 1e-10
+        slopes = solved(total, joint.T[None])[0]
+        return slopes, joint @ slopes
+
     def calibrated(self, means: Floats, mixes: Floats) -> tuple[Floats, Floats]:
         """For each row: the mean of the best linear guesses at a record's class, as they would be
         calibrated for that mix; and the part of a label's variance which they explain."""
-        found, gains = np.empty_like(mixes), np.empty(len(mixes))
-        at_once = max(_MOST_NUMBERS // means.shape[1] ** 2, 1)
-        for rows in (slice(at, at + at_once) for at in range(0, len(mixes), at_once)):
-            mix = mixes[rows][:1] if (mixes[rows] == mixes[rows][0]).all() else mixes[rows]
-            middle = mix @ self.means
-            apart = self.means - middle[:, None]
-            joint = apart * mix[..., None]
-            total = self.mixed(mix) + apart.mT @ joint
-            diagonal = np.einsum("bii->bi", total)
-            diagonal += _RIDGE * diagonal + 1e-10
-            slopes = solved(total, joint.mT)
-            found[rows] = mix + ((means[rows] - middle)[:, None] @ slopes)[:, 0]
-            gains[rows] = np.einsum("bcw,bwc->b", joint, slopes) / (mix * (1 - mix)).sum(axis=1)
+        found = np.empty_like(mixes)
+        gains = np.empty(len(mixes))
+        for mix in np.unique(mixes, axis=0):
+            rows = (mixes == mix).all(axis=1)
+            slopes, explained = self.regression(mix)
+            found[rows] = mix + (means[rows] - mix @ self.means) @ slopes
+            gains[rows] = explained.trace() / (mix @ (1 - mix))
         return found, np.clip(gains, 1e-3, 1)
+
+    @cached_property
+    def strength(self) -> float:
+        """The part of a label's variance that the vectors explain, if the classes are even."""
+        k = len(self.means)
+        return float(self.regression(np.full(k, 1 / k))[1].trace() * k / (k - 1))

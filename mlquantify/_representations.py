@@ -18,6 +18,10 @@ class OneHot(Representation):
     def width(self) -> int:
         return self.n_classes
 
+    @property
+    def raw_scores(self) -> Floats:
+        return np.eye(self.n_classes)
+
     def transform(self, values: Array) -> Floats:
         return np.eye(self.n_classes)[values]
 

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 from scipy.optimize import linprog, minimize, nnls
 
-from mlquantify.typing import Floats
+from mlquantify.typing import Bools, Floats
 
 _SLSQP_OPTIONS = {"ftol": 1e-14, "maxiter": 1000}
 # SLSQP's status when its line search can gain no more, which at this tolerance is convergence.
 _SLSQP_STALLED = 8
+_FEW_CLASSES = 30
+_MOST_GUESSES = 12
 
 
 def normalised(weights: Floats) -> Floats:
@@ -33,6 +36,41 @@ def exact_squares(matrix: Floats, target: Floats) -> Floats:
     goal[-1] = 1
     weights = nnls(system, goal, maxiter=30 * matrix.shape[1])[0]
     return weights / weights.sum()
+
+
+def exact_squares_of_many(matrix: Floats, targets: Floats, free: Floats) -> Floats:
+    """:func:`exact_squares` for each row of ``targets``, whose solutions without the bounds are
+    ``free``. With 100 classes, guessing from those which classes are absent is four times as fast."""
+    shares = free.copy()
+    if free.min(initial=0) >= 0:
+        return normalised(shares)
+    centred = matrix - (middle := matrix.mean(axis=1))[:, None]
+    gram = centred.T @ centred
+    gram += gram.trace() / len(gram) ** 2  # which changes nothing where the shares sum to 1
+    pulls = (targets - middle) @ centred
+    for i in np.flatnonzero(free.min(axis=1) < 0):
+        guessed = _by_support(gram, pulls[i], free[i] > 0) if len(gram) > _FEW_CLASSES else None
+        shares[i] = exact_squares(matrix, targets[i]) if guessed is None else guessed
+    return normalised(shares)
+
+
+def _by_support(gram: Floats, pull: Floats, present: Bools) -> Floats | None:
+    """The optimum, if a few corrections of the classes that are ``present`` prove it to be."""
+    sides = np.column_stack([pull, np.ones(len(pull))])
+    for _ in range(_MOST_GUESSES):
+        rows = gram[present]
+        _, solutions, failed = dposv(rows[:, present], sides[present])
+        if failed:
+            return None
+        totals = solutions.sum(axis=0)
+        multiplier = (1 - totals[0]) / totals[1]
+        shares = np.zeros(len(pull))
+        shares[present] = own = solutions @ (1, multiplier)
+        better = np.where(present, shares > 0, pull + multiplier > own @ rows)
+        if (better == present).all():
+            return shares
+        present = better
+    return None
 
 
 def exact_absolute(matrix: Floats, target: Floats) -> Floats:

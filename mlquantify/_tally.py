@@ -87,6 +87,12 @@ class Representation(ABC):
     def transform(self, values: Array) -> Floats:
         """One vector for each record, as rows."""
 
+    @property
+    def raw_scores(self) -> Floats | None:
+        """Where the vector holds the classifier's own scores: the matrix that takes a change in
+        the vector to the change in those scores."""
+        return None
+
     def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
         """A stack of ``n_groups`` tallies, in which record ``i`` counts for ``groups[i]``."""
         n = len(groups)

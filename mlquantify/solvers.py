@@ -8,13 +8,16 @@ from mlquantify._linear import LinearSolver, MeanSolver
 from mlquantify._moments import Moments
 from mlquantify.counting._rates import AdjustingSolver
 from mlquantify.matching._blending import BlendSolver
+from mlquantify.matching._constants import BlendConstants
 from mlquantify.matching._mixture import HistogramSolver
 from mlquantify.matching._past import PastDrift
 from mlquantify.matching._residual import Residual
+from mlquantify.matching._shared import SharedWeightsSolver
 from mlquantify.matching._weighted import WeightedSolver
 
 __all__ = [
     "AdjustingSolver",
+    "BlendConstants",
     "BlendSolver",
     "HistogramSolver",
     "LinearSolver",
@@ -23,5 +26,6 @@ __all__ = [
     "PastDrift",
     "Rates",
     "Residual",
+    "SharedWeightsSolver",
     "WeightedSolver",
 ]

@@ -5,8 +5,8 @@ the class and 0 for the rest, so the estimate's error has two sources: the sprea
 in the window, and the same spread in the reference that fixed those two means.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,7 +15,7 @@ from mlquantify._simplex import normalised
 from mlquantify._stacked import Stacked
 from mlquantify.typing import Floats, Ints
 
-__all__ = ["Uncertainty"]
+__all__ = ["Errors", "Uncertainty"]
 
 # A reference that shows no mistakes does not prove that there are none. As in Agresti and Coull's
 # interval, imagined mistakes are added to those that were seen.
@@ -23,6 +23,17 @@ _IMAGINED_MISTAKES = 1.5
 # Noise can put the unconstrained estimate far outside [0, 1]. An interval then still reaches
 # this fraction of its usual half-width inside.
 _LEAST_REACH = 0.35
+
+
+class Errors(NamedTuple):
+    """An estimate's three variances, with a row for each tally and a column for each class."""
+
+    sampling: Floats
+    """Of the classifier's noise on these records. It is independent between sets of records."""
+    reference: Floats
+    """Of the reference's own sampling. It is common to all that rests on that reference."""
+    drift: Floats
+    """Of the scores having changed their meaning. It lasts, and only labels reduce it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +89,11 @@ class Uncertainty(Stacked):
         )
 
     @classmethod
+    def unknown(cls, rows: int, classes: int) -> Self:
+        """Rows of NaN, for others to be placed in."""
+        return cls(*np.full((len(fields(cls)), rows, classes), np.nan))
+
+    @classmethod
     def combined(cls, parts: Self, weights: Floats, references: Ints) -> Self:
         """One row for the records of all the rows, which count by ``weights`` that sum to 1.
 
@@ -131,6 +147,12 @@ class Uncertainty(Stacked):
         shares = np.clip(self.shares, self.centre - reach, self.centre + reach)
         return replace(self, shares=normalised(np.maximum(shares, 1e-12)))
 
+    @property
+    def errors(self) -> Errors:
+        """At the estimate."""
+        shares = self.shares
+        return Errors(self.window_variance(shares), self.reference_variance(shares), self.drift)
+
     def variance(self, share: Any) -> Floats:
         return self.window_variance(share) + self.reference_variance(share) + self.drift
 
@@ -147,17 +169,19 @@ class Uncertainty(Stacked):
         if not 0 < confidence < 1:
             raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}")
         z = float(ndtri(0.5 + confidence / 2))
-        lower, upper = self._roots(self.centre, z)
-        upper = np.maximum(upper, _LEAST_REACH * self._roots(0.0, z)[1])
-        lower = np.minimum(lower, 1 - _LEAST_REACH * (1 - self._roots(1.0, z)[0]))
+        drift = drift_quantile(confidence) ** 2 * self.drift
+        lower, upper = self._roots(self.centre, z, drift)
+        upper = np.maximum(upper, _LEAST_REACH * self._roots(0.0, z, drift)[1])
+        lower = np.minimum(lower, 1 - _LEAST_REACH * (1 - self._roots(1.0, z, drift)[0]))
         return np.clip(lower, 0, self.shares), np.clip(upper, self.shares, 1)
 
-    def _roots(self, centre: Any, z: float) -> tuple[Floats, Floats]:
-        """The span of the ``t`` in [0, 1] with ``(centre - t)² <= z² variance(t)``."""
+    def _roots(self, centre: Any, z: float, drift: Floats) -> tuple[Floats, Floats]:
+        """The span of the ``t`` in [0, 1] for which ``(centre - t)²`` is at most ``drift`` plus z²
+        times the other variances at ``t``."""
         slope = (self.own_spread - self.rest_spread) / self.records - 2 * self.rest_error
         a = 1 - z**2 * (self.own_error + self.rest_error)
         b = centre + z**2 * slope / 2
-        c = centre**2 - z**2 * (self.rest_spread / self.records + self.rest_error + self.drift)
+        c = centre**2 - z**2 * (self.rest_spread / self.records + self.rest_error) - drift
         root = np.sqrt(np.maximum(b**2 - a * c, 0))
         a = np.where(np.abs(a) < 1e-12, 1e-12, a)
         lower = np.where(c <= 0, 0, (b - root) / a)
@@ -166,6 +190,16 @@ class Uncertainty(Stacked):
         none = (lower < 0) | (lower > 1) | (upper < lower) | (upper > 1)
         end = np.clip(centre, 0, 1)
         return np.where(none, end, lower), np.where(none, end, upper)
+
+
+def drift_quantile(confidence: float) -> float:
+    """The standard deviations of drift that an interval allows for. Drift is mostly small and
+    sometimes large, so it has Laplace's distribution, with the 95% interval of the normal one.
+
+    >>> [round(drift_quantile(level), 2) for level in (0.5, 0.95, 0.99)]
+    [0.45, 1.96, 3.01]
+    """
+    return float(ndtri(0.975) * np.log1p(-confidence) / np.log(0.05))
 
 
 def interior(shares: Floats) -> Floats:

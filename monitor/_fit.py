@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mlquantify.model_selection import held_out_outputs
 from mlquantify.typing import Data
-from monitor._config.stream import NATIVE
+from monitor._config.stream import NATIVE, checked_mix, shares_in
 from monitor._decode.inputs import inputs_of
 from monitor._decode.reference import read_reference
 from monitor._decode.survey import Options
@@ -50,6 +50,7 @@ def fit(
     scores: str | None = None,
     alias: Mapping[Any, Any] | Sequence[str] | str = (),
     format: str | None = None,
+    mix: Mapping[Any, float] | str | None = None,
 ) -> Model:
     """Learn how a classifier errs. The options are those of the ``fit`` command.
 
@@ -65,6 +66,8 @@ def fit(
         The records for which printing the model gives its precision.
     alias : dict, optional
         Other spellings of the classes, as in ``{0: "neg"}``.
+    mix : dict, optional
+        Each class's share of ordinary traffic, where the reference was oversampled by class.
     """
     choices = (("--scores", scores, get_args(Scores)), ("--format", format, (NATIVE, "openai")))
     for option, value, known in choices:
@@ -86,6 +89,7 @@ def fit(
     )
     inputs = inputs_of(reference, options.fields, encoding)
     labelled, columns, notes = read_reference(inputs, options)
+    labelled = with_mix(labelled, mix)
     try:
         model = fit_reference(labelled)
     except InputError as error:
@@ -103,6 +107,25 @@ def fit(
         )
         warnings.warn(problem, stacklevel=2)
     return replace(model, summary=read + model.summary)
+
+
+def with_mix(reference: Reference, mix: Mapping[Any, float] | str | None) -> Reference:
+    """``mix`` is what ``--mix`` takes."""
+    if mix is None:
+        return reference
+    classes = reference.schema.classes
+    shares = np.zeros(len(classes))
+    try:
+        given = checked_mix(shares_in(mix) if isinstance(mix, str) else dict(mix))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"--mix: {error}") from None
+    for name, share in given.items():
+        if (c := reference.schema.index[name]) < 0:
+            raise InputError(f"--mix: the reference has no class {name!r}, only {listed(classes)}")
+        shares[c] += share
+    if missing := [name for name, share in zip(classes, shares, strict=True) if not share]:
+        raise InputError(f"--mix: give every class a share above 0, also {listed(missing)}")
+    return reference.at_mix(shares)
 
 
 def _aliases(given: Mapping[Any, Any] | Sequence[str] | str) -> dict[str, str]:
@@ -134,6 +157,7 @@ def fit_model(
     cv: Any = 5,
     positive: Any = None,
     features: bool = False,
+    mix: Mapping[Any, float] | None = None,
 ) -> list[str]:
     """Write the model file for a classifier, and return its class order.
 
@@ -153,6 +177,8 @@ def fit_model(
         The class that a stream's lone ``score`` belongs to.
     features : bool, default False
         Keep ``X``, which must be numeric, in the file so that the stream gets PWK too.
+    mix : dict, optional
+        As for :func:`fit`.
     """
     found, n = held_out_outputs(classifier, X, y, cv), len(y)
     records = Batch(
@@ -166,7 +192,7 @@ def fit_model(
     width = 0 if records.features is None else records.features.shape[1]
     columns = tuple(map(str, getattr(X, "columns", range(width)))) if features else ()
     schema = Schema(names, _positive(names, positive), True, records.proba is not None, columns)
-    reference = Reference(schema, records, found.labels)
+    reference = with_mix(Reference(schema, records, found.labels), mix)
     return list(finished(reference, fit_reference(reference), output).classes)
 
 

@@ -20,6 +20,7 @@ from monitor._decode.decoder import Decoder, Rules
 from monitor._decode.formats import FORMATS
 from monitor._engine.alerts import AllAlertsConfig, alerts_for
 from monitor._engine.plan import Plan, Version
+from monitor._engine.usual_mix import baseline_warning
 from monitor._errors import InputError, SettingError, listed, suggestion
 from monitor._logs import log
 from monitor._model.methods import RECIPES
@@ -75,6 +76,9 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
         if names:
             raise SettingError(["segment_metrics", key], f"this stream has no {listed(names)}")
     alerts_for(plan, slots=1)
+    for own in plan.versions.values():
+        if warning := baseline_warning(own):
+            log(WARNING, "mix", warning)
     try:
         decoder_for(plan).reader((), False)
     except InputError as error:
@@ -142,7 +146,7 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         schema = replace(schema, features=())
         unread.append("features")
     if not config.audit:
-        unread += ["id", "audit_probability"] + ([] if plan.with_truth else ["label"])
+        unread += ["id"] if plan.with_truth else ["id", "audit_probability", "label"]
     rules = Rules(
         tuple(unread),
         "arrival" if plan.is_live else "rejected" if config.needs_times else "zero",

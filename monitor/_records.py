@@ -327,6 +327,13 @@ class Reference:
     def __getitem__(self, rows: slice | Bools | Ints) -> Self:
         return replace(self, records=self.records[rows], labels=self.labels[rows])
 
+    def at_mix(self, mix: Floats) -> Self:
+        """With each class's records weighted so that the classes have these shares."""
+        totals = np.bincount(self.labels, self.records.mass, len(mix))
+        factors = mix * totals.sum() / np.maximum(totals, 1e-100)
+        weight = self.records.weights * factors[self.labels]
+        return replace(self, records=replace(self.records, weight=weight))
+
     def having(self, name: InputName) -> "Observed | None":
         """The records that have an input, if every class has enough."""
         values, present = self.records.input(name)

@@ -21,7 +21,7 @@ from monitor._decode.rows import Rows
 from monitor._decode.tallies import MILLISECOND, receive
 from monitor._engine.calendar import Calendar
 from monitor._engine.engine import Engine
-from monitor._engine.estimates import EVIDENCE
+from monitor._engine.evidence import EVIDENCE
 from monitor._engine.history import History
 from monitor._engine.layout import REJECTED
 from monitor._engine.plan import Plan

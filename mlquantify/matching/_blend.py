@@ -71,7 +71,8 @@ class Blend(CrossValidated, IntervalQuantifier):
             representation, values, labels, n_classes, weights
         )
         past = PastDrift.of(matcher, representation, values, labels, weights)
-        return BlendSolver(matcher, normalised(np.bincount(labels, weights) * 1.0), past)
+        mix = normalised(np.bincount(labels, weights) * 1.0)
+        return BlendSolver(matcher, mix, past, representation.raw_scores)
 
 
 def _matcher(values: Array) -> WMM | GACC:

@@ -1,135 +1,266 @@
-"""The blend's solver: it corrects as far as the scores fit a change of mix.
+"""The blend's solver: the model that docs/blend.md states.
 
-There are two readings of a window. If only the mix moved, the matcher (WMM, or GACC) is right.
-If the inputs moved, it magnifies that move many times, and the calibrated mean score is nearer.
-A change of mix leaves no residual, and drift nearly always does, so the residual decides.
+A window's scores move because the mix did, because the inputs did, or by chance. The matcher (WMM,
+or GACC) is right about the first, and the calibrated mean score about the others. How large each
+usually is, on this stream, is learnt from the moves and from what no mix explains.
 """
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from mlquantify._interval_solver import IntervalSolver
 from mlquantify._linear import LinearSolver
 from mlquantify._simplex import normalised
+from mlquantify._stacked import Stacked
 from mlquantify._tally import Tally
+from mlquantify.matching import _belief
+from mlquantify.matching._belief import DRIFT_VARIANCE, MIX_VARIANCE
+from mlquantify.matching._constants import BlendConstants
+from mlquantify.matching._directions import Directions
 from mlquantify.matching._past import PastDrift
 from mlquantify.matching._residual import Residual
 from mlquantify.matching._weighted import WeightedSolver
-from mlquantify.typing import Floats
+from mlquantify.typing import Bools, Floats
 from mlquantify.uncertainty import Uncertainty
 
-# A residual is measured in units of its 5% critical value. Under a pure change of mix it is
-# typically the first of these. One window shows drift beyond the second. A running mean shows it
-# beyond the third, which rises to the fourth as the reference's error, the same in every window,
-# takes over from the windows' own.
-_TYPICAL, _AT_ONCE, _LASTING, _LASTING_ERROR = 0.35, 2.5, 0.6, 0.9
-# Where the reference itself showed no drift, a small residual is likelier to be its bad luck.
-_UNLUCKY_ERROR = 2.5
-# With fewer degrees of freedom than this, as with scores of just 0 and 1, nothing can be left over.
-_LEAST_FREEDOM = 0.5
+_NUMBERS_AT_ONCE = 1 << 17
+_LEAST_SHARE = 1e-9
+# An unlucky reference can double the residual of every window by itself.
+_PLAINLY = 2
 
 
-class Tuning(NamedTuple):
-    """The constants that were chosen on real streams, by benchmarks/blend.py."""
+@dataclass(frozen=True, eq=False)
+class Moves(Stacked):
+    """What the model reads of each window. The moves have a column for each direction."""
 
-    magnification: float = 700
-    """Drift moves the scores this many times more, squared, in the direction of a change of mix
-    than in the others. Both readings count equally when that could account for the move."""
-    fading: float = 2
-    """How fast the scores lose their meaning as drift grows."""
-    hidden: float = 0.35
-    """The variance of what even large drift does not show, as a fraction of one label's."""
-    slope_error: float = 0.5
-    """The variance of how far the truth moves for each point that the calibrated score does."""
-    unchecked: float = 0.1
-    """The drift that is assumed where it cannot be measured: that of a typical real stream."""
+    matched: Floats
+    calibrated: Floats
+    raw: Floats
+    noise: Floats
+    """The variance that sampling the window and the reference gives any one whitened feature."""
+    residual: Floats
+    """The squared size of what no mix explains."""
+    residual_noise: Floats
+    freedom: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class BlendSolver(IntervalSolver):
-    """:meth:`uncertainty` judges each tally alone. A caller that has a series of windows does
-    better with :meth:`drift` and :meth:`blend`, and running means of its own."""
+    """:meth:`uncertainty` judges each tally alone. For a series of windows, take their
+    :meth:`moves` and their :meth:`likelihood`, carry a belief from each to the next with
+    :meth:`updated`, and give those beliefs to :meth:`posterior`."""
 
     matcher: WeightedSolver | LinearSolver
     mix: Floats
+    """That of ordinary traffic."""
     past: PastDrift
-    tuning: ClassVar[Tuning] = Tuning()
-    memory: ClassVar[float] = 0.15
-    """The newest window's part in a running mean."""
+    raw_scores: Floats | None = None
+    """The representation's ``raw_scores``, if it has any."""
+    tuning: ClassVar[BlendConstants] = BlendConstants.shipped()
+    memory: ClassVar[float] = tuning.renewal
+    belief_size: ClassVar[int] = len(MIX_VARIANCE)
 
     def solve(self, tallies: Tally) -> Floats:
         return self.uncertainty(tallies).shares
 
     def uncertainty(self, tallies: Tally) -> Uncertainty:
-        usual = np.tile(self.mix, (len(tallies.count), 1))
-        if isinstance(self.matcher, LinearSolver):
-            unknown = np.full(len(usual), np.nan)
-            return self.blend(tallies, self.matcher.uncertainty(tallies), unknown, unknown, usual)
-        found, residual = self.matcher.analyse(tallies)
-        own, start = self.levels(residual)
-        running = start + self.memory * (own - start)
-        drift = self.drift(residual, tallies.count, own, running, self.allowance)
-        return self.blend(tallies, found, drift, residual.scale, usual)
+        return self._alone(tallies, *self.matched(tallies))
+
+    def matched(self, tallies: Tally) -> tuple[Uncertainty, Residual | None]:
+        """The matcher's estimate. Hard predictions leave no residual."""
+        if isinstance(self.matcher, WeightedSolver):
+            return self.matcher.analyse(tallies)
+        return self.matcher.uncertainty(tallies), None
+
+    def _alone(
+        self, tallies: Tally, matched: Uncertainty, residual: Residual | None
+    ) -> Uncertainty:
+        moves = self.moves(tallies, matched, residual)
+        likelihood = self.likelihood(moves)
+        return self.posterior(moves, matched, self.updated(0 * likelihood, likelihood))
+
+    @cached_property
+    def _directions(self) -> Directions:
+        return Directions.of(self.matcher.moments, normalised(np.maximum(self.mix, 1e-6)))
+
+    def moves(self, tallies: Tally, matched: Uncertainty, residual: Residual | None) -> Moves:
+        directions = self._directions
+        features = tallies.mean - directions.middle
+        calibrated = features @ directions.regression
+        raw = calibrated
+        if self.raw_scores is not None:
+            raw = features @ self.raw_scores @ directions.contrasts
+        noise = 1 / tallies.count + matched.shares**2 @ (1 / self.matcher.moments.counts)
+        none = np.zeros(len(noise))
+        return Moves(
+            matched=(matched.shares - directions.mix) @ directions.contrasts,
+            calibrated=calibrated,
+            raw=raw,
+            noise=noise,
+            residual=residual.statistic * residual.scale if residual else none,
+            residual_noise=residual.scale * residual.inflation if residual else noise,
+            freedom=residual.degrees_of_freedom if residual else none,
+        )
+
+    def likelihood(self, moves: Moves) -> Floats:
+        """Of each window at each point of the grid, over that of its likeliest point."""
+        strengths = self._directions.strengths
+        leftover = moves.residual_noise[:, None] + self.tuning.residual_part * DRIFT_VARIANCE
+        deviance = moves.freedom[:, None] * np.log(leftover) + moves.residual[:, None] / leftover
+        for rows in self._chunks(len(deviance)):
+            total = self._move_variance(moves.noise[rows])
+            squares = moves.calibrated[rows, None] ** 2 / strengths
+            deviance[rows] += (np.log(total) + squares / total).sum(axis=2)
+        return np.exp((deviance.min(axis=1, keepdims=True) - deviance) / 2)
+
+    @classmethod
+    def updated(cls, earlier: Floats, likelihood: Floats) -> Floats:
+        """The beliefs after one more window each. A row of zeros has seen no window yet."""
+        return _belief.updated(earlier, likelihood, cls.tuning)
+
+    def has_drifted(self, moves: Moves, beliefs: Floats) -> Bools:
+        """Whether drift probably adds plainly more to the residual than chance does."""
+        shows = (
+            self.tuning.residual_part * DRIFT_VARIANCE > _PLAINLY * moves.residual_noise[:, None]
+        )
+        return (beliefs * shows).sum(axis=1) > 0.5
+
+    def posterior(self, moves: Moves, matched: Uncertainty, beliefs: Floats) -> Uncertainty:
+        """Each window's shares, under a belief that has taken that window in."""
+        chunks = self._chunks(len(beliefs))
+        return Uncertainty.joined(
+            [self._posterior(moves[x], matched[x], beliefs[x]) for x in chunks]
+        )
+
+    def _posterior(self, moves: Moves, matched: Uncertainty, beliefs: Floats) -> Uncertainty:
+        """Arrays with three axes are by window, point of the grid and direction."""
+        directions = self._directions
+        strengths = directions.strengths
+        weakness = 1 - strengths
+        squared_loadings = directions.loadings.T**2
+        label_variance = directions.mix * (1 - directions.mix)
+
+        def expected(values: Floats) -> Floats:
+            return (beliefs[:, None] @ values)[:, 0]
+
+        def by_class(variances: Floats) -> Floats:
+            """As a part of the variance of one label."""
+            return variances @ squared_loadings / label_variance
+
+        total = self._move_variance(moves.noise)
+        trust = MIX_VARIANCE[:, None] * strengths / total
+        rest = 1 - trust
+        scores = moves.calibrated + self.tuning.raw_trust * weakness * (
+            moves.raw - moves.calibrated
+        )
+        followed = (self._slopes * DRIFT_VARIANCE[:, None] + moves.noise[:, None, None]) / total
+        each = trust * moves.matched[:, None] + followed * scores[:, None] + rest * self._luck
+        move = expected(each)
+        shares = normalised(np.maximum(directions.mix + move @ directions.loadings.T, _LEAST_SHARE))
+
+        # Sampling and the reference: the matcher's errors as far as it counts, and a label's.
+        squared_trust = expected(trust**2)
+        matcher_noise = weakness / strengths
+        matcher_part = by_class(squared_trust * matcher_noise) / by_class(matcher_noise)
+        label_part = by_class((1 - squared_trust) * weakness)
+        label_error = label_part * self._mix_error
+
+        # Drift: what the move leaves open, what the scores cannot show, and the grid's own spread.
+        missed = expected(MIX_VARIANCE[:, None] * rest**2)
+        mistaken = expected(DRIFT_VARIANCE[:, None] * trust**2) / strengths
+        damage = self.tuning.drift_damage**2 * beliefs @ (DRIFT_VARIANCE / (1 + DRIFT_VARIANCE))
+        wander = self.tuning.wander_growth * self.past.wander / directions.mean(weakness)
+        part = by_class(weakness**2 * (missed + mistaken) + weakness * (damage[:, None] + wander))
+        # An estimate of 0 is not certain. This is how far an arcsine interval would reach from it.
+        inside = shares + (1 - 2 * shares) * np.minimum(part / 4, 0.5)
+        spread = inside * (1 - inside)
+        # What one class may have gained, the others have lost, each by its share.
+        gained = part * inside
+        lost = inside**2 * (gained.sum(axis=1, keepdims=True) - gained)
+        hidden = (self.tuning.hidden_drift * spread) ** 2 * by_class(weakness)
+        between = expected(((each - move[:, None]) @ directions.loadings.T) ** 2)
+        return Uncertainty(
+            shares=shares,
+            centre=shares + matcher_part * (matched.centre - matched.shares),
+            own_spread=matcher_part * matched.own_spread + label_part * (1 - shares) ** 2,
+            rest_spread=matcher_part * matched.rest_spread + label_part * shares**2,
+            own_error=matcher_part * matched.own_error + label_error,
+            rest_error=matcher_part * matched.rest_error + label_error,
+            records=matched.records,
+            drift=gained * (1 - inside) ** 2 + lost + hidden + between,
+        )
+
+    def _move_variance(self, noise: Floats) -> Floats:
+        sizes = MIX_VARIANCE[:, None] * self._directions.strengths + DRIFT_VARIANCE[:, None]
+        return sizes + noise[:, None, None]
+
+    def _chunks(self, rows: int) -> list[slice]:
+        at_once = max(_NUMBERS_AT_ONCE // (self.belief_size * len(self.mix)), 1)
+        return [slice(at, at + at_once) for at in range(0, rows, at_once)]
+
+    @property
+    def _slopes(self) -> Floats:
+        """How far the truth follows drifted scores, for each point of the grid and direction."""
+        spread = self.tuning.slope_spread**2
+        slope = 1 + (self.past.slope - 1) * spread / (spread + self.past.slope_error)
+        return slope / np.sqrt(1 + DRIFT_VARIANCE[:, None] * (1 - self._directions.strengths))
+
+    @property
+    def _luck(self) -> Floats:
+        """The part of the reference's gap from labels to scores that is not expected to last."""
+        directions = self._directions
+        if self.raw_scores is None:
+            return np.zeros_like(directions.strengths)
+        scores = directions.middle @ self.raw_scores
+        scores[0] = 1 - scores[1:].sum()
+        gap = (scores - directions.mix) @ directions.contrasts
+        return gap / (1 + directions.mean(gap**2) / self.tuning.lucky_gap**2)
+
+    @cached_property
+    def _mix_error(self) -> Floats:
+        """The variance of the usual mix, as the error of both means in an ``Uncertainty``."""
+        mix = self._directions.mix
+        per_label = mix**2 @ (1 / self.matcher.moments.counts)
+        return per_label * mix * (1 - mix) / (mix**2 + (1 - mix) ** 2)
+
+    # These four measure drift apart from the estimate, for a caller that keeps running means.
 
     def levels(self, residual: Residual) -> tuple[Floats, Floats]:
-        """The logarithm of each residual's size, and what the reference leads one to expect."""
+        """The logarithm of each residual's size, and of what the reference leads one to expect,
+        over the size that chance exceeds one time in twenty."""
         critical = residual.critical(0.05)
-        expected = _TYPICAL + self.past.drift / (critical * residual.scale)
-        return np.log(np.maximum(residual.statistic / critical, _TYPICAL / 10)), np.log(expected)
+        expected = residual.degrees_of_freedom + self.past.drift / residual.scale
+        own, usual = np.log(np.array([residual.statistic, expected]) / critical + 1e-9)
+        return own, usual
 
     @property
     def allowance(self) -> float:
-        """The lasting level that is put down to the reference's own error."""
-        return _UNLUCKY_ERROR if self.past == PastDrift() else _LASTING_ERROR
+        """The level, without its logarithm, that is put down to chance."""
+        return 1.0
 
     @staticmethod
     def drift(
         residual: Residual, records: Floats, own: Floats, running: Floats, allowance: Any = 1.0
     ) -> Floats:
-        """The squared size of what chance does not explain, in standard deviations of a record's
-        features, from each row's own level and its running mean. It is NaN where none can show."""
-        lasting = allowance - (allowance - _LASTING) / (records * residual.scale)
-        excess = np.maximum(np.maximum(np.exp(own) - _AT_ONCE, np.exp(running) - lasting), 0)
+        """The squared size of what chance does not explain, by the higher of two levels. It is NaN
+        where none can show."""
+        excess = np.maximum(np.exp(np.maximum(own, running)) - allowance, 0)
         size = excess * residual.critical(0.05) * residual.scale
-        return np.where(residual.degrees_of_freedom > _LEAST_FREEDOM, size, np.nan)
+        return np.where(residual.is_testable, size, np.nan)
 
     def blend(
         self, tallies: Tally, matched: Uncertainty, drift: Floats, scale: Floats, usual: Floats
     ) -> Uncertainty:
-        """``scale`` is the residual's, and ``usual`` is the mix from which each row has drifted."""
-        if not len(rows := np.flatnonzero(drift != 0)):
-            return matched
-        w, usual, tuning, k = matched[rows], usual[rows], self.tuning, usual.shape[1]
-        usual = normalised(np.maximum(usual, 1e-6))
-        scores, gain = self.matcher.moments.calibrated(tallies[rows].mean, usual)
-        unchecked, gain = np.isnan(drift[rows, None]), gain[:, None]
-        size = np.where(unchecked, tuning.unchecked, drift[rows, None])
-
-        # The better the classifier, the less drift can do to the count of its answers.
-        harm = size * (1 - gain) ** 2
-        moved = ((w.shares - usual) ** 2 / w.variance(w.shares)).sum(axis=1) * (k - 1) / k
-        moved = (moved * scale[rows])[:, None] + 1e-12
-        trust = np.where(unchecked, gain**2, 1 / (1 + (tuning.magnification * harm / moved) ** 2))
-        slope = self.past.slope / (1 + tuning.fading * harm)
-        drifted = normalised(np.maximum(usual + slope * (scores - usual), 1e-12))
-        shares = trust * w.shares + (1 - trust) * drifted
-
-        label = (between := shares + (1 - gain) * (usual - shares) / 2) * (1 - between)
-        doubt = label * self.past.wander + tuning.slope_error * (scores - usual) ** 2
-        hidden = tuning.hidden * (1 - gain) * label + trust * (w.shares - scores) ** 2
-        hidden *= np.sqrt(size) / (1 + np.sqrt(size))
-        # Unchecked, the matcher may well be right, so the interval reaches it.
-        reach = unchecked * ((w.shares - shares) / 2) ** 2
-        noise = (1 - trust) * (1 - gain) * label
-        return Uncertainty(
-            shares,
-            trust * w.centre + (1 - trust) * drifted,
-            trust**2 * w.own_spread + noise,
-            trust**2 * w.rest_spread + noise,
-            trust**2 * w.own_error,
-            trust**2 * w.rest_error,
-            w.records,
-            hidden + (1 - trust) * doubt + reach,
-        ).placed(rows, matched[np.arange(len(drift))])
+        """Each row alone, from its own ``usual`` mix, and with that much :meth:`drift`."""
+        freedom = max(self.matcher.moments.means.shape[1] - len(self.mix) + 1, 0)
+        parts = []
+        for row, mix in enumerate(usual):
+            residual = None
+            if not np.isnan(drift[row]):
+                columns = [freedom + drift[row] / scale[row], freedom, np.inf, 0, scale[row]]
+                residual = Residual(*np.array(columns)[:, None])
+            parts.append(replace(self, mix=mix)._alone(tallies[[row]], matched[[row]], residual))
+        return Uncertainty.joined(parts)

@@ -14,19 +14,52 @@ _DAMPING = 0.6
 def confined_mean(means: Floats, covariances: Floats) -> Floats:
     """By expectation propagation (Minka, 2001), with one factor for each share's bound at 0."""
     identity = np.eye(means.shape[1])
-    precision, shift = np.zeros_like(means), np.zeros_like(means)
-    mean, variance = means, np.einsum("bii->bi", covariances)
+    precision = np.zeros_like(means)
+    shift = np.zeros_like(means)
+    mean = means
+    variance = np.einsum("bii->bi", covariances)
     for _ in range(_ROUNDS):
-        # Each share without its own factor, and then cut off at 0.
-        free_variance = 1 / np.maximum(1 / variance - precision, 1e-9)
-        free_mean = free_variance * (mean / variance - shift)
-        z = free_mean / np.sqrt(free_variance)
-        hazard = np.sqrt(2 / np.pi) / erfcx(-np.minimum(z, 25) / np.sqrt(2))
-        cut_mean = free_mean + np.sqrt(free_variance) * hazard
-        cut_variance = free_variance * np.clip(1 - hazard * (hazard + z), 1e-4, 1)
+        free_mean, free_variance = _without_factors(mean, variance, precision, shift)
+        cut_mean, cut_variance = _cut_off(free_mean, free_variance)
         precision += _DAMPING * (1 / cut_variance - 1 / free_variance - precision)
         shift += _DAMPING * (cut_mean / cut_variance - free_mean / free_variance - shift)
         joint = np.linalg.solve(identity + covariances * precision[:, None, :], covariances)
         mean = means + np.einsum("bij,bj->bi", joint, shift - precision * means)
         variance = np.einsum("bii->bi", joint)
     return normalised(mean)
+
+
+def confined_mean_of_many(means: Floats, covariance: Floats, scales: Floats) -> Floats:
+    """The same where each row's covariance is a multiple of one. A row's factors then share one
+    precision (Rangan, Schniter and Fletcher, 2019), so that no row needs a solve of its own."""
+    deviations = np.sqrt(np.diag(covariance))
+    sizes, axes = np.linalg.eigh(covariance / np.outer(deviations, deviations))
+    sizes = np.maximum(sizes, 0) * scales[:, None]
+    start = means / deviations
+    precision = np.zeros((len(means), 1))
+    shift = np.zeros_like(means)
+    for _ in range(2 * _ROUNDS):
+        joint = sizes / (1 + sizes * precision)
+        mean = start + ((shift - precision * start) @ axes * joint) @ axes.T
+        variance = joint.mean(axis=1, keepdims=True)
+        free_mean, free_variance = _without_factors(mean, variance, precision, shift)
+        cut_mean, cut_variances = _cut_off(free_mean, free_variance)
+        cut_variance = cut_variances.mean(axis=1, keepdims=True)
+        precision += _DAMPING * (1 / cut_variance - 1 / free_variance - precision)
+        shift += _DAMPING * (cut_mean / cut_variance - free_mean / free_variance - shift)
+    return normalised(cut_mean * deviations)
+
+
+def _without_factors(
+    mean: Floats, variance: Floats, precision: Floats, shift: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and the variance of each share without its own factor."""
+    free_variance = 1 / np.maximum(1 / variance - precision, 1e-9)
+    return free_variance * (mean / variance - shift), free_variance
+
+
+def _cut_off(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The same of a normal distribution's part above 0."""
+    z = mean / np.sqrt(variance)
+    hazard = np.sqrt(2 / np.pi) / erfcx(-np.minimum(z, 25) / np.sqrt(2))
+    return mean + np.sqrt(variance) * hazard, variance * np.clip(1 - hazard * (hazard + z), 1e-4, 1)

@@ -38,6 +38,15 @@ class ShiftedPosteriors(Representation):
     def width(self) -> int:
         return self._free * (len(self.odds) + self.with_raw) + 1
 
+    @property
+    def raw_scores(self) -> Floats | None:
+        if not self.with_raw:
+            return None
+        k = len(self.recalibration.bias)
+        found = np.zeros((self.width, k))
+        found[-1 - self._free : -1] = [[-1, 1]] if k == 2 else np.eye(k)
+        return found
+
     def transform(self, values: Array) -> Floats:
         return self._columns(values).T
 

@@ -15,8 +15,6 @@ from mlquantify.typing import Array, Floats, Ints, Weights
 _BLOCKS, _LEAST_BLOCK = 10, 30
 # Blocks must differ at this level of significance, or the order is taken to mean nothing.
 _CHANCE = 0.003
-# Before the blocks are seen, the slope is 1, give or take this much of a pure change of mix's.
-_SLOPE_DOUBT = 0.3
 # Scores are sorted, at least in long stretches, when this share of their steps go one way.
 _ONE_WAY = 0.9
 
@@ -31,6 +29,8 @@ class PastDrift:
     """The variance of the truth's other moves, as a fraction of one label's."""
     drift: float = 0.0
     """The usual squared size of what no mix explained."""
+    slope_error: float = 0.0
+    """The variance with which the slope is known."""
 
     @classmethod
     def of(
@@ -70,10 +70,13 @@ class PastDrift:
         squares = (x**2).sum() + 1e-30
         slope = (x * y).sum() / squares
         left = ((y - slope * x) ** 2).sum() / (_BLOCKS - 2)
-        prior, error = (_SLOPE_DOUBT / gain) ** 2, left / classes / squares
-        # Records of one class that were added at the end look like a pure change of mix.
-        slope = np.clip(1 + (slope - 1) * prior / (prior + error), 0, (1 + 1 / gain) / 2)
-        return cls(float(slope), float(max(left / spread - (1 - gain) / size.mean(), 0)), drift)
+        return cls(
+            # Records of one class that were added at the end look like a pure change of mix.
+            slope=float(np.clip(slope, 0, (1 + 1 / gain) / 2)),
+            wander=float(max(left / spread - (1 - gain) / size.mean(), 0)),
+            drift=drift,
+            slope_error=float(left / classes / squares),
+        )
 
 
 def is_sorted(values: Array, labels: Ints, weights: Floats | None) -> bool:

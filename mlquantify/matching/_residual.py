@@ -1,18 +1,20 @@
 """Whether any class mix explains a tally: Hansen's test of the leftover residual."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
 from mlquantify._stacked import Stacked
-from mlquantify.typing import Floats
+from mlquantify.typing import Bools, Floats
 
 # Few reference records make the statistic's tail far heavier than chi-square's. The critical value
 # grows by the larger of these, over a class's records and times the features per record. That
 # held in 180,000 simulated windows with references of 200 to 1,500 records and any mix.
 _SMALL_CLASS_PENALTY, _MANY_FEATURES_PENALTY = 200, 8
+# With fewer degrees of freedom than this, as with scores of just 0 and 1, nothing can be left over.
+_LEAST_FREEDOM = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +29,25 @@ class Residual(Stacked):
     scale: Floats
     """The residual's variance, as a fraction of one record's. The statistic times this is the
     squared size of the residual, in standard deviations of a record's features."""
+    overshoot: Floats = field(default_factory=lambda: np.zeros(0))
+    """The part of the statistic that is a move as of the mix, but further than a mix can go."""
 
-    def critical(self, chance: Any) -> Floats:
-        """What the statistic exceeds no more often than ``chance`` when only the mix changes."""
-        inflation = 1 + np.maximum(
+    def __post_init__(self) -> None:
+        if not self.overshoot.size:
+            object.__setattr__(self, "overshoot", np.zeros_like(self.statistic))
+
+    @property
+    def inflation(self) -> Floats:
+        """How much further than chi-square's the statistic's tail reaches."""
+        return 1 + np.maximum(
             _SMALL_CLASS_PENALTY / self.class_records,
             _MANY_FEATURES_PENALTY * self.features_per_record,
         )
-        return chdtri(self.degrees_of_freedom + 1, chance) * inflation
+
+    @property
+    def is_testable(self) -> Bools:
+        return self.degrees_of_freedom > _LEAST_FREEDOM
+
+    def critical(self, chance: Any) -> Floats:
+        """What the statistic exceeds no more often than ``chance`` when only the mix changes."""
+        return chdtri(self.degrees_of_freedom + 1, chance) * self.inflation

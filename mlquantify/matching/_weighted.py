@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import helmert
@@ -58,6 +58,26 @@ class Fit:
     support: Floats
     """The number of reference records that the residual's covariance effectively rests on."""
 
+    @property
+    def leftover(self) -> Floats:
+        """The weights of what the best mix leaves unexplained."""
+        return self.weights - self.gains @ self.covariance @ self.gains.mT
+
+
+class Unbiased(NamedTuple):
+    correction: Floats
+    """The free estimate, times this, is what the centre of the intervals adds to it."""
+    directions: Floats
+    """Of the features, for each class's share."""
+    unresolved: Floats
+
+
+def smoothing_for(variances: Floats) -> Floats:
+    """For each row of the shares' variances: the part of them over which to average the mixes."""
+    error = np.median(np.sqrt(variances), axis=1)
+    smoothing = np.minimum(_SMOOTHING_RATE * (variances.shape[1] * error - _SHARP_BELOW), 1)
+    return np.where(smoothing > 1e-3, smoothing, 0)
+
 
 @dataclass(frozen=True, eq=False)
 class WeightedSolver(IntervalSolver):
@@ -84,19 +104,30 @@ class WeightedSolver(IntervalSolver):
         return Uncertainty.joined(errors)[back], Residual.joined(residuals)[back]
 
     def _analyse(self, fit: Fit) -> tuple[Uncertainty, Residual]:
-        moments, k = self.moments, len(self.moments.counts)
-        # Each class's variance in the directions that no mix can move the mean vector in.
-        leftover = fit.weights - fit.gains @ fit.covariance @ fit.gains.mT
-        spare = leftover.reshape(len(leftover), -1) @ moments.covariances.reshape(k, -1).T
+        moments = self.moments
+        k = len(moments.counts)
+        spare = self.spare(fit)
         parts = fit.nearest / fit.records[:, None] + fit.nearest**2 / moments.counts
         residual = fit.targets - (fit.nearest - 1 / k) @ moments.means
+        beyond = (fit.free - fit.nearest) @ self.basis.T
         return self._errors(fit, spare / moments.counts), Residual(
             statistic=((residual[:, None] @ fit.weights)[:, 0] * residual).sum(axis=1),
             degrees_of_freedom=np.maximum((parts * spare).sum(axis=1), 0),
             class_records=parts.sum(axis=1) / (parts / moments.counts).sum(axis=1),
             features_per_record=len(self._scales) / fit.support,
             scale=parts.sum(axis=1),
+            overshoot=((beyond[:, None] @ fit.information)[:, 0] * beyond).sum(axis=1),
         )
+
+    def spare(self, fit: Fit) -> Floats:
+        """Each class's variance in the directions that no mix can move the mean vector in."""
+        covariances = self.moments.covariances
+        return fit.leftover.reshape(len(fit.free), -1) @ covariances.reshape(len(covariances), -1).T
+
+    def fit_at(self, mix: Floats, records: float) -> Fit:
+        """Of a window that has exactly this mix's mean vector."""
+        targets = (mix - 1 / len(mix)) @ self.moments.means
+        return self._fit(targets[None], np.array([records]))
 
     def fits(self, tallies: Tally) -> Iterator[Fit]:
         targets = tallies.mean - self.moments.means.mean(axis=0)
@@ -152,42 +183,48 @@ class WeightedSolver(IntervalSolver):
         return normalised(shares)
 
     def _shares(self, fit: Fit) -> Floats:
-        k = fit.free.shape[1]
         covariance = self.basis.T @ fit.covariance @ self.basis
-        error = np.median(np.sqrt(np.einsum("bii->bi", covariance)), axis=1)
-        smoothing = np.minimum(_SMOOTHING_RATE * (k * error - _SHARP_BELOW), 1)
+        smoothing = smoothing_for(np.einsum("bii->bi", covariance))
         shares = fit.nearest.copy()
-        if (blurred := smoothing > 1e-3).any():
+        if (blurred := smoothing > 0).any():
             scaled = covariance[blurred] * smoothing[blurred, None, None]
             shares[blurred] = confined_mean(fit.free[blurred], scaled)
         return shares
 
-    def _errors(self, fit: Fit, noise: Floats) -> Uncertainty:
+    def unbiased(self, fit: Fit, noise: Floats) -> "Unbiased":
         """Noise in the reference's means passes for signal, and draws the estimate towards the
         reference's mix. Intervals are built around an estimate from which that is taken out."""
-        moments, basis = self.moments, self.basis
-        k = len(moments.counts)
+        basis = self.basis
+        k = len(self.moments.counts)
         root = np.linalg.cholesky(fit.covariance).mT
         false, axes = np.linalg.eigh(root @ (basis * noise[:, None]) @ basis.T @ root.mT)
         axes = root.mT @ axes
         undone = (axes / np.maximum(1 - false, _LEAST_SIGNAL)[:, None]) @ axes.mT @ basis
-        centre = fit.free + ((noise * fit.free @ basis.T)[:, None] @ undone)[:, 0]
 
         # Weights that were chosen on the reference flatter it, and lose a little on new records.
         # As in a regression, each effect is the spare features over the records.
         optimism = 1 + 2 * (len(self._scales) - k + 1) / fit.support[:, None]
-        directions = fit.gains @ undone * np.sqrt(optimism)[:, None]
+        return Unbiased(
+            correction=noise[..., None] * basis.T @ undone,
+            directions=fit.gains @ undone * np.sqrt(optimism)[:, None],
+            unresolved=_PRIOR_PRECISION * (undone**2).sum(axis=1),
+        )
+
+    def _errors(self, fit: Fit, noise: Floats) -> Uncertainty:
+        moments = self.moments
+        correction, directions, unresolved = self.unbiased(fit, noise)
         shares = self._shares(fit)
-        mix, by_class = interior(shares), directions.transpose(2, 0, 1)
+        mix = interior(shares)
+        by_class = directions.transpose(2, 0, 1)
         return Uncertainty.of(
             shares,
-            centre,
+            fit.free + (fit.free[:, None] @ correction)[:, 0],
             fit.records,
             moments.counts,
             own=((by_class @ moments.covariances) * by_class).sum(axis=2).T,
             spread=(moments.mixed(mix) @ directions * directions).sum(axis=1),
             error=(moments.mixed(mix**2 / moments.counts) @ directions * directions).sum(axis=1),
-            unresolved=_PRIOR_PRECISION * (undone**2).sum(axis=1),
+            unresolved=unresolved,
         )
 
     @cached_property

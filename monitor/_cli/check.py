@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from monitor._cli.options import ConfigPath, shares_in
+from monitor._cli.options import ConfigPath
 from monitor._errors import InputError
 
 
@@ -29,9 +29,8 @@ def check(
     The rate and the mix of a stream that has run are taken from its state.
     """
     from monitor._clock import SECOND
-    from monitor._config.stream import checked_baseline
+    from monitor._config.stream import checked_mix, shares_in
     from monitor._engine.alerts.sensitivity import Traffic
-    from monitor._engine.baselines import mix_of
     from monitor._planning import load_plans
     from monitor._runtime import tune_process
     from monitor._sources import check_sources
@@ -47,10 +46,10 @@ def check(
             stored_traffic(path_of(settings.state_dir, name), plan) if settings.state_dir else None
         )
         try:
-            told = mix_of(plan, checked_baseline(shares_in(mix))) if mix else None
+            told = plan.mix_of(checked_mix(shares_in(mix))) if mix else None
         except ValueError as error:
             raise InputError(f"--mix: {error}") from None
-        given = mix_of(plan, plan.config.alerts.baseline)
+        given = plan.given_baseline
         usual = next(
             x for x in (told, given, seen.mix if seen else None, plan.model.mix) if x is not None
         )

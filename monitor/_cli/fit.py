@@ -44,6 +44,13 @@ Aliases = Annotated[
     list[str] | None,
     typer.Option(metavar="SPELLING=CLASS", help="Another spelling of a class. Repeatable."),
 ]
+UsualMix = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A=0.9,B=0.1",
+        help="The class mix of ordinary traffic, if the reference was oversampled by class.",
+    ),
+]
 
 
 def fit(
@@ -64,6 +71,7 @@ def fit(
     format: Annotated[
         str | None, typer.Option(metavar="openai", help="For chat completions.")
     ] = None,
+    mix: UsualMix = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""
     import monitor
@@ -83,6 +91,7 @@ def fit(
             scores=scores,
             alias=alias or (),
             format=format,
+            mix=mix,
         )
         print(model)
     print(f"Wrote {output}")

@@ -1,15 +1,27 @@
 """The ``init`` command."""
 
+from functools import partial
 from logging import WARNING
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor._cli import fit
-from monitor._cli.options import Encoding, Fields, SegmentBy, WeightBy, comma_separated, field_map
+from monitor._cli.options import (
+    Encoding,
+    Fields,
+    SegmentBy,
+    WeightBy,
+    comma_separated,
+    field_map,
+    warnings_logged,
+)
 from monitor._errors import InputError
-from monitor._logs import log
+from monitor._logs import log, printable
+
+if TYPE_CHECKING:
+    from monitor._cli.sample import Sample
 
 
 def init(
@@ -40,10 +52,13 @@ def init(
     sample_format: Annotated[
         str | None, typer.Option(metavar="NAME", help="As for replay.")
     ] = None,
+    mix: fit.UsualMix = None,
 ) -> None:
     """Write a model and a commented config for your own data."""
+    import monitor
     from monitor._cli.starter import starter_config
     from monitor._config.root import check_stream_name
+    from monitor._engine.usual_mix import mix_text
     from monitor._planning import load_plans
     from monitor._views.check_report import print_forecast
 
@@ -56,22 +71,20 @@ def init(
     model = output.with_name(f"{name}.model")
     segments = comma_separated(segment_by)
     own = segments if _all_in(reference, segments, field_map(field), encoding) else None
-    fit.fit(
+    fit_with = partial(
+        monitor.fit,
         reference,
         model,
-        classes,
-        positive,
-        10_000,
-        own,
-        field,
-        skip_bad_rows,
-        encoding,
-        weight_by,
-        scores,
-        alias,
+        classes=comma_separated([classes or ""]),
+        positive=positive,
+        segment_by=own or (),
+        fields=field_map(field),
+        skip_bad_rows=skip_bad_rows,
+        encoding=encoding,
+        weight_by=weight_by,
+        scores=scores,
+        alias=alias or (),
     )
-    if segments and not own:
-        log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
     settings = {
         "fields": field_map(sample_field),
         "segment_by": segments,
@@ -80,24 +93,58 @@ def init(
         "scores": sample_scores,
         "format": sample_format,
     }
-    try:
-        text, traffic = starter_config(name, model, sample, settings, encoding, bool(classes))
-    except InputError as error:
-        if sample_field or not field:
-            raise
-        try:  # the sample may have the reference's names
-            shared = {k: v for k, v in field_map(field).items() if k != "label"}
-            text, traffic = starter_config(
-                name, model, sample, settings | {"fields": shared}, encoding, bool(classes)
+    with warnings_logged():
+        fitted = fit_with(mix=mix)
+        seen = None
+        if sample:
+            seen = _read(sample, model, settings, field_map(field), encoding, bool(classes))
+        labelled = seen.labelled_mix(fitted) if seen and not mix else None
+        if not reference.is_file():  # a pipe cannot be read again
+            labelled = None
+        if labelled is not None:
+            print(
+                printable(
+                    f"The reference's mix is {mix_text(fitted.classes, fitted.mix)}, but the "
+                    f"sample's labels give {mix_text(fitted.classes, labelled)}. The model takes "
+                    "those for ordinary traffic; --mix overrides that."
+                )
             )
-        except InputError:
-            raise error from None
+            fitted = fit_with(mix=dict(zip(fitted.classes, labelled.tolist(), strict=True)))
+        print(fitted)
+    print(f"Wrote {model}")
+    if segments and not own:
+        log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
+    suspected = seen.suspected_mix(fitted) if seen and not mix and labelled is None else None
+    text, traffic = starter_config(name, model, seen, settings, suspected)
     try:
         output.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror}") from None
     print_forecast(load_plans(output)[1][name], traffic)
     print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
+
+
+def _read(
+    path: Path,
+    model: Path,
+    settings: dict[str, Any],
+    reference_fields: dict[str, str | None],
+    encoding: str | None,
+    is_ordered: bool,
+) -> "Sample":
+    """Unless it has fields of its own, the sample may have the reference's."""
+    from monitor._cli.sample import Sample
+
+    try:
+        return Sample.read(path, model, settings, encoding, is_ordered)
+    except InputError as error:
+        if settings["fields"] or not reference_fields:
+            raise
+        shared = {field: key for field, key in reference_fields.items() if field != "label"}
+        try:
+            return Sample.read(path, model, settings | {"fields": shared}, encoding, is_ordered)
+        except InputError:
+            raise error from None
 
 
 def _all_in(path: Path, names: list[str], fields: Any, encoding: str | None) -> bool:

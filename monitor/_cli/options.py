@@ -50,18 +50,11 @@ def comma_separated(values: list[str] | None) -> list[str]:
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
 
 
-def shares_in(text: str) -> dict[str, float]:
-    try:
-        return {name: float(x) for name, x in (p.rsplit("=", 1) for p in comma_separated([text]))}
-    except ValueError:
-        raise InputError(f"{text!r} is not a mix such as ham=0.9,spam=0.1") from None
-
-
 @contextmanager
 def warnings_logged() -> Iterator[None]:
     """The API's warnings become log lines, after what the command prints."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield
-    for warning in caught:
-        log(WARNING, "reference", str(warning.message))
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        log(WARNING, "reference", message)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from monitor import _clock as clock
-from monitor._cli.fit import ModelOutput
+from monitor._cli.fit import ModelOutput, UsualMix
 from monitor._cli.options import ConfigPath, StreamName, warnings_logged
 from monitor._errors import InputError, listed
 
@@ -23,9 +23,10 @@ def refit(
     model_version: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which of the stream's `models`.")
     ] = None,
+    mix: UsualMix = None,
 ) -> None:
     """Make a new model from a stream's recently labelled records."""
-    from monitor._fit import finished
+    from monitor._fit import finished, with_mix
     from monitor._model.fitting import fit_reference
     from monitor._planning import load_plans
     from monitor._store.database import path_of
@@ -47,7 +48,7 @@ def refit(
     if (age := clock.parse_duration(since or "3650d")) is None:
         raise InputError(f"--since: {since!r} is not a duration, such as 6h or 2d")
     path = path_of(settings.state_dir, plan.name)
-    reference = recent_reference(path, plan, last, clock.now() - age)
+    reference = with_mix(recent_reference(path, plan, last, clock.now() - age), mix)
     with warnings_logged():
         print(finished(reference, fit_reference(reference), output))
     print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon.")

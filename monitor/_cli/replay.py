@@ -17,7 +17,6 @@ from monitor._cli.options import (
     WeightBy,
     comma_separated,
     field_map,
-    shares_in,
 )
 from monitor._errors import InputError
 from monitor._logs import log
@@ -107,6 +106,7 @@ def replay(
 
     Give --model and --window, or --config. Options override the config.
     """
+    from monitor._config.stream import shares_in
     from monitor._engine.windows import window_documents
     from monitor._replay import Replay
     from monitor._runtime import tune_process

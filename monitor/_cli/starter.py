@@ -1,35 +1,28 @@
 """Works out a first config from a model and a sample of the stream."""
 
 import json
-import re
-from collections.abc import Sequence
 from dataclasses import replace
-from logging import INFO, WARNING
+from logging import INFO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from mlquantify.representations import Posteriors
 from mlquantify.typing import Floats
+from monitor._cli.sample import Sample
 from monitor._clock import HOUR, format_duration, parse_duration
-from monitor._config.stream import NATIVE
 from monitor._engine.alerts.sensitivity import Traffic
 from monitor._engine.panes import numbered
 from monitor._engine.season import cycle_in
-from monitor._engine.windows import Document
-from monitor._errors import InputError
 from monitor._logs import log
 from monitor._model.model import load_model
 from monitor._records import Batch
-from monitor._replay import Replay
 
-_RECORDS, _MOST_SURVEYED, _RECORDS_PER_POINT = 10_000, 3_000_000, 500
+_RECORDS = 10_000
+_RECORDS_PER_POINT = 500
 _RARE = 0.025
 """Below this share, a class could triple inside the usual tolerance."""
-_OTHER_MIX = 1.5
-"""Mixes differ plainly when some class's odds do by this factor."""
 _DURATIONS = {
     "1m": "10s",
     "10m": "1m",
@@ -85,20 +78,24 @@ _COMMENTS = {
 def starter_config(
     name: str,
     model: Path,
-    sample: Path | None,
+    sample: Sample | None,
     settings: dict[str, Any],
-    encoding: str | None,
-    is_ordered: bool,
+    suspected: Floats | None,
 ) -> tuple[str, Traffic]:
-    size, rate, alerts, traffic = "1h", "", "", Traffic(load_model(model).mix)
+    """``suspected`` is a mix that the sample may have in place of the model's."""
+    size = "1h"
+    rate = ""
+    alerts = ""
+    fitted = load_model(model)
+    traffic = Traffic(fitted.mix)
     if sample:
-        found, records, window = _survey(model, sample, settings, encoding, is_ordered)
-        settings = settings | found
-        if mix := _baseline(window):
-            alerts += _setting("The reference's class mix is not the sample's.", "baseline", mix)
-        shares = window["estimates"].get(window["primary"]) if not isinstance(mix, dict) else mix
-        if shares:
-            traffic = Traffic(np.array([*shares.values()]).clip(1e-6))
+        settings = settings | sample.settings
+        records = sample.records
+        if suspected is not None:
+            alerts += _setting(
+                "The reference's class mix may not be the stream's.", "baseline", "learn"
+            )
+            traffic = Traffic(suspected.clip(1e-6))
         if season := _season(records):
             alerts += _setting("The sample's mix follows a cycle.", "season", season)
             log(
@@ -113,7 +110,7 @@ def starter_config(
             span = format_duration(round(_RECORDS * gap, -6))
             rate = f" (in the sample, 10,000 records take {span})"
             traffic = replace(traffic, gap=gap)
-    classes = zip(load_model(model).classes, traffic.mix, strict=True)
+    classes = zip(fitted.classes, traffic.mix, strict=True)
     if rare := {c: {"catch": "2x", "direction": "up"} for c, share in classes if share < _RARE}:
         alerts += _setting("These are rare, so page if one doubles.", "classes", rare)
     lines = [
@@ -147,82 +144,3 @@ def _season(records: Batch) -> str | None:
     return cycle_in(
         1.0 * times * hours * HOUR, Posteriors(k).tally(records.scores(k), groups, len(times)).mean
     )
-
-
-def _ask_for_order(classes: Sequence[str]) -> None:
-    """Most libraries sort their classes. If the reference's columns are sorted too, all agree."""
-    own, usual = (
-        ",".join(classes),
-        ",".join(sorted(classes, key=lambda x: (x.isdecimal() * len(x), x))),
-    )
-    problem = "the sample has lists of scores, and the reference has named columns"
-    if own != usual:
-        raise InputError(
-            f"{problem}. In which order are the lists? Say with --classes {usual} or "
-            f"--classes {own}."
-        )
-    log(
-        WARNING,
-        "classes",
-        f"{problem}. The lists are taken to be in the order {own}; if not, give --classes.",
-    )
-
-
-def _survey(
-    model: Path, sample: Path, settings: dict[str, Any], encoding: str | None, is_ordered: bool
-) -> tuple[dict[str, Any], Batch, Document]:
-    """The settings that read the sample, its records, and their estimates as one window."""
-    parts = []
-    try:
-        run = Replay(sample, model, window="all", kinds=(), encoding=encoding, **settings)
-        for batch in run.batches():
-            parts.append(batch)
-            list(run.stream.count(batch, {}, str).windows)
-            if run.stream.accepted >= _MOST_SURVEYED:
-                break
-        run.conclude()
-    except InputError as error:
-        raise InputError(re.sub("--(field|scores|format)", r"--sample-\1", str(error))) from None
-    assert run.columns is not None
-    if not is_ordered and run.has_lists:
-        _ask_for_order(run.plan.model.classes)
-    found = {
-        "format": None if run.format == NATIVE else run.format,
-        "fields": {**run.columns.unusual(), **settings["fields"]},
-        "time_format": run.stream.decoder.times.format,
-    }
-    return found, Batch.joined(parts), run.stream.finish()[0]
-
-
-def _baseline(window: Document) -> str | dict[str, float] | None:
-    """The sample's mix, where the reference's is plainly another, as after sampling by class."""
-    key = next((key for key in ("wmm", "gacc") if key in window["intervals"]), None)
-    if key is None or window["baseline"] is None:
-        return None
-    shares, usual = (
-        np.array([*x.values()]) for x in (window["estimates"][key], window["baseline"])
-    )
-    lower, upper = np.array([*window["intervals"][key].values()]).T
-    if _odds_apart(np.clip(usual, lower, upper), usual).max() < _OTHER_MIX:
-        return None
-    # Drift misleads the correction too. It seldom leads it to where the plain mean is.
-    plain = np.array([*window["estimates"].get("pcc", {}).values()])
-    if (
-        window["evidence"] == "drifted"
-        and _odds_apart(np.clip(plain, lower, upper), plain).max() > 2
-    ):
-        message = (
-            "the sample's scores have drifted from the reference's. If the reference was sampled "
-            "by class, write the stream's usual mix into `alerts.baseline`."
-        )
-        log(WARNING, "baseline", message)
-        return None
-    message = "the reference's class mix is not the sample's, so it will not be the baseline"
-    log(WARNING, "baseline", message)
-    if ((upper - lower) > shares)[shares.argmin()]:
-        return "learn"
-    return {name: round(x, 6) for name, x in window["estimates"][key].items()}
-
-
-def _odds_apart(a: Floats, b: Floats) -> Floats:
-    return np.exp(np.abs(logit(np.clip(a, 1e-9, 1 - 1e-9)) - logit(np.clip(b, 1e-9, 1 - 1e-9))))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import product
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -149,7 +150,20 @@ def checked_baseline(value: Any) -> str | dict[str, float]:
         return str(value)
     if not isinstance(value, dict):
         raise ValueError("it must be reference, learn, or a mix such as {ham: 0.9, spam: 0.1}")
-    if not all(isinstance(share, int | float) and 0 <= share <= 1 for share in value.values()):
+    return checked_mix(value)
+
+
+def shares_in(text: str) -> dict[str, float]:
+    """A mix as it is written on the command line."""
+    pairs = [part.rsplit("=", 1) for part in text.split(",") if part.strip()]
+    try:
+        return {name.strip(): float(share) for name, share in pairs}
+    except ValueError:
+        raise InputError(f"{text!r} is not a mix such as ham=0.9,spam=0.1") from None
+
+
+def checked_mix(value: dict[Any, Any]) -> dict[str, float]:
+    if not all(isinstance(share, Real) and 0 <= float(share) <= 1 for share in value.values()):
         raise ValueError("each share must be a number from 0 to 1")
     if abs((total := sum(value.values())) - 1) > 0.011:
         raise ValueError(f"the shares sum to {total:g}, not 1")

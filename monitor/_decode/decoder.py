@@ -169,6 +169,7 @@ class RecordReader:
             faults.setdefault(row, _NO_PREDICTION)
         keys = self.columns.segments
         ids, chances = self._column(rows, "id"), self._column(rows, "audit_probability")
+        label_faults = faults if self._rules.checks_labels else {}
         batch = Batch(
             rows=np.arange(len(rows)),
             ts=self._times(rows, arrival, faults if self._rules.checks_times else {}),
@@ -176,8 +177,8 @@ class RecordReader:
             proba=proba if self._schema.uses_proba else None,
             features=features,
             segments=read_segments(rows, keys, faults) if keys else None,
-            label=self._classes(rows, "label", faults if self._rules.checks_labels else {}),
-            weight=None if chances is None else read_weights(chances, faults),
+            label=self._classes(rows, "label", label_faults),
+            weight=None if chances is None else read_weights(chances, label_faults),
             ids=None if ids is None else read_ids(ids, faults),
             amount=read_amounts(rows, self.columns.weight, faults) if self.columns.weight else None,
             version=version,

@@ -9,6 +9,7 @@ from mlquantify.audit import Sample, audited
 from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.estimates import Estimate, Stack
+from monitor._engine.evidence import Evidence
 from monitor._engine.labels import LabelTallies
 from monitor._engine.layout import RECORDS
 from monitor._engine.panes import Cells
@@ -41,14 +42,14 @@ class Audited:
         if not (blend and used.any()):
             return {AUDITED: own}
         assert own.uncertainty
-        assert own.labelled is not None
+        assert own.evidence is not None
         before = blend.uncertainty[np.arange(len(used))] if blend.uncertainty else len(used)
         records, merged = (
             np.where(used, sizes, blend.records),
             own.uncertainty[used].placed(used, before),
         )
         blend = Estimate.of(records, merged, self._plan.config.confidence)
-        return {BLEND: replace(blend, labelled=used & own.labelled), AUDITED: own}
+        return {BLEND: replace(blend, evidence=used * own.evidence), AUDITED: own}
 
     def _corrected(self, stack: Stack, sizes: Floats, guess: Uncertainty | None) -> Estimate:
         tallies, records = self._plan.row.shared(stack.rows, AUDITED), stack.rows[:, RECORDS]
@@ -61,7 +62,7 @@ class Audited:
             variance = np.where(unsolved, variance, guess.variance(guess.shares))
             systematic = np.where(unsolved, 0, guess.drift / np.maximum(variance, 1e-30))
         labels, recent = np.empty(len(records)), np.empty(len(records), dtype=bool)
-        found = Uncertainty(*np.full((8, *scores.shape), np.nan))
+        found = Uncertainty.unknown(*scores.shape)
         at_once = max(_NUMBERS_AT_ONCE // scores.shape[1], 1)
         for closing, place in stack.each():
             assert closing.labels
@@ -84,4 +85,6 @@ class Audited:
             for column in (found.own_spread, found.rest_spread, found.records):
                 column *= (sizes / np.maximum(records, 1))[:, None]
         estimate = Estimate.of(sizes, found, self._plan.config.confidence)
-        return replace(estimate, records=labels, labelled=recent & estimate.solved)
+        return replace(
+            estimate, records=labels, evidence=(recent & estimate.solved) * Evidence.LABELS
+        )

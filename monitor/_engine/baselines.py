@@ -1,6 +1,6 @@
 """The mix that each segment is compared with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -10,9 +10,8 @@ from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._config.stream import AlertsConfig, ClassAlerts
 from monitor._engine.panes import Table
-from monitor._engine.plan import Plan
+from monitor._engine.plan import Plan, class_positions
 from monitor._engine.season import Phase, Season
-from monitor._errors import SettingError, listed
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
 from monitor._records import Schema, SegmentKey
@@ -22,23 +21,6 @@ from monitor._state import State
 def clip(values: Any, low: Any, high: Any) -> Floats:
     """On a pane's tiny arrays, ``np.clip`` takes several times as long as this."""
     return np.minimum(np.maximum(values, low), high)
-
-
-def class_positions(schema: Schema, names: Iterable[str], setting: str) -> list[int]:
-    for name in names:
-        if schema.index[name] < 0:
-            problem = f"the model has no class {name!r}, only {listed(schema.classes)}"
-            raise SettingError(["alerts", setting, name], problem)
-    return [schema.index[name] for name in names]
-
-
-def mix_of(plan: Plan, given: str | Mapping[str, float]) -> Floats | None:
-    """A baseline, where it is spelt out."""
-    if isinstance(given, str):
-        return None
-    mix = np.zeros(len(plan.model.classes))
-    mix[class_positions(plan.model.schema, given, "baseline")] = list(given.values())
-    return mix
 
 
 SIGNS = np.array([1.0, -1.0])
@@ -107,7 +89,7 @@ class Baselines:
             and not config.season
             and bool(model.weight_by) == bool(plan.config.weight_by)
         )
-        if (given := mix_of(plan, config.baseline)) is not None and not config.season:
+        if (given := plan.given_baseline) is not None and not config.season:
             self._mix = given
         elif self._follows_reference:
             self._mix, self._variance = model.mix, model.pooled.known_mix.variance

@@ -1,38 +1,54 @@
-"""``blend``: the library's blend, with a memory of earlier windows."""
+"""``blend``: the library's blend, with a belief that is carried from window to window."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify.solvers import BlendSolver, PastDrift
+from mlquantify.solvers import BlendSolver, PastDrift, Residual
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.baselines import mix_of
+from monitor._engine import evidence
 from monitor._engine.estimates import Estimate, Estimator, Stack
+from monitor._engine.evidence import Evidence
 from monitor._engine.layout import RECORDS
 from monitor._engine.plan import Plan
-from monitor._engine.running import faded
+from monitor._engine.recall import Recall
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
 from monitor._state import State
 
-# A window that fits this much better than the running mean pulls that down with it, so that a
-# fault which has been repaired is soon forgotten.
-_LAG = np.log(4)
-
 
 class BlendState(State):
-    """A row for each slot, which is NaN until there is something to remember."""
+    """Each slot's belief after the last two windows that did not overlap. Zeros have seen none."""
 
     stepwise = True
-    level: Floats
-    """The running mean of the residual's level."""
-    usual: Floats
-    """The running mean of the mix, over the windows whose scores fitted."""
+    newer: Floats
+    older: Floats
+
+
+class _Likelihood(NamedTuple):
+    values: Floats
+
+
+class _Posterior(NamedTuple):
+    drifted: Bools
+    uncertainty: Uncertainty
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """The rows of a stack that one solver takes."""
+
+    solver: BlendSolver
+    rows: Ints
+    tallies: Tally
+    matched: Uncertainty
+    residual: Residual | None
 
 
 class Blend(Estimator):
@@ -40,19 +56,21 @@ class Blend(Estimator):
 
     def __init__(self, key: str, plan: Plan) -> None:
         super().__init__(key, plan)
-        methods, self._given = plan.model.methods, mix_of(plan, plan.config.alerts.baseline)
+        methods = plan.model.methods
         self._matchers = {
             key: Estimator(key, plan)
             for key in RECIPES[key].builds_on
             if key in methods and plan.layout.place_of(methods[key])
         }
-        self._fading = 1 - (1 - BlendSolver.memory) ** (1 / plan.config.window.panes)
         self._solver = cache(self._make_solver)
-        usual = np.full((plan.slots, len(plan.model.classes)), np.nan)
-        self.state = BlendState(usual[:, 0].copy(), usual)
+        self._likelihoods = defaultdict[BlendSolver, Recall[_Likelihood]](self._new_recall)
+        self._posteriors = defaultdict[BlendSolver, Recall[_Posterior]](self._new_recall)
+        beliefs = np.zeros((plan.slots, BlendSolver.belief_size), dtype=np.float32)
+        self.state = BlendState(beliefs, beliefs.copy())
 
     def forget(self, slots: list[int]) -> None:
-        self.state.level[slots] = self.state.usual[slots] = np.nan
+        self.state.newer[slots] = 0
+        self.state.older[slots] = 0
 
     def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
         return self._from_parts(stack) if stack.own else self._each_row(stack, earlier)
@@ -60,85 +78,96 @@ class Blend(Estimator):
     def _each_row(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
         """Each row goes by the first matcher that covers half of its records."""
         n = len(stack.rows)
-        waiting, records, drift = np.ones(n, dtype=bool), np.zeros(n), np.full(n, np.nan)
-        merged = Uncertainty(*np.full((8, n, len(self._plan.model.classes)), np.nan))
+        waiting = np.ones(n, dtype=bool)
+        records = np.zeros(n)
+        groups: list[_Group] = []
         residual = None
         for key, matcher in self._matchers.items():
             matched = earlier.get(key) or matcher.estimate(stack, {})
             residual = residual or matched.residual
             rows = waiting & matched.solved & (2 * matched.covered >= stack.rows[:, RECORDS])
             records = np.where(rows | (waiting & (records == 0)), matched.records, records)
-            if not rows.any():
-                continue
-            assert matched.uncertainty
-            groups = list(self._groups(stack, key, rows))
-            own, usual = self._remember(stack, matched, groups)
-            if rows.all() and not own.any():
-                return replace(matched, drift=own)
-            tallies = self._plan.layout.tallies(stack.rows, self._plan.model.methods[key])
-            scale = matched.residual.scale if matched.residual else own
-            for solver, at in groups:
-                given = matched.uncertainty[at], own[at], scale[at], usual[at]
-                solver.blend(Tally(tallies.sums[at], tallies.count[at]), *given).placed(at, merged)
-            drift[rows] = own[rows]
+            groups += self._groups(stack, key, matched, rows)
             if not (waiting := waiting & ~rows).any():
                 break
-        return replace(Estimate.of(records, merged, self._confidence, residual), drift=drift)
+        merged = Uncertainty.unknown(n, len(self._plan.model.classes))
+        kinds = np.full(n, Evidence.UNCHECKED)
+        before, likelihood = self._beliefs(stack, groups)
+        for group in groups:
+            drifted, found = self._posterior(group, before[group.rows], likelihood[group.rows])
+            found.placed(group.rows, merged)
+            if group.residual:
+                moments = group.solver.matcher.moments
+                kinds[group.rows] = evidence.of_scores(moments, group.residual, drifted)
+        return replace(Estimate.of(records, merged, self._confidence, residual), evidence=kinds)
 
-    def _groups(self, stack: Stack, key: str, rows: Bools) -> Iterator[tuple[BlendSolver, Ints]]:
-        """The rows that each solver takes."""
-        pooled, whole = rows.copy(), stack.slots == 0
+    def _groups(self, stack: Stack, key: str, matched: Estimate, rows: Bools) -> Iterator[_Group]:
+        tallies = self._plan.layout.tallies(stack.rows, self._plan.model.methods[key])
+
+        def group(reference: SegmentReference, is_own: bool, at: Ints) -> _Group:
+            assert matched.uncertainty
+            solver = self._solver(key, reference, is_own)
+            residual = matched.residual and matched.residual[at]
+            return _Group(solver, at, tallies[at], matched.uncertainty[at], residual)
+
+        pooled = rows.copy()
         for reference, places in stack.own.items():
             if key in reference.solvers and len(own := np.array(places)[rows[places]]):
                 pooled[own] = False
-                yield self._solver(key, reference, True), own
-        for is_own in (True, False):
-            if len(own := np.flatnonzero(pooled & (whole == is_own))):
-                yield self._solver(key, self._plan.model.pooled, is_own), own
+                yield group(reference, True, own)
+        for is_whole in (True, False):
+            if len(own := np.flatnonzero(pooled & ((stack.slots == 0) == is_whole))):
+                yield group(self._plan.model.pooled, is_whole, own)
 
     def _make_solver(self, key: str, reference: SegmentReference, is_own: bool) -> BlendSolver:
         past = reference.past_drift.get(key, PastDrift())
         # How the truth followed the scores over time says nothing of how segments differ.
         past = past if is_own else replace(past, slope=1.0)
-        given = self._given if reference is self._plan.model.pooled else None
         matcher: Any = reference.solvers[key]
-        return BlendSolver(matcher, reference.known_mix.shares if given is None else given, past)
+        raw_scores = self._plan.model.methods[key].representation.raw_scores
+        return BlendSolver(matcher, self._plan.usual_mix(reference), past, raw_scores)
 
-    def _remember(
-        self, stack: Stack, matched: Estimate, groups: list[tuple[BlendSolver, Ints]]
-    ) -> tuple[Floats, Floats]:
-        """Takes the windows into the running means. It gives each row's drift and usual mix."""
-        state, slots, residual = self.state, stack.slots, matched.residual
-        usual = np.empty_like(matched.shares)
-        own, running, allowance = np.full((3, len(slots)), np.nan)
-        for solver, at in groups:
-            usual[at], allowance[at] = solver.mix, solver.allowance
-            if residual:
-                own[at], running[at] = solver.levels(residual[at])
-        if residual is None:
-            return own, usual
-        fading = self._fading if stack.is_new else 0.0
-        for row, slot, level in zip(range(len(slots)), slots.tolist(), own.tolist(), strict=True):
-            if level == level:
-                before = state.level[slot]
-                running[row] = min(
-                    faded(before if before == before else running[row], level, fading), level + _LAG
-                )
-                state.level[slot] = running[row] if stack.is_new else before
-        drift = BlendSolver.drift(residual, matched.records, own, running, allowance)
-        steps = np.where(drift == 0, fading, 0)[:, None]
-        targets = np.where(steps > 0, matched.shares, 0) * steps
-        for _, place in stack.each():
-            known = state.usual[at := slots[place]]
-            usual[place] = np.where(np.isnan(known), usual[place], known)
-            state.usual[at] = np.where(
-                steps[place] > 0, usual[place] * (1 - steps[place]) + targets[place], known
-            )
-        return drift, usual
+    def _beliefs(self, stack: Stack, groups: list[_Group]) -> tuple[Floats, Floats]:
+        """For each row: the belief from the windows that it does not overlap, and its likelihood."""
+        state = self.state
+        likelihood = np.ones((len(stack.rows), BlendSolver.belief_size))
+        is_solved = np.zeros(len(stack.rows), dtype=bool)
+        for group in groups:
+            likelihood[group.rows] = self._likelihood(group)
+            is_solved[group.rows] = True
+        earlier = np.empty_like(likelihood)
+        for closing, place in stack.each():
+            if stack.is_new and (closing.pane_index + 1) % self._plan.config.window.panes == 0:
+                slots = closing.window.slots[is_solved[place]]
+                own = likelihood[place][is_solved[place]]
+                state.older[slots] = state.newer[slots]
+                state.newer[slots] = BlendSolver.updated(state.older[slots].astype(float), own)
+            earlier[place] = state.older[closing.window.slots]
+        return earlier, likelihood
+
+    def _likelihood(self, group: _Group) -> Floats:
+        def work(rows: Ints | slice) -> _Likelihood:
+            return _Likelihood(group.solver.likelihood(_moves(group, rows)))
+
+        inputs = [group.tallies.count, group.tallies.sums]
+        return self._likelihoods[group.solver](inputs, work).values
+
+    def _posterior(self, group: _Group, before: Floats, likelihood: Floats) -> _Posterior:
+        solver = group.solver
+
+        def work(rows: Ints | slice) -> _Posterior:
+            moves = _moves(group, rows)
+            beliefs = solver.updated(before[rows], likelihood[rows])
+            # Drifting scores pass through a fit now and then, so one good window proves nothing.
+            drifted = solver.has_drifted(moves, beliefs) | solver.has_drifted(moves, before[rows])
+            return _Posterior(drifted, solver.posterior(moves, group.matched[rows], beliefs))
+
+        return self._posteriors[solver]([group.tallies.count, group.tallies.sums, before], work)
 
     def _from_parts(self, stack: Stack) -> Estimate:
         """The whole stream is its segments that have their own references, and the rest."""
-        rows, is_part = stack.rows.copy(), np.zeros(len(stack.rows), dtype=bool)
+        rows = stack.rows.copy()
+        is_part = np.zeros(len(rows), dtype=bool)
         is_part[np.concatenate(list(stack.own.values()))] = True
         is_part &= rows[:, RECORDS] >= stack.least
         for _, place in stack.each():
@@ -149,19 +178,23 @@ class Blend(Estimator):
         for number, places in enumerate(stack.own.values(), 1):
             references[places] = number
         assert found.uncertainty
-        assert found.drift is not None
-        merged, records, drift = found.uncertainty, found.records.copy(), found.drift
-        residual = found.residual
+        assert found.evidence is not None
+        merged = found.uncertainty
+        records = found.records.copy()
         for _, place in stack.each():
-            parts = place.start + np.flatnonzero((is_part & found.solved)[place])
-            if len(parts):
-                weights, whole = rows[parts, RECORDS] / rows[parts, RECORDS].sum(), place.start
-                Uncertainty.combined(merged[parts], weights, references[parts]).placed(
-                    [whole], merged
-                )
-                # A small segment that has drifted does not make the whole stream drifted.
-                drift[whole] = weights @ drift[parts] * (weights @ (drift[parts] > 0) > 0.5)
-                records[whole] = found.records[parts].sum()
-                if residual:  # a fault is seen best where most of the records are
-                    residual[parts[[weights.argmax()]]].placed([whole], residual)
-        return replace(Estimate.of(records, merged, self._confidence, residual), drift=drift)
+            whole = place.start
+            if not len(parts := whole + np.flatnonzero((is_part & found.solved)[place])):
+                continue
+            weights = rows[parts, RECORDS] / rows[parts, RECORDS].sum()
+            Uncertainty.combined(merged[parts], weights, references[parts]).placed([whole], merged)
+            found.evidence[whole] = evidence.of_parts(weights, found.evidence[parts])
+            records[whole] = found.records[parts].sum()
+            if found.residual:  # a fault is seen best where most of the records are
+                found.residual[parts[[weights.argmax()]]].placed([whole], found.residual)
+        estimate = Estimate.of(records, merged, self._confidence, found.residual)
+        return replace(estimate, evidence=found.evidence)
+
+
+def _moves(group: _Group, rows: Ints | slice) -> Any:
+    residual = group.residual and group.residual[rows]
+    return group.solver.moves(group.tallies[rows], group.matched[rows], residual)

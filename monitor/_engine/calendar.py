@@ -15,7 +15,7 @@ from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._clock import EPOCH
 from monitor._config.stream import Period
-from monitor._engine.estimates import EVIDENCE
+from monitor._engine.evidence import EVIDENCE
 from monitor._engine.layout import RECORDS
 from monitor._engine.panes import WHOLE, Cells
 from monitor._engine.plan import Plan

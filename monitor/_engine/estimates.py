@@ -1,29 +1,30 @@
 """Three stages over a stack of windows: every method's estimate, the diagnosis, and the primary."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mlquantify import IntervalSolver, Solver, Tally
-from mlquantify.solvers import BlendSolver, Residual, WeightedSolver
+from mlquantify.solvers import Residual, SharedWeightsSolver, WeightedSolver
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._engine import evidence
+from monitor._engine.evidence import Evidence
 from monitor._engine.labels import LabelHistory
-from monitor._engine.panes import Cells
+from monitor._engine.panes import WHOLE, Cells
 from monitor._engine.plan import Plan
+from monitor._engine.recall import Recall
 from monitor._model.model import SegmentReference
 from monitor._state import State
 
 NO_METHOD = -1
-EVIDENCE = ("unchecked", "scores", "drifted", "labels")
-"""What a primary estimate may rest on."""
-
-
-_COLUMNS = len(fields(Uncertainty))
+# One window alone shows drift when its residual is this many times its 5% critical value.
+_DRIFTED_BEYOND = 2.5
+_MOST_CLASSES_APART = 30
 
 
 class Closing(NamedTuple):
@@ -73,10 +74,8 @@ class Estimate:
     """Each class's lower and upper bound, if the method has intervals."""
     uncertainty: Uncertainty | None = None
     residual: Residual | None = None
-    drift: Floats | None = None
-    """How much of the scores no mix explains, if it keeps track; NaN where it cannot tell."""
-    labelled: Bools | None = None
-    """The rows that rest on recent labels."""
+    evidence: Ints | None = None
+    """What each row rests on, if the method can tell."""
 
     @classmethod
     def of(
@@ -99,69 +98,84 @@ class Estimate:
         return Estimate(*columns, bounds)
 
 
+class _Solution(NamedTuple):
+    shares: Floats
+    uncertainty: Uncertainty | None = None
+    residual: Residual | None = None
+
+
 class Estimator:
     """Solves each row's tally by itself. Methods that need more are subclasses."""
 
     state: State | None = None
 
     def __init__(self, key: str, plan: Plan) -> None:
-        self._key, self._plan, self._confidence = key, plan, plan.config.confidence
+        self._key = key
+        self._plan = plan
+        self._confidence = plan.config.confidence
         self._method = plan.methods.get(key) or plan.model.methods[key]
-        self._last: dict[int, tuple[dict[bytes, int], list[Floats]]] = {}
+        self._solutions = defaultdict[int, Recall[_Solution]](self._new_recall)
+
+    def _new_recall(self) -> Recall[Any]:
+        return Recall(is_on=self._plan.slots > 1)
 
     def forget(self, slots: list[int]) -> None:
         """These slots start afresh."""
 
     def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
         tallies = self._plan.layout.tallies(stack.rows, self._method)
-        enough, n = tallies.count >= stack.least, len(tallies.count)
-        pooled, work = enough.copy(), []
-        for reference, rows in stack.own.items():
-            if self._key in reference.solvers:
-                work.append((reference.solvers[self._key], np.array(rows)[enough[rows]]))
-                pooled[rows] = False
-        work.append((self._method.solver, np.flatnonzero(pooled)))
+        enough = tallies.count >= stack.least
+        n = len(enough)
         shares = np.full((n, len(self._plan.model.classes)), np.nan)
-        uncertainty, residual = None, None
-        for solver, chosen in ((solver, chosen) for solver, chosen in work if len(chosen)):
-            part = tallies if len(chosen) == n else tallies[chosen]
-            found = self._recall(solver, part) if self._plan.slots > 1 else _solve(solver, part)
-            if len(found) == 1:
-                shares[chosen] = found[0]
-                continue
-            errors, rest = Uncertainty(*found[:_COLUMNS]), found[_COLUMNS:]
-            uncertainty = errors if part is tallies else errors.placed(chosen, uncertainty or n)
-            if rest:
-                leftover = Residual(*rest)
-                residual = leftover if part is tallies else leftover.placed(chosen, residual or n)
+        uncertainty = residual = kinds = None
+        for solver, rows in self._work(stack, enough):
+            found = self._solve(solver, tallies[rows])
+            shares[rows] = found.shares
+            if found.uncertainty:
+                uncertainty = found.uncertainty.placed(rows, uncertainty or n)
+            if found.residual and isinstance(solver, WeightedSolver | SharedWeightsSolver):
+                residual = found.residual.placed(rows, residual or n)
+                drifted = found.residual.statistic > _DRIFTED_BEYOND * found.residual.critical(0.05)
+                kinds = np.full(n, Evidence.UNCHECKED) if kinds is None else kinds
+                kinds[rows] = evidence.of_scores(solver.moments, found.residual, drifted)
         if uncertainty is None:
             return Estimate(tallies.count, tallies.count, enough, shares)
-        return Estimate.of(tallies.count, uncertainty, self._confidence, residual)
+        estimate = Estimate.of(tallies.count, uncertainty, self._confidence, residual)
+        return replace(estimate, evidence=kinds)
 
-    def _recall(self, solver: Solver, tallies: Tally) -> list[Floats]:
-        """As ``_solve``, but a segment whose tally is as it last was is not solved again."""
-        rows = np.column_stack([tallies.count, tallies.sums]).astype(float, order="C")
-        keys = rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
-        known, columns = self._last.get(id(solver), ({}, []))
-        if new := {key: row for row, key in enumerate(keys) if key not in known}:
-            fresh = _solve(solver, tallies[list(new.values())])
-            start = len(columns[0]) if columns else 0
-            known = known | dict(zip(new, count(start)))
-            columns = (
-                list(map(np.concatenate, zip(columns, fresh, strict=True))) if columns else fresh
-            )
-        places = list(map(known.__getitem__, keys))
-        self._last[id(solver)] = dict(zip(keys, count())), (found := [x[places] for x in columns])
-        return [column.copy() for column in found]
+    def _work(self, stack: Stack, enough: Bools) -> Iterator[tuple[Solver, Ints]]:
+        """Each solver, and the rows that it takes."""
+        pooled = enough.copy()
+        for reference, rows in stack.own.items():
+            if self._key in reference.solvers and enough[rows].any():
+                pooled[rows] = False
+                yield reference.solvers[self._key], np.array(rows)[enough[rows]]
+        if self._shared and (segments := pooled & (stack.slots != WHOLE)).any():
+            pooled &= ~segments
+            yield self._shared, np.flatnonzero(segments)
+        if pooled.any():
+            yield self._method.solver, np.flatnonzero(pooled)
 
+    @cached_property
+    def _shared(self) -> SharedWeightsSolver | None:
+        """For the segments on the pooled reference, where solving each alone would be slow."""
+        is_wide = self._plan.slots > 1 and len(self._plan.model.classes) > _MOST_CLASSES_APART
+        solver = self._method.solver
+        return (
+            SharedWeightsSolver(solver) if is_wide and isinstance(solver, WeightedSolver) else None
+        )
 
-def _solve(solver: Solver, tallies: Tally) -> list[Floats]:
-    """The shares, or the columns of their Uncertainty and of any Residual."""
-    if isinstance(solver, WeightedSolver):
-        return [column for found in solver.analyse(tallies) for column in vars(found).values()]
-    if isinstance(solver, IntervalSolver):
-        return list(vars(solver.uncertainty(tallies)).values())
-    return [solver.solve(tallies)]
+    def _solve(self, solver: Solver, tallies: Tally) -> _Solution:
+        def work(rows: Ints | slice) -> _Solution:
+            if isinstance(solver, WeightedSolver | SharedWeightsSolver):
+                found, residual = solver.analyse(tallies[rows])
+                return _Solution(found.shares, found, residual)
+            if isinstance(solver, IntervalSolver):
+                found = solver.uncertainty(tallies[rows])
+                return _Solution(found.shares, found)
+            return _Solution(solver.solve(tallies[rows]))
+
+        return self._solutions[id(solver)]([tallies.count, tallies.sums], work)
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,35 +183,32 @@ class Diagnosis:
     residual: Residual | None
     own_residual: Residual | None
     """The same, but where segments have their own references, the whole stream's is by those."""
-    drift: Floats
-    """Above 0 where no class mix explains the scores, and NaN where no method can tell."""
+    evidence: Ints
+    """What the scores alone can give an estimate."""
 
     def __getitem__(self, rows: Any) -> "Diagnosis":
-        residual, own = self.residual and self.residual[rows], self.own_residual
+        residual = self.residual and self.residual[rows]
+        own = self.own_residual
         own = residual if own is self.residual else own and own[rows]
-        return Diagnosis(residual, own, self.drift[rows])
+        return Diagnosis(residual, own, self.evidence[rows])
 
 
-def evidence_from(drift: Floats, estimates: Mapping[str, Estimate], primary: Ints) -> Ints:
-    """Each row's position in EVIDENCE."""
-    found = (drift >= 0).astype(int) + (drift > 0)
+def evidence_from(scores: Ints, estimates: Mapping[str, Estimate], primary: Ints) -> Ints:
+    found = scores.copy()
     for i, estimate in enumerate(estimates.values()):
-        if estimate.labelled is not None:
-            found[estimate.labelled & (primary == i)] = EVIDENCE.index("labels")
-    return np.where(primary == NO_METHOD, 0, found)
+        if estimate.evidence is not None:
+            found[(estimate.evidence == Evidence.LABELS) & (primary == i)] = Evidence.LABELS
+    return np.where(primary == NO_METHOD, Evidence.UNCHECKED, found)
 
 
-def diagnose(estimates: Mapping[str, Estimate], records: Floats) -> Diagnosis:
+def diagnose(estimates: Mapping[str, Estimate], rows: int) -> Diagnosis:
+    """The later methods build on the earlier ones, and know more."""
     residuals = [found.residual for found in estimates.values() if found.residual]
-    residual = residuals[0] if residuals else None
-    drift = next((found.drift for found in estimates.values() if found.drift is not None), None)
-    if drift is None and residual:
-        own = np.log(residual.statistic / residual.critical(0.05) + 1e-9)
-        drift = BlendSolver.drift(residual, records, own, own - np.inf)
+    kinds = [found.evidence for found in estimates.values() if found.evidence is not None]
     return Diagnosis(
-        residual,
+        residuals[0] if residuals else None,
         residuals[-1] if residuals else None,
-        np.full(len(records), np.nan) if drift is None else drift,
+        kinds[-1] if kinds else np.full(rows, Evidence.UNCHECKED),
     )
 
 

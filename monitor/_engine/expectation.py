@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._engine.evidence import Evidence
 from monitor._engine.panes import WHOLE
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Solved
@@ -40,7 +41,9 @@ class Expectation:
     def follow(self, window: Solved) -> None:
         """Takes the whole stream's latest estimate. No class is ever taken to be absent."""
         found = window.uncertainty[:1]
-        self.state.drifted = any(r.diagnosis.drift[WHOLE] > 0 for r in window.readings)
+        self.state.drifted = any(
+            r.diagnosis.evidence[WHOLE] == Evidence.DRIFTED for r in window.readings
+        )
         shares = np.maximum(found.shares, np.sqrt(found.variance(found.shares)))[0] + 1e-9
         if not np.isnan(shares[0]):
             fading = self._fading if self.state.seen is None else 1

@@ -1,17 +1,21 @@
 """A stream's settings together with its models."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from mlquantify.representations import OneHot
 from mlquantify.solvers import MeanSolver
+from mlquantify.typing import Floats
 from monitor._config.stream import StreamConfig
 from monitor._engine.layout import Layout, Row
+from monitor._errors import SettingError, listed
 from monitor._model.methods import AUDITED, BLEND, PREFERENCE, RECIPES
 from monitor._model.model import SURENESS, Method, Model, SegmentReference, Signal
-from monitor._records import SegmentKey, folded
+from monitor._records import Schema, SegmentKey, folded
 
 TRUTH = "truth"
 
@@ -102,6 +106,25 @@ class Plan:
     def named(self, segment: SegmentKey) -> dict[str, str]:
         return dict(zip(self.config.segment_by, segment, strict=False))
 
+    @cached_property
+    def given_baseline(self) -> Floats | None:
+        """``alerts.baseline``, where it is spelt out."""
+        given = self.config.alerts.baseline
+        return None if isinstance(given, str) else self.mix_of(given)
+
+    def mix_of(self, shares: Mapping[str, float]) -> Floats:
+        mix = np.zeros(len(self.model.classes))
+        mix[class_positions(self.model.schema, shares, "baseline")] = list(shares.values())
+        return mix
+
+    def usual_mix(self, reference: SegmentReference) -> Floats:
+        """That of ordinary traffic. A model file from before ``fit --mix`` could not be told it,
+        so there a baseline that is spelt out stands in."""
+        stands_in = reference is self.model.pooled and not self.model.knows_its_mix
+        if stands_in and self.given_baseline is not None:
+            return self.given_baseline
+        return reference.known_mix.shares
+
     def reference_of(self, segment: SegmentKey) -> SegmentReference | None:
         """A segment's own reference. The stream may have more segment fields than the model."""
         places = self._model_fields
@@ -111,3 +134,11 @@ class Plan:
     def _model_fields(self) -> list[int]:
         own, wanted = ([folded(f) for f in x.segment_by] for x in (self.config, self.model))
         return [own.index(field) for field in wanted] if set(wanted) <= set(own) else []
+
+
+def class_positions(schema: Schema, names: Iterable[str], setting: str) -> list[int]:
+    for name in names:
+        if schema.index[name] < 0:
+            problem = f"the model has no class {name!r}, only {listed(schema.classes)}"
+            raise SettingError(["alerts", setting, name], problem)
+    return [schema.index[name] for name in names]

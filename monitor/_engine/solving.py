@@ -118,9 +118,9 @@ class Solving:
         if self._audited and stack.closings[0].labels:
             estimates |= self._audited.estimates(stack, sizes, estimates)
         primary, uncertainty = choose_primary(ranked, estimates, sizes, self._stand_in)
-        drifts = np.array([reading.diagnosis.drift for reading in readings])
-        drift = drifts[weights.argmax(axis=0), np.arange(len(sizes))]
-        evidence = evidence_from(drift, estimates, primary)
+        kinds = np.array([reading.diagnosis.evidence for reading in readings])
+        of_busiest = kinds[weights.argmax(axis=0), np.arange(len(sizes))]
+        evidence = evidence_from(of_busiest, estimates, primary)
         return Solution(
             readings, weights.sum(axis=0), sizes, estimates, primary, evidence, uncertainty
         )
@@ -151,9 +151,7 @@ class Solving:
             if found.residual:
                 found.residual.statistic[stack.rows[:, RECORDS] < least] = np.nan
         columns = rows[:, RECORDS], plan.layout.weight(rows), stack.rows, references
-        return Reading(
-            key, plan, stretch, *columns, estimates, diagnose(estimates, stack.rows[:, RECORDS])
-        )
+        return Reading(key, plan, stretch, *columns, estimates, diagnose(estimates, len(rows)))
 
     def _combined(self, name: str, readings: list[Reading], least: float) -> Estimate:
         """Each model's estimate counts by its part of the traffic."""

@@ -11,7 +11,8 @@ from mlquantify import Tally
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._clock import rfc3339
-from monitor._engine.estimates import EVIDENCE, NO_METHOD, Estimate
+from monitor._engine.estimates import NO_METHOD, Estimate
+from monitor._engine.evidence import EVIDENCE
 from monitor._engine.panes import WHOLE, Cells
 from monitor._engine.plan import Plan
 from monitor._engine.solving import Reading

@@ -18,7 +18,7 @@ from monitor import __version__
 from monitor._errors import InputError
 
 FORMAT = "prevalence-monitor model"
-VERSION = 2
+VERSION = 3
 
 _DAMAGE = (
     zipfile.BadZipFile,

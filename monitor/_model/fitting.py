@@ -60,9 +60,18 @@ def fit_reference(reference: Reference) -> Model:
     pooled = _described(reference, methods, {key: m.solver for key, m in methods.items()})
     signals = _signals(reference, methods, pooled.known_mix.shares)
     return Model(
-        *(schema, pooled.counts, methods, signals, rule, reference.segment_by),
-        *(_segments(reference, methods), pooled.weighted, pooled.past_drift, pooled.sureness),
-        reference.weight_by,
+        schema=schema,
+        counts=pooled.counts,
+        methods=methods,
+        signals=signals,
+        rule=rule,
+        segment_by=reference.segment_by,
+        segments=_segments(reference, methods),
+        weighted=pooled.weighted,
+        past_drift=pooled.past_drift,
+        sureness=pooled.sureness,
+        weight_by=reference.weight_by,
+        knows_its_mix=True,
     ).fingerprinted()
 
 

@@ -155,6 +155,8 @@ class Model:
     past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
     sureness: SurenessReference | None = None
     weight_by: str | None = None
+    knows_its_mix: bool = False
+    """Whether its mix is that of ordinary traffic. Files of versions 1 and 2 do not say."""
     fingerprint: str = field(default="", metadata={"stored": False})
     """A digest of the stored fields."""
     summary: str = field(default="", metadata={"stored": False})

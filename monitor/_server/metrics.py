@@ -21,7 +21,8 @@ from prometheus_client.exposition import choose_encoder
 from monitor import __version__
 from monitor import _clock as clock
 from monitor._engine.alerts.incidents import Incident, incidents
-from monitor._engine.estimates import EVIDENCE, Estimate
+from monitor._engine.estimates import Estimate
+from monitor._engine.evidence import EVIDENCE
 from monitor._engine.panes import WHOLE
 from monitor._engine.windows import Alert, Window
 from monitor._model.methods import AUDITED

@@ -74,8 +74,7 @@ def restore(
         _start_afresh(store, state, engine, old)
     else:
         kept: list[State] = [new] if new.model == old.model else [new, state.decisions]
-        relative = [baselines.state, *state.engine.estimators.values()]
-        store.fill(state, but=kept if new.baseline == old.baseline else [*kept, *relative])
+        store.fill(state, but=kept if new.baseline == old.baseline else [*kept, baselines.state])
         is_other = new.primary != old.primary or not new.stretches.keys() <= old.stretches.keys()
         baselines.state.carried |= baselines.state.measured & is_other
         if new.model != old.model:

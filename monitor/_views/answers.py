@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from mlquantify.typing import Ints
 from monitor._engine.alerts import alert_settings
 from monitor._engine.baselines import SIGNS, Tolerances
-from monitor._engine.estimates import EVIDENCE
+from monitor._engine.evidence import EVIDENCE
 from monitor._engine.panes import WHOLE
 from monitor._engine.windows import Alert, Window, share_text
 from monitor._model.methods import AUDITED, BLEND, RECIPES
@@ -259,5 +259,8 @@ _EVIDENCE = {
         "The scores have drifted from the reference, so the interval is wider. True labels "
         "would narrow it."
     ),
-    "unchecked": "The test needs the classifier's probabilities, and these records have none.",
+    "unchecked": (
+        "A weak classifier's scores, or hard predictions, would not show most drift. The interval "
+        "allows for a typical amount; only true labels can check it."
+    ),
 }

@@ -116,11 +116,11 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
         print(table_text(["class", "tolerated up", "down", "detectable up", "down"], rows))
     for c, side in np.argwhere(~np.isnan(delays)).tolist():
         move = f"{classes[c]!r} going {DIRECTIONS[side]} by {_points(2 * allowed[c, side])} points"
-        length = delays[c, side] * (size.amount if size.is_time else records * (gap or 0))
+        length = size.amount if size.is_time else records * (gap or 0)
         if np.isinf(delays[c, side]):
             print(f"  {move} would not page")
         elif length:
-            print(f"  {move} should page after about {_roughly(length)}")
+            print(f"  {move} should page after about {_roughly(delays[c, side] * length)}")
         else:
             print(f"  {move} should page after about {delays[c, side] * records:,.0f} records")
     far = np.where(

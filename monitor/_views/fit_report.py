@@ -82,7 +82,7 @@ def _precision(model: Model, window: int) -> Iterator[str]:
     found = precision(uncertainty)
     columns = (found.expected, found.with_larger_window, found.with_more_labels)
     yield f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval)."
-    yield "The blend has the same while only the mix changes, and widens when the scores drift."
+    yield "That holds while only the mix changes. The blend's interval also allows for drift."
     rows = [
         [name, *(f"±{100 * c[i]:.2f}" for c in columns)] for i, name in enumerate(model.classes)
     ]

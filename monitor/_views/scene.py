@@ -8,7 +8,7 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._clock import EPOCH
-from monitor._engine.estimates import EVIDENCE
+from monitor._engine.evidence import EVIDENCE
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Window
 from monitor._records import SegmentKey

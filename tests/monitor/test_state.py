@@ -32,6 +32,7 @@ def refitted(tmp_path_factory):
 
 # What a restart may forget: things of the wall clock, and notes of what is still to be written.
 TRANSIENT = {"_edits", "_summarised", "_results", "_window", "_last", "_live", "changed"}
+TRANSIENT |= {"_solutions", "_likelihoods", "_posteriors", "_shared"}  # remembered results
 TRANSIENT |= {
     "_usual",
     "_tolerated",

@@ -80,7 +80,7 @@ def test_a_version_2_state_opens_and_goes_on(tmp_path):
 
 def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):
     with zipfile.ZipFile(MODEL) as old, zipfile.ZipFile(tmp_path / "newer", "w") as new:
-        new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | {"version": 3}))
+        new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | {"version": 99}))
     content = MODEL.read_bytes()
     (tmp_path / "short").write_bytes(content[:-500])
     (tmp_path / "flipped").write_bytes(content[:200] + b"\0\0\0\0" + content[204:])

@@ -142,7 +142,7 @@ def test_new_classes_start_afresh_and_the_window_says_what_it_covers(tmp_path, m
     assert (stream.window()["records"], stream.window()["covers"]) == (1, pytest.approx(1 / 7))
 
 
-@pytest.mark.parametrize(("every", "matter"), [(1000, False), (10, True)])
+@pytest.mark.parametrize(("every", "matter"), [(1000, False), (5, True)])
 def test_a_window_says_when_its_rejections_could_matter(model, every, matter):
     records = draw(4000, seed=1).records()
     for at in range(2000, 0, -every):

@@ -31,6 +31,8 @@ _LEAST_SIZE, _LEAST_SURENESS = 0.1, 0.001
 _SHRINKING = 0.001
 # A stream whose sureness has swung widely will do so again, so this part of its range is added.
 _PART_OF_RANGE = 0.2
+_ORDINARY_TIES = 2
+"""Ties that the reference has too may grow by this many times their share."""
 _SHARE_OF_BUDGET = 0.05
 _CLEARS_BELOW = 0.5
 
@@ -233,11 +235,17 @@ def _signs(window: Solved, reading: Reading) -> Floats:
             # The estimate may itself be the fault's doing, so only half of its move counts.
             mix = (window.uncertainty.shares[rows] + reference.known_mix.shares) / 2
             expected[rows] = mix @ reference.sureness.by_class
-    excess = np.maximum(residual.statistic - residual.critical(0.05), 0) * residual.scale
+    # Where scores take few values, a common one that comes or goes moves their mean in one jump,
+    # often further than any mix could. That is the traffic changing, so only the rest counts.
+    shape = residual.statistic - residual.overshoot
+    excess = np.maximum(shape - residual.critical(0.05), 0) * residual.scale
     return _signs_of(tallies.sums / counts[:, None], expected, excess)
 
 
 def _signs_of(means: Floats, expected: Floats, sizes: Floats) -> Floats:
     own, usual = ((x[:, 0] + _LEAST_SURENESS) / (x[:, 1] + 0.01) for x in (means, expected))
     doubt, size = np.log(usual / own), np.log(_LEAST_SIZE + np.sqrt(sizes))
-    return np.column_stack([doubt, -doubt, means[:, 2] - expected[:, 2], size])
+    # Where scores are coarse, a tie is an ordinary score, whose share moves as any other's does.
+    ordinary = _ORDINARY_TIES * expected[:, 2] / _MARGINS[2]
+    ties = (means[:, 2] - expected[:, 2]) / np.hypot(1, ordinary)
+    return np.column_stack([doubt, -doubt, ties, size])

@@ -1,0 +1,171 @@
+"""Fits the blend's constants on a folder of streams, and says how much they vary between folds.
+
+The other benchmarks call ``cross_validated``, which gives each stream the constants that were
+fitted without its fold.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
+
+import mlquantify
+from benchmarks import datasets, peer_cache
+from benchmarks.streams import SIZE, RealStream
+from benchmarks.tables import parser, print_table
+from mlquantify.matching import Blend
+from mlquantify.solvers import BlendConstants, BlendSolver
+from mlquantify.uncertainty import Uncertainty, drift_quantile
+
+LIBRARY = Path(mlquantify.__file__).parent
+FOLDS = 5
+# The search starts from round numbers, and is drawn back to them a little, since thirty streams
+# say almost nothing about some constants.
+START = BlendConstants(0.1, 0.1, 0.5, 0.1, 0.1, 0.3, 0.5, 0.03, 0.3, 0.3, 0.3, 1.0)
+PULL = 0.005
+# What counts beside the logarithm of the error on real streams: the log-likelihood of their truth,
+# and the logarithm of the error when only the mix changes, in a series and in one window alone.
+LIKELIHOOD, SERIES, ALONE = 0.5, 0.2, 0.05
+SHIFTED_WINDOWS = 20
+LEAST_PER_CLASS = 10
+
+
+@dataclass(frozen=True)
+class Series:
+    """Windows, with all that does not depend on the constants worked out."""
+
+    solver: BlendSolver
+    matched: Uncertainty
+    moves: object
+    truth: np.ndarray
+
+    @classmethod
+    def of(cls, reference: datasets.Labelled, records: datasets.Labelled) -> Self:
+        k = len(reference.classes)
+        fitted = Blend().fit_outputs(reference.proba, reference.labels, range(k))
+        n = len(records.labels) // SIZE
+        windows = np.arange(n * SIZE) // SIZE
+        tallies = fitted.representation_.tally(records.proba[: n * SIZE], windows, n)
+        matched, residual = fitted.solver_.matched(tallies)
+        truth = np.eye(k)[records.labels[: n * SIZE]].reshape(n, SIZE, k).mean(axis=1)
+        return cls(fitted.solver_, matched, fitted.solver_.moves(tallies, matched, residual), truth)
+
+    def estimates(self, alone: bool = False) -> Uncertainty:
+        likelihood = self.solver.likelihood(self.moves)
+        beliefs = self.solver.updated(0 * likelihood, likelihood)
+        for i in () if alone else range(1, len(beliefs)):
+            beliefs[i] = self.solver.updated(beliefs[i - 1], likelihood[i])
+        return self.solver.posterior(self.moves, self.matched, beliefs)
+
+    def log_error(self, found: Uncertainty) -> float:
+        return np.log(np.abs(found.shares - self.truth).mean())
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One stream as it came, and its records drawn by class so that only the mix changes."""
+
+    real: Series
+    shifted: Series | None
+
+    @classmethod
+    def of(cls, stream: RealStream) -> Self:
+        reference, records = map(datasets.from_frame, (stream.reference, stream.records))
+        order = np.random.default_rng(0).permutation(len(records.labels))
+        sample, pool = (records[rows] for rows in np.split(order, [len(reference.labels)]))
+        shifted = None
+        if min(len(rows) for part in (sample, pool) for rows in part.members) >= LEAST_PER_CLASS:
+            shifted = Series.of(
+                sample, pool[datasets.uniform_windows(pool, SHIFTED_WINDOWS).ravel()]
+            )
+        return cls(Series.of(reference, records), shifted)
+
+    def loss(self) -> float:
+        found = self.real.estimates()
+        scale = np.sqrt(sum(found.errors)) * drift_quantile(1 - 1 / np.e)
+        surprise = np.log(scale) + np.abs(found.shares - self.real.truth) / scale
+        total = self.real.log_error(found) + LIKELIHOOD * surprise.mean()
+        if self.shifted:
+            total += SERIES * self.shifted.log_error(self.shifted.estimates())
+            total += ALONE * self.shifted.log_error(self.shifted.estimates(alone=True))
+        return total
+
+
+@contextmanager
+def using(constants: BlendConstants) -> Iterator[None]:
+    before = BlendSolver.tuning
+    BlendSolver.tuning = constants
+    try:
+        yield
+    finally:
+        BlendSolver.tuning = before
+
+
+def fitted(lessons: Sequence[Lesson]) -> BlendConstants:
+    def constants(steps: np.ndarray) -> BlendConstants:
+        return BlendConstants(*(np.exp(steps) * START).tolist())
+
+    def loss(steps: np.ndarray) -> float:
+        with using(constants(steps)):
+            return np.mean([lesson.loss() for lesson in lessons]) + PULL * steps @ steps
+
+    options = {"eps": 1e-4, "ftol": 2e-5, "maxiter": 40}
+    best = minimize(
+        loss, np.zeros(len(START)), bounds=[(-2.25, 2.25)] * len(START), options=options
+    )
+    return BlendConstants(*(float(f"{value:.3g}") for value in constants(best.x)))
+
+
+def by_fold(streams: Sequence[RealStream]) -> list[BlendConstants]:
+    """Stream i is in fold i modulo FOLDS. The fits are kept until the model or the data change."""
+    lessons = list(map(Lesson.of, streams))
+    with using(START):
+        losses = [f"{lesson.loss():.6f}" for lesson in lessons]
+    digest = hashlib.sha256(repr([losses, FOLDS, PULL]).encode())
+    kept = peer_cache.CACHE / f"folds-{digest.hexdigest()[:16]}.json"
+    if not kept.exists():
+        found = [
+            fitted([lesson for i, lesson in enumerate(lessons) if i % FOLDS != fold])
+            for fold in range(min(FOLDS, len(streams)))
+        ]
+        kept.parent.mkdir(exist_ok=True)
+        kept.write_text(json.dumps(found))
+    return [BlendConstants(*values) for values in json.loads(kept.read_text())]
+
+
+def cross_validated(streams: Sequence[RealStream]) -> Iterator[RealStream]:
+    """While a stream is the current one, the blend has constants that it played no part in. A
+    lone stream cannot be left out, and gets the shipped ones."""
+    folds = by_fold(streams) if len(streams) > 1 else [BlendSolver.tuning]
+    for i, stream in enumerate(streams):
+        with using(folds[i % FOLDS]):
+            yield stream
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--write", action="store_true", help="make them the shipped constants")
+    options = arguments.parse_args()
+    threadpool_limits(1)
+    streams = list(RealStream.all_in(options.data))
+    whole = fitted(list(map(Lesson.of, streams)))
+    if options.write:
+        text = json.dumps(whole._asdict(), indent=2)
+        (LIBRARY / "matching" / "constants.json").write_text(text + "\n")
+    folds = np.array(by_fold(streams))
+    rows = zip(whole._fields, whole, folds.min(axis=0), folds.max(axis=0), strict=True)
+    print_table("The blend's constants", ["constant", "on all", "least of the folds", "most"], rows)
+    from benchmarks.blend import no_labels  # which itself needs this module
+
+    no_labels(streams, options.data)
+
+
+if __name__ == "__main__":
+    main()

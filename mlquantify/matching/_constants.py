@@ -1,0 +1,39 @@
+"""The fitted constants of the blend's model. docs/blend.md states the model."""
+
+import json
+from importlib.resources import files
+from typing import NamedTuple, Self
+
+
+class BlendConstants(NamedTuple):
+    """Moves are in standard deviations of one record. All twelve are above 0."""
+
+    typical_mix_move: float
+    """The median size of a change of mix, over streams."""
+    typical_drift: float
+    """The median size of input drift, over the streams that have any."""
+    size_spread: float
+    """The scale of the logarithm of either size."""
+    no_drift: float
+    """The chance that a stream's inputs do not drift at all."""
+    renewal: float
+    """The chance that either size is drawn afresh between two windows."""
+    residual_part: float
+    """The variance that drift adds to the residual, as a part of what it adds to the move."""
+    raw_trust: float
+    """How far a useless classifier's raw move counts, against its calibrated one."""
+    lucky_gap: float
+    """A gap of this size between the reference's mean score and its labels is half luck."""
+    slope_spread: float
+    """How much streams differ in how far their truth follows their scores."""
+    hidden_drift: float
+    """The size, in log odds, of the drift that leaves the scores alone."""
+    drift_damage: float
+    """The error that very large drift leaves, however it is allowed for."""
+    wander_growth: float
+    """How much more the truth wanders later on than it did inside the reference, in variance."""
+
+    @classmethod
+    def shipped(cls) -> Self:
+        """What ``benchmarks/constants.py --write`` last wrote."""
+        return cls(**json.loads(files(__package__).joinpath("constants.json").read_text()))

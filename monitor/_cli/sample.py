@@ -1,0 +1,144 @@
+"""What ``init`` learns from a sample of the stream."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from logging import WARNING
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from mlquantify.typing import Floats
+from monitor._config.stream import NATIVE
+from monitor._engine.usual_mix import differ, mix_text
+from monitor._engine.windows import Document
+from monitor._errors import InputError
+from monitor._logs import log
+from monitor._model.model import Model
+from monitor._records import Batch
+from monitor._replay import Replay
+
+_MOST_SURVEYED = 3_000_000
+_LEAST_LABELS = 30
+# Labelled records whose mean score is this many standard errors from the sample's are not random.
+_NOT_RANDOM = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    settings: dict[str, Any]
+    """Those that read it."""
+    records: Batch
+    window: Document
+    """Its estimates, as one window."""
+
+    @classmethod
+    def read(
+        cls,
+        path: Path,
+        model: Path,
+        settings: dict[str, Any],
+        encoding: str | None,
+        is_ordered: bool,
+    ) -> Self:
+        parts = []
+        try:
+            run = Replay(path, model, True, window="all", kinds=(), encoding=encoding, **settings)
+            for batch in run.batches():
+                parts.append(batch)
+                list(run.stream.count(batch, {}, str).windows)
+                if run.stream.accepted >= _MOST_SURVEYED:
+                    break
+            run.conclude()
+        except InputError as error:
+            problem = re.sub("--(field|scores|format)", r"--sample-\1", str(error))
+            raise InputError(problem) from None
+        assert run.columns is not None
+        if not is_ordered and run.has_lists:
+            _ask_for_order(run.plan.model.classes)
+        unusual = {field: key for field, key in run.columns.unusual().items() if field != "label"}
+        found = {
+            "format": None if run.format == NATIVE else run.format,
+            "fields": {**unusual, **settings["fields"]},
+            "time_format": run.stream.decoder.times.format,
+        }
+        return cls(found, Batch.joined(parts), run.stream.finish()[0])
+
+    def labelled_mix(self, model: Model) -> Floats | None:
+        """The mix of its own labels, if they are a random sample and plainly not the model's."""
+        if (found := self._labels(len(model.classes))) is None:
+            return None
+        shares, error = found
+        nearest = np.clip(model.mix, shares - 2 * error, shares + 2 * error)
+        return shares if differ(nearest, model.mix) else None
+
+    def _labels(self, k: int) -> tuple[Floats, Floats] | None:
+        """Each class's share of the labels, and its standard error."""
+        records = self.records
+        if records.label is None:
+            return None
+        labelled = records[(records.label >= 0) & (records.mass > 0)]
+        assert labelled.label is not None
+        # A column that repeats the prediction is no truth.
+        if len(labelled) < _LEAST_LABELS or (labelled.label == labelled.pred).all():
+            return None
+        weights = labelled.mass / labelled.mass.sum()
+        each = weights @ weights
+        scores = records.scores(k)
+        gap = weights @ labelled.scores(k) - np.average(scores, axis=0, weights=records.amounts)
+        if (np.abs(gap) > _NOT_RANDOM * np.sqrt(each) * scores.std(axis=0) + 1e-9).any():
+            return None
+        # Half an imagined label keeps a class that has none from a share of 0.
+        shares = np.maximum(np.bincount(labelled.label, weights, k), each / 2)
+        shares /= shares.sum()
+        larger = np.maximum(shares * (1 - shares), each)
+        return shares, np.sqrt(larger * each)
+
+    def suspected_mix(self, model: Model) -> Floats | None:
+        """What the scores would mean if only the mix differed from the model's, where that is
+        plainly another mix and no label settles it. It says so in the log."""
+        intervals = self.window["intervals"]
+        key = next((key for key in ("wmm", "gacc") if key in intervals), None)
+        if key is None or self._labels_settle(model):
+            return None
+        lower, upper = np.array([*intervals[key].values()]).T
+        if not differ(np.clip(model.mix, lower, upper), model.mix):
+            return None
+        shares = np.array([*self.window["estimates"][key].values()])
+        seen = mix_text(model.classes, shares)
+        advice = f"run init again with the mix of ordinary traffic, such as --mix {seen}"
+        if self.window["evidence"] == "drifted":
+            shares = np.array([*self.window["estimates"][self.window["primary"]].values()])
+            seen = "that they have drifted, so their mix is not known"
+            advice = "run init again with --mix and each class's share of ordinary traffic"
+        message = (
+            f"the model's mix is {mix_text(model.classes, model.mix)}, but the sample's scores "
+            f"suggest {seen}. If the reference was oversampled by class, {advice}. Until then the "
+            "alerts learn their baseline from the stream."
+        )
+        log(WARNING, "mix", message)
+        return shares
+
+    def _labels_settle(self, model: Model) -> bool:
+        found = self._labels(len(model.classes))
+        return found is not None and not differ(found[0] + 2 * found[1], found[0])
+
+
+def _ask_for_order(classes: Sequence[str]) -> None:
+    """Most libraries sort their classes. If the reference's columns are sorted too, all agree."""
+    own, usual = (
+        ",".join(classes),
+        ",".join(sorted(classes, key=lambda x: (x.isdecimal() * len(x), x))),
+    )
+    problem = "the sample has lists of scores, and the reference has named columns"
+    if own != usual:
+        raise InputError(
+            f"{problem}. In which order are the lists? Say with --classes {usual} or "
+            f"--classes {own}."
+        )
+    log(
+        WARNING,
+        "classes",
+        f"{problem}. The lists are taken to be in the order {own}; if not, give --classes.",
+    )
