@@ -7,8 +7,9 @@ fitted without its fold.
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,7 @@ from benchmarks import datasets, peer_cache
 from benchmarks.streams import SIZE, RealStream
 from benchmarks.tables import parser, print_table
 from mlquantify.matching import Blend
-from mlquantify.solvers import BlendConstants, BlendSolver
+from mlquantify.solvers import BlendConstants, BlendSolver, PastDrift
 from mlquantify.uncertainty import Uncertainty, drift_quantile
 
 LIBRARY = Path(mlquantify.__file__).parent
@@ -32,7 +33,11 @@ START = BlendConstants(0.1, 0.1, 0.5, 0.1, 0.1, 0.3, 0.5, 0.03, 0.3, 0.3, 0.3, 1
 PULL = 0.005
 # What counts beside the logarithm of the error on real streams: the log-likelihood of their truth,
 # and the logarithm of the error when only the mix changes, in a series and in one window alone.
-LIKELIHOOD, SERIES, ALONE = 0.5, 0.2, 0.05
+LIKELIHOOD = 0.5
+SERIES = 0.2
+ALONE = 0.05
+LESS_TO_GO_ON = 0.25
+"""The weight of the same stream with a shuffled reference, and with hard predictions."""
 SHIFTED_WINDOWS = 20
 LEAST_PER_CLASS = 10
 
@@ -47,12 +52,15 @@ class Series:
     truth: np.ndarray
 
     @classmethod
-    def of(cls, reference: datasets.Labelled, records: datasets.Labelled) -> Self:
+    def of(
+        cls, reference: datasets.Labelled, records: datasets.Labelled, hard: bool = False
+    ) -> Self:
         k = len(reference.classes)
-        fitted = Blend().fit_outputs(reference.proba, reference.labels, range(k))
+        known, outputs = (x.proba.argmax(axis=1) if hard else x.proba for x in (reference, records))
+        fitted = Blend().fit_outputs(known, reference.labels, range(k))
         n = len(records.labels) // SIZE
         windows = np.arange(n * SIZE) // SIZE
-        tallies = fitted.representation_.tally(records.proba[: n * SIZE], windows, n)
+        tallies = fitted.representation_.tally(outputs[: n * SIZE], windows, n)
         matched, residual = fitted.solver_.matched(tallies)
         truth = np.eye(k)[records.labels[: n * SIZE]].reshape(n, SIZE, k).mean(axis=1)
         return cls(fitted.solver_, matched, fitted.solver_.moves(tallies, matched, residual), truth)
@@ -67,12 +75,20 @@ class Series:
     def log_error(self, found: Uncertainty) -> float:
         return np.log(np.abs(found.shares - self.truth).mean())
 
+    def loss(self) -> float:
+        found = self.estimates()
+        scale = np.sqrt(sum(found.errors)) * drift_quantile(1 - 1 / np.e)
+        surprise = np.log(scale) + np.abs(found.shares - self.truth) / scale
+        return self.log_error(found) + LIKELIHOOD * surprise.mean()
+
 
 @dataclass(frozen=True)
 class Lesson:
-    """One stream as it came, and its records drawn by class so that only the mix changes."""
+    """One stream: as it came, with less to go on, and redrawn so that only the mix changes."""
 
     real: Series
+    shuffled: Series
+    hard: Series
     shifted: Series | None
 
     @classmethod
@@ -85,13 +101,12 @@ class Lesson:
             shifted = Series.of(
                 sample, pool[datasets.uniform_windows(pool, SHIFTED_WINDOWS).ravel()]
             )
-        return cls(Series.of(reference, records), shifted)
+        real = Series.of(reference, records)
+        shuffled = replace(real, solver=replace(real.solver, past=PastDrift()))
+        return cls(real, shuffled, Series.of(reference, records, hard=True), shifted)
 
     def loss(self) -> float:
-        found = self.real.estimates()
-        scale = np.sqrt(sum(found.errors)) * drift_quantile(1 - 1 / np.e)
-        surprise = np.log(scale) + np.abs(found.shares - self.real.truth) / scale
-        total = self.real.log_error(found) + LIKELIHOOD * surprise.mean()
+        total = self.real.loss() + LESS_TO_GO_ON * (self.shuffled.loss() + self.hard.loss())
         if self.shifted:
             total += SERIES * self.shifted.log_error(self.shifted.estimates())
             total += ALONE * self.shifted.log_error(self.shifted.estimates(alone=True))
@@ -131,10 +146,10 @@ def by_fold(streams: Sequence[RealStream]) -> list[BlendConstants]:
     digest = hashlib.sha256(repr([losses, FOLDS, PULL]).encode())
     kept = peer_cache.CACHE / f"folds-{digest.hexdigest()[:16]}.json"
     if not kept.exists():
-        found = [
-            fitted([lesson for i, lesson in enumerate(lessons) if i % FOLDS != fold])
-            for fold in range(min(FOLDS, len(streams)))
-        ]
+        folds = range(min(FOLDS, len(streams)))
+        rests = [[x for i, x in enumerate(lessons) if i % FOLDS != fold] for fold in folds]
+        with ProcessPoolExecutor() as pool:
+            found = list(pool.map(fitted, rests))
         kept.parent.mkdir(exist_ok=True)
         kept.write_text(json.dumps(found))
     return [BlendConstants(*values) for values in json.loads(kept.read_text())]

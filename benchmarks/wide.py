@@ -1,4 +1,4 @@
-"""Wide streams, beside release 2470038 in an environment of its own. It needs Linux and git."""
+"""Wide streams, beside release 5f4641d in an environment of its own. It needs Linux and git."""
 
 import argparse
 import os
@@ -26,7 +26,7 @@ from benchmarks.tables import print_table
 from tests.support.data import CLASSES, START, Outputs, draw, write_csv
 from tests.support.processes import Daemon
 
-RELEASE = "2470038"
+RELEASE = "5f4641d"
 HOUR = {"size": "1h", "step": "1m"}
 
 
@@ -202,9 +202,11 @@ def joins(subject: Subject) -> Iterator[tuple[str, float]]:
         return [uuid4().hex for _ in numbers]
 
     bodies = list(workloads.blocks(400_000, 10_000, id=ids, ts=workloads.times(1000)))
-    settings = {"without `audit`": False, "with the full join store": True}
-    if subject.python == Path(sys.executable):
-        settings["with a review queue"] = {"review": {"budget": 300}}
+    settings = {
+        "without `audit`": False,
+        "with the full join store": True,
+        "with a review queue": {"review": {"budget": 300}},
+    }
     for name, audit in settings.items():
         with subject.daemon(3, window={"size": 100_000, "step": 10_000}, audit=audit) as daemon:
             seconds = cpu(daemon, lambda: [daemon.post(body).raise_for_status() for body in bodies])
@@ -325,7 +327,7 @@ def main() -> None:
     rows = [[what, *map(_shown, (cost, old, old and old / cost))] for what, cost, old in pairs]
     print_table(
         "Wide streams",
-        ["work, and the unit of its cost", "now", "release 0.1", "times better"],
+        ["work, and the unit of its cost", "now", f"release {RELEASE}", "times better"],
         rows,
     )
 

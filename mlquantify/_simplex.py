@@ -40,7 +40,7 @@ def exact_squares(matrix: Floats, target: Floats) -> Floats:
 
 def exact_squares_of_many(matrix: Floats, targets: Floats, free: Floats) -> Floats:
     """:func:`exact_squares` for each row of ``targets``, whose solutions without the bounds are
-    ``free``. With 100 classes, guessing from those which classes are absent is four times as fast."""
+    ``free``. With 100 classes, guessing the absent ones from those is three times as fast."""
     shares = free.copy()
     if free.min(initial=0) >= 0:
         return normalised(shares)

@@ -19,8 +19,8 @@ from mlquantify.typing import Array, Data, Ints, Weights
 class Blend(CrossValidated, IntervalQuantifier):
     """Corrects as far as the scores fit a change of mix, with an interval that allows for drift.
 
-    Where some mix of the reference's classes explains the scores, it is :class:`WMM`. Where none
-    does, the inputs have drifted, and it moves to the calibrated mean score. Give the reference
+    Where a change of mix explains a large move, it is near :class:`WMM`. Where the move is small,
+    or the inputs have drifted, it is near the calibrated mean score. Give the reference
     in order of time if you can: it then learns how such moves went with the truth. Hard
     predictions show no drift, so with those it lies between GACC and the calibrated count.
 

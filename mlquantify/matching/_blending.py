@@ -30,6 +30,8 @@ _NUMBERS_AT_ONCE = 1 << 17
 _LEAST_SHARE = 1e-9
 # An unlucky reference can double the residual of every window by itself.
 _PLAINLY = 2
+# Drift that a window of 1,000 records would not show is too small to call, in any window.
+_LEAST_NOISE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,9 +125,8 @@ class BlendSolver(IntervalSolver):
 
     def has_drifted(self, moves: Moves, beliefs: Floats) -> Bools:
         """Whether drift probably adds plainly more to the residual than chance does."""
-        shows = (
-            self.tuning.residual_part * DRIFT_VARIANCE > _PLAINLY * moves.residual_noise[:, None]
-        )
+        chance = np.maximum(moves.residual_noise, _LEAST_NOISE)[:, None]
+        shows = self.tuning.residual_part * DRIFT_VARIANCE > _PLAINLY * chance
         return (beliefs * shows).sum(axis=1) > 0.5
 
     def posterior(self, moves: Moves, matched: Uncertainty, beliefs: Floats) -> Uncertainty:

@@ -202,6 +202,10 @@ class AlertsConfig(Section):
     learn_windows: int = Field(3, ge=1, le=10_000)
     false_alarm_every: Size | None = None
 
+    @property
+    def catches(self) -> bool:
+        return bool(self.catch or any(own.catch for own in self.classes.values()))
+
 
 class ReviewConfig(Section):
     budget: int = Field(ge=1, le=10**9)

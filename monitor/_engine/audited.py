@@ -48,7 +48,9 @@ class Audited:
             np.where(used, sizes, blend.records),
             own.uncertainty[used].placed(used, before),
         )
-        blend = Estimate.of(records, merged, self._plan.config.confidence)
+        blend = replace(
+            Estimate.of(records, merged, self._plan.config.confidence), matched=blend.matched
+        )
         return {BLEND: replace(blend, evidence=used * own.evidence), AUDITED: own}
 
     def _corrected(self, stack: Stack, sizes: Floats, guess: Uncertainty | None) -> Estimate:

@@ -91,15 +91,18 @@ class Blend(Estimator):
             if not (waiting := waiting & ~rows).any():
                 break
         merged = Uncertainty.unknown(n, len(self._plan.model.classes))
+        if_mix_moved = Uncertainty.unknown(*merged.shares.shape)
         kinds = np.full(n, Evidence.UNCHECKED)
         before, likelihood = self._beliefs(stack, groups)
         for group in groups:
             drifted, found = self._posterior(group, before[group.rows], likelihood[group.rows])
             found.placed(group.rows, merged)
+            group.matched.placed(group.rows, if_mix_moved)
             if group.residual:
                 moments = group.solver.matcher.moments
                 kinds[group.rows] = evidence.of_scores(moments, group.residual, drifted)
-        return replace(Estimate.of(records, merged, self._confidence, residual), evidence=kinds)
+        estimate = Estimate.of(records, merged, self._confidence, residual)
+        return replace(estimate, evidence=kinds, matched=if_mix_moved)
 
     def _groups(self, stack: Stack, key: str, matched: Estimate, rows: Bools) -> Iterator[_Group]:
         tallies = self._plan.layout.tallies(stack.rows, self._plan.model.methods[key])
@@ -128,7 +131,7 @@ class Blend(Estimator):
         return BlendSolver(matcher, self._plan.usual_mix(reference), past, raw_scores)
 
     def _beliefs(self, stack: Stack, groups: list[_Group]) -> tuple[Floats, Floats]:
-        """For each row: the belief from the windows that it does not overlap, and its likelihood."""
+        """For each row: the belief from windows that it does not overlap, and its likelihood."""
         state = self.state
         likelihood = np.ones((len(stack.rows), BlendSolver.belief_size))
         is_solved = np.zeros(len(stack.rows), dtype=bool)
@@ -178,6 +181,7 @@ class Blend(Estimator):
         for number, places in enumerate(stack.own.values(), 1):
             references[places] = number
         assert found.uncertainty
+        assert found.matched
         assert found.evidence is not None
         merged = found.uncertainty
         records = found.records.copy()
@@ -186,13 +190,14 @@ class Blend(Estimator):
             if not len(parts := whole + np.flatnonzero((is_part & found.solved)[place])):
                 continue
             weights = rows[parts, RECORDS] / rows[parts, RECORDS].sum()
-            Uncertainty.combined(merged[parts], weights, references[parts]).placed([whole], merged)
+            for each in (merged, found.matched):
+                Uncertainty.combined(each[parts], weights, references[parts]).placed([whole], each)
             found.evidence[whole] = evidence.of_parts(weights, found.evidence[parts])
             records[whole] = found.records[parts].sum()
             if found.residual:  # a fault is seen best where most of the records are
                 found.residual[parts[[weights.argmax()]]].placed([whole], found.residual)
         estimate = Estimate.of(records, merged, self._confidence, found.residual)
-        return replace(estimate, evidence=found.evidence)
+        return replace(estimate, evidence=found.evidence, matched=found.matched)
 
 
 def _moves(group: _Group, rows: Ints | slice) -> Any:

@@ -357,6 +357,7 @@ class Engine:
                 primary=found.primary[part],
                 evidence=found.evidence[part],
                 uncertainty=found.uncertainty[part],
+                watched=found.watched[part],
                 truth=plan.row.shared(rows, TRUTH) if plan.with_truth else None,
             )
 

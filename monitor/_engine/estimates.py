@@ -76,6 +76,8 @@ class Estimate:
     residual: Residual | None = None
     evidence: Ints | None = None
     """What each row rests on, if the method can tell."""
+    matched: Uncertainty | None = None
+    """For the blend: what the scores mean if only the mix has changed."""
 
     @classmethod
     def of(

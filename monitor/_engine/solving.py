@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.audited import Audited
 from monitor._engine.blend import Blend
@@ -20,6 +20,7 @@ from monitor._engine.estimates import (
     diagnose,
     evidence_from,
 )
+from monitor._engine.evidence import Evidence
 from monitor._engine.labels import LabelTallies
 from monitor._engine.layout import RECORDS
 from monitor._engine.panes import Cells
@@ -71,6 +72,7 @@ class Solution(NamedTuple):
     primary: Ints
     evidence: Ints
     uncertainty: Uncertainty
+    watched: Uncertainty
 
 
 class Solving:
@@ -121,8 +123,10 @@ class Solving:
         kinds = np.array([reading.diagnosis.evidence for reading in readings])
         of_busiest = kinds[weights.argmax(axis=0), np.arange(len(sizes))]
         evidence = evidence_from(of_busiest, estimates, primary)
+        fitting = [Evidence.SCORES, *([Evidence.UNCHECKED] if plan.config.alerts.catches else [])]
+        watched = _unshrunk(uncertainty, estimates, primary, np.isin(evidence, fitting))
         return Solution(
-            readings, weights.sum(axis=0), sizes, estimates, primary, evidence, uncertainty
+            readings, weights.sum(axis=0), sizes, estimates, primary, evidence, uncertainty, watched
         )
 
     def _read(
@@ -165,9 +169,26 @@ class Solving:
             found.uncertainty.sums(weight * solved) for weight, found in parts if found.uncertainty
         ]:
             total = Uncertainty.of_sums(np.sum(sums, axis=0))
-            return Estimate.of(records, total, self._plan.config.confidence)
+            matched = [e.matched.sums(weight * solved) for weight, e in parts if e.matched]
+            return replace(
+                Estimate.of(records, total, self._plan.config.confidence),
+                matched=Uncertainty.of_sums(np.sum(matched, axis=0)) if matched else None,
+            )
         shares = sum(
             (np.nan_to_num(w[:, None] * found.shares) for w, found in parts), np.zeros((n, k))
         )
         shares /= np.where(solved, shares.sum(axis=1), np.nan)[:, None]
         return Estimate(records, records, solved, shares)
+
+
+def _unshrunk(
+    found: Uncertainty, estimates: Mapping[str, Estimate], primary: Ints, fits: Bools
+) -> Uncertainty:
+    """The blend takes a small move partly for drift, however long it lasts. Where the scores fit,
+    `shift` measures it in full, by the correction that the blend builds on."""
+    matched = estimates[BLEND].matched if BLEND in estimates else None
+    if matched is None:
+        return found
+    rows = (primary == list(estimates).index(BLEND)) & ~np.isnan(matched.shares[:, 0])
+    rows &= fits
+    return matched[rows].placed(rows, found[np.arange(len(rows))])

@@ -101,6 +101,8 @@ class Solved:
     """What each row's primary estimate rests on, as a position in EVIDENCE."""
     uncertainty: Uncertainty
     """Of the primary method."""
+    watched: Uncertainty
+    """What `shift` tests: the same, but with small moves taken in full where the scores fit."""
     truth: Tally | None
 
     def primary_of(self, row: int) -> str | None:

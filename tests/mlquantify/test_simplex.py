@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mlquantify._simplex import exact_squares, exact_squares_of_many
 from mlquantify.counting import GPACC
 
 
@@ -30,3 +31,16 @@ def test_the_exact_solver_is_never_worse_than_slsqp(loss, order, seed, k, skill,
         distance[solver] = np.linalg.norm(p @ means - target, order)
     assert distance["exact"] <= distance["slsqp"] + 1e-9
     assert distance["slsqp"] <= distance["exact"] + 1e-4
+
+
+@pytest.mark.parametrize("twins", [False, True])
+def test_many_targets_of_many_classes_get_what_each_gets_alone(twins):
+    rng = np.random.default_rng(0)
+    matrix = np.eye(40) + rng.random((40, 40))
+    if twins:
+        matrix[:, 1] = matrix[:, 0]
+    targets = rng.dirichlet([0.3] * 40, 30) @ matrix.T + rng.normal(0, 0.02, (30, 40))
+    found = exact_squares_of_many(matrix, targets, rng.normal(size=(30, 40)))
+    alone = np.array([exact_squares(matrix, target) for target in targets])
+    assert found @ matrix.T == pytest.approx(alone @ matrix.T, abs=1e-9)
+    assert found.min() >= 0

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +10,8 @@ import monitor
 from benchmarks import fraud
 from monitor._model.model import load_model
 from monitor._store.database import path_of
-from tests.support.commands import cli
-from tests.support.data import START, draw, drifted
+from tests.support.commands import assert_same, cli, refusal
+from tests.support.data import START, draw, drifted, write_csv
 from tests.support.processes import write_config
 from tests.support.sessions import Stored
 
@@ -47,32 +50,115 @@ def test_labels_of_flagged_records_alone_do_not_reach_the_headline(model):
         -1
     ]
     assert window["evidence"] == "scores"
-    assert window["estimates"]["blend"] == window["estimates"]["wmm"]
+    unlabelled = monitor.replay(data.records(), model, 2000).windows[-1]
+    assert_same(window["intervals"]["blend"], unlabelled["intervals"]["blend"])
 
 
-def test_drift_is_measured_from_the_mix_that_the_stream_had_and_not_the_references():
-    by_class = monitor.fit(pd.DataFrame(draw(6000, (0.5, 0.5), separation=1.0).table()))
-    calm, moved = draw(60_000, (0.9, 0.1), 1, 1.0), drifted(4000, (0.9, 0.1), 2)
-    seen = monitor.replay(calm.records() + moved.records(), by_class, 2000, baseline="learn")
-    told = monitor.replay(moved.records(), by_class, 2000, baseline={"ham": 0.9, "spam": 0.1})
-    for result in (seen, told):
-        assert result.windows[-1]["evidence"] == "drifted"
-        share = result.windows[-1]["estimates"]["blend"]["spam"]
-        assert share == pytest.approx(moved.labels.mean(), abs=0.04)
+def test_only_a_strong_classifiers_lasting_fit_is_evidence(model):
+    def evidence(fitted, *parts):
+        records = [record for part in parts for record in part.records()]
+        return [window["evidence"] for window in monitor.replay(records, fitted, 2000).windows]
+
+    feeble = monitor.fit(pd.DataFrame(draw(6000, separation=0.6).table()))
+    assert evidence(feeble, draw(4000, seed=1, separation=0.6)) == ["unchecked"] * 2
+    parts = draw(2000, (0.4, 0.6), 1), drifted(2000, seed=2, separation=2.0), draw(4000, seed=3)
+    assert evidence(model, *parts) == ["scores", "drifted", "drifted", "scores"]
+
+
+def oversampled(**options):
+    return monitor.fit(pd.DataFrame(draw(6000, (0.5, 0.5), separation=1.0).table()), **options)
+
+
+USUAL = {"ham": 0.9, "spam": 0.1}
+
+
+def test_drift_is_measured_from_the_mix_that_fit_was_told(tmp_path):
+    moved = drifted(4000, (0.9, 0.1), 2)
+    oversampled(output=tmp_path / "m", mix=USUAL)
+    told, untold = (
+        monitor.replay(moved.records(), fitted, 2000).windows[-1]
+        for fitted in (tmp_path / "m", oversampled())
+    )
+    assert (told["evidence"], told["baseline"]) == ("drifted", pytest.approx(USUAL))
+    assert told["estimates"]["blend"]["spam"] == pytest.approx(moved.labels.mean(), abs=0.07)
+    assert untold["estimates"]["blend"]["spam"] > moved.labels.mean() + 0.2
+    assert_same(told["estimates"]["wmm"], untold["estimates"]["wmm"])
+
+
+@pytest.mark.parametrize(
+    ("mix", "words"),
+    [
+        ("ham=0.9,eggs=0.1", "no class 'eggs'"),
+        ("ham=1", "also 'spam'"),
+        ("ham=90,spam=10", "from 0 to 1"),
+        ("ham=0.5,spam=0.1", "sum to 0.6"),
+        ("0.9", "not a mix"),
+    ],
+)
+def test_a_bad_mix_is_refused(tmp_path, mix, words):
+    table = write_csv(tmp_path / "r", draw(200).table())
+    assert words in refusal("fit", table, "-o", tmp_path / "m", "--mix", mix)
+
+
+def test_a_baseline_moves_no_estimate_and_names_the_option_that_does(caplog):
+    records = drifted(4000, (0.9, 0.1), 2).records()
+    fitted = oversampled()
+    plain = monitor.replay(records, fitted, 2000).windows[-1]
+    assert "--mix" not in caplog.text
+    for baseline in ("learn", USUAL):
+        told = monitor.replay(records, fitted, 2000, baseline=baseline).windows[-1]
+        assert_same(told["intervals"], plain["intervals"])
+    assert "fit --mix ham=0.9,spam=0.1" in caplog.text
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_with_an_earlier_model_file_a_baseline_still_stands_for_the_mix(version, caplog):
+    path = Path(__file__).parents[1] / "fixtures" / f"model-v{version}.model"
+    records = drifted(2000, seed=2).records()
+
+    def share(spam):
+        mix = {"ham": 1 - spam, "spam": spam}
+        (window,) = monitor.replay(records, path, 2000, baseline=mix).windows
+        return window["estimates"]["blend"]["spam"]
+
+    assert share(0.02) < share(0.5) - 0.1
+    assert "fit --mix ham=0.98,spam=0.02" in caplog.text
 
 
 @pytest.mark.parametrize("sampled", [fraud.by_class, fraud.by_score])
-def test_a_stratified_reference_gives_a_rare_share_and_a_fitting_baseline(tmp_path, sampled):
+def test_a_stratified_reference_gives_a_rare_share_and_no_page(tmp_path, sampled):
     rng = np.random.default_rng(1)
     sampled(rng).to_csv(tmp_path / "r", index=False)
     (records := fraud.plain(rng, 120_000))[["score"]].to_csv(tmp_path / "s", index=False)
-    cli("init", tmp_path / "r", tmp_path / "s", "-o", tmp_path / "c.yml", "--positive", "fraud")
-    (window,) = monitor.replay(records, config=tmp_path / "c.yml", window="all").windows
-    truth = (records.label == "fraud").mean()
-    assert window["estimates"]["blend"]["fraud"] == pytest.approx(truth, abs=0.001)
-    assert window["baseline"]["fraud"] == pytest.approx(0.003, abs=0.001)
+    files = (tmp_path / "r", tmp_path / "s", "--positive", "fraud")
+    said = cli("init", *files, "-o", tmp_path / "c.yml").err
+    windows = monitor.replay(records, config=tmp_path / "c.yml", window=20_000).windows
+    shares = [window["estimates"]["blend"]["fraud"] for window in windows]
+    assert np.mean(shares) == pytest.approx((records.label == "fraud").mean(), abs=0.001)
+    assert [a for w in windows for a in w["alerts"] if a["kind"] == "shift"] == []
+    advice = re.search(r"such as --mix (\S+)\. ", said)
+    assert bool(advice) == (sampled is fraud.by_class)
+    if advice:
+        assert "--mix" not in cli("init", *files, "-o", tmp_path / "d.yml", "--mix", advice[1]).err
+        assert load_model(tmp_path / "default.model").mix.min() == pytest.approx(0.003, abs=0.001)
+
+
+@pytest.mark.parametrize(("labelled", "mix"), [("all", 0.1), ("flagged", 0.5), ("predicted", 0.5)])
+def test_init_takes_the_mix_from_the_samples_labels_if_they_are_true_and_random(
+    tmp_path, labelled, mix
+):
+    table = write_csv(tmp_path / "r", draw(3000, (0.5, 0.5)).table())
+    data = draw(5000, (0.9, 0.1), 1)
+    columns = data.table()
+    flagged = data.proba[:, 1] > 0.5
+    if labelled == "flagged":
+        columns["label"] = np.where(flagged, columns["label"], "").tolist()
+    elif labelled == "predicted":
+        columns["label"] = np.where(flagged, "spam", "ham").tolist()
+    cli("init", table, write_csv(tmp_path / "s", columns), "-o", tmp_path / "c.yml")
+    assert load_model(tmp_path / "default.model").mix[1] == pytest.approx(mix, abs=0.02)
     settings = yaml.safe_load((tmp_path / "c.yml").read_text())["streams"]["default"]
-    assert ("baseline" in settings["alerts"]) == (sampled is fraud.by_class)
+    assert settings["alerts"].get("baseline") == (None if labelled == "all" else "learn")
 
 
 def test_a_refit_keeps_every_label_and_weighs_it(tmp_path, model):
@@ -102,7 +188,7 @@ def test_the_whole_stream_is_the_sum_of_segments_that_have_their_own_references(
     shares = [w["estimates"]["blend"]["spam"] for w in (whole, a, b)]
     assert shares[0] == pytest.approx(0.9 * shares[1] + 0.1 * shares[2])
     low, high = whole["intervals"]["blend"]["spam"]
-    assert 0.35 < low < (records.label == "spam").mean() < high < 0.45
+    assert 0.3 < low < (records.label == "spam").mean() < high < 0.5
     assert (whole["evidence"], [x for x in whole["alerts"] if x["kind"] == "shift"]) == (
         "scores",
         [],

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import monitor
 from monitor._stream import Stream
 from tests.support.commands import assert_same, cli
 from tests.support.data import START, draw, write_csv, write_jsonl
@@ -133,3 +134,18 @@ def test_check_foretells_how_long_a_move_takes_to_page(tmp_path, model):
         records = draw(5000, seed=seed).records() + draw(8000, (0.7, 0.3), seed=10 + seed).records()
         delays.append(fired(Driver(model, 250, alerts=alerts).feed(records), "shift")[0] - 5000)
     assert 0.5 < np.median(delays) / int(told[1].replace(",", "")) < 2
+
+
+@pytest.mark.parametrize("decimals", [1, 2])
+def test_coarse_scores_that_come_and_go_are_no_anomaly(tmp_path, decimals):
+    """A weak classifier with a few common scores. The records with the lowest stop coming."""
+
+    def coarse(n, seed, least=0):
+        data = draw(n, (0.6, 0.4), seed, separation=0.5)
+        data.proba = data.proba.round(decimals)
+        return [r for r in data.records("proba", "label") if r["proba"][1] >= least]
+
+    monitor.fit(coarse(8000, 0), tmp_path / "m", classes=["ham", "spam"])
+    driver = Driver(tmp_path / "m", 1000).feed(coarse(2000, 1) + coarse(9000, 2, least=0.35))
+    assert any(alert["kind"] == "misfit" for alert in driver.windows[-1]["alerts"])
+    assert fired(driver, "anomaly") == []

@@ -177,7 +177,7 @@ def test_labels_that_have_stopped(daemon, look):
 
 
 def test_an_interval_that_says_nothing(daemon, look):
-    daemon.post(usual(300, separation=0.4), "vague")
+    daemon.post(usual(300, (0.1, 0.9), separation=0.4), "vague")
     tab = look("vague", "wide")
     tab.shows("Perhaps", "#answers")
     tab.assert_nothing_green()

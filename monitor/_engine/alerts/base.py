@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.uncertainty import Uncertainty
 from monitor._clock import DAY
 from monitor._config.values import Section, Span
 from monitor._engine.baselines import (
@@ -212,7 +213,7 @@ class Alerts:
         # A baseline that is in use must not take a window in before that has been judged.
         in_use = ~np.isnan(self.baselines.state.centre[:, 0][window.slots])
         if window.complete and not in_use.all():
-            self.baselines.learn(window.slots, window.uncertainty, ~in_use, phase)
+            self.baselines.learn(window.slots, self._as_baseline(window), ~in_use, phase)
         baseline, scores = self._measure(window)
         for kind in self.enabled:
             kind.update(window, scores.get(kind.name))
@@ -221,12 +222,16 @@ class Alerts:
             calm = in_use & ~np.isin(window.slots, moved)
             for kind in () if phase else self.enabled:  # one phase is too noisy to judge by
                 calm &= ~kind.is_brewing(window.slots)
-            self.baselines.learn(window.slots, window.uncertainty, calm, phase)
+            self.baselines.learn(window.slots, self._as_baseline(window), calm, phase)
             baseline = self.baselines.shares(window.slots)
         alerts, events = self.active.firing(), self.active.take_events()
         return Window(
             **vars(window), baseline=baseline, scores=scores, alerts=alerts, events=events
         )
+
+    def _as_baseline(self, window: Solved) -> Uncertainty:
+        """Evidence for `catch` adds up for ever, so its baseline must be of the same kind."""
+        return window.watched if self._context.plan.config.alerts.catches else window.uncertainty
 
     def describe(self, window: Solved) -> Window:
         """It neither fires nor clears an alert."""
@@ -246,7 +251,7 @@ class Alerts:
 
     def accept(self, window: Solved, rows: Ints) -> None:
         """Makes these rows' estimates their baselines."""
-        self.baselines.accept(window.slots[rows], window.uncertainty[rows])
+        self.baselines.accept(window.slots[rows], self._as_baseline(window)[rows])
         for kind in self.enabled:
             kind.accept(window, rows)
         self._clear(window.slots[rows].tolist(), lambda kind: kind.uses_baseline)

@@ -10,7 +10,7 @@ from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.alerts.base import Budget
 from monitor._engine.alerts.misfit import bar
-from monitor._engine.alerts.shift import evidence, needed, phases_of, thresholds
+from monitor._engine.alerts.shift import evidence, needed, phases_of, thresholds, uncounted
 from monitor._engine.baselines import (
     MOST_WINDOWS,
     PRECISE,
@@ -75,7 +75,7 @@ class Forecast:
         """The windows from a move of the size to catch until it pages. NaN is not to be caught."""
         mix, tolerances, panes = self._mix[0], self._tolerances, self._plan.config.window.panes
         moves, found = 2 * self.allowed, np.full(self.allowed.shape, np.nan)
-        enough, smallest = needed(self._chance * min(panes, 10), len(mix)), self.smallest_shifts()
+        enough = needed(self._chance * min(panes, 10), len(mix))
         variance = self._variance
         if self._learnt[0] and not self._plan.config.alerts.season:
             precise = np.maximum((PRECISE * moves.min(axis=1)) ** 2, variance / MOST_WINDOWS)
@@ -86,9 +86,8 @@ class Forecast:
             given = (self._mix, variance, self._learnt, tolerances, self._phases, np.ones(1))
             each = evidence(self._at(moved), *given)[0, c, side]
             # The evidence starts once the move fills most of the window.
-            gathered = 0.8 + enough.item() / each if each > 0 else np.inf
-            at_once = smallest[c, side] / moves[c, side]
-            found[c, side] = min(gathered, at_once if at_once < 1 else np.inf) + 0.5 / panes
+            gathered = 0.8 - uncounted(panes) + enough.item() / each if each > 0 else np.inf
+            found[c, side] = max(gathered, 1 / panes) + 0.5 / panes
         return found
 
 

@@ -23,13 +23,21 @@ _UNLUCKY_REFERENCE = 2e-5
 # To clear, the estimate must fall back by this many of its standard errors, and this fraction.
 _HYSTERESIS_ERRORS, _HYSTERESIS_FRACTION = 4.5, 0.2
 # Drift's own error is no matter of chance, and allowing for all of it would miss most real moves.
-# This many of its standard deviations keep wrong alerts on real streams under one window in 20.
-DRIFT_ERRORS = 0.3
-# With `catch`, the evidence is of a move that is nearly its size against one that is a quarter of
-# it. A move is taken for the former beyond the first of these parts, and once firing, the second.
-_FIRES_BEYOND, _STAYS_BEYOND, _APART = 0.6, 0.35, 0.7
+# This many of its standard deviations keep wrong alerts on real streams under one window in 25.
+DRIFT_ERRORS = 0.25
+# With `catch`, the evidence is of a move of its size against one that is a twentieth of it. A move
+# is taken for the former beyond the first of these parts, and once firing, beyond the second.
+_FIRES_BEYOND = 0.525
+_STAYS_BEYOND = 0.35
+_APART = 0.95
 # An error that is the same in every window never averages out, so it must be this far inside.
 _FIXED_ERRORS = 3.0
+
+
+def _noise(found: Uncertainty, share: Floats) -> Floats:
+    """How much a window's estimate would vary if the stream's rate were ``share``."""
+    share = clip(share, 0, 1)
+    return found.window_variance(share) + share * (1 - share) / found.records + 1e-30
 
 
 def thresholds(
@@ -55,8 +63,7 @@ def thresholds(
         # Against a baseline that was measured, the reference's error only scales the distance.
         scaling = (share - start) ** 2 * (wide.own_error + wide.rest_error)
         fixed = np.where(measured[:, None, None], scaling, wide.reference_variance(share))
-        noise = wide.window_variance(share) + share * (1 - share) / wide.records
-        return noise, fixed + variance[..., None]
+        return _noise(wide, share), fixed + variance[..., None]
 
     def z(tail: Floats) -> Floats:
         return -ndtri(tail / tests)[:, None, None]
@@ -98,13 +105,27 @@ def evidence(
     errors = -ndtri(ndtr(-_FIXED_ERRORS) / segments)[:, None, None]
     boundary = np.maximum(_FIRES_BEYOND * move, errors * np.sqrt(fixed))
     boundary = np.hypot(boundary, DRIFT_ERRORS * np.sqrt(wide.drift))
-    # Few records make counts skewed, so the variance is taken where it is largest on the way.
-    share = clip(start + SIGNS * np.maximum(move, distance) / 2, 0, 1)
-    noise = np.maximum(
-        *(wide.window_variance(x) + x * (1 - x) / wide.records for x in (start, share))
-    )
     boundary = boundary * np.where(firing, _STAYS_BEYOND / _FIRES_BEYOND, 1)
-    return _APART * move * (distance - boundary) / (noise + own * (phases > 1))
+
+    seasonal = own * (phases > 1)
+
+    def score(moved: Floats) -> Floats:
+        # A phase's baseline that came out too low also seems more precise than it is. So the
+        # variances are taken where it would be if it had its part in what is left unexplained.
+        share = start + SIGNS * moved
+        lift = SIGNS * (distance - moved) * seasonal / (seasonal + _noise(wide, share))
+        growth = _noise(wide, start + lift) / _noise(wide, start)
+        return (distance - moved) / (_noise(wide, share + lift) + seasonal * growth)
+
+    # A rare class's variance grows with its share, so the ratio is the integral of the score
+    # between the two moves (Wedderburn, 1974), here by Gauss's rule with two points.
+    half = _APART * move / 2
+    return half * (score(boundary - half / np.sqrt(3)) + score(boundary + half / np.sqrt(3)))
+
+
+def uncounted(panes: int) -> float:
+    """The part of the latest window's evidence that only later steps would add to the sum."""
+    return (panes - 1) / (2 * panes)
 
 
 def needed(chance: Floats, k: int) -> Floats:
@@ -140,14 +161,14 @@ class Shift(Kind):
     def update(self, window: Solved, score: Floats | None) -> None:
         if not window.complete:
             return
-        slots, found, baselines = window.slots, window.uncertainty, self._context.baselines.state
+        slots, found, baselines = window.slots, window.watched, self._context.baselines.state
         baseline, measured, was = (
             baselines.centre[slots],
             baselines.measured[slots],
             self.state.firing[slots],
         )
         allowed = self._tolerances.around(start := clip(baseline, 0, 1))
-        beyond = (found.shares - start)[..., None] * SIGNS > allowed
+        beyond = (window.uncertainty.shares - start)[..., None] * SIGNS > allowed
         beyond &= self._tolerances.watched
         if not (self._gathers or was.any() or beyond.any()):
             return
@@ -166,12 +187,13 @@ class Shift(Kind):
             config, tolerances = self._context.plan.config, self._tolerances
             phases = phases_of(config, self._context.budget.gap)
             given = (baseline, baselines.variance[slots], shared, tolerances, phases, window.peers)
-            added = (
-                np.where(np.isnan(distance), 0, evidence(found, *given, was)) / config.window.panes
-            )
-            enough = needed(chance * min(config.window.panes, 10), len(self._classes))
-            total = clip(self.state.evidence[slots] + added, 0, enough) * tolerances.catches
-            self.state.evidence[slots] = total = np.where(now & ~was, enough, total)
+            panes = config.window.panes
+            added = np.where(np.isnan(distance), 0, evidence(found, *given, was))
+            enough = needed(chance * min(panes, 10), len(self._classes))
+            total = clip(self.state.evidence[slots] + added / panes, 0, enough)
+            is_sure = total + uncounted(panes) * added >= enough
+            total = np.where(is_sure, enough, total) * tolerances.catches
+            self.state.evidence[slots] = total
             now = np.where(tolerances.catches, np.where(was, total > 0, total >= enough), now)
         self.state.firing[slots] = now
         for row, c, side in np.argwhere(now != was).tolist():
