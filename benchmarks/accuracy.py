@@ -50,7 +50,8 @@ class Trial:
     """One set's windows, and what each method made of them."""
 
     def __init__(self, reference: Labelled, pool: Labelled, windows: int) -> None:
-        self._reference, self._pool = reference, pool
+        self._reference = reference
+        self._pool = pool
         self._windows = datasets.uniform_windows(pool, windows)
         self._truth = np.eye(len(pool.classes))[pool.labels[self._windows]].mean(axis=1)
         self.estimates: dict[tuple[str, str], np.ndarray] = {}

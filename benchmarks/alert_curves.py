@@ -7,8 +7,8 @@ from scipy.stats import ks_2samp
 from benchmarks.alert_protocol import ONSET, Streams
 from mlquantify import Tally
 from monitor._config.stream import AlertsConfig
+from monitor._engine.alerts.baselines import Tolerances
 from monitor._engine.alerts.change import Detector
-from monitor._engine.baselines import Tolerances
 from monitor._model.model import Model
 
 PANE = 100
@@ -38,7 +38,8 @@ def ours(
 
 
 def adwin(scores: np.ndarray, delta: float, stop_after: float = np.inf) -> list[int]:
-    detector, found = ADWIN(delta), []
+    detector = ADWIN(delta)
+    found = []
     for i, score in enumerate(scores.tolist(), 1):
         detector.update(score)
         if detector.drift_detected:

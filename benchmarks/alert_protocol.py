@@ -22,7 +22,8 @@ def as_batch(proba: np.ndarray) -> Batch:
 
 
 def fit(reference: Labelled) -> Model:
-    schema, records = Schema(tuple(reference.classes)), as_batch(reference.proba)
+    schema = Schema(tuple(reference.classes))
+    records = as_batch(reference.proba)
     return fit_reference(Reference(schema, records, reference.labels))
 
 
@@ -45,7 +46,8 @@ class Streams:
 
     def rows(self, gain: np.ndarray) -> np.ndarray:
         """A record for each value of ``gain``, by which the rarest class's share has risen."""
-        share, others = self.mix[self.rarest], self.mix.copy()
+        share = self.mix[self.rarest]
+        others = self.mix.copy()
         others[self.rarest] = 0
         labels = self.rng.choice(len(others), len(gain), p=others / others.sum())
         labels[self.rng.random(len(gain)) < share + gain] = self.rarest
@@ -70,7 +72,8 @@ def alerts(
     model: Model, proba: np.ndarray, size: Any, step: Any, rate: float = RATE, **settings: Any
 ) -> list[tuple[str, int]]:
     """The kind and the window's end of each alert that fires. Only the blend is solved."""
-    stream, fired = Stream(model, size, step=step, methods=["wmm", "blend"], **settings), []
+    stream = Stream(model, size, step=step, methods=["wmm", "blend"], **settings)
+    fired = []
     for at in range(0, len(proba), 100_000):
         batch = as_batch(proba[at : at + 100_000])
         batch.ts[:] = _START + (at + batch.rows) * (1e6 / rate)

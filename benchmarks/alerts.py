@@ -41,7 +41,8 @@ class Case:
 def quiet(cases: list[Case]) -> None:
     """Each reference watches 100,000 records in each of two windows, at one record a second. That
     is where the default budget allows the most."""
-    rows, total = [], Counter[str]()
+    rows = []
+    total = Counter[str]()
     for case in cases:
         for size in (200, len(case.reference.labels)):
             fired = Counter[str]()
@@ -74,7 +75,8 @@ def step(cases: list[Case]) -> None:
 
 def _operating_points(case: Case) -> Iterator[tuple[str, tuple[float, int, int]]]:
     """Each detector's median delay, its false alarms, and the quiet records behind those."""
-    streams, model = case.streams, case.model
+    streams = case.streams
+    model = case.model
     gain = np.repeat([0, 0.1], [ONSET, curves.AFTER])
     stepped = np.array([streams.rows(gain) for _ in range(400)])
     calm = np.array([streams.rows(np.zeros(500_000)).astype(np.int32) for _ in range(60)])
@@ -104,7 +106,9 @@ def _operating_points(case: Case) -> Iterator[tuple[str, tuple[float, int, int]]
 
 def faults(cases: list[Case]) -> None:
     def row(case: Case) -> list[object]:
-        streams, cells, false = case.streams, [], Counter[str]()
+        streams = case.streams
+        cells = []
+        false = Counter[str]()
         for fault, kind in product(("constant", "temperature"), ("anomaly", "misfit")):
             runs = (case.delay(kind, streams.fault(fault, 10_000), 5000, 5000) for _ in range(50))
             cells.append(f"{np.mean([delay <= 10_000 for delay in runs]):.0%}")

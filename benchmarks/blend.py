@@ -86,7 +86,8 @@ def less_to_go_on(streams: list[RealStream], _: Path) -> None:
 
 def with_labels(streams: list[RealStream], _: Path) -> None:
     def trial(stream: RealStream, rate: float, late: int, seed: int) -> list[float]:
-        run, labels = stream.run(audit=rate, label_delay=late, seed=seed), stream.labels
+        run = stream.run(audit=rate, label_delay=late, seed=seed)
+        labels = stream.labels
         # The same draws as replay's.
         known = np.random.default_rng(seed).random(labels.shape[:2])[..., None] < rate
         alone = (labels & known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
@@ -129,7 +130,8 @@ def pure_shift(_: list[RealStream], data: Path) -> None:
 
 
 def rare(*_: object) -> None:
-    rows, rng = [], np.random.default_rng(0)
+    rows = []
+    rng = np.random.default_rng(0)
     usual = {"fraud": fraud.SHARE, "ok": 1 - fraud.SHARE}
     for name, make, mix in (
         ("by class", fraud.by_class, None),

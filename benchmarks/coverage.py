@@ -27,7 +27,8 @@ def times_drawn(pool: Labelled, counts: np.ndarray, rng: np.random.Generator) ->
 
 def one_reference(pool: Labelled, size: int, rng: np.random.Generator) -> np.ndarray:
     """Coverage by method and window size: at a uniform mix, then at each rare share."""
-    reference, rarest = pool[rng.integers(len(pool.labels), size=size)], pool.mix.argmin()
+    reference = pool[rng.integers(len(pool.labels), size=size)]
+    rarest = pool.mix.argmin()
     others = pool.mix * (np.arange(len(pool.mix)) != rarest) / (1 - pool.mix[rarest])
     others /= others.sum()
     rare = [(1 - share) * others + share * (others == 0) for share in RARE]
@@ -38,11 +39,10 @@ def one_reference(pool: Labelled, size: int, rng: np.random.Generator) -> np.nda
             for mix in (rng.dirichlet([1] * len(others)), *rare)
         ]
     )
-    times, records = (
-        np.array([times_drawn(pool, c, rng) for c in counts], float),
-        counts.sum(axis=1),
-    )
-    truth, found = counts / records[:, None], []
+    times = np.array([times_drawn(pool, c, rng) for c in counts], float)
+    records = counts.sum(axis=1)
+    truth = counts / records[:, None]
+    found = []
     for name, q in METHODS.items():
         q.fit_outputs(reference.proba, reference.labels)
         vectors = q.representation_.transform(
@@ -61,7 +61,8 @@ def main() -> None:
     threadpool_limits(1)
     results = {}
     for name in datasets.SETS:
-        pool, rng = datasets.read(options.data, name, "pool"), np.random.default_rng(0)
+        pool = datasets.read(options.data, name, "pool")
+        rng = np.random.default_rng(0)
         size = len(datasets.read(options.data, name, "reference").labels)
         draws = options.references // (5 if len(pool.classes) > 4 else 1)
         results[name] = 100 * np.mean(

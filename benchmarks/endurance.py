@@ -60,7 +60,10 @@ def labels(folder: Path) -> None:
 def _watch(title: str, folder: Path, stream: dict, posts: Iterator, total: int) -> None:
     streams = {"s": stream | {"model": workloads.model(folder)}}
     with Daemon(folder, streams, state_dir="state") as daemon:
-        done, statuses, rows, accepted = threading.Event(), [], [], 0
+        done = threading.Event()
+        statuses = []
+        rows = []
+        accepted = 0
 
         def scrape() -> None:
             while not done.wait(0.5):

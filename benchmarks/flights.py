@@ -13,7 +13,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.peer_cache import CACHE
 
-TRAINED, LABELLED = 50_000, 10_000
+TRAINED = 50_000
+LABELLED = 10_000
 
 
 def flights() -> pd.DataFrame:

@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-SHARE, GAP = 0.003, 3.0
+SHARE = 0.003
+GAP = 3.0
 MONDAY = pd.Timestamp("2026-11-02", tz="UTC")
 REGIONS = {"us": 0.5, "eu": 0.3, "apac": 0.2}
-PER_HOUR, DAYS, QUIET_DAYS = 2500, 35, 28
+PER_HOUR = 2500
+DAYS = 35
+QUIET_DAYS = 28
 
 
 def scored(rng: np.random.Generator, is_fraud: np.ndarray) -> pd.DataFrame:
@@ -36,7 +39,8 @@ def by_score(rng: np.random.Generator) -> pd.DataFrame:
 def five_weeks(rng: np.random.Generator) -> pd.DataFrame:
     """Honest traffic follows the day and the week, and fraud does not. In the last week fraud
     doubles, all of it in one region."""
-    hour, size = np.arange(24 * DAYS)[:, None], np.array(list(REGIONS.values()))
+    hour = np.arange(24 * DAYS)[:, None]
+    size = np.array(list(REGIONS.values()))
     busy = np.where(hour // 24 % 7 < 5, 1.1, 0.75) * (1 + 0.7 * np.sin((hour - 8) * np.pi / 12))
     attack = np.where((hour >= 24 * QUIET_DAYS) & (size == REGIONS["apac"]), 6, 1)
     counts = rng.poisson(PER_HOUR * size * np.stack([busy + 0 * size, SHARE * attack]))

@@ -63,7 +63,8 @@ def make(name: str) -> tuple[Labelled, Labelled]:
     load, classifier, trained, labelled = OTHERS[name]
     X, y = load()
     order = np.random.default_rng(0).permutation(len(y))
-    X, y = X[order], y[order]
+    X = X[order]
+    y = y[order]
     proba = classifier.fit(X[:trained], y[:trained]).predict_proba(X[trained:])
     rest = Labelled(list(map(str, classifier.classes_)), proba.round(5), y[trained:])
     rest.proba[:] /= rest.proba.sum(axis=1, keepdims=True)

@@ -23,7 +23,9 @@ def firing(window: dict, *kinds: str) -> list[dict]:
 
 def judged(run: Run, model: object) -> tuple[float, float]:
     """The share of windows with a wrong shift, and that of the large moves which are caught."""
-    moves, wrong, right = run.truth - model.mix, [], []
+    moves = run.truth - model.mix
+    wrong = []
+    right = []
     for window, move in zip(run.windows, moves, strict=True):
         sizes = [
             move[model.classes.index(alert["class"])] * (1 if alert["direction"] == "up" else -1)
@@ -37,7 +39,8 @@ def judged(run: Run, model: object) -> tuple[float, float]:
 
 def faults_caught(stream: RealStream, fault: str, rng: np.random.Generator) -> float:
     """From each of 12 windows on, evenly spread, after the first two."""
-    caught, columns = [], stream.records.columns.str.startswith("proba_")
+    caught = []
+    columns = stream.records.columns.str.startswith("proba_")
     for start in np.unique(np.linspace(2, len(stream.labels) - 2, 12).astype(int)) * SIZE:
         live = monitor.Stream(stream.model, SIZE)
         before = live.feed(stream.records[:start])
@@ -54,9 +57,11 @@ def faults_caught(stream: RealStream, fault: str, rng: np.random.Generator) -> f
 
 
 def real(data: Path) -> None:
-    rows, rng = {}, np.random.default_rng(0)
+    rows = {}
+    rng = np.random.default_rng(0)
     for stream in cross_validated(list(RealStream.all_in(data))):
-        run, draws = stream.run(), range(max(200 // len(stream.labels), 2))
+        run = stream.run()
+        draws = range(max(200 // len(stream.labels), 2))
         labelled = [judged(stream.run(audit=0.05, seed=seed), stream.model) for seed in draws]
         rows[stream.name] = [
             *judged(run, stream.model),
@@ -145,11 +150,13 @@ def step(data: Path) -> None:
 
 
 def daily(data: Path) -> None:
-    day, rows = 100_000, []
+    day = 100_000
+    rows = []
     for name, (model, streams) in _sets(data).items():
         time = np.arange(12 * day) / day
         swing = min(0.1, streams.mix.min()) * np.sin(2 * np.pi * time)
-        proba, cells = streams.varying(swing + 0.1 * (time >= 10)), [name]
+        proba = streams.varying(swing + 0.1 * (time >= 10))
+        cells = [name]
         for settings in ({}, {"season": "1d"}, {"season": "1d", "catch": 0.1}):
             fired = alerts(model, proba, "2h", "10m", rate=day / 86_400, **settings)
             ends = np.array([at / 86_400e6 for kind, at in fired if kind in PAGES]) % 1000

@@ -58,7 +58,9 @@ def samples(data: Path) -> None:
     """Fifty labels a window. Each error is over that of the same number of even labels alone."""
 
     def errors(stream: RealStream, seed: int) -> list[float]:
-        rng, labels, records = np.random.default_rng(seed), stream.labels, stream.records
+        rng = np.random.default_rng(seed)
+        labels = stream.labels
+        records = stream.records
         known = rng.random(labels.shape[:2])[..., None] < 0.05
         alone = (labels & known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
         score = records[f"proba_{stream.model.classes[stream.model.mix.argmin()]}"] + 1e-6

@@ -28,7 +28,8 @@ PROBA = draw(N, workloads.MIX, seed=1).proba
 def client(daemon: Daemon, model: Path) -> Iterator[list[str]]:
     for batch, n in ((1, N // 5), (100, N)):
         with Client(daemon.url, "client", model) as sender:
-            start, own = time.process_time(), 0.0
+            start = time.process_time()
+            own = 0.0
             for run in np.split(PROBA[:n], n // 20_000):  # or this loop would overflow the queue
                 own -= time.thread_time()
                 for at in range(0, len(run), batch):
@@ -47,7 +48,7 @@ def executor(model: Path) -> Iterator[list[str]]:
     tallier = Tallier(load_model(model), "1s")
     rows = ArrowRows(table, 1)
     rows.keys = tuple(table.column_names)
-    (took,) = workloads.best_seconds(lambda: tallier.tally(rows, clock.now()), rounds=30)
+    (took,) = workloads.best_seconds(lambda: tallier.tally(rows, clock.SYSTEM.now()), rounds=30)
     yield ["our part of a Spark executor's work", f"{1e6 * took / len(table):.2f} µs a record"]
 
 

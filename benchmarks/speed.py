@@ -93,7 +93,9 @@ def segments(folder: Path) -> Iterator[Row]:
 
 
 def update(folder: Path) -> Iterator[Row]:
-    ratios, ours, theirs = [], [], []
+    ratios = []
+    ours = []
+    theirs = []
     for k in (2, 4, 20):
         reference, stream = (draw(n, [1 / k] * k, seed=n) for n in (5000, 110_000))
         inputs = {"reference": reference.proba, "labels": reference.labels, "stream": stream.proba}
@@ -108,7 +110,8 @@ def update(folder: Path) -> Iterator[Row]:
 
 
 def _slide(q: GPACC, parts: list[np.ndarray]) -> None:
-    panes, total = deque(), q.tally([])
+    panes = deque()
+    total = q.tally([])
     for part in parts:
         panes.append(q.tally(part))
         total += panes[-1]
@@ -120,8 +123,10 @@ def _slide(q: GPACC, parts: list[np.ndarray]) -> None:
 def neighbours(_: Path) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     y = rng.choice(3, 5000, p=workloads.MIX)
-    X, queries = rng.normal(size=(5000, 20)) + y[:, None] / 3, rng.normal(size=(20_000, 20))
-    q, index = PWK().fit(X, y), NearestNeighbors(n_neighbors=10).fit(X)
+    X = rng.normal(size=(5000, 20)) + y[:, None] / 3
+    queries = rng.normal(size=(20_000, 20))
+    q = PWK().fit(X, y)
+    index = NearestNeighbors(n_neighbors=10).fit(X)
     search = partial(index.kneighbors, queries, return_distance=False)
     votes = np.eye(3)[y[search()]].sum(axis=1) * (np.bincount(y).min() / np.bincount(y))
     assert (q.classify(queries) == votes.argmax(axis=1)).all()
@@ -136,7 +141,8 @@ def http(folder: Path) -> Iterator[Row]:
 
 
 def flatness(folder: Path) -> None:
-    plain, long = folder / "plain", folder / "long"
+    plain = folder / "plain"
+    long = folder / "long"
     long.write_bytes(plain.read_bytes() * 10)
     cases = {
         "2 million records, window 100,000": (replay(plain, 100_000, 10_000), N),

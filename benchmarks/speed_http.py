@@ -22,7 +22,8 @@ from benchmarks.workloads import Row, rates
 from monitor._server.app import settings
 from tests.support.processes import Daemon, Process, free_port, http, until
 
-SECONDS, ROUNDS = 5, 3
+SECONDS = 5
+ROUNDS = 3
 ROUTE = "/v1/streams/s0/records"
 STREAMS = {"s0": {"model": "m", "window": {"size": 100_000, "step": 10_000}}}
 SCRIPT = """
@@ -61,7 +62,8 @@ def scrape(url: str) -> float:
 
 
 def rows(folder: Path, replay_rate: float) -> Iterator[Row]:
-    port, scrapes = free_port(), {}
+    port = free_port()
+    scrapes = {}
     command = [sys.executable, "-m", __name__, port]
     with Daemon(folder, STREAMS, state_dir="state") as daemon, Process(command, folder / "log"):
         until(lambda: http.post(f"http://127.0.0.1:{port}{ROUTE}"))

@@ -105,10 +105,8 @@ def cpu(daemon: Daemon, work: Callable[[], object]) -> float:
 
 def steps(subject: Subject, k: int, segments: int) -> Iterator[tuple[str, float]]:
     """With 100 classes, fewer segments are run and the time is scaled up to 1,000."""
-    scale, name = (
-        1000 / segments if k > 20 else 1,
-        f"{k} classes and {1000 if k > 20 else segments:,} segments",
-    )
+    scale = 1000 / segments if k > 20 else 1
+    name = f"{k} classes and {1000 if k > 20 else segments:,} segments"
     with subject.daemon(k, window=HOUR, segment_by=["shop"], max_segments=segments) as daemon:
 
         def post(body: bytes) -> None:
@@ -166,7 +164,8 @@ def files(subject: Subject, n: int) -> Iterator[tuple[str, float]]:
         body = minute(3, 0, 1, 10)
         for i in range(n):
             (draft / f"{i:06}.jsonl").write_bytes(body)
-        started, before = time.monotonic(), workloads.cpu_seconds(daemon.process.pid)
+        started = time.monotonic()
+        before = workloads.cpu_seconds(daemon.process.pid)
         draft.rename(folder / "in")
         while (done := daemon.state()["accepted"] / 10) < n and time.monotonic() < started + 20:
             time.sleep(0.25)
@@ -179,7 +178,8 @@ def files(subject: Subject, n: int) -> Iterator[tuple[str, float]]:
 def columns(subject: Subject, width: int) -> Iterator[tuple[str, float]]:
     data = scored(3, 1)
     data.features = np.zeros((1, width))
-    file, model = write_csv(subject.folder / "row", data.table(True)), subject.model(3, width)
+    file = write_csv(subject.folder / "row", data.table(True))
+    model = subject.model(3, width)
     yield (
         f"one row with {width:,} feature columns, s",
         subject.command("replay", file, "--model", model, "--window", 1),
@@ -234,7 +234,8 @@ def replays(subject: Subject) -> Iterator[tuple[str, float]]:
     subject.command(
         "fit", write_csv(subject.folder / "r", draw(5000, workloads.MIX).table()), "-o", "m"
     )
-    wide, narrow = "--window 100000 --step 10000", "--window 10000 --step 1000"
+    wide = "--window 100000 --step 10000"
+    narrow = "--window 10000 --step 1000"
     by_shop = "--window 100s --step 10s --segment-by shop"
     for name, file, n, options in (
         ("JSON Lines, window 100,000", plain, speed.N, wide),

@@ -59,7 +59,8 @@ class Quantifier(BaseEstimator, ABC):
         check_consistent_length(X, y)
         soft = self._reads_posteriors(self.estimator)
         if estimator_fitted or isinstance(self.estimator, FrozenEstimator):
-            classifier, folds = self.estimator, None
+            classifier = self.estimator
+            folds = None
         else:
             folds = self._splitter(y) if self._needs_reference else None
             classifier = _classifier.trained(self.estimator, X, y)
@@ -136,7 +137,8 @@ class Quantifier(BaseEstimator, ABC):
         return fitted._named(fitted._estimate(fitted._clean(predictions)))
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), getattr(self, "estimator", None)
+        tags = super().__sklearn_tags__()
+        inner = getattr(self, "estimator", None)
         tags.target_tags.required = True
         tags.input_tags.sparse = (
             not hasattr(inner, "__sklearn_tags__") or get_tags(inner).input_tags.sparse
@@ -162,7 +164,9 @@ class Quantifier(BaseEstimator, ABC):
     def _fit_reference(
         self, outputs: Data, labels: Array | None, classes: Array, sample_weight: Data = None
     ) -> None:
-        values, indices, weights = np.empty(0), np.empty(0, dtype=np.int64), None
+        values = np.empty(0)
+        indices = np.empty(0, dtype=np.int64)
+        weights = None
         if self._needs_reference:
             indices = self._reference_labels(labels, classes)
             values = self._clean_for(outputs, classes)

@@ -31,9 +31,11 @@ class Rates:
         k: int,
         weights: Floats | None = None,
     ) -> Self:
-        by_class, chosen = representation.weighed(values, labels, k, weights), positive_classes(k)
+        by_class = representation.weighed(values, labels, k, weights)
+        chosen = positive_classes(k)
         sums = by_class.sums.reshape(k, len(chosen), -1)
-        own, counts = sums[chosen, range(len(chosen))], by_class.count[chosen][:, None]
+        own = sums[chosen, range(len(chosen))]
+        counts = by_class.count[chosen][:, None]
         return cls(own / counts, (sums.sum(axis=0) - own) / (by_class.count.sum() - counts))
 
 

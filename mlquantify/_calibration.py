@@ -13,7 +13,8 @@ from mlquantify.typing import Floats, Ints
 # tails mean something, a high one for votes, exact zeros and wild overconfidence.
 _FLOORS = (1e-6, 1e-4, 1e-2, 0.3)
 # Weak Gaussian priors, which keep the fit finite when the reference is separable.
-_SLOPE_PRECISION, _BIAS_PRECISION = 0.1, 1.0
+_SLOPE_PRECISION = 0.1
+_BIAS_PRECISION = 1.0
 _STEEPEST = 30.0
 
 

@@ -57,7 +57,8 @@ def out_of_fold(estimator: Any, X: Data, y: Array, classes: Array, soft: bool, c
     that name a class, such as ``class_weight``.
     """
     (X,) = indexable(X)
-    rows, parts = [], []
+    rows = []
+    parts = []
     for train, test in cv.split(X, y):
         fold = trained(estimator, _safe_indexing(X, train), y[train])
         parts.append(read_outputs(fold, _safe_indexing(X, test), classes, soft))

@@ -88,12 +88,14 @@ def by_name(table: Data, names: Sequence[Any], strict: bool) -> Data:
 
 def _class_columns(outputs: Data, classes: Array) -> list[Any] | None:
     """Each class's column, where they are named as ``spam`` or ``proba_spam`` for every class."""
-    columns, names = _column_names(outputs), plain(classes)
+    columns = _column_names(outputs)
+    names = plain(classes)
     if len(columns) != len(names):
         return None
     if set(columns) == set(names):
         return names
-    texts, first = {str(column): column for column in columns}, str(names[0])
+    texts = {str(column): column for column in columns}
+    first = str(names[0])
     for prefix in (text.removesuffix(first) for text in texts if text.endswith(first)):
         named = (prefix or isinstance(columns[0], str)) and {f"{prefix}{n}" for n in names}
         if named == texts.keys():
@@ -126,7 +128,8 @@ def as_posteriors(outputs: Data, classes: Array) -> Floats:
             f"expected posteriors of shape (records, {len(names)}) for the classes {names}, "
             f"got {values.shape}"
         )
-    totals, least = np.einsum("nc->n", values), values.min()
+    totals = np.einsum("nc->n", values)
+    least = values.min()
     misses = np.abs(totals - 1)
     if not (misses.max() <= sum_slack(len(names)) and least >= -1e-6):
         fine = misses <= sum_slack(len(names))

@@ -49,7 +49,8 @@ class LinearSolver(IntervalSolver):
         return normalised(np.reshape(shares, (len(targets), matrix.shape[1])))
 
     def uncertainty(self, tallies: Tally) -> Uncertainty:
-        shares, counts = self.solve(tallies), self.moments.counts
+        shares = self.solve(tallies)
+        counts = self.moments.counts
         mix = interior(shares)
         return Uncertainty.of(
             shares,

@@ -41,9 +41,11 @@ class Moments:
 
         With ``weights``, a class's count is that of the plain sample that would be as precise.
         """
-        width, counts = representation.width, np.bincount(labels, minlength=k).astype(float)
+        width = representation.width
+        counts = np.bincount(labels, minlength=k).astype(float)
         rank = min(width, int(counts.max()), max(_LEAST_RANK, _MOST_NUMBERS // (k * width)))
-        means, remainders = np.empty((k, width)), np.empty((k, width))
+        means = np.empty((k, width))
+        remainders = np.empty((k, width))
         factors = np.empty((k, rank, width), dtype=float if k <= _LEAST_RANK else np.float32)
         for c in range(k):
             vectors = representation.transform(values[labels == c])

@@ -64,7 +64,8 @@ class Exceedances(Representation):
         return above.reshape(len(values), -1).astype(float)
 
     def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
-        bins, parts = OneHot(self.thresholds.shape[1] + 1), []
+        bins = OneHot(self.thresholds.shape[1] + 1)
+        parts = []
         for row, scores in zip(self.thresholds, values.T[-len(self.thresholds) :], strict=True):
             counts = bins.tally(np.searchsorted(row, scores), groups, n_groups)
             parts.append(counts.count[:, None] - counts.sums.cumsum(axis=1)[:, :-1])

@@ -44,7 +44,8 @@ class ShareSignals(Representation):
 
     def _columns(self, values: Array) -> Floats:
         against = self.recalibration.odds_against(by_column(values), len(self.odds))
-        found, odds = np.empty((3, *against.shape)), self.odds[:, None]
+        found = np.empty((3, *against.shape))
+        odds = self.odds[:, None]
         np.divide(odds, np.add(against, odds, out=against), out=found[0])
         np.multiply(found[0], found[0], out=found[1])
         np.multiply(found[0], found[1], out=found[2])
@@ -75,9 +76,11 @@ class Sureness(Representation):
         return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
-        found, k = np.empty((3, len(values))), values.shape[1]
+        found = np.empty((3, len(values)))
+        k = values.shape[1]
         doubt = (1 - by_column(values).max(axis=0)) * (k / (k - 1))
-        found[1], found[2] = doubt > _SATURATED, doubt > _TIED
+        found[1] = doubt > _SATURATED
+        found[2] = doubt > _TIED
         np.log(np.clip(doubt, _SATURATED, 1), out=found[0])
         found[0] *= found[1] / np.log(_SATURATED)
         return found

@@ -123,17 +123,20 @@ def sum_columns(
     columns: Callable[[Array], Floats], width: int, values: Array, groups: Ints, n_groups: int
 ) -> Tally:
     """Tallies for a representation that works fastest with a column for each record."""
-    sums, at_once = np.zeros((n_groups, width)), max(_NUMBERS_IN_CACHE // width, 256)
+    sums = np.zeros((n_groups, width))
+    at_once = max(_NUMBERS_IN_CACHE // width, 256)
     if n_groups == 1 and len(groups) <= at_once:
         return Tally(columns(values).sum(axis=1)[None], [len(groups)])
     if (groups[1:] < groups[:-1]).any():
         order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
-        values, groups = values.take(order, axis=0), groups[order]
+        values = values.take(order, axis=0)
+        groups = groups[order]
     edges = np.searchsorted(groups, np.arange(n_groups + 1))
     present = np.flatnonzero(np.diff(edges))
     for at in range(0, len(groups), at_once):
         first, last = np.searchsorted(present, groups[at : at + at_once][[0, -1]])
-        own, part = present[first : last + 1], columns(values[at : at + at_once])
+        own = present[first : last + 1]
+        part = columns(values[at : at + at_once])
         sums[own] += np.add.reduceat(part, np.maximum(edges[own] - at, 0), axis=1).T
     return Tally(sums, np.diff(edges))
 

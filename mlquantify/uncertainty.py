@@ -71,7 +71,8 @@ class Uncertainty(Stacked):
         ``unresolved`` is the variance from directions that the reference says nothing about.
         """
         mix = interior(shares)
-        rest, weights = 1 - mix, mix**2 / counts
+        rest = 1 - mix
+        weights = mix**2 / counts
         rest_spread = np.maximum(spread - mix * own, 0) / rest
         rest_error = np.maximum(error - weights * own, 0) / rest**2
         per_rest_record = (weights.sum(axis=1, keepdims=True) - weights) / rest**2
@@ -99,8 +100,10 @@ class Uncertainty(Stacked):
 
         Rows with the same number in ``references`` share that reference's error.
         """
-        w, mix = weights[:, None], interior(parts.shares)
-        own, rest = w * mix / (weights @ mix), w * (1 - mix) / (weights @ (1 - mix))
+        w = weights[:, None]
+        mix = interior(parts.shares)
+        own = w * mix / (weights @ mix)
+        rest = w * (1 - mix) / (weights @ (1 - mix))
         records = 1 / (w**2 / parts.records).sum(axis=0)
         noise = w * records / parts.records
 
@@ -127,7 +130,8 @@ class Uncertainty(Stacked):
         Sampling errors are independent. Those of references and of drift may be shared.
         """
         w = weights[:, None] * ~np.isnan(self.shares[:, :1])
-        noise, errors = w**2 / self.records, (self.own_error, self.rest_error, self.drift)
+        noise = w**2 / self.records
+        errors = (self.own_error, self.rest_error, self.drift)
         columns = [w, w * self.shares, w * self.centre, noise]
         columns += [noise * self.own_spread, noise * self.rest_spread]
         return np.nan_to_num(np.hstack([*columns, *(w * np.sqrt(error) for error in errors)]))
@@ -152,6 +156,15 @@ class Uncertainty(Stacked):
         """At the estimate."""
         shares = self.shares
         return Errors(self.window_variance(shares), self.reference_variance(shares), self.drift)
+
+    def as_drift(self, part: Floats) -> Self:
+        """With this part of the sampling variance put down to drift."""
+        return replace(
+            self,
+            own_spread=(1 - part) * self.own_spread,
+            rest_spread=(1 - part) * self.rest_spread,
+            drift=self.drift + part * self.window_variance(self.shares),
+        )
 
     def variance(self, share: Any) -> Floats:
         return self.window_variance(share) + self.reference_variance(share) + self.drift

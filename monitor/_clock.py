@@ -14,8 +14,18 @@ _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 100
 _PART = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(ms|[wdhms])\s*")
 
 
-def now() -> int:
-    return time.time_ns() // 1000
+class Clock:
+    """This machine's. Whatever needs the time is given one, so a test can give it another."""
+
+    def now(self) -> int:
+        return time.time_ns() // 1000
+
+    def elapsed(self) -> float:
+        """Seconds since some moment. It never goes back."""
+        return time.monotonic()
+
+
+SYSTEM = Clock()
 
 
 def rfc3339(moment: int) -> str:

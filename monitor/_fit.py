@@ -17,6 +17,7 @@ from monitor._decode.inputs import inputs_of
 from monitor._decode.reference import read_reference
 from monitor._decode.survey import Options
 from monitor._engine.alerts.sensitivity import misfit_is_weak
+from monitor._engine.estimate.usual_mix import differ, mix_text
 from monitor._errors import InputError, listed, suggestion
 from monitor._logs import printable
 from monitor._model.fitting import fit_reference
@@ -68,6 +69,7 @@ def fit(
         Other spellings of the classes, as in ``{0: "neg"}``.
     mix : dict, optional
         Each class's share of ordinary traffic, where the reference was oversampled by class.
+        With ``weight_by``, it is the share of that amount.
     """
     choices = (("--scores", scores, get_args(Scores)), ("--format", format, (NATIVE, "openai")))
     for option, value, known in choices:
@@ -94,6 +96,16 @@ def fit(
         model = fit_reference(labelled)
     except InputError as error:
         raise InputError(f"{inputs[0].name}: {error}") from None
+    if (
+        mix is None
+        and previous
+        and previous.classes == model.classes
+        and differ(previous.mix, model.mix)
+    ):
+        notes.append(
+            f"the model that this replaces had another mix. If that is the mix of ordinary "
+            f"traffic, fit again with --mix {mix_text(model.classes, previous.mix)}"
+        )
     for line in notes:
         warnings.warn(line, stacklevel=2)
     chosen = {n: c.values() if isinstance(c, dict) else [c] for n, c in columns.unusual().items()}
@@ -125,7 +137,7 @@ def with_mix(reference: Reference, mix: Mapping[Any, float] | str | None) -> Ref
         shares[c] += share
     if missing := [name for name, share in zip(classes, shares, strict=True) if not share]:
         raise InputError(f"--mix: give every class a share above 0, also {listed(missing)}")
-    return reference.at_mix(shares)
+    return reference.at_mix(np.maximum(shares, 1e-6))
 
 
 def _aliases(given: Mapping[Any, Any] | Sequence[str] | str) -> dict[str, str]:
@@ -180,7 +192,8 @@ def fit_model(
     mix : dict, optional
         As for :func:`fit`.
     """
-    found, n = held_out_outputs(classifier, X, y, cv), len(y)
+    found = held_out_outputs(classifier, X, y, cv)
+    n = len(y)
     records = Batch(
         rows=np.arange(n),
         ts=np.zeros(n, dtype=np.int64),

@@ -1,16 +1,13 @@
 """Makes a stream's plan, from a config or from options, and checks it against the model."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import starmap
 from logging import WARNING
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from mlquantify.representations import Posteriors
-from mlquantify.solvers import MeanSolver
 from monitor._clock import parse_duration
 from monitor._config.load import describe, load_config
 from monitor._config.root import Config
@@ -19,12 +16,12 @@ from monitor._config.values import ALL, Section
 from monitor._decode.decoder import Decoder, Rules
 from monitor._decode.formats import FORMATS
 from monitor._engine.alerts import AllAlertsConfig, alerts_for
-from monitor._engine.plan import Plan, Version
-from monitor._engine.usual_mix import baseline_warning
+from monitor._engine.estimate.usual_mix import baseline_warning
+from monitor._engine.plan import Plan, methods_of, with_models
 from monitor._errors import InputError, SettingError, listed, suggestion
 from monitor._logs import log
 from monitor._model.methods import RECIPES
-from monitor._model.model import Method, Model, load_model
+from monitor._model.model import Model, load_model
 from monitor._records import spelling
 
 _SECTIONS: dict[str, type[Section]] = {
@@ -37,7 +34,8 @@ _RENAMED = {"window": "size", "primary": "method", "field": "fields"}
 
 def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | None = None) -> Plan:
     """``fitted`` has the models that need no loading, by version."""
-    paths, models = config.models or {"": config.model or Path()}, dict(fitted or {})
+    paths = config.models or {"": config.model or Path()}
+    models = dict(fitted or {})
     for version, path in paths.items():
         keys = ["models", version] if config.models else ["model"]
         try:
@@ -54,7 +52,9 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
     if config.format not in (known := [NATIVE, *FORMATS]):
         problem = f"there is no format {config.format!r}. {suggestion(config.format, known)}"
         raise SettingError(["format"], problem)
-    plan = with_models(Plan(name, config, model, _methods(model, config), version=version), others)
+    plan = with_models(
+        Plan(name, config, model, methods_of(model, config), version=version), others
+    )
     if bool(model.weight_by) != bool(config.weight_by):
         message = (
             f"only one of the stream {name!r} and its model has a weight_by. Fit the model "
@@ -86,48 +86,10 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
     return plan
 
 
-def with_models(plan: Plan, models: Iterable[tuple[str, Model]]) -> Plan:
-    """Further models run whichever of the stream's methods they have."""
-
-    def version(name: str, model: Model) -> Version:
-        if model.schema.features != plan.model.schema.features:  # records are read for the first
-            return Version(name, model, _methods(model, plan.config, without={"pwk"}))
-        return Version(name, model, _methods(model, plan.config, without=()))
-
-    return replace(plan, others=(*plan.others, *starmap(version, models)))
-
-
-def _methods(
-    model: Model, config: StreamConfig, without: Container[str] | None = None
-) -> dict[str, Method]:
-    """Unless it is told what to go ``without``, a method that the model lacks is an error."""
-    offered = {key: method for key, method in model.methods.items() if key not in (without or ())}
-    for key, recipe in RECIPES.items():
-        if fitted := [model.methods[on] for on in recipe.builds_on if on in model.methods]:
-            offered[key] = fitted[0]
-    chosen = [key for key in offered if RECIPES[key].default]
-    labelled = [key for key, recipe in RECIPES.items() if recipe.uses_labels]
-    if config.methods is not None:
-        chosen = [key for key in map(str.lower, config.methods) if key not in labelled] or ["cc"]
-    if without is not None:
-        chosen = [key for key in chosen if key in offered] or [
-            next(iter(offered := dict(model.methods)))
-        ]
-    for key in chosen:
-        if key not in RECIPES:
-            problem = f"there is no method {key!r}. {suggestion(key, RECIPES)}"
-            raise SettingError(["methods"], problem)
-        if key not in offered:
-            problem = f"the model has no {key}, which needs {RECIPES[key].reads} in the reference"
-            raise SettingError(["methods"], problem)
-    found = {key: offered[key] for key in RECIPES if key in chosen}
-    mean_scores = Method("scores", Posteriors(len(model.classes)), MeanSolver())
-    return found | dict.fromkeys(labelled if config.audit else (), mean_scores)
-
-
 def decoder_for(plan: Plan, **changes: Any) -> Decoder:
     """``changes`` replace some of the rules."""
-    config, unread = plan.config, list[str]()
+    config = plan.config
+    unread = list[str]()
     models = {
         own.version: own.model for own in list(plan.versions.values())[: len(config.models) or 1]
     }
@@ -164,7 +126,8 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
 
 def _recall(model: Model) -> float:
     """Of the positive class, at a score of a half; 1 where the model does not say."""
-    threshold, counts = model.rule and model.rule.threshold, model.methods.get("gacc")
+    threshold = model.rule and model.rule.threshold
+    counts = model.methods.get("gacc")
     if not (threshold and threshold[0] <= 0.5 <= threshold[1] and counts and model.schema.positive):
         return 1.0
     solver: Any = counts.solver
@@ -176,7 +139,8 @@ def _recall(model: Model) -> float:
 def load_plans(path: Path, offline: bool = False) -> tuple[Config, dict[str, Plan]]:
     """The plans of a daemon's streams."""
     config, source = load_config(path, offline)
-    plans, problems = {}, []
+    plans = {}
+    problems = []
     for name in config.streams:
         try:
             plans[name] = replace(make_plan(name, config.streams[name]), is_live=True)
@@ -191,7 +155,8 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
     """An option is a key of a stream's config, or of one of its sections. With ``config`` and
     ``stream``, the options override that stream's settings."""
     given = {key: value for key, value in options.items() if value is not None}
-    path, name = given.pop("config", None), given.pop("stream", None)
+    path = given.pop("config", None)
+    name = given.pop("stream", None)
     model = given.pop("models", model)
     if period := given.pop("period", None):
         given = ({} if path or "size" in given else {"window": "1d"}) | given | {"periods": period}
@@ -205,10 +170,13 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
         paths = {v: Path("" if v in fitted else m).absolute() for v, m in chosen_models.items()}
         given |= {"model": paths[""]} if "" in paths else {"models": paths}
     review = given.pop("review", None)
-    settings, base, folder = _in_sections(given), {}, Path()
+    settings = _in_sections(given)
+    base = {}
+    folder = Path()
     if path:
         whole, source = load_config(Path(path), offline=True)
-        name, folder = whole.choose(name), Path(path).absolute().parent
+        name = whole.choose(name)
+        folder = Path(path).absolute().parent
         base = dict(zip(whole.streams, source.data["streams"].values(), strict=True))[name]
         if model is not None:
             base = {key: value for key, value in base.items() if key not in ("model", "models")}

@@ -6,12 +6,12 @@ from logging import INFO, WARNING
 
 import numpy as np
 
-from monitor import _clock as clock
-from monitor._clock import MINUTE
+from monitor._clock import MINUTE, Clock
 from monitor._engine.engine import Engine
 from monitor._engine.history import History, PastEvent
-from monitor._engine.panes import ONLY_WHOLE, WHOLE
+from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE
 from monitor._engine.windows import Document, Event, Window
 from monitor._logs import log
 from monitor._snapshot import Counters, Results
@@ -23,11 +23,19 @@ _BIASED = (
 
 
 class Publisher:
-    def __init__(self, plan: Plan, engine: Engine, history: History, counters: Counters) -> None:
-        self._plan, self._engine, self._history, self._counters = plan, engine, history, counters
+    def __init__(
+        self, plan: Plan, engine: Engine, history: History, counters: Counters, clock: Clock
+    ) -> None:
+        self._clock = clock
+        self._plan = plan
+        self._engine = engine
+        self._history = history
+        self._counters = counters
         self._window: Window | None = None
         self._results: Results | None = None
-        self._outdated, self._edits, self._summarised = False, 0, tuple[int, ...]()
+        self._outdated = False
+        self._edits = 0
+        self._summarised = tuple[int, ...]()
         self._primary = plan.ranked[0]
 
     @property
@@ -38,12 +46,28 @@ class Publisher:
         return timeline.frontier, self._edits, quarter
 
     def results(self) -> Results:
-        if self._results is None or self._outdated or self._summarised != self.revision:
+        is_outdated = self._outdated or self._engine.periods.is_outdated
+        if self._results is None or is_outdated or self._summarised != self.revision:
             self._results = self._summarise()
         return self._results
 
+    def settle(self) -> PeriodReader:
+        """Brings the periods up to the stream's time and to the clock."""
+        periods = self._engine.periods
+        self._outdated |= periods.is_outdated
+        reader = periods.settle(self._engine.timeline.settled, self._clock.now())
+        if periods.left_out:
+            message = (
+                f"{periods.left_out:,} records came for days that are already final. They count "
+                "in windows, but in no period."
+            )
+            log(WARNING, "period_final", message, stream=self._plan.name)
+            periods.left_out = 0
+        return reader
+
     def edited(self) -> None:
-        self._edits, self._outdated = self._edits + 1, True
+        self._edits = self._edits + 1
+        self._outdated = True
 
     def publish(self, windows: Iterator[Window]) -> Iterator[Window]:
         was_biased = self._engine.is_biased
@@ -51,7 +75,8 @@ class Publisher:
             if self._plan.is_live and window.is_judged:
                 self._history.add(window)
                 self._announce(window.events, window.end, window.end_time)
-            self._window, self._counters.waiting_since = window, None
+            self._window = window
+            self._counters.waiting_since = None
             yield window
         self._warn_if_biased(was_biased)
 
@@ -70,23 +95,29 @@ class Publisher:
         for state, alert in events:
             self._history.note(PastEvent(state, end, moment, alert))
             fields: Document = alert.document() | {"segment": self._plan.named(alert.segment)}
-            message, fields["stream"] = fields.pop("message"), self._plan.name
+            message = fields.pop("message")
+            fields["stream"] = self._plan.name
             if state == "cleared":
                 about = " ".join(filter(None, alert.subject[1:]))
                 log(INFO, "alert_cleared", f"The alert has cleared: {about}.", **fields)
                 continue
             log(WARNING, "alert_firing", message, **fields)
             if hold := self._engine.alerts.kinds[alert.subject.kind].hold:
-                self._history.state.held[alert.subject] = (alert, clock.now() + hold)
+                self._history.state.held[alert.subject] = (alert, self._clock.now() + hold)
 
     def _summarise(self) -> Results:
-        alerts, history, now = self._engine.alerts, self._history.state, clock.now()
+        alerts = self._engine.alerts
+        history = self._history.state
+        now = self._clock.now()
+        periods = self.settle()
         if self._outdated:
-            self._window, self._outdated = self._engine.latest(), False
+            self._window = self._engine.latest()
+            self._outdated = False
         window = self._window and replace(self._window, alerts=alerts.active.firing())
         self._announce(alerts.active.take_events(), window.end if window else 0, now)
         self._primary = (window and window.primary_of(WHOLE)) or self._primary
-        self._summarised, baseline = self.revision, alerts.baselines.shares(ONLY_WHOLE)[0]
+        self._summarised = self.revision
+        baseline = alerts.baselines.shares(ONLY_WHOLE)[0]
         history.held = {subject: held for subject, held in history.held.items() if held[1] > now}
         return Results(
             window=window if window and window.complete else None,
@@ -100,7 +131,7 @@ class Publisher:
             audit_biased=self._engine.is_biased,
             history=self._history.points(),
             events=tuple(history.events),
-            calendar=self._engine.calendar(),
+            calendar=periods if self._plan.config.periods else None,
             newest=self._engine.newest(),
             stopped=self._history.stopped(
                 self._engine.last_panes(), self._plan.config.window, window.pane.number

@@ -16,6 +16,8 @@ from mlquantify.typing import Array, Bools, Floats, Ints, Weights
 ABSENT = -1
 UNKNOWN = -2
 DECLINED = -3
+NO_PANE = np.iinfo(np.int64).min
+"""Of a record from before the windows started afresh."""
 NO_ANSWER = "__no_answer__"
 """The prediction of a language model that named no class. Its position is DECLINED."""
 
@@ -156,7 +158,7 @@ class Schema:
         return ClassIndex(self.classes, self.aliases)
 
 
-InputName = Literal["pred", "proba", "features", "label", "scores"]
+InputName = Literal["pred", "proba", "features", "label", "scores", "expected"]
 SegmentKey = tuple[str, ...]
 """A segment's value for each field. The whole stream is the empty tuple."""
 
@@ -243,6 +245,11 @@ class Batch:
     """Each class's chance at the stream's own mix, where labels are chosen or surveyed."""
     rank: Floats | None = None
     """A random number below 1 for a record that was chosen for review."""
+    pane: Ints | None = None
+    slot: Ints | None = None
+    """Where the windows counted each record, if labels need to know."""
+    truth_weight: Floats | None = None
+    """``weight`` as the log gave it, before a replay left some of its labels unused."""
 
     @property
     def amounts(self) -> Floats:
@@ -348,3 +355,10 @@ class Observed(NamedTuple):
     values: Array
     labels: Ints
     weights: Weights
+
+
+class LabelRows(NamedTuple):
+    """Labelled records, with the fields that their segments were by."""
+
+    batch: Batch
+    fields: tuple[str, ...]

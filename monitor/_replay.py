@@ -19,24 +19,28 @@ from monitor._decode.formats.translate import Translator
 from monitor._decode.inputs import inputs_of
 from monitor._decode.numbers import unpacked
 from monitor._decode.rows import Rows
-from monitor._engine.ordering import in_time_order
+from monitor._engine.tally.ordering import in_time_order
 from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, listed
 from monitor._logs import log
 from monitor._planning import plan_from_options
 from monitor._records import Batch, Faults, folded
 from monitor._store.join import LabelOutcome
-from monitor._stream import Stream
+from monitor._stream import Stream, Taken
 from monitor._views.report import Report, write_report
 from monitor._views.tables import tidy_columns, tidy_rows
+
+_NO_TRUTH = "If their label column is not the truth, leave it out with --field label="
 
 
 class Replay:
     """The options are those of :func:`replay`."""
 
     def __init__(self, records: Any, model: Any, with_truth: bool = False, **options: Any) -> None:
-        labels, encoding = options.pop("labels", None), options.pop("encoding", None)
-        seed, rate = abs(options.pop("seed", None) or 0), options.get("audit")
+        labels = options.pop("labels", None)
+        encoding = options.pop("encoding", None)
+        seed = abs(options.pop("seed", None) or 0)
+        rate = options.get("audit")
         if not (is_rate := isinstance(rate, int | float) and not isinstance(rate, bool)):
             rate = None
         elif not 0 < rate <= 1:
@@ -52,16 +56,21 @@ class Replay:
         )
         if label_inputs and options.get("fields"):
             options |= _shared_out(options, label_inputs[0], records, encoding)
-        plan, self.period = plan_from_options(model, options), options.get("period")
+        plan = plan_from_options(model, options)
+        self.period = options.get("period")
         self.plan = replace(
             plan, with_truth=with_truth, sampling=(rate or 1, seed), label_delay=delay
         )
-        self.stream, self.format = Stream.of(self.plan, remembers=False), plan.config.format
+        self.stream = Stream.of(self.plan, remembers=False)
+        self.format = plan.config.format
         self._inputs = inputs_of(records, plan.config.fields, encoding)
-        first, more = self._inputs[0].name, len(self._inputs) - 1
+        first = self._inputs[0].name
+        more = len(self._inputs) - 1
         self.name = f"{first} and {more:,} more" if more else first
         # The daemon reads JSON by its config alone. Without one, a look at the keys is a help.
-        self._recognises, self._has_labels = options.get("config") is None, labels is not None
+        self._recognises = options.get("config") is None
+        self._has_labels = labels is not None
+        self._repeats_predictions = True
         self._examples: dict[str, str] = {}
         self.columns: Columns | None = None
         self.has_lists = False
@@ -73,12 +82,12 @@ class Replay:
         stream = self.stream
         if self.plan.config.window.size.is_time:
             for batch in in_time_order(self.batches()):
-                faults, windows = stream.count(batch, {}, lambda _: "")
+                faults, windows = self._count(batch, {}, lambda _: "")
                 self._note(faults, lambda row: f"record {row + 1}")
                 yield from windows
         else:
             for rows, place in self._rows():
-                faults, windows = stream.take(rows)
+                faults, windows = self._count(*self._decoded(rows), rows.text)
                 self._note(faults, place)
                 yield from windows
         yield from stream.end()
@@ -86,7 +95,9 @@ class Replay:
     def conclude(self) -> None:
         """Sum up what was rejected, and fail if that is most of the file."""
         counters = self.stream.state.counters
-        accepted, rejected, labels = counters.accepted, counters.rejected, counters.labels
+        accepted = counters.accepted
+        rejected = counters.rejected
+        labels = counters.labels
         summary = f"{self.name}: {accepted:,} records used, {rejected.total():,} rejected"
         reasons = [
             f"{n:,} {why}, first at {self._examples[why]}" for why, n in rejected.most_common()
@@ -96,11 +107,24 @@ class Replay:
             raise InputError("\n  ".join([f"{summary}. {verdict}", *reasons]))
         for line in (summary, *reasons):
             log(WARNING if rejected else INFO, "summary", line)
-        waiting, joined = labels[LabelOutcome.WAITING], labels[LabelOutcome.JOINED]
+        waiting = labels[LabelOutcome.WAITING]
+        joined = labels[LabelOutcome.JOINED]
+        if overruled := self.stream.overruled_labels:
+            problem = f"{overruled:,} of the records' own labels gave way to those of --labels"
+            log(WARNING, "labels", f"{problem}. {_NO_TRUTH}")
         if self._has_labels:
             log(INFO, "summary", f"{joined:,} of {waiting:,} labels found their record")
         if self.plan.config.audit and not (joined or labels[LabelOutcome.INLINE]):
             log(WARNING, "summary", "no record had a label, so there is no audited estimate")
+
+    def _count(self, batch: Batch, faults: Faults, text: Callable[[int], str]) -> Taken:
+        taken = self.stream.count(batch, faults, text)
+        if self.stream.overruled_labels and self._repeats_predictions:
+            raise InputError(
+                "the records' own labels equal their predictions, and differ from those of "
+                f"--labels. {_NO_TRUTH}"
+            )
+        return taken
 
     def _rows(self) -> Iterator[tuple[Rows, Callable[[int], str]]]:
         """Each chunk, and the words for the place of one of its rows."""
@@ -120,10 +144,16 @@ class Replay:
 
     def batches(self) -> Iterator[Batch]:
         for rows, place in self._rows():
-            batch, faults = self.stream.decoder.batch(rows, clock.now())
+            batch, faults = self._decoded(rows)
             batch = self.stream.reject(faults, rows.text, batch)
             self._note(faults, place)
             yield batch
+
+    def _decoded(self, rows: Rows) -> tuple[Batch, Faults]:
+        batch, faults = self.stream.decoder.batch(rows, clock.SYSTEM.now())
+        if self._has_labels and batch.label is not None:
+            self._repeats_predictions &= bool((batch.label == batch.pred)[batch.label >= 0].all())
+        return batch, faults
 
     def _note(self, faults: Faults, place: Callable[[int], str]) -> None:
         for row, (reason, message) in sorted(faults.items()):
@@ -139,10 +169,13 @@ class Replay:
     def _load(self, source: Input) -> None:
         """The labels wait for their records, as those that come early do."""
         with source.open() as contents:
-            seen, bad, example = 0, 0, ""
+            seen = 0
+            bad = 0
+            example = ""
             for rows in contents.keyed(recognise=True):
                 faults = self.stream.take_labels(rows)
-                seen, bad = seen + len(rows), bad + len(faults)
+                seen = seen + len(rows)
+                bad = bad + len(faults)
                 if faults and not example:
                     example = f"row {rows.places[min(faults)]}: {faults[min(faults)].message}"
             if 2 * bad > seen:
@@ -179,7 +212,8 @@ class Replay:
 
         if self.plan.model.schema.uses_proba and (warning := unused_scores(first, columns)):
             log(WARNING, "columns", warning)
-        key, config = columns.single.get("ts"), self.plan.config
+        key = columns.single.get("ts")
+        config = self.plan.config
         is_guessed = columns.guesses_time(config.fields)
         if key and is_guessed and config.needs_times and not config.time_format:
             check_time_column(first, key)
@@ -197,8 +231,10 @@ def _shared_out(
             return {folded(key.partition(".")[0]) for key in contents.keys}
 
     labels.keep()
-    given, first = dict(options["fields"]), inputs_of(records, options["fields"], encoding)[0]
-    theirs, ours = keys_of(labels), None if first.is_pipe else keys_of(first)
+    given = dict(options["fields"])
+    first = inputs_of(records, options["fields"], encoding)[0]
+    theirs = keys_of(labels)
+    ours = None if first.is_pipe else keys_of(first)
     own = {
         field: key
         for field, key in given.items()
@@ -227,7 +263,8 @@ class ReplayResult:
     """
 
     def __init__(self, run: Replay) -> None:
-        self._plan, report = run.plan, Report(run.plan)
+        self._plan = run.plan
+        report = Report(run.plan)
         self.windows: list[Document] = []
         for window in run.windows():
             report.add(window)
@@ -235,7 +272,8 @@ class ReplayResult:
         run.conclude()
         self.periods = run.stream.periods() if run.plan.config.periods else []
         self.windows = self.periods if run.period else self.windows
-        self.accepted, self.rejected = run.stream.accepted, run.stream.rejected
+        self.accepted = run.stream.accepted
+        self.rejected = run.stream.rejected
         self._page = partial(report.page, run.name, run.stream.snapshot())
 
     def to_pandas(self) -> Any:

@@ -9,15 +9,16 @@ import msgspec
 
 from mlquantify.typing import Floats
 from monitor._clock import MINUTE
-from monitor._engine.calendar import Calendar
 from monitor._engine.history import PastEvent
+from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Subject, Window
 from monitor._records import Fault, SegmentKey
 from monitor._state import State
 
 RECENT_REJECTIONS = 20
-_EXAMPLE_CHARACTERS, _LATELY = 300, 100
+_EXAMPLE_CHARACTERS = 300
+_LATELY = 100
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Results:
     audit_biased: bool
     history: tuple[Floats, ...]
     events: tuple[PastEvent, ...]
-    calendar: Calendar | None
+    calendar: PeriodReader | None
     newest: int
     """The event time of the newest records that the window has, to within a step."""
     stopped: Mapping[SegmentKey, int]
@@ -131,9 +132,11 @@ class Snapshot:
     def is_stalled(self) -> bool:
         """Whether records have been coming for far longer than a time window should take to
         close."""
-        window, counters = self.plan.config.window, self.counters
+        window = self.plan.config.window
+        counters = self.counters
         patience = 2 * window.stride.amount + window.lateness + min(window.stale_after, 5 * MINUTE)
-        since, last = counters.waiting_since, counters.last_record or 0
+        since = counters.waiting_since
+        last = counters.last_record or 0
         return window.size.is_time and since is not None and last - since > patience
 
     def window(self, now: int) -> Window | None:

@@ -1,7 +1,6 @@
 """The one stream: records, labels, tallies and ticks go in, and windows come out."""
 
 import sqlite3
-import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -12,21 +11,21 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats, Ints
-from monitor import _clock as clock
-from monitor._clock import SECOND, rfc3339
+from monitor._clock import SECOND, SYSTEM, Clock, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
 from monitor._decode.deliveries import Receipt
 from monitor._decode.inputs import inputs_of
 from monitor._decode.rows import Rows
 from monitor._decode.tallies import MILLISECOND, receive
-from monitor._engine.calendar import Calendar
 from monitor._engine.engine import Engine
-from monitor._engine.evidence import EVIDENCE
+from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.history import History
-from monitor._engine.layout import REJECTED
+from monitor._engine.periods.calendar import days_between
+from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
 from monitor._engine.running import faded
-from monitor._engine.watermarks import Watermarks
+from monitor._engine.tally.layout import REJECTED
+from monitor._engine.tally.watermarks import Watermarks
 from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
@@ -39,6 +38,8 @@ from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
 from monitor._store import database
 from monitor._store.identity import Identity
 from monitor._store.join import JoinStore, LabelOutcome
+from monitor._store.label_export import LabelExport
+from monitor._store.label_rows import LabelStore
 from monitor._store.labels import LabelJoiner
 from monitor._store.restore import StreamState, restore
 from monitor._store.retries import Sequences
@@ -73,28 +74,46 @@ class Stream:
         Any key of a stream's config, or of its ``window``, ``alerts`` or ``audit``. With
         ``config=PATH`` and ``stream=NAME``, they override that stream's settings.
 
-    ``feed``, ``label``, ``finish``, ``review``, ``periods``, ``accepted`` and ``rejected`` are
-    public. The other members are how the daemon and ``replay`` drive it, and may change.
+    ``feed``, ``label``, ``finish``, ``review``, ``periods``, ``labels``, ``accepted`` and
+    ``rejected`` are public. The other members are how the daemon and ``replay`` drive it,
+    and may change.
     """
 
     def __init__(self, model: Any = None, window: Any = None, **options: Any) -> None:
-        self._start(plan_from_options(model, {"window": window, **options}), None, True)
+        self._start(plan_from_options(model, {"window": window, **options}), None, True, SYSTEM)
 
     @classmethod
-    def of(cls, plan: Plan, db: sqlite3.Connection | None = None, remembers: bool = True) -> Self:
+    def of(
+        cls,
+        plan: Plan,
+        db: sqlite3.Connection | None = None,
+        remembers: bool = True,
+        clock: Clock = SYSTEM,
+    ) -> Self:
         """Unless it ``remembers`` records, their labels must come first."""
         stream = cls.__new__(cls)
-        stream._start(plan, db, remembers)
+        stream._start(plan, db, remembers, clock)
         return stream
 
-    def _start(self, plan: Plan, db: sqlite3.Connection | None, remembers: bool) -> None:
+    def _start(
+        self, plan: Plan, db: sqlite3.Connection | None, remembers: bool, clock: Clock
+    ) -> None:
+        self._clock = clock
         if db is None:
             weakref.finalize(self, (db := database.temporary()).close)
-        self.plan, self.decoder, counters = plan, decoder_for(plan), Counters()
-        self._engine, self._history = Engine(plan), History(plan.config.window.panes)
-        self._watermarks, self._sequences = Watermarks(plan.name, plan.config.source), Sequences(db)
+        self.plan = plan
+        self.decoder = decoder_for(plan)
+        counters = Counters()
+        self._engine = Engine(plan)
+        self._history = History(plan.config.window.panes)
+        self._watermarks = Watermarks(plan.name, plan.config.source, clock)
+        self._sequences = Sequences(db)
         self._joins = JoinStore(db, plan.config.audit or AuditConfig(), counters)
-        self._joiner = LabelJoiner(plan, self._joins, remembers) if plan.config.audit else None
+        self._label_rows = LabelStore(db)
+        self._joiner = None
+        if plan.config.audit:
+            self._joiner = LabelJoiner(plan, self._joins, self._label_rows, self._engine, remembers)
+        self._remembers = remembers
         self.state = StreamState(
             Identity.of(plan),
             counters,
@@ -107,7 +126,7 @@ class Stream:
         self._has_asked = False
         self._silence: tuple[int, int] | None = None
         """The wall time and the event time at which the source fell silent."""
-        self._publisher = Publisher(plan, self._engine, self._history, counters)
+        self._publisher = Publisher(plan, self._engine, self._history, counters, clock)
         self._moving: set[str] = set()
 
     def feed(self, records: Any) -> list[Document]:
@@ -120,6 +139,7 @@ class Stream:
             self._warn("record", faults)
             if self.decoder.question:
                 raise InputError(self.decoder.question)
+        self._publisher.settle()
         return found
 
     def label(self, labels: Any) -> None:
@@ -128,6 +148,7 @@ class Stream:
             raise InputError("this stream takes no labels; make it with audit=True")
         for rows in self._rows(labels, audit.fields, NATIVE):
             self._warn("label", self.take_labels(rows))
+        self._publisher.settle()
 
     def finish(self) -> list[Document]:
         """The windows that were held back for lateness, and then the unfinished one."""
@@ -139,17 +160,31 @@ class Stream:
             raise InputError("this stream chooses no records to label; set its `audit.review`")
         return [
             {"id": id_, "ts": rfc3339(ts), "audit_probability": chance}
-            for id_, ts, chance in self._joins.queue(limit, clock.now())
+            for id_, ts, chance in self._joins.queue(limit, self._clock.now())
         ]
 
-    def periods(self) -> list[Document]:
-        """The calendar's figures so far. It needs ``periods=["week"]``, or others."""
-        return list(self.calendar().all_documents(self.plan.config.periods))
+    def periods(self, start: Any = None, end: Any = None) -> list[Document]:
+        """The calendar's figures so far. It needs ``periods=["week"]``, or others. With dates, it
+        gives those that start from ``start`` on, and before ``end``."""
+        reader = self.calendar()
+        chosen = reader.chosen(self.plan.config.periods, days=days_between(start, end))
+        return [found for period, span in chosen for found in reader.documents(period, span)]
 
-    def calendar(self) -> Calendar:
-        if (found := self._engine.calendar()) is None:
+    def labels(self, start: Any = None, end: Any = None) -> Document:
+        """The label rows of the records from the date ``start`` on, and before ``end``."""
+        return self.label_export(days_between(start, end)).document()
+
+    def label_export(self, days: range) -> LabelExport:
+        return LabelExport.of(self.plan, self._label_rows, self._engine.periods, days)
+
+    def calendar(self) -> PeriodReader:
+        if not self.plan.config.periods:
             raise InputError("this stream keeps no calendar; set its `periods`, as in [day, week]")
-        return found
+        return self._publisher.settle()
+
+    @property
+    def overruled_labels(self) -> int:
+        return self._joiner.overruled if self._joiner else 0
 
     @property
     def accepted(self) -> int:
@@ -176,19 +211,23 @@ class Stream:
             log(WARNING, f"{what}_rejected", message, stream=self.plan.name)
 
     def take(self, rows: Rows, partition: str | None = None) -> Taken:
-        return self.count(*self.decoder.batch(rows, clock.now()), rows.text, partition)
+        return self.count(*self.decoder.batch(rows, self._clock.now()), rows.text, partition)
 
     def count(
         self, batch: Batch, faults: Faults, text: Text, partition: str | None = None
     ) -> Taken:
         """``faults`` are those of the rows that are not in the batch."""
-        now, marks, state = clock.now(), self._watermarks, self.state
-        marks.tick(time.monotonic())
+        now = self._clock.now()
+        marks = self._watermarks
+        state = self.state
+        marks.tick()
         self._follow_clock(now)
         admitted = self._engine.admit(batch, now, marks.ceiling(but=partition), partition is None)
         state.counters.note_batch(len(admitted.batch), len(faults := faults | admitted.faults))
         counted = self.reject(faults, text, admitted.batch)
         counted = self._joiner.attach(counted) if self._joiner else counted
+        if self.plan.with_truth:
+            counted = replace(counted, truth_weight=counted.weight)
         if self.plan.sampling and self.plan.sampling[0] < 1:
             rate, seed = self.plan.sampling
             draws = np.random.Generator(np.random.PCG64(seed).advance(state.drawn)).random(
@@ -207,18 +246,19 @@ class Stream:
         if warning := state.decisions.update(self.plan.model, first):
             log(WARNING, "decision_rule", warning, stream=self.plan.name)
 
-        def keep(records: Batch, panes: Ints) -> None:
+        def keep(records: Batch) -> None:
             assert self._joiner
-            self._joiner.remember(records, panes, state.counters.resets, now)
+            self._joiner.remember(records, state.counters.resets, now)
 
         windows = self._engine.count(replace(admitted, batch=counted), now, keep)
         return Taken(faults, self._publisher.publish(windows))
 
     def take_labels(self, rows: Rows) -> Faults:
         assert self._joiner
-        (labels, faults), counters = self.decoder.labels(rows), self.state.counters
-        for change in self._joiner.join(labels, counters.resets, clock.now()):
-            self._engine.label(*change)
+        labels, faults = self.decoder.labels(rows)
+        counters = self.state.counters
+        self._publisher.settle()  # since a period that has become final takes no label
+        self._joiner.join(labels, counters.resets, self._clock.now())
         self._publisher.labels_changed()
         counters.labels[LabelOutcome.REJECTED] += len(faults)
         self._note(faults, rows.text)
@@ -226,29 +266,34 @@ class Stream:
 
     def take_tallies(self, body: bytes) -> tuple[Receipt, Faults, Text]:
         """Nothing closes until the next tick. Raises Refusal for a message that does not suit."""
-        plan, now, counters = self.plan, clock.now(), self.state.counters
+        plan = self.plan
+        now = self._clock.now()
+        counters = self.state.counters
         found = receive(
             body, [own.model for own in plan.versions.values()], plan.config, plan.row.width
         )
-        message, starts, records = found.message, found.starts, found.records.tolist()
-        receipt, faults = Receipt(sum(records), 0, []), Faults()
+        message = found.message
+        starts = found.starts
+        records = found.records.tolist()
+        receipt = Receipt(sum(records), 0, [])
+        faults = Faults()
 
         def text(i: int) -> str:
             return f"{records[i]:,} records at {rfc3339(int(starts[i]))} from {message.sender}"
 
         self._follow_clock(now)
-        horizon, step = now + plan.config.window.max_future, plan.config.window.stride.amount
-        sane, kept = starts <= horizon, np.zeros(len(starts), dtype=bool)
+        horizon = now + plan.config.window.max_future
+        step = plan.config.window.stride.amount
+        sane = starts <= horizon
+        kept = np.zeros(len(starts), dtype=bool)
         high = None if message.watermark is None else message.watermark * MILLISECOND
         if high is None or high > horizon:
             high = int(starts[sane].max()) if sane.any() else None
         is_timely = high is not None and high // step >= self._engine.timeline.frontier
         self._watermarks.hear(message.sender, high if is_timely else None)
         if self._sequences.is_new(message.sender, message.seq, found.signature, now):
-            segments, rows = (
-                found.segments[sane] if found.segments else None,
-                plan.row.placed(found)[sane],
-            )
+            segments = found.segments[sane] if found.segments else None
+            rows = plan.row.placed(found)[sane]
             rows[:, REJECTED] = self._spread(sum(message.rejected.values()), found.records[sane])
             kept[sane] = self._engine.merge(starts[sane], segments, rows)
             good = int(found.records[kept].sum())
@@ -299,7 +344,8 @@ class Stream:
 
     def moving(self) -> set[str]:
         """The partitions whose times have moved on since the last call."""
-        found, self._moving = self._moving, set()
+        found = self._moving
+        self._moving = set()
         return found
 
     def ahead(self, panes: int) -> list[str]:
@@ -310,13 +356,15 @@ class Stream:
     def tick(self, silent: bool) -> Iterator[Window]:
         """Moves event time on: when a slow partition no longer holds it back, and with
         ``idle_timeout``, by the clock on a connected, silent source."""
-        timeline, window = self.state.engine.timeline, self.plan.config.window
+        timeline = self.state.engine.timeline
+        window = self.plan.config.window
         if not window.size.is_time or (highest := timeline.highest) is None:
             return
         ceiling = self._watermarks.ceiling()
         moment = highest if ceiling is None else min(highest, ceiling)
         if silent and window.idle_timeout:
-            now, start = clock.now(), max(highest, timeline.newest or 0)
+            now = self._clock.now()
+            start = max(highest, timeline.newest or 0)
             since, event_time = self._silence = self._silence or (now, start)
             if now - since >= window.idle_timeout:
                 moment = min(event_time + now - since, now)
@@ -326,7 +374,9 @@ class Stream:
             yield from self._publisher.publish(self._engine.advance(moment))
 
     def end(self) -> Iterator[Window]:
-        return self._publisher.publish(self._engine.finish())
+        yield from self._publisher.publish(self._engine.finish())
+        moment = self._engine.timeline.state.newest or 0
+        self._engine.periods.settle(moment, self._clock.now(), has_ended=not self._remembers)
 
     def reject(self, faults: Faults, text: Text, good: Batch) -> Batch:
         """Each rejected row is put down to the next good record, and so to its window."""
@@ -343,19 +393,22 @@ class Stream:
         return replace(good, skipped=1.0 * skipped + earlier)
 
     def _note(self, faults: Faults, text: Text) -> None:
-        counters, now = self.state.counters, clock.now()
+        counters = self.state.counters
+        now = self._clock.now()
         new = (Rejection.of(now, faults[i], text(i)) for i in sorted(faults)[-RECENT_REJECTIONS:])
         counters.rejections = (*counters.rejections, *new)[-RECENT_REJECTIONS:]
 
     def _arrived(self, records: int, event_time: int, now: int) -> None:
         counters = self.state.counters
-        counters.accepted, counters.last_record = counters.accepted + records, now
+        counters.accepted = counters.accepted + records
+        counters.last_record = now
         counters.waiting_since = min(counters.waiting_since or now, now)
         counters.lag = faded(counters.lag, max(now - event_time, 0) / SECOND, _LAG_FADING)
 
     def accept(self, choice: Mapping[str, str], force: bool) -> dict[SegmentKey, list[float]]:
         """Makes the latest mix the baseline of the segments that match ``choice``."""
-        window, alerts = self.snapshot().window(clock.now()), self._engine.alerts
+        window = self.snapshot().window(self._clock.now())
+        alerts = self._engine.alerts
         if window is None:
             raise Refusal(409, "this stream has no current window, so there is no mix to accept")
         keys = enumerate(window.segments)
@@ -382,7 +435,8 @@ class Stream:
 
     def reset(self, choice: Mapping[str, str]) -> int:
         """Goes back to the config's baseline, and says for how many segments."""
-        keys, waiting = self.state.engine.slots.keys, self.state.engine.alerts.baselines.waiting
+        keys = self.state.engine.slots.keys
+        waiting = self.state.engine.alerts.baselines.waiting
         self._engine.alerts.reset(slots := [s for s in keys if self._matches(keys[s], choice)])
         for segment in [segment for segment in waiting if self._matches(segment, choice)]:
             del waiting[segment]
@@ -396,9 +450,14 @@ class Stream:
 
     def restore(self, store: Store, in_use: list[str]) -> list[str]:
         """Takes up what was stored. Returns what has changed, if it must start afresh."""
-        changes = restore(store, self.state, self._engine, self._joins, in_use)
+        changes = restore(store, self.plan, self.state, self._engine, self._joins, in_use)
         self._watermarks.resume()
         self._engine.resume()
+        generation = self.state.counters.resets
+        unchanged = np.zeros(0, dtype=np.int64)
+        self._engine.recount(
+            lambda: (x.rows(generation) for x in self._label_rows.blocks()), unchanged
+        )
         self._publisher.edited()
         return changes
 
@@ -407,7 +466,9 @@ class Stream:
         return self._publisher.revision
 
     def snapshot(self) -> Snapshot:
-        results, state, counters = self._publisher.results(), self.state, self.state.counters
+        results = self._publisher.results()
+        state = self.state
+        counters = self.state.counters
         frozen = msgspec.structs.replace(
             counters,
             rejected=counters.rejected.copy(),

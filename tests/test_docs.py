@@ -48,7 +48,8 @@ def test_generated_files_are_current(path):
 
 @pytest.mark.parametrize("heading", SECTIONS)
 def test_the_config_reference_has_every_key_and_its_default(heading):
-    documented, fields = rows("configuration", heading), SECTIONS[heading].model_fields
+    documented = rows("configuration", heading)
+    fields = SECTIONS[heading].model_fields
     assert documented.keys() == fields.keys() - {"type"}
     for key, cell in documented.items():
         field = fields[key]

@@ -26,10 +26,8 @@ def kubernetes_rules() -> str:
 def metrics_page() -> str:
     """The page's own text, and then the table."""
     text = (ROOT / "docs/metrics.md").read_text(encoding="utf-8").partition("| name |")[0]
-    rows, names = (
-        ["| name | type | labels | segments | meaning |", "|---|---|---|---|---|"],
-        full_names(),
-    )
+    rows = ["| name | type | labels | segments | meaning |", "|---|---|---|---|---|"]
+    names = full_names()
     for name, family in (FAMILIES | OWN).items():
         whole = name in OWN or f"prevalence_{name}" in names
         full = f"prevalence_{name}" if whole else f"prevalence_segment_{name}"

@@ -46,7 +46,8 @@ def fitted(peer: str, method: str, X: np.ndarray, y: np.ndarray) -> Callable[[An
 def main(peer: str, method: str, source: str, target: str) -> None:
     warnings.simplefilter("ignore")
     data = np.load(source)
-    predict, pool = fitted(peer, method, data["reference"], data["labels"]), data["pool"]
+    predict = fitted(peer, method, data["reference"], data["labels"])
+    pool = data["pool"]
     results = [predict(pool[rows]) for rows in data["windows"]]
     np.save(target, [[r[c] for c in range(pool.shape[1])] for r in results])
 

@@ -15,7 +15,8 @@ def by_hand(data: dict, file: str) -> float:
     methods = [
         fitted("mlquantify", f"counting.{n}", data["reference"], data["labels"]) for n in names
     ]
-    window, start = deque(maxlen=10_000), time.perf_counter()
+    window = deque(maxlen=10_000)
+    start = time.perf_counter()
     with open(file) as lines:  # noqa: PTH123
         for number, line in enumerate(lines, 1):
             window.append(json.loads(line)["proba"])
@@ -30,7 +31,8 @@ def one_window(data: dict) -> float:
     """The faster peer's median time for GPACC on a window."""
     medians = []
     for peer, name in (("quapy", "PACC"), ("mlquantify", "counting.GPACC")):
-        estimate, found = fitted(peer, name, data["reference"], data["labels"]), []
+        estimate = fitted(peer, name, data["reference"], data["labels"])
+        found = []
         for at in range(0, 3000, 100):
             start = time.perf_counter()
             estimate(data["stream"][at : at + 10_000])

@@ -17,7 +17,8 @@ class AdjustingSolver(OneVsRestSolver):
     """Thresholds at which tpr and fpr differ by no more than this are used only if all do."""
 
     def _positive_shares(self, observed: Floats) -> Floats:
-        false, shares = self.rates.false_positive, np.empty(observed.shape[:2])
+        false = self.rates.false_positive
+        shares = np.empty(observed.shape[:2])
         for i, gaps in enumerate(self.rates.true_positive - false):
             used = np.abs(gaps) > self.least_gap + 1e-12
             used = used if used.any() else np.abs(gaps) > 1e-12

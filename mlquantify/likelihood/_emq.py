@@ -71,10 +71,12 @@ class EMQ(CrossValidated):
 
     def _estimate(self, values: Array) -> Floats:
         posteriors = self._recalibration.columns(values.T) if self._recalibration else values.T
-        ratios, shares = posteriors / self.prior_[:, None], self.prior_
+        ratios = posteriors / self.prior_[:, None]
+        shares = self.prior_
         tolerance, rounds = self._stop
         for _ in range(rounds):
-            before, shares = shares, shares * (ratios @ (1 / (shares @ ratios))) / len(values)
+            before = shares
+            shares = shares * (ratios @ (1 / (shares @ ratios))) / len(values)
             if np.abs(shares - before).max() <= tolerance:
                 return shares
         warnings.warn("EMQ has not converged; raise max_iter", ConvergenceWarning, stacklevel=3)

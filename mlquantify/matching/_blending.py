@@ -28,6 +28,8 @@ from mlquantify.uncertainty import Uncertainty
 
 _NUMBERS_AT_ONCE = 1 << 17
 _LEAST_SHARE = 1e-9
+# From a share below this, a class that became common would move further than the grid reaches.
+_LEAST_USUAL = 1e-4
 # An unlucky reference can double the residual of every window by itself.
 _PLAINLY = 2
 # Drift that a window of 1,000 records would not show is too small to call, in any window.
@@ -86,7 +88,7 @@ class BlendSolver(IntervalSolver):
 
     @cached_property
     def _directions(self) -> Directions:
-        return Directions.of(self.matcher.moments, normalised(np.maximum(self.mix, 1e-6)))
+        return Directions.of(self.matcher.moments, normalised(np.maximum(self.mix, _LEAST_USUAL)))
 
     def moves(self, tallies: Tally, matched: Uncertainty, residual: Residual | None) -> Moves:
         directions = self._directions

@@ -54,7 +54,8 @@ class ShiftedPosteriors(Representation):
         return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
-        raw, free = by_column(values), self._free
+        raw = by_column(values)
+        free = self._free
         against = self.recalibration.odds_against(raw, free)
         found = np.empty((self.width, len(values)))
         for i, odds in enumerate(self.odds):

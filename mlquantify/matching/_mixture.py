@@ -30,7 +30,8 @@ class HistogramSolver(OneVsRestSolver):
     distance: str
 
     def _positive_shares(self, observed: Floats) -> Floats:
-        edges, found = inner_edges(self.bins), np.empty((len(self.bins), *observed.shape[:2]))
+        edges = inner_edges(self.bins)
+        found = np.empty((len(self.bins), *observed.shape[:2]))
         for b, n in enumerate(self.bins):
             own = np.searchsorted(edges, inner_edges([n]))
             seen, positive, negative = (

@@ -12,7 +12,8 @@ from mlquantify._tally import Representation, Tally
 from mlquantify.matching._weighted import WeightedSolver
 from mlquantify.typing import Array, Floats, Ints, Weights
 
-_BLOCKS, _LEAST_BLOCK = 10, 30
+_BLOCKS = 10
+_LEAST_BLOCK = 30
 # Blocks must differ at this level of significance, or the order is taken to mean nothing.
 _CHANCE = 0.003
 # Scores are sorted, at least in long stretches, when this share of their steps go one way.
@@ -41,7 +42,8 @@ class PastDrift:
         labels: Ints,
         weights: Weights = None,
     ) -> Self:
-        n, k = len(labels), len(matcher.moments.counts)
+        n = len(labels)
+        k = len(matcher.moments.counts)
         if n < _BLOCKS * _LEAST_BLOCK or is_sorted(values, labels, weights):
             return cls()
         blocks = np.arange(n) * _BLOCKS // n
@@ -51,7 +53,10 @@ class PastDrift:
         tallies = Tally(tallies.mean * size[:, None], size)
         mix = truth.mean(axis=0)
         scores, gains = matcher.moments.calibrated(tallies.mean, np.tile(mix, (_BLOCKS, 1)))
-        x, y, gain, spread = scores - scores.mean(axis=0), truth - mix, gains[0], mix @ (1 - mix)
+        x = scores - scores.mean(axis=0)
+        y = truth - mix
+        gain = gains[0]
+        spread = mix @ (1 - mix)
 
         drift = 0.0
         if isinstance(matcher, WeightedSolver):

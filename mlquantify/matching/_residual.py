@@ -12,7 +12,8 @@ from mlquantify.typing import Bools, Floats
 # Few reference records make the statistic's tail far heavier than chi-square's. The critical value
 # grows by the larger of these, over a class's records and times the features per record. That
 # held in 180,000 simulated windows with references of 200 to 1,500 records and any mix.
-_SMALL_CLASS_PENALTY, _MANY_FEATURES_PENALTY = 200, 8
+_SMALL_CLASS_PENALTY = 200
+_MANY_FEATURES_PENALTY = 8
 # With fewer degrees of freedom than this, as with scores of just 0 and 1, nothing can be left over.
 _LEAST_FREEDOM = 0.5
 

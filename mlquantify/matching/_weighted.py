@@ -22,7 +22,8 @@ _ROUNDS = 3
 # Weights that suit an absent class lean on the thinnest tails of the reference, and make that
 # class's intervals too narrow. So each class is imagined to have a share of at least this many
 # reference records, which brings the mix closer to even; but by no more than the second figure.
-_IMAGINED_RECORDS, _MOST_EVENING = 10, 0.12
+_IMAGINED_RECORDS = 10
+_MOST_EVENING = 0.12
 # The residual's covariance is shrunk towards a diagonal: a little always, and more when it has
 # many features for the reference records behind it.
 _LEAST_SHRINKAGE = 0.005
@@ -151,20 +152,20 @@ class WeightedSolver(IntervalSolver):
             else:
                 gains = (weights := inverse(spread)) @ self.slopes
             information = self.slopes.T @ gains + _PRIOR_PRECISION * np.eye(k - 1)
-            gains, information, covariance = (
-                gains[same],
-                information[same],
-                inverse(information)[same],
-            )
+            covariance = inverse(information)[same]
+            information = information[same]
+            gains = gains[same]
             free = 1 / k + (targets[:, None] @ gains @ covariance)[:, 0] @ self.basis
             mix = self._nearest(free, information)
         return Fit(records, targets, weights, gains, information, covariance, free, mix, support)
 
     def _spread(self, mix: Floats, records: Floats) -> tuple[Floats, Floats]:
-        counts, scales = self.moments.counts, self._scales
+        counts = self.moments.counts
+        scales = self._scales
         mix = (1 - self.evening) * mix + self.evening / len(counts)
         parts = mix / records[:, None] + mix**2 / counts
-        covariance, total = self.moments.mixed(parts), parts.sum(axis=1)
+        covariance = self.moments.mixed(parts)
+        total = parts.sum(axis=1)
         support = total**2 / (parts**2 / counts).sum(axis=1)
         diagonal = np.einsum("bii->bi", covariance)
         shrinkage = _LEAST_SHRINKAGE + _SHRINKAGE_PER_FEATURE * len(scales) / support

@@ -80,7 +80,8 @@ class APP(Protocol):
     def _counts(self, pool: Ints, rng: np.random.Generator) -> Iterable[Ints]:
         if self.n_prevalences < 2:
             raise ValueError("n_prevalences must be at least 2, for the shares 0 and 1")
-        steps, dividers = self.n_prevalences - 1, len(pool) - 1
+        steps = self.n_prevalences - 1
+        dividers = len(pool) - 1
         if (points := comb(steps + dividers, dividers)) > _MOST_GRID_POINTS:
             raise ValueError(f"this grid has {points:,} mixes; use UPP, or fewer n_prevalences")
         for places in combinations(range(steps + dividers), dividers):

@@ -23,7 +23,8 @@ def held_out_outputs(classifier: Any, X: Data, y: Data, cv: Any = 5) -> HeldOut:
     A number for ``cv`` gives stratified, shuffled folds with a fixed seed. A classifier that is
     wrapped in ``FrozenEstimator`` is used as it is.
     """
-    y, frozen = _inputs.as_labels(y, "y"), isinstance(classifier, FrozenEstimator)
+    y = _inputs.as_labels(y, "y")
+    frozen = isinstance(classifier, FrozenEstimator)
     classes = np.asarray(classifier.classes_) if frozen else _inputs.distinct(y)[0]
 
     def outputs(soft: bool) -> Array:

@@ -25,7 +25,8 @@ def evaluate(quantifier: Quantifier, X: Data, y: Data, protocol: Any, error: Err
 
 
 def _errors(q: Quantifier, X: Data, y: Array, samples: Iterable[Ints], error: Error) -> Floats:
-    outputs, labels = q.outputs(X), _inputs.class_indices(y, q.classes_)
+    outputs = q.outputs(X)
+    labels = _inputs.class_indices(y, q.classes_)
 
     def truth(rows: Ints) -> Shares:
         return q._named(np.bincount(labels[rows], minlength=len(q.classes_)) / len(rows))
@@ -98,7 +99,8 @@ class GridSearchQ(BaseEstimator):
             X, y, test_size=self.val_split, stratify=y, random_state=self.random_state
         )
         protocol = self.protocol or UPP(100, random_state=self.random_state)
-        samples, grid = list(protocol.split(X_held, y_held)), list(ParameterGrid(self.param_grid))
+        samples = list(protocol.split(X_held, y_held))
+        grid = list(ParameterGrid(self.param_grid))
 
         def score(params: dict[str, Any]) -> float:
             fitted = self._candidate(params).fit(X_train, y_train)

@@ -38,7 +38,8 @@ def check(
     from monitor._store.traffic import stored_traffic
     from monitor._views.check_report import print_cost, print_stream
 
-    (settings, plans), keeps_up = load_plans(config), True
+    settings, plans = load_plans(config)
+    keeps_up = True
     tune_process()
     for name, plan in plans.items():
         check_sources(plan)
@@ -53,7 +54,8 @@ def check(
         usual = next(
             x for x in (told, given, seen.mix if seen else None, plan.model.mix) if x is not None
         )
-        size, gap = plan.config.window.size, SECOND / rate if rate else seen.gap if seen else None
+        size = plan.config.window.size
+        gap = SECOND / rate if rate else seen.gap if seen else None
         gap = size.amount / records if records and size.is_time else gap
         print_stream(plan, Traffic(usual, gap), precision)
         keeps_up &= print_cost(plan, Traffic(usual, gap))

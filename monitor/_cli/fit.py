@@ -48,7 +48,8 @@ UsualMix = Annotated[
     str | None,
     typer.Option(
         metavar="A=0.9,B=0.1",
-        help="The class mix of ordinary traffic, if the reference was oversampled by class.",
+        help="The class mix of ordinary traffic, if the reference was oversampled by class. With "
+        "--weight-by, give shares of that amount.",
     ),
 ]
 

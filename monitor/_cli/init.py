@@ -58,7 +58,7 @@ def init(
     import monitor
     from monitor._cli.starter import starter_config
     from monitor._config.root import check_stream_name
-    from monitor._engine.usual_mix import mix_text
+    from monitor._engine.estimate.usual_mix import mix_text
     from monitor._planning import load_plans
     from monitor._views.check_report import print_forecast
 
@@ -101,11 +101,12 @@ def init(
         labelled = seen.labelled_mix(fitted) if seen and not mix else None
         if not reference.is_file():  # a pipe cannot be read again
             labelled = None
-        if labelled is not None:
+        if seen and labelled is not None:
             print(
                 printable(
                     f"The reference's mix is {mix_text(fitted.classes, fitted.mix)}, but the "
-                    f"sample's labels give {mix_text(fitted.classes, labelled)}. The model takes "
+                    f"sample's {seen.labels:,} labels give "
+                    f"{mix_text(fitted.classes, labelled)}. The model takes "
                     "those for ordinary traffic; --mix overrides that."
                 )
             )
@@ -114,7 +115,7 @@ def init(
     print(f"Wrote {model}")
     if segments and not own:
         log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
-    suspected = seen.suspected_mix(fitted) if seen and not mix and labelled is None else None
+    suspected = seen.suspected_mix(fitted) if seen and labelled is None else None
     text, traffic = starter_config(name, model, seen, settings, suspected)
     try:
         output.write_text(text, encoding="utf-8")

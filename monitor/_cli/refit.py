@@ -30,7 +30,7 @@ def refit(
     from monitor._model.fitting import fit_reference
     from monitor._planning import load_plans
     from monitor._store.database import path_of
-    from monitor._store.labels import recent_reference
+    from monitor._store.recent import recent_reference
 
     settings, plans = load_plans(config, offline=True)
     plan = plans[settings.choose(stream)]
@@ -48,7 +48,7 @@ def refit(
     if (age := clock.parse_duration(since or "3650d")) is None:
         raise InputError(f"--since: {since!r} is not a duration, such as 6h or 2d")
     path = path_of(settings.state_dir, plan.name)
-    reference = with_mix(recent_reference(path, plan, last, clock.now() - age), mix)
+    reference = with_mix(recent_reference(path, plan, last, clock.SYSTEM.now() - age), mix)
     with warnings_logged():
         print(finished(reference, fit_reference(reference), output))
     print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon.")

@@ -22,7 +22,8 @@ def ask(
     from monitor._config.load import load_config
 
     settings = load_config(config)[0]
-    name, context = settings.choose(stream), None
+    name = settings.choose(stream)
+    context = None
     if settings.tls and not url:  # the daemon's own certificate, whatever names it has
         context = ssl.create_default_context(cafile=settings.tls.cert)
         context.check_hostname = False

@@ -69,6 +69,7 @@ def replay(
     periods: Annotated[
         list[str] | None, _option("A,B,...", "These periods, for the report.")
     ] = None,
+    week_start: Annotated[str | None, _option("DAY", "Of the weeks [monday].")] = None,
     weight_by: WeightBy = None,
     scores: Setting = None,
     label_delay: Annotated[int, _option("W", "Labels come this many windows late.")] = 0,
@@ -121,7 +122,8 @@ def replay(
     if baseline and "=" in baseline:
         options["baseline"] = shares_in(baseline)
     run = Replay(files, _models(model), report is not None, **options)
-    page, show = Report(run.plan), printer(run.plan, output, bool(period))
+    page = Report(run.plan)
+    show = printer(run.plan, output, bool(period))
     if report:
         check_report_path(report)
     tune_process()

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._config.stream import NATIVE
-from monitor._engine.usual_mix import differ, mix_text
+from monitor._engine.estimate.usual_mix import differ, mix_text
 from monitor._engine.windows import Document
 from monitor._errors import InputError
 from monitor._logs import log
@@ -65,6 +65,10 @@ class Sample:
         }
         return cls(found, Batch.joined(parts), run.stream.finish()[0])
 
+    @property
+    def labels(self) -> int:
+        return int(self.records.input("label")[1].sum())
+
     def labelled_mix(self, model: Model) -> Floats | None:
         """The mix of its own labels, if they are a random sample and plainly not the model's."""
         if (found := self._labels(len(model.classes))) is None:
@@ -106,16 +110,21 @@ class Sample:
         if not differ(np.clip(model.mix, lower, upper), model.mix):
             return None
         shares = np.array([*self.window["estimates"][key].values()])
-        seen = mix_text(model.classes, shares)
-        advice = f"run init again with the mix of ordinary traffic, such as --mix {seen}"
+        shares = np.maximum(shares, upper / 4)  # a class that is not in the sample may yet come
+        shares /= shares.sum()
+        amount = f" by {model.weight_by}" if model.weight_by else ""
+        seen = f"suggest {mix_text(model.classes, shares)}"
+        option = (
+            f"the mix of ordinary traffic{amount}, such as --mix {seen.removeprefix('suggest ')}"
+        )
         if self.window["evidence"] == "drifted":
             shares = np.array([*self.window["estimates"][self.window["primary"]].values()])
-            seen = "that they have drifted, so their mix is not known"
-            advice = "run init again with --mix and each class's share of ordinary traffic"
+            seen = "are far from that. They have also drifted, so they do not say what it should be"
+            option = f"--mix and each class's share of ordinary traffic{amount}"
         message = (
-            f"the model's mix is {mix_text(model.classes, model.mix)}, but the sample's scores "
-            f"suggest {seen}. If the reference was oversampled by class, {advice}. Until then the "
-            "alerts learn their baseline from the stream."
+            f"the model's mix{amount} is {mix_text(model.classes, model.mix)}, but the sample's "
+            f"scores {seen}. If the reference was oversampled by class, delete the config and run "
+            f"init again with {option}. Until then the alerts learn their baseline from the stream."
         )
         log(WARNING, "mix", message)
         return shares
@@ -127,10 +136,8 @@ class Sample:
 
 def _ask_for_order(classes: Sequence[str]) -> None:
     """Most libraries sort their classes. If the reference's columns are sorted too, all agree."""
-    own, usual = (
-        ",".join(classes),
-        ",".join(sorted(classes, key=lambda x: (x.isdecimal() * len(x), x))),
-    )
+    own = ",".join(classes)
+    usual = ",".join(sorted(classes, key=lambda x: (x.isdecimal() * len(x), x)))
     problem = "the sample has lists of scores, and the reference has named columns"
     if own != usual:
         raise InputError(

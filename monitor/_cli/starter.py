@@ -12,9 +12,9 @@ from mlquantify.representations import Posteriors
 from mlquantify.typing import Floats
 from monitor._cli.sample import Sample
 from monitor._clock import HOUR, format_duration, parse_duration
+from monitor._engine.alerts.season import cycle_in
 from monitor._engine.alerts.sensitivity import Traffic
-from monitor._engine.panes import numbered
-from monitor._engine.season import cycle_in
+from monitor._engine.tally.cells import numbered
 from monitor._logs import log
 from monitor._model.model import load_model
 from monitor._records import Batch

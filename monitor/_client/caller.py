@@ -14,7 +14,8 @@ from monitor._errors import InputError, Refusal
 
 _PASSING = (408, 429, 500, 502, 503, 504)
 _OF_THE_MESSAGE = (400, 409, 413, 415, 422)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 1.0
 
 
 def is_hopeless(error: Exception) -> bool:
@@ -33,7 +34,9 @@ class Caller:
     ) -> None:
         if not url.startswith(("http://", "https://")):
             raise InputError(f"{url!r} is not a monitor's URL, such as http://127.0.0.1:9931")
-        self.url, self.timeout, self._token = url, timeout, token
+        self.url = url
+        self.timeout = timeout
+        self._token = token
         self._base = f"{url.rstrip('/')}/v1/streams/{quote(stream)}"
         self._opener = build_opener(ProxyHandler({}), HTTPSHandler(context=context))
         codecs.lookup("idna")  # or the first call imports it, perhaps as another thread forks
@@ -61,7 +64,8 @@ class Caller:
 
     def post_tallies(self, body: bytes, patience: float) -> Any:
         """Tries again for this many seconds while the trouble may pass, and then raises it."""
-        deadline, pause = time.monotonic() + patience, _FIRST_PAUSE
+        deadline = time.monotonic() + patience
+        pause = _FIRST_PAUSE
         while True:
             try:
                 left = max(deadline - time.monotonic(), _FIRST_PAUSE) if patience else self.timeout

@@ -70,7 +70,8 @@ class Client:
             weight_by=weight_by,
         )
         self._weight_by = weight_by
-        schema, self._fields = tallier.plan.model.schema, tallier.plan.config.segment_by
+        schema = tallier.plan.model.schema
+        self._fields = tallier.plan.config.segment_by
         self._widths = {"proba": len(schema.classes), "features": len(schema.features)}
         caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
         self._settings = (tallier, caller, interval)

@@ -48,7 +48,9 @@ class ObservedRows(Rows):
 
     def __init__(self, parts: Sequence[tuple[int, Mapping[str, list[Any]]]]) -> None:
         """Each part is a number of records, and their columns."""
-        self._parts, self.faults, self.places = parts, {}, range(sum(n for n, _ in parts))
+        self._parts = parts
+        self.faults = {}
+        self.places = range(sum(n for n, _ in parts))
 
     def column(self, key: str) -> Sequence[Any] | None:
         if not any(key in columns for _, columns in self._parts):

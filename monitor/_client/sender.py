@@ -14,7 +14,7 @@ from monitor import _clock as clock
 from monitor._client.caller import Caller, is_hopeless
 from monitor._client.observed import ObservedRows
 from monitor._client.tallier import Cell, Tallier
-from monitor._engine.layout import RECORDS
+from monitor._engine.tally.layout import RECORDS
 from monitor._errors import Refusal
 from monitor._records import Reason, SegmentKey
 
@@ -38,9 +38,12 @@ class Sender:
     def __init__(
         self, tallier: Tallier, caller: Caller, interval: float, counts: Counter[str]
     ) -> None:
-        self._tallier, self._caller, self._interval = tallier, caller, interval
+        self._tallier = tallier
+        self._caller = caller
+        self._interval = interval
         self._name = f"{socket.gethostname()[:100]}/{os.getpid()}/{uuid4().hex[:12]}"
-        self._lock, self._wake = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
         self._working = threading.Lock()
         self._thread: threading.Thread | None = None
         self._queue: list[tuple[int, dict[str, list[Any]]]] = []
@@ -51,14 +54,15 @@ class Sender:
         self._queued = self._seq = self._watermark = self._announced = 0
         self._has_times = self.closed = self._abandoned = False
         self._next_log = self._next_beat = 0.0
-        self._cautious_until, self.counts = 0.0, counts
+        self._cautious_until = 0.0
+        self.counts = counts
 
     def put(self, n: int, numbers: int, columns: dict[str, list[Any]]) -> None:
         with self._lock:
             if fits := not self.closed and self._queued < _QUEUED_NUMBERS:
                 self._has_times |= "ts" in columns
                 # Stamped under the lock, so that no record is behind a watermark that is sent.
-                self._queue.append((n, {"ts": [clock.now()] * n} | columns))
+                self._queue.append((n, {"ts": [clock.SYSTEM.now()] * n} | columns))
                 self._queued += numbers + _OVERHEAD
                 if self._thread is None:
                     self._thread = threading.Thread(
@@ -89,7 +93,8 @@ class Sender:
 
     def close(self, timeout: float) -> None:
         with self._lock:
-            was_closed, self.closed = self.closed, True
+            was_closed = self.closed
+            self.closed = True
         self._wake.set()
         if not was_closed and not self.flush(timeout, final=True):
             held = sum(int(row[RECORDS]) for row in list(self._cells.values()))
@@ -120,7 +125,10 @@ class Sender:
 
     def _tally(self) -> None:
         with self._lock:
-            parts, self._queue, self._queued, now = self._queue, [], 0, clock.now()
+            parts = self._queue
+            self._queue = []
+            self._queued = 0
+            now = clock.SYSTEM.now()
         newest = [0 if self._has_times else now, self._watermark]
         try:
             if parts:
@@ -158,7 +166,8 @@ class Sender:
                     self._cautious_until = time.monotonic() + 3 * self._interval + _GRACE_SECONDS
                     return False
                 self.lose(Reason.DROPPED, records, error)
-            self._flight, self._next_beat = None, time.monotonic() + _HEARTBEAT_SECONDS
+            self._flight = None
+            self._next_beat = time.monotonic() + _HEARTBEAT_SECONDS
             if not (self._cells or is_retry):
                 return True
         return False
@@ -167,7 +176,8 @@ class Sender:
         keys = sorted(self._cells)[: self._tallier.cells_per_message]
         cells = [Cell(*key, self._cells.pop(key)) for key in keys]
         with self._lock:
-            untold, self._untold = +self._untold, Counter()
+            untold = +self._untold
+            self._untold = Counter()
         self._seq += 1
         # After an outage, other clients' backlogs must get their turn before windows close.
         if final or time.monotonic() > self._cautious_until:

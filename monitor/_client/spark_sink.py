@@ -30,7 +30,8 @@ class Sink:
     def __init__(
         self, frame: Any, caller: Caller, model: Path, step: str, settings: dict[str, Any]
     ) -> None:
-        self._caller, kinds = caller, {f.name: f.dataType for f in frame.schema.fields}
+        self._caller = caller
+        kinds = {f.name: f.dataType for f in frame.schema.fields}
         self._vectors = {name for name, kind in kinds.items() if kind.simpleString() == "vector"}
         if "probability" in self._vectors and not settings["fields"].keys() & {"proba", "score"}:
             settings["fields"]["proba"] = "probability"
@@ -55,12 +56,16 @@ class Sink:
 
     def send(self, frame: Any, sender: str, number: int, final: bool = False) -> None:
         """A batch that Spark runs again gives the same parts, under the same sequence numbers."""
-        cells, rejected, newest = list[Cell](), Counter[Reason](), None
+        cells = list[Cell]()
+        rejected = Counter[Reason]()
+        newest = None
         seq = number * _PARTS_PER_BATCH
         for start, segment, reason, latest, *sums in self._summed(frame).toLocalIterator(True):
             if len(cells) == self._tallier.cells_per_message:
                 self._post(self._tallier.message(sender, seq, cells, newest, rejected))
-                cells, rejected, seq = [], Counter(), seq + 1
+                cells = []
+                rejected = Counter()
+                seq = seq + 1
             if reason:
                 rejected[Reason(reason)] += int(sums[0])
                 continue
@@ -107,18 +112,20 @@ def _tally_partition(
         if len(batch):
             rows = ArrowRows(pa.table(batch), 1)
             rows.keys = tuple(keys)
-            yield _as_arrow(tallier.tally(rows, clock.now()), tallier.plan.layout.width)
+            yield _as_arrow(tallier.tally(rows, clock.SYSTEM.now()), tallier.plan.layout.width)
 
 
 def _as_arrow(found: Tallied, width: int) -> Any:
     """A row for each cell, and then one for each reason for rejection, with its count. Those
     take the earliest cell's start, so that they are sent with the records they came among."""
-    cells, rejected = found.cells, found.rejected
+    cells = found.cells
+    rejected = found.rejected
     starts = [cell.start for cell in cells]
     sums = np.zeros((width, len(cells) + len(rejected)))
     for i, cell in enumerate(cells):
         sums[:, i] = cell.row
-    sums[0, len(cells) :], none = list(rejected.values()), [None] * len(rejected)
+    sums[0, len(cells) :] = list(rejected.values())
+    none = [None] * len(rejected)
     columns = {
         "start": pa.array(starts + [min(starts, default=None)] * len(rejected), pa.int64()),
         "segment": pa.array([cell.segment for cell in cells] + none, pa.list_(pa.string())),

@@ -14,8 +14,8 @@ from monitor._config.load import describe
 from monitor._config.stream import StreamConfig
 from monitor._decode.rows import Rows
 from monitor._decode.tallies import MILLISECOND, TALLY_VERSION, PaneTallies, TallyMessage, sendable
-from monitor._engine.layout import RECORDS, WEIGHT
-from monitor._engine.panes import numbered
+from monitor._engine.tally.cells import numbered
+from monitor._engine.tally.layout import RECORDS, WEIGHT
 from monitor._errors import InputError
 from monitor._model.model import Model
 from monitor._planning import decoder_for, make_plan
@@ -51,7 +51,8 @@ class Tallier:
         except ValidationError as error:
             keys, problem = describe(error.errors()[0], StreamConfig)
             raise InputError(f"{'step' if keys[0] == 'window' else keys[0]}: {problem}") from None
-        self.plan, self._step = make_plan("", chosen, {"": model}), chosen.window.size.amount
+        self.plan = make_plan("", chosen, {"": model})
+        self._step = chosen.window.size.amount
         if not chosen.window.size.is_time or self._step % MILLISECOND:
             raise InputError(f"step: {step!r} must be a duration, such as '10s'")
         rules: Any = {"max_future": None} if is_repeatable else {"undated": "arrival"}
@@ -74,7 +75,8 @@ class Tallier:
         keys, codes = (batch.segments.keys, batch.segments.codes) if batch.segments else ([()], 0)
         panes, in_pane = numbered(batch.ts // self._step)
         pairs, groups = numbered(in_pane * len(keys) + codes)
-        sums, newest = self.plan.layout.rows(batch, groups, len(pairs)), np.zeros_like(pairs)
+        sums = self.plan.layout.rows(batch, groups, len(pairs))
+        newest = np.zeros_like(pairs)
         np.maximum.at(newest, groups, batch.ts)
         starts = (panes[pairs // len(keys)] * self._step).tolist()
         segments = [keys[code] for code in (pairs % len(keys)).tolist()]

@@ -30,12 +30,14 @@ class ConfigFile:
 
     def explain(self, keys: Keys, problem: str) -> str:
         """A problem, after the place of the deepest of ``keys`` that the file has."""
-        node, line = self.tree, 1
+        node = self.tree
+        line = 1
         for key in keys:
             if isinstance(node, yaml.MappingNode):
                 for name, value in node.value:
                     if name.value == str(key):
-                        node, line = value, name.start_mark.line + 1
+                        node = value
+                        line = name.start_mark.line + 1
                         break
         where = ".".join(map(str, keys))
         return f"{self.path}, line {line}: {where}{': ' if where else ''}{problem}"
@@ -86,7 +88,8 @@ def _refuse_repeats(node: yaml.Node | None, path: Path, visited: set[int]) -> No
     visited.add(id(node))
     lines: dict[str, int] = {}
     for key, value in node.value:
-        name, line = str(key.value), key.start_mark.line + 1
+        name = str(key.value)
+        line = key.start_mark.line + 1
         if name in lines:
             raise InputError(
                 f"{path}, line {line}: {name!r} is already set on line {lines[name]}; remove one"
@@ -129,7 +132,8 @@ def sections_in(annotation: Any) -> Iterator[type[Section]]:
 def _follow(location: Keys, root: type[Section]) -> tuple[list[str | int], type[Section]]:
     """The location without pydantic's own markers, and the section that holds its last key."""
     keys: list[str | int] = []
-    choices, holder = [root], root
+    choices = [root]
+    holder = root
     for key in location:
         if len(choices) > 1:  # this names a member of a union
             choices = [c for c in choices if key in get_args(c.model_fields["type"].annotation)]

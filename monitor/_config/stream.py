@@ -102,7 +102,8 @@ class WindowConfig(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        size, step = self.size, self.stride
+        size = self.size
+        step = self.stride
         if self.is_all and self.step:
             raise ValueError("a window of all the records has no step")
         if size.is_time != step.is_time:
@@ -155,11 +156,17 @@ def checked_baseline(value: Any) -> str | dict[str, float]:
 
 def shares_in(text: str) -> dict[str, float]:
     """A mix as it is written on the command line."""
-    pairs = [part.rsplit("=", 1) for part in text.split(",") if part.strip()]
+    pair = r"(.+?)=\s*([\d.]+(?:[eE][+-]?\d+)?)\s*(?:,|$)"
+    pairs = [(name.strip(" ,"), share) for name, share in re.findall(pair, text)]
     try:
-        return {name.strip(): float(share) for name, share in pairs}
+        shares = {name: float(share) for name, share in pairs}
     except ValueError:
-        raise InputError(f"{text!r} is not a mix such as ham=0.9,spam=0.1") from None
+        shares = {}
+    if not shares or re.sub(pair, "", text).strip(" ,"):
+        raise InputError(f"{text!r} is not a mix such as ham=0.9,spam=0.1")
+    if len(shares) < len(pairs):
+        raise InputError(f"{text!r} names a class twice")
+    return shares
 
 
 def checked_mix(value: dict[Any, Any]) -> dict[str, float]:
@@ -234,7 +241,8 @@ def _switch(value: Any) -> Any:
 Audit = Annotated[AuditConfig | None, BeforeValidator(_switch)]
 
 
-MAX_SEGMENTS, MAX_VERSIONS = 10_000, 16
+MAX_SEGMENTS = 10_000
+MAX_VERSIONS = 16
 NATIVE = "native"
 _TIME_FORMATS = ("day-first", "month-first", "epoch", "excel")
 _TAKEN_LABELS = {"stream", "method", "class", "kind", "direction", "job", "instance", "alertname"}
@@ -278,6 +286,7 @@ class DeadLetterConfig(Section):
 
 
 Period = Literal["day", "week", "month"]
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
 class SegmentMetrics(Section):
@@ -305,6 +314,7 @@ class StreamConfig(Section):
     audit: Audit = None
     weight_by: Name | None = None
     periods: Annotated[tuple[Period, ...], BeforeValidator(as_list)] = ()
+    week_start: Annotated[Weekday, BeforeValidator(lambda day: str(day).lower())] = "monday"
     scores: Literal["probability", "logits", "percent", "confidence"] | None = None
 
     @property

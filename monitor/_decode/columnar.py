@@ -11,7 +11,8 @@ from monitor._decode.rows import Rows, Vectors
 from monitor._errors import InputError, listed
 from monitor._records import FieldMap
 
-_ROWS_PER_CHUNK, _CELLS_PER_CHUNK = 65_536, 1 << 22
+_ROWS_PER_CHUNK = 65_536
+_CELLS_PER_CHUNK = 1 << 22
 
 
 def from_parquet(file: IO[bytes]) -> tuple[list[str], Iterator[Rows]]:
@@ -57,7 +58,8 @@ def from_frame(frame: Any) -> tuple[list[str], Iterator[Rows]]:
         if frame.index.dtype.kind == "M" and not frame.index.name and "ts" not in frame:
             frame = frame.rename_axis("ts")
         frame = frame.reset_index(drop=not {*frame.index.names} - {None, *frame.columns})
-        names, arrays = map(str, frame.columns), (column(values) for _, values in frame.items())
+        names = map(str, frame.columns)
+        arrays = (column(values) for _, values in frame.items())
         frame = pa.Table.from_arrays(list(arrays), list(names))
     table = pa.table(frame)
     starts = range(0, len(table), _ROWS_PER_CHUNK)
@@ -71,7 +73,9 @@ def _keys(table: Any) -> list[str]:
 
 class ArrowRows(Rows):
     def __init__(self, table: Any, start: int) -> None:
-        self._table, self.faults, self.places = table, {}, range(start, start + len(table))
+        self._table = table
+        self.faults = {}
+        self.places = range(start, start + len(table))
 
     def column(self, key: str) -> Sequence[Any] | None:
         found = self.array_or_column(key)

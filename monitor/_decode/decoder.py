@@ -44,7 +44,8 @@ from monitor._records import (
 )
 
 _FEW_CLASSES = 6
-_MOST_ROWS, _MOST_FEATURES = 65_536, 1 << 21
+_MOST_ROWS = 65_536
+_MOST_FEATURES = 1 << 21
 _NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
@@ -85,7 +86,9 @@ class Decoder:
     """Reads all that one stream is sent, with a reader for each header that it meets."""
 
     def __init__(self, schema: Schema, config: StreamConfig, rules: Rules) -> None:
-        self._schema, self.config, self._rules = schema, config, rules
+        self._schema = schema
+        self.config = config
+        self._rules = rules
         self.times = TimeReader(config.timezone, config.time_format)
         self._doubt = None if rules.recall is None else ConfidenceDoubt(rules.recall)
         self.rows_at_once = min(_MOST_ROWS, _MOST_FEATURES // max(len(schema.features), 1))
@@ -106,7 +109,9 @@ class Decoder:
         return self.label_reader(rows.keys, rows.is_table).read(rows)
 
     def _reader(self, keys: tuple[str, ...], is_table: bool) -> "RecordReader":
-        config, schema, unread = self.config, self._schema, self._rules.unread
+        config = self.config
+        schema = self._schema
+        unread = self._rules.unread
         columns = choose(
             keys,
             config.fields,
@@ -136,9 +141,13 @@ class RecordReader:
         times: TimeReader,
         doubt: ConfidenceDoubt | None = None,
     ) -> None:
-        self.columns, self._schema, self._rules, self._time_reader = columns, schema, rules, times
+        self.columns = columns
+        self._schema = schema
+        self._rules = rules
+        self._time_reader = times
         own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
-        self._posteriors, self._schemas = [PosteriorReader(x, columns, doubt) for x in own], own
+        self._posteriors = [PosteriorReader(x, columns, doubt) for x in own]
+        self._schemas = own
         self._versions = ClassIndex(list(rules.versions))
         self._features = FeatureReader(schema, columns) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
@@ -168,7 +177,8 @@ class RecordReader:
         for row in np.flatnonzero(empty).tolist():
             faults.setdefault(row, _NO_PREDICTION)
         keys = self.columns.segments
-        ids, chances = self._column(rows, "id"), self._column(rows, "audit_probability")
+        ids = self._column(rows, "id")
+        chances = self._column(rows, "audit_probability")
         label_faults = faults if self._rules.checks_labels else {}
         batch = Batch(
             rows=np.arange(len(rows)),
@@ -188,7 +198,8 @@ class RecordReader:
 
     def check_columns(self, rows: Rows) -> None:
         """Refuses a table none of whose rows could be used."""
-        columns, keys = self.columns, listed(rows.keys)
+        columns = self.columns
+        keys = listed(rows.keys)
         inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
         if rows.is_table and not (inputs or columns.proba or columns.features):
             raise InputError(
@@ -205,7 +216,8 @@ class RecordReader:
         return None if key is None else rows.column(key)
 
     def _version(self, rows: Rows, faults: Faults) -> Ints | None:
-        wanted, values = self._rules.model_version, self._column(rows, "model_version")
+        wanted = self._rules.model_version
+        values = self._column(rows, "model_version")
         if not (names := list(self._rules.versions)):
             self._check_version(wanted, values, faults)
             return None
@@ -258,7 +270,8 @@ class RecordReader:
         for i, schema in enumerate(self._schemas):
             own = unanswered if version is None else unanswered & (version == i)
             if schema.unanswered:
-                pred[own], proba[own] = np.argmax(schema.unanswered), schema.unanswered
+                pred[own] = np.argmax(schema.unanswered)
+                proba[own] = schema.unanswered
             else:
                 for row in np.flatnonzero(own).tolist():
                     faults.setdefault(row, _NO_ANSWER)
@@ -266,7 +279,9 @@ class RecordReader:
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
         if few := rows.sparse(self.columns.single.get(field, "")):
-            places, found, own = list(few), np.full(len(rows), ABSENT), Faults()
+            places = list(few)
+            found = np.full(len(rows), ABSENT)
+            own = Faults()
             found[places] = read_classes(list(few.values()), field, self._schema, own)
             for i, fault in own.items():
                 faults.setdefault(places[i], fault)
@@ -276,7 +291,8 @@ class RecordReader:
         return read_classes(values, field, self._schema, faults)
 
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
-        values, rules = rows.array_or_column(self.columns.single.get("ts", "")), self._rules
+        values = rows.array_or_column(self.columns.single.get("ts", ""))
+        rules = self._rules
         times = (
             np.full(len(rows), NO_TIME)
             if values is None
@@ -304,7 +320,8 @@ def _likeliest(proba: Floats) -> Ints:
     """For a few classes, comparing whole columns is several times quicker than ``argmax``."""
     if proba.shape[1] > _FEW_CLASSES:
         return proba.argmax(axis=1)
-    best, found = proba[:, 0], np.zeros(len(proba), dtype=np.int8)
+    best = proba[:, 0]
+    found = np.zeros(len(proba), dtype=np.int8)
     for c, column in enumerate(proba.T[1:], 1):
         np.maximum(found, (column > best) * np.int8(c), out=found)
         best = np.maximum(best, column)

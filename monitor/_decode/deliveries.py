@@ -152,7 +152,8 @@ def _table(delivery: Delivery, decoder: Decoder) -> list[Rows] | None:
     if delivery.is_table is False or delivery.body.startswith(_PLAINLY_JSON):
         return None
     audit = decoder.config.audit if delivery.kind == "labels" else None
-    fields, body = (audit or decoder.config).fields, delivery.body
+    fields = (audit or decoder.config).fields
+    body = delivery.body
     if not (header := tables.detect(body, fields)) or not (delivery.is_table or header.is_known):
         return None
     try:
@@ -174,7 +175,9 @@ def _take_table(chunks: list[Rows], consume: Consumer, partition: str | None) ->
 
 
 def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
-    body, event, is_lines = delivery.body, delivery.event, delivery.is_lines
+    body = delivery.body
+    event = delivery.event
+    is_lines = delivery.is_lines
     if delivery.problem:
         fault = Fault(Reason.MALFORMED, delivery.problem)
         return JsonRows([ascii(body[:100]).encode()], [1], {0: fault}), Receipt(1, 0, [])
@@ -195,7 +198,8 @@ def _take_json(
 ) -> list[Receipt]:
     found, receipts = zip(*parts, strict=True)
     starts = [0, *accumulate(receipt.accepted for receipt in receipts)]
-    lines, bad = joined_lines([part.lines for part in found]), dict[int, Faults]()
+    lines = joined_lines([part.lines for part in found])
+    bad = dict[int, Faults]()
     for start, part in zip(starts, found, strict=False):
         for row, fault in part.faults.items():
             number, row = divmod(start + row, at_once)

@@ -41,7 +41,8 @@ def header_note(keys: Sequence[str]) -> str:
 
 
 def naming_advice(rows: Rows, columns: Columns) -> str:
-    found, start = score_like(rows, columns), header_note(rows.keys)
+    found = score_like(rows, columns)
+    start = header_note(rows.keys)
     if len(found) == 1:
         return (
             f"{start}If {found[0]!r} is the score, say so with --field "

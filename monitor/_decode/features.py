@@ -19,7 +19,8 @@ class FeatureReader:
     """A record with a gap in its features has none: PWK skips it, and the other methods do not."""
 
     def __init__(self, schema: Schema, columns: Columns) -> None:
-        self._names, self._key = schema.features, columns.single.get("features")
+        self._names = schema.features
+        self._key = columns.single.get("features")
         self._keys = _in_order(columns.features, self._names) if self._names else []
 
     def read(self, rows: Rows, faults: Faults) -> Floats | None:

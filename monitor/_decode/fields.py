@@ -64,7 +64,8 @@ def _advice(value: Any, schema: Schema) -> str:
 
 def read_ids(values: Sequence[Any], faults: Faults) -> Array:
     """They stay as they came, since few may ever be needed."""
-    found, kinds = np.fromiter(values, object, len(values)), set(map(type, values))
+    found = np.fromiter(values, object, len(values))
+    kinds = set(map(type, values))
     if kinds == {int} or (kinds == {str} and max(map(len, values)) <= MAX_ID_LENGTH):
         return found
     for row, value in enumerate(values):
@@ -112,7 +113,8 @@ class LabelReader:
         for field in ("id", "label"):
             if field not in self.columns.single:
                 raise InputError(f"there is no {field} column among {listed(keys)}")
-        self._schema, self._json = schema, JsonDecoder(self.columns.single.values())
+        self._schema = schema
+        self._json = JsonDecoder(self.columns.single.values())
 
     def read(self, rows: Rows) -> tuple[Labels, Faults]:
         def column(field: str) -> Sequence[Any]:

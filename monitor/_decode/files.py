@@ -33,7 +33,8 @@ from monitor._text import encoding_of
 
 _BLOCK_BYTES = 1 << 21
 _SAMPLED_RECORDS = 200
-GZIP, PARQUET = b"\x1f\x8b", b"PAR1"
+GZIP = b"\x1f\x8b"
+PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 Translation = Callable[[str], Translator | None]
@@ -72,7 +73,9 @@ class Input(ABC):
 class RecordFile(Input):
     def __init__(self, path: Path, given: FieldMap, encoding: str | None = None) -> None:
         """``-`` is standard input."""
-        self.path, self._given, self._encoding = path, given, encoding
+        self.path = path
+        self._given = given
+        self._encoding = encoding
         self.name = "standard input" if str(path) == "-" else str(path)
         self.is_pipe = str(path) == "-" or not path.is_file()
         self._copy: IO[bytes] | None = None
@@ -179,7 +182,8 @@ class _Rewound(io.RawIOBase):
     """A stream with the bytes that were taken from its start put back."""
 
     def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+        self._head = io.BytesIO(head)
+        self._rest = rest
 
     def readable(self) -> bool:
         return True

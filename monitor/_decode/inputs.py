@@ -80,8 +80,11 @@ class _Partition(Input):
 
 class _Widened(Rows):
     def __init__(self, rows: Rows, extra: dict[str, str]) -> None:
-        self._rows, self._extra = rows, extra
-        self.faults, self.places, self.is_table = rows.faults, rows.places, rows.is_table
+        self._rows = rows
+        self._extra = extra
+        self.faults = rows.faults
+        self.places = rows.places
+        self.is_table = rows.is_table
 
     def parse(self, decoder: Any) -> None:
         self._rows.parse(decoder)

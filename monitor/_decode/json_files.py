@@ -16,7 +16,8 @@ _BETWEEN = re.compile(r"[\s,]*", re.ASCII)
 
 def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Piece]:
     """With ``messages``, an array on a line is one message rather than a list of records."""
-    start, whole = head.lstrip(), chain([head], blocks)
+    start = head.lstrip()
+    whole = chain([head], blocks)
     first_is_whole = is_json(start[: start.find(b"\n") + 1 or None])
     if start.startswith(b"[") and not (messages and first_is_whole):
         return _documents(whole, in_array=not messages)
@@ -46,12 +47,17 @@ def _documents(blocks: Iterator[bytes], in_array: bool) -> Iterator[Piece]:
     They are only cut apart here, so each byte stands for one character.
     """
     decoder = json.JSONDecoder()
-    text, count, inside = "", 0, False
+    text = ""
+    count = 0
+    inside = False
     for block in blocks:
-        text, items, at = text + block.decode("latin_1"), [], 0
+        text = text + block.decode("latin_1")
+        items = []
+        at = 0
         while (found := _BETWEEN.match(text, at)) and (at := found.end()) < len(text):
             if in_array and text[at] == "[]"[inside]:
-                inside, at = not inside, at + 1
+                inside = not inside
+                at = at + 1
                 continue
             try:
                 end = decoder.raw_decode(text, at)[1]
@@ -60,7 +66,8 @@ def _documents(blocks: Iterator[bytes], in_array: bool) -> Iterator[Piece]:
             items.append(text[at:end].encode("latin_1"))
             at = end
         yield items, range(count + 1, count + 1 + len(items))
-        text, count = text[at:], count + len(items)
+        text = text[at:]
+        count = count + len(items)
         if len(text) > (1 if in_array else 32) * MAX_LINE_BYTES:
             break
     if text or inside:

@@ -31,7 +31,8 @@ from monitor._records import Fault, Faults, Reason
 _PLAIN_KEY = re.compile(r"[\w -]+", re.ASCII)
 _NOT_AN_OBJECT = Fault(Reason.MALFORMED, 'a record must be an object, as {"pred": "a"}')
 _NOTHING: Any = Literal["\0 a value that no record has"]
-_SAMPLED, _WORTH_SAMPLING = 32, 500
+_SAMPLED = 32
+_WORTH_SAMPLING = 500
 _VALUES_AT_ONCE = 8192
 """Their objects then fit in the processor's cache, and the next ones reuse the memory."""
 
@@ -50,7 +51,8 @@ class JsonDecoder:
         readable = lines
         if faults:
             readable = [b"{}" if i in faults else line for i, line in enumerate(lines)]
-        shape, odd = self._shape(readable), list[int]()
+        shape = self._shape(readable)
+        odd = list[int]()
         values = {key: list[Any]() for key, width in shape.present.items() if not width}
         matrices = {k: np.empty((width, len(lines))) for k, width in shape.present.items() if width}
         for at in range(0, len(lines), shape.at_once):
@@ -87,7 +89,8 @@ class _Shape:
         fields = [(names[key], *_type_and_default(width)) for key, width in widths]
         rename = {name: key for key, name in names.items()}
         record = msgspec.defstruct("Record", fields, rename=rename, gc=False)
-        self._decoder, self._empty = msgspec.json.Decoder(record), record()
+        self._decoder = msgspec.json.Decoder(record)
+        self._empty = record()
         self.present = {key: width for key, width in widths if width is not None}
         self.getters = {key: attrgetter(name) for key, name in names.items()}
         self.at_once = max(_VALUES_AT_ONCE // (1 + sum(self.present.values())), 16)
@@ -100,7 +103,8 @@ class _Shape:
                     return records
             except UNREADABLE:
                 pass
-        records, rest = [], iter(lines)
+        records = []
+        rest = iter(lines)
         while len(records) < len(lines):
             try:
                 records.extend(map(self._decoder.decode, rest))
@@ -124,7 +128,8 @@ def _type_and_default(width: int | None) -> tuple[Any, Any]:
 def _columns(vectors: list[Any], width: int) -> Floats:
     """MessagePack gives each vector a header, and each number a tag and 8 bytes. Reading those
     in place is three times as fast as asking Python for every number."""
-    packed, header = msgspec.msgpack.encode(vectors), 1 if width < 16 else 3
+    packed = msgspec.msgpack.encode(vectors)
+    header = 1 if width < 16 else 3
     size = header + 9 * width
     start = len(packed) - size * len(vectors) + header + 1
     return np.ndarray((width, len(vectors)), ">f8", packed, start, (9, size))
@@ -161,7 +166,9 @@ class JsonRows(Rows):
     def __init__(
         self, lines: Sequence[bytes], places: Sequence[int], faults: Faults | None = None
     ) -> None:
-        self.lines, self.places, self.faults = lines, places, faults or {}
+        self.lines = lines
+        self.places = places
+        self.faults = faults or {}
 
     def parts(self, most: int) -> Iterator[Rows]:
         if len(self) <= most:
@@ -173,7 +180,8 @@ class JsonRows(Rows):
 
     def parse(self, decoder: JsonDecoder) -> None:
         if decoder is not self._decoder:
-            self._decoder, self._decoded = decoder, decoder.decode(self.lines, self.faults)
+            self._decoder = decoder
+            self._decoded = decoder.decode(self.lines, self.faults)
 
     def column(self, key: str) -> Sequence[Any] | None:
         decoded = self._decoded
@@ -201,7 +209,8 @@ class JsonRows(Rows):
     def vectors(self, key: str, width: int) -> Vectors | None:
         if (columns := self._decoded.matrices.get(key)) is None:
             return super().vectors(key, width)
-        ready, others = ~np.isnan(columns[0]), self._odd_values(key)
+        ready = ~np.isnan(columns[0])
+        others = self._odd_values(key)
         return Vectors(columns.copy().T, ready, others) if others or ready.any() else None
 
     def text(self, row: int) -> str:

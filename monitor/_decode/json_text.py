@@ -23,7 +23,8 @@ class Block(Sequence[bytes]):
 
     def __init__(self, data: bytes, starts: Ints) -> None:
         """``starts`` has each line's offset, and then that of the end."""
-        self._data, self._starts = data, starts
+        self._data = data
+        self._starts = starts
 
     @classmethod
     def of(cls, data: bytes) -> "Block | None":
@@ -56,7 +57,8 @@ class Block(Sequence[bytes]):
     def is_braced(self) -> bool:
         """Whether each line starts with { and ends with }. Then no object can span two."""
         codes = np.frombuffer(self._data, np.uint8)
-        first, last = codes[self._starts[:-1]], codes[self._starts[1:] - 2]
+        first = codes[self._starts[:-1]]
+        last = codes[self._starts[1:] - 2]
         return bool((first == _OPEN).all() and (last == _CLOSE).all())
 
     def suspects(self, brackets: int, length: int) -> list[int]:

@@ -38,7 +38,8 @@ class PosteriorReader:
         self, schema: Schema, columns: Columns, doubt: ConfidenceDoubt | None = None
     ) -> None:
         self._doubt = doubt
-        self._schema, self._single = schema, columns.single
+        self._schema = schema
+        self._single = columns.single
         self._k = len(schema.classes)
         self._by_class = {schema.index.find(name): key for name, key in columns.proba.items()}
         enough = len(self._by_class) == self._k or (self._k, len(self._by_class)) == (2, 1)
@@ -51,7 +52,9 @@ class PosteriorReader:
 
     def read(self, rows: Rows, pred: Ints | None) -> tuple[Floats | None, Faults]:
         """Rows that sum to 1, with NaN for records that have none or are at fault."""
-        matrix, given, faults = None, np.zeros(len(rows), dtype=bool), Faults()
+        matrix = None
+        given = np.zeros(len(rows), dtype=bool)
+        faults = Faults()
         is_confidence = self._schema.scores == "confidence"
         lone = partial(self._confidences, pred) if is_confidence else self._scores
         for form in (self._vectors, self._class_columns, lone):
@@ -59,11 +62,13 @@ class PosteriorReader:
             if not (found := form(rows, new_faults)):
                 continue
             if matrix is None:
-                (matrix, given), faults = found, new_faults
+                matrix, given = found
+                faults = new_faults
             else:
                 fill = found[1] & np.isnan(matrix).all(axis=1)
                 fill[list(faults)] = False
-                matrix[fill], given = found[0][fill], given | found[1]
+                matrix[fill] = found[0][fill]
+                given = given | found[1]
                 faults |= {row: fault for row, fault in new_faults.items() if fill[row]}
             if given.all() and not np.isnan(matrix[:, 0]).any():
                 break
@@ -142,10 +147,8 @@ class PosteriorReader:
         present = {c: values for c, values in found.items() if values is not None}
         if not present:
             return None
-        matrix, given = (
-            np.full((len(rows), self._k), nan, order="F"),
-            np.zeros(len(rows), dtype=bool),
-        )
+        matrix = np.full((len(rows), self._k), nan, order="F")
+        given = np.zeros(len(rows), dtype=bool)
         for c, values in present.items():
             matrix[:, c], has = _cells(values, faults)
             given |= has

@@ -70,11 +70,13 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
                     _check_predictions(survey, contents.keys)
                 schema = survey.schema()
     assert survey
-    translator, k = None, len(schema.classes)
+    translator = None
+    k = len(schema.classes)
     if formats:
         schema = replace(schema, uses_proba=True, unanswered=(1 / k,) * k)
         translator = Translator("openai", schema, {}, survey.columns)
-    parts, bad = [], []
+    parts = []
+    bad = []
     for source in inputs:
         with source.open(lambda _: translator) as contents:
             columns = survey.columns if translator else columns_of(contents)
@@ -101,7 +103,8 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
 
 def _scores_by_class(survey: Survey) -> dict[str, str]:
     """Columns that are named by the labels, and add up to 1, where nothing else holds scores."""
-    rows, classes = survey.first, [x for x in survey.labels if folded(x) not in NO_VALUE]
+    rows = survey.first
+    classes = [x for x in survey.labels if folded(x) not in NO_VALUE]
     if (
         not rows
         or survey.columns.proba
@@ -120,14 +123,13 @@ def _scores_by_class(survey: Survey) -> dict[str, str]:
 
 def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
     """Raises a question where a wrong guess would spoil every estimate."""
-    records, columns, options, rows = (
-        reference.records,
-        survey.columns,
-        survey.options,
-        survey.first,
-    )
+    records = reference.records
+    columns = survey.columns
+    options = survey.options
+    rows = survey.first
     assert rows
-    label, positive = columns.single["label"], reference.schema.positive
+    label = columns.single["label"]
+    positive = reference.schema.positive
     if "score" in survey.examples and positive and options.scores is None and len(records) >= 20:
         scores = records.scores(2)[:, reference.schema.index[positive]]
         if (

@@ -60,12 +60,14 @@ class Rows(ABC):
         """The column, where it should hold lists of that many numbers."""
         if (values := self.column(key)) is None:
             return None
-        matrix, ready = np.full((len(values), width), np.nan), np.zeros(len(values), dtype=bool)
+        matrix = np.full((len(values), width), np.nan)
+        ready = np.zeros(len(values), dtype=bool)
         others = {row: value for row, value in enumerate(values) if value is not UNSET}
         rows = [i for i, v in others.items() if isinstance(v, list) and len(v) == width]
         numbers = list(chain.from_iterable(map(values.__getitem__, rows)))
         if set(map(type, numbers)) == {float}:
-            matrix[rows], ready[rows] = np.reshape(numbers, (-1, width)), True
+            matrix[rows] = np.reshape(numbers, (-1, width))
+            ready[rows] = True
             others = {row: others[row] for row in others.keys() - rows}
         return Vectors(matrix, ready, others)
 
@@ -79,7 +81,8 @@ class TableRows(Rows):
 
     def __init__(self, header: Sequence[str], cells: list[Sequence[Any]], places: Sequence[int]):
         self.keys = self._header = tuple(header)
-        self._cells, self.places = cells, places
+        self._cells = cells
+        self.places = places
         self.faults = {}
         self._even = cells
         width = len(header)

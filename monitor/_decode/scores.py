@@ -67,7 +67,8 @@ def fitted_scale(scores: Floats, is_positive: Bools) -> tuple[tuple[float, ...],
 
 def diagnosis(values: list[float]) -> str:
     """Why these are not posteriors, with the option that reads them."""
-    total, shown = sum(values), quoted(values)
+    total = sum(values)
+    shown = quoted(values)
     if total - total != 0:
         return "a score is missing, NaN or infinite"
     if min(values) >= 0 and abs(total - 100) <= 100 * sum_slack(len(values)):
@@ -97,7 +98,8 @@ class ConfidenceDoubt:
 
     def __init__(self, recall: float) -> None:
         """``recall`` is the part of the positive class that the reference scores above a half."""
-        self._recall, self.is_open = recall, True
+        self._recall = recall
+        self.is_open = True
         self._seen = self._contrary = 0
 
     def update(self, scores: Floats, called_negative: Bools) -> None:

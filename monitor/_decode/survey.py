@@ -100,7 +100,9 @@ class Survey:
         return [value for value in (key and rows.column(key)) or () if not is_blank(value)]
 
     def schema(self) -> Schema:
-        classes, previous, kind = self.options.classes, self.options.previous, self.options.scores
+        classes = self.options.classes
+        previous = self.options.previous
+        kind = self.options.scores
         positive = self.options.positive and self._named(self.options.positive)
         keys = list(map(folded, self.columns.proba))
         for marker in [
@@ -127,7 +129,8 @@ class Survey:
         if previous and sorted(map(folded, previous.classes)) == sorted(map(folded, names)):
             positive = positive or previous.positive
             if not classes and previous.ordered:
-                names, ordered = list(previous.classes), True
+                names = list(previous.classes)
+                ordered = True
         proba = self.examples.get("proba")
         if isinstance(proba, list | tuple) and not ordered:
             raise InputError(
@@ -136,7 +139,8 @@ class Survey:
             )
         positive = self._positive(names, positive)
         if positive and not ordered and self._is_scored():
-            names, ordered = sorted(names, key=positive.__eq__), True
+            names = sorted(names, key=positive.__eq__)
+            ordered = True
         # With more than two classes, a score beside pred is only a confidence.
         scored = "score" in self.examples and (len(names) == 2 or kind == "confidence")
         uses_proba = bool(self.columns.proba) or "proba" in self.examples or scored

@@ -35,16 +35,20 @@ class LineCutter:
             self.unread += len(data)
             self.held = (self.held + data)[: MAX_LINE_BYTES + 1]
             return b""
-        whole, self.held = self.held + memoryview(data)[:end], data[end:]
+        whole = self.held + memoryview(data)[:end]
+        self.held = data[end:]
         self.unread = len(self.held)
         return whole
 
     def put_back(self, lines: bytes) -> None:
-        self.held, self.unread = lines + self.held, len(lines) + self.unread
+        self.held = lines + self.held
+        self.unread = len(lines) + self.unread
 
     def rest(self) -> bytes:
         """The last line, where the input ends without finishing it."""
-        held, self.held, self.unread = self.held, b"", 0
+        held = self.held
+        self.held = b""
+        self.unread = 0
         return held
 
 
@@ -126,9 +130,11 @@ def from_cells(
     if not first:
         raise InputError("it is empty")
     (known, _), at = find_header([row for _, row in first], given)
-    header, body = _names(first[at][1]), [row for _, row in first[at + 1 :] if row]
+    header = _names(first[at][1])
+    body = [row for _, row in first[at + 1 :] if row]
     if not known and any(_FRACTION.fullmatch(name.strip()) for name in header):
-        header, at = [f"{UNNAMED}{i + 1}" for i in range(len(header))], at - 1
+        header = [f"{UNNAMED}{i + 1}" for i in range(len(header))]
+        at = at - 1
     elif _has_row_names(body, len(header)):
         header = ["", *header]
     return header, _chunks(header, chain(first[at + 1 :], rows))
@@ -178,7 +184,10 @@ def _numbered(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[
     A quote that is never closed would swallow the rows after it. Its line becomes a row of one
     cell, which is rejected, and the reading starts again on the next.
     """
-    source, start, widths, reread = _Lookback(lines), 1, set[int](), 0
+    source = _Lookback(lines)
+    start = 1
+    widths = set[int]()
+    reread = 0
     reader = _reader(source, separator)
     while True:
         # Text in which most lines open a quote would otherwise be read over and over.
@@ -190,9 +199,11 @@ def _numbered(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[
         if not (taken := source.taken):
             return
         if row is None or source.ran_out or (len(taken) > 1 and widths and len(row) not in widths):
-            row, reread = [taken[0].rstrip("\r\n")], reread + len(taken) - 1
+            row = [taken[0].rstrip("\r\n")]
+            reread = reread + len(taken) - 1
             source.again.extendleft(reversed(taken[1:]))
-            taken, reader = taken[:1], _reader(source, separator)
+            taken = taken[:1]
+            reader = _reader(source, separator)
         else:
             widths.add(len(row))
         yield start, row
@@ -205,11 +216,14 @@ class _Lookback(Iterator[str]):
     taken: list[str]
 
     def __init__(self, lines: Iterable[str]) -> None:
-        self._lines, self.again = iter(lines), deque[str]()
+        self._lines = iter(lines)
+        self.again = deque[str]()
         self.begin(1)
 
     def begin(self, most: int) -> None:
-        self._most, self.taken, self.ran_out = most, [], False
+        self._most = most
+        self.taken = []
+        self.ran_out = False
 
     def __next__(self) -> str:
         room = len(self.taken) < self._most
@@ -230,14 +244,13 @@ def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Ite
     while part := list(islice(kept, max(_CELLS_PER_CHUNK // max(len(header), 1), 1))):
         places, cells = zip(*part, strict=True)
         suspects = (i for i, row in enumerate(cells) if not marks.isdisjoint(row))
-        start, headers = (
-            0,
-            [(i, found) for i in suspects if (found := _later_header(cells[i], names))],
-        )
+        start = 0
+        headers = [(i, found) for i in suspects if (found := _later_header(cells[i], names))]
         for end, following in (*headers, (len(cells), header)):
             if end > start:
                 yield TableRows(header, list(cells[start:end]), places[start:end])
-            start, header = end + 1, following if end < len(cells) else header
+            start = end + 1
+            header = following if end < len(cells) else header
 
 
 def _is_empty(row: Sequence[Any]) -> bool:

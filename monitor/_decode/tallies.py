@@ -91,7 +91,8 @@ class _Versioned(msgspec.Struct):
 
 def receive(body: bytes, models: Sequence[Model], config: StreamConfig, width: int) -> Received:
     """``width`` is how many numbers the stream keeps for a pane."""
-    message, window = _parse(body), config.window
+    message = _parse(body)
+    window = config.window
     if message.model not in (known := [model.fingerprint for model in models]):
         raise Refusal(
             409,
@@ -148,7 +149,8 @@ def _segments(message: TallyMessage, config: StreamConfig) -> Segments | None:
         raise Refusal(422, "each pane's segment needs one value for each field of segment_by")
     if not set(ours) <= set(theirs):
         raise Refusal(409, f"the sender's segment_by must have {listed(config.segment_by)}")
-    places, codes = [theirs.index(field) for field in ours], dict[SegmentKey, int]()
+    places = [theirs.index(field) for field in ours]
+    codes = dict[SegmentKey, int]()
     keys = (tuple(pane.segment[i] for i in places) for pane in message.panes)
     found = np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.int64)
     return Segments(found, list(codes)) if ours else None
@@ -157,7 +159,8 @@ def _segments(message: TallyMessage, config: StreamConfig) -> Segments | None:
 def _blocks(
     message: TallyMessage, model: Model, totals: Array
 ) -> Iterator[tuple[Method | Signal, list[int], Floats]]:
-    panes, known = message.panes, sendable(model)
+    panes = message.panes
+    known = sendable(model)
     if not all(pane.tallies for pane in panes):
         raise Refusal(422, "each pane needs at least one tally")
     for name in sorted({name for pane in panes for name in pane.tallies}):
@@ -175,8 +178,10 @@ def _blocks(
 
 def _possible(block: Floats, totals: Array, method: Method | Signal) -> bool:
     """Every representation gives each record numbers from 0 to 1, and some give shares."""
-    count, sums = block[:, :1], block[:, 1:]
-    slack, is_weighted = _ROUNDING * count, totals.dtype.kind == "f"
+    count = block[:, :1]
+    sums = block[:, 1:]
+    slack = _ROUNDING * count
+    is_weighted = totals.dtype.kind == "f"
     if not (
         (count >= 0)
         & (count <= totals[:, None] + is_weighted * slack)

@@ -26,11 +26,13 @@ NO_TIME = np.iinfo(np.int64).min
 # The unit of an epoch number follows from its size: 1e11 seconds is the year 5138, and 1e11
 # milliseconds is 1973. Each entry is a size limit and the nanoseconds in that unit.
 _UNITS = ((10**11, 10**9), (10**14, 10**6), (10**17, 10**3), (10**20, 1))
-_EARLIEST, _LATEST = -3000 * 10**12, 10**17
+_EARLIEST = -3000 * 10**12
+_LATEST = 10**17
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 # As epoch seconds, numbers below the first of these are before 1973, and so may mean something
 # else. A stream that has passed the second is counting seconds from 0.
-_SMALL, _COUNTING = 10**8, 10**6
+_SMALL = 10**8
+_COUNTING = 10**6
 _COMPACT = 19 * 10**15
 """From here on, epoch milliseconds have 14 digits that may spell a date and a time."""
 _DAY_NUMBER = re.compile(r"[3-5]\d{4}([.,]\d+)?")
@@ -53,8 +55,10 @@ class TimeReader:
 
     def __init__(self, zone: str = "UTC", format: str | None = None) -> None:
         """``zone`` is that of times which name none."""
-        self._zone, self._given = UTC if zone == "UTC" else ZoneInfo(zone), format
-        self.state, self._has_warned = TimeState(), False
+        self._zone = UTC if zone == "UTC" else ZoneInfo(zone)
+        self._given = format
+        self.state = TimeState()
+        self._has_warned = False
 
     @property
     def format(self) -> str | None:
@@ -70,10 +74,8 @@ class TimeReader:
         plain = self.format in (None, "epoch", "day-first", "month-first")
         if plain and (quick := _all_at_once(values)) is not None and self._are_clear(quick):
             return quick
-        times, values = (
-            [NO_TIME] * len(values),
-            values.tolist() if isinstance(values, np.ndarray) else values,
-        )
+        times = [NO_TIME] * len(values)
+        values = values.tolist() if isinstance(values, np.ndarray) else values
         for row, value in enumerate(values):
             if is_blank(value):
                 continue
@@ -132,7 +134,8 @@ class TimeReader:
         """Whether none of these can have been a date that was written as a number."""
         if self.format == "epoch" or (times.min() >= _SMALL * SECOND and times.max() < _COMPACT):
             return True
-        before, largest = self.state.largest, float(times.max()) / SECOND
+        before = self.state.largest
+        largest = float(times.max()) / SECOND
         if before is None or largest >= _SMALL or (before < _COUNTING <= largest):
             return False
         self.state.largest = max(before, largest)
@@ -140,7 +143,8 @@ class TimeReader:
 
     def _pattern_of(self, number: Any) -> str | None:
         """20250101 is a date, unless the stream has been counting up to it in seconds."""
-        before, text = self.state.largest, f"{number:.0f}" if number % 1 == 0 else str(number)
+        before = self.state.largest
+        text = f"{number:.0f}" if number % 1 == 0 else str(number)
         pattern = _compact_pattern(text)
         if number >= _SMALL or (pattern and (before or 0) < _COUNTING):
             return pattern
@@ -158,7 +162,9 @@ class TimeReader:
         if len(a) < 4 and self.format is None:
             self.state.settled = _order_of(parts)
         if len(a) == 4:
-            year, month, day = a, b, c
+            year = a
+            month = b
+            day = c
         elif self.format in ("day-first", "month-first"):
             day, month = (a, b) if self.format == "day-first" else (b, a)
             year = c if len(c) == 4 else str(datetime.strptime(c, "%y").year)

@@ -14,7 +14,8 @@ from mlquantify.typing import Array, Floats
 from monitor._fit import fit_model
 
 CLASSES = ("legitimate", "phishing")
-WINDOW, STEP = 2000, 1000
+WINDOW = 2000
+STEP = 1000
 _USUAL_SHARE = 0.1
 _REFERENCE_RECORDS = 4000
 

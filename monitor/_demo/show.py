@@ -32,7 +32,8 @@ def show(port: int | None, fast: bool, keep: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwinds, and so stops the daemon
     out.print("Training a phishing detector on 625 real web pages (UCI Website Phishing) ...")
     with tempfile.TemporaryDirectory() as name, suppress(KeyboardInterrupt):
-        folder, scenario = Path(name), Scenario()
+        folder = Path(name)
+        scenario = Scenario()
         scenario.write_model(folder / "pages.model")
         config = folder / "monitor.yml"
         chosen = child.choose_port() if port is None else port

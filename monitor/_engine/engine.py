@@ -7,33 +7,33 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
+from mlquantify.audit import LabelSums
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._clock import rfc3339
 from monitor._engine.alerts import alerts_for
 from monitor._engine.alerts.base import AlertsState
-from monitor._engine.calendar import Calendar
-from monitor._engine.estimates import Closing
-from monitor._engine.expectation import Expectation, ExpectationState
-from monitor._engine.labels import Labelled, LabelsState, LabelTallies
-from monitor._engine.layout import RECORDS, REJECTED, UNANSWERED
-from monitor._engine.panes import (
+from monitor._engine.correct.labels import LabelsState, LabelTallies
+from monitor._engine.correct.truth import Truth, TruthTallies
+from monitor._engine.estimate.estimates import Closing
+from monitor._engine.estimate.solving import Solving
+from monitor._engine.periods.book import Periods, PeriodsState
+from monitor._engine.plan import TRUTH, Plan
+from monitor._engine.sample.expectation import Expectation, ExpectationState
+from monitor._engine.sample.review import ReviewState, Sampler
+from monitor._engine.tally.cells import (
     WHOLE,
     Cells,
-    Panes,
-    PanesState,
     Summer,
     by_pane,
     numbered,
     summing,
 )
-from monitor._engine.periods import Periods, PeriodsState
-from monitor._engine.plan import TRUTH, Plan
-from monitor._engine.review import ReviewState, Sampler
-from monitor._engine.segments import OVERFLOW, Slots, SlotsState
-from monitor._engine.solving import Solving
-from monitor._engine.timeline import Placement, Timeline, TimelineState
+from monitor._engine.tally.layout import RECORDS, REJECTED, UNANSWERED
+from monitor._engine.tally.panes import Panes, PanesState
+from monitor._engine.tally.segments import OVERFLOW, Slots, SlotsState
+from monitor._engine.tally.timeline import Placement, Timeline, TimelineState
 from monitor._engine.windows import Pane, Solved, Window
-from monitor._records import Batch, Fault, Faults, Reason, SegmentKey, Segments
+from monitor._records import NO_PANE, Batch, Fault, Faults, LabelRows, Reason, SegmentKey, Segments
 from monitor._state import Parts, State
 
 IDLE_WINDOWS = 10
@@ -41,8 +41,6 @@ IDLE_WINDOWS = 10
 _NUMBERS_PER_SOLVE = 1 << 18
 _NUMBERS_PER_WINDOW = 500
 """What a window's own objects weigh."""
-NO_PANE = np.iinfo(np.int64).min
-"""Of a record from before the windows started afresh."""
 
 _LATE = "its window had already closed; a longer `lateness` would have kept it"
 _STRAY = "that is over a year ahead of the records before it"
@@ -71,7 +69,7 @@ class EngineState(State):
     alerts: AlertsState
     expectation: ExpectationState | None
     review: ReviewState | None
-    periods: PeriodsState | None
+    periods: PeriodsState
     overflowed: int = 0
     """Records whose segment found no free slot."""
 
@@ -80,19 +78,25 @@ class Engine:
     """Methods that give windows work them out as they are asked for, so few are held at once."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._window, k = plan, plan.config.window, len(plan.model.classes)
+        self._plan = plan
+        self._window = plan.config.window
+        k = len(plan.model.classes)
         self.timeline = Timeline(self._window)
         self.slots = Slots(len(plan.config.segment_by), plan.slots)
-        self._panes = Panes(self._window.panes, plan.slots, plan.row.width)
+        self._panes = Panes(self._window.panes, plan.slots, plan.row)
         self.labels = None
         if plan.config.audit:
             self.labels = LabelTallies(self._window.panes, plan.slots, k, plan.label_delay)
-        self._solving, self.alerts = Solving(plan, self.labels), alerts_for(plan, plan.slots)
-        audit, seed = plan.config.audit, plan.sampling[1] if plan.sampling else 0
+        self._solving = Solving(plan, self.labels)
+        self.alerts = alerts_for(plan, plan.slots)
+        audit = plan.config.audit
+        seed = plan.sampling[1] if plan.sampling else 0
         self._sampler = Sampler(audit.review, seed) if audit and audit.review else None
-        self.periods = Periods(plan, self._solving, self.slots) if plan.config.periods else None
-        self._expectation = Expectation(plan) if audit and (audit.review or self.periods) else None
-        self._is_stepwise = bool(self.labels or self.periods or plan.others)
+        self._truth = TruthTallies(self._window.panes, plan.slots, k) if plan.with_truth else None
+        self.periods = Periods(plan)
+        self._has_periods = bool(plan.config.periods)
+        self._expectation = Expectation(plan) if self._sampler or self._has_periods else None
+        self._is_stepwise = bool(self.labels or self._has_periods or plan.others)
         """Whether each window must be solved before the next records are tallied."""
         self.state = EngineState(
             self.timeline.state,
@@ -103,7 +107,7 @@ class Engine:
             self.alerts.state,
             self._expectation.state if self._expectation else None,
             self._sampler.state if self._sampler else None,
-            self.periods.state if self.periods else None,
+            self.periods.state,
         )
 
     def resume(self) -> None:
@@ -111,10 +115,7 @@ class Engine:
         self.slots.reindex()
         self._panes.recompute()
         self.alerts.resume()
-        if self.labels:
-            self.labels.recompute()
-        if self.periods:
-            self.periods.slots.reindex()
+        self.periods.resume()
 
     def rewind(self, now: int) -> None:
         """Opens the panes from ``now`` on again. No record is lost."""
@@ -122,14 +123,14 @@ class Engine:
         if self._window.size.is_time:
             self._panes.reopen(self.timeline.frontier)
             if self.labels:
-                self.labels.state.closed = None
-        if self.periods:
-            self.periods.state.newest = now
+                self.labels.reopen()
+        self.periods.rewind(now)
 
     def admit(self, batch: Batch, now: int, ceiling: int | None, is_only: bool) -> Admitted:
         """Moves event time on, but not past ``ceiling``. ``count`` must follow.
         ``is_only`` says that the stream has no partitions."""
-        faults, opened = Faults(), self.timeline.frontier
+        faults = Faults()
+        opened = self.timeline.frontier
         if len(batch) and (strays := self.timeline.strays(batch.ts, bool(self._plan.sampling))):
             faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
             batch = batch.without(strays)
@@ -138,46 +139,51 @@ class Engine:
         placed, reached = self.timeline.place(batch.ts, now, ceiling, is_only)
         if self._window.size.is_time and (late := placed.panes < placed.frontier).any():
             faults |= _faults(batch[late], Reason.LATE, _LATE)
-            batch, placed = batch[~late], Placement(*(column[~late] for column in placed))
+            batch = batch[~late]
+            placed = Placement(*(column[~late] for column in placed))
         return Admitted(batch, placed, opened, faults, reached if len(batch) else None)
 
     def count(
-        self, admitted: Admitted, now: int, keep: Callable[[Batch, Ints], None]
+        self, admitted: Admitted, now: int, keep: Callable[[Batch], None]
     ) -> Iterator[Window]:
-        """With labels on, ``keep`` is given the records as they were counted, and their panes."""
+        """With labels on, ``keep`` is given the records as they were counted."""
         panes, frontier, newest = admitted.placement
         ends = {0, len(frontier)}
         if self._plan.slots > 1 or self._is_stepwise:  # segments expire as panes close
             ends.update((np.flatnonzero(np.diff(frontier, prepend=admitted.opened)) + 1).tolist())
         for run in starmap(slice, pairwise(sorted(ends))):
             batch = admitted.batch[run]
-            self._add(panes[run], batch.ts, batch.segments, partial(self._plan.row.rows, batch))
+            slots = self._add(
+                panes[run], batch.ts, batch.segments, partial(self._plan.row.rows, batch)
+            )
+            batch = self._sampled(replace(batch, pane=panes[run], slot=slots), now)
+            if self._truth:
+                self._truth.add(batch)
+            batch = (
+                self.periods.expect(batch) if self._has_periods else replace(batch, expected=None)
+            )
             if self.labels:
-                self.labels.observe(panes[run], batch.scores(len(self._plan.model.classes)))
-                self.label(batch := self._sampled(batch, now), panes[run])
-                keep(batch, panes[run])
+                self.labels.observe(batch)
+                if (is_labelled := batch.input("label")[1]).any():
+                    self.label(batch if is_labelled.all() else batch[is_labelled])
+                keep(batch)
             yield from self._close(int(frontier[run][-1]), frontier[run], newest[run])
 
     def _sampled(self, batch: Batch, now: int) -> Batch:
-        """A replay's labels are what reviewers would have said, so it uses only the chosen ones.
-        Otherwise a record that has its label needs no review."""
+        """With a review queue, a label counts if its record was chosen or if it states its chance.
+        Why any other record has one is not known. A replay's labels are what reviewers would have
+        said, so it uses only the chosen ones."""
         if self._expectation:
             batch = replace(batch, expected=self._expectation.of(batch))
-        if self._sampler and self._expectation:
-            eligible = (
-                np.ones(len(batch), bool) if self._plan.sampling else ~batch.input("label")[1]
-            )
-            chances, rank = self._sampler.draw(batch, eligible, self._expectation.state, now)
-            # Why any other record gets a label later is not known, unless it says so itself.
-            stated = (
-                0 if batch.weight is None or self._plan.sampling else np.nan_to_num(batch.weight)
-            )
-            weight = np.where(eligible, stated, batch.weights)
-            weight[rank < 1] = 1 / chances[rank < 1]
-            batch = replace(batch, weight=weight, rank=rank)
-        if self.periods:
-            self.periods.expect(batch)
-        return batch
+        if not (self._sampler and self._expectation):
+            return batch
+        weight = np.zeros(len(batch))
+        if batch.weight is not None and not self._plan.sampling:
+            weight = np.nan_to_num(batch.weight)
+        eligible = ~(batch.input("label")[1] & (weight > 0))
+        chances, rank = self._sampler.draw(batch, eligible, self._expectation.state, now)
+        weight[rank < 1] = 1 / chances[rank < 1]
+        return replace(batch, weight=weight, rank=rank)
 
     def merge(self, starts: Ints, segments: Segments | None, rows: Floats) -> Bools:
         """Adds tallies that were made elsewhere, and says which were in time. Nothing closes."""
@@ -187,29 +193,27 @@ class Engine:
             self._add(panes[kept], starts[kept], segments and segments[kept], summing(rows[kept]))
         return kept
 
-    def label(self, batch: Batch, panes: Ints, sign: int = 1) -> None:
-        """Tallies the labels of records that have been counted. A sign of -1 withdraws them."""
-        if not self.labels or batch.label is None:
-            return
-        rows = (batch.label >= 0) & (batch.mass > 0)
-        if self.periods:
-            self.periods.label(batch[rows], sign)
-        if len(found := batch[rows := rows & (panes != NO_PANE)]):
-            slots = None if found.segments is None else self.slots.find(found.segments)
-            scores, weights = (
-                found.scores(len(self._plan.model.classes)),
-                (found.weights, found.amounts),
-            )
-            self.labels.add(Labelled(panes[rows], slots, scores, batch.label[rows], *weights), sign)
+    def label(self, rows: Batch) -> None:
+        """Takes new label rows, of records that have been counted."""
+        assert self.labels
+        self.labels.add(rows)
+        self.periods.label(rows, self._plan.config.segment_by)
+
+    def fold(self, rows: LabelRows) -> None:
+        """Takes label rows that will no longer be kept."""
+        if self.labels:
+            self.labels.fold(rows.batch)
+        self.periods.fold(*rows)
+
+    def recount(self, rows: Callable[[], Iterator[LabelRows]], changed: Ints) -> None:
+        """Sums all the label rows again. ``changed`` are the times of those with another label."""
+        if self.labels:
+            self.labels.recount(part.batch for part in rows())
+        self.periods.recount(rows(), changed)
 
     @property
     def is_biased(self) -> bool:
         return bool(self.labels and self.labels.state.randomness.biased)
-
-    def calendar(self) -> Calendar | None:
-        return (
-            self.periods.calendar(self.timeline.settled, self.is_biased) if self.periods else None
-        )
 
     def newest(self) -> int:
         """The event time of the latest window's newest records, to within a step."""
@@ -220,7 +224,8 @@ class Engine:
 
     def last_panes(self) -> dict[SegmentKey, int]:
         """For each segment that has had no record in the latest closed pane, its last."""
-        state, (latest, _) = self.slots.state, self._panes.state.last or (0, 0)
+        state = self.slots.state
+        latest, _ = self._panes.state.last or (0, 0)
         idle = np.flatnonzero((state.last_pane > NO_PANE) & (state.last_pane < latest)).tolist()
         return {state.keys[slot]: int(state.last_pane[slot]) for slot in idle}
 
@@ -230,14 +235,14 @@ class Engine:
 
     def finish(self) -> Iterator[Window]:
         """At the end of the input: the windows held back for lateness, then the unfinished one."""
-        panes, timeline = self._panes.state, self.timeline.state
+        panes = self._panes.state
+        timeline = self.timeline.state
         short = not self._window.size.is_time and 0 < timeline.seen < self._window.size.amount
         if not (panes.open or short):
             return
         yield from self._close(last := max(panes.open or panes.closed))
         cells = self._panes.unfinished(last)
-        if self.labels:
-            self.labels.close(last)
+        self._close_labels(last)
         (window,) = self._solve([self._closing(last, cells, cells)], [timeline.newest or 0])
         window = replace(window, complete=True)
         if self._window.is_all:
@@ -249,23 +254,27 @@ class Engine:
         """The last window that closed, solved again. Its alerts are not judged again."""
         if self._panes.state.last is None:
             return None
-        (index, end_time), cells = self._panes.state.last, self._panes.window()
+        index, end_time = self._panes.state.last
+        cells = self._panes.window()
         return self.alerts.describe(
             *self._solve([self._closing(index, cells, cells)], [end_time], is_new=False)
         )
 
-    def _add(self, panes: Ints, ts: Ints, segments: Segments | None, summer: Summer) -> None:
+    def _add(self, panes: Ints, ts: Ints, segments: Segments | None, summer: Summer) -> Ints | None:
+        """It gives the records' slots."""
         slots = None if segments is None else self.slots.assign(segments, panes)
         days = np.zeros(1, dtype=int)
-        if self.periods:  # one tally serves both its pane and its day
-            days, in_day = numbered(self.periods.days(ts))
+        if self._has_periods:  # one tally serves both its pane and its day
+            self.periods.begin(ts)
+            days, in_day = numbered(self.periods.calendar.days(ts))
             panes = panes * len(days) + in_day
         for index, cells in by_pane(panes, slots, summer):
             self._panes.state.open.add(index // len(days), cells)
-            if self.periods:
-                self.periods.add(int(days[index % len(days)]), cells)
+            if self._has_periods:
+                self.periods.add(int(days[index % len(days)]), cells, self.slots.state.keys)
             if OVERFLOW in cells.slots[:2].tolist():
                 self.state.overflowed += int(cells.rows[1, RECORDS])
+        return slots
 
     def _close(
         self, before: int, frontier: Ints | None = None, newest: Ints | None = None
@@ -285,8 +294,6 @@ class Engine:
             for window in self._solve(closings, end_times.tolist()):
                 if self._expectation and window.complete:
                     self._expectation.follow(window)
-                if self.periods:
-                    self.periods.close(window.end_time, self.is_biased)
                 yield self.alerts.judge(window)
         idle = before - IDLE_WINDOWS * self._window.panes
         if self._plan.slots > 1 and (expired := self.slots.expire(idle)):
@@ -298,41 +305,53 @@ class Engine:
     def _closings(self, before: int) -> Iterator[Closing]:
         """The daemon shows only the last window, so it solves no other that is not judged."""
         for index, pane in self._panes.close_before(before):
-            if self.labels:
-                self.labels.close(index)
+            self._close_labels(index)
             is_judged = not self._panes.is_in_gap(index)
             if is_judged or index + 1 == before or not self._plan.is_live:
                 yield self._closing(index, pane, self._panes.window())._replace(is_judged=is_judged)
 
+    def _close_labels(self, pane: int) -> None:
+        if self.labels:
+            self.labels.close(pane)
+        if self._truth:
+            self._truth.close(pane)
+
     def _closing(self, index: int, pane: Cells, window: Cells) -> Closing:
-        return Closing(
-            index, pane, window, self.labels.history(window.slots) if self.labels else None
-        )
+        labels = self.labels.history(window.slots) if self.labels else None
+        truth = self._truth.of(window.slots) if self._truth else None
+        return Closing(index, pane, window, labels, truth=truth)
 
     def _in_stacks(self, closings: Iterator[Closing]) -> Iterator[list[Closing]]:
-        stack, numbers = list[Closing](), 0
+        stack = list[Closing]()
+        numbers = 0
         for closing in closings:
             if stack and stack[0].is_judged != closing.is_judged:
                 yield stack
-                stack, numbers = [], 0
+                stack = []
+                numbers = 0
             stack.append(closing)
             numbers += closing.window.rows.size + _NUMBERS_PER_WINDOW
             if numbers > _NUMBERS_PER_SOLVE or self._is_stepwise:
                 yield stack
-                stack, numbers = [], 0
+                stack = []
+                numbers = 0
         if stack:
             yield stack
 
     def _solve(
         self, closings: list[Closing], end_times: list[int], is_new: bool = True
     ) -> Iterator[Solved]:
-        plan, names = self._plan, self.slots.state.keys
+        plan = self._plan
+        names = self.slots.state.keys
         keys = [names[slot] for closing in closings for slot in closing.window.slots.tolist()]
-        found, at = self._solving.windows(closings, keys, is_new), 0
-        size, step = self._window.size, self._window.stride.amount
+        found = self._solving.windows(closings, keys, is_new)
+        at = 0
+        size = self._window.size
+        step = self._window.stride.amount
         for closing, end_time in zip(closings, end_times, strict=True):
             start, end = self.timeline.bounds(index := closing.pane_index)
-            rows, part = closing.window.rows, slice(at, at := at + len(closing.window.slots))
+            rows = closing.window.rows
+            part = slice(at, at := at + len(closing.window.slots))
             yield Solved(
                 pane=Pane(index, index * step, closing.pane),
                 start=start,
@@ -358,8 +377,16 @@ class Engine:
                 evidence=found.evidence[part],
                 uncertainty=found.uncertainty[part],
                 watched=found.watched[part],
-                truth=plan.row.shared(rows, TRUTH) if plan.with_truth else None,
+                truth=self._truth_of(closing),
             )
+
+    def _truth_of(self, closing: Closing) -> Truth | None:
+        if closing.truth is None or not closing.truth[WHOLE].any():
+            return None
+        rows = closing.window.rows
+        return Truth.of(
+            LabelSums(closing.truth), self._plan.row.mean(rows, TRUTH), rows[:, RECORDS]
+        )
 
 
 def _faults(batch: Batch, reason: Reason, why: str) -> Faults:

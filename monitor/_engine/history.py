@@ -11,9 +11,9 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._config.stream import WindowConfig
-from monitor._engine.estimates import NO_METHOD
-from monitor._engine.panes import WHOLE, Cells, Table
+from monitor._engine.estimate.estimates import NO_METHOD
 from monitor._engine.running import faded
+from monitor._engine.tally.cells import WHOLE, Cells, Table
 from monitor._engine.windows import Alert, Subject, Window
 from monitor._model.methods import AUDITED
 from monitor._records import SegmentKey
@@ -62,7 +62,8 @@ class History:
         self.state = HistoryState()
 
     def add(self, window: Window) -> None:
-        state, number = self.state, window.pane.number
+        state = self.state
+        number = window.pane.number
         if window.complete and window.primary[WHOLE] != NO_METHOD:
             shares = window.uncertainty.shares[WHOLE].tolist()
             before: Any = state.trend or [(None, None)] * len(shares)
@@ -130,7 +131,8 @@ class History:
 
 def points(window: Window) -> Floats:
     """A row for the whole stream and for each segment."""
-    methods, (n, k) = window.estimates, window.baseline.shape
+    methods = window.estimates
+    n, k = window.baseline.shape
     curves = dict(zip(CURVES, block := np.full((len(CURVES), n, k), np.nan), strict=True))
     for i, estimate in enumerate(methods.values()):
         if (rows := window.primary == i).any():
@@ -149,14 +151,13 @@ def points(window: Window) -> Floats:
             np.copyto(curves[curve], methods[key].shares, where=np.isnan(curves[curve]))
     curves["baseline"][:] = window.baseline
     if window.truth is not None:
-        labelled = window.truth.count > 0
-        curves["truth"][labelled] = window.truth[labelled].mean
+        labelled = window.truth.labels > 0
+        curves["truth"][labelled] = window.truth.shares[labelled]
     head = np.empty((n, len(POINT_HEAD)))
-    head[:, 0], head[:, 1:3] = (
-        list(map(segment_mark, window.segments)),
-        (window.end, window.end_time),
-    )
-    head[:, 3], head[:, 4] = window.records, window.scores["misfit"]
+    head[:, 0] = list(map(segment_mark, window.segments))
+    head[:, 1:3] = (window.end, window.end_time)
+    head[:, 3] = window.records
+    head[:, 4] = window.scores["misfit"]
     return np.hstack([head, *block])
 
 

@@ -1,18 +1,19 @@
 """A stream's settings together with its models."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from mlquantify.representations import OneHot
+from mlquantify.representations import Posteriors
 from mlquantify.solvers import MeanSolver
 from mlquantify.typing import Floats
 from monitor._config.stream import StreamConfig
-from monitor._engine.layout import Layout, Row
-from monitor._errors import SettingError, listed
+from monitor._engine.tally.layout import Layout, Row
+from monitor._errors import SettingError, listed, suggestion
 from monitor._model.methods import AUDITED, BLEND, PREFERENCE, RECIPES
 from monitor._model.model import SURENESS, Method, Model, SegmentReference, Signal
 from monitor._records import Schema, SegmentKey, folded
@@ -45,14 +46,24 @@ class Plan:
     version: str = ""
     others: tuple[Version, ...] = ()
     """Its other models: first those of the config, then earlier ones that still have panes."""
+    stored_keys: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """The key under which each model and version has tallies, where versions share a model."""
 
     @cached_property
     def versions(self) -> dict[str, "Plan"]:
         """A plan for each model, under its fingerprint. This one's comes first."""
-        found = {self.model.fingerprint: self}
-        for name, model, methods in self.others:
-            key = f"{model.fingerprint}-{name}" if model.fingerprint in found else model.fingerprint
-            found[key] = replace(self, version=name, model=model, methods=methods, others=())
+        others = (
+            replace(self, version=name, model=model, methods=methods, others=())
+            for name, model, methods in self.others
+        )
+        found: dict[str, Plan] = {}
+        for plan in (self, *others):
+            fingerprint = plan.model.fingerprint
+            key = self.stored_keys.get((fingerprint, plan.version))
+            if key is None or key in found:
+                is_taken = fingerprint in found or fingerprint in self.stored_keys.values()
+                key = f"{fingerprint}-{plan.version}" if is_taken else fingerprint
+            found[key] = plan
         return found
 
     @cached_property
@@ -68,7 +79,7 @@ class Plan:
         if "proba" in self.model.signals:
             blocks["sureness"] = SURENESS
         if self.with_truth:
-            blocks[TRUTH] = Method("label", OneHot(len(self.model.classes)), MeanSolver())
+            blocks[TRUTH] = mean_scores(self.model)
         return Layout(blocks, len(self.model.classes) if self.config.weight_by else 0)
 
     @cached_property
@@ -96,7 +107,8 @@ class Plan:
     @cached_property
     def exported(self) -> tuple[list[str], list[int]]:
         """The methods, and the positions of the classes, that segments have metrics for."""
-        chosen, index = self.config.segment_metrics, self.model.schema.index
+        chosen = self.config.segment_metrics
+        index = self.model.schema.index
         wanted = self.methods if chosen.methods is None else list(map(str.lower, chosen.methods))
         names = self.model.classes if chosen.classes is None else chosen.classes
         return [key for key in self.methods if key in wanted], sorted(
@@ -142,3 +154,45 @@ def class_positions(schema: Schema, names: Iterable[str], setting: str) -> list[
             problem = f"the model has no class {name!r}, only {listed(schema.classes)}"
             raise SettingError(["alerts", setting, name], problem)
     return [schema.index[name] for name in names]
+
+
+def with_models(plan: Plan, models: Iterable[tuple[str, Model]]) -> Plan:
+    """Further models run whichever of the stream's methods they have."""
+
+    def version(name: str, model: Model) -> Version:
+        if model.schema.features != plan.model.schema.features:  # records are read for the first
+            return Version(name, model, methods_of(model, plan.config, without={"pwk"}))
+        return Version(name, model, methods_of(model, plan.config, without=()))
+
+    return replace(plan, others=(*plan.others, *starmap(version, models)))
+
+
+def methods_of(
+    model: Model, config: StreamConfig, without: Container[str] | None = None
+) -> dict[str, Method]:
+    """Unless it is told what to go ``without``, a method that the model lacks is an error."""
+    offered = {key: method for key, method in model.methods.items() if key not in (without or ())}
+    for key, recipe in RECIPES.items():
+        if fitted := [model.methods[on] for on in recipe.builds_on if on in model.methods]:
+            offered[key] = fitted[0]
+    chosen = [key for key in offered if RECIPES[key].default]
+    labelled = [key for key, recipe in RECIPES.items() if recipe.uses_labels]
+    if config.methods is not None:
+        chosen = [key for key in map(str.lower, config.methods) if key not in labelled] or ["cc"]
+    if without is not None:
+        chosen = [key for key in chosen if key in offered] or [
+            next(iter(offered := dict(model.methods)))
+        ]
+    for key in chosen:
+        if key not in RECIPES:
+            problem = f"there is no method {key!r}. {suggestion(key, RECIPES)}"
+            raise SettingError(["methods"], problem)
+        if key not in offered:
+            problem = f"the model has no {key}, which needs {RECIPES[key].reads} in the reference"
+            raise SettingError(["methods"], problem)
+    found = {key: offered[key] for key in RECIPES if key in chosen}
+    return found | dict.fromkeys(labelled if config.audit else (), mean_scores(model))
+
+
+def mean_scores(model: Model) -> Method:
+    return Method("scores", Posteriors(len(model.classes)), MeanSolver())

@@ -1,21 +1,21 @@
 """What comes out of a stream: windows and alerts, and the JSON that they are shown as."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mlquantify import Tally
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._clock import rfc3339
-from monitor._engine.estimates import NO_METHOD, Estimate
-from monitor._engine.evidence import EVIDENCE
-from monitor._engine.panes import WHOLE, Cells
+from monitor._engine.correct.truth import Truth
+from monitor._engine.estimate.estimates import NO_METHOD, Estimate
+from monitor._engine.estimate.evidence import EVIDENCE
+from monitor._engine.estimate.solving import Reading
 from monitor._engine.plan import Plan
-from monitor._engine.solving import Reading
+from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._model.methods import AUDITED
 from monitor._model.model import SegmentReference
 from monitor._records import SegmentKey
@@ -68,6 +68,32 @@ class Pane(NamedTuple):
     cells: Cells
 
 
+class VersionShare(NamedTuple):
+    name: str
+    traffic: float
+    estimate: Estimate
+    """Its own, without labels."""
+
+
+def versions_in(readings: list[Reading]) -> Iterator[VersionShare]:
+    """Where a stream has several models."""
+    records = max(sum(reading.records[WHOLE] for reading in readings), 1)
+    for found in (reading for reading in readings if reading.estimates):
+        own = [found.estimates[key] for key in found.plan.ranked_without_labels]
+        best = next((estimate for estimate in own if estimate.solved[WHOLE]), own[0])
+        if found.plan.version or len(readings) > 1:
+            yield VersionShare(
+                found.plan.version or found.key, float(found.records[WHOLE] / records), best
+            )
+
+
+def rejections_matter(rejected: float, records: float, bounds: Floats | None) -> bool:
+    """Whether the records that were rejected could carry a class beyond its interval."""
+    if not rejected or bounds is None:
+        return bool(rejected > records)
+    return bool(rejected / (rejected + records) > np.diff(bounds).min())
+
+
 @dataclass(frozen=True, eq=False)
 class Solved:
     """A window before its alerts: the whole stream in row 0, then each segment that has records."""
@@ -103,7 +129,7 @@ class Solved:
     """Of the primary method."""
     watched: Uncertainty
     """What `shift` tests: the same, but with small moves taken in full where the scores fit."""
-    truth: Tally | None
+    truth: Truth | None
 
     def primary_of(self, row: int) -> str | None:
         return None if self.primary[row] == NO_METHOD else list(self.estimates)[self.primary[row]]
@@ -115,23 +141,14 @@ class Solved:
         return np.rint(found * self.records / (self.sizes + 1e-100))
 
     def rejections_matter(self) -> bool:
-        """Whether the records that were rejected could carry a class beyond its interval."""
         own = self.primary_of(WHOLE)
-        if not self.rejected or own is None or (bounds := self.estimates[own].bounds) is None:
-            return bool(self.rejected > self.records[WHOLE])
-        return bool(
-            self.rejected / (self.rejected + self.records[WHOLE]) > np.diff(bounds[WHOLE]).min()
+        bounds = self.estimates[own].bounds if own else None
+        return rejections_matter(
+            self.rejected, self.records[WHOLE], None if bounds is None else bounds[WHOLE]
         )
 
-    def versions(self) -> Iterator[tuple[str, float, Estimate]]:
-        """Where a stream has several models: each one's name, its part of the traffic, and its own
-        estimate without labels."""
-        for found in (reading for reading in self.readings if reading.estimates):
-            own = [found.estimates[key] for key in found.plan.ranked_without_labels]
-            best = next((estimate for estimate in own if estimate.solved[WHOLE]), own[0])
-            if found.plan.version or len(self.readings) > 1:
-                part = float(found.records[WHOLE] / max(self.records[WHOLE], 1))
-                yield found.plan.version or found.key, part, best
+    def versions(self) -> Iterator[VersionShare]:
+        return versions_in(self.readings)
 
     @property
     def peers(self) -> Floats:
@@ -163,8 +180,10 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     """One for the whole stream, then one for each segment."""
     if not window.complete:
         return
-    classes, alerts = plan.model.classes, dict[int, list[Document]]()
-    start, end = window.bound(window.start), window.bound(window.end)
+    classes = plan.model.classes
+    alerts = dict[int, list[Document]]()
+    start = window.bound(window.start)
+    end = window.bound(window.end)
     for alert in window.alerts:
         alerts.setdefault(alert.subject.slot, []).append(alert.document())
     methods = [
@@ -177,7 +196,8 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
         )
         for key, e in window.estimates.items()
     ]
-    keys, primary = [*window.estimates, None], window.primary.tolist()
+    keys = [*window.estimates, None]
+    primary = window.primary.tolist()
     evidence = window.evidence.tolist()
     slots, records, baselines = (
         x.tolist() for x in (window.slots, window.records, window.baseline)
@@ -185,7 +205,9 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
     scores = {kind: values.tolist() for kind, values in window.scores.items()}
     weights = window.weight.tolist()
     for row in sorted(range(len(slots)), key=window.segments.__getitem__):
-        estimates, intervals, counts = {}, {}, {}
+        estimates = {}
+        intervals = {}
+        counts = {}
         for key, solved, n, shares, bounds in methods:
             if solved[row]:
                 estimates[key] = dict(zip(classes, shares[row], strict=True))
@@ -203,7 +225,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             "evidence": EVIDENCE[evidence[row]],
             "estimates": estimates,
             "intervals": intervals,
-            "counts": _counts(
+            "counts": in_counts(
                 estimates.get(own := keys[primary[row]] or ""), intervals.get(own), weights[row]
             ),
             "method_records": counts,
@@ -221,8 +243,8 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             document["covers"] = window.covers
         if not row:
             document |= _about_whole(classes, window)
-        if window.truth is not None and window.truth.count[row] > 0:
-            document["truth"] = dict(zip(classes, window.truth[row].mean.tolist(), strict=True))
+        if window.truth is not None and window.truth.labels[row] > 0:
+            document["truth"] = dict(zip(classes, window.truth.shares[row].tolist(), strict=True))
         if row and window.references:
             document["own_reference"] = window.references[row] is not None
         if window.partial:
@@ -230,7 +252,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
         yield document
 
 
-def _counts(shares: Document | None, bounds: Document | None, weight: float) -> Document | None:
+def in_counts(shares: Document | None, bounds: Document | None, weight: float) -> Document | None:
     """An estimate and its bounds, in records or in weight."""
     return shares and {
         name: [share * weight, *([x * weight for x in bounds[name]] if bounds else (None, None))]
@@ -242,10 +264,18 @@ def _about_whole(classes: Sequence[str], window: Window) -> Document:
     found: Document = {}
     if window.rejected:
         found = {"rejected": window.rejected, "rejections_matter": window.rejections_matter()}
-    for name, part, own in window.versions():
-        solved, bounds = own.solved[WHOLE], own.bounds
-        found.setdefault("versions", {})[name] = {
-            "traffic": part,
+    if versions := about_versions(classes, window.versions()):
+        found["versions"] = versions
+    return found
+
+
+def about_versions(classes: Sequence[str], versions: Iterable[VersionShare]) -> Document:
+    found = {}
+    for name, traffic, own in versions:
+        solved = own.solved[WHOLE]
+        bounds = own.bounds
+        found[name] = {
+            "traffic": traffic,
             "estimate": by_class(classes, own.shares[WHOLE]) if solved else None,
             "interval": by_class(classes, bounds[WHOLE]) if solved and bounds is not None else None,
         }

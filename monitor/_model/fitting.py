@@ -78,7 +78,9 @@ def fit_reference(reference: Reference) -> Model:
 def _described(
     reference: Reference, methods: dict[str, Method], solvers: dict[str, Any]
 ) -> SegmentReference:
-    k, weights, weighted = len(reference.schema.classes), reference.records.mass, None
+    k = len(reference.schema.classes)
+    weights = reference.records.mass
+    weighted = None
     if np.ptp(weights):
         weights = weights / weights.sum()
         shares, squares = (np.bincount(reference.labels, w, k) * 1.0 for w in (weights, weights**2))
@@ -120,7 +122,8 @@ def _segments(
     for key, (rows, counts) in segment_counts(reference).items():
         if counts.min() < LEAST_PER_SEGMENT or len(found) == MAX_SEGMENT_REFERENCES:
             continue
-        own, k = reference[rows], len(counts)
+        own = reference[rows]
+        k = len(counts)
         solvers = {
             name: RECIPES[name]
             .quantifier()
@@ -133,10 +136,12 @@ def _segments(
 
 
 def _signals(reference: Reference, methods: dict[str, Method], mix: Floats) -> dict[str, Signal]:
-    k, found = len(reference.schema.classes), {}
+    k = len(reference.schema.classes)
+    found = {}
     for key in ("wmm", "cc", "pwk"):
         if (method := methods.get(key)) and (data := reference.having(method.reads)):
-            representation, columns = method.representation, slice(1 if k == 2 else 0, k)
+            representation = method.representation
+            columns = slice(1 if k == 2 else 0, k)
             if isinstance(representation, ShiftedPosteriors):
                 representation = ShareSignals.of(representation.recalibration, mix)
                 columns = slice(0, representation.width // 3)
@@ -146,7 +151,8 @@ def _signals(reference: Reference, methods: dict[str, Method], mix: Floats) -> d
 
 
 def _method(recipe: Recipe, data: Observed, k: int) -> Method:
-    quantifier, (values, labels, weights) = recipe.quantifier(), data
+    quantifier = recipe.quantifier()
+    values, labels, weights = data
     if isinstance(quantifier, PWK):
         kept = _spread_over_classes(labels, MAX_NEIGHBOR_POINTS)
         quantifier.set_params(n_neighbors=min(quantifier.n_neighbors, len(kept)))

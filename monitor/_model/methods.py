@@ -26,7 +26,8 @@ class Recipe:
         return not (self.uses_labels or self.builds_on)
 
 
-BLEND, AUDITED = "blend", "audited"
+BLEND = "blend"
+AUDITED = "audited"
 RECIPES = {
     "cc": Recipe("pred", lambda: counting.CC(), default=True, corrects=False),
     "pcc": Recipe("proba", lambda: counting.PCC(), default=True, corrects=False),

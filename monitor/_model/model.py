@@ -264,5 +264,6 @@ class DecisionCheck(State):
                 "pred made by the same rule, or refit with the new one."
             )
         if self.decided > _MEMORY:  # forget slowly, so that a later change still shows
-            self.decided, self.departures = self.decided // 2, self.departures // 2
+            self.decided = self.decided // 2
+            self.departures = self.departures // 2
         return None

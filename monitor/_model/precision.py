@@ -28,7 +28,8 @@ def stand_in_uncertainty(
         found := expected_uncertainty(model.methods["gacc"], mix, records)
     ):
         return found
-    mix, none = mix[None], np.zeros((1, len(model.classes)))
+    mix = mix[None]
+    none = np.zeros((1, len(model.classes)))
     return Uncertainty(mix, mix, none + 0.25, none + 0.25, none, none, none + records, none)
 
 
@@ -54,20 +55,18 @@ def label_variance(model: Model, mix: Floats, c: int, even_part: float) -> float
 
     The model keeps no records, so two normal curves that are as far apart stand in for its scores.
     """
-    share, method = (
-        float(np.clip(mix[c], 1e-6, 1 - 1e-6)),
-        model.methods.get("wmm") or model.methods.get("gacc"),
-    )
+    share = float(np.clip(mix[c], 1e-6, 1 - 1e-6))
+    method = model.methods.get("wmm") or model.methods.get("gacc")
     found = method and expected_uncertainty(method, mix, 1e4)
     if not found:
         return share * (1 - share)
-    noise, x = 1e4 * found.window_variance(mix)[0, c], np.linspace(-6, 16, 2000)
+    noise = 1e4 * found.window_variance(mix)[0, c]
+    x = np.linspace(-6, 16, 2000)
     gaps = np.linspace(0.01, 10, 500)[:, None]
-    own, rest = share * np.exp(-((x - gaps) ** 2) / 2), (1 - share) * np.exp(-(x**2) / 2)
-    density, doubt = (
-        (own + rest) / (own + rest).sum(axis=1)[:, None],
-        own * rest / (own + rest) ** 2,
-    )
+    own = share * np.exp(-((x - gaps) ** 2) / 2)
+    rest = (1 - share) * np.exp(-(x**2) / 2)
+    density = (own + rest) / (own + rest).sum(axis=1)[:, None]
+    doubt = own * rest / (own + rest) ** 2
     left = (density * doubt).sum(axis=1) / (share * (1 - share))
     at = np.abs(left - noise / (noise + share * (1 - share))).argmin()
     chance = (1 - even_part) * np.sqrt(doubt[at]) / (density[at] @ np.sqrt(doubt[at])) + even_part

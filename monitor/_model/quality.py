@@ -30,7 +30,8 @@ class Separation:
 
 
 def separation(reference: Reference) -> list[Separation]:
-    pred, proba = reference.having("pred"), reference.having("proba")
+    pred = reference.having("pred")
+    proba = reference.having("proba")
     recalls: Any = pred and recall_score(
         pred.labels, pred.values, average=None, sample_weight=pred.weights
     )
@@ -88,7 +89,8 @@ def _confused_pairs(model: Model) -> list[tuple[str, str]]:
     method = model.methods.get("gpacc") or model.methods.get("gacc")
     if method is None or not isinstance(method.solver, LinearSolver):
         return []
-    moments, pairs = method.solver.moments, []
+    moments = method.solver.moments
+    pairs = []
     errors = moments.covariances / moments.counts[:, None, None]
     for a, b in combinations(range(len(model.classes)), 2):
         gaps = moments.means[a] - moments.means[b]
@@ -109,7 +111,9 @@ def errors_on_history(reference: Reference, model: Model) -> dict[str, float]:
     fitted on the first. It is empty unless the reference's order shows how its stream moves."""
     if all(past == PastDrift() for past in model.past_drift.values()):
         return {}
-    k, middle, found = len(model.classes), len(reference.labels) // 2, {}
+    k = len(model.classes)
+    middle = len(reference.labels) // 2
+    found = {}
     for key, recipe in RECIPES.items():
         reads = "pred" if recipe.builds_on and "wmm" not in model.methods else recipe.reads
         if recipe.default and reads != "features" and (data := reference[:middle].having(reads)):

@@ -27,7 +27,8 @@ from monitor._server.requests import warn_if_exposed
 from monitor._server.routes import Routes
 from monitor._store import database
 
-_SHUTDOWN_SECONDS, _WORKER_SECONDS = 5, 3
+_SHUTDOWN_SECONDS = 5
+_WORKER_SECONDS = 3
 
 
 class _Server(uvicorn.Server):
@@ -69,7 +70,8 @@ def run(path: Path) -> None:
 async def _serve(
     path: Path, config: Config, plans: dict[str, Plan], listener: socket.socket
 ) -> None:
-    daemon, loop = Daemon(path, config), asyncio.get_running_loop()
+    daemon = Daemon(path, config)
+    loop = asyncio.get_running_loop()
     server = _Server(settings(Routes(daemon), config))
     server.config.load()
     daemon.tls = server.config.ssl

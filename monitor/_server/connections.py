@@ -48,15 +48,19 @@ class Connection(HttpToolsProtocol):
         super().data_received(data)
 
     def on_message_begin(self) -> None:
-        self._phase, self._seconds = "header", 0
+        self._phase = "header"
+        self._seconds = 0
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._phase, self._seconds, self._header_bytes = "body", 0, 0
+        self._phase = "body"
+        self._seconds = 0
+        self._header_bytes = 0
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._phase, self._seconds = "answer", 0
+        self._phase = "answer"
+        self._seconds = 0
         super().on_message_complete()
 
     def age(self) -> None:
@@ -75,7 +79,8 @@ class Connection(HttpToolsProtocol):
 
     def _refuse(self, status: int, problem: str) -> None:
         """The connection stays for a moment, or a client that is still sending would miss this."""
-        self._phase, self._seconds = "refused", 0
+        self._phase = "refused"
+        self._seconds = 0
         body = json.dumps({"error": problem})
         lines = [
             f"HTTP/1.1 {status} {HTTPStatus(status).phrase}",

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor import _logs
+from monitor._clock import SYSTEM
 from monitor._config.root import Config
 from monitor._engine.plan import Plan
 from monitor._errors import InputError, Refusal
@@ -26,7 +27,8 @@ from monitor._store import database
 
 class Workers:
     def __init__(self, instruments: Instruments) -> None:
-        self._loop, self._instruments = asyncio.get_running_loop(), instruments
+        self._loop = asyncio.get_running_loop()
+        self._instruments = instruments
         self.inboxes: dict[str, Inbox] = {}
         """Replaced whole, since scrapes read it from other threads."""
         self.stopping = False
@@ -48,7 +50,8 @@ class Workers:
     def _prepare(
         self, folder: Path | None, plans: Mapping[str, Plan]
     ) -> tuple[dict[str, Worker], dict[str, Reload]]:
-        added, changed = {}, {}
+        added = {}
+        changed = {}
         with ExitStack() as undo:
             for name, plan in plans.items():
                 if name not in self.inboxes:
@@ -61,7 +64,7 @@ class Workers:
                     continue
                 old = (worker := self.inboxes[name].worker).plan
                 if (old.config, [*old.versions]) != (plan.config, [*plan.versions]):
-                    changed[name] = Reload(plan, Sources(plan, worker.sources))
+                    changed[name] = Reload(plan, Sources(plan, SYSTEM, worker.sources))
                     undo.callback(changed[name].sources.close, but=worker.sources)
             undo.pop_all()
         return added, changed
@@ -104,10 +107,13 @@ def _resolve(results: list[tuple[asyncio.Future[Any], Any]]) -> None:
 
 class Daemon:
     def __init__(self, path: Path, config: Config) -> None:
-        self._path, self.config, self.access = path, config, Access(config)
+        self._path = path
+        self.config = config
+        self.access = Access(config)
         self.instruments = Instruments()
         self.workers = Workers(self.instruments)
-        self.scraper, self.scraping = Scraper(self.instruments.registry), asyncio.Lock()
+        self.scraper = Scraper(self.instruments.registry)
+        self.scraping = asyncio.Lock()
         self.tls: ssl.SSLContext | None = None
         self.reloading = asyncio.Lock()
 
@@ -123,7 +129,8 @@ class Daemon:
                 self.instruments.reloaded(False)
                 log(ERROR, "reload_failed", f"the old config is still running. {error}")
                 raise
-            self.config, self.access = config, Access(config)
+            self.config = config
+            self.access = Access(config)
             if config.tls and self.tls:
                 config.tls.load_into(self.tls)
             _logs.configure(config.log_format)

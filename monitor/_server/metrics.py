@@ -21,9 +21,9 @@ from prometheus_client.exposition import choose_encoder
 from monitor import __version__
 from monitor import _clock as clock
 from monitor._engine.alerts.incidents import Incident, incidents
-from monitor._engine.estimates import Estimate
-from monitor._engine.evidence import EVIDENCE
-from monitor._engine.panes import WHOLE
+from monitor._engine.estimate.estimates import Estimate
+from monitor._engine.estimate.evidence import EVIDENCE
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Window
 from monitor._model.methods import AUDITED
 from monitor._records import Reason
@@ -51,7 +51,8 @@ class StreamInstruments:
 class Instruments:
     def __init__(self) -> None:
         disable_created_metrics()
-        self.registry, self._own = CollectorRegistry(), dict[str, Any]()
+        self.registry = CollectorRegistry()
+        self._own = dict[str, Any]()
         ProcessCollector(registry=self.registry)
         for name, family in OWN.items():
             extra: Any = {"buckets": _BUCKETS} if family.kind == "histogram" else {}
@@ -94,28 +95,35 @@ class Scraper:
     """It is used by one thread at a time."""
 
     def __init__(self, own: CollectorRegistry) -> None:
-        self._own, self._started = own, clock.now()
+        self._own = own
+        self._started = clock.SYSTEM.now()
         self._kept: dict[str, tuple[Any, SegmentSeries, list[Incident]]] = {}
 
     def page(self, snapshots: list[Snapshot], accept: str) -> tuple[list[bytes], str]:
         """Its parts, most of which are shared with other scrapes, and its content type."""
-        families, now, kept = _Families(), clock.now(), {}
+        families = _Families()
+        now = clock.SYSTEM.now()
+        kept = {}
         for snapshot in snapshots:
-            plan, results, scene = snapshot.plan, snapshot.results, health.scene_of(snapshot, now)
+            plan = snapshot.plan
+            results = snapshot.results
+            scene = health.scene_of(snapshot, now)
             window = scene.window
             key = (results, window, sum(until > now for _, until in results.held))
             if (found := self._kept.pop(plan.name, None)) is None or found[0] != key:
                 found = None  # so that the old text is freed first
                 segments = SegmentSeries(plan, results, window, scene.all_alerts)
                 found = key, segments, incidents(plan, results.window, results.firing)
-            kept[plan.name], series = found, _StreamSeries(families, snapshot)
+            kept[plan.name] = found
+            series = _StreamSeries(families, snapshot)
             series.flow(now - (snapshot.counters.last_record or self._started))
             series.alerts(scene.all_alerts, found[2])
             series.periods()
             series.verdicts(health.live(snapshot, scene, now))
             if window:
                 series.window(window)
-        self._kept, (encode, content_type) = kept, choose_encoder(accept)
+        self._kept = kept
+        encode, content_type = choose_encoder(accept)
         end = b"# EOF\n" if "openmetrics" in content_type else b""
         parts = [encode(source).removesuffix(end) for source in (self._own, families)]
         for name, family in FAMILIES.items():
@@ -132,7 +140,9 @@ class _StreamSeries:
     """Those of the whole stream."""
 
     def __init__(self, families: _Families, snapshot: Snapshot) -> None:
-        self._families, self._snapshot, self._results = families, snapshot, snapshot.results
+        self._families = families
+        self._snapshot = snapshot
+        self._results = snapshot.results
         self._classes = snapshot.plan.model.classes
 
     def _add(self, name: str, value: float, *labels: str) -> None:
@@ -152,7 +162,8 @@ class _StreamSeries:
             self._by_class(prefix + name, values if found.solved[WHOLE] else (), label)
 
     def flow(self, silence: int) -> None:
-        snapshot, counters = self._snapshot, self._snapshot.counters
+        snapshot = self._snapshot
+        counters = self._snapshot.counters
         self._add("records_total", counters.accepted)
         for reason in Reason:
             self._add("rejected_records_total", counters.rejected.get(reason, 0), reason.value)
@@ -193,7 +204,8 @@ class _StreamSeries:
 
     def alerts(self, shown: list[Alert], open_incidents: list[Incident]) -> None:
         """The series exist from the start."""
-        results, series = self._results, dict(self._results.alert_series)
+        results = self._results
+        series = dict(self._results.alert_series)
         for name in (kind.name for kind in SCORED):
             testable = "wmm" in self._snapshot.plan.methods
             if window := results.window:
@@ -221,19 +233,21 @@ class _StreamSeries:
             )
 
     def periods(self) -> None:
-        calendar, plan = self._results.calendar, self._snapshot.plan
+        calendar = self._results.calendar
+        plan = self._snapshot.plan
         for period in plan.config.periods:
             assert calendar
-            for span in calendar.latest_closed(period):
-                (found,) = calendar.documents(period, span, only=())
-                self._add("period_end_timestamp_seconds", calendar.end(span) / clock.SECOND, period)
+            if figure := calendar.latest_closed(period):
+                (found,) = calendar.documents(period, figure.span, only=())
+                self._add("period_end_timestamp_seconds", figure.end_time / clock.SECOND, period)
                 self._add("period_records", found["records"], period)
                 self._add("period_labels", found["labels"], period)
                 for name, values in zip(FIGURES, period_figures(found, plan), strict=True):
                     self._by_class(f"period_{name}", values, period)
 
     def window(self, window: Window) -> None:
-        config, records = self._snapshot.plan.config, window.records[WHOLE]
+        config = self._snapshot.plan.config
+        records = window.records[WHOLE]
         self._add("window_records", records)
         self._add("window_coverage_ratio", window.covers)
         self._add("window_rejected_records", window.rejected)

@@ -27,12 +27,14 @@ from monitor._logs import log
 from monitor._server.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
 from monitor._server.worker import Inbox
 
-_PORT, _ADDRESS = re.compile(r":\d*$"), re.compile(r"[\d.]+|\[[\da-f:.]+\]")
+_PORT = re.compile(r":\d*$")
+_ADDRESS = re.compile(r"[\d.]+|\[[\da-f:.]+\]")
 
 
 class Access:
     def __init__(self, config: Config) -> None:
-        tokens, self._hosts = config.tokens, config.allowed_hosts
+        tokens = config.tokens
+        self._hosts = config.allowed_hosts
         self._knows = lru_cache(16)(self._is_known)
         self._write, self._read = map(
             _digest, (tokens.write, tokens.read) if tokens else [None] * 2
@@ -112,7 +114,9 @@ async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -
     """The worker's answer."""
     if int(headers.get(b"content-length", 0)) > BODY_BYTES:
         raise _too_large("the body")
-    parts, size, more = [], 0, True
+    parts = []
+    size = 0
+    more = True
     inbox.requests += 1
     try:
         while more:
@@ -120,15 +124,18 @@ async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -
             if message["type"] != "http.request":
                 raise Refusal(400, "the client went away")
             parts.append(part := message.get("body", b""))
-            size, more = size + len(part), message.get("more_body", False)
+            size = size + len(part)
+            more = message.get("more_body", False)
             inbox.bytes += len(part)
             if size > BODY_BYTES:
                 raise _too_large("the body")
             inbox.check_room()
-        body, parts = b"".join(parts), []
+        body = b"".join(parts)
+        parts = []
         if b"content-encoding" in headers or body.startswith(GZIP):
             body = await _inflated(body, headers.get(b"content-encoding", b"gzip").lower(), inbox)
-            inbox.bytes, size = inbox.bytes + len(body) - size, len(body)
+            inbox.bytes = inbox.bytes + len(body) - size
+            size = len(body)
         if size > BODY_LINES:
             _check_counts(body)
         return await inbox.ask(_delivery(body, kind, headers))
@@ -170,12 +177,14 @@ def _check_counts(body: bytes) -> None:
 
 
 def _delivery(body: bytes, kind: Any, headers: Headers) -> Delivery:
-    media, event = headers.get(b"content-type", b"").lower(), None
+    media = headers.get(b"content-type", b"").lower()
+    event = None
     if b"ce-type" in headers:
         pairs = ((name[3:], value) for name, value in headers.items() if name.startswith(b"ce-"))
         event = {name.decode("latin-1"): unquote(value) for name, value in pairs}
     elif media.startswith(b"application/cloudevents-batch") and body.strip(b"[] \r\n") == b"":
-        body, event = b"", {"specversion": "1.0"}
+        body = b""
+        event = {"specversion": "1.0"}
     elif media.startswith(b"application/cloudevents+json"):
         try:
             msgspec.json.decode(body, type=_Envelope)

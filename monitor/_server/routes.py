@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from functools import lru_cache, partial
 from logging import INFO
 from typing import Any, get_args
@@ -15,9 +15,11 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from monitor._clock import SYSTEM
 from monitor._config.stream import Period
 from monitor._decode.deliveries import Receipt
-from monitor._engine.calendar import Calendar
+from monitor._engine.periods.calendar import days_between
+from monitor._engine.periods.reading import PeriodReader
 from monitor._errors import InputError, Refusal, listed, quoted
 from monitor._logs import log
 from monitor._server import status
@@ -25,6 +27,7 @@ from monitor._server.daemon import Daemon
 from monitor._server.requests import deliver
 from monitor._server.worker import Inbox
 from monitor._snapshot import Snapshot
+from monitor._store.label_export import LabelExport
 from monitor._stream import Stream
 from monitor._views import page
 from monitor._views.runbook import runbook_page
@@ -62,17 +65,25 @@ def _number(request: Request, name: str) -> int | None:
     return int(text) if text else None
 
 
+def _days(request: Request) -> range:
+    try:
+        return days_between(*(request.query_params.get(name) or None for name in ("from", "to")))
+    except InputError as error:
+        raise Refusal(400, str(error)) from None
+
+
 class Routes:
     """Handlers that are not async run in a thread, and so never hold up a POST."""
 
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._workers = daemon, daemon.workers
+        self._daemon = daemon
+        self._workers = daemon.workers
         self._others = self._router()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Deliveries skip Starlette's layers, which would cost as much as all their other work."""
         found = _DELIVERY.fullmatch(scope["path"])
-        if not found or (scope["method"] != "POST" and not found[2]):
+        if not found or (scope["method"] != "POST" and found[2] in (None, "labels")):
             return await self._others(scope, receive, send)
         try:
             answer = await self._deliver(found[1], found[2] or "records", scope, receive)
@@ -85,6 +96,7 @@ class Routes:
             Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
             Route(f"{_STREAM}/review", self.review),
             Route(f"{_STREAM}/periods", self.periods),
+            Route(f"{_STREAM}/labels", self.labels),
             Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
             Route("/metrics", self.metrics),
@@ -138,10 +150,7 @@ class Routes:
         return as_json({"baselines": accepted})
 
     async def review(self, request: Request) -> Response:
-        if not self._check_read(request):
-            raise Refusal(
-                403, "ids are given only under a name in `allowed_hosts`, or with a read token"
-            )
+        self._check_may_see_ids(request)
         inbox = self._inbox_of(request.path_params["name"])
         records = await inbox.ask(partial(Stream.review, limit=_number(request, "limit")))
         if _wants_csv(request):
@@ -149,21 +158,43 @@ class Routes:
         return as_json({"records": records})
 
     async def periods(self, request: Request) -> Response:
+        """The answer is made a period at a time, as it is sent."""
         self._check_read(request)
-        calendar: Calendar = await self._inbox_of(request.path_params["name"]).ask(Stream.calendar)
-        plan, last = calendar.plan, _number(request, "last")
+        days = _days(request)
+        reader: PeriodReader = await self._inbox_of(request.path_params["name"]).ask(
+            Stream.calendar
+        )
+        plan = reader.plan
         wanted: Any = request.query_params.getlist("period") or plan.config.periods
         if not set(wanted) <= set(get_args(Period)):
             raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
+        chosen = list(reader.chosen(wanted, _number(request, "last"), days))
 
-        def answer() -> Response:
-            found = calendar.all_documents(wanted, last)
-            if not _wants_csv(request):
-                return as_json({"periods": list(found)})
-            rows = (row for document in found for row in tidy_rows(document, plan))
-            return Response(as_csv([tidy_columns(plan, True), *rows]), media_type="text/csv")
+        def as_table() -> Iterator[str]:
+            yield as_csv([tidy_columns(plan, True)])
+            for period, span in chosen:
+                yield as_csv(
+                    row for x in reader.documents(period, span) for row in tidy_rows(x, plan)
+                )
 
-        return await asyncio.to_thread(answer)
+        def as_list() -> Iterator[bytes]:
+            yield b'{"periods":['
+            for i, (period, span) in enumerate(chosen):
+                documents = b",".join(map(msgspec.json.encode, reader.documents(period, span)))
+                yield b"," + documents if i else documents
+            yield b"]}"
+
+        if _wants_csv(request):
+            return StreamingResponse(as_table(), media_type="text/csv")
+        return StreamingResponse(as_list(), media_type="application/json")
+
+    async def labels(self, request: Request) -> Response:
+        self._check_may_see_ids(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        found: LabelExport = await inbox.ask(partial(Stream.label_export, days=_days(request)))
+        if _wants_csv(request):
+            return Response(await asyncio.to_thread(as_csv, found.table()), media_type="text/csv")
+        return as_json(found.document())
 
     async def reload(self, request: Request) -> Response:
         self._daemon.access.check_write(dict(request.scope["headers"]))
@@ -178,17 +209,21 @@ class Routes:
     def stream(self, request: Request) -> Response:
         may_quote = self._check_read(request)
         snapshot = self._inbox_of(request.path_params["name"]).worker.snapshot
-        return as_json(
-            status.stream_document(snapshot if may_quote else snapshot.without_records())
-        )
+        snapshot = snapshot if may_quote else snapshot.without_records()
+        return as_json(status.stream_document(snapshot, SYSTEM.now()))
 
     def streams(self, request: Request) -> Response:
-        return as_json({"streams": list(map(status.stream_document, self._snapshots(request)))})
+        now = SYSTEM.now()
+        return as_json(
+            {"streams": [status.stream_document(x, now) for x in self._snapshots(request)]}
+        )
 
     def view(self, request: Request) -> Response:
         """What the status page draws. Its shape is private to the page."""
-        query, snapshots = request.query_params, self._snapshots(request)
-        return as_json(status.view(snapshots, query.get("stream"), tuple(query.getlist("segment"))))
+        query = request.query_params
+        snapshots = self._snapshots(request)
+        segment = tuple(query.getlist("segment"))
+        return as_json(status.view(snapshots, query.get("stream"), segment, SYSTEM.now()))
 
     async def metrics(self, request: Request) -> Response:
         """Scrapes take turns, and are sent in pieces, so that many cost no more memory than one."""
@@ -220,6 +255,12 @@ class Routes:
 
     def _check_read(self, request: Request) -> bool:
         return self._daemon.access.check_read(dict(request.scope["headers"]))
+
+    def _check_may_see_ids(self, request: Request) -> None:
+        if not self._check_read(request):
+            raise Refusal(
+                403, "ids are given only under a name in `allowed_hosts`, or with a read token"
+            )
 
     def _snapshots(self, request: Request) -> list[Snapshot]:
         may_quote = self._check_read(request)

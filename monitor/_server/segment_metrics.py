@@ -10,8 +10,8 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._config.stream import label_name
-from monitor._engine.panes import WHOLE
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, Window
 from monitor._server.catalogue import FIGURES
 from monitor._snapshot import Results
@@ -26,7 +26,8 @@ class SegmentSeries:
     def __init__(
         self, plan: Plan, results: Results, window: Window | None, alerts: list[Alert]
     ) -> None:
-        self._plan, self._fields = plan, list(map(label_name, plan.config.segment_by))
+        self._plan = plan
+        self._fields = list(map(label_name, plan.config.segment_by))
         self._methods, self._classes = plan.exported
         self.text: dict[str, list[bytes]] = {}
         """Each family's lines."""
@@ -35,8 +36,14 @@ class SegmentSeries:
             self._window(window)
         for period in plan.config.periods:
             assert results.calendar
-            for span in results.calendar.latest_closed(period):
-                self._period(list(results.calendar.documents(period, span))[1:], period)
+            if figure := results.calendar.latest_closed(period):
+                found = results.calendar.documents(period, figure.span)
+                own = [
+                    x
+                    for x in found
+                    if x["segment"] and tuple(x["segment"]) == plan.config.segment_by
+                ]
+                self._period(own, period)
 
     def _block(
         self, name: str, segments: Sequence[Mapping[str, str]], values: Any, **labels: str
@@ -49,15 +56,15 @@ class SegmentSeries:
         if not (present := np.isfinite(values).ravel()).any():
             return
         # Labels are in order of name, as everywhere else.
-        labels["stream"], own = self._plan.name, list(segments[0])
+        labels["stream"] = self._plan.name
+        own = list(segments[0])
         names = sorted([*labels, *own, *(["class"] if named else [])])
         at = names.index("class") if named else len(names)
-        fixed, start = (
-            {key: _pair(key, x) for key, x in labels.items()},
-            f"prevalence_segment_{name}{{".encode(),
-        )
+        fixed = {key: _pair(key, x) for key, x in labels.items()}
+        start = f"prevalence_segment_{name}{{".encode()
         classes = [_pair("class", x) for x in named] or [b""]
-        numbers, lines = iter(msgspec.json.encode(values.ravel().tolist())[1:-1].split(b",")), []
+        numbers = iter(msgspec.json.encode(values.ravel().tolist())[1:-1].split(b","))
+        lines = []
         for segment in segments:
             pairs = [fixed.get(key) or _pair(key, segment.get(key, "")) for key in names]
             before = start + b",".join([*pairs[:at], b""] if named else pairs)
@@ -77,7 +84,8 @@ class SegmentSeries:
         totals = {
             (s[1:], method, key): n for (s, key, method), n in results.alert_totals.items() if key
         }
-        rows, places = dict.fromkeys(firing, 0) | totals, []
+        rows = dict.fromkeys(firing, 0) | totals
+        places = []
         for (kind, name, direction), method, key in rows:
             places.append(
                 self._named(key)
@@ -94,7 +102,8 @@ class SegmentSeries:
         }
 
     def _window(self, window: Window) -> None:
-        config, segments = self._plan.config, list(map(self._named, window.segments[1:]))
+        config = self._plan.config
+        segments = list(map(self._named, window.segments[1:]))
         own = [bool(reference) for reference in window.references] or [False] * len(window.segments)
         columns = {"window_records": window.records, "pooled_reference": ~np.array(own)}
         columns |= {f"{kind}_score": scores for kind, scores in window.scores.items()}
@@ -129,8 +138,9 @@ class SegmentSeries:
 
 def period_figures(document: Document, plan: Plan) -> Floats:
     """A row for each of FIGURES."""
-    if not (key := document["primary"]):
-        return np.full((len(FIGURES), len(plan.model.classes)), np.nan)
-    return np.column_stack(
-        [[*document[part][key].values()] for part in ("estimates", "intervals")]
-    ).T
+    classes = plan.model.classes
+    shares = document["estimates"].get(document["primary"], {})
+    if tuple(shares) != classes:  # it has no estimate, or is from before the classes changed
+        return np.full((len(FIGURES), len(classes)), np.nan)
+    bounds = document["intervals"].get(document["primary"], {})
+    return np.array([[shares[name], *bounds.get(name, (np.nan, np.nan))] for name in classes]).T

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from monitor import _clock as clock
+from monitor._clock import MINUTE, Clock, rfc3339
 from monitor._config.stream import DeadLetterConfig
 from monitor._decode.deliveries import Delivery, Receipt, events_in, unpack
 from monitor._decode.rows import Rows
@@ -44,9 +44,13 @@ class SessionState(State):
 
 
 class Session:
-    def __init__(self, plan: Plan, path: Path | None, instruments: StreamInstruments) -> None:
+    def __init__(
+        self, plan: Plan, path: Path | None, instruments: StreamInstruments, clock: Clock
+    ) -> None:
         """Without a ``path`` nothing outlives the process."""
-        self.path, self._instruments = path, instruments
+        self.path = path
+        self._clock = clock
+        self._instruments = instruments
         try:
             self._db = database.writing(path) if path else database.temporary()
             try:
@@ -65,7 +69,7 @@ class Session:
         self._db.execute("begin immediate")
         migrate(self._db)
         plan, in_use = with_earlier_models(plan, self._db)
-        stream = Stream.of(plan, self._db)
+        stream = Stream.of(plan, self._db, clock=self._clock)
         store = Store(self._db, "daemon", state := SessionState(stream.state))
         for name, value in store.stored(state).items():
             setattr(state, name, value)
@@ -73,11 +77,12 @@ class Session:
         stream.snapshot()
         store.save()
         self._db.execute("commit")
-        self.stream, self.state, self._store, self._saved = stream, state, store, stream.revision
-        self._requests, self._log = (
-            Requests(self._db),
-            RejectionLog(plan.name, plan.config.dead_letter),
-        )
+        self.stream = stream
+        self.state = state
+        self._store = store
+        self._saved = stream.revision
+        self._requests = Requests(self._db)
+        self._log = RejectionLog(plan.name, plan.config.dead_letter, self._clock)
         if changes:
             message = f"its {' and '.join(changes)} changed, so its windows and alerts start afresh"
             log(WARNING, "stream_reset", message, stream=plan.name, changed=changes)
@@ -124,7 +129,8 @@ class Session:
         groups = [events_in(delivery, self.stream.plan.config.fields) for delivery in deliveries]
         if all(len(group) == 1 for group in groups):
             return self._take_once([delivery for (delivery,) in groups])
-        answers, found = iter(self._take_once(list(chain.from_iterable(groups)))), list[Answer]()
+        answers = iter(self._take_once(list(chain.from_iterable(groups))))
+        found = list[Answer]()
         for group in groups:
             own = list(islice(answers, len(group)))
             receipts = [answer for answer in own if isinstance(answer, Receipt)]
@@ -143,7 +149,7 @@ class Session:
             if d.key is None or (first[d.key] == i and not self._known(d))
         ]
         answers = dict(zip(fresh, self._apply([deliveries[i] for i in fresh]), strict=True))
-        now = clock.now()
+        now = self._clock.now()
         for i, answer in answers.items():
             if (key := deliveries[i].key) and isinstance(answer, Receipt) and answer.accepted:
                 self._requests.add(key, deliveries[i].body, answer, now)
@@ -212,21 +218,23 @@ class Session:
         return receipt
 
 
-_LOG_INTERVAL = clock.MINUTE
+_LOG_INTERVAL = MINUTE
 
 
 class RejectionLog:
     """Tells the operator about rejected records: in the log, and in a dead-letter file."""
 
-    def __init__(self, stream: str, dead_letter: DeadLetterConfig | None) -> None:
-        self._stream, self._file = stream, dead_letter
+    def __init__(self, stream: str, dead_letter: DeadLetterConfig | None, clock: Clock) -> None:
+        self._clock = clock
+        self._stream = stream
+        self._file = dead_letter
         self._logged: dict[str, int] = {}
 
     def add(
         self, what: str, faults: Faults, text: Callable[[int], str], totals: Mapping[str, int]
     ) -> None:
         """``what`` is "record" or "label"."""
-        now = clock.now()
+        now = self._clock.now()
         for reason, row in {fault.reason: row for row, fault in reversed(faults.items())}.items():
             if self._is_due(f"{what} {reason}", now):
                 so_far = f" ({totals[reason]:,} so far for this reason)" if totals else ""
@@ -234,7 +242,7 @@ class RejectionLog:
                 fields = {"stream": self._stream, "reason": reason, "example": text(row)[:300]}
                 log(WARNING, f"{what}_rejected", message, **fields)
         if self._file and faults:
-            time = clock.rfc3339(now)
+            time = rfc3339(now)
             entries = (
                 {"time": time, **faults[row]._asdict(), what: text(row)} for row in sorted(faults)
             )
@@ -254,7 +262,8 @@ class RejectionLog:
 
 def _append(config: DeadLetterConfig, lines: list[bytes]) -> None:
     """The file and its one predecessor each hold up to half of ``max_bytes``."""
-    half, path = config.max_bytes // 2, config.path
+    half = config.max_bytes // 2
+    path = config.path
     lines = [line for line in reversed(lines) if len(line) <= half]
     path.parent.mkdir(parents=True, exist_ok=True)
     while lines:

@@ -12,18 +12,19 @@ from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
 from monitor._views import charts, health, sections
 
-_TREND, _PERIODS = 60, 14
+_TREND = 60
+_PERIODS = 14
 
 
-def stream_document(snapshot: Snapshot) -> Document:
-    window = snapshot.window(now := clock.now())
+def stream_document(snapshot: Snapshot, now: int) -> Document:
+    window = snapshot.window(now)
     windows = list(window_documents(snapshot.plan, window)) if window else []
     return _summary(snapshot, now) | {"windows": windows}
 
 
-def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey) -> Document:
+def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey, now: int) -> Document:
     """One stream, or else the overview of all."""
-    now, names = clock.now(), [snapshot.plan.name for snapshot in snapshots]
+    names = [snapshot.plan.name for snapshot in snapshots]
     if name is None and len(names) == 1:
         name = names[0]
     if name not in names:
@@ -33,7 +34,9 @@ def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey) -> Do
 
 
 def _stream_view(snapshot: Snapshot, segment: SegmentKey, now: int) -> Document:
-    plan, results, scene = snapshot.plan, snapshot.results, health.scene_of(snapshot, now, segment)
+    plan = snapshot.plan
+    results = snapshot.results
+    scene = health.scene_of(snapshot, now, segment)
     findings = health.live(snapshot, scene, now)
     parts = [*results.history, *([points(results.window)] if results.window else [])]
     (own,) = charts.points_of(parts, [segment], len(scene.classes))
@@ -52,8 +55,10 @@ def _stream_view(snapshot: Snapshot, segment: SegmentKey, now: int) -> Document:
 
 
 def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Document]:
-    scene, results = health.scene_of(snapshot, now), snapshot.results
-    findings, c = health.live(snapshot, scene, now), scene.order[0]
+    scene = health.scene_of(snapshot, now)
+    results = snapshot.results
+    findings = health.live(snapshot, scene, now)
+    c = scene.order[0]
     whole = takewhile(lambda part: part[0, 0] == segment_mark(()), results.history)
     trend = [part[0, len(POINT_HEAD) + c].item() for part in deque(whole, maxlen=_TREND)]
     share, lower, upper, baseline = scene.figures[:, c].tolist()
@@ -79,7 +84,9 @@ def _rejections(snapshot: Snapshot) -> list[Document]:
 
 
 def _summary(snapshot: Snapshot, now: int) -> Document:
-    plan, results, counters = snapshot.plan, snapshot.results, snapshot.counters
+    plan = snapshot.plan
+    results = snapshot.results
+    counters = snapshot.counters
     classes = plan.model.classes
     return {
         "name": plan.name,

@@ -11,6 +11,7 @@ from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from monitor._clock import SYSTEM
 from monitor._decode.deliveries import Delivery
 from monitor._engine.plan import Plan
 from monitor._errors import Refusal
@@ -28,7 +29,8 @@ _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
 _ATTEMPTS = 3
 _BEHIND_SECONDS = 30
-_CROWD, _GATHER_SECONDS = 16, 0.01
+_CROWD = 16
+_GATHER_SECONDS = 0.01
 _PANES_AHEAD = 1000
 """A partition is paused while it is this far ahead of the slowest."""
 
@@ -57,16 +59,20 @@ class Worker(threading.Thread):
         self, plan: Plan, path: Path | None, instruments: StreamInstruments, answer: Answers
     ) -> None:
         super().__init__(name=f"stream {plan.name}", daemon=True)
-        self.plan, self.instruments, self._answer = plan, instruments, answer
-        self.sources = Sources(plan)
-        self._session = Session(plan, path, instruments)
+        self.plan = plan
+        self.instruments = instruments
+        self._answer = answer
+        self.sources = Sources(plan, SYSTEM)
+        self._session = Session(plan, path, instruments, SYSTEM)
         self.sources.resume(self._session.state.positions)
         self._jobs: deque[Job] = deque()
-        self._wake, self._stopping = threading.Event(), False
+        self._wake = threading.Event()
+        self._stopping = False
         self._polled: list[Delivery] = []
         """What the sources have given, until it is stored."""
         self._retry_at: float | None = None
-        self._next_look, self._awaited = 0.0, 1
+        self._next_look = 0.0
+        self._awaited = 1
         self._failures = self._dropped = 0
         self._attempt = (0, 0)
         """The number of the commit that is under way, and how many polled deliveries it has."""
@@ -96,7 +102,8 @@ class Worker(threading.Thread):
         while self._jobs or not self._stopping:
             self._wake.clear()
             self._busy_since = self._busy_since or time.monotonic()
-            jobs, busy = self._next_jobs(), False
+            jobs = self._next_jobs()
+            busy = False
             try:
                 busy = self._work(jobs)
             except STORAGE_ERRORS as error:
@@ -125,7 +132,8 @@ class Worker(threading.Thread):
 
     def _next_jobs(self) -> list[Job]:
         """Some deliveries, or one other task."""
-        jobs, size = list[Job](), 0
+        jobs = list[Job]()
+        size = 0
         while self._jobs and size < _GROUP_BYTES:
             if not isinstance(task := self._jobs[0].task, Delivery):
                 return jobs or [self._jobs.popleft()]
@@ -138,7 +146,8 @@ class Worker(threading.Thread):
         if isinstance(task, Reload):
             positions = self.sources.positions()
             self.sources.close(but=task.sources)
-            self.plan, self.sources = task.plan, task.sources
+            self.plan = task.plan
+            self.sources = task.sources
             self.sources.resume(positions)
         if self._retry_at is not None and not self._recover():
             self._refuse(jobs)
@@ -163,10 +172,13 @@ class Worker(threading.Thread):
         return busy
 
     def _ingest(self, posted: list[Delivery]) -> tuple[bool, list[Any]]:
-        session, source = self._session, self.sources.records
-        stream, state = session.stream, session.state
+        session = self._session
+        source = self.sources.records
+        stream = session.stream
+        state = session.state
         self._polled = self._polled or self.sources.poll()
-        deliveries, results = posted + self._polled, []
+        deliveries = posted + self._polled
+        results = []
         giving = {delivery.partition for delivery in self._polled if delivery.kind == "records"}
         stream.wait_for({*source.active(), *filter(None, giving)})
         silent = source.is_caught_up and not any(d.kind != "labels" for d in deliveries)
@@ -175,7 +187,8 @@ class Worker(threading.Thread):
             session.tick(silent)
         if deliveries or stream.revision != before or source.gaps or self._has_moved():
             with session.transaction():
-                state.positions, state.commits = self.sources.positions(), state.commits + 1
+                state.positions = self.sources.positions()
+                state.commits = state.commits + 1
                 self._attempt = (state.commits, len(self._polled))
                 if self._dropped:
                     stream.state.counters.rejected[Reason.DROPPED.value] += self._dropped
@@ -185,7 +198,10 @@ class Worker(threading.Thread):
                 stream.wait_for(source.active())
                 session.tick(silent)
             source.gaps = 0
-            self._polled, self._attempt, self._failures, self._dropped = [], (0, 0), 0, 0
+            self._polled = []
+            self._attempt = (0, 0)
+            self._failures = 0
+            self._dropped = 0
         self.sources.stored()
         source.hold_back(stream.ahead(_PANES_AHEAD))
         return bool(deliveries), results
@@ -196,16 +212,15 @@ class Worker(threading.Thread):
         if self._failures == _ATTEMPTS:
             records = (d for d in self._polled if d.kind == "records")
             self._dropped += sum(max(d.body.count(b"\n") - bool(d.is_table), 1) for d in records)
-            self._polled, self._failures = [], 0
+            self._polled = []
+            self._failures = 0
 
     def _has_moved(self) -> bool:
         """A source can move without giving records, as `start: end` makes it do."""
         if time.monotonic() < self._next_look:
             return False
-        started, has_moved = (
-            time.monotonic(),
-            self.sources.positions() != self._session.state.positions,
-        )
+        started = time.monotonic()
+        has_moved = self.sources.positions() != self._session.state.positions
         self._next_look = started + max(_RETRY_SECONDS, 100 * (time.monotonic() - started))
         return has_moved
 
@@ -248,7 +263,8 @@ class Worker(threading.Thread):
 
     def _publish(self) -> None:
         self._published = self._news()
-        source, snapshot = self.sources.records, self._session.stream.snapshot()
+        source = self.sources.records
+        snapshot = self._session.stream.snapshot()
         self.snapshot = replace(snapshot, connected=source.connected, backlog=source.lag)
 
 
@@ -256,7 +272,8 @@ class Inbox:
     """The server's side of a worker's queue. Each has its own bounds, so a flood stays in one."""
 
     def __init__(self, worker: Worker) -> None:
-        self.worker, self._loop = worker, asyncio.get_running_loop()
+        self.worker = worker
+        self._loop = asyncio.get_running_loop()
         self.requests = self.bytes = 0
         """Of the requests that are being read, or wait for their answer."""
         self.inflating = asyncio.Lock()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from monitor._clock import Clock
 from monitor._config import sources
 from monitor._config.sources import KafkaSource, SourceConfig
 from monitor._decode.deliveries import Delivery
@@ -17,16 +18,18 @@ from monitor._sources.file import FollowedFiles, matching
 from monitor._sources.stdin import StandardInput
 
 
-def _open(stream: str, config: sources.SourceConfig, fields: FieldMap, is_timed: bool) -> Source:
+def _open(
+    stream: str, config: sources.SourceConfig, fields: FieldMap, is_timed: bool, clock: Clock
+) -> Source:
     match config:
         case sources.FileSource():
-            return FollowedFiles(stream, config, fields, is_timed)
+            return FollowedFiles(stream, config, fields, clock, is_timed)
         case sources.StdinSource():
             return StandardInput(stream, fields)
         case sources.KafkaSource():
             from monitor._sources.kafka import Topic  # it needs an extra
 
-            return Topic(stream, config)
+            return Topic(stream, config, clock)
         case sources.HttpSource():
             return Pushed()
 
@@ -68,7 +71,7 @@ class _Opened:
 
 
 class Sources:
-    def __init__(self, plan: Plan, before: "Sources | None" = None) -> None:
+    def __init__(self, plan: Plan, clock: Clock, before: "Sources | None" = None) -> None:
         """Sources whose settings are as ``before`` are shared with it."""
         wanted: dict[_Kind, Any] = {"records": plan.config, "labels": plan.config.audit}
         self._opened: dict[_Kind, _Opened] = {}
@@ -88,7 +91,7 @@ class Sources:
                 self._opened[kind] = old
                 continue
             name = plan.name if kind == "records" else f"{plan.name}-labels"
-            source = _open(name, owner.source, owner.fields, is_timed)
+            source = _open(name, owner.source, owner.fields, is_timed, clock)
             self._opened[kind] = _Opened(owner.source, owner.fields, is_timed, source)
             self._new.append(kind)
         self.records = self._opened["records"].source

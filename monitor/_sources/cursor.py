@@ -2,12 +2,12 @@
 
 import gzip
 import os
-import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from monitor._clock import Clock
 from monitor._decode.deliveries import Delivery
 from monitor._decode.files import GZIP, PARQUET
 from monitor._decode.json_text import is_json
@@ -34,12 +34,17 @@ class Cursor:
     size: int
     """Of the file, when it was last read to its end."""
 
-    def __init__(self, path: Path, inode: int, fields: FieldMap, position: Any = None) -> None:
-        self.path, self._inode, self._fields = path, inode, fields
+    def __init__(
+        self, path: Path, inode: int, fields: FieldMap, clock: Clock, position: Any = None
+    ) -> None:
+        self._clock = clock
+        self.path = path
+        self._inode = inode
+        self._fields = fields
         self._raw: IO[bytes] | None = None
         self._file: Any = None
         self._start(position)
-        self.last_read = time.monotonic()
+        self.last_read = self._clock.elapsed()
 
     def _start(self, position: Any) -> None:
         self._offset, self._head, header, self.size, *more = position or (0, (0, 0), None, -1)
@@ -82,8 +87,11 @@ class Cursor:
         """The next records, or None at the end of the file."""
         if (raw := self._raw or self._open()) is None:
             return None
-        status, handle = os.fstat(raw.fileno()), raw.fileno()
-        size, head, is_plain = status.st_size, os.pread(handle, _HEAD_BYTES, 0), raw is self._file
+        status = os.fstat(raw.fileno())
+        handle = raw.fileno()
+        size = status.st_size
+        head = os.pread(handle, _HEAD_BYTES, 0)
+        is_plain = raw is self._file
         end, length, checksum = self._tail
         if is_plain and (
             size < self._offset or zlib.crc32(os.pread(handle, length, end - length)) != checksum
@@ -107,7 +115,9 @@ class Cursor:
             self.close()
             return None
         if data:
-            self._offset, self.last_read, self.size = self._offset + len(data), time.monotonic(), -1
+            self._offset = self._offset + len(data)
+            self.last_read = self._clock.elapsed()
+            self.size = -1
             self._tail = (self._offset, len(tail := data[-_TAIL_BYTES:]), zlib.crc32(tail))
             return self._framer.feed(data)
         self.size = size
@@ -118,7 +128,7 @@ class Cursor:
 
     @property
     def is_quiet(self) -> bool:
-        return time.monotonic() - self.last_read > _QUIET_SECONDS
+        return self._clock.elapsed() - self.last_read > _QUIET_SECONDS
 
     @property
     def is_unfinished(self) -> bool:

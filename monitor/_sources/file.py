@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import time
 from collections import deque
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
@@ -13,7 +12,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any
 
-from monitor._clock import SECOND
+from monitor._clock import SECOND, Clock
 from monitor._config.sources import FileSource
 from monitor._decode.deliveries import Delivery
 from monitor._logs import log
@@ -22,10 +21,12 @@ from monitor._sources.base import Source
 from monitor._sources.cursor import BLOCK_BYTES, Cursor, Rewritten
 
 _SCAN_SECONDS = 0.2
-_MOST_OPEN, _MOST_ABSENT = 32, 200
+_MOST_OPEN = 32
+_MOST_ABSENT = 200
 _ROTATION_SECONDS = 30
 """A logger goes on writing to a renamed file until it is told to open the new one."""
-_DELIVERIES_PER_POLL, _FIRST_BYTES = 1000, 4096
+_DELIVERIES_PER_POLL = 1000
+_FIRST_BYTES = 4096
 
 
 Files = dict[int, tuple[str, os.stat_result]]
@@ -41,9 +42,18 @@ class FollowedFiles(Source):
     pause = _SCAN_SECONDS
 
     def __init__(
-        self, stream: str, config: FileSource, fields: FieldMap, is_timed: bool = False
+        self,
+        stream: str,
+        config: FileSource,
+        fields: FieldMap,
+        clock: Clock,
+        is_timed: bool = False,
     ) -> None:
-        self._stream, self._config, self._fields, self._is_timed = stream, config, fields, is_timed
+        self._stream = stream
+        self._clock = clock
+        self._config = config
+        self._fields = fields
+        self._is_timed = is_timed
         self._cursors: dict[int, Cursor] = {}
         self._problem = ""
         self.resume(None)
@@ -52,7 +62,8 @@ class FollowedFiles(Source):
         self.close()
         known = (position or {}).items()
         self._cursors = {
-            i: Cursor(Path(os.fsdecode(path)), i, self._fields, at) for i, (path, at) in known
+            i: Cursor(Path(os.fsdecode(path)), i, self._fields, self._clock, at)
+            for i, (path, at) in known
         }
         self._skips = position is None and self._config.start == "end"
         self._due: dict[int, None] = {}
@@ -78,23 +89,24 @@ class FollowedFiles(Source):
         return self.connected and not self._due
 
     def active(self) -> Collection[str]:
-        now = time.time()
+        now = self._clock.now() / SECOND
         self._awaited = {name: until for name, until in self._awaited.items() if until > now}
         return {*map(str, self._due), *self._awaited} if self._is_timed else ()
 
     def counted(self, partitions: Collection[str]) -> None:
         for name in partitions:
             if (cursor := self._cursors.get(int(name))) and int(name) not in self._gone:
-                written = min((cursor.modified or 0) / 1e9, time.time())
+                written = min((cursor.modified or 0) / 1e9, self._clock.now() / SECOND)
                 self._awaited[name] = written + self._config.partition_idle / SECOND
 
     def hold_back(self, partitions: Collection[str]) -> None:
         self._held_back = set(partitions)
 
     def poll(self) -> list[Delivery]:
-        if time.monotonic() >= self._next_scan and (self._is_timed or not self._due):
+        if self._clock.elapsed() >= self._next_scan and (self._is_timed or not self._due):
             self._scan()
-        found, size = list[Delivery](), 0
+        found = list[Delivery]()
+        size = 0
         # Each commit stores every file's position, so with very many files it must take more.
         helpings = max(len(self._cursors) // (10 * _DELIVERIES_PER_POLL), 1)
         for inode, most in self._turns():
@@ -116,7 +128,8 @@ class FollowedFiles(Source):
             yield inode, BLOCK_BYTES
 
     def _read(self, inode: int, most: int) -> list[Delivery]:
-        cursor, found = self._cursors[inode], None
+        cursor = self._cursors[inode]
+        found = None
         try:
             found = cursor.read(most)
         except Rewritten:
@@ -128,10 +141,15 @@ class FollowedFiles(Source):
             cursor.close()
         if found is None:
             del self._due[inode]
-            left = self._gone.get(inode, time.monotonic())
-            if cursor.is_open and cursor.is_quiet and time.monotonic() - left > _ROTATION_SECONDS:
+            left = self._gone.get(inode, self._clock.elapsed())
+            if (
+                cursor.is_open
+                and cursor.is_quiet
+                and self._clock.elapsed() - left > _ROTATION_SECONDS
+            ):
                 cursor.close()
-                self._absent[inode], found = self._cursors.pop(inode), cursor.finish()
+                self._absent[inode] = self._cursors.pop(inode)
+                found = cursor.finish()
         if (
             inode not in self._gone
             and len(self._cursors) > _MOST_OPEN
@@ -143,7 +161,8 @@ class FollowedFiles(Source):
         return found or []
 
     def _scan(self) -> None:
-        started, files = time.monotonic(), matching(self._config.path)
+        started = self._clock.elapsed()
+        files = matching(self._config.path)
         if files:
             self.connected = True
         else:
@@ -154,7 +173,7 @@ class FollowedFiles(Source):
             files.items(), key=lambda f: (f[1][1].st_mtime, f[1][0])
         ):
             if inode not in self._cursors:
-                self._cursors[inode] = Cursor(Path(name), inode, self._fields)
+                self._cursors[inode] = Cursor(Path(name), inode, self._fields, self._clock)
                 if self._skips:
                     with suppress(OSError):
                         self._cursors[inode].skip_to_end()
@@ -167,7 +186,7 @@ class FollowedFiles(Source):
             self._unplaced += [inode for inode in due if inode not in self._due]
         self._due = {inode: None for inode in (*self._due, *due) if inode in self._cursors}
         self._skips = False
-        self._next_scan = started + max(_SCAN_SECONDS, 20 * (time.monotonic() - started))
+        self._next_scan = started + max(_SCAN_SECONDS, 20 * (self._clock.elapsed() - started))
 
     def _age(self, inode: int) -> int:
         return self._cursors[inode].modified or 0
@@ -181,7 +200,8 @@ class FollowedFiles(Source):
         for inode in [
             inode for inode in self._gone if inode in left or not self._cursors[inode].is_open
         ]:
-            cursor, before = self._cursors[inode], self._cursors[inode].path
+            cursor = self._cursors[inode]
+            before = self._cursors[inode].path
             if found := folders(before.parent).get(inode):
                 cursor.path = Path(found[0])
             is_lost = not (found or cursor.is_open)
@@ -200,7 +220,9 @@ class FollowedFiles(Source):
     ) -> None:
         """Takes up the files that have had this name since the cursor last looked. If what it was
         reading ``is_lost``, one of them may be a copy of that."""
-        stem, suffix, number = re.escape(path.stem), re.escape(path.suffix), r"[._-]\d[\w.:-]*"
+        stem = re.escape(path.stem)
+        suffix = re.escape(path.suffix)
+        number = r"[._-]\d[\w.:-]*"
         rotated = re.compile(rf"{stem}({suffix}({number}|\.old|\.gz)|{number}{suffix}(\.gz)?)")
         names = [str(other) for other in path.parent.glob("*") if rotated.fullmatch(other.name)]
         siblings = _by_inode(names)
@@ -213,7 +235,8 @@ class FollowedFiles(Source):
             if inode in self._cursors or inode in self._absent or cursor.modified is None:
                 continue
             if is_lost and cursor.is_copied_in(name):
-                position, is_lost = cursor.position(), False
+                position = cursor.position()
+                is_lost = False
             elif (
                 inode in matched
                 or status.st_mtime_ns < cursor.modified
@@ -222,9 +245,10 @@ class FollowedFiles(Source):
                 continue
             else:
                 position = None
-            self._cursors[inode] = Cursor(Path(name), inode, self._fields, position)
+            self._cursors[inode] = Cursor(Path(name), inode, self._fields, self._clock, position)
             self._cursors[inode].modified = status.st_mtime_ns
-            self._gone[inode], self._due = time.monotonic(), {inode: None} | self._due
+            self._gone[inode] = self._clock.elapsed()
+            self._due = {inode: None} | self._due
         if is_lost:
             self._report_gap(path)
 
@@ -238,7 +262,8 @@ class FollowedFiles(Source):
     def _report(self, problem: str) -> None:
         if self.connected and problem != self._problem:
             log(WARNING, "source_down", problem, stream=self._stream)
-        self.connected, self._problem = False, problem
+        self.connected = False
+        self._problem = problem
 
     def close(self) -> None:
         for cursor in self._cursors.values():

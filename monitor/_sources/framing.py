@@ -54,7 +54,8 @@ class Framer:
 
 def _open_quote(lines: bytes) -> int:
     """The length of a last row that has stopped inside a quoted cell, or 0."""
-    length, is_open = 0, lines.count(b'"') % 2
+    length = 0
+    is_open = lines.count(b'"') % 2
     for line in reversed(lines[-_QUOTED_BYTES:].splitlines(keepends=True)) if is_open else ():
         length += len(line)
         if line.count(b'"') % 2:

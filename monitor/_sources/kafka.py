@@ -3,7 +3,6 @@
 import json
 import logging
 import threading
-import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent import futures
 from concurrent.futures import Future
@@ -13,7 +12,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from monitor._clock import SECOND
+from monitor._clock import SECOND, Clock
 from monitor._config.sources import KafkaSource
 from monitor._decode.deliveries import Delivery, event_key
 from monitor._errors import InputError
@@ -28,7 +27,8 @@ _UNASSIGNED = "unassigned"
 class Idleness:
     """A partition is idle while it is at its end, and has long given no usable record."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, clock: Clock) -> None:
+        self._clock = clock
         self._seconds = seconds
         self._deadlines: dict[str, float] = {}
         """Of the partitions that are ours."""
@@ -36,13 +36,13 @@ class Idleness:
         self._at_end: set[str] = set()
 
     def assign(self, name: str) -> None:
-        self._deadlines[name] = time.monotonic() + self._seconds
+        self._deadlines[name] = self._clock.elapsed() + self._seconds
         self._lost.pop(name, None)
 
     def lose(self, name: str) -> None:
         self._deadlines.pop(name, None)
         self._at_end.discard(name)
-        self._lost[name] = time.monotonic() + _REBALANCE_SECONDS
+        self._lost[name] = self._clock.elapsed() + _REBALANCE_SECONDS
 
     def set_at_end(self, name: str, at_end: bool) -> None:
         (self._at_end.add if at_end else self._at_end.discard)(name)
@@ -50,14 +50,14 @@ class Idleness:
     def renew(self, names: Iterable[str] | None = None) -> None:
         """Starts the wait again for these partitions, or for all."""
         chosen = self._deadlines.keys() & (self._deadlines if names is None else names)
-        self._deadlines |= dict.fromkeys(chosen, time.monotonic() + self._seconds)
+        self._deadlines |= dict.fromkeys(chosen, self._clock.elapsed() + self._seconds)
 
     @property
     def is_caught_up(self) -> bool:
         return bool(self._deadlines) and self._deadlines.keys() <= self._at_end
 
     def active(self) -> Collection[str]:
-        now = time.monotonic()
+        now = self._clock.elapsed()
         ours = [n for n, due in self._deadlines.items() if due >= now or n not in self._at_end]
         lost = [name for name, due in self._lost.items() if due >= now]
         return [*ours, *lost] if self._deadlines else [_UNASSIGNED]
@@ -90,14 +90,16 @@ def _in_background(work: Callable[[], Any]) -> Future[Any]:
 class Topic(Source):
     connected = False
 
-    def __init__(self, stream: str, config: KafkaSource) -> None:
-        self._stream, self._config = stream, config
+    def __init__(self, stream: str, config: KafkaSource, clock: Clock) -> None:
+        self._clock = clock
+        self._stream = stream
+        self._config = config
         self._offsets: dict[str, int] = {}
         """Of the next message."""
         self._safe: dict[str, int] = {}
         self._committed: dict[str, int] = {}
         self._assigned: dict[str, TopicPartition] = {}
-        self._idleness = Idleness(config.partition_idle / SECOND)
+        self._idleness = Idleness(config.partition_idle / SECOND, clock)
         self._paused: set[str] = set()
         self._last_error = self._last_commit = 0.0
         settings = config.client_settings(stream)
@@ -128,9 +130,11 @@ class Topic(Source):
                 list(self._config.topic), self._on_assign, self._on_revoke, self._on_lost
             )
         self._place()
-        found, was_silent = dict[str, list[Delivery]](), not self.active()
+        found = dict[str, list[Delivery]]()
+        was_silent = not self.active()
         for message in self._consumer.consume(_MESSAGES_PER_POLL, 0):
-            name, error = f"{message.topic()}/{message.partition()}", message.error()
+            name = f"{message.topic()}/{message.partition()}"
+            error = message.error()
             if name in self._unplaced and (not error or error.code() == KafkaError._PARTITION_EOF):
                 self._ends.setdefault(name, message.offset())
             elif error is None:
@@ -169,7 +173,8 @@ class Topic(Source):
         """They wait at their ends, while another thread asks the group's coordinator, which may be
         slow, whether it has offsets for them."""
         if self._lookup and self._lookup.done():
-            lookup, self._lookup = self._lookup, None
+            lookup = self._lookup
+            self._lookup = None
             for found in () if lookup.exception() else lookup.result():
                 if (
                     name := f"{found.topic}/{found.partition}"
@@ -187,7 +192,7 @@ class Topic(Source):
 
     def stored(self) -> None:
         self._safe = dict(self._offsets)
-        if time.monotonic() > self._last_commit + 1:
+        if self._clock.elapsed() > self._last_commit + 1:
             self._commit()
 
     def _commit(self) -> None:
@@ -198,7 +203,8 @@ class Topic(Source):
             if name in self._safe and self._safe[name] != self._committed.get(name)
         ]
         if ahead and self.connected:
-            self._committed, self._last_commit = self._safe, time.monotonic()
+            self._committed = self._safe
+            self._last_commit = self._clock.elapsed()
             with suppress(KafkaException):  # our own store has the offsets too
                 self._consumer.commit(offsets=ahead, asynchronous=True)
 
@@ -234,7 +240,8 @@ class Topic(Source):
             self._assigned[name] = partition
             self._idleness.assign(name)
             if self._config.start == "end" and name not in self._offsets:
-                self._unplaced[name], partition.offset = partition, OFFSET_END
+                self._unplaced[name] = partition
+                partition.offset = OFFSET_END
         (consumer.incremental_assign if self._cooperative else consumer.assign)(partitions)
         consumer.resume(partitions)
         if {p.topic for p in self._assigned.values()} >= set(self._config.topic):
@@ -266,7 +273,8 @@ class Topic(Source):
         connected &= not self._is_refused
         if connected and not self.connected:
             log(logging.INFO, "source_up", "connected to Kafka", stream=self._stream)
-        self.connected, self.lag = connected, 0
+        self.connected = connected
+        self.lag = 0
         for topic in found["topics"].values():
             for number, partition in topic["partitions"].items():
                 if (name := f"{topic['topic']}/{number}") in self._assigned:
@@ -277,14 +285,17 @@ class Topic(Source):
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() in _REFUSALS:
-            self._is_refused, self.connected = True, False
+            self._is_refused = True
+            self.connected = False
         self.log(logging.WARNING, "%s", error.str())
 
     def log(self, level: int, template: str, *arguments: Any) -> None:
         """librdkafka's own log. It names an offset that was out of range, for one."""
         text = self._scrubbed(template % arguments)
-        if level >= logging.WARNING and ("OFFSET" in text or time.monotonic() > self._last_error):
-            self._last_error = time.monotonic() + 30
+        if level >= logging.WARNING and (
+            "OFFSET" in text or self._clock.elapsed() > self._last_error
+        ):
+            self._last_error = self._clock.elapsed() + 30
             log(logging.WARNING, "kafka", f"Kafka: {text}", stream=self._stream)
 
     def _scrubbed(self, text: str) -> str:

@@ -15,7 +15,8 @@ _BLOCK_BYTES = 1 << 19
 
 class StandardInput(Source):
     def __init__(self, stream: str, fields: FieldMap) -> None:
-        self._stream, self._framer = stream, Framer(fields)
+        self._stream = stream
+        self._framer = Framer(fields)
 
     def poll(self) -> list[Delivery]:
         data = b""

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from monitor._errors import InputError
-from monitor._store import join, pending
+from monitor._store import join, label_rows, pending
 from monitor._store.migrations import STATE_VERSION, migrate
 
 _APPLICATION_ID = int.from_bytes(b"PrvM")
@@ -22,6 +22,7 @@ create index senders_by_time on senders (time);
 create table models (fingerprint text primary key, content blob);
 {join.TABLES}
 {pending.TABLE}
+{label_rows.TABLE}
 pragma application_id = {_APPLICATION_ID};
 pragma user_version = {STATE_VERSION};
 """

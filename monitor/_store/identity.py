@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._engine.layout import UNANSWERED
 from monitor._engine.plan import Plan
+from monitor._engine.tally.layout import UNANSWERED
 from monitor._state import State
 
 
@@ -39,8 +39,11 @@ class Identity(State):
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        config, window, model = plan.config, plan.config.window, plan.model
-        primary, season = plan.ranked[0], config.alerts.season
+        config = plan.config
+        window = plan.config.window
+        model = plan.model
+        primary = plan.ranked[0]
+        season = config.alerts.season
         return cls(
             model.fingerprint,
             (window.size.is_time, window.size.amount, window.stride.amount, window.lateness),
@@ -94,21 +97,21 @@ class Identity(State):
     def moved(self, rows: Floats, old: "Identity") -> Floats:
         """Rows that were laid out under ``old``, as they are now."""
         width = max(own.start + 1 + sum(own.blocks.values()) for own in self.stretches.values())
-        found, head = np.zeros((len(rows), width)), UNANSWERED + 1
+        found = np.zeros((len(rows), width))
+        head = UNANSWERED + 1
         found[:, :head] = rows[:, :head]
         for key in self.stretches.keys() & old.stretches.keys():
-            new, before = self.stretches[key], old.stretches[key]
+            new = self.stretches[key]
+            before = old.stretches[key]
             found[:, new.start] = rows[:, before.start]
-            starts, at = (
-                dict(
-                    zip(
-                        new.blocks,
-                        accumulate(new.blocks.values(), initial=new.start + 1),
-                        strict=False,
-                    )
-                ),
-                before.start + 1,
+            starts = dict(
+                zip(
+                    new.blocks,
+                    accumulate(new.blocks.values(), initial=new.start + 1),
+                    strict=False,
+                )
             )
+            at = before.start + 1
             for name, size in before.blocks.items():
                 size = size or new.blocks.get(name, 0)
                 if new.blocks.get(name) == size:

@@ -3,17 +3,13 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from monitor._config.stream import AuditConfig
-from monitor._records import Labels
 from monitor._snapshot import Counters
 from monitor._store.pending import Pending
 
 TABLES = """
-create table labelled (
-    seq integer primary key, id text unique, time integer, record blob,
-    label integer, weight real);
 create table waiting (
     seq integer primary key, id text unique, time integer, label integer, weight real);
 create table review (
@@ -46,21 +42,16 @@ class ReviewOutcome(StrEnum):
     UNLABELLED = "unlabelled"
 
 
-class Entry(NamedTuple):
-    """A labelled record. A weight of NaN or None leaves the record's own."""
-
-    record: bytes
-    label: int
-    weight: float | None
-
-
 class JoinStore:
     """``pending`` has records without a label, ``review`` those that were chosen to get one, and
     ``waiting`` labels without a record."""
 
     def __init__(self, db: sqlite3.Connection, config: AuditConfig, counters: Counters) -> None:
-        self._db, self._config, self.pending = db, config, Pending(db, config)
-        self.outcomes, self._reviews = counters.labels, counters.reviews
+        self._db = db
+        self._config = config
+        self.pending = Pending(db, config)
+        self.outcomes = counters.labels
+        self.reviews = counters.reviews
 
     @property
     def has_early_labels(self) -> bool:
@@ -76,7 +67,7 @@ class JoinStore:
     def choose(self, rows: Iterable[tuple[str, int, bytes, int, float, float]]) -> None:
         """Of two records with one id, the first is kept."""
         query = "insert or ignore into review values (null, ?, ?, ?, ?, ?, ?)"
-        self._reviews[ReviewOutcome.CHOSEN] += self._db.executemany(query, rows).rowcount
+        self.reviews[ReviewOutcome.CHOSEN] += self._db.executemany(query, rows).rowcount
 
     def queue(self, limit: int | None, now: int) -> list[tuple[str, int, float]]:
         """Each record's id, time and chance. The order is random, and stays the same."""
@@ -84,45 +75,16 @@ class JoinStore:
         query = "select id, ts, chance from review order by rank limit ?"
         return self._db.execute(query, [limit or -1]).fetchall()
 
-    def keep(self, ids: Iterable[str | None], entries: Iterable[Entry], now: int) -> None:
-        self._db.executemany(
-            "insert or ignore into labelled values (null, ?, ?, ?, ?, ?)",
-            ((id_, now, *entry) for id_, entry in zip(ids, entries, strict=False)),
-        )
+    def take(self, id_: str, numbers: list[int], now: int) -> tuple[bytes, bool] | None:
+        """The waiting record with this id, and whether it was chosen for review. ``numbers`` are
+        what ``pending`` found for it."""
+        query = "delete from review where id = ? returning record"
+        if rows := self._db.execute(query, [id_]).fetchall():
+            return rows[0][0], True
+        record = self.pending.take(numbers, now)
+        return (record, False) if record else None
 
-    def join(self, labels: Labels, now: int) -> tuple[list[Entry], list[Entry]]:
-        """The entries that these labels add, and those that they withdraw."""
-        db, added, withdrawn = self._db, list[Entry](), list[Entry]()
-        known = "select record, label, weight from labelled where id = ?"
-        held = self.pending.find([id_ for id_, *_ in labels])
-        for (id_, label, weight), numbers in zip(labels, held, strict=True):
-            if row := db.execute(known, [id_]).fetchone():
-                if (old := Entry(*row)).label == label:
-                    self.outcomes[LabelOutcome.REPEATED] += 1
-                    continue
-                db.execute("update labelled set label = ? where id = ?", [label, id_])
-                withdrawn.append(old)
-                added.append(old._replace(label=label))
-                self.outcomes[LabelOutcome.CORRECTED] += 1
-                continue
-            if rows := db.execute(
-                "delete from review where id = ? returning record", [id_]
-            ).fetchall():
-                added.append(Entry(rows[0][0], label, None))
-                self._reviews[ReviewOutcome.LABELLED] += 1
-            elif not numbers:
-                self._wait(id_, label, weight, now)
-                continue
-            elif record := self.pending.take(numbers, now):
-                added.append(Entry(record, label, weight))
-            else:
-                self.outcomes[LabelOutcome.EXPIRED] += 1
-                continue
-            self.keep([id_], added[-1:], now)
-            self.outcomes[LabelOutcome.JOINED] += 1
-        return added, withdrawn
-
-    def _wait(self, id_: str, label: int, weight: float | None, now: int) -> None:
+    def wait(self, id_: str, label: int, weight: float | None, now: int) -> None:
         old = self._db.execute("select label from waiting where id = ?", [id_]).fetchone()
         again = LabelOutcome.REPEATED if old == (label,) else LabelOutcome.CORRECTED
         self.outcomes[again if old else LabelOutcome.WAITING] += 1
@@ -134,34 +96,33 @@ class JoinStore:
 
     def clear(self) -> None:
         self.pending.clear()
-        self._reviews[ReviewOutcome.UNLABELLED] += self._db.execute("delete from review").rowcount
-        for table in ("labelled", "waiting"):
-            self._db.execute(f"delete from {table}")
+        self.reviews[ReviewOutcome.UNLABELLED] += self._db.execute("delete from review").rowcount
+        self._db.execute("delete from waiting")
 
     def sweep(self, now: int) -> None:
         """Deletes what is past its bounds."""
-        db, config = self._db, self._config
+        db = self._db
+        config = self._config
         self.pending.sweep(now)
         if last := self._excess("review", config.max_labels, now):
             gone = [
                 id_
                 for (id_,) in db.execute("delete from review where seq <= ? returning id", [last])
             ]
-            self._reviews[ReviewOutcome.UNLABELLED] += len(gone)
+            self.reviews[ReviewOutcome.UNLABELLED] += len(gone)
             self.pending.hold(gone, None, now)
         if last := self._excess("waiting", config.max_labels, now):
             dropped = db.execute("delete from waiting where seq <= ?", [last]).rowcount
             self.outcomes[LabelOutcome.UNKNOWN] += dropped
-        if last := self._excess("labelled", config.max_labels, None):
-            db.execute("delete from labelled where seq <= ?", [last])
 
-    def _excess(self, table: str, most: int, now: int | None) -> int:
+    def _excess(self, table: str, most: int, now: int) -> int:
         """The last row to delete, or 0 while too little is past the bounds to be worth it."""
         first = self._db.execute(f"select seq, time from {table} order by seq limit 1").fetchone()
         if first is None:
             return 0
-        last, retention = self._last(table), self._config.retention
-        if now is not None and first[1] < now - retention - retention // _SWEEPS:
+        last = self._last(table)
+        retention = self._config.retention
+        if first[1] < now - retention - retention // _SWEEPS:
             query = f"select seq from {table} where time >= ? order by seq limit 1"
             (young,) = self._db.execute(query, [now - retention]).fetchone() or [last + 1]
             return int(max(young - 1, last - most))

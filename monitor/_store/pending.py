@@ -20,7 +20,8 @@ TABLE = """
 create table pending (first integer primary key, time integer, hashes blob, records blob);
 create table taken (number integer primary key);
 """
-_BLOCK, _RUN = 1024, 1 << 16
+_BLOCK = 1024
+_RUN = 1 << 16
 
 
 def hashes_of(ids: Iterable[str]) -> Array:
@@ -40,7 +41,8 @@ class Pending:
     that a label can be known to be too late."""
 
     def __init__(self, db: sqlite3.Connection, config: AuditConfig) -> None:
-        self._db, self._config = db, config
+        self._db = db
+        self._config = config
         self._runs: list[_Run] | None = None
         self._newest = array("Q")
         self._next = self._emptied = 0
@@ -76,7 +78,8 @@ class Pending:
 
     def find(self, ids: Sequence[str]) -> list[list[int]]:
         """The numbers of the records with each id, oldest first."""
-        hashes, found = hashes_of(ids), [list[int]() for _ in ids]
+        hashes = hashes_of(ids)
+        found = [list[int]() for _ in ids]
         for run in (*self._index(), self._sorted()):
             starts, ends = (np.searchsorted(run.hashes, hashes, side) for side in _SIDES)
             for i in np.flatnonzero(ends > starts).tolist():
@@ -99,10 +102,13 @@ class Pending:
         return None
 
     def sweep(self, now: int) -> None:
-        db, runs, most = self._db, self._index(), self._config.max_records
+        db = self._db
+        runs = self._index()
+        most = self._config.max_records
         query = "select first, time from pending where first >= ? order by first limit 2"
         while blocks := db.execute(query, [self._emptied]).fetchall():
-            (first, time), end = blocks[0], blocks[1][0] if blocks[1:] else self._next
+            first, time = blocks[0]
+            end = blocks[1][0] if blocks[1:] else self._next
             if end > self._next - most and time >= now - self._config.retention:
                 break
             db.execute("update pending set records = null where first = ?", [first])
@@ -115,7 +121,8 @@ class Pending:
     def clear(self) -> None:
         self._db.execute("delete from pending")
         self._db.execute("delete from taken")
-        self._runs, self._newest = [], array("Q")
+        self._runs = []
+        self._newest = array("Q")
 
 
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")

@@ -5,23 +5,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from monitor._decode.times import TimeState
-from monitor._engine.baselines import BaselinesState
+from monitor._engine.alerts.baselines import BaselinesState
 from monitor._engine.engine import Engine, EngineState
 from monitor._engine.history import HistoryState
-from monitor._engine.panes import WHOLE, Cells
-from monitor._engine.plan import Plan
-from monitor._engine.watermarks import WatermarksState
-from monitor._model.model import DecisionCheck, load_model
-from monitor._planning import with_models
+from monitor._engine.periods.book import Periods
+from monitor._engine.plan import Plan, with_models
+from monitor._engine.tally.cells import WHOLE, Cells
+from monitor._engine.tally.watermarks import WatermarksState
+from monitor._model.model import DecisionCheck, Model, load_model
 from monitor._snapshot import Counters
 from monitor._state import State
 from monitor._store import codec
 from monitor._store.identity import Identity
 from monitor._store.join import JoinStore
+from monitor._store.label_rows import LabelStore
+from monitor._store.migrations import earlier_periods
 from monitor._store.state import Store
 
 _PATH = "daemon.stream"
-_TALLIES = [f"{_PATH}.engine.{name}" for name in ("panes.open", "panes.closed", "periods.open")]
+_TALLIES = [f"{_PATH}.engine.panes.open", f"{_PATH}.engine.panes.closed", earlier_periods.OPEN_DAYS]
+_MONTH_AND_WEEK = 40
+"""A period that is not final reaches back fewer days than this before one that is."""
 
 
 class StreamState(State):
@@ -39,73 +43,114 @@ class StreamState(State):
 
 
 def with_earlier_models(plan: Plan, db: sqlite3.Connection) -> tuple[Plan, list[str]]:
-    """The plan with the models that still have stored tallies, and all of those models' keys.
-    The database then holds a copy of each of the plan's models, and of no other."""
+    """The plan with the models that still have tallies in panes, and all of those models' keys."""
     found = Store(db, f"{_PATH}.identity", new := Identity.of(plan)).stored(new)
-    stretches, in_use = Identity(**found).stretches if found else {}, set()
+    stretches = Identity(**found).stretches if found else {}
+    in_use = set()
     for (value,) in db.execute("select value from tallies where name in (?, ?, ?)", _TALLIES):
-        whole = codec.decode(value)[1][WHOLE]
+        whole = Cells(*codec.decode(value)).widened().rows[WHOLE]
         in_use |= {key for key, own in stretches.items() if whole[own.start]}
+    wanted = {(own.model.fingerprint, own.version) for own in plan.versions.values()}
+    keys = {(key.partition("-")[0], own.version): key for key, own in stretches.items()}
+    plan = replace(
+        plan, stored_keys={source: key for source, key in keys.items() if source in wanted}
+    )
     for key in (key for key in stretches if key in in_use - plan.versions.keys()):
-        fingerprint, name = key.partition("-")[0], stretches[key].version
-        row = db.execute(
-            "select content from models where fingerprint = ?", [fingerprint]
-        ).fetchone()
-        model = row and replace(load_model(Path(fingerprint), row[0]), fingerprint=fingerprint)
+        model = _stored_model(db, key.partition("-")[0])
         if model and model.classes == plan.model.classes:
-            is_taken = name in plan.config.models and key == fingerprint
-            plan = with_models(plan, [("" if is_taken else name, model)])
-    models = {own.model.fingerprint: own.model for own in plan.versions.values()}
-    stored = {name for (name,) in db.execute("select fingerprint from models")}
-    db.executemany("delete from models where fingerprint = ?", zip(stored - models.keys()))
-    for name in models.keys() - stored:
-        db.execute("insert into models values (?, ?)", (name, models[name].as_bytes()))
+            name = stretches[key].version
+            name = "" if name in plan.config.models else name
+            plan = replace(plan, stored_keys={**plan.stored_keys, (model.fingerprint, name): key})
+            plan = with_models(plan, [(name, model)])
     return plan, sorted(in_use)
 
 
+def _stored_model(db: sqlite3.Connection, fingerprint: str) -> Model | None:
+    row = db.execute("select content from models where fingerprint = ?", [fingerprint]).fetchone()
+    return row and replace(load_model(Path(fingerprint), row[0]), fingerprint=fingerprint)
+
+
+def _keep_models(db: sqlite3.Connection, periods: Periods) -> None:
+    """The database holds a copy of each model that the plan or a day has, and of no other."""
+    stored = {name for (name,) in db.execute("select fingerprint from models")}
+    unused = stored - periods.models.keys() - periods.state.models.keys()
+    db.executemany("delete from models where fingerprint = ?", zip(unused))
+    for name in periods.models.keys() - stored:
+        db.execute("insert into models values (?, ?)", (name, periods.models[name].as_bytes()))
+    for name, day in periods.state.models.items():
+        is_needed = (
+            name not in periods.models and day >= periods.state.final_before - _MONTH_AND_WEEK
+        )
+        if is_needed and (model := _stored_model(db, name)):
+            periods.models[name] = model
+
+
 def restore(
-    store: Store, state: StreamState, engine: Engine, joins: JoinStore, in_use: list[str]
+    store: Store,
+    plan: Plan,
+    state: StreamState,
+    engine: Engine,
+    joins: JoinStore,
+    in_use: list[str],
 ) -> list[str]:
     """Returns what has changed, if the windows must start afresh."""
-    if not (found := store.stored(new := state.identity)):
-        return []
-    old, baselines = Identity(**found), engine.alerts.baselines
-    if changes := new.changes(old, in_use):
-        _start_afresh(store, state, engine, old)
-    else:
-        kept: list[State] = [new] if new.model == old.model else [new, state.decisions]
-        store.fill(state, but=kept if new.baseline == old.baseline else [*kept, baselines.state])
-        is_other = new.primary != old.primary or not new.stretches.keys() <= old.stretches.keys()
-        baselines.state.carried |= baselines.state.measured & is_other
-        if new.model != old.model:
-            baselines.renew()
-    if not new.reads_records_of(old):
-        joins.clear()
-    periods, panes = state.engine.periods, state.engine.panes
-    if new.stretches != old.stretches:
-        for table in (panes.open, panes.closed, *([periods.open] if periods else [])):
-            for position, cells in list(table.items()):
-                table.put(position, Cells(cells.slots, new.moved(cells.rows, old)))
+    changes = []
+    if found := store.stored(state.identity):
+        old = Identity(**found)
+        changes = state.identity.changes(old, in_use)
+        if changes:
+            _start_afresh(store, state, engine, old)
+        else:
+            _go_on(store, state, engine, old)
+        _restore_periods(store, plan, state, engine, old)
+        if not state.identity.reads_records_of(old):
+            joins.clear()
+    _keep_models(store.db, engine.periods)
     return changes
 
 
+def _go_on(store: Store, state: StreamState, engine: Engine, old: Identity) -> None:
+    new = state.identity
+    baselines = engine.alerts.baselines
+    kept: list[State] = [new] if new.model == old.model else [new, state.decisions]
+    store.fill(state, but=kept if new.baseline == old.baseline else [*kept, baselines.state])
+    is_other = new.primary != old.primary or not new.stretches.keys() <= old.stretches.keys()
+    baselines.state.carried |= baselines.state.measured & is_other
+    if new.model != old.model:
+        baselines.renew()
+    if new.stretches != old.stretches:
+        panes = state.engine.panes
+        for table in (panes.open, panes.closed):
+            for position, cells in list(table.items()):
+                moved = Cells(cells.slots, new.moved(cells.widened().rows, old))
+                table.put(position, moved.narrowed() if table is panes.closed else moved)
+
+
 def _start_afresh(store: Store, state: StreamState, engine: Engine, old: Identity) -> None:
-    new, baselines = state.identity, engine.alerts.baselines
-    store.fill(state.counters)
-    store.fill(state.times)
+    new = state.identity
+    baselines = engine.alerts.baselines
+    for part in (state.counters, state.times, state.engine.periods):
+        store.fill(part)
     state.engine.overflowed = store.stored(state.engine)["overflowed"]
     state.counters.resets += 1
     if old.weight_by != new.weight_by or set(old.classes) != set(new.classes):
         return
-    same = old.segment_by == new.segment_by
     if old.baseline == new.baseline:
+        same = old.segment_by == new.segment_by
         keys = store.stored(state.engine.slots)["keys"] if same else {WHOLE: ()}
         order = [old.classes.index(name) for name in new.classes]
         baselines.carry(BaselinesState(**store.stored(baselines.state)), keys, order)
     if state.engine.review:
         store.fill(state.engine.review)
-    if engine.periods and old.classes == new.classes:
-        fits = same and new.slots >= old.slots
-        store.fill(engine.periods.state, but=[] if fits else [engine.periods.slots.state])
-        if not fits:
-            engine.periods.forget_segments()
+
+
+def _restore_periods(
+    store: Store, plan: Plan, state: StreamState, engine: Engine, old: Identity
+) -> None:
+    new = state.identity
+    if old.weight_by != new.weight_by or old.classes != new.classes:
+        engine.periods.start_afresh()
+        LabelStore(store.db).clear()
+        return
+    newest = (store.stored(state.engine.timeline).get("newest") or 0) - old.window[3]
+    earlier_periods.take_up(store.db, plan, engine, old, newest)

@@ -1,6 +1,6 @@
 """Saves a tree of states, and fills one again.
 
-Each ``State`` is a row of ``parts``, under its path in the tree. Each entry of a ``Table`` is a row
+Each ``State`` is a row of ``parts``, under its path in the tree. Each entry of a ``Shelf`` is a row
 of ``tallies``, so that a commit writes only the panes that have changed.
 """
 
@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
-from monitor._engine.panes import Cells, Table
+from monitor._engine.tally.cells import Cells, Shelf
 from monitor._state import Parts, State
 from monitor._store import codec
 
@@ -30,17 +30,17 @@ class _Node(NamedTuple):
 def _nodes(path: str, state: State | Parts, stepwise: bool = False) -> Iterator[_Node]:
     members = state if isinstance(state, Parts) else msgspec.structs.asdict(state)
     if isinstance(state, State):
-        values = [n for n, v in members.items() if not isinstance(v, State | Parts | Table)]
+        values = [n for n, v in members.items() if not isinstance(v, State | Parts | Shelf)]
         yield _Node(path, state, values, stepwise := stepwise or state.stepwise)
     for name, member in members.items():
         if isinstance(member, State | Parts):
             yield from _nodes(f"{path}.{name}", member, stepwise)
 
 
-def _tables(nodes: Iterable[_Node]) -> Iterator[tuple[str, Table]]:
+def _tables(nodes: Iterable[_Node]) -> Iterator[tuple[str, Shelf[Any]]]:
     for path, state, *_ in nodes:
         members = msgspec.structs.asdict(state).items()
-        yield from ((f"{path}.{name}", v) for name, v in members if isinstance(v, Table))
+        yield from ((f"{path}.{name}", v) for name, v in members if isinstance(v, Shelf))
 
 
 @cache
@@ -49,19 +49,29 @@ def _types(kind: type) -> dict[str, Any]:
     return {name: dict[str, int] if get_origin(t) is Counter else t for name, t in hints}
 
 
+def _encoded(item: Any) -> bytes:
+    return codec.encode(tuple(vars(item).values()) if isinstance(item, Cells) else item)
+
+
+def _decoded(blob: bytes, kind: Any) -> Any:
+    return Cells(*codec.decode(blob)) if kind is Cells else codec.decode(blob, kind)
+
+
 class Store:
     """Its caller begins and commits the transactions."""
 
     def __init__(self, db: sqlite3.Connection, name: str, root: State) -> None:
-        self._db, self._nodes = db, {id(node.state): node for node in _nodes(name, root)}
+        self.db = db
+        self._nodes = {id(node.state): node for node in _nodes(name, root)}
         self._tables = dict(_tables(self._nodes.values()))
         self._written: dict[str, bytes] = {}
 
     def stored(self, part: State) -> dict[str, Any]:
         """A part's own values as they were saved. It is empty if they never were."""
         path, _, names, _ = self._nodes[id(part)]
-        row = self._db.execute("select value from parts where name = ?", [path]).fetchone()
-        found, types = codec.decode(row[0], dict[str, Raw]) if row else {}, _types(type(part))
+        row = self.db.execute("select value from parts where name = ?", [path]).fetchone()
+        found = codec.decode(row[0], dict[str, Raw]) if row else {}
+        types = _types(type(part))
         return {name: codec.typed(found[name], types[name]) for name in names if name in found}
 
     def fill(self, part: State, but: Sequence[State] = ()) -> None:
@@ -77,13 +87,14 @@ class Store:
                     setattr(node.state, name, value)
         query = "select position, value from tallies where name = ? order by position"
         for name, table in _tables(nodes):
-            for position, value in self._db.execute(query, [name]):
-                table[position] = Cells(*codec.decode(value))
+            for position, value in self.db.execute(query, [name]):
+                table[position] = _decoded(value, table.kind)
             table.changed = set()
 
     def save(self, stepped: bool = True) -> None:
         """Unless the stream has ``stepped``, the stepwise parts are known to be unchanged."""
-        db, changed = self._db, []
+        db = self.db
+        changed = []
         if not self._written:
             db.execute("delete from parts")
             for (name,) in db.execute("select distinct name from tallies").fetchall():
@@ -102,8 +113,8 @@ class Store:
             if table.changed is None:
                 db.execute("delete from tallies where name = ?", [name])
             for position in table if table.changed is None else table.changed:
-                if cells := table.get(position):
-                    row = (name, position, codec.encode((cells.slots, cells.rows)))
+                if position in table:
+                    row = (name, position, _encoded(table[position]))
                     db.execute(f"insert into tallies values (?, ?, ?) {upsert}", row)
                 else:
                     db.execute(

@@ -8,9 +8,9 @@ from scipy.special import ndtri
 
 from mlquantify.typing import Ints
 from monitor._engine.alerts import alert_settings
-from monitor._engine.baselines import SIGNS, Tolerances
-from monitor._engine.evidence import EVIDENCE
-from monitor._engine.panes import WHOLE
+from monitor._engine.alerts.baselines import SIGNS, Tolerances
+from monitor._engine.estimate.evidence import EVIDENCE
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Window, share_text
 from monitor._model.methods import AUDITED, BLEND, RECIPES
 from monitor._views.findings import Finding
@@ -19,7 +19,9 @@ from monitor._views.scene import Scene, counted
 _FACTOR = 2
 """A class that has grown or shrunk this many times has moved, whatever the tolerance. And to be
 steady, its interval must lie within this many tolerances."""
-_WIDE, _GAP, _NAMED = 0.3, 0.05, 3
+_WIDE = 0.3
+_GAP = 0.05
+_NAMED = 3
 _CHANCE = 0.005
 """Of a move that is only noise, in one window, over all its classes and segments."""
 _NEEDS_ESTIMATE = "That needs a current estimate."
@@ -28,7 +30,8 @@ _NEEDS_ESTIMATE = "That needs a current estimate."
 def alerts_fired(scene: Scene) -> Iterator[Finding]:
     """These hold whether or not there is an estimate."""
     if shifts := scene.firing("shift"):
-        lead, classes = shifts[0], {a.subject.class_name for a in shifts}
+        lead = shifts[0]
+        classes = {a.subject.class_name for a in shifts}
         _, _, name, direction = lead.subject
         text = f"It fired at {scene.since(lead)}. {first_sentence(lead)}"
         text += f" {len(classes)} classes have moved in all." * (len(classes) > 2)
@@ -98,7 +101,8 @@ def is_doubted(scene: Scene) -> bool:
 
 
 def moved(scene: Scene, window: Window) -> Iterator[Finding]:
-    config, baseline = scene.plan.config, scene.figures[3]
+    config = scene.plan.config
+    baseline = scene.figures[3]
     tolerances = Tolerances(scene.plan.model.schema, config.alerts)
     if is_doubted(scene):
         yield Finding(
@@ -117,8 +121,10 @@ def moved(scene: Scene, window: Window) -> Iterator[Finding]:
 
 def _moving(scene: Scene, window: Window, rows: Ints, tolerances: Tolerances) -> Iterator[Finding]:
     """A move that is real and large, but which the alerts have not confirmed or do not look for."""
-    found, baseline = window.uncertainty[rows], window.baseline[rows].clip(0, 1)
-    shares, allowed = found.shares, tolerances.around(baseline)
+    found = window.uncertainty[rows]
+    baseline = window.baseline[rows].clip(0, 1)
+    shares = found.shares
+    allowed = tolerances.around(baseline)
     moves = (shares - baseline)[..., None] * SIGNS
     large = moves > np.minimum(allowed, baseline[..., None] * [_FACTOR - 1, 1 - 1 / _FACTOR])
     larger = np.maximum(shares, baseline)
@@ -137,7 +143,8 @@ def _moving(scene: Scene, window: Window, rows: Ints, tolerances: Tolerances) ->
                     f"That is inside the tolerance of {tolerances.of_class[c]}; a factor, as in "
                     f"`catch: 2x`, would page for it."
                 )
-            what, place = f"“{scene.classes[c]}”", scene.place(window.segments[rows[i]])
+            what = f"“{scene.classes[c]}”"
+            place = scene.place(window.segments[rows[i]])
             text = (
                 f"{what}{place} is at {share_text(shares[i, c])}, against a baseline of "
                 f"{share_text(baseline[i, c])}. {why}"

@@ -15,7 +15,8 @@ from monitor._views.scene import Scene, utc
 
 def points_of(parts: Iterable[Floats], segments: Sequence[SegmentKey], k: int) -> list[Floats]:
     """Each one's points, in order."""
-    width, marks = len(POINT_HEAD) + k * len(CURVES), list(map(segment_mark, segments))
+    width = len(POINT_HEAD) + k * len(CURVES)
+    marks = list(map(segment_mark, segments))
     wanted = [
         p[p[:, 0] == marks[0]] if len(marks) == 1 else p[np.isin(p[:, 0], marks)] for p in parts
     ]

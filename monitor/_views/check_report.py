@@ -14,7 +14,7 @@ from monitor._engine.alerts import alert_settings
 from monitor._engine.alerts.base import DIRECTIONS
 from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
 from monitor._engine.plan import Plan
-from monitor._engine.review import even_part
+from monitor._engine.sample.review import even_part
 from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._logs import log, printable
@@ -22,13 +22,15 @@ from monitor._model.precision import label_variance
 from monitor._views.cost import cost_of
 from monitor._views.fit_report import table_text
 
-_FAR_ABOVE, _MANY_SERIES = 2.5, 100_000
+_FAR_ABOVE = 2.5
+_MANY_SERIES = 100_000
 _DAYS = {"day": 1, "week": 7, "month": 30}
 _ASSUMED_RECORDS = 10_000
 
 
 def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
-    config, kinds = plan.config, alert_settings(plan.config.alerts).kinds
+    config = plan.config
+    kinds = alert_settings(plan.config.alerts).kinds
     print(f"Stream {plan.name}")
     print(printable(f"  classes: {', '.join(plan.model.classes)}"))
     print(f"  methods: {', '.join(plan.methods)}")
@@ -46,7 +48,9 @@ def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
 
 def print_cost(plan: Plan, traffic: Traffic) -> bool:
     """Says whether this machine can keep up."""
-    cost, step, config = cost_of(plan, traffic), plan.config.window.stride, plan.config
+    cost = cost_of(plan, traffic)
+    step = plan.config.window.stride
+    config = plan.config
     full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
     memory = ByteSize(cost.memory).human_readable(decimal=True, separator=" ")
     print(
@@ -74,8 +78,10 @@ def print_cost(plan: Plan, traffic: Traffic) -> bool:
 
 
 def _print_review(plan: Plan, review: ReviewConfig, traffic: Traffic, wanted: float | None) -> None:
-    c, config = int(traffic.mix.argmin()), plan.config
-    share, name = traffic.mix[c], plan.model.classes[c]
+    c = int(traffic.mix.argmin())
+    config = plan.config
+    share = traffic.mix[c]
+    name = plan.model.classes[c]
     each = label_variance(plan.model, traffic.mix, c, even_part(traffic.mix))
     length = review.per.amount * (1 if review.per.is_time else traffic.gap or 0)
     periods = {
@@ -98,11 +104,15 @@ def _print_review(plan: Plan, review: ReviewConfig, traffic: Traffic, wanted: fl
 
 
 def print_forecast(plan: Plan, traffic: Traffic) -> None:
-    size, gap, classes = plan.config.window.size, traffic.gap, plan.model.classes
+    size = plan.config.window.size
+    gap = traffic.gap
+    classes = plan.model.classes
     records = size.amount / gap if size.is_time and gap else _ASSUMED_RECORDS
     records = max(records, 1) if size.is_time else size.amount
     forecast = Forecast(plan, traffic, records)
-    smallest, allowed, delays = forecast.smallest_shifts(), forecast.allowed, forecast.delays()
+    smallest = forecast.smallest_shifts()
+    allowed = forecast.allowed
+    delays = forecast.delays()
     rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
     print(f"  By {plan.ranked[0]} without labels or drift, at {rate}, and with {rarest}:")

@@ -12,12 +12,15 @@ from mlquantify.audit import Sample
 from mlquantify.solvers import LinearSolver, WeightedSolver
 from mlquantify.typing import Floats
 from monitor._engine.alerts.sensitivity import Traffic
-from monitor._engine.periods import DAYS_KEPT
+from monitor._engine.periods.book import DAYS_KEPT
 from monitor._engine.plan import Plan
 from monitor._model.methods import AUDITED
 
-_TRIAL_SEGMENTS, _TRIAL_RECORDS = 16, 200
-_PANE_BYTES, _SERIES_BYTES, _PENDING_BYTES = 400, 250, 24
+_TRIAL_SEGMENTS = 16
+_TRIAL_RECORDS = 200
+_PANE_BYTES = 400
+_SERIES_BYTES = 250
+_PENDING_BYTES = 24
 """What Python's own objects add to a pane; a series' text, twice over; and a waiting record's
 hashes."""
 
@@ -30,8 +33,11 @@ class Cost:
 
 
 def cost_of(plan: Plan, traffic: Traffic) -> Cost:
-    config, k, window = plan.config, len(plan.model.classes), plan.config.window
-    step, segments = window.stride, config.max_segments if config.segment_by else 0
+    config = plan.config
+    k = len(plan.model.classes)
+    window = plan.config.window
+    step = window.stride
+    segments = config.max_segments if config.segment_by else 0
     per_step = (
         inf
         if step.is_time and not traffic.gap
@@ -42,7 +48,7 @@ def cost_of(plan: Plan, traffic: Traffic) -> Cost:
     memory += (
         8
         * (1 + segments)
-        * (10 * plan.row.width + 60 * k + bool(config.periods) * DAYS_KEPT * (12 + 18 * k))
+        * (10 * plan.row.width + 60 * k + bool(config.periods) * DAYS_KEPT * (30 + 60 * k))
     )
     if config.audit:
         memory += (
@@ -65,7 +71,9 @@ def cost_of(plan: Plan, traffic: Traffic) -> Cost:
 
 def _step_seconds(plan: Plan, mix: Floats, segments: int) -> float:
     """Times the solvers on this machine, for a few made-up segments."""
-    rng, n, total = np.random.default_rng(0), min(segments + 1, _TRIAL_SEGMENTS), 0.0
+    rng = np.random.default_rng(0)
+    n = min(segments + 1, _TRIAL_SEGMENTS)
+    total = 0.0
     counts = rng.multinomial(_TRIAL_RECORDS + np.arange(n), mix / mix.sum())
     for solver in {id(m.solver): m.solver for m in plan.methods.values()}.values():
         if isinstance(solver, LinearSolver | WeightedSolver):

@@ -19,7 +19,8 @@ from monitor._records import Reference
 
 
 def table_text(headings: list[str], rows: list[list[str]]) -> str:
-    table, text = Table(box=box.SIMPLE_HEAD, pad_edge=False), io.StringIO()
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    text = io.StringIO()
     for i, heading in enumerate(headings):
         table.add_column(heading, justify="right" if i else "left", overflow="fold")
     for row in rows:

@@ -11,7 +11,9 @@ from monitor._views import answers
 from monitor._views.findings import Finding, worst_first
 from monitor._views.scene import Scene, counted
 
-_SOME_REJECTED, _MANY_REJECTED, _IN_A_ROW = 0.01, 0.05, 10
+_SOME_REJECTED = 0.01
+_MANY_REJECTED = 0.05
+_IN_A_ROW = 10
 _NEARLY_COVERED = 0.9
 _NOT_CURRENT = {"failed", "disconnected", "rejecting", "silent", "stalled", "old", "stopped"}
 
@@ -34,7 +36,8 @@ def is_current(findings: list[Finding]) -> bool:
 
 
 def of_window(scene: Scene, has_had_labels: bool) -> list[Finding]:
-    window, found = scene.window, []
+    window = scene.window
+    found = []
     if window and scene.primary is None:
         what = "labels" if scene.plan.ranked[0] == AUDITED else "records"
         found = [
@@ -68,7 +71,8 @@ def of_records(snapshot: Snapshot) -> Iterator[Finding]:
 
 def rejections(snapshot: Snapshot, part: float) -> Iterator[Finding]:
     """``part`` is of the records that matter: the latest, or those of a whole file."""
-    counters, window = snapshot.counters, snapshot.results.window
+    counters = snapshot.counters
+    window = snapshot.results.window
     why = "".join(f" The last: {last.message}." for last in counters.rejections[-1:])
     lost = (
         window.rejected / (window.rejected + window.records[0]) if window and window.rejected else 0
@@ -90,7 +94,8 @@ def rejections(snapshot: Snapshot, part: float) -> Iterator[Finding]:
 
 
 def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
-    counters, config = snapshot.counters, snapshot.plan.config
+    counters = snapshot.counters
+    config = snapshot.plan.config
     if snapshot.problem:
         yield Finding("failed", f"The cause: {snapshot.problem}.")
     if not snapshot.connected:
@@ -133,7 +138,8 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
 def _age(snapshot: Snapshot, scene: Scene, now: int) -> Iterator[Finding]:
     if scene.window is None:
         return
-    results, old_after = snapshot.results, snapshot.plan.config.window.old_after
+    results = snapshot.results
+    old_after = snapshot.plan.config.window.old_after
     if now - results.newest > old_after:
         lag = round((snapshot.counters.lag or 0) * SECOND)
         why = (

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._engine.alerts.season import cycle_in
 from monitor._engine.history import POINT_HEAD, PastEvent, points
-from monitor._engine.panes import WHOLE
 from monitor._engine.plan import Plan
-from monitor._engine.season import cycle_in
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, Subject, Window
 from monitor._errors import InputError
 from monitor._records import SegmentKey
@@ -23,11 +23,15 @@ from monitor._views.page import report_page
 from monitor._views.scene import Scene
 from monitor._views.scorecard import Scorecard, advice, against_labels
 
-_MOST_POINTS, _MOST_NUMBERS = 1000, 4_000_000
-_CALM_SEGMENTS, _SEGMENT_NUMBERS, _SEGMENT_PERIODS = 30, 1_000_000, 4
+_MOST_POINTS = 1000
+_MOST_NUMBERS = 4_000_000
+_CALM_SEGMENTS = 30
+_SEGMENT_NUMBERS = 1_000_000
+_SEGMENT_PERIODS = 4
 _MOST_EVENTS = 2000
 """For the whole stream, and as many again for all segments together."""
-_LOOKS, _LASTING = 50, 0.1
+_LOOKS = 50
+_LASTING = 0.1
 """Windows are looked at ever more sparsely, this many at each spacing. A finding counts for the
 whole file if it held in this part of them."""
 
@@ -40,8 +44,12 @@ class Report:
         self._events: tuple[list[PastEvent], list[PastEvent]] = ([], [])
         self._first = defaultdict[SegmentKey, dict[Subject, Alert]](dict)
         """Every subject's first alert, however many events there are."""
-        self._held, self._examples = Counter[str](), dict[str, Finding]()
-        self._windows, self._every, self._numbers, self._has_had_labels = 0, 1, 0, False
+        self._held = Counter[str]()
+        self._examples = dict[str, Finding]()
+        self._windows = 0
+        self._every = 1
+        self._numbers = 0
+        self._has_had_labels = False
         self._last: Window | None = None
         self._tail: Window | None = None
         """The unfinished window after it."""
@@ -61,9 +69,11 @@ class Report:
             self._points.append(rows := points(window))
             self._numbers += rows.size
             if len(self._points) > _MOST_POINTS or self._numbers > _MOST_NUMBERS:
-                self._points, self._every = self._points[::2], 2 * self._every
+                self._points = self._points[::2]
+                self._every = 2 * self._every
                 self._numbers = sum(rows.size for rows in self._points)
-        self._windows, self._last = self._windows + 1, window
+        self._windows = self._windows + 1
+        self._last = window
 
     def _look_at(self, window: Window) -> None:
         spacing = 1 << max((self._windows // _LOOKS).bit_length() - 1, 0)
@@ -82,20 +92,22 @@ class Report:
         return report_page(self._document(source, snapshot))
 
     def _document(self, source: str, snapshot: Snapshot) -> Document:
-        plan, last, counters = self._plan, self._last, snapshot.counters
-        whole, card = Scene(plan, last, last.alerts if last else ()), self._scorecard.document()
+        plan = self._plan
+        last = self._last
+        counters = snapshot.counters
+        whole = Scene(plan, last, last.alerts if last else ())
+        card = self._scorecard.document()
         fired = [alert for own in self._first.values() for alert in own.values()]
         rows = sections.segment_rows(whole, fired)
         shown = rows[: _CALM_SEGMENTS + sum(bool(row["alerts"]) for row in rows)]
-        keys, parts = (
-            [(), *(row["segment"] for row in shown)],
-            [*self._points, *([points(last)] if last else [])],
-        )
+        keys = [(), *(row["segment"] for row in shown)]
+        parts = [*self._points, *([points(last)] if last else [])]
         own_points = charts.points_of(parts, keys, len(whole.classes))
         every = 1 + sum(found.size for found in own_points[1:]) // _SEGMENT_NUMBERS
         lost = counters.rejected.total() / max(counters.rejected.total() + counters.accepted, 1)
         of_file = [*health.of_records(snapshot), *health.rejections(snapshot, lost)]
-        primary, scenes = whole.primary or plan.ranked[0], []
+        primary = whole.primary or plan.ranked[0]
+        scenes = []
         for i, (key, found) in enumerate(zip(keys, own_points, strict=True)):
             scene = Scene(plan, last, whole.all_alerts, key) if key else whole
             events = [e for e in chain(*self._events) if key in ((), e.alert.segment)]
@@ -162,7 +174,8 @@ class Report:
 def _cycle(parts: list[Floats], plan: Plan) -> str | None:
     if not parts:
         return None
-    rows, start = np.array([part[WHOLE] for part in parts]), len(POINT_HEAD)
+    rows = np.array([part[WHOLE] for part in parts])
+    start = len(POINT_HEAD)
     return cycle_in(
         rows[:, POINT_HEAD.index("time")], rows[:, start : start + len(plan.model.classes)]
     )

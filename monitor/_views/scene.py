@@ -8,7 +8,7 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._clock import EPOCH
-from monitor._engine.evidence import EVIDENCE
+from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Window
 from monitor._records import SegmentKey
@@ -20,7 +20,9 @@ class Scene:
     def __init__(
         self, plan: Plan, window: Window | None, alerts: Iterable[Alert], segment: SegmentKey = ()
     ) -> None:
-        self.plan, self.window, self.segment = plan, window, segment
+        self.plan = plan
+        self.window = window
+        self.segment = segment
         self.classes = plan.model.classes
         self.rare = len(self.classes) - 1 - int(plan.model.mix[::-1].argmin())
         self.all_alerts = [alert for alert in alerts if segment in ((), alert.segment)]
@@ -42,7 +44,8 @@ class Scene:
         """Of two classes, each moves when the other does. The rarer one's alert says it all."""
         if len(self.classes) > 2:
             return alerts
-        rare, common = self.classes[self.rare], self.classes[1 - self.rare]
+        rare = self.classes[self.rare]
+        common = self.classes[1 - self.rare]
         told = {
             (a.segment, a.subject.kind, a.subject.direction, a.began)
             for a in alerts
@@ -67,7 +70,8 @@ class Scene:
         found = np.full((4, len(self.classes)), np.nan)
         if self.window and self.primary:
             own = self.window.estimates[self.primary]
-            found[0], found[3] = own.shares[self.row], self.window.baseline[self.row]
+            found[0] = own.shares[self.row]
+            found[3] = self.window.baseline[self.row]
             found[1:3] = np.nan if own.bounds is None else own.bounds[self.row].T
         return found
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._engine.panes import WHOLE
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Document, Window
 from monitor._model.methods import RECIPES
 from monitor._views.findings import Finding
@@ -20,7 +20,9 @@ _NEARLY_ALL = 0.99
 
 class Scorecard:
     def __init__(self, least_labels: int) -> None:
-        self._least, self._labels, self._records = least_labels, 0.0, 0.0
+        self._least = least_labels
+        self._labels = 0.0
+        self._records = 0.0
         self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(4))
         """Windows, their error, those with intervals, and their coverage."""
 
@@ -28,12 +30,11 @@ class Scorecard:
         if window.truth is None or window.weight[WHOLE] <= 0:
             return
         records = float(window.records[WHOLE])
-        if (
-            labels := float(window.truth.count[WHOLE] / window.weight[WHOLE]) * records
-        ) < self._least - 1e-6:
+        if (labels := float(window.truth.labels[WHOLE])) < self._least:
             return
-        truth = window.truth[WHOLE].mean
-        self._labels, self._records = self._labels + labels, self._records + records
+        truth = window.truth.shares[WHOLE]
+        self._labels = self._labels + labels
+        self._records = self._records + records
         for key, estimate in window.estimates.items():
             if estimate.solved[WHOLE]:
                 self._sums[key][:2] += 1, np.abs(estimate.shares[WHOLE] - truth).mean()
@@ -80,22 +81,22 @@ def advice(card: Document, primary: str, confidence: float) -> Document:
     most = max(method["windows"] for method in card["methods"])
     best = next(m for m in card["methods"] if m["windows"] >= _CLEARLY_BETTER * most)
     own = next((m for m in card["methods"] if m["method"] == primary), best)
-    is_better, aside = best["error"] < _CLEARLY_BETTER * own["error"], ""
+    is_better = best["error"] < _CLEARLY_BETTER * own["error"]
+    aside = ""
     # A plain count is near only while the mix stays where the classifier was trained.
     if (
         is_better
         and not RECIPES[best["method"]].corrects
         and not any(against_labels(card, primary, confidence))
     ):
-        is_better, aside = (
-            False,
-            (
-                f" Here {best['method']} {_points(best)}, but it has no interval, and misses "
-                f"much of a real move."
-            ),
+        is_better = False
+        aside = (
+            f" Here {best['method']} {_points(best)}, but it has no interval, and misses "
+            f"much of a real move."
         )
     best = best if is_better else own
-    name, text = best["method"], f"Against this log's labels, it {_points(best)}.{aside}"
+    name = best["method"]
+    text = f"Against this log's labels, it {_points(best)}.{aside}"
     is_narrow = any(against_labels(card, name, confidence))
     if name != primary:
         text += (

@@ -8,10 +8,10 @@ import numpy as np
 from mlquantify.typing import Floats
 from monitor._clock import format_duration
 from monitor._engine.alerts import KINDS
-from monitor._engine.calendar import Calendar
 from monitor._engine.history import CURVES, POINT_HEAD
-from monitor._engine.panes import WHOLE
+from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, share_text
 from monitor._records import SegmentKey
 from monitor._snapshot import Counters
@@ -45,7 +45,8 @@ def about_scene(
     scene: Scene, findings: list[Finding], points: Floats, is_current: bool = True
 ) -> Document:
     """The last of its ``points`` is of its window."""
-    found, window = verdicts(findings), scene.window
+    found = verdicts(findings)
+    window = scene.window
     return {
         "segment": scene.segment,
         "state": found["state"].document(),
@@ -76,8 +77,10 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
             "text": "There is no current window with enough records.",
         }
     c = scene.order[0]
-    (share, lower, upper, _), naive = scene.figures[:, c], scene.window.estimates.get("cc")
-    title, text = f"{share_text(share)} “{scene.classes[c]}”", []
+    share, lower, upper, _ = scene.figures[:, c]
+    naive = scene.window.estimates.get("cc")
+    title = f"{share_text(share)} “{scene.classes[c]}”"
+    text = []
     if is_doubted(scene):
         text.append("The scores have changed, so this may be far off.")
     elif not isnan(lower):
@@ -157,7 +160,8 @@ def segment_rows(
         own = found.setdefault(alert.segment, {"segment": alert.segment, "alerts": []})["alerts"]
         own += [list(alert.subject[1:])] * (list(alert.subject[1:]) not in own)
     if window := scene.window:
-        shares, baseline = window.uncertainty.shares, window.baseline
+        shares = window.uncertainty.shares
+        baseline = window.baseline
         moves = shares - baseline
         adds = (moves[:, scene.order[0]] * window.weight / (window.weight[WHOLE] or 1)).tolist()
         most = (
@@ -185,9 +189,10 @@ def segment_rows(
     return sorted(found.values(), key=rank)
 
 
-def period_rows(scene: Scene, calendar: Calendar | None, last: int | None) -> list[Document]:
+def period_rows(scene: Scene, calendar: PeriodReader | None, last: int | None) -> list[Document]:
     """For the class that the cards name. The newest come first."""
-    name, found = scene.classes[scene.order[0]], []
+    name = scene.classes[scene.order[0]]
+    found = []
     for period in scene.plan.config.periods if calendar else ():
         assert calendar
         for span in calendar.spans(period)[-(last or 0) :]:
@@ -199,7 +204,15 @@ def period_rows(scene: Scene, calendar: Calendar | None, last: int | None) -> li
                 found.append(
                     {
                         key: own[key]
-                        for key in ("period", "start", "open", "records", "labels", "evidence")
+                        for key in (
+                            "period",
+                            "start",
+                            "open",
+                            "final",
+                            "records",
+                            "labels",
+                            "evidence",
+                        )
                     }
                     | figures
                 )

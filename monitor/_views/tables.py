@@ -5,6 +5,7 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -21,10 +22,8 @@ class WindowTable:
         shown = (
             ("cc", "pcc", plan.ranked_without_labels[0], AUDITED) if is_calendar else plan.methods
         )
-        self._methods, self._time = (
-            [key for key in plan.methods if key in shown],
-            "start" if is_calendar else "end",
-        )
+        self._methods = [key for key in plan.methods if key in shown]
+        self._time = "start" if is_calendar else "end"
         self._segmented = bool(plan.config.segment_by)
         end = 25 if is_calendar else 20 if plan.config.window.size.is_time else 11
         name = max(5, *(len(printable(name)) for name in self._classes))
@@ -75,7 +74,8 @@ class WindowTable:
                     ", ".join(own + general),
                 ]
             )
-            start, general = [""] * len(start), []
+            start = [""] * len(start)
+            general = []
 
     def _line(self, cells: list[str]) -> str:
         padded = (
@@ -87,7 +87,7 @@ class WindowTable:
 
 _TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
 _TIDY_TAIL = ("alerts", "partial", "evidence", "count", "count_lower", "count_upper")
-_OF_PERIODS = ("period", "open", "labels")
+_OF_PERIODS = ("period", "open", "labels", "final", "revision", "model")
 
 
 def tidy_columns(plan: Plan, is_calendar: bool = False) -> list[str]:
@@ -98,6 +98,8 @@ def tidy_columns(plan: Plan, is_calendar: bool = False) -> list[str]:
 
 def tidy_rows(window: Document, plan: Plan) -> Iterator[list[Any]]:
     """One for each method and class. The whole stream has no value for the segment fields."""
+    if window["segment"] and tuple(window["segment"]) != plan.config.segment_by:
+        return  # a period from before `segment_by` changed has no columns here
     segment = map(window["segment"].get, plan.config.segment_by)
     start = [window["stream"], window["start"], window["end"], *segment, window["records"]]
     for method, shares in window["estimates"].items():
@@ -118,8 +120,12 @@ def tidy_rows(window: Document, plan: Plan) -> Iterator[list[Any]]:
                     x if x is None else x * window.get("weight", window["records"])
                     for x in figures[:3]
                 ),
-                *(window[key] for key in _OF_PERIODS if key in window),
+                *(_cell(window[key]) for key in _OF_PERIODS if key in window),
             ]
+
+
+def _cell(value: Any) -> Any:
+    return " ".join(value) if isinstance(value, list) else value
 
 
 def as_csv(rows: Iterable[Sequence[Any]]) -> str:
@@ -129,7 +135,10 @@ def as_csv(rows: Iterable[Sequence[Any]]) -> str:
         risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{value}" if risky and not re.fullmatch(r"[+-][\d.]*", value) else value
 
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(cell, row) for row in rows)
+    # The writer quotes only the characters of its own line end, so that must have both.
+    text = io.StringIO()
+    lines = SimpleNamespace(write=lambda line: text.write(line.removesuffix("\r\n") + "\n"))
+    csv.writer(lines, lineterminator="\r\n").writerows(map(cell, row) for row in rows)
     return text.getvalue()
 
 
@@ -141,7 +150,8 @@ def review_csv(records: list[Document]) -> str:
 
 def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[list[Document]], None]:
     """Prints windows as they come. The header waits for the first."""
-    table, encode = WindowTable(plan, is_calendar), msgspec.json.Encoder().encode_lines
+    table = WindowTable(plan, is_calendar)
+    encode = msgspec.json.Encoder().encode_lines
     header = [
         as_csv([tidy_columns(plan, is_calendar)]) if style == "csv" else f"{table.header()}\n"
     ]

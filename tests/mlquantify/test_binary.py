@@ -8,9 +8,12 @@ from mlquantify.likelihood import EMQ
 from mlquantify.matching import DyS, HDy
 from tests.support.data import draw
 
-REFERENCE, WINDOW = draw(401, separation=1), draw(300, (0.4, 0.6), seed=1, separation=1)
-SCORES, SEEN = REFERENCE.proba[:, 1], WINDOW.proba[:, 1]
-POSITIVE, NEGATIVE = SCORES[REFERENCE.labels == 1], SCORES[REFERENCE.labels == 0]
+REFERENCE = draw(401, separation=1)
+WINDOW = draw(300, (0.4, 0.6), seed=1, separation=1)
+SCORES = REFERENCE.proba[:, 1]
+SEEN = WINDOW.proba[:, 1]
+POSITIVE = SCORES[REFERENCE.labels == 1]
+NEGATIVE = SCORES[REFERENCE.labels == 0]
 
 
 def estimate(q):
@@ -82,7 +85,8 @@ def test_histogram_matching(q, binnings, distance):
 
 @pytest.mark.parametrize("method", [TAC, TMAX, MS2, DyS])
 def test_more_classes_are_each_set_against_the_rest(method):
-    reference, window = draw(900, (0.5, 0.3, 0.2)), draw(300, (0.2, 0.2, 0.6), seed=1)
+    reference = draw(900, (0.5, 0.3, 0.2))
+    window = draw(300, (0.2, 0.2, 0.6), seed=1)
     alone = np.array(
         [
             method().aggregate(window.proba[:, c], reference.proba[:, c], reference.labels == c)[
@@ -102,7 +106,8 @@ def test_emq_maximises_the_likelihood():
 
 
 def test_recalibration_repairs_emq():
-    reference, window = draw(5000, bias=2), draw(5000, (0.6, 0.4), seed=1, bias=2)
+    reference = draw(5000, bias=2)
+    window = draw(5000, (0.6, 0.4), seed=1, bias=2)
     plain, repaired = (
         EMQ(recalibrate=flag).aggregate(window.proba, reference.proba, reference.labels)[1]
         for flag in (False, True)

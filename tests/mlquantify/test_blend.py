@@ -144,7 +144,8 @@ def test_only_an_order_of_time_teaches_it_how_the_stream_drifts():
 
 @pytest.mark.parametrize("method", [GACC, GPACC, ACC, DyS, WMM, Blend])
 def test_weights_undo_a_reference_that_was_sampled_by_score(method):
-    data, window = draw(200_000, (0.95, 0.05)), draw(20_000, (0.9, 0.1), seed=1)
+    data = draw(200_000, (0.95, 0.05))
+    window = draw(20_000, (0.9, 0.1), seed=1)
     chance = np.where(data.proba[:, 1] > 0.5, 0.2, 0.02)
     kept = np.random.default_rng(5).random(len(chance)) < chance
     errors = [
@@ -159,7 +160,8 @@ def test_weights_undo_a_reference_that_was_sampled_by_score(method):
 
 
 def test_a_weighted_references_intervals_rest_on_its_effective_size():
-    data, held = draw(100_000, (0.9, 0.1)), []
+    data = draw(100_000, (0.9, 0.1))
+    held = []
     chance = np.where(data.proba[:, 1] > 0.5, 0.1, 0.005)
     window = draw(100_000, (0.6, 0.4), seed=1)
     for kept in np.random.default_rng(7).random((60, len(chance))) < chance:

@@ -122,7 +122,8 @@ def test_a_pipeline_on_text_can_be_the_classifier(method):
 def test_a_fitted_classifier_is_used_as_it_is(method):
     X, y = dataset(2)
     classifier = LogisticRegression().fit(X[:40], y[:40])
-    reference, test = slice(40, 400), slice(400, None)
+    reference = slice(40, 400)
+    test = slice(400, None)
     expected = method().aggregate(
         classifier.predict_proba(X[test]), classifier.predict_proba(X[reference]), y[reference]
     )
@@ -148,7 +149,8 @@ def test_tallies_add_up_to_the_batch_result(method):
 
 @pytest.mark.parametrize("method", CORRECTED)
 def test_a_correction_recovers_a_shifted_mix(method):
-    train, test = draw(20_000, (0.5, 0.5), 0, 1), draw(20_000, (0.85, 0.15), 1, 1)
+    train = draw(20_000, (0.5, 0.5), 0, 1)
+    test = draw(20_000, (0.85, 0.15), 1, 1)
     naive, corrected = (
         build(m).fit(train.features, train.labels).predict(test.features)[1] for m in (CC, method)
     )
@@ -198,7 +200,8 @@ def test_a_dataframes_features_are_matched_by_name(method):
 @pytest.mark.parametrize("method", WITH_CLASSIFIER)
 @pytest.mark.parametrize("names", [("ham", "spam"), ("proba_ham", "proba_spam"), ("p0", "p1")])
 def test_a_dataframes_posteriors_are_matched_by_name(method, names):
-    reference, window = draw(1000), draw(500, seed=1)
+    reference = draw(1000)
+    window = draw(500, seed=1)
     labels = np.array(reference.classes)[reference.labels]
     expected = method().aggregate(window.proba, reference.proba, labels)
     q = method().fit_outputs(pd.DataFrame(reference.proba, columns=names), labels)

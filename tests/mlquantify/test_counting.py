@@ -59,7 +59,8 @@ def test_the_two_losses_differ_where_no_mix_fits():
 
 
 def test_the_default_solver_is_slsqp(monkeypatch):
-    used, minimize = [], _simplex.minimize
+    used = []
+    minimize = _simplex.minimize
     monkeypatch.setattr(
         _simplex, "minimize", lambda *a, **k: used.append(k["method"]) or minimize(*a, **k)
     )

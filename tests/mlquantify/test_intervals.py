@@ -17,10 +17,12 @@ def fitted(method, data):
 @METHODS
 def test_intervals_cover_over_redrawn_references(method):
     """Windows of 100, 1,000 and 100,000 records, with a class at 0, 0.1%, 1% and 30%."""
-    pool, rng = draw(1000, (0.5, 0.5), seed=999, separation=1.3), np.random.default_rng(0)
+    pool = draw(1000, (0.5, 0.5), seed=999, separation=1.3)
+    rng = np.random.default_rng(0)
     members = [np.flatnonzero(pool.labels == c) for c in (0, 1)]
     cases = [(n, round(n * share)) for n in (100, 1000, 100_000) for share in (0, 0.001, 0.01, 0.3)]
-    sizes, truth = np.array([n for n, _ in cases]), np.array([m / n for n, m in cases])
+    sizes = np.array([n for n, _ in cases])
+    truth = np.array([m / n for n, m in cases])
 
     def times_drawn(counts):
         times = np.zeros(1000, dtype=int)

@@ -10,7 +10,8 @@ from mlquantify.neighbors import PWK
 from tests.support.data import draw
 
 DATA = draw(900, (0.6, 0.3, 0.1), separation=1.5)
-X, Y = DATA.features, DATA.labels
+X = DATA.features
+Y = DATA.labels
 
 
 def mixes(protocol):
@@ -77,7 +78,8 @@ def test_the_search_reaches_the_classifier_and_runs_in_parallel():
     [(MAE, 0.1), (MSE, 0.01), (RAE, 0.3125), (KLD, 0.8 * np.log(8 / 7) + 0.2 * np.log(2 / 3))],
 )
 def test_errors_take_dicts_or_arrays(error, expected):
-    true, estimated = {"a": 0.8, "b": 0.2}, {"b": 0.3, "a": 0.7}
+    true = {"a": 0.8, "b": 0.2}
+    estimated = {"b": 0.3, "a": 0.7}
     assert error(true, estimated) == pytest.approx(expected)
     assert error(np.array([0.8, 0.2]), {"a": 0.7, "b": 0.3}) == pytest.approx(expected)
     assert error([true, true], [estimated, true]) == pytest.approx(expected / 2)

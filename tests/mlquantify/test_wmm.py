@@ -22,7 +22,8 @@ def test_wmm_beats_gpacc_whatever_the_calibration(name):
         scores = DISTORTIONS[name](data.proba)
         return scores / scores.sum(axis=1, keepdims=True), data.labels
 
-    errors, rng = [], np.random.default_rng(0)
+    errors = []
+    rng = np.random.default_rng(0)
     for seed in range(12):
         pair = [
             q.fit_outputs(*outputs(3000, [1 / 3] * 3, seed)) for q in (WMM(), GPACC(solver="exact"))
@@ -44,7 +45,8 @@ def test_an_absent_class_can_read_zero():
 
 
 def test_the_confined_mean_matches_rejection_sampling():
-    mean, covariance = np.array([-0.05, 0.25, 0.8]), 0.04 * (np.eye(3) - 1 / 3)
+    mean = np.array([-0.05, 0.25, 0.8])
+    covariance = 0.04 * (np.eye(3) - 1 / 3)
     samples = np.random.default_rng(0).multivariate_normal(mean, covariance, 400_000)
     expected = samples[(samples >= 0).all(axis=1)].mean(axis=0)
     assert confined_mean(mean[None], covariance[None])[0] == pytest.approx(expected, abs=0.003)

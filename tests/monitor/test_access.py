@@ -12,7 +12,8 @@ from tests.support.commands import cli, refusal
 from tests.support.data import draw, jsonl
 from tests.support.processes import Daemon, free_port, until, write_config
 
-WRITE, READ = "w" * 32, "r" * 32
+WRITE = "w" * 32
+READ = "r" * 32
 
 
 def bearer(token):
@@ -20,7 +21,8 @@ def bearer(token):
 
 
 def test_tls_and_separate_tokens(tmp_path, model):
-    authority, context = trustme.CA(), ssl.create_default_context()
+    authority = trustme.CA()
+    context = ssl.create_default_context()
     authority.configure_trust(context)
     issued = authority.issue_cert("127.0.0.1")
     issued.private_key_pem.write_to_path(tmp_path / "key")
@@ -31,7 +33,8 @@ def test_tls_and_separate_tokens(tmp_path, model):
         "tls": {"cert": "cert", "key": "key"},
         "tokens": {"write": {"file": "token"}, "read": {"env": "TEST_READ_TOKEN"}},
     }
-    body, streams = jsonl(draw(100).records()), {"s": {"model": model, "window": {"size": 100}}}
+    body = jsonl(draw(100).records())
+    streams = {"s": {"model": model, "window": {"size": 100}}}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEST_READ_TOKEN", READ)
         with (

@@ -49,7 +49,8 @@ def test_one_incident_is_one_page_that_outlasts_a_restart(tmp_path, model, webho
     port, received = webhook
     settings = (CONFIG / "alertmanager.yml").read_text().replace("5001", str(port))
     (tmp_path / "am.yml").write_text(settings.replace("30s", "1s\n  group_interval: 1s"))
-    address, listens = f"127.0.0.1:{free_port()}", [f"127.0.0.1:{free_port()}" for _ in "ab"]
+    address = f"127.0.0.1:{free_port()}"
+    listens = [f"127.0.0.1:{free_port()}" for _ in "ab"]
     manager = [
         program("prometheus-alertmanager"),
         f"--config.file={tmp_path / 'am.yml'}",

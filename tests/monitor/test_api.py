@@ -21,7 +21,8 @@ from tests.support.processes import write_config
 from tests.support.sessions import Stored
 
 N = 3000
-TIMES, REGIONS = (START + np.arange(N) // 10).tolist(), ["eu", "us", "us"] * (N // 3)
+TIMES = (START + np.arange(N) // 10).tolist()
+REGIONS = ["eu", "us", "us"] * (N // 3)
 DATA = draw(N, (0.5, 0.5), seed=3)
 FRAME = pd.DataFrame(DATA.table(ts=TIMES, region=REGIONS))
 RECORDS = DATA.records("proba", "label", ts=TIMES, region=REGIONS)
@@ -35,7 +36,9 @@ def test_the_api_replay_and_the_daemon_agree_for_any_cut(tmp_path, model, window
     config = write_config(tmp_path, {"default": options | {"model": model}})
     source = write_jsonl(tmp_path / "s", RECORDS)
     expected = cli("replay", source, "--config", config, "--output=jsonl").windows
-    stream, daemon, found = monitor.Stream(model, **options), Stored(model, **options), []
+    stream = monitor.Stream(model, **options)
+    daemon = Stored(model, **options)
+    found = []
     for a, b in zip([0, *sorted(cuts)], [*sorted(cuts), N], strict=True):
         found += json.loads(json.dumps(stream.feed(FRAME[a:b])))
         daemon.send(RECORDS[a:b])
@@ -93,10 +96,8 @@ def test_one_window_for_everything_as_a_tidy_table(tmp_path, model):
 def test_every_setting_that_affects_results_has_a_replay_option():
     options = {parameter.name for parameter in get_command(app).commands["replay"].params}
     keys = {*StreamConfig.model_fields, *WindowConfig.model_fields, *AllAlertsConfig.model_fields}
-    renamed, live = (
-        {"size", "method", "fields", "alerts", "models"},
-        {"source", "dead_letter", "segment_metrics"},
-    )
+    renamed = {"size", "method", "fields", "alerts", "models"}
+    live = {"source", "dead_letter", "segment_metrics"}
     assert keys - options == renamed | live | {"max_age", "idle_timeout", "change_hold"}
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from monitor import _clock as clock
 from tests.support.commands import assert_same, cli, refusal, replay
 from tests.support.data import draw, jsonl, write_csv, write_jsonl
 from tests.support.processes import Daemon, until
@@ -34,7 +33,8 @@ def test_a_few_labels_repair_a_drift_that_fools_the_other_methods(tmp_path, mix)
     data = draw(40_000, mix, seed=4, bias=2.5)
     file = write_csv(tmp_path / "s", data.table())
     windows = replay(file, tmp_path / "m", 2000, "--audit", 0.05).windows
-    last, truth = data.classes[-1], (data.labels == len(mix) - 1).reshape(20, -1).mean(axis=1)
+    last = data.classes[-1]
+    truth = (data.labels == len(mix) - 1).reshape(20, -1).mean(axis=1)
     error = {
         key: np.abs([w["estimates"][key][last] for w in windows] - truth).mean()
         for key in ("audited", "wmm")
@@ -62,7 +62,7 @@ def test_labels_give_the_same_estimate_inline_early_late_or_from_a_file(tmp_path
     assert "audited" in replayed["intervals"]
 
 
-def test_every_label_has_a_counted_outcome(model, monkeypatch):
+def test_every_label_has_a_counted_outcome(model):
     stream = Stored(model, audit={"retention": "1h", "min_labels": 2})
 
     def outcomes(*pairs):
@@ -75,8 +75,7 @@ def test_every_label_has_a_counted_outcome(model, monkeypatch):
     assert outcomes((1, "spam"), (2, "eggs"), (None, "ham")) == {"repeated": 1, "rejected": 2}
     assert outcomes(*((i, "ham") for i in range(1, 99))) == {"corrected": 98}
     assert stream.window()["estimates"]["audited"]["spam"] < 0.01
-    later = clock.now() + 2 * clock.HOUR
-    monkeypatch.setattr(clock, "now", lambda: later)
+    stream.clock.wait(7200)
     stream.send([{"pred": "ham", "id": "new"}])
     assert outcomes((99, "ham")) == {"expired": 1}
     assert (stream.state()["labels"]["unknown"], stream.state()["labels"]["joined"]) == (1, 99)
@@ -96,7 +95,8 @@ def test_the_join_store_is_bounded_and_off_by_default(tmp_path, model):
 
 
 def test_the_interval_widens_as_the_labels_age(model):
-    stream, widths = Stored(model, window=WINDOW, audit=True), []
+    stream = Stored(model, window=WINDOW, audit=True)
+    widths = []
     stream.send(inline(*labelled(DRIFTED, sample(0.1))))
     for _ in range(4):
         widths.append(np.ptp(stream.window()["intervals"]["audited"]["spam"]))
@@ -117,7 +117,8 @@ def test_a_review_of_flagged_records_is_warned_of_unless_its_chances_are_given(m
 
 
 def test_audited_alerts_follow_the_truth_and_not_the_scores(model):
-    scores_moved, both = draw(12_000, seed=4, bias=2.5), draw(12_000, (0.5, 0.5), seed=4, bias=-2.5)
+    scores_moved = draw(12_000, seed=4, bias=2.5)
+    both = draw(12_000, (0.5, 0.5), seed=4, bias=-2.5)
     for data, method, fires in (
         (scores_moved, "wmm", True),
         (scores_moved, "audited", False),
@@ -129,7 +130,8 @@ def test_audited_alerts_follow_the_truth_and_not_the_scores(model):
 
 
 def test_a_rare_class_that_no_label_shows_keeps_an_interval(model):
-    data, stream = draw(12_000, (0.999, 0.001), seed=1), Stored(model, window=WINDOW, audit=True)
+    data = draw(12_000, (0.999, 0.001), seed=1)
+    stream = Stored(model, window=WINDOW, audit=True)
     stream.send(inline(*labelled(data, sample(0.02) & (data.labels == 0))))
     lower, upper = stream.window()["intervals"]["audited"]["spam"]
     assert lower <= 0.001 < upper < 0.1

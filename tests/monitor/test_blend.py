@@ -24,7 +24,8 @@ def weak():
 
 
 def test_the_evidence_follows_the_scores_and_the_labels(weak):
-    stream, moved = monitor.Stream(weak, 2000, audit=True), drifted(2000, seed=2)
+    stream = monitor.Stream(weak, 2000, audit=True)
+    moved = drifted(2000, seed=2)
 
     def last(data, *fields):
         window = stream.feed(data.records(*fields))[-1]
@@ -162,7 +163,8 @@ def test_init_takes_the_mix_from_the_samples_labels_if_they_are_true_and_random(
 
 
 def test_a_refit_keeps_every_label_and_weighs_it(tmp_path, model):
-    data, settings = draw(40_000, (0.98, 0.02), seed=2), {"window": {"size": 1000}, "audit": True}
+    data = draw(40_000, (0.98, 0.02), seed=2)
+    settings = {"window": {"size": 1000}, "audit": True}
     chance = np.where(data.proba[:, 1] > 0.5, 1, 0.02)
     kept = np.random.default_rng(0).random(len(chance)) < chance
     records = data.records("proba", "label", audit_probability=chance.tolist())

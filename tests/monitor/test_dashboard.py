@@ -67,7 +67,8 @@ def days(n, first, mix):
 def seen(tmp_path_factory, model):
     """What each query gives for a stream that has everything, and what the stat panels are
     given."""
-    folder, tiles = tmp_path_factory.mktemp("board"), {}
+    folder = tmp_path_factory.mktemp("board")
+    tiles = {}
     busy = {"models": {"v1": model}, "window": {"size": 5000, "step": 1000}, "periods": ["day"]}
     busy |= {"segment_by": ["namespace", "service"], "audit": {"review": {"budget": 500}}}
     calm = {"model": model, "window": {"size": 5000}}

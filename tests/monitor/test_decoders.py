@@ -70,7 +70,8 @@ def test_each_line_is_accepted_or_rejected(streams, kind, sent):
 @given(sent=st.lists(lines, max_size=6))
 def test_each_message_is_counted_or_skipped(streams, name, sent):
     for line in sent:
-        before, receipt = counted(streams[name]), streams[name].send(line)
+        before = counted(streams[name])
+        receipt = streams[name].send(line)
         assert counted(streams[name]) == (
             before[0] + receipt.accepted,
             before[1] + receipt.rejected,
@@ -80,7 +81,8 @@ def test_each_message_is_counted_or_skipped(streams, name, sent):
 
 @given(body=st.binary() | lines)
 def test_any_body_gets_an_answer(streams, body):
-    stream, before = streams["native"], sum(counted(streams["native"]))
+    stream = streams["native"]
+    before = sum(counted(streams["native"]))
     receipts = [
         stream.send(b, is_table=t) for t in (False, True) for b in (body, b"pred,ts\n" + body)
     ]

@@ -117,7 +117,8 @@ def test_what_cannot_be_read_safely_is_named(tmp_path, make, cause):
 
 
 def test_a_replay_sums_up_its_rejections_and_fails_on_mostly_those(tmp_path, model):
-    good, bad = [{"pred": "ham"}] * 3, [{"pred": "eggs"}] * 2
+    good = [{"pred": "ham"}] * 3
+    bad = [{"pred": "eggs"}] * 2
     said = replay(write_jsonl(tmp_path / "s", good + bad), model, 3).err
     assert "3 records used, 2 rejected" in said
     assert "2 unknown_class, first at row 4" in said
@@ -129,7 +130,8 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "monitor", "fit", "r.csv", "-o", "m"]
     write_csv(tmp_path / "r.csv", DATA.table())
-    env, shown = os.environ | {"TERM": "xterm"}, b""
+    env = os.environ | {"TERM": "xterm"}
+    shown = b""
     with subprocess.Popen(command, cwd=tmp_path, stderr=theirs, stdout=subprocess.DEVNULL, env=env):
         os.close(theirs)
         with suppress(OSError):
@@ -148,7 +150,8 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 )
 def test_init_writes_a_config_that_reads_the_sample(tmp_path, sample):
     reference = write_csv(tmp_path / "r.csv", renamed(label="target").to_dict("list"))
-    config, file = tmp_path / "monitor.yml", write_jsonl(tmp_path / "sample", sample)
+    config = tmp_path / "monitor.yml"
+    file = write_jsonl(tmp_path / "sample", sample)
     assert "Reading label from 'target'" in cli("init", reference, file, "-o", config).out
     cli("check", config)
     settings = yaml.safe_load(config.read_text())["streams"]["default"]

@@ -87,7 +87,9 @@ def test_hard_predictions_alone_give_cc_and_gacc(tmp_path):
 
 def test_bad_rows_are_named_and_left_out_only_on_request(tmp_path):
     table = DATA.table()
-    table["label"][3], table["proba_ham"][10], table["label"][20] = "eggs", "", ""
+    table["label"][3] = "eggs"
+    table["proba_ham"][10] = ""
+    table["label"][20] = ""
     source = write_csv(tmp_path / "r.csv", table)
     message = refusal("fit", source, "-o", tmp_path / "m")
     for part in ("r.csv", "row 5: the label 'eggs'", "row 12: a score", "row 22: it has no label"):
@@ -108,8 +110,10 @@ def test_a_stream_with_another_decision_rule_gets_a_warning(tmp_path):
 
 
 def test_the_python_api_cross_validates_a_classifier(tmp_path):
-    train, test = draw(3000, separation=1), draw(5000, (0.4, 0.6), seed=1, separation=1)
-    labels, classifier = np.array(train.classes)[train.labels], LogisticRegression()
+    train = draw(3000, separation=1)
+    test = draw(5000, (0.4, 0.6), seed=1, separation=1)
+    labels = np.array(train.classes)[train.labels]
+    classifier = LogisticRegression()
     assert fit_model(classifier, train.features, labels, tmp_path / "m") == ["ham", "spam"]
     proba = classifier.fit(train.features, labels).predict_proba(test.features)
     stream = write_jsonl(tmp_path / "s", [{"proba": p} for p in proba.tolist()])

@@ -1,39 +1,35 @@
 import gzip
 import os
-import time
 
 import pandas as pd
 import pytest
 
 from monitor._config.sources import FileSource
-from monitor._sources import cursor, file
+from monitor._sources import file
 from monitor._sources.framing import Framer
 from monitor._store import codec
 from tests.support.commands import refusal
 from tests.support.processes import write_config
-from tests.support.sessions import Stored
-
-
-@pytest.fixture(autouse=True)
-def impatient(monkeypatch):
-    monkeypatch.setattr(file, "_SCAN_SECONDS", 0)
-    monkeypatch.setattr(cursor, "_QUIET_SECONDS", 0.05)
+from tests.support.sessions import ManualClock, Stored
 
 
 class Follower:
     def __init__(self, path, restarts, **settings):
-        self._config, self._restarts = FileSource(type="file", path=path, **settings), restarts
-        self._source = file.FollowedFiles("s", self._config, {})
+        self._config = FileSource(type="file", path=path, **settings)
+        self._restarts = restarts
+        self._clock = ManualClock()
+        self._source = file.FollowedFiles("s", self._config, {}, self._clock)
 
     def read(self):
         """The numbers that have come. With ``restarts``, from a stored position."""
         if self._restarts:
             position = codec.decode(codec.encode(self._source.position()))
             self._source.close()
-            self._source = file.FollowedFiles("s", self._config, {})
+            self._source = file.FollowedFiles("s", self._config, {}, self._clock)
             self._source.resume(position)
-        found, deadline = b"", time.monotonic() + 0.1
-        while time.monotonic() < deadline:
+        found = b""
+        for _ in range(10):
+            self._clock.wait(0.5)
             found += b"\n".join([b"", *(delivery.body for delivery in self._source.poll())])
         return [int(line[6:-1]) for line in found.split()]
 
@@ -47,7 +43,8 @@ def append(path, *numbers, end="\n"):
 @pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize("pattern", ["log", "log*"])
 def test_rotation_and_truncation_lose_and_repeat_nothing(tmp_path, restarts, pattern):
-    log, follower = tmp_path / "log", Follower(tmp_path / pattern, restarts)
+    log = tmp_path / "log"
+    follower = Follower(tmp_path / pattern, restarts)
     assert follower.read() == []
     append(log, 1, 2)
     assert follower.read() == [1, 2]
@@ -119,7 +116,9 @@ def test_a_rotation_between_the_scan_and_the_read_loses_nothing(tmp_path, monkey
 )
 @pytest.mark.parametrize("cut", [9, 20, 99])
 def test_an_odd_row_of_a_table_spares_its_neighbours(model, odd, rejected, cut):
-    stream, framer, text = Stored(model), Framer({}), b"pred,note\n" + odd + b"spam,x\n" * 2000
+    stream = Stored(model)
+    framer = Framer({})
+    text = b"pred,note\n" + odd + b"spam,x\n" * 2000
     for delivery in [*framer.feed(text[:cut]), *framer.feed(text[cut:]), *framer.finish()]:
         stream.send(delivery.body, is_table=delivery.is_table, is_lines=True)
     state = stream.state()
@@ -129,7 +128,8 @@ def test_an_odd_row_of_a_table_spares_its_neighbours(model, odd, rejected, cut):
 @pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize("how", ["rename", "copy", "compress"])
 def test_two_rotations_between_two_looks_lose_nothing(tmp_path, restarts, how):
-    log, follower = tmp_path / "app.log", Follower(tmp_path / "app.log", restarts)
+    log = tmp_path / "app.log"
+    follower = Follower(tmp_path / "app.log", restarts)
     append(tmp_path / "app.log.9", 0)
     os.utime(tmp_path / "app.log.9", (0, 0))
     append(log, 1)

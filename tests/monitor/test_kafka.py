@@ -103,7 +103,8 @@ def test_a_restart_and_a_partition_of_junk_make_nothing_late_and_stall_nothing(t
 
 
 def test_framed_messages_a_late_start_and_a_quick_stop(tmp_path, model):
-    cluster, frame = Cluster(), b"\0\0\0\0\x2a"
+    cluster = Cluster()
+    frame = b"\0\0\0\0\x2a"
     cluster.send([{"pred": "spam"}] * 5, 0)
     stream = {"model": model, "window": {"size": 2}, "source": cluster.source(start="end")}
     with Daemon(tmp_path, {"s": stream}) as daemon:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from monitor._config.sources import HttpSource
-from monitor._engine.watermarks import Watermarks
+from monitor._engine.tally.watermarks import Watermarks
 from monitor._errors import Refusal
 from monitor._server import limits
 from tests.support.commands import cli, refusal
@@ -111,7 +111,8 @@ def test_waiting_requests_and_connections(tmp_path, model):
         pytest.skip("needs a higher limit on open files")
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * limits.CONNECTIONS), hard))
     stream = {"model": model, "window": {"size": 100}}
-    streams, patient = {"s": stream, "flooded": stream}, f"{LIMITS}; limits.HEADER_SECONDS = 99"
+    streams = {"s": stream, "flooded": stream}
+    patient = f"{LIMITS}; limits.HEADER_SECONDS = 99"
     with Daemon(tmp_path, streams, patient) as daemon, ExitStack() as held:
         for n, status in ((limits.QUEUE_REQUESTS - 1, 200), (1, 429)):
             for _ in range(n):

@@ -15,8 +15,10 @@ from tests.support.sessions import Stored
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 DATA = draw(300, classes=("0", "1"))
-P, Y = DATA.proba[:, 1].round(4), DATA.labels
-Q, HARD = (1 - P).round(4), (P > 0.5).astype(int)
+P = DATA.proba[:, 1].round(4)
+Y = DATA.labels
+Q = (1 - P).round(4)
+HARD = (P > 0.5).astype(int)
 PLAIN = pd.DataFrame({"label": Y, "score": P})
 
 
@@ -46,7 +48,8 @@ def test_other_tools_tables_give_the_plain_ones_result(tmp_path, columns, fields
 
 
 def test_sparks_vectors_row_names_no_header_and_joined_exports(tmp_path):
-    expected, file = estimate(PLAIN), tmp_path / "r"
+    expected = estimate(PLAIN)
+    file = tmp_path / "r"
     vectors = [
         {"type": 1, "size": 2, "indices": [0], "values": [a, b]} for a, b in zip(Q, P, strict=True)
     ]
@@ -63,7 +66,8 @@ def test_sparks_vectors_row_names_no_header_and_joined_exports(tmp_path):
 
 
 def test_a_followed_table_takes_up_a_later_header(model):
-    stream, framer = Stored(model, window={"size": 3}), Framer({})
+    stream = Stored(model, window={"size": 3})
+    framer = Framer({})
     for text in (b"pred,note\nspam,x\nnote,pred\nx,spam\n", b"x,spam\n"):
         for delivery in framer.feed(text):
             stream.send(delivery.body, is_table=True, is_lines=True)
@@ -115,10 +119,8 @@ def test_init_asks_for_the_order_of_lists(tmp_path, reference):
 
 def test_a_field_reaches_the_labels_file():
     truth = pd.DataFrame({"key": range(300), "verdict": Y})
-    records, fields = (
-        pd.DataFrame({"id": range(300), "score": P}),
-        {"label": "verdict", "id": "key"},
-    )
+    records = pd.DataFrame({"id": range(300), "score": P})
+    fields = {"label": "verdict", "id": "key"}
     (window,) = monitor.replay(
         records, monitor.fit(PLAIN), "all", labels=truth, fields=fields
     ).windows

@@ -40,7 +40,8 @@ def servers(tmp_path_factory):
     """Their programs, a folder with the classifier and our model, and the scores to expect."""
     if not (home := os.environ.get("MODEL_SERVERS")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs MODEL_SERVERS, as in .ci/run")
-    folder, data = tmp_path_factory.mktemp("servers"), draw(5000)
+    folder = tmp_path_factory.mktemp("servers")
+    data = draw(5000)
     for name, values in {"X": data.features, "y": data.labels, "new": X}.items():
         np.save(folder / name, values)
     programs = Path(home).absolute() / "bin"
@@ -70,7 +71,8 @@ def estimates(folder, name, body, n):
 
 
 def test_mlserver(servers):
-    (programs, options, folder, expected), port = servers, free_port()
+    programs, options, folder, expected = servers
+    port = free_port()
     settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
     (folder / "settings.json").write_text(
         json.dumps(settings | {"parallel_workers": 0, "metrics_endpoint": None})
@@ -96,7 +98,8 @@ def test_mlserver(servers):
 
 
 def test_mlflow(servers):
-    (programs, options, folder, expected), port = servers, free_port()
+    programs, options, folder, expected = servers
+    port = free_port()
     command = [
         programs / "mlflow",
         "models",

@@ -66,10 +66,8 @@ def test_the_live_page_tells_the_story_as_it_happens(tmp_path, browser, nasty):
 def test_every_token_gets_an_answer_and_a_rotated_one_hides_the_figures(tmp_path, browser, model):
     (tmp_path / "token").write_text("t" * 20)
     tokens = dict.fromkeys(("read", "write"), {"file": "token"})  # noqa: RUF024
-    headers, stream = (
-        {"Authorization": f"Bearer {'t' * 20}"},
-        {"model": model, "window": {"size": 5000}},
-    )
+    headers = {"Authorization": f"Bearer {'t' * 20}"}
+    stream = {"model": model, "window": {"size": 5000}}
     with Daemon(tmp_path, {"s": stream}, tokens=tokens) as daemon:
         daemon.post(draw(5000, seed=1).records(), headers=headers)
         tab = Tab(browser, daemon.url)
@@ -119,7 +117,8 @@ def x_range(tab):
 
 
 def zoom_in(tab):
-    before, plot = x_range(tab), tab.page.locator(".u-over").first
+    before = x_range(tab)
+    plot = tab.page.locator(".u-over").first
     plot.hover(position={"x": 100, "y": 50})
     tab.page.mouse.down()
     plot.hover(position={"x": 250, "y": 50})
@@ -206,7 +205,8 @@ def test_a_report_can_be_explored_in_a_notebook(browser, nasty):
 
 def test_the_report_is_one_file_with_alerts_and_errors(tmp_path, browser, nasty):
     records = traffic(6000, 0.2, 1) + traffic(4000, 0.5, 2)
-    file, report = write_jsonl(tmp_path / "<b>.jsonl", records), tmp_path / "report.html"
+    file = write_jsonl(tmp_path / "<b>.jsonl", records)
+    report = tmp_path / "report.html"
     windows = replay(file, nasty, 2000, "--segment-by", "region", "--report", report).windows
     truth = np.array([r["label"] == "<script>" for r in records]).reshape(5, -1).mean(axis=1)
     naive = [w["estimates"]["cc"]["<script>"] for w in windows if not w["segment"]]

@@ -99,7 +99,8 @@ def test_a_season_quiets_a_cycle_but_not_a_step_on_top_of_it(tmp_path, model):
 
 
 def test_a_season_keeps_to_local_time_when_the_clocks_change(model):
-    spring, records = pd.Timestamp("2025-03-27", tz="Europe/Berlin"), []
+    spring = pd.Timestamp("2025-03-27", tz="Europe/Berlin")
+    records = []
     for hour in range(24 * 5):
         time = spring + pd.Timedelta(hours=hour)
         share = 0.7 if time.hour == 9 else 0.2

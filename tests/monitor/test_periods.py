@@ -100,7 +100,8 @@ def share_of_money(frame):
 def test_shares_by_amount_are_covered_and_quiet(audit):
     covered = []
     for seed in range(10):
-        model, log = monitor.fit(priced(4000, seed), weight_by="amount"), priced(10_000, 100 + seed)
+        model = monitor.fit(priced(4000, seed), weight_by="amount")
+        log = priced(10_000, 100 + seed)
         for window in monitor.replay(log, model, 1000, weight_by="amount", audit=audit).windows:
             part = log[window["start"] : window["end"]]
             lower, upper = window["intervals"]["blend"]["spam"]
@@ -130,10 +131,8 @@ def test_a_bad_weight_rejects_its_record(model):
 
 def test_the_client_sends_weights(tmp_path):
     monitor.fit(priced(4000, 0), tmp_path / "m", weight_by="amount")
-    log, stream = (
-        priced(1001, 1),
-        {"model": "m", "window": {"size": "1000s"}, "weight_by": "amount"},
-    )
+    log = priced(1001, 1)
+    stream = {"model": "m", "window": {"size": "1000s"}, "weight_by": "amount"}
     log["ts"] += 1000 - START % 1000
     with Daemon(tmp_path, {"s": stream}) as daemon:
         with monitor.Client(daemon.url, "s", tmp_path / "m", weight_by="amount") as client:

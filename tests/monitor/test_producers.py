@@ -41,7 +41,8 @@ def scored(tmp_path_factory, reference):
 @pytest.mark.parametrize(("settings", "payload"), RECIPES)
 def test_the_recipes_in_the_docs(tmp_path, scored, settings, payload):
     if "models" in settings:
-        settings, scored = {"models": dict.fromkeys(settings["models"], scored)}, None
+        settings = {"models": dict.fromkeys(settings["models"], scored)}
+        scored = None
     stream = Stored(scored, window={"size": 2}, **settings)
     receipt = stream.send(payload)
     assert (receipt.accepted, receipt.errors) == (2, [])

@@ -24,7 +24,9 @@ def test_reloads_drop_nothing_and_a_bad_one_changes_nothing(tmp_path, model):
     with Daemon(tmp_path, streams, **settings) as daemon:
         for name in ("same", "swapped"):
             daemon.post(SHIFTED, name)
-        same, done, statuses = daemon.state("same"), threading.Event(), []
+        same = daemon.state("same")
+        done = threading.Event()
+        statuses = []
 
         def post():
             while not done.is_set():

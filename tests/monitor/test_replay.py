@@ -24,7 +24,8 @@ def test_the_output_has_the_documented_shape(tmp_path, model):
 def test_a_config_standard_input_and_options_agree(tmp_path, model):
     source = write_jsonl(tmp_path / "s", RECORDS)
     streams = {n: {"model": model, "window": {"size": 100, "step": 50}} for n in ("a", "default")}
-    config, expected = write_config(tmp_path, streams), replay(source, model, 100, "--step", 50).out
+    config = write_config(tmp_path, streams)
+    expected = replay(source, model, 100, "--step", 50).out
     arguments = ["--config", config, "--stream", "default", "--output", "jsonl"]
     assert cli("replay", source, *arguments).out == expected
     assert cli("replay", "-", *arguments, stdin=jsonl(RECORDS)).out == expected

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import monitor
-from monitor import _clock as clock
 from monitor._model.model import load_model
 from monitor._stream import Stream
 from tests.support.commands import assert_same, cli, replay
@@ -61,7 +60,8 @@ def test_the_budget_holds_when_the_volume_changes(model):
 @pytest.mark.parametrize("done", [1, 0.4])
 def test_a_rare_class_is_favoured_and_stopping_early_causes_no_bias(tmp_path, done):
     model = monitor.fit(pd.DataFrame(draw(8000, (0.98, 0.02), separation=2).table()))
-    errors, covered = [], []
+    errors = []
+    covered = []
     for seed in range(1, 25):
         records, truth = traffic([3000] * 3, 0.02, seed)
         stream = monitor.Stream(model, "12h", periods="month", **REVIEW)
@@ -73,7 +73,8 @@ def test_a_rare_class_is_favoured_and_stopping_early_causes_no_bias(tmp_path, do
         ]
         assert sum(label["label"] == "spam" for label in labels) > 2 * 0.02 * len(labels)
         stream.label(labels)
-        (month,), share = stream.periods(), np.mean([x == "spam" for x in truth.values()])
+        (month,) = stream.periods()
+        share = np.mean([x == "spam" for x in truth.values()])
         assert (month["evidence"], month["labels"], month["chosen"]) == (
             "labels",
             len(labels),
@@ -101,13 +102,12 @@ def test_only_chosen_records_wait_unless_max_records_is_set(tmp_path, model):
     assert 3 * sizes[0] < sizes[1]
 
 
-def test_records_that_are_never_labelled_are_counted(model, monkeypatch):
+def test_records_that_are_never_labelled_are_counted(model):
     stream = Stored(model, window={"size": "6h"}, audit=REVIEW)
     stream.send(traffic([1000])[0])
     first, *rest = queue(stream)
     stream.send([{"id": first["id"], "label": "ham"}], kind="labels")
-    later = clock.now() + 8 * clock.DAY
-    monkeypatch.setattr(clock, "now", lambda: later)
+    stream.clock.wait(8 * DAY)
     assert queue(stream) == []
     assert stream.state()["review"] == {
         "chosen": 1 + len(rest),
@@ -171,7 +171,8 @@ def test_the_whole_loop_outlasts_a_kill(tmp_path, model):
 
     with Daemon(tmp_path, streams, **settings) as daemon:
         daemon.post(records)
-        chosen, before = daemon.get("/v1/streams/s/review").json()["records"], first_day()
+        chosen = daemon.get("/v1/streams/s/review").json()["records"]
+        before = first_day()
         assert (before["open"], before["labels"], before["evidence"]) == (False, 0, "scores")
     with Daemon(tmp_path, streams, **settings) as daemon:
         sheet = pd.read_csv(io.StringIO(cli("review", daemon.config).out))

@@ -14,7 +14,8 @@ from tests.support.sessions import Stored
 
 
 def forms(data):
-    p, names = data.proba[:, 1], np.array(data.classes)
+    p = data.proba[:, 1]
+    names = np.array(data.classes)
     logits = np.log(data.proba) + 3
     return {
         "probability": {"score": p},
@@ -28,7 +29,8 @@ def forms(data):
     }
 
 
-REFERENCE, STREAM = draw(4000, separation=1.5), draw(5000, (0.6, 0.4), 1, separation=1.5)
+REFERENCE = draw(4000, separation=1.5)
+STREAM = draw(5000, (0.6, 0.4), 1, separation=1.5)
 
 
 def estimated(form, folder, **options):
@@ -74,7 +76,8 @@ def test_several_labels_for_a_record_are_called_that(tmp_path):
 
 def completions(n, share, seed, with_logprobs):
     """Half of the true cases are refused or evaded, and one in twenty of the others."""
-    data, rng = draw(n, (1 - share, share), seed, 1.5), np.random.default_rng(100 + seed)
+    data = draw(n, (1 - share, share), seed, 1.5)
+    rng = np.random.default_rng(100 + seed)
     for label, p in zip(data.labels.tolist(), data.proba[:, 1].tolist(), strict=True):
         tokens = {
             "Yes": 0.6 * p,
@@ -86,10 +89,8 @@ def completions(n, share, seed, with_logprobs):
         said = {"content": "Yes." if p > 0.5 else "No, it is not"}
         token = said["content"][:3].strip(",")
         if rng.random() < (0.05, 0.5)[label]:
-            said, token = (
-                ({"content": None, "refusal": "Sorry"}, {"content": "I cannot say no"})[n % 2],
-                "I",
-            )
+            said = ({"content": None, "refusal": "Sorry"}, {"content": "I cannot say no"})[n % 2]
+            token = "I"
         n += 1
         top = [{"token": text, "logprob": float(np.log(x))} for text, x in tokens.items()]
         logprobs = {"content": [{"token": token, "logprob": -1, "top_logprobs": top}]}
@@ -104,7 +105,8 @@ def test_refusals_that_favour_one_class_are_allowed_for(tmp_path, with_logprobs)
     assert ("wmm" in load_model(tmp_path / "m").methods) == with_logprobs
     records = list(completions(5000, 0.42, 2, with_logprobs))
     result = monitor.replay(records, tmp_path / "m", "all")
-    (window,), truth = result.windows, np.mean([r["label"] == "yes" for r in records])
+    (window,) = result.windows
+    truth = np.mean([r["label"] == "yes" for r in records])
     assert result.rejected == {}
     assert window["unanswered"] == pytest.approx(0.42 * 0.5 + 0.58 * 0.05, abs=0.02)
     assert window["estimates"]["wmm" if with_logprobs else "gacc"]["yes"] == pytest.approx(

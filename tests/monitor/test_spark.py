@@ -38,7 +38,8 @@ def test_a_restarted_query_and_a_backfill_equal_a_replay(tmp_path, model, spark)
     expected = replay(file, model, "60s", "--step", "20s", "--segment-by", "region").windows
     expected = [window for window in expected if "partial" not in window][-3:]
     stream = {"model": model, "window": {"size": "60s", "step": "20s"}, "segment_by": ["region"]}
-    folder, checkpoint = tmp_path / "in", tmp_path / "checkpoint"
+    folder = tmp_path / "in"
+    checkpoint = tmp_path / "checkpoint"
     folder.mkdir()
     with Daemon(tmp_path, {"live": stream, "past": stream}) as daemon:
         for half in (records[:2222], records[2222:]):

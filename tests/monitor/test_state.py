@@ -11,7 +11,6 @@ import pytest
 from monitor import InputError
 from monitor._engine.plan import Plan
 from monitor._errors import Refusal
-from monitor._server import status
 from monitor._store import retries
 from monitor._stream import Stream
 from tests.support.commands import assert_same, cli, refusal
@@ -32,7 +31,16 @@ def refitted(tmp_path_factory):
 
 # What a restart may forget: things of the wall clock, and notes of what is still to be written.
 TRANSIENT = {"_edits", "_summarised", "_results", "_window", "_last", "_live", "changed"}
-TRANSIENT |= {"_solutions", "_likelihoods", "_posteriors", "_shared"}  # remembered results
+TRANSIENT |= {
+    "_solutions",
+    "_likelihoods",
+    "_posteriors",
+    "_shared",
+    "_index",
+    "_peaks",
+    "models",
+    "kind",
+}  # remembered results
 TRANSIENT |= {
     "_usual",
     "_tolerated",
@@ -82,7 +90,8 @@ def without_percentages(view):
 def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings, interrupt):
     calm = Stored(model, **settings)
     shaken = Stored(model, tmp_path / "s" if interrupt == "restart" else None, **settings)
-    rng, kinds = np.random.default_rng(0), set()
+    rng = np.random.default_rng(0)
+    kinds = set()
     for i in range(14):
         data = draw(1013, (0.8, 0.2) if i < 8 else (0.4, 0.6), seed=i)
         data.proba[:: 2 if i > 11 else 999] = 0.5
@@ -93,7 +102,7 @@ def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings,
         live = contents(shaken.session.stream)
         getattr(shaken, interrupt)()
         assert_same(contents(shaken.session.stream), live)
-        views = [status.view([stream.snapshot()], "s", ()) for stream in (calm, shaken)]
+        views = [stream.view() for stream in (calm, shaken)]
         for view in views:
             view["rejections"] = [rejection["record"] for rejection in view["rejections"]]
         assert_same(*map(without_percentages, views))

@@ -248,7 +248,8 @@ def test_a_badge_stands_beside_the_class_that_fired_even_on_a_phone(daemon, look
 
 
 def test_versions_periods_the_season_and_the_review_queue_are_shown(daemon, look):
-    n, versions = 6000, ["v1"] * 9 + ["v2"]
+    n = 6000
+    versions = ["v1"] * 9 + ["v2"]
     columns = {
         "ts": (START + 60 * np.arange(n)).tolist(),
         "id": range(n),
@@ -311,7 +312,8 @@ def test_the_overview_lists_a_hundred_streams_worst_first(tmp_path, browser, mod
 @pytest.mark.parametrize("window", [{"size": 300, "step": 100}, {"size": "20s", "step": "10s"}])
 def test_every_view_can_be_made_whatever_the_settings(model, fields, settings, window):
     stream = Stored(model, window=window, segment_by=["region"], **settings)
-    scraper, states = Scraper(Instruments().registry), set()
+    scraper = Scraper(Instruments().registry)
+    states = set()
     for i, n in enumerate([3, 400, 1, 400, 400, 2, 400, 400]):
         columns = {
             "ts": [time.time() - 300 + 25 * i] * n,
@@ -319,8 +321,11 @@ def test_every_view_can_be_made_whatever_the_settings(model, fields, settings, w
             "amount": [i % 4] * n,
         }
         stream.send(draw(n, (0.8, 0.2) if i < 4 else (0.1, 0.9), i).records(*fields, **columns))
-        views = [status.view([stream.snapshot()], "s", key) for key in ((), ("0",), ("none",))]
-        (row,) = status.view([stream.snapshot()], "other", ())["overview"]
+        views = [
+            status.view([stream.snapshot()], "s", key, stream.clock.now())
+            for key in ((), ("0",), ("none",))
+        ]
+        (row,) = status.view([stream.snapshot()], "other", (), stream.clock.now())["overview"]
         assert row["state"] == views[0]["state"]
         assert views[2]["state"]["tone"] != "good"
         assert row["state"]["name"].encode() in b"".join(scraper.page([stream.snapshot()], "")[0])

@@ -11,7 +11,6 @@ import pytest
 
 from monitor import InputError, Stream
 from monitor._model.model import load_model
-from monitor._server import status
 from monitor._server.metrics import Instruments, Scraper
 from monitor._store.database import path_of
 from tests.support.commands import assert_same, cli, refusal
@@ -52,7 +51,7 @@ def test_a_version_1_state_opens_and_goes_on(tmp_path):
             [new[key] for key in ("segment", "baseline")], [old["segment"], old["baseline"]]
         )
         assert_alerts_kept(new["alerts"], old["alerts"])
-    view = status.view([stream.snapshot()], "s", ())
+    view = stream.view()
     assert (view["state"]["name"], len(view["series"]["end"]) > 1) == ("shift", True)
     assert b'finding="shift"' in b"".join(
         Scraper(Instruments().registry).page([stream.snapshot()], "")[0]

@@ -1,9 +1,7 @@
 import json
-import time
 
 import pytest
 
-from monitor import _clock as clock
 from monitor._errors import Refusal
 from monitor._model.model import load_model
 from tests.support.data import START
@@ -62,17 +60,18 @@ def test_a_slower_sender_is_waited_for_even_across_a_restart(tmp_path, model, me
     assert send(stream, message(30, sender="c")).errors[0]["reason"] == "late"
 
 
-def test_a_dead_sender_times_out_but_an_outage_times_nobody_out(model, message, monkeypatch):
-    stream, now = Stored(model, window=WINDOW), time.monotonic()
+def test_a_dead_sender_times_out_but_an_outage_times_nobody_out(model, message):
+    stream = Stored(model, window=WINDOW)
     send(stream, message(0, sender="b"))
     for seq, waited in enumerate((0, 3600, 3630, 3670)):
-        monkeypatch.setattr(time, "monotonic", lambda: now + waited)  # noqa: B023
+        stream.clock.seconds = 1000 + waited
         send(stream, message(10 * seq, seq=seq))
         assert bool(stream.state()["windows"]) == (waited == 3670)
 
 
 def test_a_pane_from_the_future_moves_nothing(model, message):
-    stream, ahead = Stored(model, window=WINDOW), clock.now() // 10**7 * 10 - START + 10**8
+    stream = Stored(model, window=WINDOW)
+    ahead = stream.clock.now() // 10**7 * 10 - START + 10**8
     assert send(stream, message(0, ahead)).errors[0]["reason"] == "future_timestamp"
     assert send(stream, message(5, seq=2)).rejected == 0
 

@@ -1,7 +1,5 @@
 """No source's backlog or bad clock costs another its records, or stops the windows."""
 
-import time
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,7 +28,10 @@ def following(folder, model):
 def test_skewed_clocks_outages_and_restarts_lose_no_good_record(tmp_path, model, seed):
     """While the monitor is down, each source writes on. One has a few fast records among its own,
     one is always fast, one is stuck in 1970, and the good ones are a little out of order."""
-    rng, now, good, total = np.random.default_rng(seed), START, 0, 0
+    rng = np.random.default_rng(seed)
+    now = START
+    good = 0
+    total = 0
     for life in range(3):
         span = int(rng.integers(600, 3000))
         for name in rng.permutation(["a", "b", "mixed", "fast", "stuck"]):
@@ -41,7 +42,8 @@ def test_skewed_clocks_outages_and_restarts_lose_no_good_record(tmp_path, model,
             if life or name != "stuck":
                 with (tmp_path / f"{name}.log").open("a") as log:
                     log.write(jsonl(at(times.tolist())))
-                good, total = good + len(times) * (name != "stuck"), total + len(times)
+                good = good + len(times) * (name != "stuck")
+                total = total + len(times)
         now += span
         with following(tmp_path, model) as thread:
             until(lambda: thread.snapshot.counters.accepted >= good)  # noqa: B023
@@ -60,22 +62,23 @@ def test_fast_records_in_a_backlog_make_no_other_late(model, run):
     )
 
 
-def test_a_clock_that_was_briefly_fast_wedges_nothing(tmp_path, model, monkeypatch):
-    stream, real = Stored(model, tmp_path / "s", window=WINDOW), clock.now()
+def test_a_clock_that_was_briefly_fast_wedges_nothing(tmp_path, model):
+    stream = Stored(model, tmp_path / "s", window=WINDOW)
+    real = stream.clock.now()
     for offset in (clock.DAY, 0, 2 * clock.MINUTE):
-        monkeypatch.setattr(clock, "now", lambda offset=offset: real + offset)
+        stream.clock.time = real + offset
         assert stream.send([{"pred": "ham"}] * 20).accepted == 20
         stream.restart()
     assert stream.window()["records"] == 20
 
 
 @pytest.mark.parametrize("clock_of", [lambda t: t + 7200, lambda t: t / 1000, lambda _: START])
-def test_a_sender_with_a_bad_clock_stops_no_window(model, monkeypatch, clock_of):
+def test_a_sender_with_a_bad_clock_stops_no_window(model, clock_of):
     stream = Stored(model, window={"size": "10s"}, source={"type": "http", "sender_timeout": "30s"})
-    fingerprint, began = stream.state()["model"], time.monotonic()
+    fingerprint = stream.state()["model"]
     for t in range(START, START + 100, 5):
-        monkeypatch.setattr(clock, "now", lambda t=t: t * clock.SECOND)
-        monkeypatch.setattr(time, "monotonic", lambda t=t: began + t - START)
+        stream.clock.time = t * clock.SECOND
+        stream.clock.seconds = 1000 + t - START
         for sender, seconds in (("bad", clock_of(t)), ("good", t)):
             pane = {"start": int(1000 * seconds), "records": 10, "tallies": {"cc": [10, 5, 5]}}
             message = {"version": 1, "model": fingerprint, "sender": sender, "seq": t, "step": 1}
@@ -86,10 +89,11 @@ def test_a_sender_with_a_bad_clock_stops_no_window(model, monkeypatch, clock_of)
     assert "other tallies" in str(stream.send([message | {"panes": [pane]}], kind="tallies"))
 
 
-def test_records_that_close_no_window_show_as_stalled(model, monkeypatch):
-    stream, real = Stored(model, window=WINDOW), clock.now()
+def test_records_that_close_no_window_show_as_stalled(model):
+    stream = Stored(model, window=WINDOW)
+    real = stream.clock.now()
     for minutes, ts, stalled in ((0, START, False), (10, START, True), (11, START + 100, False)):
-        monkeypatch.setattr(clock, "now", lambda minutes=minutes: real + minutes * clock.MINUTE)
+        stream.clock.time = real + minutes * clock.MINUTE
         stream.send(at([ts]))
         assert stream.snapshot().is_stalled == stalled
 

@@ -43,7 +43,8 @@ def seconds(text):
 
 @given(n=st.integers(1, 150), step=st.integers(1, 30), panes=st.integers(1, 4), cuts=CUTS)
 def test_count_windows(model, brute_force, n, step, panes, cuts):
-    records, size = draw(n, seed=n).records(), step * panes
+    records = draw(n, seed=n).records()
+    size = step * panes
     driver = Driver(model, size, step, methods=METHODS).feed(records, cuts).finish()
     expected = [(end - size, end, False) for end in range(size, n + 1, step)]
     if not expected or expected[-1][1] < n:
@@ -64,7 +65,8 @@ def test_count_windows(model, brute_force, n, step, panes, cuts):
 def test_time_windows_under_any_disorder_within_lateness(
     model, brute_force, gaps, panes, lateness, cuts, seed
 ):
-    rng, times = np.random.default_rng(seed), np.cumsum(gaps)
+    rng = np.random.default_rng(seed)
+    times = np.cumsum(gaps)
     times = times[np.argsort(times + rng.uniform(0, lateness, len(times)), kind="stable")]
     regions = rng.choice(["eu", "us", "asia"], len(times)).tolist()
     records = draw(len(times), seed=seed).records(ts=(START + times).tolist(), region=regions)

@@ -21,7 +21,8 @@ def running(folder, model, monkeypatch):
 def test_what_was_read_before_a_failure_is_retried_or_counted(
     tmp_path, model, monkeypatch, failures, expected
 ):
-    consume, left = Session._records, [MemoryError()] * failures
+    consume = Session._records
+    left = [MemoryError()] * failures
 
     def failing(*arguments):
         faults = consume(*arguments)
@@ -37,7 +38,8 @@ def test_what_was_read_before_a_failure_is_retried_or_counted(
 
 
 def test_a_commit_that_failed_but_reached_the_disk_is_not_repeated(tmp_path, model, monkeypatch):
-    transaction, left = Session.transaction, [sqlite3.OperationalError("disk I/O error")]
+    transaction = Session.transaction
+    left = [sqlite3.OperationalError("disk I/O error")]
 
     @contextmanager
     def failing(session):

@@ -18,7 +18,9 @@ def chromium():
 
 class Tab:
     def __init__(self, browser, url, **options):
-        self.page, self.errors, self.requests = browser.new_page(**options), [], []
+        self.page = browser.new_page(**options)
+        self.errors = []
+        self.requests = []
         self.page.on("console", lambda message: self.errors.append(message.text))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.on("dialog", lambda dialog: self.errors.append(dialog.message))

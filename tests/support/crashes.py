@@ -34,7 +34,9 @@ def parts(n):
 
 class Trial:
     def __init__(self, folder, model, n):
-        self._folder, self._parts, self._cluster = folder, list(parts(n)), Cluster()
+        self._folder = folder
+        self._parts = list(parts(n))
+        self._cluster = Cluster()
         self._listen = f"127.0.0.1:{free_port()}"
         alerts = {"change_hold": 0}
         shared = {"model": model, "segment_by": ["region"], "audit": True, "alerts": alerts}
@@ -51,7 +53,8 @@ class Trial:
 
     def run(self, kills, seed=0):
         """Each stream's final state, and its counters."""
-        rng, n = random.Random(seed), len(self._parts)
+        rng = random.Random(seed)
+        n = len(self._parts)
         senders = [threading.Thread(target=self._feed, args=[s], daemon=True) for s in SOURCES]
         for sender in senders:
             sender.start()

@@ -38,7 +38,8 @@ class Outputs:
 
 def draw(n, mix=(0.8, 0.2), seed=0, separation=2.0, bias=0.0, classes=None):
     """Gaussian classes, scored by the best classifier for an even mix."""
-    rng, k = np.random.default_rng(seed), len(mix)
+    rng = np.random.default_rng(seed)
+    k = len(mix)
     labels = rng.choice(k, n, p=mix)
     features = rng.normal(size=(n, k)) + separation * np.eye(k)[labels]
     proba = softmax(separation * features + bias * (np.arange(k) == k - 1), axis=1)
@@ -48,7 +49,8 @@ def draw(n, mix=(0.8, 0.2), seed=0, separation=2.0, bias=0.0, classes=None):
 
 def drifted(n, mix=(0.8, 0.2), seed=0, lean=8.0, separation=1.0):
     """Records near the boundary become commoner. What a score means stays the same."""
-    data, rng = draw(10 * n, mix, seed, separation), np.random.default_rng(seed)
+    data = draw(10 * n, mix, seed, separation)
+    rng = np.random.default_rng(seed)
     chance = np.exp(-lean * (data.proba[:, -1] - 0.6) ** 2)
     rows = rng.choice(10 * n, n, p=chance / chance.sum())
     return Outputs(data.labels[rows], data.proba[rows], data.features[rows], data.classes)

@@ -79,7 +79,8 @@ def write_config(folder, streams, **settings):
 
 class Daemon(Process):
     def __init__(self, folder, streams, prelude=None, python=sys.executable, **settings):
-        self.config, self.first = write_config(folder, streams, **settings), next(iter(streams))
+        self.config = write_config(folder, streams, **settings)
+        self.first = next(iter(streams))
         start = ["-c", f"{prelude}; from monitor._cli import main; main()"]
         command = [python, *(start if prelude else ["-m", "monitor"]), "run", self.config]
         super().__init__(command, folder / "daemon.log", stdin=subprocess.PIPE, cwd=folder)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from monitor._clock import SECOND, SYSTEM, Clock
 from monitor._config.stream import StreamConfig
 from monitor._decode.deliveries import Delivery
 from monitor._planning import make_plan
@@ -16,11 +17,31 @@ from tests.support.data import jsonl
 from tests.support.streams import Driver
 
 
+class ManualClock(Clock):
+    """It stands still, at the time of its making, until it is moved."""
+
+    def __init__(self):
+        self.time = SYSTEM.now()
+        self.seconds = 1000.0
+
+    def now(self):
+        return self.time
+
+    def elapsed(self):
+        return self.seconds
+
+    def wait(self, seconds):
+        self.time += round(seconds * SECOND)
+        self.seconds += seconds
+
+
 class Stored:
     def __init__(self, model, path=None, **settings):
         self._settings = {"model": model, "window": {"size": 100}} | settings
-        self._path, self._instruments = path, Instruments().of_stream("s")
-        self.session = Session(self._plan({}), path, self._instruments)
+        self._path = path
+        self.clock = ManualClock()
+        self._instruments = Instruments().of_stream("s")
+        self.session = Session(self._plan({}), path, self._instruments, self.clock)
 
     def _plan(self, changes):
         self._settings |= changes
@@ -28,7 +49,7 @@ class Stored:
 
     def restart(self, **changes):
         self.session.close()
-        self.session = Session(self._plan(changes), self._path, self._instruments)
+        self.session = Session(self._plan(changes), self._path, self._instruments, self.clock)
 
     def reload(self, **changes):
         self.session.reconfigure(self._plan(changes))
@@ -48,7 +69,10 @@ class Stored:
         return self.session.stream.snapshot()
 
     def state(self):
-        return json.loads(json.dumps(status.stream_document(self.snapshot())))
+        return json.loads(json.dumps(status.stream_document(self.snapshot(), self.clock.now())))
+
+    def view(self):
+        return status.view([self.snapshot()], "s", (), self.clock.now())
 
     def window(self):
         return self.state()["windows"][0]

@@ -15,7 +15,9 @@ class Driver:
         config = StreamConfig.model_validate({"model": model, "window": window, **settings})
         self.plan = make_plan("default", config)
         self.stream = Stream.of(self.plan)
-        self.windows, self.events, self.faults = [], [], []
+        self.windows = []
+        self.events = []
+        self.faults = []
 
     def feed(self, records, cuts=()):
         lines = [r if isinstance(r, bytes) else json.dumps(r).encode() for r in records]

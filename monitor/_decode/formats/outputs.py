@@ -95,7 +95,8 @@ def interpret(outputs: Outputs, schema: Schema, is_score: bool) -> dict[str, Any
         )
     if not found:
         return record
-    proba, names = values[found[0]], values.get("classes") or values.get("labels")
+    proba = values[found[0]]
+    names = values.get("classes") or values.get("labels")
     if isinstance(proba, list) and isinstance(names, list) and len(names) == len(proba):
         proba = dict(zip(map(str, names), proba, strict=True))
     if record and schema.scores == "confidence" and not isinstance(proba, list | dict):

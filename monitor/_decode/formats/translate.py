@@ -21,12 +21,14 @@ _OWN = ("proba", "score", "pred", "features")
 
 class Translator:
     def __init__(self, name: str, schema: Schema, given: FieldMap, columns: Columns) -> None:
-        self._name, self._schema = name, schema
+        self._name = name
+        self._schema = schema
         self._lone = LoneOutputs(schema)
         self._chosen = any(given.get(field) for field in ("proba", "score", "pred"))
         own = _OWN if name == "openai" else (*_OWN, "label")  # for the others, it is a prediction
         shared = (key for field, key in columns.single.items() if field not in own)
-        self._shared, self._id = [*shared, *columns.shared], columns.single.get("id")
+        self._shared = [*shared, *columns.shared]
+        self._id = columns.single.get("id")
 
     def rows(
         self,
@@ -35,13 +37,16 @@ class Translator:
         about: Mapping[str, Any] | None = None,
     ) -> JsonRows:
         """A message that cannot be read counts as one bad record."""
-        lines, numbers, faults = list[bytes](), list[int](), Faults()
+        lines = list[bytes]()
+        numbers = list[int]()
+        faults = Faults()
         if about and about.get("type") == kserve.REQUEST:
             return JsonRows(lines, numbers, faults)
         for text, place in zip(messages, places, strict=True):
             found = nesting_fault(text) or self._translate(text, about or {})
             if isinstance(found, Fault):
-                faults[len(lines)], found = found, [text]
+                faults[len(lines)] = found
+                found = [text]
             lines += found
             numbers += [place] * len(found)
         return JsonRows(lines, numbers, faults)
@@ -74,7 +79,8 @@ class Translator:
         shared = {
             key: _short(message.about.get(key, dig(message.body, key))) for key in self._shared
         }
-        records, are_scores = [], self._lone.are_scores(found)
+        records = []
+        are_scores = self._lone.are_scores(found)
         for i, outputs in enumerate(found):
             record = {key: value for key, value in shared.items() if value is not UNSET}
             if len(found) > 1 and record.get(self._id or "") is not None:

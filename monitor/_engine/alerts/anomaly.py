@@ -8,8 +8,8 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._engine.alerts.base import Context, Kind
-from monitor._engine.panes import Table
-from monitor._engine.solving import Reading
+from monitor._engine.estimate.solving import Reading
+from monitor._engine.tally.cells import Table
 from monitor._engine.windows import Alert, Solved, Subject
 from monitor._model.model import SURENESS, SegmentReference
 from monitor._state import Parts, State
@@ -26,7 +26,8 @@ _SIGNS = {
 _MARGINS, _FIRST_MARGINS = np.array([*_SIGNS.values()]).T
 _NOISE = np.array([0.8, 0.8, 0.3, 0])
 """About the most that each varies by chance, for one record."""
-_LEAST_SIZE, _LEAST_SURENESS = 0.1, 0.001
+_LEAST_SIZE = 0.1
+_LEAST_SURENESS = 0.001
 # The range shrinks towards the latest window by this much of the way, with each window.
 _SHRINKING = 0.001
 # A stream whose sureness has swung widely will do so again, so this part of its range is added.
@@ -57,7 +58,8 @@ class Range:
 
     def __init__(self, context: Context) -> None:
         highest, latest = np.full((2, context.slots, len(_SIGNS)), np.nan)
-        self._context, self.state = context, RangeState(highest, np.zeros(context.slots), latest)
+        self._context = context
+        self.state = RangeState(highest, np.zeros(context.slots), latest)
         self._season = context.season(self.state.seasons, len(_SIGNS))
 
     def inherit(self, others: Iterable["Range"], window: Solved, reading: Reading) -> None:
@@ -85,7 +87,8 @@ class Range:
     def learn(
         self, window: Solved, reading: Reading, signs: Floats, firing: Bools, widens: bool
     ) -> None:
-        state, slots = self.state, window.slots
+        state = self.state
+        slots = window.slots
         if self._season:
             # In the first cycle, what comes again tomorrow cannot be told from a fault.
             phase = self._context.phase(self._season, window)
@@ -95,9 +98,11 @@ class Range:
             )
         state.latest[slots[firing]] = np.nan
         if widens:
-            at, own = slots[~firing], (signs - _noise(reading))[~firing]
+            at = slots[~firing]
+            own = (signs - _noise(reading))[~firing]
             shrunk = state.highest[at] - _SHRINKING * np.nan_to_num(state.highest[at] - own).clip(0)
-            state.highest[at], state.latest[at] = np.fmax(shrunk, state.latest[at]), own
+            state.highest[at] = np.fmax(shrunk, state.latest[at])
+            state.latest[at] = own
             state.windows[at] += ~np.isnan(own[:, -1])
 
     def _highest(self, window: Solved, reading: Reading, signs: Floats) -> Floats:
@@ -123,15 +128,14 @@ class Range:
 
 
 class Anomaly(Kind):
-    name, pages = "anomaly", True
+    name = "anomaly"
+    pages = True
     state: AnomalyState
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._plan, self._ranges = (
-            context.plan,
-            {key: Range(context) for key in context.plan.versions},
-        )
+        self._plan = context.plan
+        self._ranges = {key: Range(context) for key in context.plan.versions}
         ranges = Parts((key, found.state) for key, found in self._ranges.items())
         self.state = AnomalyState(np.zeros(context.slots, dtype=bool), ranges)
 
@@ -145,7 +149,8 @@ class Anomaly(Kind):
         tested = [(r, found) for r in window.readings if (found := r.diagnosis.own_residual)]
         if not (tested and window.complete):
             return
-        was, config = self.state.firing[window.slots], self._plan.config
+        was = self.state.firing[window.slots]
+        config = self._plan.config
         widens = (window.pane.number + 1) % config.window.panes == 0
         is_due = widens or config.alerts.season or was.any()
         if not (is_due or any((r.statistic > r.degrees_of_freedom).any() for _, r in tested)):
@@ -157,7 +162,8 @@ class Anomaly(Kind):
         )
         if not (is_due or misfits.any()):
             return
-        signs, is_old = {r: _signs(window, r) for r, _ in tested}, self._is_old(window)
+        signs = {r: _signs(window, r) for r, _ in tested}
+        is_old = self._is_old(window)
         for reading in signs if len(config.models) > 1 else ():
             self._ranges[reading.key].inherit(self._ranges.values(), window, reading)
         excess = np.array(
@@ -244,7 +250,8 @@ def _signs(window: Solved, reading: Reading) -> Floats:
 
 def _signs_of(means: Floats, expected: Floats, sizes: Floats) -> Floats:
     own, usual = ((x[:, 0] + _LEAST_SURENESS) / (x[:, 1] + 0.01) for x in (means, expected))
-    doubt, size = np.log(usual / own), np.log(_LEAST_SIZE + np.sqrt(sizes))
+    doubt = np.log(usual / own)
+    size = np.log(_LEAST_SIZE + np.sqrt(sizes))
     # Where scores are coarse, a tie is an ordinary score, whose share moves as any other's does.
     ordinary = _ORDINARY_TIES * expected[:, 2] / _MARGINS[2]
     ties = (means[:, 2] - expected[:, 2]) / np.hypot(1, ordinary)

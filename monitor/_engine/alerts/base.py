@@ -11,16 +11,16 @@ from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._clock import DAY
 from monitor._config.values import Section, Span
-from monitor._engine.baselines import (
+from monitor._engine.alerts.baselines import (
     Baselines,
     BaselinesState,
     Tolerances,
     clip,
 )
-from monitor._engine.layout import RECORDS
-from monitor._engine.panes import ONLY_WHOLE, WHOLE, Table
+from monitor._engine.alerts.season import Phase, Season
 from monitor._engine.plan import Plan
-from monitor._engine.season import Phase, Season
+from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE, Table
+from monitor._engine.tally.layout import RECORDS
 from monitor._engine.windows import Alert, Event, Solved, Subject, Window
 from monitor._records import SegmentKey
 from monitor._state import Parts, State
@@ -86,13 +86,16 @@ class ActiveState(State):
 
 class ActiveAlerts:
     def __init__(self) -> None:
-        self.state, self._events = ActiveState(), list[Event]()
+        self.state = ActiveState()
+        self._events = list[Event]()
 
     def fire(self, alert: Alert, window: Solved) -> None:
         details = {"since": window.bound(window.end), **alert.details}
         alert = replace(alert, details=details, began=window.end_time)
-        key, state = (alert.subject, alert.segment, alert.method), self.state
-        state.alerts[alert.subject], state.totals[key] = alert, state.totals.get(key, 0) + 1
+        key = (alert.subject, alert.segment, alert.method)
+        state = self.state
+        state.alerts[alert.subject] = alert
+        state.totals[key] = state.totals.get(key, 0) + 1
         self._events.append(Event("firing", alert))
 
     def clear(self, subject: Subject) -> None:
@@ -103,7 +106,8 @@ class ActiveAlerts:
         return tuple(self.state.alerts.values())
 
     def take_events(self) -> tuple[Event, ...]:
-        events, self._events = tuple(self._events), []
+        events = tuple(self._events)
+        self._events = []
         return events
 
 
@@ -147,7 +151,8 @@ class Kind(ABC):
     state: State
 
     def __init__(self, context: Context) -> None:
-        self._context, self._active = context, context.active
+        self._context = context
+        self._active = context.active
 
     @abstractmethod
     def update(self, window: Solved, score: Floats | None) -> None:
@@ -189,7 +194,8 @@ class Alerts:
     def __init__(self, plan: Plan, settings: Any, kinds: Iterable[type[Kind]], slots: int) -> None:
         self._slots = slots
         self.budget = Budget(settings.false_alarm_every, bool(plan.config.segment_by))
-        self.baselines, self.active = Baselines(plan, slots), ActiveAlerts()
+        self.baselines = Baselines(plan, slots)
+        self.active = ActiveAlerts()
         self._context = context = Context(
             plan,
             settings,
@@ -224,7 +230,8 @@ class Alerts:
                 calm &= ~kind.is_brewing(window.slots)
             self.baselines.learn(window.slots, self._as_baseline(window), calm, phase)
             baseline = self.baselines.shares(window.slots)
-        alerts, events = self.active.firing(), self.active.take_events()
+        alerts = self.active.firing()
+        events = self.active.take_events()
         return Window(
             **vars(window), baseline=baseline, scores=scores, alerts=alerts, events=events
         )
@@ -269,11 +276,13 @@ class Alerts:
     def forget(self, slots: list[int]) -> None:
         self.baselines.forget(slots)
         self._clear(slots, lambda _: True)
-        totals, gone = self.active.state.totals, set(slots)
+        totals = self.active.state.totals
+        gone = set(slots)
         self.active.state.totals = {key: n for key, n in totals.items() if key[0].slot not in gone}
 
     def _clear(self, slots: list[int], chosen: Callable[[Kind], bool]) -> None:
-        names, gone = [name for name, kind in self.kinds.items() if chosen(kind)], set(slots)
+        names = [name for name, kind in self.kinds.items() if chosen(kind)]
+        gone = set(slots)
         for name in names:
             self.kinds[name].forget(slots)
         for subject in [s for s in self.active.state.alerts if s.kind in names and s.slot in gone]:

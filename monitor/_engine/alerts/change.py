@@ -11,6 +11,7 @@ from mlquantify.typing import Floats, Ints
 from monitor._clock import MINUTE
 from monitor._config.values import Duration, Section
 from monitor._engine.alerts.base import Context, Kind
+from monitor._engine.alerts.baselines import SIGNS, Tolerances, clip
 from monitor._engine.alerts.detectors import (
     Comparison,
     Finding,
@@ -19,9 +20,8 @@ from monitor._engine.alerts.detectors import (
     RiverState,
     ShiryaevRoberts,
 )
-from monitor._engine.baselines import SIGNS, Tolerances, clip
-from monitor._engine.layout import RECORDS
-from monitor._engine.panes import WHOLE, Table
+from monitor._engine.tally.cells import WHOLE, Table
+from monitor._engine.tally.layout import RECORDS
 from monitor._engine.windows import Alert, Solved, Subject, share_text
 from monitor._model.model import Signal
 from monitor._state import Parts, State
@@ -57,9 +57,11 @@ class Detector:
         own = np.diag(signal.means[-signals:])
         self._rest = (mix @ signal.means - mix[-signals:] * own) / (1 - mix[-signals:])
         self._gain = np.maximum(own - self._rest, _LEAST_GAIN)
-        self._tolerances, self._usual = tolerances, list[float]()
+        self._tolerances = tolerances
+        self._usual = list[float]()
         self.aim(mix)
-        self.level, self.test = Level.fresh(slots, signals), ShiryaevRoberts.fresh(slots, signals)
+        self.level = Level.fresh(slots, signals)
+        self.test = ShiryaevRoberts.fresh(slots, signals)
         self.river = None if name == "shiryaev_roberts" else RiverDetectors(name)
         self.state = DetectorState(self.level, self.test, self.river.state if self.river else None)
 
@@ -68,13 +70,12 @@ class Detector:
         if usual.tolist() == self._usual:
             return
         self._usual = usual.tolist()
-        allowed, watched = self._tolerances.around(clip(usual, 1e-4, 1)), self._tolerances.watched
+        allowed = self._tolerances.around(clip(usual, 1e-4, 1))
+        watched = self._tolerances.watched
         if self.signals == 1:  # the first class goes down when the second goes up
             allowed = np.where(watched, allowed, 1)
-            allowed, watched = (
-                np.minimum(allowed[1:], allowed[:1, ::-1]),
-                watched[1:] | watched[:1, ::-1],
-            )
+            allowed = np.minimum(allowed[1:], allowed[:1, ::-1])
+            watched = watched[1:] | watched[:1, ::-1]
         self._tolerated = SIGNS * allowed * self._gain[:, None]
         self._portions = watched / max(watched.sum(), 1)
 
@@ -117,7 +118,8 @@ class Detector:
         self, river: RiverDetectors, slots: Ints, pane: Comparison, per_record: float
     ) -> Iterator[tuple[int, int]]:
         per_unit = np.sqrt(pane.records / (pane.variance * pane.inflation))
-        steps, z = 2 * self._tolerated[:, 0] * per_unit, pane.z
+        steps = 2 * self._tolerated[:, 0] * per_unit
+        z = pane.z
         for row in np.flatnonzero(pane.ready).tolist():
             for j in np.flatnonzero(self._portions.any(axis=1)).tolist():
                 chance = per_record * pane.records[row, 0] * self._portions[j].sum()
@@ -139,13 +141,16 @@ class Detector:
 
 
 class Change(Kind):
-    name, Settings = "change", ChangeSettings
+    name = "change"
+    Settings = ChangeSettings
     state: ChangeState
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._plan, self._watched = context.plan, context.tolerances.watched
-        self.hold, name = context.settings.change_hold, context.settings.detector
+        self._plan = context.plan
+        self._watched = context.tolerances.watched
+        self.hold = context.settings.change_hold
+        name = context.settings.detector
         self._detectors = {
             f"{key}.{reads}": Detector(
                 signal, plan.model.mix, context.tolerances, context.slots, name
@@ -167,7 +172,8 @@ class Change(Kind):
         return primary if primary in known else known[0]
 
     def update(self, window: Solved, score: Floats | None) -> None:
-        before, self.state.pane = self.state.pane, window.pane.number
+        before = self.state.pane
+        self.state.pane = window.pane.number
         for subject in list(self.state.remaining):
             self.state.remaining[subject] -= (
                 1 if before is None else max(window.pane.number - before, 1)
@@ -176,7 +182,8 @@ class Change(Kind):
                 del self.state.remaining[subject]
                 self._active.clear(subject)
         for reading in window.readings:  # each model's scores have their own level
-            cells, layout = window.pane.cells, reading.plan.layout
+            cells = window.pane.cells
+            layout = reading.plan.layout
             tallies = layout.effective(cells.rows[:, reading.stretch])
             waiting = (records := tallies[:, RECORDS]) > 0.5
             for reads in reading.plan.model.signals:  # posteriors first
@@ -192,21 +199,27 @@ class Change(Kind):
                     waiting &= ~rows
 
     def _watch(self, window: Solved, key: str, slots: Ints, panes: Tally) -> None:
-        detector, season, cycle = self._detectors[key], self._seasons[key], None
+        detector = self._detectors[key]
+        season = self._seasons[key]
+        cycle = None
         baseline = self._context.baselines.state.centre[WHOLE]
         detector.aim(self._plan.model.mix if np.isnan(baseline[0]) else baseline)
         if season:
             expected, cycles = season.expected(phase := self._context.phase(season, window), slots)
             season.learn(phase, slots, detector.means(panes), panes.count)
             known = ~np.isnan(cycles[:, 0])
-            slots, panes, cycle = slots[known], panes[known], (expected[known], cycles[known])
+            slots = slots[known]
+            panes = panes[known]
+            cycle = (expected[known], cycles[known])
         if len(slots):
-            budget, start = self._context.budget.per_record, window.pane.start
+            budget = self._context.budget.per_record
+            start = window.pane.start
             for slot, finding in detector.update(slots, panes, budget, start, cycle):
                 self._fire(window, slot, detector, finding)
 
     def _fire(self, window: Solved, slot: int, detector: Detector, found: Finding) -> None:
-        c, (before, size) = found.signal, detector.shares(found)
+        c = found.signal
+        before, size = detector.shares(found)
         if detector.signals == 1:
             # Name the rarer class, or of two common ones the one that rose, if it is watched.
             c = int(before < 0.5 if abs(before - 0.5) > 0.1 else size > 0)
@@ -225,7 +238,8 @@ class Change(Kind):
             "warning: see what changed then."
         )
         self._active.clear(subject)
-        method, details = self._method(window.primary_of(row)), {"onset": onset, "size": size}
+        method = self._method(window.primary_of(row))
+        details = {"onset": onset, "size": size}
         self._active.fire(Alert(subject, window.segments[row], method, message, details), window)
         self.state.remaining[subject] = self._plan.config.window.panes
 

@@ -13,19 +13,22 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._engine.baselines import clip
+from monitor._engine.alerts.baselines import clip
 from monitor._state import State
 
 # The level is a mean over at most this many records, or panes where that is more.
-_MEMORY_RECORDS, _MEMORY_PANES = 100_000, 30
-_WARM_UP_RECORDS, _WARM_UP_PANES = 1000, 4
+_MEMORY_RECORDS = 100_000
+_MEMORY_PANES = 30
+_WARM_UP_RECORDS = 1000
+_WARM_UP_PANES = 4
 # Records at 0 and at 1 that are imagined, so that a signal which has never varied still may.
 _IMAGINED = 1.0
 # Burstiness is measured on panes, and on blocks about as long as a detection takes.
 _BLOCK_RECORDS = 2000
 _BURST_MEMORY = 300
 # An excess of variance is ignored below the first of these z-scores, and believed above the other.
-_DOUBTFUL, _CERTAIN = 2.0, 3.5
+_DOUBTFUL = 2.0
+_CERTAIN = 3.5
 # One step must not pass for burstiness, so a sample counts for at most three standard deviations.
 _LARGEST_SAMPLE = 9.0
 
@@ -85,20 +88,27 @@ class Level(State):
     ) -> Comparison:
         """``sums`` holds the pane's sums of each signal's first three powers. With a ``cycle``, of
         what is expected now and the cycles behind that, the level is of the distance from it."""
-        n, weight, level = records[:, None], self.weight[slots].copy(), self.mean[slots].copy()
+        n = records[:, None]
+        weight = self.weight[slots].copy()
+        level = self.mean[slots].copy()
         known = weight > 0
-        powers, total = self.powers[slots] + sums, self.powers_weight[slots] + n[..., None]
+        powers = self.powers[slots] + sums
+        total = self.powers_weight[slots] + n[..., None]
         # Before the pane is added, for then a large step would hide itself in the variance.
-        before, count = self.powers[slots], self.powers_weight[slots]
+        before = self.powers[slots]
+        count = self.powers_weight[slots]
         if not known.all():
             before = np.where(known[..., None], before, powers)
             count = np.where(known[..., None], count, total)
         first, second, third = ((before + _IMAGINED) / (count + 2 * _IMAGINED)).transpose(1, 0, 2)
         variance = second - first**2
-        excess, own_error = sums[:, 0] / n - level, 1 + n / np.maximum(weight, 1e-9)
+        excess = sums[:, 0] / n - level
+        own_error = 1 + n / np.maximum(weight, 1e-9)
         expected: Any = 0
         if cycle:
-            expected, excess, own_error = cycle[0], excess - cycle[0], own_error + 1 / cycle[1]
+            expected = cycle[0]
+            excess = excess - cycle[0]
+            own_error = own_error + 1 / cycle[1]
         ready = (weight >= _WARM_UP_RECORDS) & (self.panes[slots] >= _WARM_UP_PANES)
         comparison = Comparison(
             ready[:, 0],
@@ -114,7 +124,8 @@ class Level(State):
         self.mean[slots] = level + excess * n / (weight + n)
         self.weight[slots] = np.minimum(weight + n, memory)
         kept = np.minimum(memory[..., None] / total, 1)
-        self.powers[slots], self.powers_weight[slots] = powers * kept, total * kept
+        self.powers[slots] = powers * kept
+        self.powers_weight[slots] = total * kept
         self.panes[slots] += 1
         return comparison
 
@@ -137,9 +148,11 @@ class Level(State):
         self.squares[slots, 1] += np.where(waiting, sample, 0)
         self.samples[slots, 1] += waiting
         self.last_block[slots] = self.block[slots] ** 2 / self.block_records[slots]
-        self.block[slots], self.block_records[slots] = 0, 0
+        self.block[slots] = 0
+        self.block_records[slots] = 0
         samples = np.maximum(self.samples[slots], 1)
-        mean, kept = self.squares[slots] / samples, np.minimum(_BURST_MEMORY / samples, 1)
+        mean = self.squares[slots] / samples
+        kept = np.minimum(_BURST_MEMORY / samples, 1)
         self.squares[slots] *= kept
         self.samples[slots] *= kept
         surprise = (np.cbrt(mean) - 1 + 2 / (9 * samples)) * np.sqrt(
@@ -167,7 +180,9 @@ _SIZES = np.array([2.0, 0.7])
 _PORTIONS = np.array([0.93, 0.07])
 # The statistic overshoots 1 when it fires, which leaves part of the budget unspent (Siegmund's
 # correction). Most of that is taken back; the rest is left for shift and misfit.
-_OVERSHOOT, _MOST_OVERSHOOT, _SPENT = 0.583, 4.0, 0.8
+_OVERSHOOT = 0.583
+_MOST_OVERSHOOT = 4.0
+_SPENT = 0.8
 # A step of more than this tilt is found at once anyway, and its likelihood is less sure.
 _STEEPEST = 1.5 * _SIZES / _SIZES[0]
 
@@ -198,8 +213,10 @@ class ShiryaevRoberts(State):
     ) -> Floats:
         """Each slot's statistic. ``tolerated`` is the signed move of each signal that the
         tolerance amounts to, and ``budget`` is each direction's chance for one record."""
-        variance, inflation = pane.variance[..., None, None], pane.inflation[..., None, None]
-        n, excess = pane.records[..., None, None], pane.excess[..., None, None]
+        variance = pane.variance[..., None, None]
+        inflation = pane.inflation[..., None, None]
+        n = pane.records[..., None, None]
+        excess = pane.excess[..., None, None]
         tilt = clip(tolerated[..., None] * _SIZES / variance, -_STEEPEST, _STEEPEST)
         counted = n * pane.ready[:, None, None, None]
         effective = counted / inflation

@@ -50,9 +50,11 @@ def _incident(plan: Plan, window: Window | None, alerts: list[Alert]) -> Inciden
     causes = [tuple(segment.values()) for segment in lead.details.get("segments", ())]
     keys = list(dict.fromkeys([*causes, *(alert.segment for alert in ranked if alert.segment)]))
     more = f" and {len(keys) - _NAMED_SEGMENTS} more" if len(keys) > _NAMED_SEGMENTS else ""
-    name, figures = lead.subject.class_name or classes[plan.model.mix.argmin()], []
+    name = lead.subject.class_name or classes[plan.model.mix.argmin()]
+    figures = []
     if window and (row := rows.get(lead.segment)) is not None and window.primary_of(row):
-        found, c = window.uncertainty[[row]], classes.index(name)
+        found = window.uncertainty[[row]]
+        c = classes.index(name)
         figures = [x[0, c] for x in (found.shares, *found.interval(plan.config.confidence))]
         figures.append(window.baseline[row, c])
     elif "interval" in lead.details:

@@ -10,6 +10,7 @@ from mlquantify.solvers import Residual
 from mlquantify.typing import Bools, Floats
 from monitor._config.values import Section
 from monitor._engine.alerts.base import Context, Kind
+from monitor._engine.estimate.solving import Reading
 from monitor._engine.windows import Alert, Solved, Subject
 from monitor._model.methods import BLEND
 from monitor._state import State
@@ -25,6 +26,13 @@ def bar(residual: Residual, floor: float, peers: Floats) -> Floats:
     return np.maximum(residual.critical(_SCORE_CHANCE / peers), floor**2 / residual.scale)
 
 
+def misfit_scores(
+    readings: list[Reading], floor: float, peers: Floats
+) -> Iterator[tuple[Residual, Floats]]:
+    for residual in filter(None, (reading.diagnosis.residual for reading in readings)):
+        yield residual, residual.statistic / bar(residual, floor, peers)
+
+
 class MisfitSettings(Section):
     misfit_floor: float = Field(0.2, gt=0)
 
@@ -34,7 +42,8 @@ class MisfitState(State):
 
 
 class Misfit(Kind):
-    name, Settings = "misfit", MisfitSettings
+    name = "misfit"
+    Settings = MisfitSettings
     score_help = "How badly the best mix fits the scores; above 1 is a misfit."
     state: MisfitState
 
@@ -55,14 +64,14 @@ class Misfit(Kind):
         return reduce(np.fmax, [*scores] or [np.full(len(window.slots), np.nan)])
 
     def _scores(self, window: Solved) -> Iterator[tuple[Residual, Floats]]:
-        for residual in filter(None, (reading.diagnosis.residual for reading in window.readings)):
-            yield residual, residual.statistic / bar(residual, self._floor, window.peers)
+        return misfit_scores(window.readings, self._floor, window.peers)
 
     def update(self, window: Solved, score: Floats | None) -> None:
         was = self.state.firing[window.slots]
         if score is None or not window.complete or not (was.any() or (score > 1).any()):
             return
-        high, chance = np.zeros_like(was), _SHARE_OF_BUDGET * self._context.chance(window)
+        high = np.zeros_like(was)
+        chance = _SHARE_OF_BUDGET * self._context.chance(window)
         for residual, own in self._scores(window):
             high |= (own > 1) & (residual.statistic > residual.critical(chance))
         now = self.state.firing[window.slots] = np.where(was, ~(score < _CLEARS_BELOW), high)

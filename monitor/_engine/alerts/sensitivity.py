@@ -9,15 +9,15 @@ from mlquantify.solvers import WeightedSolver
 from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.alerts.base import Budget
-from monitor._engine.alerts.misfit import bar
-from monitor._engine.alerts.shift import evidence, needed, phases_of, thresholds, uncounted
-from monitor._engine.baselines import (
+from monitor._engine.alerts.baselines import (
     MOST_WINDOWS,
     PRECISE,
     SIGNS,
     Baselines,
     rate_variance,
 )
+from monitor._engine.alerts.misfit import bar
+from monitor._engine.alerts.shift import evidence, needed, phases_of, thresholds, uncounted
 from monitor._engine.plan import Plan
 from monitor._model.model import Model
 from monitor._model.precision import expected_uncertainty, stand_in_uncertainty
@@ -41,8 +41,11 @@ class Forecast:
 
     def __init__(self, plan: Plan, traffic: Traffic, records: float) -> None:
         """``records`` is the size of a window."""
-        config, baselines, self._plan = plan.config, Baselines(plan, 1), plan
-        self._records, self._tolerances = records, baselines.tolerances
+        config = plan.config
+        baselines = Baselines(plan, 1)
+        self._plan = plan
+        self._records = records
+        self._tolerances = baselines.tolerances
         self._learnt = np.isnan(baselines.state.centre[:, 0])
         self._mix = traffic.mix[None] if self._learnt[0] else baselines.state.centre
         self._variance = baselines.state.variance
@@ -73,8 +76,11 @@ class Forecast:
 
     def delays(self) -> Floats:
         """The windows from a move of the size to catch until it pages. NaN is not to be caught."""
-        mix, tolerances, panes = self._mix[0], self._tolerances, self._plan.config.window.panes
-        moves, found = 2 * self.allowed, np.full(self.allowed.shape, np.nan)
+        mix = self._mix[0]
+        tolerances = self._tolerances
+        panes = self._plan.config.window.panes
+        moves = 2 * self.allowed
+        found = np.full(self.allowed.shape, np.nan)
         enough = needed(self._chance * min(panes, 10), len(mix))
         variance = self._variance
         if self._learnt[0] and not self._plan.config.alerts.season:

@@ -7,7 +7,7 @@ from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._config.stream import StreamConfig
 from monitor._engine.alerts.base import DIRECTIONS, Context, Kind
-from monitor._engine.baselines import SIGNS, Tolerances, clip
+from monitor._engine.alerts.baselines import SIGNS, Tolerances, clip
 from monitor._engine.windows import Alert, Document, Solved, Subject, share_text
 from monitor._errors import listed
 from monitor._model.methods import RECIPES
@@ -21,7 +21,8 @@ _FIXED_ERROR_CHANCE = 0.05
 _SHARE_OF_BUDGET = 0.05
 _UNLUCKY_REFERENCE = 2e-5
 # To clear, the estimate must fall back by this many of its standard errors, and this fraction.
-_HYSTERESIS_ERRORS, _HYSTERESIS_FRACTION = 4.5, 0.2
+_HYSTERESIS_ERRORS = 4.5
+_HYSTERESIS_FRACTION = 0.2
 # Drift's own error is no matter of chance, and allowing for all of it would miss most real moves.
 # This many of its standard deviations keep wrong alerts on real streams under one window in 25.
 DRIFT_ERRORS = 0.25
@@ -98,7 +99,8 @@ def evidence(
     A seasonal baseline has this many ``phases``, whose errors partly cancel.
     """
     wide = Uncertainty(*(column[..., None] for column in vars(found).values()))
-    start, own = clip(baseline, 0, 1)[..., None], variance[..., None]
+    start = clip(baseline, 0, 1)[..., None]
+    own = variance[..., None]
     move = 2 * tolerances.around(np.maximum(start[..., 0], 2 * np.sqrt(variance))) + 1e-12
     distance = (found.centre - baseline)[..., None] * SIGNS
     fixed = own / phases + ~measured[:, None, None] * wide.reference_variance(start)
@@ -114,8 +116,9 @@ def evidence(
         # variances are taken where it would be if it had its part in what is left unexplained.
         share = start + SIGNS * moved
         lift = SIGNS * (distance - moved) * seasonal / (seasonal + _noise(wide, share))
-        growth = _noise(wide, start + lift) / _noise(wide, start)
-        return (distance - moved) / (_noise(wide, share + lift) + seasonal * growth)
+        growth = np.maximum(_noise(wide, start + lift) / _noise(wide, start), 1)
+        noise = np.maximum(_noise(wide, share + lift), _noise(wide, share))
+        return (distance - moved) / (noise + seasonal * growth)
 
     # A rare class's variance grows with its share, so the ratio is the integral of the score
     # between the two moves (Wedderburn, 1974), here by Gauss's rule with two points.
@@ -146,27 +149,28 @@ class ShiftState(State):
 
 
 class Shift(Kind):
-    name, uses_baseline, pages = "shift", True, True
+    name = "shift"
+    uses_baseline = True
+    pages = True
     state: ShiftState
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._classes, self._tolerances = context.plan.model.classes, context.tolerances
-        shape, self._gathers = (
-            (context.slots, len(self._classes), 2),
-            self._tolerances.catches.any(),
-        )
+        self._classes = context.plan.model.classes
+        self._tolerances = context.tolerances
+        shape = (context.slots, len(self._classes), 2)
+        self._gathers = self._tolerances.catches.any()
         self.state = ShiftState(np.zeros(shape, dtype=bool), np.zeros(shape))
 
     def update(self, window: Solved, score: Floats | None) -> None:
         if not window.complete:
             return
-        slots, found, baselines = window.slots, window.watched, self._context.baselines.state
-        baseline, measured, was = (
-            baselines.centre[slots],
-            baselines.measured[slots],
-            self.state.firing[slots],
-        )
+        slots = window.slots
+        found = window.watched
+        baselines = self._context.baselines.state
+        baseline = baselines.centre[slots]
+        measured = baselines.measured[slots]
+        was = self.state.firing[slots]
         allowed = self._tolerances.around(start := clip(baseline, 0, 1))
         beyond = (window.uncertainty.shares - start)[..., None] * SIGNS > allowed
         beyond &= self._tolerances.watched
@@ -184,7 +188,8 @@ class Shift(Kind):
         stays = ~(distance < clear) & self._tolerances.watched
         now = np.where(was, stays, beyond & (distance > fire))
         if self._gathers:
-            config, tolerances = self._context.plan.config, self._tolerances
+            config = self._context.plan.config
+            tolerances = self._tolerances
             phases = phases_of(config, self._context.budget.gap)
             given = (baseline, baselines.variance[slots], shared, tolerances, phases, window.peers)
             panes = config.window.panes
@@ -204,8 +209,10 @@ class Shift(Kind):
                 self._active.clear(subject)
 
     def _alert(self, window: Solved, row: int, c: int, subject: Subject) -> Alert:
-        found, baselines = window.uncertainty, self._context.baselines.shares(window.slots)[:, c]
-        share, baseline = float(found.shares[row, c]), float(baselines[row])
+        found = window.uncertainty
+        baselines = self._context.baselines.shares(window.slots)[:, c]
+        share = float(found.shares[row, c])
+        baseline = float(baselines[row])
         bounds = [
             float(x[0, c]) for x in found[[row]].interval(self._context.plan.config.confidence)
         ]
@@ -231,10 +238,12 @@ class Shift(Kind):
         return self.state.evidence[slots].max(axis=(1, 2)) > 0
 
     def forget(self, slots: list[int]) -> None:
-        self.state.firing[slots], self.state.evidence[slots] = False, 0
+        self.state.firing[slots] = False
+        self.state.evidence[slots] = 0
 
 
-_MOST_CAUSES, _MOST_OF_IT = 3, 0.6
+_MOST_CAUSES = 3
+_MOST_OF_IT = 0.6
 
 
 def _causes(window: Solved, moves: Floats) -> list[SegmentKey]:

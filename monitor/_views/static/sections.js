@@ -77,7 +77,7 @@ function drawVersions(view) {
 
 function drawPeriods(view) {
   const columns = [
-    ["Period", "", (p) => [`${p.period === "day" ? "" : `${p.period} from `}${p.start.slice(0, 10)} `, p.open && badge("open")]],
+    ["Period", "", (p) => [`${p.period === "day" ? "" : `${p.period} from `}${p.start.slice(0, 10)} `, p.open ? badge("open") : p.final && badge("final")]],
     [`Share of ${named(view.classes[view.order[0]])}`, "number", (p) => estimate(p.share, p.interval)],
     ["Rests on", "wide", (p) => EVIDENCE[p.evidence]],
     ["Labels", "number", (p) => count(p.labels)],

@@ -17,17 +17,21 @@ def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Records of one time keep their order. Each batch is sorted and spilled in blocks; the blocks
     come back in order of their first records, and all that lies before the next one is final."""
     with tempfile.TemporaryFile() as spill:
-        blocks, seen, latest = [], 0, np.iinfo(np.int64).min
+        blocks = []
+        seen = 0
+        latest = np.iinfo(np.int64).min
         for batch in batches:
             batch = replace(batch, rows=np.arange(seen, seen := seen + len(batch)))
             size = max(len(batch), 1)
             if (np.diff(batch.ts, prepend=batch.ts[:1].clip(latest)) < 0).any():
-                batch, size = batch[np.argsort(batch.ts, kind="stable")], _RECORDS_PER_BLOCK
+                batch = batch[np.argsort(batch.ts, kind="stable")]
+                size = _RECORDS_PER_BLOCK
             latest = batch.ts.max(initial=latest)
             for at in range(0, len(batch), size):
                 blocks.append((int(batch.ts[at]), int(batch.rows[at]), spill.tell()))
                 pickle.dump(batch[at : at + size], spill)
-        parts, waiting = list[Batch](), 0
+        parts = list[Batch]()
+        waiting = 0
         for moment, row, offset in sorted(blocks):
             if sum(map(len, parts)) >= 2 * waiting + _RECORDS_PER_BATCH:
                 batch = _sorted(parts)
@@ -35,7 +39,8 @@ def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
                     (batch.ts < moment) | ((batch.ts == moment) & (batch.rows < row))
                 )
                 yield batch[:done]
-                parts, waiting = [batch[done:]], len(batch) - int(done)
+                parts = [batch[done:]]
+                waiting = len(batch) - int(done)
             spill.seek(offset)
             parts.append(pickle.load(spill))
         if parts:

@@ -12,12 +12,12 @@ from mlquantify import IntervalSolver, Solver, Tally
 from mlquantify.solvers import Residual, SharedWeightsSolver, WeightedSolver
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine import evidence
-from monitor._engine.evidence import Evidence
-from monitor._engine.labels import LabelHistory
-from monitor._engine.panes import WHOLE, Cells
+from monitor._engine.correct.labels import LabelHistory
+from monitor._engine.estimate import evidence
+from monitor._engine.estimate.evidence import Evidence
+from monitor._engine.estimate.recall import Recall
 from monitor._engine.plan import Plan
-from monitor._engine.recall import Recall
+from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._model.model import SegmentReference
 from monitor._state import State
 
@@ -35,6 +35,7 @@ class Closing(NamedTuple):
     window: Cells
     labels: LabelHistory | None
     is_judged: bool = True
+    truth: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,8 @@ class Stack:
     """The fewest records that get an estimate."""
     is_new: bool = True
     """Unless it is, these windows have been solved before, and nothing is learnt from them."""
+    is_alone: bool = False
+    """Whether they are no part of the series of windows, so that nothing learnt applies."""
 
     @cached_property
     def slots(self) -> Ints:
@@ -87,10 +90,8 @@ class Estimate:
         confidence: float,
         residual: Residual | None = None,
     ) -> Self:
-        bounds, solved = (
-            np.stack(found.interval(confidence), axis=-1),
-            ~np.isnan(found.shares[:, 0]),
-        )
+        bounds = np.stack(found.interval(confidence), axis=-1)
+        solved = ~np.isnan(found.shares[:, 0])
         return cls(records, records, solved, found.shares, bounds, found, residual)
 
     def shown(self, rows: slice) -> "Estimate":
@@ -219,13 +220,15 @@ def choose_primary(
 ) -> tuple[Ints, Uncertainty]:
     """For each row, the first method that covers half of its records, as a position in
     ``estimates``, and that method's uncertainty. One that has none borrows ``stand_in``."""
-    primary, merged = np.full(len(records), NO_METHOD), None
+    primary = np.full(len(records), NO_METHOD)
+    merged = None
     for key in ranked:
         found = estimates[key]
         fits = found.solved & (2 * found.covered >= records) & (primary == NO_METHOD)
         if not fits.any():
             continue
-        primary[fits], uncertainty = list(estimates).index(key), found.uncertainty
+        primary[fits] = list(estimates).index(key)
+        uncertainty = found.uncertainty
         if uncertainty is None:
             typical = stand_in[np.zeros(len(records), dtype=int)]
             counts = typical.records * found.records[:, None]

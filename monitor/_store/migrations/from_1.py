@@ -1,7 +1,4 @@
-"""Brings a state file of an earlier format up to date, one version at a time.
-
-A migration works on plain values and names, never on today's classes, so that it stays right.
-"""
+"""From version 1 to version 2."""
 
 import json
 import sqlite3
@@ -110,7 +107,7 @@ def _pending_in_blocks(db: sqlite3.Connection) -> None:
     db.execute("drop table expired")
 
 
-def _from_1(db: sqlite3.Connection) -> None:
+def migrate(db: sqlite3.Connection) -> None:
     old = {
         name: codec.decode(blob, dict[str, Raw]) for name, blob in db.execute("select * from parts")
     }
@@ -123,7 +120,8 @@ def _from_1(db: sqlite3.Connection) -> None:
         path, _, key = (_V1_NAMES.get(name) or f"{_V1_PREFIXES[prefix]}.{last}").rpartition(".")
         parts.setdefault(path, {})[key] = value
     known = {key: codec.typed(value, Any) for key, value in identity.items()}
-    has_scores, model = "proba" in known.get("layout", ()), known.get("model")
+    has_scores = "proba" in known.get("layout", ())
+    model = known.get("model")
     if known:
         blocks = [*known["layout"], *(["sureness"] if has_scores else [])]
         identity["stretches"] = {
@@ -181,15 +179,3 @@ def _from_1(db: sqlite3.Connection) -> None:
     _pending_in_blocks(db)
     db.execute("update senders set sequences = sequences_2(sequences)")
     db.execute("update requests set receipt = value_2(receipt)")
-
-
-_MIGRATIONS = [_from_1]
-STATE_VERSION = len(_MIGRATIONS) + 1
-
-
-def migrate(db: sqlite3.Connection) -> None:
-    """Inside the caller's transaction, so that a failure leaves the file as it was."""
-    (version,) = db.execute("pragma user_version").fetchone()
-    for number, step in enumerate(_MIGRATIONS[version - 1 :], version + 1):
-        step(db)
-        db.execute(f"pragma user_version = {number}")

@@ -8,9 +8,10 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.audited import Audited
-from monitor._engine.blend import Blend
-from monitor._engine.estimates import (
+from monitor._engine.correct.audited import Audited
+from monitor._engine.correct.labels import LabelTallies
+from monitor._engine.estimate.blend import Blend
+from monitor._engine.estimate.estimates import (
     Closing,
     Diagnosis,
     Estimate,
@@ -20,11 +21,10 @@ from monitor._engine.estimates import (
     diagnose,
     evidence_from,
 )
-from monitor._engine.evidence import Evidence
-from monitor._engine.labels import LabelTallies
-from monitor._engine.layout import RECORDS
-from monitor._engine.panes import Cells
+from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import Cells
+from monitor._engine.tally.layout import RECORDS
 from monitor._model.methods import BLEND
 from monitor._model.model import SegmentReference
 from monitor._model.precision import stand_in_uncertainty
@@ -77,7 +77,8 @@ class Solution(NamedTuple):
 
 class Solving:
     def __init__(self, plan: Plan, labels: LabelTallies | None) -> None:
-        self._plan, self._stand_in = plan, stand_in_uncertainty(plan.model)
+        self._plan = plan
+        self._stand_in = stand_in_uncertainty(plan.model)
         self._estimators = {
             key: {name: ESTIMATORS.get(name, Estimator)(name, own) for name in own.label_free}
             for key, own in plan.versions.items()
@@ -102,7 +103,7 @@ class Solving:
 
     def aside(self, cells: Cells, keys: list[SegmentKey]) -> Solution:
         """Tallies that are no window: however few, without labels, and learning nothing."""
-        stack = Stack([Closing(0, cells, cells, None)], cells.rows, {}, 0.5, False)
+        stack = Stack([Closing(0, cells, cells, None)], cells.rows, {}, 0.5, False, True)
         return self._solve(stack, keys, self._plan.ranked_without_labels)
 
     def _solve(self, stack: Stack, keys: list[SegmentKey], ranked: list[str]) -> Solution:
@@ -112,10 +113,8 @@ class Solving:
         readings = [
             self._read(key, at, stack, keys, len(used) > 1) for key, at in used or stretches[:1]
         ]
-        weights, sizes = (
-            np.array([r.weight for r in readings]),
-            np.sum([r.sizes for r in readings], 0),
-        )
+        weights = np.array([r.weight for r in readings])
+        sizes = np.sum([r.sizes for r in readings], 0)
         estimates = {name: self._combined(name, readings, stack.least) for name in plan.label_free}
         if self._audited and stack.closings[0].labels:
             estimates |= self._audited.estimates(stack, sizes, estimates)
@@ -133,20 +132,19 @@ class Solving:
         self, key: str, stretch: slice, stack: Stack, keys: list[SegmentKey], is_part: bool
     ) -> Reading:
         """A part counts towards the whole, however few its records are."""
-        plan, rows = self._plan.versions[key], stack.rows[:, stretch]
+        plan = self._plan.versions[key]
+        rows = stack.rows[:, stretch]
         references = list(map(plan.reference_of, keys)) if plan.model.segments else []
         own: dict[SegmentReference, list[int]] = {}
         for row, reference in enumerate(references):
             if reference:
                 own.setdefault(reference, []).append(row)
-        least, stack = (
-            stack.least,
-            replace(
-                stack,
-                rows=plan.layout.effective(rows),
-                own=own,
-                least=0.5 if is_part else stack.least,
-            ),
+        least = stack.least
+        stack = replace(
+            stack,
+            rows=plan.layout.effective(rows),
+            own=own,
+            least=0.5 if is_part else stack.least,
         )
         estimates: dict[str, Estimate] = {}
         for name, estimator in self._estimators[key].items():
@@ -162,7 +160,8 @@ class Solving:
         parts = [(r.weight, r.estimates[name]) for r in readings if name in r.estimates]
         if len(readings) == len(parts) == 1:
             return parts[0][1]
-        n, k = len(readings[0].weight), len(self._plan.model.classes)
+        n = len(readings[0].weight)
+        k = len(self._plan.model.classes)
         records = sum((found.covered * found.solved for _, found in parts), np.zeros(n))
         solved = records >= least
         if sums := [
@@ -170,6 +169,11 @@ class Solving:
         ]:
             total = Uncertainty.of_sums(np.sum(sums, axis=0))
             matched = [e.matched.sums(weight * solved) for weight, e in parts if e.matched]
+            if matched:  # a row needs every one of its models
+                lacking = (
+                    np.abs(np.sum(sums, axis=0)[:, :1] - np.sum(matched, axis=0)[:, :1]) > 1e-9
+                )
+                matched = [part * ~lacking for part in matched]
             return replace(
                 Estimate.of(records, total, self._plan.config.confidence),
                 matched=Uncertainty.of_sums(np.sum(matched, axis=0)) if matched else None,

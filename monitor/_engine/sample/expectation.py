@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._engine.evidence import Evidence
-from monitor._engine.panes import WHOLE
+from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Solved
 from monitor._model.model import Model
 from monitor._records import Batch
@@ -49,10 +49,13 @@ class Expectation:
             fading = self._fading if self.state.seen is None else 1
             self.state.mix += fading * (shares / shares.sum() - self.state.mix)
             usual = self.state.usual if self.state.seen is None else self.state.mix
-            self.state.usual, self.state.seen = usual + fading / 10 * (self.state.mix - usual), None
+            self.state.usual = usual + fading / 10 * (self.state.mix - usual)
+            self.state.seen = None
 
     def of(self, batch: Batch) -> Floats:
-        state, likelihoods, at = self.state, self._likelihoods(batch), 0
+        state = self.state
+        likelihoods = self._likelihoods(batch)
+        at = 0
         while at < len(batch):
             end = max(_FIRST_BLOCK, 1 << (state.seen or 0).bit_length())
             size = len(batch) if state.seen is None else min(end - state.seen, len(batch) - at)
@@ -61,10 +64,12 @@ class Expectation:
             block /= block.sum(axis=0)
             if state.seen is not None:
                 amounts = batch.amounts[at : at + size]
-                state.sums, state.seen = state.sums + block @ amounts, state.seen + size
+                state.sums = state.sums + block @ amounts
+                state.seen = state.seen + size
                 if state.seen == end:
                     state.sums += state.sums.sum() / end + 1e-100
-                    state.mix, state.sums = state.sums / state.sums.sum(), 0 * state.sums
+                    state.mix = state.sums / state.sums.sum()
+                    state.sums = 0 * state.sums
             at += size
         return likelihoods.T
 

@@ -18,7 +18,8 @@ _LEAP_WITNESSES = 10
 
 # A record moves time on only as far as most of its followers have come, if it would make them
 # late. They are looked at this many at a time, at each of these strides, for runs of any length.
-_FOLLOWERS, _STRIDES = 41, (1, 10, 100)
+_FOLLOWERS = 41
+_STRIDES = (1, 10, 100)
 # After such a record, those with too few followers to tell are doubted for this many records.
 _WARY_FOR = 10_000
 
@@ -46,7 +47,8 @@ class TimelineState(State):
 
 class Timeline:
     def __init__(self, window: WindowConfig) -> None:
-        self._window, self._step = window, window.stride.amount
+        self._window = window
+        self._step = window.stride.amount
         self.state = TimelineState()
 
     @property
@@ -87,7 +89,8 @@ class Timeline:
             ):
                 found.append(row)
             else:
-                newest, self.state.leaping = max(newest, moment), 0
+                newest = max(newest, moment)
+                self.state.leaping = 0
         return found
 
     def place(
@@ -106,7 +109,8 @@ class Timeline:
         if self.state.newest is not None:
             np.maximum(newest, self.state.newest, out=newest)
         self.state.newest = int(newest[-1])
-        first, self.state.seen = self.state.seen, self.state.seen + len(ts)
+        first = self.state.seen
+        self.state.seen = self.state.seen + len(ts)
         if self._window.size.is_time:
             frontier = (newest - self._window.lateness) // self._step
             return Placement(ts // self._step, frontier, newest), reached
@@ -115,13 +119,16 @@ class Timeline:
 
     def _believed(self, ts: Ints, is_only: bool) -> Ints:
         """The times, with those of a clock that is fast for its neighbours held back."""
-        state, lateness, step = self.state, self._window.lateness, self._step
+        state = self.state
+        lateness = self._window.lateness
+        step = self._step
         times = np.concatenate([np.array(state.recent, dtype=np.int64), ts])
         state.recent = times[-_FOLLOWERS:].tolist() if is_only else []
         is_wary = state.seen < state.wary_until
         if not is_wary and (np.maximum.accumulate(times) - lateness <= times).all():
             return ts
-        closes, believed = (times - lateness) // step * step, times.copy()
+        closes = (times - lateness) // step * step
+        believed = times.copy()
         for stride in _STRIDES:
             if len(sample := times[::stride]) > _FOLLOWERS:
                 following = sliding_window_view(sample[1:], _FOLLOWERS)
@@ -131,7 +138,8 @@ class Timeline:
                 own = believed[: len(medians)]
                 own[:] = np.where(closes[: len(medians)] > medians, np.minimum(own, medians), own)
         if (believed < times).any():
-            state.wary_until, is_wary = state.seen + len(ts) + _WARY_FOR, True
+            state.wary_until = state.seen + len(ts) + _WARY_FOR
+            is_wary = True
         if is_wary:
             last = believed[-_FOLLOWERS:]
             np.minimum(last, np.sort(times[-_FOLLOWERS:])[len(last) // 2], out=last)

@@ -12,12 +12,12 @@ from mlquantify import Tally
 from mlquantify.solvers import BlendSolver, PastDrift, Residual
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine import evidence
-from monitor._engine.estimates import Estimate, Estimator, Stack
-from monitor._engine.evidence import Evidence
-from monitor._engine.layout import RECORDS
+from monitor._engine.estimate import evidence
+from monitor._engine.estimate.estimates import Estimate, Estimator, Stack
+from monitor._engine.estimate.evidence import Evidence
+from monitor._engine.estimate.recall import Recall
 from monitor._engine.plan import Plan
-from monitor._engine.recall import Recall
+from monitor._engine.tally.layout import RECORDS
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
 from monitor._state import State
@@ -97,7 +97,9 @@ class Blend(Estimator):
         for group in groups:
             drifted, found = self._posterior(group, before[group.rows], likelihood[group.rows])
             found.placed(group.rows, merged)
-            group.matched.placed(group.rows, if_mix_moved)
+            # Scores that drifted even inside their reference get no benefit of the doubt.
+            if self._plan.config.alerts.catches or not group.solver.past.drift:
+                group.matched.placed(group.rows, if_mix_moved)
             if group.residual:
                 moments = group.solver.matcher.moments
                 kinds[group.rows] = evidence.of_scores(moments, group.residual, drifted)
@@ -138,8 +140,8 @@ class Blend(Estimator):
         for group in groups:
             likelihood[group.rows] = self._likelihood(group)
             is_solved[group.rows] = True
-        earlier = np.empty_like(likelihood)
-        for closing, place in stack.each():
+        earlier = np.zeros_like(likelihood)
+        for closing, place in () if stack.is_alone else stack.each():
             if stack.is_new and (closing.pane_index + 1) % self._plan.config.window.panes == 0:
                 slots = closing.window.slots[is_solved[place]]
                 own = likelihood[place][is_solved[place]]

@@ -8,8 +8,8 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._clock import DAY, EPOCH, MINUTE
-from monitor._engine.panes import Cells, Table
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import Cells, Table
 
 # A row has these, and then the weighted sums of its values.
 _WEIGHT, _CYCLES, _FIRST, _LAST, _SUMS = range(5)
@@ -24,11 +24,15 @@ class Season:
     """Averages some values over the first cycles, by slot and by phase. Its table is stored."""
 
     def __init__(self, plan: Plan, table: Table, width: int) -> None:
-        config, length = plan.config, plan.config.alerts.season
+        config = plan.config
+        length = plan.config.alerts.season
         assert length
-        self.table, self._width, self._zone = table, width, ZoneInfo(config.timezone)
+        self.table = table
+        self._width = width
+        self._zone = ZoneInfo(config.timezone)
         self._bin = 15 * MINUTE if length == DAY else 30 * MINUTE
-        self._bins, self._cycles = length // self._bin, config.alerts.learn_windows
+        self._bins = length // self._bin
+        self._cycles = config.alerts.learn_windows
 
     def phase(self, moment: int, step: float) -> Phase:
         """Windows that end within half a ``step`` of each other are in the same phase, so one
@@ -56,8 +60,10 @@ class Season:
         taken = (rows[:, _CYCLES] + is_new <= self._cycles) & ~np.isnan(values).any(axis=1)
         if taken.any():
             added = np.zeros_like(rows)
-            added[:, _WEIGHT], added[:, _SUMS:] = weights, weights[:, None] * values
-            added[:, _CYCLES], added[:, _LAST] = is_new, phase.cycle - rows[:, _LAST]
+            added[:, _WEIGHT] = weights
+            added[:, _SUMS:] = weights[:, None] * values
+            added[:, _CYCLES] = is_new
+            added[:, _LAST] = phase.cycle - rows[:, _LAST]
             added[:, _FIRST] = phase.cycle * (rows[:, _CYCLES] == 0)
             self.table.add(phase.position, Cells(slots[taken], added[taken]))
 
@@ -65,7 +71,8 @@ class Season:
         """Multiplies what these slots have learnt, which then counts as one cycle's worth."""
         for position, cells in list(self.table.items()):
             old = cells.of(slots)
-            new, cycles = old.copy(), np.maximum(old[:, _CYCLES, None], 1)
+            new = old.copy()
+            cycles = np.maximum(old[:, _CYCLES, None], 1)
             new[:, :_FIRST] /= cycles
             new[:, _SUMS:] *= factors / cycles
             self.table.add(position, Cells(slots, new - old))
@@ -80,14 +87,16 @@ class Season:
 
 _LEAST_CYCLES = 2
 # A cycle must remove this much of the variation, and more than chance could by these errors.
-_MOST_UNLIKENESS, _ERRORS = 0.7, 4.0
+_MOST_UNLIKENESS = 0.7
+_ERRORS = 4.0
 
 
 def cycle_in(times: Floats, shares: Floats) -> str | None:
     """The season, if any, in a series of estimates: each is much more like the one a cycle before
     than like those at other times. ``shares`` has a row for each time."""
     known = ~np.isnan(shares).any(axis=1)
-    times, shares = times[known], shares[known]
+    times = times[known]
+    shares = shares[known]
 
     def unlikeness(lag: float, fitted: Bools) -> Floats:
         before = np.stack([np.interp(times[fitted] - lag, times, s) for s in shares.T], axis=1)

@@ -10,8 +10,8 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._config.stream import ReviewConfig
-from monitor._engine.baselines import clip
-from monitor._engine.expectation import ExpectationState
+from monitor._engine.alerts.baselines import clip
+from monitor._engine.sample.expectation import ExpectationState
 from monitor._records import Batch
 from monitor._state import State
 
@@ -41,7 +41,9 @@ class ReviewState(State):
 
 class Sampler:
     def __init__(self, config: ReviewConfig, seed: int) -> None:
-        self._budget, self._per, self._seed = config.budget, config.per, seed
+        self._budget = config.budget
+        self._per = config.per
+        self._seed = seed
         self.state = ReviewState()
 
     def draw(
@@ -50,7 +52,8 @@ class Sampler:
         """Each record's chance, and its rank, which is below 1 if it was chosen. The ranks are
         uniform, so the chosen records below any rank are a sample of the same design."""
         assert batch.expected is not None
-        state, n = self.state, len(batch)
+        state = self.state
+        n = len(batch)
         clock = np.minimum(batch.ts, now) if self._per.is_time else state.drawn + np.arange(n)
         clock = np.maximum.accumulate(
             np.maximum(clock, min(state.clock, now) if self._per.is_time else 0)
@@ -61,23 +64,28 @@ class Sampler:
             [1 - (even := even_part(known.usual, known.drifted)), 2 * even / 3, even / 3]
         )
         sizes = np.vstack([doubt * batch.amounts, batch.amounts, np.ones(n)]) * eligible
-        numbers, chances = clock // max(self._per.amount // _SLICES, 1), np.empty(n)
+        numbers = clock // max(self._per.amount // _SLICES, 1)
+        chances = np.empty(n)
         for a, b in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), n]):
             chances[a:b] = self._chances(int(numbers[a]), clock[a:b], sizes[:, a:b], portions)
         draws = np.random.Generator(np.random.PCG64([self._seed, 1]).advance(state.drawn)).random(n)
-        state.drawn, state.clock = state.drawn + n, int(clock[-1])
+        state.drawn = state.drawn + n
+        state.clock = int(clock[-1])
         return chances, np.where(eligible, draws / np.maximum(chances, 1e-100), np.inf)
 
     def _chances(self, number: int, clock: Ints, sizes: Floats, portions: Floats) -> Floats:
         """``sizes`` are how much each label would tell, each amount, and 1. Each has its
         portion."""
-        state, budget = self.state, self._budget
+        state = self.state
+        budget = self._budget
         first = number - self._per.amount // max(self._per.amount // _SLICES, 1)
         state.slices = {at: sums for at, sums in state.slices.items() if first <= at <= number}
         if not state.slices:
             state.began = int(clock[0])
-        none, used = np.zeros(_SPENT + 1), [_USED, 1, 2]
-        own, oldest = state.slices.setdefault(number, none.copy()), state.slices.get(first, none)
+        none = np.zeros(_SPENT + 1)
+        used = [_USED, 1, 2]
+        own = state.slices.setdefault(number, none.copy())
+        oldest = state.slices.get(first, none)
         between = sum((sums for at, sums in state.slices.items() if first < at < number), none)
         totals = np.maximum(own[:3, None] + sizes.cumsum(axis=1), oldest[used, None])
         totals += between[used, None] + 1e-100

@@ -18,6 +18,7 @@ class Evidence(IntEnum):
     SCORES = 1
     DRIFTED = 2
     LABELS = 3
+    PARTLY_LABELLED = 4
 
 
 EVIDENCE = tuple(kind.name.lower() for kind in Evidence)

@@ -6,13 +6,12 @@ soon given up, and one that is over a year behind the others at once.
 """
 
 import heapq
-import time
 from collections.abc import Collection
 from logging import WARNING
 
-from monitor._clock import SECOND
+from monitor._clock import SECOND, Clock
 from monitor._config.sources import HttpSource, SourceConfig
-from monitor._engine.timeline import LEAP
+from monitor._engine.tally.timeline import LEAP
 from monitor._errors import Refusal
 from monitor._logs import log
 from monitor._state import State
@@ -32,7 +31,8 @@ class WatermarksState(State):
 class Watermarks:
     """Holds event time back to the slowest partition or sender."""
 
-    def __init__(self, stream: str, config: SourceConfig) -> None:
+    def __init__(self, stream: str, config: SourceConfig, clock: Clock) -> None:
+        self._clock = clock
         self._stream = stream
         self._config = config if isinstance(config, HttpSource) else None
         self.state = WatermarksState()
@@ -48,7 +48,7 @@ class Watermarks:
         """Senders from before a restart get their full time to call again."""
         if self._config and self.state.highs:
             expected = [_EXPECTED] * (len(self.state.highs) < self._config.senders)
-            self._heard = dict.fromkeys([*self.state.highs, *expected], time.monotonic())
+            self._heard = dict.fromkeys([*self.state.highs, *expected], self._clock.elapsed())
             self._gathered = set(self.state.highs)
 
     def reach(self, name: str, moment: int) -> bool:
@@ -57,11 +57,13 @@ class Watermarks:
             return False
         self.state.highs[name] = moment
         if name in self._heard:
-            self._heard[name] = time.monotonic()
+            self._heard[name] = self._clock.elapsed()
         return True
 
     def wait_for(self, partitions: Collection[str]) -> None:
-        self.partitions, self._slowest, highs = partitions, None, self.state.highs
+        self.partitions = partitions
+        self._slowest = None
+        highs = self.state.highs
         if not self._config and len(highs) > 2 * len(partitions) + _SPARE:  # files come and go
             self.state.highs = {name: highs[name] for name in partitions if name in highs}
 
@@ -97,11 +99,13 @@ class Watermarks:
         assert self._config
         if sender not in self._heard and len(self._heard) >= MOST_SENDERS:
             raise Refusal(429, f"this stream has its limit of {MOST_SENDERS:,} senders at a time")
-        self.tick(now := time.monotonic())
+        self.tick()
+        now = self._clock.elapsed()
         if high is None or high <= self._given_up.get(sender, _UNKNOWN):
             return
         if not self._heard:
-            self._heard[_EXPECTED], self._gathered = now, set()
+            self._heard[_EXPECTED] = now
+            self._gathered = set()
         self._heard.setdefault(sender, now)
         if _EXPECTED in self._heard:
             self._gathered.add(sender)
@@ -112,8 +116,9 @@ class Watermarks:
         self._heard.pop(sender, None)
         self.state.highs.pop(sender, None)
 
-    def tick(self, now: float) -> None:
+    def tick(self) -> None:
         """Called as input comes. A silence of all senders is an outage, and times nobody out."""
+        now = self._clock.elapsed()
         if not self._config or now - self._last < 0.1:
             return
         timeout = self._config.sender_timeout / SECOND

@@ -9,9 +9,9 @@ import numpy as np
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._config.stream import AlertsConfig, ClassAlerts
-from monitor._engine.panes import Table
+from monitor._engine.alerts.season import Phase, Season
 from monitor._engine.plan import Plan, class_positions
-from monitor._engine.season import Phase, Season
+from monitor._engine.tally.cells import Table
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
 from monitor._records import Schema, SegmentKey
@@ -68,19 +68,20 @@ class BaselinesState(State):
 
 # With `catch`, learning goes on until the baseline's standard error is this part of the move, or
 # for this many windows.
-PRECISE, MOST_WINDOWS = 0.1, 100
+PRECISE = 0.1
+MOST_WINDOWS = 100
 
 
 class Baselines:
     def __init__(self, plan: Plan, slots: int) -> None:
-        model, config, panes = plan.model, plan.config.alerts, plan.config.window.panes
+        model = plan.model
+        config = plan.config.alerts
+        panes = plan.config.window.panes
         shape = (slots, len(model.classes))
         self.tolerances = Tolerances(model.schema, config)
         # A stream's first time window may hold only a few records, so it is never the only one.
-        self._panes, self._windows = (
-            panes,
-            max(config.learn_windows, 1 + plan.config.window.size.is_time),
-        )
+        self._panes = panes
+        self._windows = max(config.learn_windows, 1 + plan.config.window.size.is_time)
         self._mix: Floats = np.full(shape[1], np.nan)
         self._variance: Floats = np.zeros(shape[1])
         self._follows_reference = (
@@ -92,8 +93,10 @@ class Baselines:
         if (given := plan.given_baseline) is not None and not config.season:
             self._mix = given
         elif self._follows_reference:
-            self._mix, self._variance = model.mix, model.pooled.known_mix.variance
-        flags, sums = np.empty((2, slots), dtype=bool), np.empty((slots, 2, shape[1]))
+            self._mix = model.mix
+            self._variance = model.pooled.known_mix.variance
+        flags = np.empty((2, slots), dtype=bool)
+        sums = np.empty((slots, 2, shape[1]))
         self.state = BaselinesState(
             np.empty(shape),
             np.empty(shape),
@@ -107,15 +110,20 @@ class Baselines:
         self.forget(list(range(slots)))
 
     def forget(self, slots: list[int]) -> None:
-        self.state.centre[slots], self.state.variance[slots] = self._mix, self._variance
-        self.state.measured[slots], self.state.sums[slots], self.state.steps[slots] = False, 0, 0
-        self.state.carried[slots], self.state.weights[slots] = False, 0
+        self.state.centre[slots] = self._mix
+        self.state.variance[slots] = self._variance
+        self.state.measured[slots] = False
+        self.state.sums[slots] = 0
+        self.state.steps[slots] = 0
+        self.state.carried[slots] = False
+        self.state.weights[slots] = 0
         self.state.seasons.forget(slots)
 
     def renew(self) -> None:
         """After a change of model, what came from the old reference comes from the new one."""
         given = ~self.state.measured
-        self.state.centre[given], self.state.variance[given] = self._mix, self._variance
+        self.state.centre[given] = self._mix
+        self.state.variance[given] = self._variance
 
     def carry(self, old: BaselinesState, keys: Mapping[int, SegmentKey], order: list[int]) -> None:
         """Baselines that were set or learnt describe the traffic, so they outlive the model.
@@ -143,7 +151,8 @@ class Baselines:
         for slot, reference in zip(slots.tolist(), references, strict=False):
             if reference and not self.state.measured[slot]:
                 mix = reference.known_mix
-                self.state.centre[slot], self.state.variance[slot] = mix.shares, mix.variance
+                self.state.centre[slot] = mix.shares
+                self.state.variance[slot] = mix.variance
 
     def shares(self, slots: Ints) -> Floats:
         clipped = clip(self.state.centre[slots], 0, 1)
@@ -159,7 +168,8 @@ class Baselines:
     def learn(self, slots: Ints, found: Uncertainty, calm: Bools, phase: Phase | None) -> None:
         """Averages a segment's first windows that do not overlap, by their records. With ``catch``
         or a season, alerts start after the first, and windows count only while they are calm."""
-        state, calm = self.state, calm & ~np.isnan(found.centre[:, 0])
+        state = self.state
+        calm = calm & ~np.isnan(found.centre[:, 0])
         if self.season and phase:
             values = np.hstack([found.centre, rate_variance(found)])
             self.season.learn(phase, slots[calm], values[calm], found.records[calm, 0])
@@ -170,17 +180,17 @@ class Baselines:
             return
         apart = learning & (state.steps[slots] % self._panes == 0)
         state.steps[slots[learning]] += 1
-        slots, found = slots[apart], found[apart]
-        weight, windows = (
-            found.records[:, :1],
-            state.steps[slots] // self._panes + (self._panes > 1),
-        )
+        slots = slots[apart]
+        found = found[apart]
+        weight = found.records[:, :1]
+        windows = state.steps[slots] // self._panes + (self._panes > 1)
         state.sums[slots] += np.stack(
             [weight * found.centre, weight**2 * rate_variance(found)], axis=1
         )
         state.weights[slots] += weight[:, 0]
         total = state.weights[slots, None]
-        centre, variance = state.sums[slots, 0] / total, state.sums[slots, 1] / total**2
+        centre = state.sums[slots, 0] / total
+        variance = state.sums[slots, 1] / total**2
         move = 2 * self.tolerances.around(clip(centre, 0, 1))
         vague = (self.tolerances.catches & (variance[..., None] > (PRECISE * move) ** 2)).any(
             axis=(1, 2)
@@ -199,11 +209,9 @@ class Baselines:
         self.state.weights[slots] = 0
 
     def set(self, slots: Ints, centre: Floats, variance: Floats) -> None:
-        self.state.centre[slots], self.state.variance[slots], self.state.measured[slots] = (
-            centre,
-            variance,
-            True,
-        )
+        self.state.centre[slots] = centre
+        self.state.variance[slots] = variance
+        self.state.measured[slots] = True
         self.state.carried[slots] = False
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from mlquantify import Representation, Tally
 from mlquantify.typing import Floats, Ints
 from monitor._decode.tallies import Received
-from monitor._engine.panes import summing
+from monitor._engine.tally.cells import summing
 from monitor._model.model import Method, Signal
 from monitor._records import Batch, InputName
 
@@ -33,7 +33,8 @@ class Layout:
         self._of_method: dict[str, slice] = {}
         self.blocks: dict[str, slice] = {}
         """Each representation's columns, under the name of the first method that uses it."""
-        self.width, self._k = 1, weighed_classes
+        self.width = 1
+        self._k = weighed_classes
         for key, method in methods.items():
             block = (method.reads, method.representation)
             if block not in self._blocks:
@@ -41,9 +42,11 @@ class Layout:
             self._of_method[key] = self._blocks[block]
         if weighed_classes:
             self._append(WEIGHT, 2 * weighed_classes)
+        self.squared_weights = range(self.width - weighed_classes, self.width)
 
     def _append(self, name: str, width: int) -> slice:
-        self.blocks[name], self.width = slice(self.width, self.width + width), self.width + width
+        self.blocks[name] = slice(self.width, self.width + width)
+        self.width = self.width + width
         return self.blocks[name]
 
     def rows(self, batch: Batch, groups: Ints, n_groups: int) -> Floats:
@@ -56,12 +59,11 @@ class Layout:
                 at: Any = slice(None) if present.all() else present
                 amounts = None if batch.amount is None else batch.amount[at]
                 found = representation.weighed(values[at], groups[at], n_groups, amounts)
-                rows[:, place.start], rows[:, place.start + 1 : place.stop] = (
-                    found.count,
-                    found.sums,
-                )
+                rows[:, place.start] = found.count
+                rows[:, place.start + 1 : place.stop] = found.sums
         if self._k:
-            scores, amounts = batch.scores(self._k), batch.amounts[:, None]
+            scores = batch.scores(self._k)
+            amounts = batch.amounts[:, None]
             parts = amounts * (scores + (1 - scores.sum(axis=1, keepdims=True)) / self._k)
             rows[:, self.blocks[WEIGHT]] = summing(np.hstack([parts, amounts * parts]))(
                 groups, n_groups
@@ -100,7 +102,13 @@ class Row:
     def __init__(self, layouts: Sequence[Layout]) -> None:
         self._layouts = layouts
         edges = list(accumulate((layout.width for layout in layouts), initial=UNANSWERED + 1))
-        self.stretches, self.width = list(starmap(slice, pairwise(edges))), edges[-1]
+        self.stretches = list(starmap(slice, pairwise(edges)))
+        self.width = edges[-1]
+        self.squared_weights = [
+            stretch.start + column
+            for layout, stretch in zip(layouts, self.stretches, strict=True)
+            for column in layout.squared_weights
+        ]
 
     def rows(self, batch: Batch, groups: Ints, n_groups: int) -> Floats:
         rows = np.zeros((n_groups, self.width))
@@ -117,7 +125,8 @@ class Row:
 
     def placed(self, found: Received) -> Floats:
         """A row for each pane of a tally message."""
-        rows, layout = np.zeros((len(found.records), self.width)), self._layouts[found.version]
+        rows = np.zeros((len(found.records), self.width))
+        layout = self._layouts[found.version]
         own = rows[:, self.stretches[found.version]]
         rows[:, RECORDS] = own[:, RECORDS] = found.records
         for method, having, block in found.blocks:
@@ -127,7 +136,8 @@ class Row:
             own[:, layout.blocks[WEIGHT]] = found.weights
         return rows
 
-    def shared(self, rows: Floats, name: str) -> Tally:
-        """A tally that means the same under every model."""
+    def mean(self, rows: Floats, name: str) -> Floats:
+        """Of a tally that means the same under every model. It is 0 where that is empty."""
         pairs = zip(self._layouts, self.stretches, strict=True)
-        return reduce(add, (layout.tallies(rows[:, stretch], name) for layout, stretch in pairs))
+        total = reduce(add, (layout.tallies(rows[:, stretch], name) for layout, stretch in pairs))
+        return total.sums / np.maximum(total.count, 1e-100)[:, None]

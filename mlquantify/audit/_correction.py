@@ -1,0 +1,134 @@
+"""The one correction of a share by true labels. docs/audit.md states its formula."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from mlquantify._simplex import normalised
+from mlquantify.audit._sums import LabelSums, Moments
+from mlquantify.typing import Floats
+from mlquantify.uncertainty import Uncertainty
+
+# Before the labels are seen, the slope of the residuals on the scores is 0, give or take this.
+_SLOPE_SPREAD = 0.5
+# Labels that show no mistakes do not prove that there are none.
+_IMAGINED_MISTAKES = 0.75
+_TINY = 1e-100
+_LEAST_DOUBT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """How the residuals depend on the scores, and how far they scatter about that."""
+
+    slope: Floats
+    scatter: Floats
+    """The variance of one label's residual."""
+
+    @classmethod
+    def of(cls, moments: Moments, labels: Floats) -> Self:
+        """From the ``unlabelled`` moments of this many labels."""
+        means = Moments.of(moments.rows / np.maximum(moments.total, _TINY))
+        spread = np.maximum(means.score_square - means.score**2, 0)
+        covariance = means.product - means.residual * means.score
+        variance = np.maximum(means.residual_square - means.residual**2, 0)
+        noise = np.maximum(variance, means.doubt) / np.maximum(labels, 1)
+        slope = np.clip(covariance / (spread + noise / _SLOPE_SPREAD**2 + 1e-12), -1, 1)
+        seen = np.maximum(variance - 2 * slope * covariance + slope**2 * spread, 0)
+        seen *= labels / np.maximum(labels - 2, 1)
+        # A sample that happens to miss the rare, heavy mistakes would be both too low and too sure.
+        foreseen = np.minimum(1 + slope, 1) * means.doubt
+        return cls(slope, np.maximum(seen, foreseen))
+
+
+class Prior(NamedTuple):
+    """A mixture of normal beliefs about the shares, with the components in the first axis."""
+
+    log_weights: Floats
+    means: Floats
+    variances: Floats
+    line: Line
+    """From more labels than the set's own."""
+
+
+def measured(sums: LabelSums, scores: Floats, line: Line) -> tuple[Floats, Floats]:
+    """The shares by the labels alone, without bounds, and their variance."""
+    once = sums.once
+    mass = np.maximum(once.total, _TINY)
+    shares = scores + once.residual / mass + line.slope * (scores - once.score / mass)
+    return shares, line.scatter * np.maximum(sums.unlabelled.total, 0) / mass**2
+
+
+def corrected(
+    sums: LabelSums, scores: Floats, records: Floats, prior: Prior | None = None
+) -> Uncertainty:
+    """The true shares in some sets of records, from their mean ``scores`` and their labels.
+
+    A share is the labels' weighted mean, with the scores as a control variate whose slope is fitted
+    (PPI++; Angelopoulos, Duchi and Zrnic, 2023). Poor scores only widen its interval, which is
+    Wilson's at the effective number of labels. With a ``prior`` it is the posterior.
+
+    The weights must stand for all the ``records``: see :meth:`LabelSums.expanded`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> score = rng.beta(1, 9, 10_000)
+    >>> spam = rng.random(10_000) < 2 * score  # the classifier sees half of it
+    >>> scores = np.column_stack([1 - score, score])
+    >>> sums = LabelSums.of(scores[::20], spam[::20].astype(int), np.full(500, 20.0))
+    >>> lower, upper = corrected(sums, scores.mean(axis=0), np.array([10_000])).interval(0.95)
+    >>> bool(0.15 < lower[0, 1] < spam.mean() < upper[0, 1] < 0.25)
+    True
+    """
+    unlabelled = sums.unlabelled
+    line = prior.line if prior else Line.of(unlabelled, sums.labels)
+    shares, variance = measured(sums, scores, line)
+    once = sums.once
+    mass = np.maximum(once.total, _TINY)
+    # What one mistake of the usual weight adds to a share. For an even sample it is 1 / labels.
+    doubts = [np.maximum(x.doubt + _LEAST_DOUBT * x.total, 0) for x in (unlabelled, once)]
+    mistake = doubts[0] / np.maximum(doubts[1], _TINY) / mass
+    if prior is None:
+        return _wilson(shares, variance + _IMAGINED_MISTAKES * mistake**2, mistake, records)
+    shares, variance = _posterior(prior, sums, shares, variance)
+    return _wilson(shares, variance, variance**0.5, records)
+
+
+def _posterior(
+    prior: Prior, sums: LabelSums, measurement: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
+    is_measured = sums.labels > 0
+    total = prior.variances + noise + 1e-18
+    surprise = (measurement - prior.means) * is_measured
+    weights = softmax(
+        prior.log_weights - is_measured * (np.log(total) + surprise**2 / total) / 2, 0
+    )
+    gain = is_measured * (1 - noise / total)
+    each = prior.means + gain * surprise
+    mean = (weights * each).sum(axis=0)
+    variance = (weights * (prior.variances * (1 - gain) + (each - mean) ** 2)).sum(axis=0)
+    # For a class that no label has, the likelihood is (1 - share) ** labels, and far from normal.
+    once = sums.once
+    effective = once.total**2 / np.maximum(sums.twice.total, _TINY)
+    likeliest = (weights * np.maximum(prior.means - prior.variances * effective, 0)).sum(axis=0)
+    is_absent = is_measured & (once.residual + once.score < 1e-9 * once.total)
+    return np.where(is_absent, np.minimum(mean, likeliest), mean), variance
+
+
+def _wilson(centre: Floats, variance: Floats, least: Floats, records: Floats) -> Uncertainty:
+    """The variance grows with the share as a count's does, and so a rare class's interval leans up.
+    ``least`` is the size of a share that the labels could hardly tell from 0."""
+    shares = normalised(np.clip(centre, 0, 1) + _TINY)
+    growth = variance * (1 - 2 * shares) / (shares * (1 - shares) + least + _TINY)
+    none = np.zeros_like(shares)
+    return Uncertainty(
+        shares=shares,
+        centre=shares,
+        own_spread=records[:, None] * (variance + growth * (1 - shares)),
+        rest_spread=records[:, None] * (variance - growth * shares),
+        own_error=none,
+        rest_error=none,
+        records=none + records[:, None],
+        drift=none,
+    )

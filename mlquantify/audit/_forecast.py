@@ -1,0 +1,100 @@
+"""What earlier labels say of the error of an estimate that was made without labels.
+
+Each window's labels measure that error. Errors last, so earlier windows help, through a Kalman
+filter. How large they are and how long they last is not known, so a bank of filters runs, each
+weighted by how well it has lately done. Time is counted in windows.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from mlquantify.audit._correction import Line, Prior, measured
+from mlquantify.audit._sums import LabelSums, Moments
+from mlquantify.typing import Floats
+
+# The error's variance, as a multiple of what the estimate claims for itself, with prior weights
+# under which that claim is right on average. The last entry is for drift that did not show at all.
+_SIZES = (0.03, 0.2, 1, 5, 1)
+_PRIORS = (0.25, 0.27, 0.3, 0.15, 0.03)
+# The part of it that is new in each window, and how much of the rest is left a window later.
+_FRESH = (0.1, 0.6)
+_KEPT = (0.7, 0.98)
+_SIZE, _PRIOR, _UNSEEN, _FRESH_PART, _KEPT_PART = np.array(
+    [
+        (_SIZES[i], np.log(_PRIORS[i]), i == len(_SIZES) - 1, fresh, kept)
+        for i, fresh, kept in product(range(len(_SIZES)), _FRESH, _KEPT)
+    ]
+).T[..., None, None]
+# What is left of a filter's merit as each window's labels come, and while none do.
+_MERIT_KEPT = 0.8
+_MERIT_KEPT_IDLE = 0.97
+# The line is fitted mostly to about this many of the newest labels.
+_RECENT_LABELS = 300
+
+
+class History(NamedTuple):
+    """Stretches of time in the first axis, oldest first, and last the window itself."""
+
+    sums: LabelSums
+    """With weights that stand for all the records."""
+    scores: Floats
+    """The mean over all the records."""
+    shares: Floats
+    variance: Floats
+    """The estimate without labels, and what it claims for itself."""
+    spans: Floats
+    """The length of each, in windows."""
+
+
+def forecast(history: History, now: float) -> Prior:
+    """The belief about the window's shares before its own labels are seen."""
+    sums = history.sums
+    line = _recent_line(sums)
+    shares, noise = measured(sums, history.scores, line)
+    errors = shares - history.shares
+    some = sums.labels > 0
+    times = sums.time / np.where(some, sums.once.total, 1)
+    unseen = _UNSEEN * line.scatter**2
+    # The lasting part of the error, in its own standard deviations, and the doubt about it.
+    level = np.zeros((len(_SIZE), *shares.shape[1:]))
+    doubt = level + 1
+    merit = level.copy()
+    last = np.full_like(times[0], now)
+    for i in [*np.flatnonzero(some[:-1].any(axis=(1, 2))).tolist(), -1]:
+        time = np.where(some[i], times[i], last) if i >= 0 else np.full_like(last, now)
+        gap = np.abs(time - last)
+        last = time
+        kept = _KEPT_PART**gap
+        level = kept * level
+        doubt = 1 - kept**2 * (1 - doubt)
+        merit *= _MERIT_KEPT_IDLE**gap * np.where(some[i], _MERIT_KEPT, 1)
+        size = _SIZE * history.variance[i] + unseen
+        lasting = np.sqrt(size * (1 - _FRESH_PART))
+        mean = lasting * level
+        variance = lasting**2 * doubt + size * _FRESH_PART / history.spans[i]
+        if i < 0:
+            break
+        total = variance + noise[i] + 1e-18
+        surprise = (errors[i] - mean) * some[i]
+        merit -= some[i] * (np.log(total) + surprise**2 / total) / 2
+        gain = some[i] * lasting * doubt / total
+        level = level + gain * surprise
+        doubt = doubt * (1 - gain * lasting)
+    return Prior(merit + _PRIOR, history.shares[-1] + mean, variance, line)
+
+
+def _recent_line(sums: LabelSums) -> Line:
+    """Each stretch counts by its labels, and less for each newer one."""
+    unlabelled = sums.unlabelled
+    is_sampled = unlabelled.total > 1e-9 * sums.twice.total
+    effective = is_sampled * sums.once.total**2 / (sums.twice.total + 1e-100)
+    newer = np.cumsum(effective[::-1], axis=0)[::-1] - effective
+    recency = 1 / (1 + newer / _RECENT_LABELS) ** 2
+    recency *= np.where(newer > 0, _RECENT_LABELS / (_RECENT_LABELS + effective), 1)
+    counts = recency * effective
+    pooled = (counts / np.where(is_sampled, unlabelled.total, 1) * unlabelled.rows).sum(axis=0)
+    labels = counts.sum(axis=0)
+    line = Line.of(Moments.of(pooled), labels)
+    return Line(line.slope, (labels * line.scatter + 1) / (labels + 4))

@@ -1,0 +1,147 @@
+"""All that a correction needs of some labels, as sums that add."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from mlquantify.typing import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Weighted sums over labelled records. A residual is the one-hot label less the score, and
+    all but ``total`` have a last axis for the classes."""
+
+    total: Floats
+    residual: Floats
+    score: Floats
+    residual_square: Floats
+    product: Floats
+    score_square: Floats
+
+    @classmethod
+    def of(cls, rows: Floats) -> Self:
+        k = rows.shape[-1] // 5
+        return cls(rows[..., :1], *(rows[..., 1 + i * k : 1 + (i + 1) * k] for i in range(5)))
+
+    @property
+    def rows(self) -> Floats:
+        return np.concatenate(list(vars(self).values()), axis=-1)
+
+    @property
+    def doubt(self) -> Floats:
+        """What ``residual_square`` would be on average if the scores were calibrated."""
+        return np.maximum(self.score - self.score_square, 0)
+
+
+_COUNTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSums:
+    """Of any number of sets of labels. ``rows`` has the sets in its leading axes, and adds.
+
+    A label's *weight* is 1 over its record's chance of being labelled, and its *mass* is that times
+    the record's amount, which is 1 for shares by count.
+    """
+
+    rows: Floats
+
+    @staticmethod
+    def width(n_classes: int) -> int:
+        return _COUNTS + 3 * (1 + 5 * n_classes)
+
+    @classmethod
+    def of(
+        cls,
+        scores: Floats,
+        labels: Ints,
+        weights: Floats | None = None,
+        amounts: Floats | None = None,
+        times: Floats | None = None,
+        groups: Ints | None = None,
+        n_groups: int = 1,
+    ) -> Self:
+        """A set for each of ``n_groups``. A label is a position among the scores' columns."""
+        n, k = scores.shape
+        ones = np.ones(n)
+        weights = ones if weights is None else weights
+        amounts = ones if amounts is None else amounts
+        mass = weights * amounts
+        score = np.ascontiguousarray(scores.T)
+        residual = (labels == np.arange(k)[:, None]) - score
+        terms = np.vstack([ones, residual, score, residual**2, residual * score, score**2])
+        counts = np.vstack([ones, weights, mass * (0 if times is None else times)])
+
+        def summed(columns: Floats, factors: Floats) -> Floats:
+            if groups is None or n_groups == 1:
+                return (columns @ factors)[None]
+            return sparse.csc_array((factors, groups, np.arange(n + 1)), (n_groups, n)) @ columns.T
+
+        moments = (summed(terms, factors) for factors in (mass, mass**2, mass * amounts))
+        return cls(np.hstack([summed(counts, ones), *moments]))
+
+    @classmethod
+    def from_parts(
+        cls,
+        labels: Floats,
+        records: Floats,
+        time: Floats,
+        once: Moments,
+        twice: Moments,
+        own: Moments,
+    ) -> Self:
+        parts = [labels, records, time, once.rows, twice.rows, own.rows]
+        return cls(np.concatenate(parts, axis=-1))
+
+    def __getitem__(self, sets: Any) -> Self:
+        return type(self)(self.rows[sets])
+
+    @property
+    def labels(self) -> Floats:
+        return self.rows[..., 0:1]
+
+    @property
+    def records(self) -> Floats:
+        """The sum of the weights: how many records the labels stand for."""
+        return self.rows[..., 1:2]
+
+    @property
+    def time(self) -> Floats:
+        """The sum of the times, by mass."""
+        return self.rows[..., 2:3]
+
+    @property
+    def once(self) -> Moments:
+        """By mass."""
+        return Moments.of(self._block(0))
+
+    @property
+    def twice(self) -> Moments:
+        """By the square of the mass."""
+        return Moments.of(self._block(1))
+
+    @property
+    def own(self) -> Moments:
+        """By mass times amount."""
+        return Moments.of(self._block(2))
+
+    @property
+    def unlabelled(self) -> Moments:
+        """By ``amount² * weight * (weight - 1)``, a label's part in a total's variance. It is 0
+        for a record that was sure to be labelled, whatever the chances of the others."""
+        return Moments.of(self._block(1) - self._block(2))
+
+    def expanded(self, factors: Floats) -> Self:
+        """With each set's weights multiplied by its factor, as where only a part was answered."""
+        size = (self.rows.shape[-1] - _COUNTS) // 3
+        powers = np.repeat([0, 1, 1, 1, 2, 1], [1, 1, 1, size, size, size])
+        factors = np.asarray(factors)[..., None]
+        each = np.concatenate([np.ones_like(factors), factors, factors**2], axis=-1)
+        return type(self)(self.rows * each[..., powers])
+
+    def _block(self, number: int) -> Floats:
+        size = (self.rows.shape[-1] - _COUNTS) // 3
+        return self.rows[..., _COUNTS + number * size : _COUNTS + (number + 1) * size]

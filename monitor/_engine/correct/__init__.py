@@ -1,0 +1,1 @@
+"""Corrects the estimates of windows by true labels."""

@@ -1,0 +1,108 @@
+"""``audited``: an estimate that has been corrected with true labels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mlquantify.audit import History, corrected, forecast
+from mlquantify.typing import Floats, Ints
+from mlquantify.uncertainty import Uncertainty
+from monitor._engine.correct.labels import LabelHistory, LabelTallies, Noted
+from monitor._engine.estimate.estimates import Estimate, Stack
+from monitor._engine.estimate.evidence import Evidence
+from monitor._engine.plan import Plan
+from monitor._engine.tally.layout import RECORDS
+from monitor._model.methods import AUDITED, BLEND
+
+RECENT_WINDOWS = 10
+"""Labels of records that are older than this no longer count as evidence."""
+_NUMBERS_AT_ONCE = 4096
+# Where no method corrects it, the mean score is the estimate, with about this standard error.
+_UNCORRECTED_ERROR = 0.15
+
+
+class Audited:
+    """It comes after every model has had its say, since a label is true under all of them."""
+
+    def __init__(self, plan: Plan, labels: LabelTallies) -> None:
+        assert plan.config.audit
+        self._plan = plan
+        self._labels = labels
+        self._least_labels = plan.config.audit.min_labels
+
+    def estimates(
+        self, stack: Stack, sizes: Floats, earlier: Mapping[str, Estimate]
+    ) -> dict[str, Estimate]:
+        """Its own, and the blend's with the labels that look random. ``sizes`` are effective."""
+        blend = earlier.get(BLEND)
+        own = self._corrected(stack, sizes, blend.uncertainty if blend else None)
+        used = own.solved.copy()
+        for closing, place in stack.each():
+            used[place] &= not (closing.labels and closing.labels.biased)
+        if not (blend and used.any()):
+            return {AUDITED: own}
+        assert own.uncertainty
+        assert own.evidence is not None
+        before = blend.uncertainty[np.arange(len(used))] if blend.uncertainty else len(used)
+        records = np.where(used, sizes, blend.records)
+        merged = own.uncertainty[used].placed(used, before)
+        blend = replace(
+            Estimate.of(records, merged, self._plan.config.confidence), matched=blend.matched
+        )
+        return {BLEND: replace(blend, evidence=used * own.evidence), AUDITED: own}
+
+    def _corrected(self, stack: Stack, sizes: Floats, guess: Uncertainty | None) -> Estimate:
+        scores = self._plan.row.mean(stack.rows, AUDITED)
+        shares = scores
+        variance = np.full_like(scores, _UNCORRECTED_ERROR**2)
+        systematic = np.zeros_like(scores)
+        if guess:
+            unsolved = np.isnan(guess.shares)
+            shares = np.where(unsolved, shares, guess.shares)
+            variance = np.where(unsolved, variance, sum(guess.errors))
+            systematic = np.where(unsolved, 0, guess.drift / np.maximum(variance, 1e-30))
+        estimated = Noted(stack.rows[:, RECORDS, None], scores, shares, variance)
+        labels = np.empty(len(scores))
+        is_recent = np.empty(len(scores), dtype=bool)
+        found = Uncertainty.unknown(*scores.shape)
+        at_once = max(_NUMBERS_AT_ONCE // scores.shape[1], 1)
+        for closing, place in stack.each():
+            known = closing.labels
+            assert known
+            own = Noted(*(column[place] for column in estimated))
+            counts = known.sums.labels[..., 0]
+            labels[place] = counts[-1].round()
+            is_new = known.sums.time >= (known.now - RECENT_WINDOWS) * known.sums.once.total
+            is_recent[place] = ((counts > 0.5) & is_new[..., 0]).any(axis=0)
+            enough = (sizes[place] >= stack.least) & (counts.sum(axis=0) > self._least_labels - 0.5)
+            solved = np.flatnonzero(enough)
+            for part in (solved[at : at + at_once] for at in range(0, len(solved), at_once)):
+                rows = place.start + part
+                history = _history(known, own, part)
+                prior = forecast(history, known.now)
+                result = corrected(history.sums[-1], scores[rows], sizes[rows], prior)
+                result.as_drift(systematic[rows]).placed(rows, found)
+            if stack.is_new and own.records[0]:
+                self._labels.note(closing.pane_index, closing.window.slots, own)
+        estimate = Estimate.of(sizes, found, self._plan.config.confidence)
+        evidence = np.where(is_recent & estimate.solved, Evidence.LABELS, Evidence.UNCHECKED)
+        return replace(estimate, records=labels, evidence=evidence)
+
+
+def _history(known: LabelHistory, window: Noted, rows: Ints) -> History:
+    """A stretch that was not solved is taken to have been estimated as the window is."""
+    sums = known.sums[:, rows]
+    noted = Noted(*(column[:, rows] for column in known.noted))
+    own = Noted(*(column[rows] for column in window))
+    is_noted = noted.records > 0
+    scores = np.where(is_noted, noted.scores, sums.once.score / np.maximum(sums.once.total, 1e-100))
+    scores[-1] = own.scores
+    records = np.where(is_noted, noted.records, own.records * known.spans[:, None, None])
+    return History(
+        sums=sums.expanded(np.maximum(records / np.maximum(sums.records, 1), 1)[..., 0]),
+        scores=scores,
+        shares=np.where(is_noted, noted.shares, scores + own.shares - own.scores),
+        variance=np.where(is_noted, noted.variance, own.variance),
+        spans=known.spans,
+    )

@@ -1,0 +1,161 @@
+"""A period's figure, and the JSON that it is shown as. A closed one is stored as it is."""
+
+from collections.abc import Iterator, Mapping
+from math import isnan
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from monitor._config.stream import Period
+from monitor._engine.estimate.estimates import NO_METHOD
+from monitor._engine.estimate.evidence import EVIDENCE, Evidence
+from monitor._engine.periods.calendar import date_of
+from monitor._engine.periods.days import Counts, Segment
+from monitor._engine.periods.labelled import Labelled
+from monitor._engine.periods.scored import Scored
+from monitor._engine.tally.cells import WHOLE
+from monitor._engine.windows import Document, by_class, in_counts, rejections_matter
+
+_NEARLY_ALL = 0.98
+"""The part of a period that labels must reach for it to rest on them alone."""
+
+
+class Terms(msgspec.Struct, frozen=True):
+    """The settings under which a figure was made. They stay with it, whatever a reload changes."""
+
+    classes: tuple[str, ...]
+    is_by_amount: bool
+    confidence: float
+    min_records: int
+    min_labels: int
+    labelled_methods: tuple[str, ...]
+    """Those that show the figure from labels. The first is then the primary one."""
+
+
+class Figure(msgspec.Struct, frozen=True):
+    period: Period
+    first: int
+    stop: int
+    """Its first day, and the one after its last."""
+    start: str
+    end: str
+    end_time: int
+    timezone: str
+    days: int
+    covers: float
+    terms: Terms
+    scored: Scored
+    labelled: Labelled
+    open: bool = True
+    revision: int = 0
+
+    @property
+    def span(self) -> range:
+        return range(self.first, self.stop)
+
+
+def documents(
+    figure: Figure,
+    stream: str,
+    segments: Mapping[int, Segment],
+    is_final: bool,
+    only: Segment | None,
+) -> Iterator[Document]:
+    """One for the whole stream, then one for each segment. They are shaped like windows."""
+    named = [segments[slot] for slot in figure.scored.slots.tolist()]
+    for row in sorted(range(len(named)), key=named.__getitem__):
+        if only in (None, named[row]):
+            yield {
+                "stream": stream,
+                "segment": dict(zip(*named[row], strict=True)),
+                "period": figure.period,
+                "start": figure.start,
+                "end": figure.end,
+                "timezone": figure.timezone,
+                "open": figure.open,
+                "final": is_final,
+                "revision": figure.revision,
+                "model": figure.scored.models,
+                "days": figure.days,
+                **_row(figure, row),
+            }
+
+
+def _row(figure: Figure, row: int) -> Document:
+    scored = figure.scored
+    terms = figure.terms
+    counts: Any = Counts(*scored.counts[row].tolist())
+    labels = round(figure.labelled.labels[row])
+    is_solved = counts.records >= terms.min_records and scored.primary[row] != NO_METHOD
+    primary = list(scored.methods)[scored.primary[row]] if is_solved else None
+    evidence = int(scored.evidence[row]) if is_solved else Evidence.UNCHECKED
+    estimates = {}
+    intervals = {}
+    method_records = {}
+    for key, shown in scored.methods.items():
+        if shown.records[row]:
+            method_records[key] = round(shown.records[row])
+        if is_solved and not isnan(shown.shares[row, 0]):
+            estimates[key] = by_class(terms.classes, shown.shares[row])
+            if shown.bounds is not None:
+                intervals[key] = by_class(terms.classes, shown.bounds[row])
+    used = figure.labelled.used
+    extra: Document = {}
+    if is_solved and used and used.reached[row] > 0:
+        primary = terms.labelled_methods[0]
+        is_whole = used.reached[row] >= _NEARLY_ALL
+        evidence = Evidence.LABELS if is_whole else Evidence.PARTLY_LABELLED
+        for key in terms.labelled_methods:
+            estimates[key] = by_class(terms.classes, used.shares[row])
+            intervals[key] = by_class(terms.classes, used.bounds[row])
+        method_records[terms.labelled_methods[-1]] = labels
+        if used.expansions:  # a figure from a state of version 2 has none
+            extra["labelling"] = _labelling(figure, row)
+    if terms.is_by_amount:
+        extra["weight"] = counts.weight
+    if scored.counts[WHOLE, Counts._fields.index("unanswered")]:
+        extra["unanswered"] = counts.unanswered / max(counts.records, 1)
+    if figure.covers < 1:
+        extra["covers"] = figure.covers
+    if figure.labelled.is_biased:
+        extra["labels_biased"] = True
+    bounds = intervals.get(primary or "")
+    if row == WHOLE and counts.rejected:
+        ends = np.array([*bounds.values()]) if bounds else None
+        extra["rejected"] = round(counts.rejected)
+        extra["rejections_matter"] = rejections_matter(counts.rejected, counts.records, ends)
+    if row == WHOLE and scored.versions:
+        extra["versions"] = scored.versions
+    if row != WHOLE and scored.own_reference is not None:
+        extra["own_reference"] = bool(scored.own_reference[row])
+    return {
+        "records": int(counts.records),
+        "labels": labels,
+        "chosen": round(figure.labelled.chosen[row]),
+        "primary": primary,
+        "evidence": EVIDENCE[evidence],
+        "estimates": estimates,
+        "intervals": intervals,
+        "counts": in_counts(estimates.get(primary or ""), bounds, counts.weight),
+        "method_records": method_records,
+        "baseline": None,
+        "misfit": None if isnan(scored.misfit[row]) else float(scored.misfit[row]),
+        "alerts": [],
+        **extra,
+    }
+
+
+def _labelling(figure: Figure, row: int) -> Document:
+    """What an auditor needs beside the label rows."""
+    used = figure.labelled.used
+    assert used
+    found = {
+        "reached": float(used.reached[row]),
+        "mean_scores": by_class(figure.terms.classes, used.mean_scores[row]),
+    }
+    if used.reached[row] < 1:
+        found["rest"] = by_class(figure.terms.classes, used.rest[row])
+    if row == WHOLE:
+        found["expansions"] = {str(date_of(day)): x for day, x in used.expansions.items()}
+    return found

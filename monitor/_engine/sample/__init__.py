@@ -1,0 +1,1 @@
+"""Chooses the records to be labelled."""

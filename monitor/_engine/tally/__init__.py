@@ -1,0 +1,1 @@
+"""From batches to sums by pane and segment."""

@@ -1,0 +1,73 @@
+"""The label rows, as an auditor gets them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from monitor._clock import rfc3339
+from monitor._engine.periods.book import Periods
+from monitor._engine.periods.calendar import date_of
+from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import WHOLE
+from monitor._engine.windows import Document, by_class
+from monitor._store.label_rows import Block, LabelStore
+
+
+@dataclass(frozen=True)
+class LabelExport:
+    plan: Plan
+    rows: list[Document]
+    folded: dict[str, int]
+    """By day, the labels that still count in its figures but no longer have rows."""
+
+    @classmethod
+    def of(cls, plan: Plan, store: LabelStore, periods: Periods, days: range) -> Self:
+        rows = [row for block in store.blocks() for row in _rows(plan, block, periods, days)]
+        folded = {
+            str(date_of(day)): round(cells.rows[WHOLE, 0])
+            for day, cells in sorted(periods.state.days.folded.items())
+            if day in days
+        }
+        return cls(plan, rows, folded)
+
+    def document(self) -> Document:
+        return {"labels": self.rows, "folded": self.folded}
+
+    def table(self) -> Iterator[list[Any]]:
+        """With a header. A day that has folded labels gets a row that only counts them."""
+        plain = ["id", "ts", "day", "label", "audit_probability", "amount", "pred"]
+        plain += ["model_version", "labelled_at"]
+        fields = list(dict.fromkeys(field for row in self.rows for field in row["segment"]))
+        classes = self.plan.model.classes
+        named = (f"segment_{field}" for field in fields)
+        yield [*plain, *named, *(f"score_{name}" for name in classes), "folded"]
+        for day, count in self.folded.items():
+            yield [None, None, day, *[None] * (len(plain) + len(fields) + len(classes) - 3), count]
+        for row in self.rows:
+            scores = map((row["scores"] or {}).get, classes)
+            yield [*map(row.get, plain), *map(row["segment"].get, fields), *scores, None]
+
+
+def _rows(plan: Plan, block: Block, periods: Periods, days: range) -> Iterator[Document]:
+    classes = plan.model.classes
+    batch = block.rows(block.generation).batch
+    own = periods.calendar.days(block.ts)
+    has_scores = batch.input("expected")[1]
+    for at in np.flatnonzero((own >= days.start) & (own < days.stop)).tolist():
+        weight = float(block.weight[at])
+        scores = block.expected[at] if block.expected is not None and has_scores[at] else None
+        yield {
+            "id": block.ids[at],
+            "ts": rfc3339(int(block.ts[at])),
+            "day": str(date_of(int(own[at]))),
+            "label": classes[block.label[at]],
+            "audit_probability": 1 / weight if weight else None,
+            "amount": 1.0 if block.amount is None else float(block.amount[at]),
+            "pred": classes[block.pred[at]] if block.pred[at] >= 0 else None,
+            "model_version": block.versions[at] or None,
+            "labelled_at": rfc3339(int(block.times[at])),
+            "segment": dict(zip(block.fields, block.keys[block.codes[at]], strict=True)),
+            "scores": None if scores is None else by_class(classes, scores),
+        }

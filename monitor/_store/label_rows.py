@@ -1,0 +1,208 @@
+"""Every label as a fact, with what was known of its record, on disk in blocks of columns."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from mlquantify.typing import Bools, Floats, Ints
+from monitor._records import NO_PANE, Batch, LabelRows, SegmentKey, Segments, spelt
+from monitor._store import codec
+
+TABLE = "create table label_rows (first integer primary key, block blob);"
+_MOST_ROWS = 4096
+_MOST_NUMBERS = 1 << 19
+_JOINED_BELOW = 64
+"""New rows go into the last block while that has fewer, so that single labels make few blocks."""
+
+
+class Block(msgspec.Struct, frozen=True):
+    """Its field names are the file format."""
+
+    generation: int
+    """It rises when the stream starts afresh, which leaves older rows without a pane."""
+    fields: tuple[str, ...]
+    ids: list[str | None]
+    versions: list[str]
+    keys: list[SegmentKey]
+    codes: Ints
+    times: Ints
+    """The wall time at which each label came."""
+    ts: Ints
+    pane: Ints
+    slot: Ints
+    pred: Ints
+    label: Ints
+    weight: Floats
+    amount: Floats | None
+    proba: Floats | None
+    features: Floats | None
+    expected: Floats | None
+
+    @classmethod
+    def of(cls, rows: LabelRows, versions: list[str], times: Ints, generation: int) -> Self:
+        batch = rows.batch
+        assert batch.label is not None
+        assert batch.pane is not None
+        none = np.zeros(len(batch), dtype=np.int64)
+        segments = batch.segments or Segments(none, [()])
+        used, codes = np.unique(segments.codes, return_inverse=True)
+        return cls(
+            generation=generation,
+            fields=rows.fields,
+            ids=[None] * len(batch) if batch.ids is None else spelt(batch.ids),
+            versions=versions,
+            keys=[segments.keys[code] for code in used.tolist()],
+            codes=codes,
+            times=times,
+            ts=batch.ts,
+            pane=batch.pane,
+            slot=none if batch.slot is None else batch.slot,
+            pred=batch.pred,
+            label=batch.label,
+            weight=batch.weights,
+            amount=batch.amount,
+            proba=batch.proba,
+            features=batch.features,
+            expected=batch.expected,
+        )
+
+    def rows(self, generation: int) -> LabelRows:
+        is_current = generation == self.generation
+        batch = Batch(
+            rows=np.arange(len(self.ids)),
+            ts=self.ts,
+            pred=self.pred,
+            proba=self.proba,
+            features=self.features,
+            segments=Segments(self.codes, self.keys) if self.fields else None,
+            label=self.label,
+            weight=self.weight,
+            ids=np.array(self.ids, dtype=object),
+            amount=self.amount,
+            expected=self.expected,
+            pane=self.pane if is_current else np.full(len(self.ids), NO_PANE),
+            slot=self.slot if self.fields and is_current else None,
+        )
+        return LabelRows(batch, self.fields)
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """Blocks can be joined where this is the same."""
+        matrices = (self.amount, self.proba, self.features, self.expected)
+        return self.generation, self.fields, *(x if x is None else x.shape[1:] for x in matrices)
+
+    def joined(self, other: "Block") -> "Block":
+        batch = Batch.joined([block.rows(self.generation).batch for block in (self, other)])
+        times = np.concatenate([self.times, other.times])
+        return Block.of(
+            LabelRows(batch, self.fields), self.versions + other.versions, times, self.generation
+        )
+
+
+class LabelStore:
+    """Rows are numbered as they come. The index of their ids is in memory, once it is needed."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._index: dict[str, int] | None = None
+
+    def blocks(self, newest_first: bool = False) -> Iterator[Block]:
+        query = f"select block from label_rows order by first {'desc' if newest_first else ''}"
+        return (codec.decode(blob, Block) for (blob,) in self._db.execute(query))
+
+    def add(self, rows: LabelRows, versions: list[str], now: int, generation: int) -> None:
+        batch = rows.batch
+        width = sum(x.shape[1] for x in (batch.proba, batch.features) if x is not None)
+        size = min(max(_MOST_NUMBERS // (width + 1), 1), _MOST_ROWS)
+        for part in (slice(at, at + size) for at in range(0, len(batch), size)):
+            times = np.full(len(versions[part]), now)
+            self._append(
+                Block.of(LabelRows(batch[part], rows.fields), versions[part], times, generation)
+            )
+
+    def _append(self, block: Block) -> None:
+        first, last = self._holding(1 << 62) or (0, None)
+        end = first + (len(last.ids) if last else 0)
+        self._note(end, block)
+        if (
+            last
+            and max(len(last.ids), len(block.ids)) < _JOINED_BELOW
+            and last.shape == block.shape
+        ):
+            self._write(first, last.joined(block))
+        else:
+            self._write(end, block)
+
+    def find(self, ids: list[str]) -> dict[str, tuple[Block, int]]:
+        """The block and the place of each id that has a row. Of two rows with one id, the first."""
+        if self._index is None:
+            self._index = {}
+            for first, blob in self._db.execute("select * from label_rows order by first"):
+                self._note(first, codec.decode(blob, Block))
+        found = {}
+        first = 0
+        block = None
+        for number, id_ in sorted((self._index[id_], id_) for id_ in {*ids} & self._index.keys()):
+            if block is None or number >= first + len(block.ids):
+                first, block = self._holding(number) or (0, None)
+            assert block
+            found[id_] = (block, number - first)
+        return found
+
+    def correct(self, labels: Mapping[str, int], now: int) -> Ints:
+        """Gives these ids' rows other labels, and says which times their records have."""
+        assert self._index is not None
+        changed = {}
+        times = []
+        for id_, (block, at) in self.find(list(labels)).items():
+            block.label[at] = labels[id_]
+            block.times[at] = now
+            changed[self._index[id_] - at] = block
+            times.append(block.ts[at])
+        for first, block in changed.items():
+            self._write(first, block)
+        return np.array(times, dtype=np.int64)
+
+    def trim(self, most: int) -> Iterator[Block]:
+        """Takes out the oldest blocks, as long as ``most`` rows are left."""
+        query = "select first from label_rows where first <= ? order by first desc limit 1"
+        if not (last := self._holding(1 << 62)):
+            return
+        (kept,) = self._db.execute(query, [last[0] + len(last[1].ids) - most]).fetchone() or [0]
+        query = "delete from label_rows where first < ? returning first, block"
+        for first, blob in sorted(self._db.execute(query, [kept]).fetchall()):
+            block = codec.decode(blob, Block)
+            if self._index is not None:
+                for number, id_ in enumerate(block.ids, first):
+                    if id_ and self._index.get(id_) == number:
+                        del self._index[id_]
+            yield block
+
+    def leave_out_of_periods(self, chosen: Callable[[Ints], Bools]) -> None:
+        """``chosen`` is given the times of the records."""
+        for first, blob in self._db.execute("select * from label_rows").fetchall():
+            block = codec.decode(blob, Block)
+            if block.expected is not None:
+                block.expected[chosen(block.ts)] = np.nan
+                self._write(first, block)
+
+    def clear(self) -> None:
+        self._db.execute("delete from label_rows")
+        self._index = None
+
+    def _note(self, first: int, block: Block) -> None:
+        if self._index is not None:
+            for number, id_ in enumerate(block.ids, first):
+                if id_:
+                    self._index.setdefault(id_, number)
+
+    def _holding(self, number: int) -> tuple[int, Block] | None:
+        query = "select first, block from label_rows where first <= ? order by first desc limit 1"
+        row = self._db.execute(query, [number]).fetchone()
+        return row and (row[0], codec.decode(row[1], Block))
+
+    def _write(self, first: int, block: Block) -> None:
+        self._db.execute("replace into label_rows values (?, ?)", (first, codec.encode(block)))

@@ -1,0 +1,122 @@
+"""From version 2 to version 3, in which labels are rows.
+
+Version 2 kept sums of all labels, and the newest labelled records beside them. Where those records
+are all that a sum has, they take its place. Otherwise the sum stays in place of them.
+The periods need the stream's settings, so ``earlier_periods`` takes them up from here.
+"""
+
+import sqlite3
+from collections import Counter
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+from msgspec import Raw
+
+from mlquantify.audit import sums_of_sample
+from monitor._store import codec
+
+_STREAM = "daemon.stream"
+_LABELS = f"{_STREAM}.engine.labels"
+_NO_PANE = -(1 << 63)
+_RECORD = "generation pane weight pred proba features segment ts amount version expected".split()  # noqa: SIM905
+_DEFAULTS = {"ts": 0, "amount": 1.0, "version": "", "expected": []}
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    db.execute("create table label_rows (first integer primary key, block blob)")
+    rows = [
+        {**_DEFAULTS, **dict(zip(_RECORD, codec.decode(record), strict=False))}
+        | {"id": id_, "time": time, "label": label}
+        | ({} if weight is None else {"weight": weight})
+        for id_, time, record, label, weight in db.execute(
+            "select id, time, record, label, weight from labelled order by seq"
+        )
+    ]
+    db.execute("drop table labelled")
+    identity = _part(db, f"{_STREAM}.identity", "classes", "segment_by", "weight_by", "features")
+    if not identity:
+        return
+    generation = _part(db, f"{_STREAM}.counters", "resets").get("resets", 0)
+    counted = [x for x in rows if x["generation"] == generation and x["weight"] * x["amount"] > 0]
+    if not _convert_sums(db, counted):
+        for row in rows:
+            row["pane"] = _NO_PANE
+    keys = _part(db, f"{_STREAM}.engine.slots", "keys").get("keys", {})
+    slots = {tuple(key): slot for slot, key in keys.items()}
+    first = 0
+    for _, together in groupby(rows, lambda row: row["generation"]):
+        while part := list(islice(together, 1024)):
+            block = codec.encode(_block(part, identity, slots))
+            db.execute("insert into label_rows values (?, ?)", (first, block))
+            first += len(part)
+    db.execute(
+        "update tallies set name = 'version-2' || substr(name, ?) where name like ?",
+        (len(f"{_STREAM}.engine") + 1, f"{_STREAM}.engine.periods.%"),
+    )
+
+
+def _part(db: sqlite3.Connection, name: str, *wanted: str) -> dict[str, Any]:
+    row = db.execute("select value from parts where name = ?", [name]).fetchone()
+    values = codec.decode(row[0], dict[str, Raw]) if row else {}
+    return {key: codec.typed(values[key], Any) for key in wanted if key in values}
+
+
+def _convert_sums(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> bool:
+    """Of the windows. It says whether the rows have taken their place."""
+    query = "delete from tallies where name in (?, ?) returning name, position, value"
+    tables = {f"{_LABELS}.panes": "folded_panes", f"{_LABELS}.periods": "folded_past"}
+    old = [
+        (name, at, *codec.decode(value))
+        for name, at, value in db.execute(query, [*tables]).fetchall()
+    ]
+    labels = sum(sums[0, 0] for _, _, slots, sums in old if slots[0] == 0)
+    is_whole = round(labels) == len(rows)
+    amount = float(np.mean([row["amount"] for row in rows])) if rows else 1.0
+    for name, position, slots, sums in old:
+        new = sums_of_sample(sums, amount)
+        found = {} if is_whole else {tables[name]: new.rows}
+        if name.endswith(
+            "periods"
+        ):  # the estimates' distance from the mean score, and its variance
+            k = (sums.shape[1] - 5) // 6
+            records, gaps, variances = np.split(sums[:, -1 - 2 * k :], [1, 1 + k], axis=1)
+            scores = records * new.once.score / np.maximum(new.once.total, 1e-100)
+            found["noted"] = np.hstack([records, scores, scores + gaps, variances]) * (
+                new.labels > 0.5
+            )
+        for table, values in found.items():
+            row = (f"{_LABELS}.{table}", position, codec.encode((slots, values)))
+            db.execute("insert into tallies values (?, ?, ?)", row)
+    return is_whole
+
+
+def _block(
+    rows: list[dict[str, Any]], identity: dict[str, Any], slots: dict[tuple[str, ...], int]
+) -> dict[str, Any]:
+    def column(name: str) -> Any:
+        return np.array([row[name] for row in rows])
+
+    def matrix(name: str, width: int) -> Any:
+        if not (width and any(row[name] for row in rows)):
+            return None
+        return np.array([x[name] if len(x[name]) == width else [np.nan] * width for x in rows])
+
+    k = len(identity["classes"])
+    segments = [tuple(row["segment"]) for row in rows]
+    keys = {key: code for code, key in enumerate(Counter(segments))}
+    return {
+        "generation": rows[0]["generation"],
+        "fields": identity["segment_by"],
+        "ids": [row["id"] for row in rows],
+        "versions": [row["version"] for row in rows],
+        "keys": list(keys),
+        "codes": np.array([keys[key] for key in segments]),
+        "times": column("time"),
+        "slot": np.array([slots.get(key, 1) for key in segments]),
+        **{name: column(name) for name in ("ts", "pane", "pred", "label", "weight")},
+        "amount": column("amount") if identity.get("weight_by") else None,
+        "proba": matrix("proba", k),
+        "features": matrix("features", len(identity["features"])),
+        "expected": matrix("expected", k),
+    }
