@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +17,12 @@ PEERS = ["quapy==0.2.3", "mlquantify==0.5.1", "abstention==0.1.3.1"]  # the last
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path(__file__).parent / ".cache"))
 
 
-def run_script(script: str, *arguments: object) -> str:
-    """Runs a script of peers/ in the peers' environment, which it makes on first use."""
-    venv = CACHE / "peers"
+def run_script(script: str, *arguments: object, packages: Sequence[str] = PEERS) -> str:
+    """Runs a script of peers/ in an environment of these packages, which it makes on first use."""
+    venv = CACHE / packages[0].partition("=")[0]
     if not (venv / "complete").exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin/pip", "install", "--quiet", *PEERS], check=True)
+        subprocess.run([venv / "bin/pip", "install", "--quiet", *packages], check=True)
         (venv / "complete").touch()
     return subprocess.run(
         [venv / "bin/python", Path(__file__).parent / "peers" / script, *map(str, arguments)],
@@ -50,3 +52,11 @@ def estimates(
             np.savez(file.name, **inputs)
             run_script("estimate.py", peer, method, file.name, result)
     return np.load(result)
+
+
+def ppi_intervals(cases: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:
+    """For each case's labels, their scores, and the scores of the records without a label."""
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(pickle.dumps(cases))
+        run_script("ppi.py", file.name, packages=["ppi-python==0.2.3"])
+        return np.array(pickle.loads(Path(file.name).read_bytes())).clip(0, 1)

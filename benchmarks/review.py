@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import monitor
 from benchmarks import fraud
+from benchmarks.constants import cross_validated
 from benchmarks.streams import SIZE, RealStream, Run
 from benchmarks.tables import geometric_mean, parser, print_table
 
@@ -75,7 +76,7 @@ def samples(data: Path) -> None:
         return [*(run.error("blend") for run in runs), np.abs(alone - runs[0].truth).mean()]
 
     rows = {}
-    for stream in RealStream.all_in(data):
+    for stream in cross_validated(list(RealStream.all_in(data))):
         found = np.mean(
             [errors(stream, seed) for seed in range(max(300 // len(stream.labels), 3))], axis=0
         )

@@ -15,6 +15,8 @@ from mlquantify.uncertainty import Uncertainty
 _SLOPE_SPREAD = 0.5
 # Labels that show no mistakes do not prove that there are none.
 _IMAGINED_MISTAKES = 0.75
+# What the scores foresee counts as much as a sample in which they expect this many mistakes.
+_FORESEEN_MISTAKES = 20
 _TINY = 1e-100
 _LEAST_DOUBT = 1e-9
 
@@ -40,7 +42,8 @@ class Line:
         seen *= labels / np.maximum(labels - 2, 1)
         # A sample that happens to miss the rare, heavy mistakes would be both too low and too sure.
         foreseen = np.minimum(1 + slope, 1) * means.doubt
-        return cls(slope, np.maximum(seen, foreseen))
+        trust = _FORESEEN_MISTAKES / (_FORESEEN_MISTAKES + labels * foreseen)
+        return cls(slope, seen + trust * np.maximum(foreseen - seen, 0))
 
 
 class Prior(NamedTuple):
@@ -78,7 +81,7 @@ def corrected(
     >>> scores = np.column_stack([1 - score, score])
     >>> sums = LabelSums.of(scores[::20], spam[::20].astype(int), np.full(500, 20.0))
     >>> lower, upper = corrected(sums, scores.mean(axis=0), np.array([10_000])).interval(0.95)
-    >>> bool(0.15 < lower[0, 1] < spam.mean() < upper[0, 1] < 0.25)
+    >>> bool(0.12 < lower[0, 1] < spam.mean() < upper[0, 1] < 0.28)
     True
     """
     unlabelled = sums.unlabelled

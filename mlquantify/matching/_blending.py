@@ -187,7 +187,7 @@ class BlendSolver(IntervalSolver):
         between = expected(((each - move[:, None]) @ directions.loadings.T) ** 2)
         return Uncertainty(
             shares=shares,
-            centre=shares + matcher_part * (matched.centre - matched.shares),
+            centre=shares + np.sqrt(matcher_part) * (matched.centre - matched.shares),
             own_spread=matcher_part * matched.own_spread + label_part * (1 - shares) ** 2,
             rest_spread=matcher_part * matched.rest_spread + label_part * shares**2,
             own_error=matcher_part * matched.own_error + label_error,

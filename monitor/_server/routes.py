@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator
 from functools import lru_cache, partial
+from itertools import islice
 from logging import INFO
 from typing import Any, get_args
 
@@ -36,6 +37,7 @@ from monitor._views.tables import as_csv, review_csv, tidy_columns, tidy_rows
 _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
 _PIECE_BYTES = 1 << 20
+_DOCUMENTS_AT_ONCE = 200
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     405: {"Allow": "POST"},
@@ -158,7 +160,7 @@ class Routes:
         return as_json({"records": records})
 
     async def periods(self, request: Request) -> Response:
-        """The answer is made a period at a time, as it is sent."""
+        """The answer is made as it is sent."""
         self._check_read(request)
         days = _days(request)
         reader: PeriodReader = await self._inbox_of(request.path_params["name"]).ask(
@@ -170,18 +172,18 @@ class Routes:
             raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
         chosen = list(reader.chosen(wanted, _number(request, "last"), days))
 
+        documents = (found for period, span in chosen for found in reader.documents(period, span))
+        pieces = iter(lambda: list(islice(documents, _DOCUMENTS_AT_ONCE)), [])
+
         def as_table() -> Iterator[str]:
             yield as_csv([tidy_columns(plan, True)])
-            for period, span in chosen:
-                yield as_csv(
-                    row for x in reader.documents(period, span) for row in tidy_rows(x, plan)
-                )
+            for piece in pieces:
+                yield as_csv(row for document in piece for row in tidy_rows(document, plan))
 
         def as_list() -> Iterator[bytes]:
             yield b'{"periods":['
-            for i, (period, span) in enumerate(chosen):
-                documents = b",".join(map(msgspec.json.encode, reader.documents(period, span)))
-                yield b"," + documents if i else documents
+            for i, piece in enumerate(pieces):
+                yield (b"," if i else b"") + b",".join(map(msgspec.json.encode, piece))
             yield b"]}"
 
         if _wants_csv(request):

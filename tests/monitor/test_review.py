@@ -189,7 +189,7 @@ def test_the_whole_loop_outlasts_a_kill(tmp_path, model):
         assert lower < np.mean([x == "spam" for x in truth.values()][:4000]) < upper
         assert daemon.value("review_backlog_records") == 0
         assert daemon.value("period_records", period="day") == 4000
-        assert daemon.get("/v1/streams/s/periods?format=csv").text.count("\n") == 1 + 3 * 4 * 2
+        assert daemon.get("/v1/streams/s/periods?format=csv").text.count("\n") == 1 + 3 * 7 * 2
 
         cli("refit", daemon.config, "-o", tmp_path / "m")
         assert load_model(tmp_path / "m").mix[1] == pytest.approx(0.3, abs=0.05)

@@ -224,9 +224,9 @@ def test_a_damaged_state_is_refused_and_left_as_it_is(tmp_path, model, damage):
 def test_a_state_from_a_newer_release_is_refused(tmp_path, model):
     Stored(model, path := tmp_path / "s").session.close()
     with closing(sqlite3.connect(path)) as db:
-        db.execute("pragma user_version = 3")
+        db.execute("pragma user_version = 99")
     content = path.read_bytes()
-    with pytest.raises(InputError, match="version 3, from a newer release"):
+    with pytest.raises(InputError, match="version 99, from a newer release"):
         Stored(model, path)
     assert path.read_bytes() == content
 

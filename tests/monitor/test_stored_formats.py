@@ -66,15 +66,27 @@ def test_a_version_2_state_opens_and_goes_on(tmp_path):
     notes = json.loads((FIXTURES / "state-v2.json").read_text())
     path = Path(shutil.copy(FIXTURES / "state-v2.sqlite", tmp_path))
     stream = Stored(FIXTURES / "model-v2.model", path, **notes["settings"])
-    assert_same(stream.state()["windows"], notes["windows"])
-    assert_same(stream.command(Stream.periods), notes["periods"])
+    for new, old in zip(stream.state()["windows"], notes["windows"], strict=True):
+        assert_estimates_kept(new["estimates"], old["estimates"])
+        assert_same(
+            [new[key] for key in ("records", "baseline")], [old["records"], old["baseline"]]
+        )
+    for new, old in zip(stream.command(Stream.periods), notes["periods"], strict=True):
+        kept = ("records", "weight", "labels", "chosen", "open") if old["open"] else old
+        assert_same({key: new[key] for key in kept}, {key: old[key] for key in kept})
+        assert_same(new["estimates"]["pcc"], old["estimates"]["pcc"])
+    assert len(stream.command(Stream.labels)["labels"]) == 60
     assert stream.command(Stream.review)[:3] == notes["review"]
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
     assert stream.send((FIXTURES / "tally-v2.json").read_bytes(), kind="tallies").accepted == 600
-    assert_same(stream.window()["estimates"], notes["after_the_tallies"])
+    assert_estimates_kept(stream.window()["estimates"], notes["after_the_tallies"])
     assert stream.send([notes["review"][0] | {"label": "ham"}], kind="labels").outcomes == {
         "joined": 1
     }
+    revised = [
+        period["revision"] for period in stream.command(Stream.periods) if not period["segment"]
+    ]
+    assert sum(revised) == (notes["review"][0]["ts"] < "2025-01-03")
 
 
 def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from monitor._engine.estimate.estimates import Estimate, Estimator, Stack
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.estimate.recall import Recall
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.tally.layout import RECORDS
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
@@ -45,6 +46,8 @@ class _Group:
     """The rows of a stack that one solver takes."""
 
     solver: BlendSolver
+    is_part: bool
+    """Whether they are segments on the pooled reference."""
     rows: Ints
     tallies: Tally
     matched: Uncertainty
@@ -62,7 +65,7 @@ class Blend(Estimator):
             for key in RECIPES[key].builds_on
             if key in methods and plan.layout.place_of(methods[key])
         }
-        self._solver = cache(self._make_solver)
+        self._solver = cache(partial(_solver, plan))
         self._likelihoods = defaultdict[BlendSolver, Recall[_Likelihood]](self._new_recall)
         self._posteriors = defaultdict[BlendSolver, Recall[_Posterior]](self._new_recall)
         beliefs = np.zeros((plan.slots, BlendSolver.belief_size), dtype=np.float32)
@@ -103,7 +106,7 @@ class Blend(Estimator):
             if group.residual:
                 moments = group.solver.matcher.moments
                 kinds[group.rows] = evidence.of_scores(moments, group.residual, drifted)
-        estimate = Estimate.of(records, merged, self._confidence, residual)
+        estimate = _in_whole_records(Estimate.of(records, merged, self._confidence, residual))
         return replace(estimate, evidence=kinds, matched=if_mix_moved)
 
     def _groups(self, stack: Stack, key: str, matched: Estimate, rows: Bools) -> Iterator[_Group]:
@@ -113,7 +116,7 @@ class Blend(Estimator):
             assert matched.uncertainty
             solver = self._solver(key, reference, is_own)
             residual = matched.residual and matched.residual[at]
-            return _Group(solver, at, tallies[at], matched.uncertainty[at], residual)
+            return _Group(solver, not is_own, at, tallies[at], matched.uncertainty[at], residual)
 
         pooled = rows.copy()
         for reference, places in stack.own.items():
@@ -124,14 +127,6 @@ class Blend(Estimator):
             if len(own := np.flatnonzero(pooled & ((stack.slots == 0) == is_whole))):
                 yield group(self._plan.model.pooled, is_whole, own)
 
-    def _make_solver(self, key: str, reference: SegmentReference, is_own: bool) -> BlendSolver:
-        past = reference.past_drift.get(key, PastDrift())
-        # How the truth followed the scores over time says nothing of how segments differ.
-        past = past if is_own else replace(past, slope=1.0)
-        matcher: Any = reference.solvers[key]
-        raw_scores = self._plan.model.methods[key].representation.raw_scores
-        return BlendSolver(matcher, self._plan.usual_mix(reference), past, raw_scores)
-
     def _beliefs(self, stack: Stack, groups: list[_Group]) -> tuple[Floats, Floats]:
         """For each row: the belief from windows that it does not overlap, and its likelihood."""
         state = self.state
@@ -140,14 +135,25 @@ class Blend(Estimator):
         for group in groups:
             likelihood[group.rows] = self._likelihood(group)
             is_solved[group.rows] = True
+        is_part = np.zeros(len(stack.rows), dtype=bool)
+        for group in groups:
+            is_part[group.rows] = group.is_part
         earlier = np.zeros_like(likelihood)
-        for closing, place in () if stack.is_alone else stack.each():
-            if stack.is_new and (closing.pane_index + 1) % self._plan.config.window.panes == 0:
-                slots = closing.window.slots[is_solved[place]]
-                own = likelihood[place][is_solved[place]]
-                state.older[slots] = state.newer[slots]
-                state.newer[slots] = BlendSolver.updated(state.older[slots].astype(float), own)
-            earlier[place] = state.older[closing.window.slots]
+        for closing, place in stack.each():
+            slots = closing.window.slots
+            solved = is_solved[place]
+            is_last = (closing.pane_index + 1) % self._plan.config.window.panes == 0
+            if is_learnt := stack.is_new and is_last:
+                state.older[slots[solved]] = state.newer[slots[solved]]
+            before = earlier[place]
+            if not stack.is_alone:
+                before[:] = state.older[slots]
+            # A segment that has no past of its own starts from what the whole stream shows.
+            if (is_fresh := is_part[place] & ~before.any(axis=1)).any():
+                before[is_fresh] = BlendSolver.updated(before[WHOLE], likelihood[place][WHOLE])
+            if is_learnt:
+                after = BlendSolver.updated(before[solved], likelihood[place][solved])
+                state.newer[slots[solved]] = after
         return earlier, likelihood
 
     def _likelihood(self, group: _Group) -> Floats:
@@ -202,6 +208,25 @@ class Blend(Estimator):
         return replace(estimate, evidence=found.evidence, matched=found.matched)
 
 
+def _in_whole_records(found: Estimate) -> Estimate:
+    """An interval that comes within one record of none or of all of them cannot rule that out."""
+    assert found.bounds is not None
+    one = 1 / np.maximum(found.records, 1)[:, None]
+    lower, upper = found.bounds.transpose(2, 0, 1)
+    lower[lower < one] = 0
+    upper[upper > 1 - one] = 1
+    return found
+
+
 def _moves(group: _Group, rows: Ints | slice) -> Any:
     residual = group.residual and group.residual[rows]
     return group.solver.moves(group.tallies[rows], group.matched[rows], residual)
+
+
+def _solver(plan: Plan, key: str, reference: SegmentReference, is_own: bool) -> BlendSolver:
+    past = reference.past_drift.get(key, PastDrift())
+    # How the truth followed the scores over time says nothing of how segments differ.
+    past = past if is_own else replace(past, slope=1.0)
+    matcher: Any = reference.solvers[key]
+    raw_scores = plan.model.methods[key].representation.raw_scores
+    return BlendSolver(matcher, plan.usual_mix(reference), past, raw_scores)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -117,10 +117,8 @@ class Estimator:
         self._plan = plan
         self._confidence = plan.config.confidence
         self._method = plan.methods.get(key) or plan.model.methods[key]
+        self._new_recall = partial(Recall[Any], is_on=plan.slots > 1)
         self._solutions = defaultdict[int, Recall[_Solution]](self._new_recall)
-
-    def _new_recall(self) -> Recall[Any]:
-        return Recall(is_on=self._plan.slots > 1)
 
     def forget(self, slots: list[int]) -> None:
         """These slots start afresh."""

@@ -26,10 +26,9 @@ chance above 1 could not use, and the chances."""
 
 def even_part(mix: Floats, drifted: bool = False) -> float:
     """The part of the budget that ignores the scores. It finds what a classifier that has gone
-    wrong
-    is sure of. Choosing pays only for rare classes, so the part grows with the smaller classes,
-    and with drift."""
-    return min((0.5 if drifted else 0.15) + 6 * float(1 - np.nan_to_num(mix, nan=1).max()), 0.9)
+    wrong is sure of. Choosing pays only for rare classes, so the part grows with the smaller
+    classes, and with drift."""
+    return min((0.5 if drifted else 0.15) + 6 * float(1 - np.nan_to_num(mix, nan=1).max()), 1.0)
 
 
 class ReviewState(State):
@@ -37,6 +36,9 @@ class ReviewState(State):
     clock: int = 0
     began: int = 0
     slices: dict[int, Floats] = {}
+    units: int = 0
+    part: float = 0.0
+    """The sum of all the chances so far: its whole number, and the rest."""
 
 
 class Sampler:
@@ -68,10 +70,34 @@ class Sampler:
         chances = np.empty(n)
         for a, b in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), n]):
             chances[a:b] = self._chances(int(numbers[a]), clock[a:b], sizes[:, a:b], portions)
-        draws = np.random.Generator(np.random.PCG64([self._seed, 1]).advance(state.drawn)).random(n)
-        state.drawn = state.drawn + n
+        chances, is_chosen = self._spread(chances)
+        ranks = self._uniforms(1, state.drawn, n)
+        state.drawn += n
         state.clock = int(clock[-1])
-        return chances, np.where(eligible, draws / np.maximum(chances, 1e-100), np.inf)
+        return chances, np.where(is_chosen, ranks, np.inf)
+
+    def _spread(self, chances: Floats) -> tuple[Floats, Bools]:
+        """The chances are laid end to end, and one point falls at random in each unit of their sum.
+        So the sample is spread over time, and a burst gets its due. A record that lies across two
+        units could get both points, which leaves its chance a little lower."""
+        ends = np.cumsum(np.append(self.state.part, chances))
+        units = ends.astype(int)
+        within = ends - units
+        points = self._uniforms(2, self.state.units, int(units[-1]) + 1)[units]
+        is_across = units[1:] > units[:-1]
+        is_after_start = points[:-1] >= within[:-1]
+        is_before_end = points[1:] < within[1:]
+        is_chosen = np.where(
+            is_across, is_after_start | is_before_end, is_after_start & is_before_end
+        )
+        self.state.units += int(units[-1])
+        self.state.part = float(within[-1])
+        is_sure = chances >= 1
+        both = is_across * ~is_sure * (1 - within[:-1]) * within[1:]
+        return chances - both, is_chosen | is_sure
+
+    def _uniforms(self, stream: int, first: int, n: int) -> Floats:
+        return np.random.Generator(np.random.PCG64([self._seed, stream]).advance(first)).random(n)
 
     def _chances(self, number: int, clock: Ints, sizes: Floats, portions: Floats) -> Floats:
         """``sizes`` are how much each label would tell, each amount, and 1. Each has its

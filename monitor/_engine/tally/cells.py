@@ -26,7 +26,7 @@ class Cells:
 
     def narrowed(self) -> "Cells":
         """For keeping. Only ``widened`` gives its rows again."""
-        kept = self.rows.any(axis=0)
+        kept = np.asarray(self.rows.any(axis=0))
         return Cells(self.slots, self.rows[:, kept], kept)
 
     def widened(self) -> "Cells":
