@@ -1,5 +1,6 @@
 """What comes out of a stream: windows and alerts, and the JSON that they are shown as."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan
@@ -76,15 +77,17 @@ class VersionShare(NamedTuple):
 
 
 def versions_in(readings: list[Reading]) -> Iterator[VersionShare]:
-    """Where a stream has several models."""
+    """Where a stream has several models. If a version was refitted, its name tells them apart."""
+    names = Counter(reading.plan.version for reading in readings if reading.estimates)
     records = max(sum(reading.records[WHOLE] for reading in readings), 1)
     for found in (reading for reading in readings if reading.estimates):
         own = [found.estimates[key] for key in found.plan.ranked_without_labels]
         best = next((estimate for estimate in own if estimate.solved[WHOLE]), own[0])
-        if found.plan.version or len(readings) > 1:
-            yield VersionShare(
-                found.plan.version or found.key, float(found.records[WHOLE] / records), best
-            )
+        name = found.plan.version
+        if name and names[name] > 1:
+            name = f"{name}@{found.plan.model.fingerprint}"
+        if name or len(readings) > 1:
+            yield VersionShare(name or found.key, float(found.records[WHOLE] / records), best)
 
 
 def rejections_matter(rejected: float, records: float, bounds: Floats | None) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -37,6 +38,18 @@ _NEVER = -(10**9)
 _EVER = 1 << 62
 
 
+class Wait(NamedTuple):
+    """The days before ``day`` had closed by this wall time."""
+
+    day: int
+    time: int
+    patience: int
+    """How long data was then awaited. A reload can lengthen that, but not cut it short."""
+
+    def is_over(self, now: int, patience: int) -> bool:
+        return self.time + max(self.patience, patience) <= now
+
+
 class PeriodsState(State):
     days: DaysState
     closed_days: Shelf[Figure] = msgspec.field(default_factory=lambda: Shelf(Figure))
@@ -49,8 +62,7 @@ class PeriodsState(State):
     """The spans of time in which records were not being counted."""
     newest: int = 0
     """No record from before this time is still waited for."""
-    closings: list[tuple[int, int]] = []
-    """The days before each first number had closed by that wall time."""
+    waits: list[Wait] = []
     final_before: int = _NEVER
     """Nothing more is accepted for the days before this one."""
 
@@ -280,13 +292,13 @@ class Periods:
         if not state.closed_days:
             return
         today = int(self.calendar.days(np.array([state.newest]))[0])
-        if today > max([state.final_before, *(day for day, _ in state.closings[-1:])]):
-            state.closings.append((today, now))
         patience = 0
-        if not has_ended and (config.audit or not config.window.size.is_time):
+        if config.audit or not config.window.size.is_time:
             patience = (config.audit or AuditConfig()).retention
-        while state.closings and state.closings[0][1] + patience <= now:
-            state.final_before = state.closings.pop(0)[0]
+        if today > max([state.final_before, *(x.day for x in state.waits[-1:])]):
+            state.waits.append(Wait(today, now, patience))
+        while state.waits and (has_ended or state.waits[0].is_over(now, patience)):
+            state.final_before = state.waits.pop(0).day
 
     def rewind(self, now: int) -> None:
         """The clock had run ahead, so periods that end after ``now`` were never closed."""
@@ -294,7 +306,7 @@ class Periods:
         today = int(self.calendar.days(np.array([now]))[0])
         state.newest = now
         state.final_before = min(state.final_before, today)
-        state.closings = [(day, min(time, now)) for day, time in state.closings if day <= today]
+        state.waits = [x._replace(time=min(x.time, now)) for x in state.waits if x.day <= today]
         for shelf in self.closed.values():
             for first in [first for first, figure in shelf.items() if figure.end_time > now]:
                 shelf.take(first)

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support import combinations
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return combinations.make_models(tmp_path_factory.mktemp("models"))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_mix_of_features_agrees_with_keeping_every_record(tmp_path, models, seed):
+    combinations.run(seed, models, tmp_path)

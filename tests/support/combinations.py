@@ -1,0 +1,308 @@
+"""Draws a config and a history, and compares a stream with a version that keeps every record.
+
+The brute-force side shares no code with the monitor but the model's own solver and the formula of
+the docs. It knows the review sample only from the queue, as a user would.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from functools import cache
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import monitor
+from mlquantify import Tally
+from monitor._model.model import load_model
+from monitor._stream import Stream
+from tests.support.auditor import recomputed
+from tests.support.commands import assert_same
+from tests.support.data import draw
+from tests.support.sessions import Stored
+
+HOUR = 3600
+BEGIN = datetime(2025, 3, 27, 9, tzinfo=UTC).timestamp()  # a change of the clocks, and a month end
+ZONES = ["UTC", "Europe/Berlin", "Asia/Kolkata", "America/Los_Angeles"]
+REGIONS = ["eu", "us", "apac"]
+ROUNDS = 5
+model_at = cache(load_model)
+
+
+def make_models(folder: Path) -> dict[bool, list[Path]]:
+    """Three for shares by count, and three for shares by amount."""
+    found = {False: [], True: []}
+    for by_amount, paths in found.items():
+        for seed in range(3):
+            frame = pd.DataFrame(draw(1500, seed=seed).table(amount=[1.0] * 1500))
+            paths.append(folder / f"{by_amount}-{seed}.model")
+            monitor.fit(frame, paths[-1], weight_by="amount" if by_amount else None)
+    return found
+
+
+@dataclass
+class Record:
+    id: str
+    ts: float
+    proba: list[float]
+    truth: str
+    region: str
+    amount: float
+    version: str
+    model: Path
+    chance: float | None = None
+    """Of being chosen for review, if it was."""
+
+
+@dataclass
+class History:
+    """One seed's run. ``check`` fails where the two sides differ."""
+
+    rng: np.random.Generator
+    models: dict[bool, list[Path]]
+    path: Path
+    records: list[Record] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    published: dict[tuple, dict] = field(default_factory=dict)
+    touched: set[float] = field(default_factory=set)
+    """The times of the records for which data has come since the last check."""
+
+    def __post_init__(self):
+        self.by_amount = self.flip()
+        self.window = self.choice(
+            [{"size": "6h"}, {"size": "12h", "step": "3h"}, {"size": 300, "step": 100}]
+        )
+        self.has_review = self.flip()
+        self.audit = {"min_labels": 10, "max_records": 100_000, "retention": "30d"}
+        self.audit |= {"review": {"budget": 80}} if self.has_review else {}
+        self.is_folding = self.flip(0.25)
+        self.audit |= {"max_labels": 150} if self.is_folding and not self.has_review else {}
+        own = self.models[self.by_amount]
+        self.versions = {"a": own[0], "b": self.choice(own[:2])} if self.flip() else {"": own[0]}
+        self.settings = {
+            "window": self.window | {"max_age": "3650d"},
+            "periods": ["day", "week", "month"],
+            "timezone": self.choice(ZONES),
+            "week_start": self.choice(["monday", "sunday"]),
+            "segment_by": ["region"] if self.flip() else [],
+            "weight_by": "amount" if self.by_amount else None,
+            "audit": self.audit,
+        }
+        self.stream = Stored(path=self.path, **self.settings, **self._model_keys())
+        self.now = BEGIN
+        self.counted_from = 0
+        """The first record that the windows have had since they last started afresh."""
+        self.is_calendar_plain = True
+
+    def flip(self, chance=0.5):
+        return bool(self.rng.random() < chance)
+
+    def choice(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def _model_keys(self):
+        return (
+            {"model": self.versions[""]}
+            if "" in self.versions
+            else {"model": None, "models": self.versions}
+        )
+
+    def run(self):
+        for _ in range(ROUNDS):
+            self.send_records()
+            self.send_labels()
+            self.check()
+            self.interrupt()
+            self.check_periods(self.stream.command(Stream.periods))
+        self.stream.session.close()
+
+    def send_records(self):
+        n = int(self.rng.integers(100, 300))
+        times = self.now + np.sort(self.rng.random(n)) * HOUR * self.rng.integers(10, 30)
+        self.now = times[-1]
+        if isinstance(self.window["size"], int) and self.records:  # such windows take late records
+            times[:3] = self.choice(self.records).ts
+        data = draw(n, self.choice([(0.8, 0.2), (0.6, 0.4)]), int(self.rng.integers(1 << 30)))
+        amounts = self.rng.lognormal(size=n) * np.where(self.rng.random(n) < 0.001, 1e9, 1)
+        new = []
+        for i in range(n):
+            version = self.choice(list(self.versions))
+            own = (data.classes[data.labels[i]], self.choice(REGIONS), amounts[i], version)
+            id_ = f"r{len(self.records) + i}"
+            new.append(
+                Record(
+                    id_, round(times[i], 3), data.proba[i].tolist(), *own, self.versions[version]
+                )
+            )
+        self._label([record for record in new if self.flip(0.05)])  # ahead of their records
+        inline = {record.id: record.truth for record in new if self.flip(0.05)}
+        self.labels = inline | self.labels
+        rows = [
+            {"id": r.id, "ts": r.ts, "proba": r.proba, "region": r.region, "amount": r.amount}
+            | {"model_version": r.version or None, "label": inline.get(r.id)}
+            for r in new
+        ]
+        cut = int(self.rng.integers(1, n))
+        assert self.stream.send(rows[:cut]).accepted + self.stream.send(rows[cut:]).accepted == n
+        self.records += new
+        self.touched.update(record.ts for record in new)
+
+    def send_labels(self):
+        by_id = {record.id: record for record in self.records}
+        if self.has_review:
+            queue = self.stream.command(Stream.review)
+            for entry in queue:
+                by_id[entry["id"]].chance = entry["audit_probability"]
+            self._label([by_id[entry["id"]] for entry in queue if self.flip(0.7)])
+        self._label([r for r in self.records[-600:] if r.id not in self.labels and self.flip(0.1)])
+        rows = self.stream.command(Stream.labels)["labels"]
+        self._label([by_id[row["id"]] for row in rows if self.flip(0.01)], is_correction=True)
+
+    def _label(self, records, is_correction=False):
+        other = {"ham": "spam", "spam": "ham"}
+        answers = {r.id: other[self.labels[r.id]] if is_correction else r.truth for r in records}
+        if answers:
+            self.stream.send([{"id": i, "label": x} for i, x in answers.items()], kind="labels")
+        self.labels |= answers
+        self.touched.update(record.ts for record in records)
+
+    def interrupt(self):
+        """None of these may change a closed period."""
+        changes = {}
+        match self.rng.integers(8):
+            case 0:
+                self.versions[self.choice(list(self.versions))] = self.choice(
+                    self.models[self.by_amount]
+                )
+            case 1:
+                changes = {
+                    "timezone": self.choice(ZONES),
+                    "week_start": self.choice(["monday", "sunday"]),
+                }
+                self.is_calendar_plain = False
+            case 2:
+                changes = {"max_segments": int(self.rng.integers(3, 9))}
+            case 3:
+                self.stream.reload(audit=False)
+                self.check_periods(self.stream.command(Stream.periods))
+                changes = {"audit": self.audit}
+            case 4:
+                changes = {"confidence": self.choice([0.9, 0.95])}
+        resets = self.resets
+        self.choice([self.stream.restart, self.stream.reload])(**changes, **self._model_keys())
+        if self.resets > resets or "audit" in changes:
+            self.counted_from = len(self.records)
+
+    @property
+    def resets(self):
+        return self.stream.snapshot().counters.resets
+
+    def check(self):
+        export = self.stream.command(Stream.labels)
+        chances = self.check_rows(export)
+        for window in self.stream.state()["windows"]:
+            own = self.in_segment(window, self.in_window(window))
+            self.check_scores(window, own)
+            if chances is not None:
+                labels = sum(record.id in chances for record in own)
+                assert window["method_records"].get("audited", 0) == labels
+        periods = self.stream.command(Stream.periods)
+        self.check_periods(periods)
+        for period in periods:
+            own = self.in_segment(period, self.between(period["start"], period["end"]))
+            self.check_scores(period, own)
+            if chances is not None:
+                assert period["labels"] == sum(record.id in chances for record in own)
+            if (
+                "labelling" in period
+                and not export["folded"]
+                and period["labelling"]["reached"] == 1
+            ):
+                whole = next(x for x in periods if key_of(x) == (*key_of(period)[:2], ()))
+                share = recomputed(period, whole, export["labels"], "spam")
+                assert period["estimates"]["blend"]["spam"] == pytest.approx(share[0], abs=1e-7)
+
+    def check_rows(self, export):
+        """It gives the ids whose labels count, unless that cannot be known."""
+        by_id = {record.id: record for record in self.records}
+        rows = export["labels"]
+        assert all(row["label"] == self.labels[row["id"]] for row in rows)
+        assert len(rows) + sum(export["folded"].values()) == len(self.labels)
+        if not self.has_review:
+            return set(self.labels)
+        counted = {row["id"]: row["audit_probability"] for row in rows if row["audit_probability"]}
+        for id_ in self.labels:
+            if chance := by_id[id_].chance:
+                assert counted[id_] == pytest.approx(chance)
+        assert len(counted) == self.stream.state()["review"].get("labelled", 0)
+        return set(counted)
+
+    def in_window(self, window):
+        records = self.records[self.counted_from :]
+        if isinstance(window["start"], int):
+            return records[window["start"] : window["end"]]
+        return self.between(window["start"], window["end"], records)
+
+    def between(self, start, end, records=None):
+        start, end = (datetime.fromisoformat(text).timestamp() for text in (start, end))
+        return [r for r in (self.records if records is None else records) if start <= r.ts < end]
+
+    def in_segment(self, document, records):
+        return [r for r in records if document["segment"].get("region", r.region) == r.region]
+
+    def check_scores(self, document, records):
+        assert document["records"] == len(records)
+        weights = np.array([record.amount if self.by_amount else 1 for record in records])
+        proba = np.array([record.proba for record in records])
+        if "pcc" not in document["estimates"]:
+            return
+        assert document["estimates"]["pcc"]["spam"] == pytest.approx(
+            np.average(proba[:, 1], weights=weights)
+        )
+        if "versions" in document:
+            traffic = [own["traffic"] for own in document["versions"].values()]
+            assert sum(traffic) == pytest.approx(1)
+        if (
+            len({(record.model, record.version) for record in records}) == 1
+            and "versions" not in document
+        ):
+            method = model_at(records[0].model).methods["wmm"]
+            mean = weights @ method.representation.transform(proba) / weights.sum()
+            size = min(weights.sum() / (weights**2 @ proba / (weights @ proba)).max(), len(records))
+            (shares,) = method.solver.solve(Tally([size * mean], [size]))
+            assert document["estimates"]["wmm"]["spam"] == pytest.approx(shares[1], abs=1e-4)
+
+    def check_periods(self, periods):
+        """They tile the time, follow the calendar, and change only with their own data."""
+        for kind in self.settings["periods"]:
+            whole = [x for x in periods if x["period"] == kind and not x["segment"]]
+            assert sum(period["records"] for period in whole) == len(self.records)
+            if self.is_calendar_plain:
+                starts = {self.start_of(kind, record.ts) for record in self.records}
+                assert {period["start"][:10] for period in whole} == starts
+        found = {key_of(period): period for period in periods if not period["open"]}
+        assert found.keys() >= self.published.keys()
+        for key, before in self.published.items():
+            start, end = (datetime.fromisoformat(before[x]).timestamp() for x in ("start", "end"))
+            if not any(start <= ts < end for ts in self.touched):
+                assert found[key] == before
+            elif found[key]["revision"] == before["revision"]:
+                assert_same(found[key], before)
+        self.published = found
+        self.touched = set()
+
+    def start_of(self, kind, ts):
+        day: date = datetime.fromtimestamp(ts, ZoneInfo(self.settings["timezone"])).date()
+        into_week = (day.weekday() + (self.settings["week_start"] == "sunday")) % 7
+        back = {"day": 0, "week": into_week, "month": day.day - 1}[kind]
+        return str(day - timedelta(days=back))
+
+
+def key_of(period):
+    return period["period"], period["start"], tuple(period["segment"].values())
+
+
+def run(seed: int, models: dict[bool, list[Path]], folder: Path) -> None:
+    History(np.random.default_rng(seed), models, folder / f"{seed}.sqlite").run()
