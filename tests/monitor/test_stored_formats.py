@@ -29,8 +29,9 @@ def without_labels(by_method):
 
 
 def assert_estimates_kept(new, old):
+    """The blend's model has changed, so those that build on it may move within their intervals."""
     assert_same(without_labels(new), without_labels(old))
-    assert new.get("audited", {}) == pytest.approx(old.get("audited", {}), abs=0.02)
+    assert new.get("audited", {}) == pytest.approx(old.get("audited", {}), abs=0.03)
 
 
 def assert_alerts_kept(new, old):
@@ -87,6 +88,22 @@ def test_a_version_2_state_opens_and_goes_on(tmp_path):
         period["revision"] for period in stream.command(Stream.periods) if not period["segment"]
     ]
     assert sum(revised) == (notes["review"][0]["ts"] < "2025-01-03")
+
+
+def test_a_version_3_state_opens_and_goes_on(tmp_path):
+    notes = json.loads((FIXTURES / "state-v3.json").read_text())
+    path = Path(shutil.copy(FIXTURES / "state-v3.sqlite", tmp_path))
+    stream = Stored(FIXTURES / "model-v3.model", path, **notes["settings"])
+    for new, old in zip(stream.state()["windows"], notes["windows"], strict=True):
+        assert_same({key: new[key] for key in old}, old)
+    periods = stream.command(Stream.periods)
+    for new, old in zip(periods, notes["periods"], strict=True):
+        assert_same({key: new[key] for key in old}, old)
+    assert stream.command(Stream.labels)["labels"][:3] == notes["labels"]
+    assert stream.command(Stream.review)[:3] == notes["review"]
+    assert stream.send([{"pred": "ham"}], key="stored").status == 422
+    answer = stream.send([notes["review"][0] | {"label": "ham"}], kind="labels")
+    assert answer.outcomes == {"joined": 1}
 
 
 def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):

@@ -67,7 +67,7 @@ class Sampler:
         )
         sizes = np.vstack([doubt * batch.amounts, batch.amounts, np.ones(n)]) * eligible
         numbers = clock // max(self._per.amount // _SLICES, 1)
-        chances = np.empty(n)
+        chances: Floats = np.empty(n)
         for a, b in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), n]):
             chances[a:b] = self._chances(int(numbers[a]), clock[a:b], sizes[:, a:b], portions)
         chances, is_chosen = self._spread(chances)

@@ -1,0 +1,68 @@
+"""The correction by true labels, on populations whose truth is known."""
+
+import numpy as np
+import pytest
+
+from mlquantify.audit import LabelSums, corrected, expansions, survey_rows, surveyed
+
+N = 6000
+DRAWS = 4000
+
+
+def population(by_amount):
+    """A tenth is of the second class, and half of that scores like the first."""
+    rng = np.random.default_rng(0)
+    labels = (rng.random(N) < 0.1).astype(int)
+    is_seen = labels * (rng.random(N) < 0.5)
+    score = 1 / (1 + np.exp(3 - 5 * is_seen - rng.normal(size=N)))
+    amounts = rng.lognormal(0, 0.5, N) if by_amount else np.ones(N)
+    return np.column_stack([1 - score, score]), labels, amounts
+
+
+def sampled(scores, labels, amounts, chances, draws=DRAWS):
+    groups, rows = np.nonzero(np.random.default_rng(1).random((draws, N)) < chances)
+    sums = LabelSums.of(
+        scores[rows], labels[rows], 1 / chances[rows], amounts[rows], None, groups, draws
+    )
+    return corrected(sums, np.average(scores, axis=0, weights=amounts), np.full(draws, N))
+
+
+@pytest.mark.parametrize("by_amount", [False, True])
+@pytest.mark.parametrize(("flagged", "others"), [(1, 0.03), (1, 0.1), (0.5, 0.2), (0.3, 0.05)])
+def test_stratified_labels_cover_as_often_as_they_claim(flagged, others, by_amount):
+    scores, labels, amounts = population(by_amount)
+    found = sampled(scores, labels, amounts, np.where(scores[:, 1] > 0.5, flagged, others))
+    truth = np.average(labels, weights=amounts)
+    assert found.shares[:, 1].mean() == pytest.approx(truth, abs=0.003)
+    for level, slack in ((0.95, 0.02), (0.9, 0.035), (0.8, 0.05)):
+        lower, upper = found.interval(level)
+        covered = (lower[:, 1] <= truth) & (truth <= upper[:, 1])
+        assert covered.mean() == pytest.approx(level, abs=slack)
+
+
+def test_with_every_record_labelled_the_share_is_exact():
+    scores, labels, amounts = population(by_amount=True)
+    lower, upper = sampled(scores, labels, amounts, np.ones(N), draws=1).interval(0.95)
+    assert [lower[0, 1], upper[0, 1]] == pytest.approx([np.average(labels, weights=amounts)] * 2)
+
+
+def test_useless_scores_cost_next_to_nothing():
+    scores, labels, amounts = population(by_amount=False)
+    noise = np.random.default_rng(2).dirichlet([0.3, 0.3], N)
+    lower, upper = sampled(noise, labels, amounts, np.full(N, 0.05), draws=200).interval(0.95)
+    alone = 2 * 1.96 * np.sqrt(0.1 * 0.9 / 300)
+    assert (upper - lower).mean() < 1.1 * alone
+
+
+def test_a_lone_label_does_not_stand_for_a_whole_day():
+    labels = np.array([100.0] * 6 + [1.0])
+    factors = expansions(np.full(7, 10_000.0), labels, labels)
+    assert factors[-1] < 10_000 / 5
+
+
+def test_survey_rows_give_the_weighted_residual():
+    scores, labels, amounts = population(by_amount=False)
+    rows = survey_rows(scores[::10], labels[::10], np.full(600, 10.0), amounts[::10]).sum(axis=0)
+    found = surveyed(rows[None, None], np.ones(1), scores.mean(axis=0)[None], np.array([N]))
+    residual = (labels - scores[:, 1])[::10].mean()
+    assert found.shares[0, 1] == pytest.approx(scores[:, 1].mean() + residual, abs=1e-3)
