@@ -47,7 +47,7 @@ def test_with_every_record_labelled_the_share_is_exact():
 
 
 def test_useless_scores_cost_next_to_nothing():
-    scores, labels, amounts = population(by_amount=False)
+    _, labels, amounts = population(by_amount=False)
     noise = np.random.default_rng(2).dirichlet([0.3, 0.3], N)
     lower, upper = sampled(noise, labels, amounts, np.full(N, 0.05), draws=200).interval(0.95)
     alone = 2 * 1.96 * np.sqrt(0.1 * 0.9 / 300)
