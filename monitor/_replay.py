@@ -281,8 +281,9 @@ class ReplayResult:
         import pandas as pd
 
         is_calendar = self.windows is self.periods
-        rows = (row for window in self.windows for row in tidy_rows(window, self._plan))
-        frame = pd.DataFrame(rows, columns=tidy_columns(self._plan, is_calendar))
+        fields = self._plan.config.segment_by
+        rows = (row for window in self.windows for row in tidy_rows(window, fields))
+        frame = pd.DataFrame(rows, columns=tidy_columns(fields, is_calendar))
         times = ("start", "end") if self._plan.config.window.size.is_time or is_calendar else ()
         frame = frame.astype(dict.fromkeys(("estimate", "lower", "upper", "baseline"), float))
         return frame.assign(

@@ -1,4 +1,6 @@
-"""Which parts of a span of time its labels can speak for."""
+"""Which parts of some records their labels can speak for."""
+
+from itertools import starmap
 
 import numpy as np
 from scipy.special import pdtr
@@ -14,11 +16,14 @@ _SIGNIFICANT = 5.0
 _MATERIAL = 0.15
 
 
-def reached(records: Floats, labels: Floats, weights: Floats, enough: float) -> Bools:
+def reached(
+    records: Floats, labels: Floats, weights: Floats, enough: float, in_runs: bool = True
+) -> Bools:
     """For consecutive slices of time with these records, labels and sums of the labels' weights.
 
     A run of slices is not reached if each is labelled at under a quarter of the usual rate, chance
-    cannot explain that, and the run does not have ``enough`` labels of its own.
+    cannot explain that, and the run does not have ``enough`` labels of its own. For groups that
+    have no order, turn ``in_runs`` off: each is then judged alone.
 
     >>> reached(np.full(4, 1000), np.array([50, 1, 0, 45]), np.array([50, 1, 0, 45]), 30).tolist()
     [True, False, False, True]
@@ -27,7 +32,8 @@ def reached(records: Floats, labels: Floats, weights: Floats, enough: float) -> 
     parts = records / max(records.sum(), 1e-100)
     is_thin = weights <= _THIN * parts * weights.sum()
     edges = np.flatnonzero(np.diff(is_thin, prepend=False, append=False))
-    for run in (slice(start, stop) for start, stop in edges.reshape(-1, 2)):
+    runs = edges.reshape(-1, 2) if in_runs else np.flatnonzero(is_thin)[:, None] + [0, 1]
+    for run in starmap(slice, runs):
         own = labels[run].sum()
         if own < enough and pdtr(own, parts[run].sum() * labels.sum()) < _CHANCE:
             found[run] = False

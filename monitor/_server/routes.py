@@ -176,9 +176,10 @@ class Routes:
         pieces = iter(lambda: list(islice(documents, _DOCUMENTS_AT_ONCE)), [])
 
         def as_table() -> Iterator[str]:
-            yield as_csv([tidy_columns(plan, True)])
+            fields = reader.segment_fields
+            yield as_csv([tidy_columns(fields, True)])
             for piece in pieces:
-                yield as_csv(row for document in piece for row in tidy_rows(document, plan))
+                yield as_csv(row for document in piece for row in tidy_rows(document, fields))
 
         def as_list() -> Iterator[bytes]:
             yield b'{"periods":['

@@ -10,7 +10,6 @@ from monitor._clock import rfc3339
 from monitor._engine.periods.book import Periods
 from monitor._engine.periods.calendar import date_of
 from monitor._engine.plan import Plan
-from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Document, by_class
 from monitor._store.label_rows import Block, LabelStore
 
@@ -25,11 +24,8 @@ class LabelExport:
     @classmethod
     def of(cls, plan: Plan, store: LabelStore, periods: Periods, days: range) -> Self:
         rows = [row for block in store.blocks() for row in _rows(plan, block, periods, days)]
-        folded = {
-            str(date_of(day)): round(cells.rows[WHOLE, 0])
-            for day, cells in sorted(periods.state.days.folded.items())
-            if day in days
-        }
+        counts = sorted(periods.labels_without_rows().items())
+        folded = {str(date_of(day)): count for day, count in counts if day in days}
         return cls(plan, rows, folded)
 
     def document(self) -> Document:

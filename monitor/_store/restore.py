@@ -149,8 +149,9 @@ def _restore_periods(
 ) -> None:
     new = state.identity
     if old.weight_by != new.weight_by or old.classes != new.classes:
-        engine.periods.start_afresh()
-        LabelStore(store.db).clear()
+        rows = LabelStore(store.db)
+        engine.periods.start_afresh(block.ts for block in rows.blocks())
+        rows.clear()
         return
     newest = (store.stored(state.engine.timeline).get("newest") or 0) - old.window[3]
     earlier_periods.take_up(store.db, plan, engine, old, newest)

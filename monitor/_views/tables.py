@@ -87,20 +87,20 @@ class WindowTable:
 
 _TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
 _TIDY_TAIL = ("alerts", "partial", "evidence", "count", "count_lower", "count_upper")
-_OF_PERIODS = ("period", "open", "labels", "final", "revision", "model")
+_OF_PERIODS = ("period", "open", "labels", "final", "revision", "model", "covers")
 
 
-def tidy_columns(plan: Plan, is_calendar: bool = False) -> list[str]:
+def tidy_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[str]:
     taken = ("stream", "start", "end", *_TIDY, *_TIDY_TAIL, *(_OF_PERIODS if is_calendar else ()))
-    fields = (f"segment_{name}" if name in taken else name for name in plan.config.segment_by)
+    fields = (f"segment_{name}" if name in taken else name for name in segment_by)
     return [*taken[:3], *fields, *taken[3:]]
 
 
-def tidy_rows(window: Document, plan: Plan) -> Iterator[list[Any]]:
+def tidy_rows(window: Document, segment_by: Sequence[str]) -> Iterator[list[Any]]:
     """One for each method and class. The whole stream has no value for the segment fields."""
-    if window["segment"] and tuple(window["segment"]) != plan.config.segment_by:
-        return  # a period from before `segment_by` changed has no columns here
-    segment = map(window["segment"].get, plan.config.segment_by)
+    segment = map(window["segment"].get, segment_by)
+    of_period = {"covers": 1.0} | window
+    ends = [_cell(of_period[key]) for key in _OF_PERIODS] if "period" in window else []
     start = [window["stream"], window["start"], window["end"], *segment, window["records"]]
     for method, shares in window["estimates"].items():
         for name, share in shares.items():
@@ -120,7 +120,7 @@ def tidy_rows(window: Document, plan: Plan) -> Iterator[list[Any]]:
                     x if x is None else x * window.get("weight", window["records"])
                     for x in figures[:3]
                 ),
-                *(_cell(window[key]) for key in _OF_PERIODS if key in window),
+                *ends,
             ]
 
 
@@ -151,9 +151,10 @@ def review_csv(records: list[Document]) -> str:
 def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[list[Document]], None]:
     """Prints windows as they come. The header waits for the first."""
     table = WindowTable(plan, is_calendar)
+    fields = plan.config.segment_by
     encode = msgspec.json.Encoder().encode_lines
     header = [
-        as_csv([tidy_columns(plan, is_calendar)]) if style == "csv" else f"{table.header()}\n"
+        as_csv([tidy_columns(fields, is_calendar)]) if style == "csv" else f"{table.header()}\n"
     ]
     is_terminal = sys.stdout.isatty()
 
@@ -164,7 +165,7 @@ def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[list[Documen
             print(encode(windows).decode(), end="")
         elif windows:
             if style == "csv":
-                text = as_csv(row for window in windows for row in tidy_rows(window, plan))
+                text = as_csv(row for window in windows for row in tidy_rows(window, fields))
             else:
                 text = "".join(f"{line}\n" for window in windows for line in table.lines(window))
             print(*header, text, sep="", end="")

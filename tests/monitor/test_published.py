@@ -233,3 +233,34 @@ def test_the_reports_truth_follows_the_labels_chances(tmp_path, model):
     file = write_jsonl(tmp_path / "log", rows(sample))
     (window,) = replay(file, model, "all", "--report", tmp_path / "r.html").windows
     assert window["truth"]["spam"] == pytest.approx((log.label == "spam").mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("skipped", ["nights", "segment"])
+def test_what_reviewers_always_skip_is_not_reached(model, skipped):
+    settings = {"periods": ["week"], "segment_by": ["region"], "audit": {"review": {"budget": 60}}}
+    stream = Stored(model, window={"size": "1d"}, **settings)
+    log = traffic()
+    stream.send(rows(log.drop(columns="label")))
+    chosen = log[log.id.isin([entry["id"] for entry in stream.command(Stream.review)])]
+    is_done = chosen.ts % DAY >= DAY / 4 if skipped == "nights" else chosen.region == "eu"
+    label(stream, chosen[is_done])
+    week = first(stream)
+    assert week["evidence"] == "partly_labelled"
+    assert week["labelling"]["reached"] == pytest.approx(0.75, abs=0.01)
+
+
+def test_segments_say_when_they_began_inside_a_period_and_outlast_their_setting(tmp_path, model):
+    log = traffic().drop(columns="label")
+    stream = Stored(model, tmp_path / "s", window={"size": "1d"}, periods=["week"])
+    stream.send(rows(log[:700]))
+    stream.reload(segment_by=["region"])
+    stream.send(rows(log[700:]))
+    stream.reload(segment_by=[])
+    weeks = stream.command(Stream.periods)[:3]
+    assert [week.get("covers") for week in weeks] == [None, 0.8, 0.8]
+    assert stream.command(Stream.calendar).segment_fields == ["region"]
+
+
+def test_the_export_owns_up_to_rows_that_went_with_another_weight(stream):
+    stream.reload(weight_by="amount")
+    assert sum(stream.command(Stream.labels)["folded"].values()) == 400

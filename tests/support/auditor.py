@@ -1,4 +1,4 @@
-"""A period's figure by the formula in docs/audit.md, from its own numbers and the label rows."""
+"""A period's figure by the formula in docs/periods.md, from its own numbers and the label rows."""
 
 import numpy as np
 from scipy.optimize import brentq

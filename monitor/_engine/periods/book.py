@@ -1,5 +1,6 @@
 """Keeps a stream's periods: takes sums into its days, closes periods, and revises closed ones."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -65,6 +66,8 @@ class PeriodsState(State):
     waits: list[Wait] = []
     final_before: int = _NEVER
     """Nothing more is accepted for the days before this one."""
+    dropped_labels: dict[int, int] = {}
+    """By day, the rows that went with other classes or amounts."""
 
 
 class Periods:
@@ -311,15 +314,25 @@ class Periods:
             for first in [first for first, figure in shelf.items() if figure.end_time > now]:
                 shelf.take(first)
 
-    def start_afresh(self) -> None:
-        """For other classes or amounts. Closed periods stay as they are, and become final."""
+    def start_afresh(self, label_times: Iterable[Ints]) -> None:
+        """For other classes or amounts. Closed periods stay as they are, and become final. The
+        label rows, which have these times, can no longer be read."""
         state = self.state
+        dropped = Counter(self.labels_without_rows())
+        for times in label_times:
+            dropped.update(self.calendar.days(times).tolist())
+        state.dropped_labels = dict(dropped)
         stops = [figure.stop for shelf in self.closed.values() for figure in shelf.values()]
         state.final_before = max([state.final_before, *stops])
         for table in state.days.tables:
             table.drop_before(-_NEVER)
         state.models.clear()
         state.gaps = [(-_EVER, _EVER)]
+
+    def labels_without_rows(self) -> dict[int, int]:
+        """By day."""
+        folded = {day: round(x.rows[WHOLE, 0]) for day, x in self.state.days.folded.items()}
+        return Counter(folded) + Counter(self.state.dropped_labels)
 
     def _drop_before(self, first: int) -> None:
         state = self.state
@@ -332,6 +345,7 @@ class Periods:
             table.drop_before(first)
         state.final_before = max(state.final_before, first)
         state.midnights = {day: x for day, x in state.midnights.items() if day >= first}
+        state.dropped_labels = {day: n for day, n in state.dropped_labels.items() if day >= first}
         state.models = {key: day for key, day in state.models.items() if day >= first}
         slots = [cells.slots for cells in state.days.counts.values()]
         slots += [figure.scored.slots for figure in state.closed_days.values()]

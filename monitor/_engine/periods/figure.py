@@ -1,5 +1,6 @@
 """A period's figure, and the JSON that it is shown as. A closed one is stored as it is."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from math import isnan
 from typing import Any
@@ -64,7 +65,12 @@ def documents(
 ) -> Iterator[Document]:
     """One for the whole stream, then one for each segment. They are shaped like windows."""
     named = [segments[slot] for slot in figure.scored.slots.tolist()]
+    records: Counter[tuple[str, ...]] = Counter()
+    for (fields, _), count in zip(named, Counts(*figure.scored.counts.T).records, strict=True):
+        records[fields] += count
+    has_all_rows = only is None or not figure.open
     for row in sorted(range(len(named)), key=named.__getitem__):
+        segmented = records[named[row][0]] / max(records[()], 1) if has_all_rows else 1
         if only in (None, named[row]):
             yield {
                 "stream": stream,
@@ -78,11 +84,11 @@ def documents(
                 "revision": figure.revision,
                 "model": figure.scored.models,
                 "days": figure.days,
-                **_row(figure, row),
+                **_row(figure, row, figure.covers * (segmented or 1)),
             }
 
 
-def _row(figure: Figure, row: int) -> Document:
+def _row(figure: Figure, row: int, covers: float) -> Document:
     scored = figure.scored
     terms = figure.terms
     counts: Any = Counts(*scored.counts[row].tolist())
@@ -116,8 +122,8 @@ def _row(figure: Figure, row: int) -> Document:
         extra["weight"] = counts.weight
     if scored.counts[WHOLE, Counts._fields.index("unanswered")]:
         extra["unanswered"] = counts.unanswered / max(counts.records, 1)
-    if figure.covers < 1:
-        extra["covers"] = figure.covers
+    if covers < 1:
+        extra["covers"] = float(covers)
     if figure.labelled.is_biased:
         extra["labels_biased"] = True
     bounds = intervals.get(primary or "")

@@ -1,4 +1,4 @@
-"""A period's figure from its labels. docs/audit.md states the formula."""
+"""A period's figure from its labels. docs/periods.md states the formula."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from mlquantify.audit import LabelSums, corrected, expansions, reached, strangeness
-from mlquantify.typing import Bools, Floats
+from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.periods.days import Counts, Days, Guesses, stacked
 from monitor._engine.periods.scored import Scored
@@ -58,7 +58,7 @@ def labelled(days: Days, span: range, found: Scored, least: int, confidence: flo
     counted = Labelled(sums.labels[..., 0].sum(axis=0), everything.chosen)
     if counted.labels[WHOLE] < least:
         return counted
-    sample = _sampled(days, within, sums, guesses, least)
+    sample = _sampled(within, sums, _in_reach(days, span, guesses, least), least)
     if _is_strange(sample):
         return msgspec.structs.replace(counted, is_biased=True)
     enough = (sample.sums.labels[:, 0] >= least) & (sample.guesses.weight > 0)
@@ -80,13 +80,8 @@ def labelled(days: Days, span: range, found: Scored, least: int, confidence: flo
     return msgspec.structs.replace(counted, used=used)
 
 
-def _sampled(
-    days: Days, within: list[int], sums: LabelSums, guesses: Floats, least: int
-) -> Sampled:
-    """The labels may miss some hours of a day, and some days of the period."""
-    guesses = np.stack(
-        [_in_reached_hours(days, *x, least) for x in zip(within, guesses, strict=True)]
-    )
+def _sampled(within: list[int], sums: LabelSums, guesses: Floats, least: int) -> Sampled:
+    """The labels may miss some days of the period."""
     whole = (
         Guesses.of(guesses).records[:, WHOLE],
         sums.labels[:, WHOLE, 0],
@@ -101,18 +96,50 @@ def _sampled(
     )
 
 
-def _in_reached_hours(days: Days, day: int, guesses: Floats, least: int) -> Floats:
+def _in_reach(days: Days, span: range, guesses: Floats, least: int) -> Floats:
+    """Each day's ``guesses``, without the hours and the segments that the labels miss."""
+    within = days.within(span)
+    width = guesses.shape[2]
+    skipped = stacked(days.guesses, within, _skipped_segments(days, span, width, least), width)
+    guesses = np.concatenate([guesses, skipped.sum(axis=1, keepdims=True)], axis=1)
+    by_hour = stacked(days.guesses_by_hour, within, _HOURS, width)
+    labels = stacked(days.labels_by_hour, within, _HOURS, 2)
+    counts = np.stack([Guesses.of(by_hour).records, labels[..., 0], labels[..., 1]])
+    is_labelled = labels[..., 0].any(axis=1)
+    # A gap that comes every night is too short to show in one day's few labels.
+    usually = _reached_hours(counts[:, is_labelled].sum(axis=1), least)
+    for at, hours in enumerate(by_hour):
+        missed = ~(usually & _reached_hours(counts[:, at], least))
+        guesses[at] = _without(guesses[at], hours[missed])
+    guesses[:, WHOLE] = np.maximum(guesses[:, WHOLE] - guesses[:, -1], 0)
+    return guesses[:, :-1]
+
+
+def _reached_hours(counts: Floats, least: int) -> Bools:
+    records, labels, weights = counts
+    return reached(records, labels, weights, least) | (not labels.any())
+
+
+def _skipped_segments(days: Days, span: range, width: int, least: int) -> Ints:
+    within = days.within(span)
+    slots = days.slots(span)[1:]
+    guesses = Guesses.of(stacked(days.guesses, within, slots, width).sum(axis=0))
+    columns = LabelSums.width(guesses.scores.shape[1])
+    sums = LabelSums(stacked(days.labels, within, slots, columns).sum(axis=0))
+    labels = sums.labels[:, 0]
+    if not labels.any():
+        return slots[:0]
+    if guesses.chosen.any():
+        return slots[~reached(guesses.chosen, labels, labels, least, in_runs=False)]
+    return slots[~reached(guesses.records, labels, sums.records[:, 0], least, in_runs=False)]
+
+
+def _without(guesses: Floats, hours: Floats) -> Floats:
     """Segments are not kept by the hour, so each is taken to follow the whole stream's day."""
-    if day not in days.guesses_by_hour or day not in days.labels_by_hour:
-        return guesses
-    rows = days.guesses_by_hour[day].of(_HOURS)
-    hours = Guesses.of(rows)
-    labels, weights = days.labels_by_hour[day].of(_HOURS).T
-    missed = ~reached(hours.records, labels, weights, least)
-    if not missed.any():
+    if not hours.any():
         return guesses
     whole = guesses[WHOLE]
-    left = np.maximum(whole - rows[missed].sum(axis=0), 0)
+    left = np.maximum(whole - hours.sum(axis=0), 0)
     found = guesses * (left / np.maximum(whole, _TINY))
     own = Guesses.of(found)
     own.scores[:] = own.weight[:, None] * _mean_scores(own)

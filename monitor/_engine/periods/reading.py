@@ -44,6 +44,12 @@ class PeriodReader:
             found[period] = sorted(spans, key=lambda span: span.start)
         return found
 
+    @property
+    def segment_fields(self) -> list[str]:
+        """Today's, and then any that only earlier periods have."""
+        earlier = (name for fields, _ in self.days.segments.values() for name in fields)
+        return list(dict.fromkeys([*self.plan.config.segment_by, *earlier]))
+
     def latest_closed(self, period: Period) -> Figure | None:
         own = self.closed[period]
         return own[max(own)] if own else None
