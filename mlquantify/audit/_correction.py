@@ -30,8 +30,9 @@ class Line:
     """The variance of one label's residual."""
 
     @classmethod
-    def of(cls, moments: Moments, labels: Floats) -> Self:
-        """From the ``unlabelled`` moments of this many labels."""
+    def of(cls, moments: Moments, labels: Floats, are_calibrated: bool = True) -> Self:
+        """From the ``unlabelled`` moments of this many labels. Only calibrated scores can foresee
+        mistakes that the labels do not show."""
         means = Moments.of(moments.rows / np.maximum(moments.total, _TINY))
         spread = np.maximum(means.score_square - means.score**2, 0)
         covariance = means.product - means.residual * means.score
@@ -41,7 +42,7 @@ class Line:
         seen = np.maximum(variance - 2 * slope * covariance + slope**2 * spread, 0)
         seen *= labels / np.maximum(labels - 2, 1)
         # A sample that happens to miss the rare, heavy mistakes would be both too low and too sure.
-        foreseen = np.minimum(1 + slope, 1) * means.doubt
+        foreseen = are_calibrated * np.minimum(1 + slope, 1) * means.doubt
         trust = _FORESEEN_MISTAKES / (_FORESEEN_MISTAKES + labels * foreseen)
         return cls(slope, seen + trust * np.maximum(foreseen - seen, 0))
 

@@ -96,5 +96,5 @@ def _recent_line(sums: LabelSums) -> Line:
     counts = recency * effective
     pooled = (counts / np.where(is_sampled, unlabelled.total, 1) * unlabelled.rows).sum(axis=0)
     labels = counts.sum(axis=0)
-    line = Line.of(Moments.of(pooled), labels)
+    line = Line.of(Moments.of(pooled), labels, are_calibrated=False)
     return Line(line.slope, (labels * line.scatter + 1) / (labels + 4))

@@ -30,11 +30,16 @@ class RandomnessCheck:
         self.state = RandomnessState()
 
     def add(self, labelled: bool, panes: Ints, scores: Floats, weights: Floats) -> None:
-        w = weights[:, None]
-        values = np.vstack([scores.T, np.einsum("nc,nc->n", scores, scores)]).T
-        weighted = w * values
-        rows = np.vstack([w.T, w.T**2, weighted.T, (weighted * values).T]).T
-        for pane, cells in by_pane(panes, None, summing(rows)):
+        k = scores.shape[1]
+        columns = np.empty((2 * k + 4, len(scores)))
+        values, squares = np.split(columns[2:], 2)
+        values[:k] = scores.T
+        np.einsum("cn,cn->n", values[:k], values[:k], out=values[k])
+        np.square(values, out=squares)
+        columns[0] = 1
+        columns[1] = weights
+        columns *= weights
+        for pane, cells in by_pane(panes, None, summing(columns.T)):
             (self.state.labelled_ahead if labelled else self.state.stream_ahead).add(pane, cells)
 
     def judge(self, closed: int) -> None:
