@@ -137,16 +137,18 @@ def test_check_foretells_how_long_a_move_takes_to_page(tmp_path, model):
     assert 0.5 < np.median(delays) / int(told[1].replace(",", "")) < 2
 
 
-@pytest.mark.parametrize("decimals", [1, 2])
-def test_coarse_scores_that_come_and_go_are_no_anomaly(tmp_path, decimals):
-    """A weak classifier with a few common scores. The records with the lowest stop coming."""
+def test_coarse_scores_that_come_and_go_are_no_anomaly(tmp_path):
+    """A weak classifier with four scores, whose mean moves further than any mix could take it."""
 
-    def coarse(n, seed, least=0):
-        data = draw(n, (0.6, 0.4), seed, separation=0.5)
-        data.proba = data.proba.round(decimals)
-        return [r for r in data.records("proba", "label") if r["proba"][1] >= least]
+    def coarse(n, seed, frequencies):
+        rng = np.random.default_rng(seed)
+        scores = rng.choice([0.35, 0.45, 0.55, 0.65], n, p=frequencies).tolist()
+        return [
+            {"proba": [1 - x, x], "label": "spam" if rng.random() < x else "ham"} for x in scores
+        ]
 
-    monitor.fit(coarse(8000, 0), tmp_path / "m", classes=["ham", "spam"])
-    driver = Driver(tmp_path / "m", 1000).feed(coarse(2000, 1) + coarse(9000, 2, least=0.35))
+    monitor.fit(coarse(8000, 0, [0.25] * 4), tmp_path / "m", classes=["ham", "spam"])
+    records = coarse(2000, 1, [0.25] * 4) + coarse(6000, 2, [0, 0.1, 0.3, 0.6])
+    driver = Driver(tmp_path / "m", 1000).feed(records)
     assert any(alert["kind"] == "misfit" for alert in driver.windows[-1]["alerts"])
     assert fired(driver, "anomaly") == []

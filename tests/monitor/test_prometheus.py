@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 from mlquantify.counting import CC, GACC, GPACC, PCC
 from mlquantify.matching import WMM, Blend
 from mlquantify.neighbors import PWK
@@ -45,4 +47,7 @@ def test_promql_replay_and_the_library_agree(tmp_path, model, reference):
     replayed = replay(write_jsonl(tmp_path / "s", records), model, 1000, "--step", 500).windows
     assert_same(float(upper["value"][1]), replayed[-1]["intervals"]["wmm"]["spam"][1])
     assert_same(scraped, replayed[-1]["estimates"])
-    assert_same(scraped, library_estimates(reference, data.proba[2000:], data.features[2000:]))
+    alone = library_estimates(reference, data.proba[2000:], data.features[2000:])
+    # The monitor's blend has also learnt from the earlier windows.
+    assert scraped.pop("blend") == pytest.approx(alone.pop("blend"), abs=0.01)
+    assert_same(scraped, alone)
