@@ -88,7 +88,7 @@ def seen(tmp_path_factory, model):
             for i, r in enumerate(days(3000, 5, (0.8, 0.2)))
         ]
         daemon.post(
-            [r | {"label": "ham"} if i % 9 else r | {"label": "spam"} for i, r in enumerate(faulty)]
+            [r | {"label": "ham"} if i % 5 else r | {"label": "spam"} for i, r in enumerate(faulty)]
         )
         until(lambda: server.query('prevalence_records_total{stream="mail"} == 28000'))
         time.sleep(1)

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from monitor._clock import SYSTEM
 from monitor._config.sources import HttpSource
 from monitor._engine.tally.watermarks import Watermarks
 from monitor._errors import Refusal
@@ -154,7 +155,7 @@ def test_the_length_of_an_id_and_of_a_segments_value(model, excess, fits):
 
 
 def test_senders():
-    marks = Watermarks("s", HttpSource())
+    marks = Watermarks("s", HttpSource(), SYSTEM)
     for sender in [*range(10_000), 0]:
         marks.hear(str(sender), 1)
     with pytest.raises(Refusal, match="10,000 senders"):

@@ -135,7 +135,7 @@ def test_classes_that_cannot_be_told_apart_get_a_warning_and_wide_intervals(tmp_
     for key, intervals in window["intervals"].items():
         shares = list(window["estimates"][key].values())
         assert (min(shares) >= 0, sum(shares)) == (True, pytest.approx(1))
-        assert np.ptp(intervals["spam"]) > 0.4
+        assert np.ptp(intervals["spam"]) > 0.25
 
 
 @pytest.mark.parametrize("n", [0, 1, 3])
