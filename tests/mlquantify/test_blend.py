@@ -28,7 +28,7 @@ def test_with_hard_predictions_it_lies_between_the_count_and_its_correction():
     reference = draw(6000, separation=1.0)
     known = (reference.proba.argmax(axis=1), reference.labels)
     blend, gacc = (q.fit_outputs(*known) for q in (Blend(), GACC()))
-    data = draw(3000, (0.4, 0.6), seed=1, separation=1.0)
+    data = draw(3000, (0.55, 0.45), seed=1, separation=1.0)
     counted = data.proba.argmax(axis=1)
     assert 0.2 < blend.aggregate(counted)[1] < gacc.aggregate(counted)[1]
     low, high = blend.interval(blend.tally(counted))[1]
