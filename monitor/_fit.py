@@ -25,12 +25,12 @@ from monitor._model.model import Model, existing_model
 from monitor._model.quality import warnings_about
 from monitor._records import (
     Batch,
-    ClassIndex,
     FieldMap,
     Reference,
     Schema,
     Scores,
     is_blank,
+    positive_class,
     spelling,
 )
 from monitor._views.fit_report import fit_summary
@@ -204,14 +204,8 @@ def fit_model(
     names = tuple(map(spelling, found.classes))
     width = 0 if records.features is None else records.features.shape[1]
     columns = tuple(map(str, getattr(X, "columns", range(width)))) if features else ()
-    schema = Schema(names, _positive(names, positive), True, records.proba is not None, columns)
+    schema = Schema(
+        names, positive_class(names, positive), True, records.proba is not None, columns
+    )
     reference = with_mix(Reference(schema, records, found.labels), mix)
     return list(finished(reference, fit_reference(reference), output).classes)
-
-
-def _positive(names: tuple[str, ...], chosen: Any) -> str | None:
-    if chosen is None:
-        return max(names) if sorted(names) in (["0", "1"], ["false", "true"]) else None
-    if len(names) != 2 or (found := ClassIndex(names).find(chosen)) < 0:
-        raise InputError(f"positive must be one of two classes; the classes are {listed(names)}")
-    return names[found]

@@ -22,7 +22,7 @@ from monitor._errors import InputError, SettingError, listed, suggestion
 from monitor._logs import log
 from monitor._model.methods import RECIPES
 from monitor._model.model import Model, load_model
-from monitor._records import spelling
+from monitor._records import positive_class, spelling
 
 _SECTIONS: dict[str, type[Section]] = {
     "window": WindowConfig,
@@ -36,6 +36,8 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
     """``fitted`` has the models that need no loading, by version."""
     paths = config.models or {"": config.model or Path()}
     models = dict(fitted or {})
+    if not (config.model or config.models):
+        models = {"": Model.blank(config.classes, _positive(config), config.weight_by)}
     for version, path in paths.items():
         keys = ["models", version] if config.models else ["model"]
         try:
@@ -49,6 +51,7 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
             )
             raise SettingError(keys, problem)
     (version, model), *others = ((version, models[version]) for version in paths)
+    _check_classes(config, model)
     if config.format not in (known := [NATIVE, *FORMATS]):
         problem = f"there is no format {config.format!r}. {suggestion(config.format, known)}"
         raise SettingError(["format"], problem)
@@ -86,6 +89,26 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
     return plan
 
 
+def _positive(config: StreamConfig) -> str | None:
+    try:
+        return positive_class(config.classes, config.positive)
+    except InputError as error:
+        raise SettingError(["positive"], str(error)) from None
+
+
+def _check_classes(config: StreamConfig, model: Model) -> None:
+    """They may stay in a config once it has a model."""
+    if config.classes and config.classes != model.classes:
+        problem = f"the model's classes are {listed(model.classes)}; list those, in that order"
+        raise SettingError(["classes"], f"{problem}, or leave this out")
+    positive = model.schema.positive
+    if config.positive and (
+        not positive or model.schema.index[config.positive] != model.classes.index(positive)
+    ):
+        problem = "the model has another; fit it with --positive, or leave this out"
+        raise SettingError(["positive"], problem)
+
+
 def decoder_for(plan: Plan, **changes: Any) -> Decoder:
     """``changes`` replace some of the rules."""
     config = plan.config
@@ -107,6 +130,9 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
     if "pwk" not in plan.methods:
         schema = replace(schema, features=())
         unread.append("features")
+    unread += ["skipped", "retract"]
+    if not (config.audit and config.audit.reviewers):
+        unread.append("reviewer")
     if not config.audit:
         unread += ["id"] if plan.with_truth else ["id", "audit_probability", "label"]
     rules = Rules(
@@ -120,6 +146,7 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         if config.scores or config.models or schema.scores != "probability"
         else _recall(plan.model),
         versions=schemas if config.models else {},
+        reviewers=tuple(config.audit.reviewers) if config.audit else (),
     )
     return Decoder(schema, config, replace(rules, **changes))
 
@@ -160,8 +187,14 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
     model = given.pop("models", model)
     if period := given.pop("period", None):
         given = ({} if path or "size" in given else {"window": "1d"}) | given | {"periods": period}
-    if path is None and (model is None or name or not given.keys() & {"window", "size"}):
-        raise InputError("give --model and --window, or --config with an optional --stream")
+    if isinstance(given.get("classes"), str):
+        given["classes"] = given["classes"].split(",")
+    has_classes = model is not None or not isinstance(given.get("classes", {}), Mapping)
+    if path is None and (name or not (has_classes and given.keys() & {"window", "size"})):
+        raise InputError(
+            "give --model and --window, or --config with an optional --stream. Without a labelled "
+            "reference, give --classes in place of --model."
+        )
     chosen_models = (
         {spelling(v): m for v, m in model.items()} if isinstance(model, Mapping) else {"": model}
     )
@@ -220,7 +253,12 @@ def _in_sections(options: Mapping[str, Any]) -> dict[str, Any]:
         is_section = option in _SECTIONS and isinstance(value, Mapping)
         if (key := option if is_section else _RENAMED.get(option, option)) not in homes:
             raise InputError(f"there is no option {option!r}. {suggestion(option, homes)}")
-        if key == "size" and str(value).lower() == "all":
+        if key == "classes" and isinstance(value, Mapping):
+            settings = _overlaid(settings, {"alerts": {key: value}})
+            continue
+        if key == "classes":
+            value = [spelling(name) for name in value]
+        elif key == "size" and str(value).lower() == "all":
             value = ALL
         elif key == "audit" and value is True:
             value = {}

@@ -14,6 +14,7 @@ from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE
 from monitor._engine.windows import Document, Event, Window
 from monitor._logs import log
+from monitor._records import ENOUGH_PER_CLASS
 from monitor._snapshot import Counters, Results
 
 _BIASED = (
@@ -37,6 +38,7 @@ class Publisher:
         self._edits = 0
         self._summarised = tuple[int, ...]()
         self._primary = plan.ranked[0]
+        self._awaits_labels = not plan.model.has_reference
 
     @property
     def revision(self) -> tuple[int, ...]:
@@ -79,17 +81,25 @@ class Publisher:
             self._counters.waiting_since = None
             yield window
         self._warn_if_biased(was_biased)
+        self._tell_of_refit()
 
     def labels_changed(self) -> None:
         assert self._engine.labels
         was_biased = self._engine.is_biased
         self._engine.labels.judge()
         self._warn_if_biased(was_biased)
+        self._tell_of_refit()
         self._outdated = True
 
     def _warn_if_biased(self, was_biased: bool) -> None:
         if self._engine.is_biased and not was_biased:
             log(WARNING, "audit_biased", _BIASED, stream=self._plan.name)
+
+    def _tell_of_refit(self) -> None:
+        if self._awaits_labels and self._engine.reviewers.labels.min() >= ENOUGH_PER_CLASS:
+            self._awaits_labels = False
+            message = "every class now has enough labels for a model. Make one with `refit`."
+            log(INFO, "refit_ready", message, stream=self._plan.name)
 
     def _announce(self, events: Iterable[Event], end: int, moment: int) -> None:
         for state, alert in events:

@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Array, Bools, Floats, Ints, Weights
+from monitor._errors import InputError, listed
 
 ABSENT = -1
 UNKNOWN = -2
@@ -124,8 +125,16 @@ class ClassIndex(dict[Any, int]):
         return np.fromiter(map(find, values), np.int64, len(values))
 
 
+def positive_class(names: tuple[str, ...], chosen: Any) -> str | None:
+    if chosen is None:
+        return max(names) if sorted(names) in (["0", "1"], ["false", "true"]) else None
+    if len(names) != 2 or (found := ClassIndex(names).find(chosen)) < 0:
+        raise InputError(f"positive must be one of two classes; the classes are {listed(names)}")
+    return names[found]
+
+
 FIELDS: tuple[str, ...] = ("label", "pred", "proba", "score", "features", "ts", "id")
-FIELDS += ("audit_probability", "model_version")
+FIELDS += ("audit_probability", "model_version", "reviewer", "skipped", "retract")
 FieldMap = Mapping[str, str | Sequence[str] | Mapping[str, str] | None]
 """The user's choices: a key, a pattern with ``*``, several keys, or nothing to ignore a field."""
 
@@ -193,10 +202,6 @@ Faults = dict[int, Fault]
 """The first thing wrong with each bad row."""
 
 
-Labels = list[tuple[str, int, float | None]]
-"""Labels that came apart from their records: each one's id, class and weight."""
-
-
 @dataclass(frozen=True, eq=False)
 class Segments:
     """Each record's segment, as a position in ``keys``."""
@@ -250,6 +255,14 @@ class Batch:
     """Where the windows counted each record, if labels need to know."""
     truth_weight: Floats | None = None
     """``weight`` as the log gave it, before a replay left some of its labels unused."""
+    sheets: Array | None = None
+    """A ``Sheet`` for each record whose answers are more than a lone ``label``, and else None."""
+    votes: Floats | None = None
+    first_weight: Floats | None = None
+    """Once the sheets are read: the fallible answers for each class, and 1 over the record's chance
+    of being judged. It is 0 for one that was not."""
+    carried: Array | None = None
+    """A column for each field that the review queue keeps."""
 
     @property
     def amounts(self) -> Floats:
@@ -270,6 +283,20 @@ class Batch:
             return self.proba
         hard = (self.pred[:, None] == np.arange(k)).astype(float)
         return hard if self.proba is None else np.where(np.isnan(self.proba), hard, self.proba)
+
+    def best_scores(self, k: int) -> Floats:
+        """The ``expected`` chances, or else the scores."""
+        if self.expected is None:
+            return self.scores(k)
+        return np.where(np.isnan(self.expected), self.scores(k), self.expected)
+
+    @property
+    def is_answered(self) -> Bools:
+        is_labelled = self.input("label")[1]
+        return is_labelled if self.sheets is None else is_labelled | self.sheets.astype(bool)
+
+    def where(self, wanted: Bools) -> Self:
+        return self if wanted.all() else self[wanted]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -319,6 +346,8 @@ def _absent(like: Array, n: int) -> Array:
 
 LEAST_PER_CLASS = 2
 """A class's spread cannot be measured on fewer records."""
+ENOUGH_PER_CLASS = 30
+"""With fewer, a model's estimates are loose."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from monitor import _clock as clock
+from monitor._answers import LabelOutcome
 from monitor._config.stream import NATIVE
 from monitor._decode.columns import Columns
 from monitor._decode.doubts import check_time_column, unused_scores
+from monitor._decode.fields import reviewer_column
 from monitor._decode.files import Input
 from monitor._decode.formats.translate import Translator
 from monitor._decode.inputs import inputs_of
+from monitor._decode.labels import LABEL_FIELDS
 from monitor._decode.numbers import unpacked
+from monitor._decode.raters import repeated_ids
 from monitor._decode.rows import Rows
 from monitor._engine.tally.ordering import in_time_order
 from monitor._engine.windows import Document, Window, window_documents
@@ -25,7 +29,6 @@ from monitor._errors import InputError, listed
 from monitor._logs import log
 from monitor._planning import plan_from_options
 from monitor._records import Batch, Faults, folded
-from monitor._store.join import LabelOutcome
 from monitor._stream import Stream, Taken
 from monitor._views.report import Report, write_report
 from monitor._views.tables import tidy_columns, tidy_rows
@@ -168,18 +171,25 @@ class Replay:
 
     def _load(self, source: Input) -> None:
         """The labels wait for their records, as those that come early do."""
+        corrected = self.stream.state.counters.labels[LabelOutcome.CORRECTED]
+        has_reviewers = False
         with source.open() as contents:
             seen = 0
             bad = 0
             example = ""
             for rows in contents.keyed(recognise=True):
                 faults = self.stream.take_labels(rows)
+                columns = self.stream.decoder.label_reader(rows.keys, rows.is_table).columns
+                has_reviewers |= bool(reviewer_column(rows, columns))
                 seen = seen + len(rows)
                 bad = bad + len(faults)
                 if faults and not example:
                     example = f"row {rows.places[min(faults)]}: {faults[min(faults)].message}"
             if 2 * bad > seen:
                 raise InputError(f"most of its labels cannot be used, first at {example}")
+        outcomes = self.stream.state.counters.labels
+        if (replaced := outcomes[LabelOutcome.CORRECTED] - corrected) and not has_reviewers:
+            log(WARNING, "labels", f"{source.name}: {repeated_ids(replaced, 'The last counts')}")
         if bad:
             log(WARNING, "labels", f"{source.name}: {bad:,} labels rejected, first at {example}")
 
@@ -238,8 +248,7 @@ def _shared_out(
     own = {
         field: key
         for field, key in given.items()
-        if field in ("id", "label", "audit_probability")
-        and folded(str(key).partition(".")[0]) in theirs
+        if field in LABEL_FIELDS and folded(str(key).partition(".")[0]) in theirs
     }
     for field, key in own.items():
         if (field != "id") if ours is None else folded(key.partition(".")[0]) not in ours:

@@ -12,8 +12,8 @@ from monitor._clock import MINUTE
 from monitor._engine.history import PastEvent
 from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
-from monitor._engine.windows import Alert, Subject, Window
-from monitor._records import Fault, SegmentKey
+from monitor._engine.windows import Alert, Document, Subject, Window
+from monitor._records import ENOUGH_PER_CLASS, Fault, SegmentKey
 from monitor._state import State
 
 RECENT_REJECTIONS = 20
@@ -113,6 +113,9 @@ class Snapshot:
     question: str | None
     """A doubt about what the records mean."""
     rejected_in_a_row: int
+    reviewers: Mapping[str, Document]
+    gold_labels: list[int]
+    """Of each class, that have rows and count."""
     connected: bool = True
     backlog: int | None = None
     """Messages that the source has waiting."""
@@ -123,6 +126,10 @@ class Snapshot:
         hidden = "add this host's name to `allowed_hosts` to see the record and its fault"
         rejections = tuple(replace(r, message=hidden, record="") for r in self.counters.rejections)
         return replace(self, counters=msgspec.structs.replace(self.counters, rejections=rejections))
+
+    @property
+    def can_refit(self) -> bool:
+        return min(self.gold_labels) >= ENOUGH_PER_CLASS
 
     def is_silent(self, now: int) -> bool:
         last = self.counters.last_record

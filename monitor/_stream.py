@@ -4,13 +4,14 @@ import sqlite3
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from logging import WARNING
+from logging import INFO, WARNING
 from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats, Ints
+from monitor._answers import LabelOutcome
 from monitor._clock import SECOND, SYSTEM, Clock, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
 from monitor._decode.deliveries import Receipt
@@ -37,7 +38,7 @@ from monitor._records import Batch, Fault, Faults, FieldMap, Reason, SegmentKey
 from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
 from monitor._store import database
 from monitor._store.identity import Identity
-from monitor._store.join import JoinStore, LabelOutcome
+from monitor._store.join import JoinStore
 from monitor._store.label_export import LabelExport
 from monitor._store.label_rows import LabelStore
 from monitor._store.labels import LabelJoiner
@@ -67,16 +68,16 @@ class Stream:
     Parameters
     ----------
     model : path, or what :func:`monitor.fit` gave
-        Or a dict of those, by ``model_version``.
+        Or a dict of those, by ``model_version``. Or None, with a list of ``classes``.
     window : int or str
         Records (10000), a duration ("1h"), or "all".
     **options
         Any key of a stream's config, or of its ``window``, ``alerts`` or ``audit``. With
         ``config=PATH`` and ``stream=NAME``, they override that stream's settings.
 
-    ``feed``, ``label``, ``finish``, ``review``, ``periods``, ``labels``, ``accepted`` and
-    ``rejected`` are public. The other members are how the daemon and ``replay`` drive it,
-    and may change.
+    ``feed``, ``label``, ``finish``, ``review``, ``reviewers``, ``periods``, ``labels``,
+    ``accepted`` and ``rejected`` are public. The other members are how the daemon and ``replay``
+    drive it, and may change.
     """
 
     def __init__(self, model: Any = None, window: Any = None, **options: Any) -> None:
@@ -148,20 +149,44 @@ class Stream:
             raise InputError("this stream takes no labels; make it with audit=True")
         for rows in self._rows(labels, audit.fields, NATIVE):
             self._warn("label", self.take_labels(rows))
+        for entry in self.unmatched_labels()[:1]:
+            message = f"the label for {entry['id']!r} found no record: {entry['why']}"
+            log(INFO, "label_unmatched", message, stream=self.plan.name)
         self._publisher.settle()
 
     def finish(self) -> list[Document]:
         """The windows that were held back for lateness, and then the unfinished one."""
         return self._documents(self.end())
 
-    def review(self, limit: int | None = None) -> list[Document]:
-        """The records to label next. It needs ``review={"budget": 300, "per": "1d"}``."""
-        if not (self.plan.config.audit and self.plan.config.audit.review):
+    def review(self, limit: int | None = None, reviewer: str | None = None) -> list[Document]:
+        """The records to label next: those that nobody has answered, or one ``reviewer``'s. It
+        needs ``review={"budget": 300, "per": "1d"}``, or a gold reviewer with a budget."""
+        audit = self.plan.config.audit
+        if not (self._joiner and audit and (audit.review or audit.gold_budget)):
             raise InputError("this stream chooses no records to label; set its `audit.review`")
+        entries = self._joiner.reviewing.entries(reviewer, limit, self._clock.now())
+        if reviewer and audit.gold_budget:
+            self._publisher.labels_changed()
         return [
             {"id": id_, "ts": rfc3339(ts), "audit_probability": chance}
-            for id_, ts, chance in self._joins.queue(limit, self._clock.now())
+            | ({"reviewer": reviewer} if reviewer else {})
+            | {field: carried.get(field) for field in audit.carry}
+            for id_, ts, chance, carried in entries
         ]
+
+    def reviewers(self) -> dict[str, Document]:
+        """Each one's backlog and answers, and error rates against the gold labels."""
+        found = self._engine.reviewers
+        listed = self._engine.panel.listed
+        reviewing = self._joiner and self._joiner.reviewing
+        return {
+            name: record.document(self.plan.model.classes, self.plan.config.confidence)
+            | {
+                "gold": self._engine.panel.is_gold(name),
+                "backlog": reviewing.backlog(name) if reviewing and name in listed else None,
+            }
+            for name, record in found.records.items()
+        }
 
     def periods(self, start: Any = None, end: Any = None) -> list[Document]:
         """The calendar's figures so far. It needs ``periods=["week"]``, or others. With dates, it
@@ -181,6 +206,13 @@ class Stream:
         if not self.plan.config.periods:
             raise InputError("this stream keeps no calendar; set its `periods`, as in [day, week]")
         return self._publisher.settle()
+
+    def unmatched_labels(self) -> list[Document]:
+        """Some of those since the last call, each with the reason."""
+        assert self._joiner
+        found = self._joiner.unmatched
+        self._joiner.unmatched = []
+        return found
 
     @property
     def overruled_labels(self) -> int:
@@ -248,7 +280,7 @@ class Stream:
 
         def keep(records: Batch) -> None:
             assert self._joiner
-            self._joiner.remember(records, state.counters.resets, now)
+            self._joiner.remember(records, now)
 
         windows = self._engine.count(replace(admitted, batch=counted), now, keep)
         return Taken(faults, self._publisher.publish(windows))
@@ -258,7 +290,7 @@ class Stream:
         labels, faults = self.decoder.labels(rows)
         counters = self.state.counters
         self._publisher.settle()  # since a period that has become final takes no label
-        self._joiner.join(labels, counters.resets, self._clock.now())
+        self._joiner.join(labels, self._clock.now())
         self._publisher.labels_changed()
         counters.labels[LabelOutcome.REJECTED] += len(faults)
         self._note(faults, rows.text)
@@ -417,6 +449,9 @@ class Stream:
             known = listed(map(self.plan.named, window.segments[1:]))
             others = f"; its segments are {known}" if choice else ""
             raise Refusal(409, f"the latest window has no estimate to accept for that{others}")
+        if np.isnan(window.watched.shares[rows]).all():
+            raise Refusal(409, "raw scores are no baseline; wait until labels correct them")
+        rows = [row for row in rows if not np.isnan(window.watched.shares[row, 0])]
         slots = window.slots[rows]
         doubtful = {
             int(window.slots[row]): str(window.primary_of(row))
@@ -455,9 +490,9 @@ class Stream:
         self._engine.resume()
         generation = self.state.counters.resets
         unchanged = np.zeros(0, dtype=np.int64)
-        self._engine.recount(
-            lambda: (x.rows(generation) for x in self._label_rows.blocks()), unchanged
-        )
+        self._engine.recount((x.rows(generation) for x in self._label_rows.blocks()), unchanged)
+        if self._joiner:
+            self._joiner.reviewing.resume(self._clock.now())
         self._publisher.edited()
         return changes
 
@@ -476,4 +511,13 @@ class Stream:
             reviews=counters.reviews.copy(),
         )
         figures = state.engine.overflowed, self._watermarks.senders, state.decisions.rule_differs
-        return Snapshot(self.plan, results, frozen, *figures, self.decoder.question, state.skipped)
+        return Snapshot(
+            self.plan,
+            results,
+            frozen,
+            *figures,
+            self.decoder.question,
+            state.skipped,
+            reviewers=self.reviewers(),
+            gold_labels=self._engine.reviewers.labels.tolist(),
+        )

@@ -8,10 +8,10 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
+from monitor._answers import LabelOutcome
 from monitor._config import root, sources, stream
 from monitor._engine.alerts import AllAlertsConfig
 from monitor._records import Reason
-from monitor._store.join import LabelOutcome
 from tools.generate import GENERATED
 
 ROOT = Path(__file__).parents[1]

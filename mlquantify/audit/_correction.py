@@ -57,16 +57,30 @@ class Prior(NamedTuple):
     """From more labels than the set's own."""
 
 
-def measured(sums: LabelSums, scores: Floats, line: Line) -> tuple[Floats, Floats]:
+def measured(
+    sums: LabelSums, scores: Floats, line: Line, noise: Floats | float = 0.0
+) -> tuple[Floats, Floats]:
     """The shares by the labels alone, without bounds, and their variance."""
     once = sums.once
     mass = np.maximum(once.total, _TINY)
     shares = scores + once.residual / mass + line.slope * (scores - once.score / mass)
-    return shares, line.scatter * np.maximum(sums.unlabelled.total, 0) / mass**2
+    variance = line.scatter * np.maximum(sums.unlabelled.total, 0) / mass**2
+    return shares, variance + (1 + line.slope) ** 2 * noise
+
+
+def recalibrated(sums: LabelSums) -> tuple[Floats, Floats]:
+    """The offset and the slope of the line that the residuals follow."""
+    once = sums.once
+    slope = Line.of(sums.unlabelled, sums.labels).slope
+    return (once.residual - slope * once.score) / np.maximum(once.total, _TINY), slope
 
 
 def corrected(
-    sums: LabelSums, scores: Floats, records: Floats, prior: Prior | None = None
+    sums: LabelSums,
+    scores: Floats,
+    records: Floats,
+    prior: Prior | None = None,
+    noise: Floats | float = 0.0,
 ) -> Uncertainty:
     """The true shares in some sets of records, from their mean ``scores`` and their labels.
 
@@ -74,7 +88,8 @@ def corrected(
     (PPI++; Angelopoulos, Duchi and Zrnic, 2023). Poor scores only widen its interval, which is
     Wilson's at the effective number of labels. With a ``prior`` it is the posterior.
 
-    The weights must stand for all the ``records``: see :meth:`LabelSums.expanded`.
+    The weights must stand for all the ``records``: see :meth:`LabelSums.expanded`. ``noise`` is the
+    variance of the mean scores, where they are themselves estimates.
 
     >>> rng = np.random.default_rng(0)
     >>> score = rng.beta(1, 9, 10_000)
@@ -87,7 +102,7 @@ def corrected(
     """
     unlabelled = sums.unlabelled
     line = prior.line if prior else Line.of(unlabelled, sums.labels)
-    shares, variance = measured(sums, scores, line)
+    shares, variance = measured(sums, scores, line, noise)
     once = sums.once
     mass = np.maximum(once.total, _TINY)
     # What one mistake of the usual weight adds to a share. For an even sample it is 1 / labels.

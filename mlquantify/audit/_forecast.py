@@ -46,13 +46,15 @@ class History(NamedTuple):
     """The estimate without labels, and what it claims for itself."""
     spans: Floats
     """The length of each, in windows."""
+    noise: Floats | float = 0.0
+    """The variance of ``scores``."""
 
 
 def forecast(history: History, now: float) -> Prior:
     """The belief about the window's shares before its own labels are seen."""
     sums = history.sums
     line = _recent_line(sums)
-    shares, noise = measured(sums, history.scores, line)
+    shares, noise = measured(sums, history.scores, line, history.noise)
     errors = shares - history.shares
     some = sums.labels > 0
     times = sums.time / np.where(some, sums.once.total, 1)

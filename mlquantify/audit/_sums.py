@@ -1,12 +1,23 @@
 """All that a correction needs of some labels, as sums that add."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from mlquantify.typing import Floats, Ints
+
+
+class Move(NamedTuple):
+    """Weighted sums of a change to each score: alone, and times itself, the score and the
+    residual."""
+
+    change: Floats
+    square: Floats
+    by_score: Floats
+    by_residual: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,23 @@ class Moments:
         """What ``residual_square`` would be on average if the scores were calibrated."""
         return np.maximum(self.score - self.score_square, 0)
 
+    def moved(self, move: Move) -> Self:
+        return type(self)(
+            total=self.total,
+            residual=self.residual - move.change,
+            score=self.score + move.change,
+            residual_square=self.residual_square - 2 * move.by_residual + move.square,
+            product=self.product + move.by_residual - move.by_score - move.square,
+            score_square=self.score_square + 2 * move.by_score + move.square,
+        )
+
+    def along(self, offset: Floats, slope: Floats) -> Move:
+        """For a change of ``offset + slope * score``."""
+        change = offset * self.total + slope * self.score
+        by_score = offset * self.score + slope * self.score_square
+        by_residual = offset * self.residual + slope * self.product
+        return Move(change, offset * change + slope * by_score, by_score, by_residual)
+
 
 _COUNTS = 3
 
@@ -57,21 +85,22 @@ class LabelSums:
     def of(
         cls,
         scores: Floats,
-        labels: Ints,
+        labels: Ints | Floats,
         weights: Floats | None = None,
         amounts: Floats | None = None,
         times: Floats | None = None,
         groups: Ints | None = None,
         n_groups: int = 1,
     ) -> Self:
-        """A set for each of ``n_groups``. A label is a position among the scores' columns."""
+        """A set for each of ``n_groups``. A label is a position among the scores' columns, or
+        a row like the scores'."""
         n, k = scores.shape
         ones = np.ones(n)
         weights = ones if weights is None else weights
         amounts = ones if amounts is None else amounts
         mass = weights * amounts
         score = np.ascontiguousarray(scores.T)
-        residual = (labels == np.arange(k)[:, None]) - score
+        residual = (labels.T if labels.ndim == 2 else labels == np.arange(k)[:, None]) - score
         terms = np.vstack([ones, residual, score, residual**2, residual * score, score**2])
         counts = np.vstack([ones, weights, mass * (0 if times is None else times)])
 
@@ -129,6 +158,10 @@ class LabelSums:
         return Moments.of(self._block(2))
 
     @property
+    def moments(self) -> tuple[Moments, Moments, Moments]:
+        return self.once, self.twice, self.own
+
+    @property
     def unlabelled(self) -> Moments:
         """By ``amount² * weight * (weight - 1)``, a label's part in a total's variance. It is 0
         for a record that was sure to be labelled, whatever the chances of the others."""
@@ -141,6 +174,11 @@ class LabelSums:
         factors = np.asarray(factors)[..., None]
         each = np.concatenate([np.ones_like(factors), factors, factors**2], axis=-1)
         return type(self)(self.rows * each[..., powers])
+
+    def moved(self, moves: Sequence[Move]) -> Self:
+        """With other scores. There is a move for each of :attr:`moments`."""
+        moments = (own.moved(move) for own, move in zip(self.moments, moves, strict=True))
+        return self.from_parts(self.labels, self.records, self.time, *moments)
 
     def _block(self, number: int) -> Floats:
         size = (self.rows.shape[-1] - _COUNTS) // 3

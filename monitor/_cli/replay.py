@@ -95,7 +95,18 @@ def replay(
     kinds: Annotated[list[str] | None, _option("A,B,...", "Only these kinds of alert.")] = None,
     direction: Setting = None,
     classes: Annotated[
-        list[str] | None, _option("CLASS.KEY=X", "For one class: fraud.tolerance=2x. Repeatable.")
+        list[str] | None,
+        _option(
+            "CLASS.KEY=X",
+            "For one class: fraud.tolerance=2x. Repeatable. Or A,B,... in place of --model.",
+        ),
+    ] = None,
+    positive: Annotated[
+        str | None, _option("CLASS", "Without a model: the class of a lone score.")
+    ] = None,
+    gold: Annotated[
+        list[str] | None,
+        _option("NAME[=BUDGET]", "A gold reviewer; the others are then fallible. Repeatable."),
     ] = None,
     learn_windows: Setting = None,
     false_alarm_every: Setting = None,
@@ -114,11 +125,12 @@ def replay(
     from monitor._views.report import Report, check_report_path, write_report
     from monitor._views.tables import printer
 
-    own = ("files", "model", "output", "report", "field")
+    own = ("files", "model", "output", "report", "field", "gold")
     options = {name: value for name, value in context.params.items() if name not in own}
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
     options |= {"fields": field_map(field) or None, "classes": _by_class(classes)}
+    options["reviewers"] = _gold_reviewers(gold)
     if baseline and "=" in baseline:
         options["baseline"] = shares_in(baseline)
     run = Replay(files, _models(model), report is not None, **options)
@@ -149,7 +161,14 @@ def _models(given: list[str] | None) -> str | dict[str, str] | None:
     return dict(pair.split("=", 1) for pair in given)
 
 
-def _by_class(pairs: list[str] | None) -> dict[str, dict[str, str]] | None:
+def _gold_reviewers(given: list[str] | None) -> dict[str, dict[str, object]] | None:
+    pairs = (pair.partition("=") for pair in comma_separated(given))
+    return {name: {"gold": True, "budget": budget or None} for name, _, budget in pairs} or None
+
+
+def _by_class(pairs: list[str] | None) -> dict[str, dict[str, str]] | list[str] | None:
+    if pairs and not any("=" in pair for pair in pairs) and len(comma_separated(pairs)) > 1:
+        return comma_separated(pairs)
     found: dict[str, dict[str, str]] = {}
     for pair in pairs or ():
         if not (parts := re.fullmatch(r"(.+)\.(\w+)=(.+)", pair)):

@@ -34,8 +34,8 @@ from monitor._config.values import (
     Span,
     as_list,
 )
-from monitor._errors import InputError, suggestion
-from monitor._records import FIELDS, FieldMap, spelling
+from monitor._errors import InputError, listed, suggestion
+from monitor._records import FIELDS, MAX_CLASSES, FieldMap, folded, spelling
 
 
 def _field_map(value: Any) -> FieldMap:
@@ -214,19 +214,65 @@ class AlertsConfig(Section):
         return bool(self.catch or any(own.catch for own in self.classes.values()))
 
 
+MAX_CARRIED_FIELDS = 32
+MAX_CARRIED_BYTES = 1 << 16
+MAX_REVIEWERS = 1000
+_REVIEW_COLUMNS = {"id", "id_text", "record_id", "ts", "audit_probability", "queue", "label"}
+_REVIEW_COLUMNS |= {"reviewer", "rater", "skipped", "retract"}
+
+
 class ReviewConfig(Section):
     budget: int = Field(ge=1, le=10**9)
     per: Size = Span(DAY, True)
+    carry: Names = Field((), max_length=MAX_CARRIED_FIELDS)
+    max_carried: ByteSize = Field(ByteSize(16 << 10), ge=64, le=MAX_CARRIED_BYTES)
+
+    @field_validator("carry")
+    @classmethod
+    def _not_our_own(cls, fields: tuple[str, ...]) -> tuple[str, ...]:
+        if taken := [field for field in fields if folded(field) in map(folded, _REVIEW_COLUMNS)]:
+            raise ValueError(f"the list has its own {listed(taken)}, so that cannot be carried")
+        return tuple(dict.fromkeys(fields))
+
+
+class ReviewerConfig(Section):
+    gold: bool = False
+    budget: int | None = Field(None, ge=1, le=10**9)
+
+    @model_validator(mode="after")
+    def _budget_is_for_gold(self) -> Self:
+        if self.budget and not self.gold:
+            raise ValueError(
+                "only a gold reviewer has a budget; the others get the list of `review.budget`"
+            )
+        return self
+
+
+Reviewer = Annotated[ReviewerConfig, BeforeValidator(lambda own: {} if own is None else own)]
 
 
 class AuditConfig(Section):
     review: ReviewConfig | None = None
+    reviewers: dict[Name, Reviewer] = Field(default={}, max_length=MAX_REVIEWERS)
     min_labels: int = Field(30, ge=2)
     retention: Duration = 7 * DAY
     max_records: int = Field(1_000_000, ge=1)
     max_labels: int = Field(100_000, ge=1)
     source: SourceConfig = HttpSource()
     fields: Fields = Field(default={})
+
+    @property
+    def per(self) -> Span:
+        """What the budgets are for."""
+        return self.review.per if self.review else Span(DAY, True)
+
+    @property
+    def gold_budget(self) -> int:
+        return sum(own.budget or 0 for own in self.reviewers.values())
+
+    @property
+    def carry(self) -> tuple[str, ...]:
+        return self.review.carry if self.review else ()
 
     @property
     def keeps_all(self) -> bool:
@@ -297,6 +343,8 @@ class SegmentMetrics(Section):
 class StreamConfig(Section):
     model: Location | None = None
     models: dict[Name, Location] = Field(default={}, max_length=MAX_VERSIONS)
+    classes: Names = Field((), max_length=MAX_CLASSES)
+    positive: Name | None = None
     window: WindowConfig
     source: SourceConfig = HttpSource()
     format: str = NATIVE
@@ -319,13 +367,17 @@ class StreamConfig(Section):
 
     @property
     def needs_times(self) -> bool:
-        reviews = self.audit and self.audit.review and self.audit.review.per.is_time
+        audit = self.audit
+        reviews = audit and (audit.review or audit.gold_budget) and audit.per.is_time
         return bool(self.window.size.is_time or self.alerts.season or self.periods or reviews)
 
     @model_validator(mode="after")
     def _one_way_to_models(self) -> Self:
-        if (self.model is None) == (not self.models):
-            raise ValueError("it needs `model`, or `models` with a file for each version; not both")
+        if (self.model and self.models) or not (self.model or self.models or self.classes):
+            raise ValueError(
+                "it needs `model`, or `models` with a file for each version; not both. Without a "
+                "labelled reference, list its `classes`"
+            )
         if self.models and self.model_version not in (None, *self.models):
             raise ValueError("with `models`, model_version must be one of their versions")
         return self
@@ -345,6 +397,13 @@ class StreamConfig(Section):
             ):
                 raise ValueError(f"dead_letter would write into {other}, which is read")
         return self
+
+    @field_validator("classes")
+    @classmethod
+    def _distinct_classes(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if len(set(names)) < max(len(names), 2) or "" in names:
+            raise ValueError("it must list two or more classes, each once, as in [ok, harmful]")
+        return names
 
     @field_validator("segment_by")
     @classmethod

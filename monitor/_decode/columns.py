@@ -16,6 +16,7 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "proba": ("probabilities", "probas", "probs", "posteriors"),
     "score": ("y_score", "y_pred_proba", "y_proba", "y_prob", "probability"),
     "ts": ("timestamp", "event_time", "time", "datetime"),
+    "reviewer": ("rater",),
 }
 _LAST_RESORT = {"label": ("obs",), "pred": ("predict", ".pred_class")}
 """Those of caret, H2O and tidymodels. They count only where no other name does."""
@@ -43,6 +44,7 @@ class Columns:
     features: Mapping[str, str]
     segments: tuple[str, ...] = ()
     weight: str | None = None
+    carried: tuple[str, ...] = ()
 
     @property
     def shared(self) -> list[str]:
@@ -136,6 +138,7 @@ def choose(
     unread: Sequence[str] = (),
     weight_by: str | None = None,
     scores: str = "probability",
+    carry: Sequence[str] = (),
 ) -> Columns:
     """Match fields to ``keys``, which are a table's whole header if ``complete``.
 
@@ -148,6 +151,7 @@ def choose(
     finder = _Finder(keys, complete)
     segments = tuple(finder.named(key, "segment_by") for key in segment_by)
     weight = finder.named(weight_by, "weight_by") if weight_by else None
+    carried = tuple(_Finder(keys, complete=False).named(key, "carry") for key in carry)
     single: dict[str, str] = {}
     several: dict[str, dict[str, str]] = {"proba": {}, "features": {}}
     expected = {"proba": schema.classes, "features": schema.features} if schema else {}
@@ -185,7 +189,7 @@ def choose(
         and not (several["proba"] or single.keys() & {"proba", "score"})
     ):
         several["proba"] = named_by_class(finder.keys, schema.classes)
-    return Columns(single, several["proba"], several["features"], segments, weight)
+    return Columns(single, several["proba"], several["features"], segments, weight, carried)
 
 
 @dataclass(frozen=True)

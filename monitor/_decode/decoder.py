@@ -8,22 +8,25 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.typing import Array, Bools, Floats, Ints
+from monitor._answers import Label, Sheet
 from monitor._clock import format_duration, rfc3339
-from monitor._config.stream import NATIVE, StreamConfig
+from monitor._config.stream import NATIVE, AuditConfig, StreamConfig
 from monitor._decode.columns import Columns, choose
 from monitor._decode.doubts import naming_advice
 from monitor._decode.features import FeatureReader
 from monitor._decode.fields import (
-    LabelReader,
     read_amounts,
     read_classes,
     read_ids,
+    read_reviewers,
     read_segments,
     read_weights,
+    reviewer_column,
 )
 from monitor._decode.formats.translate import Translator
 from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.labels import LabelReader
 from monitor._decode.posteriors import PosteriorReader
 from monitor._decode.rows import Rows
 from monitor._decode.scores import ConfidenceDoubt
@@ -36,7 +39,6 @@ from monitor._records import (
     ClassIndex,
     Fault,
     Faults,
-    Labels,
     Reason,
     Schema,
     is_blank,
@@ -80,6 +82,7 @@ class Rules:
     versions: Mapping[str, Schema] = dataclasses.field(default_factory=dict)
     """Where each ``model_version`` has its own model. Records without one have
     ``model_version``."""
+    reviewers: tuple[str, ...] = ()
 
 
 class Decoder:
@@ -94,8 +97,9 @@ class Decoder:
         self.rows_at_once = min(_MOST_ROWS, _MOST_FEATURES // max(len(schema.features), 1))
         """A few records with features must not make room for them in thousands of others."""
         self.reader = lru_cache(8)(self._reader)
-        audit_fields = config.audit.fields if config.audit else {}
-        self.label_reader = lru_cache(8)(partial(LabelReader, schema, audit_fields))
+        self.label_reader = lru_cache(8)(
+            partial(LabelReader, schema, config.audit or AuditConfig())
+        )
         self.translator = cache(self._translator)
 
     @property
@@ -105,7 +109,7 @@ class Decoder:
     def batch(self, rows: Rows, now: int) -> tuple[Batch, Faults]:
         return self.reader(rows.keys, rows.is_table).batch(rows, now)
 
-    def labels(self, rows: Rows) -> tuple[Labels, Faults]:
+    def labels(self, rows: Rows) -> tuple[list[Label], Faults]:
         return self.label_reader(rows.keys, rows.is_table).read(rows)
 
     def _reader(self, keys: tuple[str, ...], is_table: bool) -> "RecordReader":
@@ -121,6 +125,7 @@ class Decoder:
             unread=unread,
             weight_by=config.weight_by,
             scores=schema.scores,
+            carry=config.audit.carry if config.audit else (),
         )
         is_guessed = columns.guesses_time(config.fields)
         rules = replace(self._rules, checks_times=self._rules.needs_times or not is_guessed)
@@ -152,7 +157,7 @@ class RecordReader:
         self._features = FeatureReader(schema, columns) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
         self.json = JsonDecoder(
-            [*columns.single.values(), *columns.shared],
+            [*columns.single.values(), *columns.shared, *columns.carried],
             {key: sizes[field] for field, key in columns.single.items() if field in sizes},
         )
 
@@ -194,7 +199,15 @@ class RecordReader:
             version=version,
             unanswered=unanswered if unanswered.any() else None,
         )
+        if self.columns.carried:
+            batch = replace(batch, carried=self._carried(rows))
+        if batch.label is not None and (names := reviewer_column(rows, self.columns)):
+            batch = _with_sheets(batch, read_reviewers(names, self._rules.reviewers, label_faults))
         return (batch.without(list(faults)) if faults else batch), faults
+
+    def _carried(self, rows: Rows) -> Array:
+        columns = (rows.column(key) or [None] * len(rows) for key in self.columns.carried)
+        return np.column_stack([np.fromiter(values, object, len(rows)) for values in columns])
 
     def check_columns(self, rows: Rows) -> None:
         """Refuses a table none of whose rows could be used."""
@@ -314,6 +327,16 @@ class RecordReader:
                 )
                 faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
         return times
+
+
+def _with_sheets(batch: Batch, reviewers: list[str]) -> Batch:
+    """For the labels that name their reviewers."""
+    assert batch.label is not None
+    pairs = zip(reviewers, batch.label.tolist(), strict=True)
+    sheets = np.fromiter(
+        (Sheet({name: x}) if name and x >= 0 else None for name, x in pairs), object
+    )
+    return replace(batch, sheets=sheets, label=np.where(sheets.astype(bool), ABSENT, batch.label))
 
 
 def _likeliest(proba: Floats) -> Ints:

@@ -97,6 +97,8 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     """The message was fine, but held no predictions."""
     duplicate: bool = False
     outcomes: dict[str, int] | None = None
+    unmatched: list[dict[str, Any]] = []
+    """Why some labels found no record."""
 
     @classmethod
     def of(cls, parts: Sequence["Receipt"]) -> "Receipt":
@@ -110,6 +112,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
             all(part.skipped for part in parts),
             all(part.duplicate for part in parts),
             dict(sum((Counter(part.outcomes) for part in parts), Counter[str]())) or None,
+            [entry for part in parts for entry in part.unmatched][:ERRORS_PER_REPLY],
         )
 
     def reject(self, place: int, fault: Fault, records: int = 1) -> None:

@@ -1,10 +1,9 @@
 """Reads a record's classes, id, chance of review and segment."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
@@ -12,37 +11,30 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Array, Floats, Ints
-from monitor._decode.columns import Columns, choose
-from monitor._decode.json_rows import JsonDecoder
+from monitor._answers import NOBODY
+from monitor._decode.columns import Columns
 from monitor._decode.numbers import is_in_doubt, numbers
 from monitor._decode.rows import Rows
 from monitor._decode.scores import MULTI_LABEL, is_multi_label
-from monitor._errors import InputError, listed, quoted
+from monitor._errors import listed, quoted
 from monitor._records import (
-    ABSENT,
-    FIELDS,
     MISSING,
     OTHER,
     UNKNOWN,
     Fault,
     Faults,
-    FieldMap,
-    Labels,
     Reason,
     Schema,
     Segments,
+    folded,
     identifier,
     is_blank,
     spelling,
-    spelt,
 )
 
 MAX_ID_LENGTH = 256
 MAX_AMOUNT = 1e15
-_SHIELDED = re.compile(r"^'(?=[-=+@])")
-"""Our CSV puts an apostrophe before an id that a spreadsheet would run."""
 _LEAST_PROBABILITY = 1e-9
-_LABEL_FIELDS = ("id", "label", "audit_probability")
 
 
 def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faults) -> Ints:
@@ -102,43 +94,31 @@ def read_weights(values: Sequence[Any], faults: Faults) -> Floats:
     return 1 / np.where(bad, 1, chances)
 
 
-class LabelReader:
-    """Reads labels that come apart from their records."""
+def read_reviewers(values: Sequence[Any], known: Sequence[str], faults: Faults) -> list[str]:
+    """A name that differs from a ``known`` one only in its case or spacing is that one."""
+    names = {folded(name): name for name in known}
 
-    def __init__(
-        self, schema: Schema, given: FieldMap, keys: Sequence[str], is_table: bool
-    ) -> None:
-        unread = [field for field in FIELDS if field not in _LABEL_FIELDS]
-        self.columns: Columns = choose(keys, given, complete=is_table, unread=unread)
-        for field in ("id", "label"):
-            if field not in self.columns.single:
-                raise InputError(f"there is no {field} column among {listed(keys)}")
-        self._schema = schema
-        self._json = JsonDecoder(self.columns.single.values())
+    @cache
+    def name_of(text: str) -> str:
+        team, slash, member = identifier(text).partition("/")
+        return names.get(folded(text)) or names.get(folded(team), team) + slash + member
 
-    def read(self, rows: Rows) -> tuple[Labels, Faults]:
-        def column(field: str) -> Sequence[Any]:
-            return rows.column(self.columns.single.get(field, "")) or [None] * len(rows)
+    found = []
+    for row, value in enumerate(values):
+        if isinstance(value, list | dict) or len(str(value)) > MAX_VALUE_LENGTH:
+            problem = f"a reviewer must be one name, of at most {MAX_VALUE_LENGTH} characters"
+            faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+        found.append(NOBODY if row in faults or is_blank(value) else name_of(spelling(value)))
+    return found
 
-        rows.parse(self._json)
-        faults = dict(rows.faults)
-        ids = np.array(spelt(read_ids(column("id"), faults)), dtype=object)
-        if rows.is_table:
-            ids[:] = [id_ and _SHIELDED.sub("", id_) for id_ in ids]
-        classes = read_classes(column("label"), "label", self._schema, faults)
-        weights = read_weights(column("audit_probability"), faults)
-        # The review list may come back with its last rows still blank.
-        is_open = (classes == ABSENT) & (
-            rows.is_table and "audit_probability" in self.columns.single
-        )
-        for row in np.flatnonzero(~ids.astype(bool) | ((classes < 0) & ~is_open)).tolist():
-            faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
-        found = zip(ids.tolist(), classes.tolist(), weights.tolist(), strict=True)
-        return [
-            (id_, label, weight if weight == weight else None)
-            for row, (id_, label, weight) in enumerate(found)
-            if row not in faults and label >= 0
-        ], faults
+
+def reviewer_column(rows: Rows, columns: Columns) -> Sequence[Any] | None:
+    """JSON is not searched for other names, and ``rater`` is one of ours."""
+    key = columns.single.get("reviewer", "")
+    own = rows.column(key)
+    if key != "reviewer" or rows.is_table or not (other := rows.column("rater")):
+        return own
+    return [b if is_blank(a) else a for a, b in zip(own or other, other, strict=True)]
 
 
 MAX_VALUE_LENGTH = 200

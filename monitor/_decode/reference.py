@@ -10,14 +10,18 @@ from monitor._config.stream import NATIVE
 from monitor._decode.columns import Columns, choose, named_by_class, other_truths
 from monitor._decode.decoder import RecordReader, Rules
 from monitor._decode.doubts import header_note, naming_advice, unused_scores
+from monitor._decode.fields import reviewer_column
 from monitor._decode.files import Contents, Input
 from monitor._decode.formats.translate import Translator
 from monitor._decode.numbers import numbers
+from monitor._decode.raters import Rated, one_for_each_record
+from monitor._decode.rows import Rows
 from monitor._decode.scores import CONFIDENCE
 from monitor._decode.survey import Options, Survey
 from monitor._decode.times import TimeReader
 from monitor._errors import InputError, listed
 from monitor._records import (
+    FIELDS,
     NO_VALUE,
     Batch,
     Fault,
@@ -30,7 +34,7 @@ from monitor._records import (
 _ROWS_SHOWN = 10
 _SLIPS = 3
 """This many scores out of range may be slips. More are another kind of score."""
-_UNREAD = ("id", "model_version")
+_UNREAD = ("id", "model_version", "reviewer", "skipped", "retract")
 _NO_LABEL = Fault(
     Reason.BAD_FIELD,
     "it has no label. NA, nan, NULL and ? count as none, unless --classes lists them",
@@ -77,10 +81,12 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
         translator = Translator("openai", schema, {}, survey.columns)
     parts = []
     bad = []
+    rated: list[Rated] = []
     for source in inputs:
         with source.open(lambda _: translator) as contents:
             columns = survey.columns if translator else columns_of(contents)
             reader = RecordReader(schema, columns, Rules(checks_times=False), TimeReader())
+            about = _about_raters(contents, options)
             where = f"{source.name}, row" if len(inputs) > 1 else "row"
             for rows in contents.chunks:
                 batch, faults = reader.batch(rows, 0)
@@ -88,9 +94,12 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
                 faults |= dict.fromkeys(batch.rows[~labelled].tolist(), _NO_LABEL)
                 bad += [f"{where} {rows.places[i]}: {faults[i].message}" for i in sorted(faults)]
                 parts += [batch[labelled]] if labelled.any() else []
+                rated += _rated(rows, about, batch.rows[labelled].tolist())
             if source is inputs[-1] and bad:
                 _refuse_unless_few(bad, sum(map(len, parts)), options.skip_bad_rows)
-    records = Batch.joined(parts)
+    records, of_raters = one_for_each_record(Batch.joined(parts), rated)
+    if not len(records):
+        raise InputError("the raters of every record are tied")
     if records.ts.all():
         records = records[np.argsort(records.ts, kind="stable")]
     if translator:
@@ -98,7 +107,19 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
     assert records.label is not None
     found = Reference(schema, records, records.label, tuple(options.segment_by), options.weight_by)
     notes = f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
-    return found, survey.columns, [*notes, *_doubts(found, survey)]
+    return found, survey.columns, [*notes, *of_raters, *_doubts(found, survey)]
+
+
+def _about_raters(contents: Contents, options: Options) -> Columns:
+    unread = [field for field in FIELDS if field not in ("id", "reviewer")]
+    return choose(contents.keys, options.fields, complete=contents.is_table, unread=unread)
+
+
+def _rated(rows: Rows, columns: Columns, wanted: list[int]) -> list[Rated]:
+    blank = [None] * len(rows)
+    ids = rows.column(columns.single.get("id", "")) or blank
+    reviewers = reviewer_column(rows, columns) or blank
+    return [(ids[row], reviewers[row]) for row in wanted]
 
 
 def _scores_by_class(survey: Survey) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Takes batches through the stages: tally, estimates, diagnosis, primary, alerts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, starmap
@@ -13,12 +13,15 @@ from monitor._clock import rfc3339
 from monitor._engine.alerts import alerts_for
 from monitor._engine.alerts.base import AlertsState
 from monitor._engine.correct.labels import LabelsState, LabelTallies
+from monitor._engine.correct.panel import Panel
+from monitor._engine.correct.reviewers import Reviewers
 from monitor._engine.correct.truth import Truth, TruthTallies
 from monitor._engine.estimate.estimates import Closing
 from monitor._engine.estimate.solving import Solving
 from monitor._engine.periods.book import Periods, PeriodsState
 from monitor._engine.plan import TRUTH, Plan
-from monitor._engine.sample.expectation import Expectation, ExpectationState
+from monitor._engine.sample.expectation import Expectation, ExpectationState, LearntExpectation
+from monitor._engine.sample.gold import GoldSampler, GoldState
 from monitor._engine.sample.review import ReviewState, Sampler
 from monitor._engine.tally.cells import (
     WHOLE,
@@ -69,6 +72,7 @@ class EngineState(State):
     alerts: AlertsState
     expectation: ExpectationState | None
     review: ReviewState | None
+    gold: GoldState | None
     periods: PeriodsState
     overflowed: int = 0
     """Records whose segment found no free slot."""
@@ -84,18 +88,26 @@ class Engine:
         self.timeline = Timeline(self._window)
         self.slots = Slots(len(plan.config.segment_by), plan.slots)
         self._panes = Panes(self._window.panes, plan.slots, plan.row)
+        audit = plan.config.audit
+        self.panel = Panel(audit, k)
+        self.reviewers = Reviewers(self.panel, k, keeps_recent=not plan.model.has_reference)
         self.labels = None
-        if plan.config.audit:
-            self.labels = LabelTallies(self._window.panes, plan.slots, k, plan.label_delay)
+        if audit:
+            self.labels = LabelTallies(
+                self._window.panes, plan.slots, k, plan.label_delay, bool(audit.reviewers)
+            )
         self._solving = Solving(plan, self.labels)
         self.alerts = alerts_for(plan, plan.slots)
-        audit = plan.config.audit
         seed = plan.sampling[1] if plan.sampling else 0
         self._sampler = Sampler(audit.review, seed) if audit and audit.review else None
+        self._gold = GoldSampler(audit, k, seed) if audit and audit.gold_budget else None
         self._truth = TruthTallies(self._window.panes, plan.slots, k) if plan.with_truth else None
         self.periods = Periods(plan)
         self._has_periods = bool(plan.config.periods)
-        self._expectation = Expectation(plan) if self._sampler or self._has_periods else None
+        self._expectation = None
+        if self._sampler or self._has_periods:
+            kind = Expectation if plan.model.has_reference else LearntExpectation
+            self._expectation = kind(plan)
         self._is_stepwise = bool(self.labels or self._has_periods or plan.others)
         """Whether each window must be solved before the next records are tallied."""
         self.state = EngineState(
@@ -107,6 +119,7 @@ class Engine:
             self.alerts.state,
             self._expectation.state if self._expectation else None,
             self._sampler.state if self._sampler else None,
+            self._gold.state if self._gold else None,
             self.periods.state,
         )
 
@@ -158,14 +171,16 @@ class Engine:
             )
             batch = self._sampled(replace(batch, pane=panes[run], slot=slots), now)
             if self._truth:
-                self._truth.add(batch)
-            batch = (
-                self.periods.expect(batch) if self._has_periods else replace(batch, expected=None)
-            )
+                self._truth.add(replace(batch, label=self.panel.read(batch).label))
+            if self._expectation and self._has_periods:
+                batch = self.periods.expect(batch, self._expectation.is_raw)
+            elif not self._gold:
+                batch = replace(batch, expected=None)
             if self.labels:
                 self.labels.observe(batch)
-                if (is_labelled := batch.input("label")[1]).any():
-                    self.label(batch if is_labelled.all() else batch[is_labelled])
+                self._draw_inline(batch, now)
+                if (is_answered := batch.is_answered).any():
+                    self.label(batch.where(is_answered))
                 keep(batch)
             yield from self._close(int(frontier[run][-1]), frontier[run], newest[run])
 
@@ -180,10 +195,25 @@ class Engine:
         weight = np.zeros(len(batch))
         if batch.weight is not None and not self._plan.sampling:
             weight = np.nan_to_num(batch.weight)
-        eligible = ~(batch.input("label")[1] & (weight > 0))
+        eligible = ~(batch.is_answered & (weight > 0))
         chances, rank = self._sampler.draw(batch, eligible, self._expectation.state, now)
         weight[rank < 1] = 1 / chances[rank < 1]
         return replace(batch, weight=weight, rank=rank)
+
+    def _draw_inline(self, batch: Batch, now: int) -> None:
+        """For the gold queue, from the records that come with a verdict."""
+        if not self._gold:
+            return
+        clocks = self._gold.advance(batch, now)
+        rows = self.panel.read(batch)
+        if rows.first_weight is not None and (judged := rows.first_weight * rows.amounts > 0).any():
+            self._gold.draw_each(rows[judged], clocks[judged])
+
+    def draw(self, rows: Batch, outstanding: int) -> None:
+        """The same from label rows, whose sheets it marks. ``outstanding`` others are to come."""
+        assert self._gold
+        self._gold.state.trust = self.reviewers.trust()
+        self._gold.draw_together(self.panel.read(rows), outstanding)
 
     def merge(self, starts: Ints, segments: Segments | None, rows: Floats) -> Bools:
         """Adds tallies that were made elsewhere, and says which were in time. Nothing closes."""
@@ -196,20 +226,35 @@ class Engine:
     def label(self, rows: Batch) -> None:
         """Takes new label rows, of records that have been counted."""
         assert self.labels
-        self.labels.add(rows)
-        self.periods.label(rows, self._plan.config.segment_by)
+        self.periods.revise(self._count(LabelRows(rows, self._plan.config.segment_by)))
+
+    def _count(self, rows: LabelRows) -> list[int]:
+        """It gives the days that they count for."""
+        batch = self.panel.read(rows.batch)
+        if self.labels:
+            self.labels.add(batch)
+        self.reviewers.add(batch)
+        return self.periods.label(batch, rows.fields)
 
     def fold(self, rows: LabelRows) -> None:
         """Takes label rows that will no longer be kept."""
+        batch = self.panel.read(rows.batch)
         if self.labels:
-            self.labels.fold(rows.batch)
-        self.periods.fold(*rows)
+            self.labels.fold(batch)
+        self.periods.fold(batch, rows.fields)
 
-    def recount(self, rows: Callable[[], Iterator[LabelRows]], changed: Ints) -> None:
-        """Sums all the label rows again. ``changed`` are the times of those with another label."""
+    def recount(self, rows: Iterable[LabelRows], changed: Ints) -> None:
+        """Sums all the label rows again. ``changed`` are the times of those with other answers."""
         if self.labels:
-            self.labels.recount(part.batch for part in rows())
-        self.periods.recount(rows(), changed)
+            self.labels.start_recount()
+        self.reviewers.clear()
+        self.periods.start_recount()
+        for part in rows:
+            self._count(part)
+        if self.labels:
+            self.labels.end_recount()
+        if len(changed):
+            self.periods.revise(self.periods.calendar.days(changed).tolist())
 
     @property
     def is_biased(self) -> bool:
@@ -313,6 +358,10 @@ class Engine:
     def _close_labels(self, pane: int) -> None:
         if self.labels:
             self.labels.close(pane)
+        if self._expectation:
+            self._expectation.learn(self.reviewers)
+        if self._gold:
+            self._gold.state.trust = self.reviewers.trust()
         if self._truth:
             self._truth.close(pane)
 

@@ -131,7 +131,8 @@ class Solved:
     uncertainty: Uncertainty
     """Of the primary method."""
     watched: Uncertainty
-    """What `shift` tests: the same, but with small moves taken in full where the scores fit."""
+    """What `shift` tests: the same, but with small moves taken in full where the scores fit, and
+    without unchecked verdicts. It is NaN for raw scores."""
     truth: Truth | None
 
     def primary_of(self, row: int) -> str | None:

@@ -165,6 +165,28 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.schema.classes
 
+    @classmethod
+    def blank(cls, classes: tuple[str, ...], positive: str | None, weight_by: str | None) -> Self:
+        """For a stream that has no reference. It only counts, and takes ``positive`` for rare."""
+        k = len(classes)
+        shares = 1 - 0.01 * np.array([name == positive for name in classes])
+        return cls(
+            schema=Schema(classes, positive),
+            counts=(0,) * k,
+            methods={
+                "cc": Method("pred", OneHot(k), MeanSolver()),
+                "pcc": Method("proba", Posteriors(k), MeanSolver()),
+            },
+            signals={},
+            weighted=Mix(shares / shares.sum(), np.full(k, 0.25)),
+            weight_by=weight_by,
+            knows_its_mix=True,
+        ).fingerprinted()
+
+    @property
+    def has_reference(self) -> bool:
+        return any(self.counts)
+
     @cached_property
     def pooled(self) -> SegmentReference:
         solvers = {key: method.solver for key, method in self.methods.items()}

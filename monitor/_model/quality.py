@@ -14,9 +14,8 @@ from monitor._errors import listed
 from monitor._model.fitting import MAX_NEIGHBOR_POINTS
 from monitor._model.methods import RECIPES
 from monitor._model.model import Model
-from monitor._records import Reference
+from monitor._records import ENOUGH_PER_CLASS, Reference
 
-FEW_RECORDS = 30
 # Two classes count as told apart when their mean outputs differ by this many standard errors.
 _APART = 3.0
 _PAIRS_SHOWN = 5
@@ -48,10 +47,12 @@ def separation(reference: Reference) -> list[Separation]:
 
 def warnings_about(reference: Reference, model: Model) -> list[str]:
     found = []
-    few = [name for name, n in zip(model.classes, model.counts, strict=True) if n < FEW_RECORDS]
+    few = [
+        name for name, n in zip(model.classes, model.counts, strict=True) if n < ENOUGH_PER_CLASS
+    ]
     if few:
         found.append(
-            f"fewer than {FEW_RECORDS} labelled records have the class {listed(few)}, so "
+            f"fewer than {ENOUGH_PER_CLASS} labelled records have the class {listed(few)}, so "
             "corrected estimates will be loose. Label more."
         )
     if pairs := [f"{a!r} from {b!r}" for a, b in _confused_pairs(model)]:

@@ -19,6 +19,7 @@ _CLASS = ("stream", "class")
 _STREAM = ("stream",)
 _VERSION = ("stream", "version", "class")
 _PERIOD = ("stream", "period", "class")
+_REVIEWER = ("stream", "reviewer")
 FIGURES = ("estimate_ratio", "lower_ratio", "upper_ratio")
 SCORED = [kind for kind in KINDS if kind.score_help]
 
@@ -65,7 +66,7 @@ FAMILIES = {
     "evidence_info": Family(
         "gauge",
         ("stream", "evidence"),
-        "What the primary estimate rests on: labels, scores, drifted or unchecked.",
+        "What the primary estimate rests on: labels, scores, drifted, unchecked or uncorrected.",
     ),
     "trend_ratio": Family("gauge", _CLASS, "Exponentially weighted mean of the primary estimate."),
     "stddev_ratio": Family(
@@ -105,6 +106,31 @@ FAMILIES = {
     "period_records": Family("gauge", _PERIOD[:2], "Records in that period.", True),
     "period_labels": Family("gauge", _PERIOD[:2], "True labels for that period so far.", True),
     "period_end_timestamp_seconds": Family("gauge", _PERIOD[:2], "When that period ended."),
+    "period_evidence_info": Family(
+        "gauge", ("stream", "period", "evidence"), "What that period's figure rests on."
+    ),
+    "period_skipped_records": Family(
+        "gauge", ("stream", "period", "skipped"), "Its records that were left unsure, or were gone."
+    ),
+    "period_skips_matter": Family(
+        "gauge", _PERIOD[:2], "1 if those could carry a share far beyond its interval."
+    ),
+    "reviewer_backlog_records": Family("gauge", _REVIEWER, "Records in the reviewer's list."),
+    "reviewer_answers": Family(
+        "gauge", (*_REVIEWER, "answer"), "The reviewer's answers: a class, unsure or gone."
+    ),
+    "reviewer_error_ratio": Family(
+        "gauge", (*_REVIEWER, "class"), "The part of that true class which the reviewer gets wrong."
+    ),
+    "reviewer_error_lower_ratio": Family(
+        "gauge", (*_REVIEWER, "class"), "Lower end of its interval."
+    ),
+    "reviewer_error_upper_ratio": Family(
+        "gauge", (*_REVIEWER, "class"), "Upper end of its interval."
+    ),
+    "refit_ready": Family(
+        "gauge", _STREAM, "For a stream without a model: 1 once it has enough labels for one."
+    ),
     "review_records_total": Family(
         "counter",
         ("stream", "outcome"),

@@ -20,6 +20,7 @@ from prometheus_client.exposition import choose_encoder
 
 from monitor import __version__
 from monitor import _clock as clock
+from monitor._answers import LabelOutcome
 from monitor._engine.alerts.incidents import Incident, incidents
 from monitor._engine.estimate.estimates import Estimate
 from monitor._engine.estimate.evidence import EVIDENCE
@@ -30,9 +31,10 @@ from monitor._records import Reason
 from monitor._server.catalogue import FAMILIES, FIGURES, OWN, SCORED
 from monitor._server.segment_metrics import SegmentSeries, period_figures
 from monitor._snapshot import Snapshot
-from monitor._store.join import LabelOutcome, ReviewOutcome
+from monitor._store.queue import ReviewOutcome
 from monitor._views import health
 from monitor._views.findings import Finding, verdicts
+from monitor._views.sections import busiest
 
 _KINDS = {"gauge": Gauge, "counter": Counter, "histogram": Histogram}
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
@@ -119,6 +121,7 @@ class Scraper:
             series.flow(now - (snapshot.counters.last_record or self._started))
             series.alerts(scene.all_alerts, found[2])
             series.periods()
+            series.reviewers()
             series.verdicts(health.live(snapshot, scene, now))
             if window:
                 series.window(window)
@@ -242,8 +245,26 @@ class _StreamSeries:
                 self._add("period_end_timestamp_seconds", figure.end_time / clock.SECOND, period)
                 self._add("period_records", found["records"], period)
                 self._add("period_labels", found["labels"], period)
+                self._add("period_evidence_info", 1, period, found["evidence"])
+                for kind, count in found.get("skipped", {}).items():
+                    self._add("period_skipped_records", count, period, kind)
+                if "range" in found:
+                    self._add("period_skips_matter", found["skips_matter"], period)
                 for name, values in zip(FIGURES, period_figures(found, plan), strict=True):
                     self._by_class(f"period_{name}", values, period)
+
+    def reviewers(self) -> None:
+        if not self._snapshot.plan.model.has_reference:
+            self._add("refit_ready", self._snapshot.can_refit)
+        for name, found in busiest(self._snapshot.reviewers).items():
+            if found["backlog"] is not None:
+                self._add("reviewer_backlog_records", found["backlog"], name)
+            answers = {"class": found["answers"] - sum(found["skipped"].values())}
+            for answer, count in (answers | found["skipped"]).items():
+                self._add("reviewer_answers", count, name, answer)
+            for class_name, figures in found["error_rates"].items():
+                for family, value in zip(("", "_lower", "_upper"), figures, strict=True):
+                    self._add(f"reviewer_error{family}_ratio", value, name, class_name)
 
     def window(self, window: Window) -> None:
         config = self._snapshot.plan.config

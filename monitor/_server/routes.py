@@ -31,8 +31,9 @@ from monitor._snapshot import Snapshot
 from monitor._store.label_export import LabelExport
 from monitor._stream import Stream
 from monitor._views import page
+from monitor._views.review_list import review_csv, review_tasks
 from monitor._views.runbook import runbook_page
-from monitor._views.tables import as_csv, review_csv, tidy_columns, tidy_rows
+from monitor._views.tables import as_csv, tidy_columns, tidy_rows
 
 _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
@@ -154,9 +155,16 @@ class Routes:
     async def review(self, request: Request) -> Response:
         self._check_may_see_ids(request)
         inbox = self._inbox_of(request.path_params["name"])
-        records = await inbox.ask(partial(Stream.review, limit=_number(request, "limit")))
+        reviewer = request.query_params.get("reviewer") or None
+        records = await inbox.ask(
+            partial(Stream.review, limit=_number(request, "limit"), reviewer=reviewer)
+        )
+        audit = inbox.worker.plan.config.audit
+        if request.query_params.get("format") == "label-studio":
+            return as_json(review_tasks(records))
         if _wants_csv(request):
-            return Response(review_csv(records), media_type="text/csv")
+            table = review_csv(records, reviewer, audit.carry if audit else ())
+            return Response(table, media_type="text/csv")
         return as_json({"records": records})
 
     async def periods(self, request: Request) -> Response:

@@ -42,7 +42,7 @@ def _stream_view(snapshot: Snapshot, segment: SegmentKey, now: int) -> Document:
     (own,) = charts.points_of(parts, [segment], len(scene.classes))
     whole = health.scene_of(snapshot, now) if segment else scene
     return (
-        sections.about_stream(plan, snapshot.counters)
+        sections.about_stream(plan, snapshot)
         | sections.about_scene(scene, findings, own, health.is_current(findings))
         | {
             "spans": charts.spans(scene, results.events),
@@ -103,6 +103,13 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
         "review": {**counters.reviews, "backlog": counters.backlog}
         if plan.config.audit and plan.config.audit.review
         else None,
+        "reviewers": snapshot.reviewers,
+        "refit": None
+        if plan.model.has_reference
+        else {
+            "ready": snapshot.can_refit,
+            "labels": dict(zip(classes, snapshot.gold_labels, strict=True)),
+        },
         "alerts": [
             alert.document() | {"segment": plan.named(alert.segment)}
             for alert in results.alerts(now)

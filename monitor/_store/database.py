@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from monitor._errors import InputError
-from monitor._store import join, label_rows, pending
+from monitor._store import join, label_rows, pending, queue
 from monitor._store.migrations import STATE_VERSION, migrate
 
 _APPLICATION_ID = int.from_bytes(b"PrvM")
@@ -21,6 +21,7 @@ create table senders (name text primary key, time integer, sequences blob);
 create index senders_by_time on senders (time);
 create table models (fingerprint text primary key, content blob);
 {join.TABLES}
+{queue.TABLE}
 {pending.TABLE}
 {label_rows.TABLE}
 pragma application_id = {_APPLICATION_ID};
@@ -68,7 +69,7 @@ def writing(path: Path, check: bool = True) -> sqlite3.Connection:
     db = _connect(str(path))
     try:
         db.executescript(
-            "pragma journal_mode = wal; pragma synchronous = full;"
+            "pragma journal_mode = wal; pragma synchronous = full; pragma secure_delete = on;"
             f"pragma journal_size_limit = {_LOG_BYTES};"
         )
     except sqlite3.Error:

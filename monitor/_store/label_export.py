@@ -1,17 +1,24 @@
 """The label rows, as an auditor gets them."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from monitor._answers import SKIPS
 from monitor._clock import rfc3339
+from monitor._engine.correct.panel import GONE_EARLY, Panel
 from monitor._engine.periods.book import Periods
 from monitor._engine.periods.calendar import date_of
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Document, by_class
+from monitor._records import ABSENT
 from monitor._store.label_rows import Block, LabelStore
+
+_SKIPPED = {code: name for name, code in SKIPS.items()} | {GONE_EARLY: "gone"}
+_OF_SHEETS = ("skipped", "judged_probability", "answers")
 
 
 @dataclass(frozen=True)
@@ -38,28 +45,40 @@ class LabelExport:
         fields = list(dict.fromkeys(field for row in self.rows for field in row["segment"]))
         classes = self.plan.model.classes
         named = (f"segment_{field}" for field in fields)
-        yield [*plain, *named, *(f"score_{name}" for name in classes), "folded"]
+        extra = _OF_SHEETS if any("answers" in row for row in self.rows) else ()
+        voted = classes if extra else ()
+        header = [*plain, *named, *(f"score_{name}" for name in classes), *extra]
+        header += [*(f"votes_{name}" for name in voted), "folded"]
+        yield header
         for day, count in self.folded.items():
-            yield [None, None, day, *[None] * (len(plain) + len(fields) + len(classes) - 3), count]
+            yield [None, None, day, *[None] * (len(header) - 4), count]
         for row in self.rows:
             scores = map((row["scores"] or {}).get, classes)
-            yield [*map(row.get, plain), *map(row["segment"].get, fields), *scores, None]
+            answers = json.dumps(row["answers"], ensure_ascii=False) if "answers" in row else None
+            more = [
+                *map((row | {"answers": answers}).get, extra),
+                *map(row.get("votes", {}).get, voted),
+            ]
+            yield [*map(row.get, plain), *map(row["segment"].get, fields), *scores, *more, None]
 
 
 def _rows(plan: Plan, block: Block, periods: Periods, days: range) -> Iterator[Document]:
     classes = plan.model.classes
-    batch = block.rows(block.generation).batch
+    batch = Panel(plan.config.audit, len(classes)).read(block.rows(block.generation).batch)
+    assert batch.label is not None
+    weights = batch.weights
     own = periods.calendar.days(block.ts)
     has_scores = batch.input("expected")[1]
     for at in np.flatnonzero((own >= days.start) & (own < days.stop)).tolist():
-        weight = float(block.weight[at])
+        weight = float(weights[at])
         scores = block.expected[at] if block.expected is not None and has_scores[at] else None
-        yield {
+        label = int(batch.label[at])
+        row = {
             "id": block.ids[at],
             "ts": rfc3339(int(block.ts[at])),
             "day": str(date_of(int(own[at]))),
-            "label": classes[block.label[at]],
-            "audit_probability": 1 / weight if weight else None,
+            "label": classes[label] if label >= 0 else None,
+            "audit_probability": 1 / weight if weight and label != ABSENT else None,
             "amount": 1.0 if block.amount is None else float(block.amount[at]),
             "pred": classes[block.pred[at]] if block.pred[at] >= 0 else None,
             "model_version": block.versions[at] or None,
@@ -67,3 +86,16 @@ def _rows(plan: Plan, block: Block, periods: Periods, days: range) -> Iterator[D
             "segment": dict(zip(block.fields, block.keys[block.codes[at]], strict=True)),
             "scores": None if scores is None else by_class(classes, scores),
         }
+        if block.sheets and (sheet := block.sheets[at]):
+            assert batch.first_weight is not None
+            assert batch.votes is not None
+            first = float(batch.first_weight[at])
+            row |= {
+                "skipped": _SKIPPED.get(label),
+                "judged_probability": 1 / first if first else None,
+                "answers": {
+                    name: _SKIPPED.get(x) or classes[x] for name, x in sheet.answers.items()
+                },
+                "votes": by_class(classes, batch.votes[at]),
+            }
+        yield row

@@ -1,13 +1,16 @@
 """Every label as a fact, with what was known of its record, on disk in blocks of columns."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
+from monitor._answers import Sheet
 from monitor._records import NO_PANE, Batch, LabelRows, SegmentKey, Segments, spelt
 from monitor._store import codec
 
@@ -18,7 +21,7 @@ _JOINED_BELOW = 64
 """New rows go into the last block while that has fewer, so that single labels make few blocks."""
 
 
-class Block(msgspec.Struct, frozen=True):
+class Block(msgspec.Struct):
     """Its field names are the file format."""
 
     generation: int
@@ -40,6 +43,7 @@ class Block(msgspec.Struct, frozen=True):
     proba: Floats | None
     features: Floats | None
     expected: Floats | None
+    sheets: list[Sheet | None] | None = None
 
     @classmethod
     def of(cls, rows: LabelRows, versions: list[str], times: Ints, generation: int) -> Self:
@@ -67,6 +71,7 @@ class Block(msgspec.Struct, frozen=True):
             proba=batch.proba,
             features=batch.features,
             expected=batch.expected,
+            sheets=None if batch.sheets is None else batch.sheets.tolist(),
         )
 
     def rows(self, generation: int) -> LabelRows:
@@ -83,6 +88,7 @@ class Block(msgspec.Struct, frozen=True):
             ids=np.array(self.ids, dtype=object),
             amount=self.amount,
             expected=self.expected,
+            sheets=None if self.sheets is None else np.fromiter(self.sheets, object),
             pane=self.pane if is_current else np.full(len(self.ids), NO_PANE),
             slot=self.slot if self.fields and is_current else None,
         )
@@ -100,6 +106,41 @@ class Block(msgspec.Struct, frozen=True):
         return Block.of(
             LabelRows(batch, self.fields), self.versions + other.versions, times, self.generation
         )
+
+
+class Place(NamedTuple):
+    """Where one row is. Changes are stored by ``LabelStore.rewrite``."""
+
+    first: int
+    block: Block
+    at: int
+
+    @property
+    def sheet(self) -> Sheet:
+        """A copy."""
+        sheets = self.block.sheets
+        return Sheet.of(int(self.block.label[self.at]), sheets[self.at] if sheets else None)
+
+    @property
+    def ts(self) -> int:
+        return int(self.block.ts[self.at])
+
+    @property
+    def weight(self) -> float:
+        return float(self.block.weight[self.at])
+
+    @property
+    def amount(self) -> float:
+        return 1.0 if self.block.amount is None else float(self.block.amount[self.at])
+
+    def put(self, sheet: Sheet, weight: float, now: int) -> None:
+        block = self.block
+        block.label[self.at], kept = sheet.stored
+        block.weight[self.at] = weight
+        block.times[self.at] = now
+        if kept or block.sheets:
+            block.sheets = block.sheets or [None] * len(block.ids)
+            block.sheets[self.at] = kept
 
 
 class LabelStore:
@@ -136,8 +177,8 @@ class LabelStore:
         else:
             self._write(end, block)
 
-    def find(self, ids: list[str]) -> dict[str, tuple[Block, int]]:
-        """The block and the place of each id that has a row. Of two rows with one id, the first."""
+    def find(self, ids: list[str]) -> dict[str, Place]:
+        """For each id that has a row, in the rows' order. Of two rows with one id, the first."""
         if self._index is None:
             self._index = {}
             for first, blob in self._db.execute("select * from label_rows order by first"):
@@ -149,22 +190,21 @@ class LabelStore:
             if block is None or number >= first + len(block.ids):
                 first, block = self._holding(number) or (0, None)
             assert block
-            found[id_] = (block, number - first)
+            found[id_] = Place(first, block, number - first)
         return found
 
-    def correct(self, labels: Mapping[str, int], now: int) -> Ints:
-        """Gives these ids' rows other labels, and says which times their records have."""
-        assert self._index is not None
-        changed = {}
-        times = []
-        for id_, (block, at) in self.find(list(labels)).items():
-            block.label[at] = labels[id_]
-            block.times[at] = now
-            changed[self._index[id_] - at] = block
-            times.append(block.ts[at])
-        for first, block in changed.items():
+    def rewrite(self, places: Iterable[Place]) -> None:
+        for first, block in {place.first: place.block for place in places}.items():
             self._write(first, block)
-        return np.array(times, dtype=np.int64)
+
+    def batch_of(self, places: Iterable[Place], generation: int) -> Batch:
+        """It shares the blocks' sheets, and has no segments."""
+        parts = []
+        for _, group in groupby(places, lambda place: place.first):
+            own = list(group)
+            batch = replace(own[0].block.rows(generation).batch, segments=None, features=None)
+            parts.append(batch[np.array([place.at for place in own])])
+        return Batch.joined(parts)
 
     def trim(self, most: int) -> Iterator[Block]:
         """Takes out the oldest blocks, as long as ``most`` rows are left."""

@@ -1,36 +1,29 @@
 """Brings a stream's labels and records together, through the join store."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress, repeat
+from itertools import compress
 from logging import WARNING
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mlquantify.typing import Floats
+from monitor._answers import NOBODY, Draw, Label, LabelOutcome, Sheet, agreed
 from monitor._engine.engine import Engine
 from monitor._engine.plan import Plan
+from monitor._errors import quoted
 from monitor._logs import log
-from monitor._records import NO_PANE, Batch, LabelRows, Labels, SegmentKey, Segments, spelt
+from monitor._records import ABSENT, Batch, LabelRows, spelt
 from monitor._store import codec
-from monitor._store.join import JoinStore, LabelOutcome, ReviewOutcome
-from monitor._store.label_rows import Block, LabelStore
+from monitor._store.join import JoinStore
+from monitor._store.label_rows import LabelStore, Place
+from monitor._store.records import StoredRecord, packed, unpacked, version_names
+from monitor._store.reviewing import Reviewing
 
-
-class StoredRecord(NamedTuple):
-    generation: int
-    """It rises when the stream starts afresh, which leaves older records without a pane."""
-    pane: int
-    weight: float
-    pred: int
-    proba: list[float]
-    features: list[float]
-    segment: SegmentKey
-    ts: int = 0
-    amount: float = 1.0
-    version: str = ""
-    expected: tuple[float, ...] = ()
+_UNMATCHED_SHOWN = 10
+_DROPPED = "its record has been dropped, after `retention` or past `max_records` or `max_labels`"
+_FINAL = "its record's day is final"
 
 
 class LabelJoiner:
@@ -41,185 +34,211 @@ class LabelJoiner:
         assert plan.config.audit is not None
         self._plan = plan
         self._config = plan.config.audit
-        self.store = store
+        self._store = store
+        self._outcomes = store.counters.labels
         self._rows = rows
         self._engine = engine
+        self._panel = engine.panel
         self._remembers = remembers
-        self._has_warned = False
+        self._warned: set[str] = set()
+        self.reviewing = Reviewing(self._config, store, rows, engine)
         self.overruled = 0
         """Labels on records, for which another label had come ahead."""
+        self.unmatched: list[dict[str, Any]] = []
+        """Why some labels found no record, since this was last emptied."""
+
+    @property
+    def _generation(self) -> int:
+        return self._store.counters.resets
 
     def attach(self, batch: Batch) -> Batch:
         """Gives records the labels that came ahead of them."""
         if batch.label is not None:
-            self.store.outcomes[LabelOutcome.INLINE] += int(np.count_nonzero(batch.label >= 0))
-        if batch.ids is None or not self.store.has_early_labels:
+            self._outcomes[LabelOutcome.INLINE] += int(np.count_nonzero(batch.is_answered))
+        if batch.ids is None or not self._store.has_early_labels:
             return batch
-        if not (found := self.store.claim(ids := spelt(batch.ids))):
+        if not (found := self._store.claim(ids := spelt(batch.ids))):
             return batch
-        label = np.full(len(batch), -1) if batch.label is None else batch.label.copy()
+        label = np.full(len(batch), ABSENT) if batch.label is None else batch.label.copy()
         weight = np.full(len(batch), np.nan) if batch.weight is None else batch.weight.copy()
+        sheets = np.full(len(batch), None) if batch.sheets is None else batch.sheets.copy()
         for row, id_ in enumerate(ids):
-            if waiting := found.pop(id_ or "", None):
-                self.overruled += 0 <= label[row] != waiting[0]
-                label[row] = waiting[0]
-                weight[row] = waiting[1] or weight[row]
-        return replace(batch, label=label, weight=weight)
+            if sheet := found.pop(id_ or "", None):
+                self._merge_inline(sheet, int(label[row]), sheets[row])
+                label[row], sheets[row] = sheet.stored
+                weight[row] = sheet.weight or weight[row]
+        return replace(batch, label=label, weight=weight, sheets=sheets if sheets.any() else None)
 
-    def remember(self, batch: Batch, generation: int, now: int) -> None:
+    def _merge_inline(self, early: Sheet, label: int, inline: Sheet | None) -> None:
+        """A record's own label gives way, unless it is another reviewer's."""
+        own = Sheet.of(label, inline).answers
+        if self._panel.listed and not own.keys() & early.answers.keys():
+            early.answers |= own
+        elif label >= 0:
+            self.overruled += label != early.answers.get(NOBODY, agreed(early.answers.values()))
+
+    def remember(self, batch: Batch, now: int) -> None:
         """Stores records that were counted: as label rows, or for their labels to come."""
         if not (self._remembers and len(batch)):
             return
-        labelled = batch.input("label")[1]
+        answered = batch.is_answered
         chosen = np.zeros(len(batch), dtype=bool) if batch.rank is None else batch.rank < 1
-        if labelled.any():
-            part = batch if labelled.all() else batch[labelled]
-            self._keep(part, _version_names(part, self._plan), generation, now)
-            answered = int(np.count_nonzero(labelled & chosen))
-            self.store.reviews.update(
-                {ReviewOutcome.CHOSEN: answered, ReviewOutcome.LABELLED: answered}
-            )
-        if (chosen := chosen & ~labelled).any():
-            self._choose(batch[chosen], generation, now)
-        if batch.ids is not None and self._config.keeps_all and not (labelled | chosen).all():
-            part = batch[~labelled & ~chosen]
-            ids = spelt(batch.ids[~labelled & ~chosen])
-            records = _packed(part, generation, self._plan)
-            self.store.pending.hold(list(filter(None, ids)), list(compress(records, ids)), now)
-        self.store.sweep(now)
+        if chosen.any():
+            part = batch[chosen]
+            records = map(codec.encode, packed(part, self._generation, self._plan))
+            if not self.reviewing.choose(part, records, now):
+                self._warn("records without an id cannot be reviewed")
+        if answered.any():
+            part = batch.where(answered)
+            self._keep(part, version_names(part, self._plan), now)
+            asked = answered & chosen if batch.sheets is None else answered
+            self.reviewing.follow(batch[asked], now)
+        if batch.ids is not None and self._config.keeps_all and not (answered | chosen).all():
+            part = batch[~answered & ~chosen]
+            ids = spelt(batch.ids[~answered & ~chosen])
+            kept = compress(packed(part, self._generation, self._plan), ids)
+            self._store.pending.hold(list(filter(None, ids)), list(kept), now)
+        self._store.sweep(now)
 
-    def _choose(self, batch: Batch, generation: int, now: int) -> None:
-        assert batch.rank is not None
-        ids: list[Any] = [None] * len(batch) if batch.ids is None else spelt(batch.ids)
-        records = map(codec.encode, _packed(batch, generation, self._plan))
-        figures = (x.tolist() for x in (batch.ts, 1 / batch.weights, batch.rank))
-        self.store.choose(compress(zip(ids, repeat(now), records, *figures), ids))
-        if not (all(ids) or self._has_warned):
-            self._has_warned = True
-            log(
-                WARNING,
-                "review",
-                "records without an id cannot be reviewed",
-                stream=self._plan.name,
-            )
-
-    def _keep(self, batch: Batch, versions: list[str], generation: int, now: int) -> None:
+    def _keep(self, batch: Batch, versions: list[str], now: int) -> None:
         """The engine has counted them. Past the bound on rows, the oldest fold into its sums."""
-        self._rows.add(LabelRows(batch, self._plan.config.segment_by), versions, now, generation)
+        rows = LabelRows(batch, self._plan.config.segment_by)
+        self._rows.add(rows, versions, now, self._generation)
         for block in self._rows.trim(self._config.max_labels):
-            self._engine.fold(block.rows(generation))
+            self._engine.fold(block.rows(self._generation))
+            self._store.queue.drop(compress(block.ids, block.sheets or ()))
 
-    def join(self, labels: Labels, generation: int, now: int) -> None:
-        """Each label finds its record, replaces an earlier one, or waits."""
-        outcomes = self.store.outcomes
-        ids = [id_ for id_, *_ in labels]
-        known = self._rows.find(ids)
-        corrections: dict[str, int] = {}
-        added: dict[str, _Entry] = {}
-        for (id_, label, weight), numbers in zip(labels, self.store.pending.find(ids), strict=True):
-            if id_ in added:
-                is_same = added[id_].label == label
-                outcomes[LabelOutcome.REPEATED if is_same else LabelOutcome.CORRECTED] += 1
-                added[id_] = added[id_]._replace(label=label)
-            elif id_ in known:
-                outcomes[outcome := self._revised(*known[id_], label)] += 1
-                if outcome == LabelOutcome.CORRECTED:
-                    corrections[id_] = label
-            elif entry := self._joined(id_, label, weight, numbers, now):
-                added[id_] = entry
-        if corrections:
-            changed = self._rows.correct(corrections, now)
-            self._engine.recount(lambda: (x.rows(generation) for x in self._rows.blocks()), changed)
-        if added:
-            batch = _unpacked(added, generation, self._plan)
-            slots = None if batch.segments is None else self._engine.slots.find(batch.segments)
-            self._engine.label(batch := replace(batch, slot=slots))
-            self._keep(batch, [entry.record.version for entry in added.values()], generation, now)
-        if self._remembers:
-            self.store.sweep(now)
-
-    def _revised(self, block: Block, at: int, label: int) -> LabelOutcome:
-        if block.label[at] == label:
-            return LabelOutcome.REPEATED
-        if block.expected is not None and self._engine.periods.is_final(block.ts[[at]])[0]:
-            return LabelOutcome.EXPIRED
-        block.label[at] = label
-        return LabelOutcome.CORRECTED
-
-    def _joined(
-        self, id_: str, label: int, weight: float | None, numbers: list[int], now: int
-    ) -> "_Entry | None":
-        store = self.store
-        if not (found := store.take(id_, numbers, now)):
-            if numbers:
-                store.outcomes[LabelOutcome.EXPIRED] += 1
+    def join(self, labels: Sequence[Label], now: int) -> None:
+        """Each label finds its record, replaces its reviewer's earlier one, or waits."""
+        by_id: dict[str, list[Label]] = {}
+        for label in labels:
+            if known := self._store.by_key(label, now) if label.key else label:
+                by_id.setdefault(known.id, []).append(known)
             else:
-                store.wait(id_, label, weight, now)
-            return None
-        record = codec.decode(found[0], StoredRecord)
-        is_late = bool(record.expected) and self._engine.periods.is_final(np.array([record.ts]))[0]
-        store.outcomes[LabelOutcome.EXPIRED if is_late else LabelOutcome.JOINED] += 1
-        if was_chosen := found[1]:
-            store.reviews[ReviewOutcome.UNLABELLED if is_late else ReviewOutcome.LABELLED] += 1
-        own = record.weight if was_chosen or weight is None or np.isnan(weight) else weight
-        return None if is_late else _Entry(record, label, own)
+                self._outcomes[LabelOutcome.REPEATED] += 1
+        places = self._rows.find(list(by_id))
+        changed = {
+            id_: place for id_, place in places.items() if self._revise(place, by_id[id_], now)
+        }
+        self._rows.rewrite(changed.values())
+        added = self._add({id_: own for id_, own in by_id.items() if id_ not in places}, now)
+        if not self._remembers:
+            return
+        times = [place.ts for place in changed.values()]
+        if changed:
+            self.reviewing.follow(self._rows.batch_of(changed.values(), self._generation), now)
+            self.reviewing.recount(times)
+        self.reviewing.draw_complete([*changed, *added], now)
+        self._store.sweep(now)
+        self._store.sweep_keys(now)
 
+    def _revise(self, place: Place, labels: list[Label], now: int) -> bool:
+        """It says whether the row has changed."""
+        sheet = place.sheet
+        stated = sheet.weight
+        outcomes = self._take(sheet, labels)
+        if set(outcomes) == {LabelOutcome.REPEATED}:
+            self._outcomes.update(outcomes)
+            return False
+        if place.block.expected is not None and self._is_final(place.ts):
+            self._refuse(labels, _FINAL, outcomes)
+            return False
+        self._outcomes.update(outcomes)
+        weight = place.weight
+        if sheet.weight and not stated and not (self._config.review and weight):
+            weight = sheet.weight
+        self._enter_draw(sheet, weight * place.amount)
+        place.put(sheet, weight, now)
+        return True
 
-class _Entry(NamedTuple):
-    record: StoredRecord
-    label: int
-    weight: float
+    def _add(self, by_id: dict[str, list[Label]], now: int) -> list[str]:
+        """For the ids without a label row. It gives those that now have one."""
+        ids = list(by_id)
+        early = self._store.early(ids)
+        records: dict[str, StoredRecord] = {}
+        sheets = []
+        for id_, numbers in zip(ids, self._store.pending.find(ids), strict=True):
+            labels = by_id[id_]
+            sheet = early.get(id_) or Sheet()
+            outcomes = self._take(sheet, labels)
+            chosen = self._store.queue.record(id_)
+            if not (sheet.answers and (chosen or numbers)):
+                self._wait(id_, sheet, outcomes, now)
+            elif not (blob := chosen or self._store.pending.take(numbers, now)):
+                self._refuse(labels, _DROPPED, outcomes)
+            elif (record := codec.decode(blob, StoredRecord)).expected and self._is_final(
+                record.ts
+            ):
+                self._refuse(labels, _FINAL, outcomes)
+                self._store.queue.drop([id_])
+            else:
+                self._outcomes.update(outcomes)
+                weight = record.weight if chosen else sheet.weight or record.weight
+                self._enter_draw(sheet, weight * record.amount)
+                records[id_] = record._replace(weight=weight)
+                sheets.append(sheet)
+        if records:
+            self._count(records, sheets, now)
+        return list(records)
 
+    def _count(self, records: dict[str, StoredRecord], sheets: list[Sheet], now: int) -> None:
+        batch = unpacked(records, self._generation, self._plan)
+        labels, kept = zip(*(sheet.stored for sheet in sheets), strict=True)
+        batch = replace(
+            batch,
+            label=np.array(labels),
+            sheets=np.fromiter(kept, object) if any(kept) else None,
+            slot=None if batch.segments is None else self._engine.slots.find(batch.segments),
+        )
+        self._engine.label(batch)
+        if self._config.review or self._panel.budgets:
+            self.reviewing.follow(batch, now)
+        self._keep(batch, [record.version for record in records.values()], now)
 
-def _version_names(batch: Batch, plan: Plan) -> list[str]:
-    names = list(plan.config.models)
-    if batch.version is None:
-        return [""] * len(batch)
-    return list(map(names.__getitem__, batch.version.tolist()))
+    def _take(self, sheet: Sheet, labels: list[Label]) -> list[LabelOutcome]:
+        return [sheet.take(label, self._panel.is_second_phase(label.reviewer)) for label in labels]
 
+    def _enter_draw(self, sheet: Sheet, mass: float) -> None:
+        if not self._panel.budgets:
+            return
+        if sheet.draw in (Draw.NONE, Draw.WAITING):
+            sheet.draw = Draw.WAITING if mass and self._panel.is_judged(sheet) else Draw.NONE
+        elif sheet.draw == Draw.PASSED and self._panel.split(sheet)[0] and not sheet.gold_weight:
+            self._warn(
+                "a gold label for a record that was not drawn for the gold queue does not count, "
+                "unless it has an audit_probability. If you choose the gold sample yourself, give "
+                "no reviewer a budget."
+            )
 
-def _packed(batch: Batch, generation: int, plan: Plan) -> list[Any]:
-    """The fields of each one's StoredRecord, without those at the end that have their defaults."""
-    assert batch.pane is not None
-    matrices = (batch.proba, batch.features, batch.expected)
-    proba, features, expected = (repeat(()) if x is None else _lists(x) for x in matrices)
-    segments = batch.segments
-    keys = map(segments.keys.__getitem__, segments.codes.tolist()) if segments else repeat(())
-    columns = [batch.pane.tolist(), batch.weights.tolist(), batch.pred.tolist(), proba, features]
-    columns += [keys, batch.ts.tolist()]
-    if not (batch.amount is None and batch.version is None and batch.expected is None):
-        columns += [batch.amounts.tolist(), _version_names(batch, plan), expected]
-    return list(zip(repeat(generation), *columns))
+    def _wait(self, id_: str, sheet: Sheet, outcomes: list[LabelOutcome], now: int) -> None:
+        self._store.wait(id_, sheet, now)
+        self._outcomes.update(
+            LabelOutcome.WAITING if x == LabelOutcome.JOINED else x for x in outcomes
+        )
+        if sheet.answers and self._remembers and len(self.unmatched) < _UNMATCHED_SHOWN:
+            self.unmatched.append({"id": id_, "why": self._why_unknown(id_)})
 
+    def _why_unknown(self, id_: str) -> str:
+        advice = "Post the list back with its id_text column."
+        if longer := self._store.queue.padded(id_):
+            return f"the list has {quoted(longer)}; a spreadsheet may have cut its zeros. {advice}"
+        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", id_):
+            return f"a spreadsheet may have rounded this id. {advice}"
+        if self._config.review and not self._config.keeps_all:
+            return "no record with this id was chosen for review. It waits, in case one comes."
+        return "no record with this id is known. It waits, in case one comes."
 
-def _lists(matrix: Floats) -> list[Any]:
-    if (present := ~np.isnan(matrix[:, 0])).all():
-        return matrix.tolist()
-    return [row.tolist() if has else () for row, has in zip(matrix, present, strict=True)]
+    def _refuse(self, labels: list[Label], why: str, outcomes: list[LabelOutcome]) -> None:
+        repeats = outcomes.count(LabelOutcome.REPEATED) if why == _FINAL else 0
+        self._outcomes[LabelOutcome.REPEATED] += repeats
+        self._outcomes[LabelOutcome.EXPIRED] += len(labels) - repeats
+        if len(self.unmatched) < _UNMATCHED_SHOWN:
+            self.unmatched.append({"id": labels[0].id, "why": why})
 
+    def _is_final(self, ts: int) -> bool:
+        return bool(self._engine.periods.is_final(np.array([ts]))[0])
 
-def _unpacked(entries: Mapping[str, _Entry], generation: int, plan: Plan) -> Batch:
-    records = [entry.record for entry in entries.values()]
-    schema = plan.model.schema
-    places = dict[SegmentKey, int]()
-    codes = np.array([places.setdefault(record.segment, len(places)) for record in records])
-
-    def matrix(vectors: Sequence[Sequence[float]], width: int) -> Floats | None:
-        if not (width and any(vectors)):
-            return None
-        return np.array([x if len(x) == width else [np.nan] * width for x in vectors])
-
-    return Batch(
-        rows=np.arange(len(records)),
-        ts=np.array([record.ts for record in records]),
-        pred=np.array([record.pred for record in records]),
-        proba=matrix([record.proba for record in records], len(schema.classes)),
-        features=matrix([record.features for record in records], len(schema.features)),
-        segments=Segments(codes, list(places)) if plan.config.segment_by else None,
-        label=np.array([entry.label for entry in entries.values()]),
-        weight=np.array([entry.weight for entry in entries.values()]),
-        ids=np.array(list(entries), dtype=object),
-        amount=np.array([record.amount for record in records]) if plan.config.weight_by else None,
-        expected=matrix([record.expected for record in records], len(schema.classes)),
-        pane=np.array([x.pane if x.generation == generation else NO_PANE for x in records]),
-    )
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log(WARNING, "review", message, stream=self._plan.name)

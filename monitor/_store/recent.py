@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from monitor._engine.correct.panel import Panel
 from monitor._engine.plan import Plan
 from monitor._errors import InputError
 from monitor._records import Batch, Reference
@@ -18,7 +19,7 @@ from monitor._store.state import Store
 
 
 def recent_reference(path: Path, plan: Plan, most: int, since: int) -> Reference:
-    """Of the plan's version, from the ``most`` labels that came last, and none before ``since``."""
+    """Of the plan's version, from its ``most`` newest gold labels, and none before ``since``."""
     parts: list[Batch] = []
     try:
         with closing(database.current(path)) as db:
@@ -40,13 +41,14 @@ def recent_reference(path: Path, plan: Plan, most: int, since: int) -> Reference
 
 
 def _newest_first(store: LabelStore, plan: Plan, since: int) -> Iterator[Batch]:
+    panel = Panel(plan.config.audit, len(plan.model.classes))
     for block in store.blocks(newest_first=True):
-        batch = block.rows(block.generation).batch
+        batch = panel.read(block.rows(block.generation).batch)
         if batch.features is not None and batch.features.shape[1] != len(
             plan.model.schema.features
         ):
             batch = replace(batch, features=None)
-        wanted = (block.times >= since) & (batch.mass > 0)
+        wanted = (block.times >= since) & (batch.mass > 0) & batch.input("label")[1]
         if plan.version:
             wanted &= np.array(block.versions) == plan.version
         if block.fields == plan.config.segment_by and wanted.any():

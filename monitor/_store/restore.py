@@ -140,8 +140,8 @@ def _start_afresh(store: Store, state: StreamState, engine: Engine, old: Identit
         keys = store.stored(state.engine.slots)["keys"] if same else {WHOLE: ()}
         order = [old.classes.index(name) for name in new.classes]
         baselines.carry(BaselinesState(**store.stored(baselines.state)), keys, order)
-    if state.engine.review:
-        store.fill(state.engine.review)
+    for sampler in filter(None, (state.engine.review, state.engine.gold)):
+        store.fill(sampler)
 
 
 def _restore_periods(

@@ -110,6 +110,13 @@ def moved(scene: Scene, window: Window) -> Iterator[Finding]:
         )
     if "shift" not in alert_settings(config.alerts).kinds or not tolerances.watched.any():
         yield Finding("unwatched", "This stream's shift alerts are turned off.")
+    if np.isnan(window.watched.shares[scene.row, 0]):
+        yield Finding(
+            "learning",
+            "Without a model, moves are judged only while labels keep coming.",
+            "Not known yet",
+        )
+        return
     if np.isnan(baseline[0]):
         yield Finding("learning", "The usual mix is still being learnt from the stream.")
         return
@@ -195,7 +202,7 @@ def trusted(scene: Scene, window: Window, has_had_labels: bool) -> Iterator[Find
     if (
         has_had_labels
         and scene.primary in (BLEND, AUDITED)
-        and scene.evidence != "labels"
+        and scene.evidence not in ("labels", "uncorrected")
         and not scene.segment
     ):
         yield Finding(
@@ -232,7 +239,14 @@ def trusted(scene: Scene, window: Window, has_had_labels: bool) -> Iterator[Find
     yield from () if scene.segment else _disagreement(scene, window)
     if not RECIPES[str(scene.primary)].corrects:
         yield Finding("uncorrected", "It is not corrected for the classifier's mistakes.")
-    yield Finding(str(scene.evidence), _EVIDENCE[str(scene.evidence)])
+    elif scene.evidence == "uncorrected":
+        yield Finding(
+            "uncorrected",
+            "It rests on fallible reviewers, or on old labels. Gold labels would correct it.",
+            "Uncorrected",
+        )
+    if scene.evidence in _EVIDENCE:
+        yield Finding(scene.evidence, _EVIDENCE[scene.evidence])
 
 
 def _disagreement(scene: Scene, window: Window) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from mlquantify import IntervalSolver, Tally
-from mlquantify.audit import Sample
+from mlquantify.audit import LabelSums, Part
 from mlquantify.solvers import LinearSolver, WeightedSolver
 from mlquantify.typing import Floats
 from monitor._engine.alerts.sensitivity import Traffic
@@ -52,7 +52,11 @@ def cost_of(plan: Plan, traffic: Traffic) -> Cost:
     )
     if config.audit:
         memory += (
-            8 * 40 * (1 + segments) * Sample.width(k)
+            8
+            * 40
+            * (1 + segments)
+            * LabelSums.width(k)
+            * (1 + len(Part) * bool(config.audit.reviewers))
             + config.audit.keeps_all * _PENDING_BYTES * config.audit.max_records
         )
     methods, classes = plan.exported

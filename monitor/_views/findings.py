@@ -57,6 +57,7 @@ _TABLE = {
         "warming_up": ("state", "Warming up"),
         "segments_stopped": ("state", "Segments have stopped sending"),
         "partial": ("state", "The window is incomplete"),
+        "no_model": ("state", "No model yet"),
         "move_unknown": ("moved", "No current estimate"),
         "trust_unknown": ("trusted", "No current estimate"),
         "unwatched": ("moved", "Not watched"),

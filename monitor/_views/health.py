@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from monitor._clock import DAY, HOUR, MINUTE, SECOND
 from monitor._errors import listed
 from monitor._model.methods import AUDITED
-from monitor._records import SegmentKey
+from monitor._records import ENOUGH_PER_CLASS, SegmentKey
 from monitor._snapshot import Snapshot
 from monitor._views import answers
 from monitor._views.findings import Finding, worst_first
@@ -65,8 +65,21 @@ def of_records(snapshot: Snapshot) -> Iterator[Finding]:
         )
     if snapshot.results.audit_biased:
         yield Finding(
-            "biased", "They do not look like a random sample, so the blend leaves them out."
+            "biased",
+            "They do not look like a random sample, so the blend leaves them out. Many skipped "
+            "records can cause that.",
         )
+    if not snapshot.plan.model.has_reference:
+        yield _no_model(snapshot)
+
+
+def _no_model(snapshot: Snapshot) -> Finding:
+    if snapshot.can_refit:
+        text = "Every class has enough labels. `prevalence-monitor refit` makes a model from them."
+        return Finding("no_model", text, "Ready for a model")
+    fewest, name = min(zip(snapshot.gold_labels, snapshot.plan.model.classes, strict=True))
+    text = f"`refit` needs {ENOUGH_PER_CLASS} gold labels of each class, and “{name}” has {fewest}."
+    return Finding("no_model", text)
 
 
 def rejections(snapshot: Snapshot, part: float) -> Iterator[Finding]:

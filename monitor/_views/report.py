@@ -127,7 +127,7 @@ class Report:
                     ),
                 }
             )
-        return sections.about_stream(plan, counters) | {
+        return sections.about_stream(plan, snapshot) | {
             "source": Path(source).name.encode(errors="replace").decode(),
             "windows": self._windows,
             "rejections": [asdict(r) | {"time": None} for r in reversed(counters.rejections)],

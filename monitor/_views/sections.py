@@ -1,6 +1,6 @@
 """The cards and tables that the status page and the report both draw."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import isnan
 
 import numpy as np
@@ -14,16 +14,25 @@ from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, share_text
 from monitor._records import SegmentKey
-from monitor._snapshot import Counters
+from monitor._snapshot import Snapshot
 from monitor._views.answers import is_doubted
 from monitor._views.charts import series
 from monitor._views.findings import Finding, verdicts, worst_first
 from monitor._views.scene import Scene
 
 _PAGING = {kind.name for kind in KINDS if kind.pages}
+_UNLISTED_SHOWN = 20
 
 
-def about_stream(plan: Plan, counters: Counters) -> Document:
+def busiest(reviewers: Mapping[str, Document]) -> dict[str, Document]:
+    """Those that are listed, and a few of the others."""
+    listed = {name: own for name, own in reviewers.items() if own["backlog"] is not None}
+    others = sorted(reviewers.keys() - listed.keys(), key=lambda x: (-reviewers[x]["answers"], x))
+    return listed | {name: reviewers[name] for name in others[:_UNLISTED_SHOWN]}
+
+
+def about_stream(plan: Plan, snapshot: Snapshot) -> Document:
+    counters = snapshot.counters
     config = plan.config
     has_review = config.audit and config.audit.review and counters.reviews["chosen"]
     return {
@@ -38,6 +47,7 @@ def about_stream(plan: Plan, counters: Counters) -> Document:
         "rejected": counters.rejected,
         "labels": counters.labels_used if config.audit else None,
         "review": {**counters.reviews, "backlog": counters.backlog} if has_review else None,
+        "reviewers": [own | {"name": name} for name, own in busiest(snapshot.reviewers).items()],
     }
 
 
@@ -83,6 +93,8 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
     text = []
     if is_doubted(scene):
         text.append("The scores have changed, so this may be far off.")
+    elif scene.evidence == "uncorrected":
+        text.append("It is uncorrected, so it may be far off.")
     elif not isnan(lower):
         text.append(
             f"Between {share_text(lower)} and {share_text(upper)}, with "
@@ -96,6 +108,7 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
     if not is_current:
         text.insert(0, f"As of {scene.position(scene.window.end)}.")
     is_rough = any(f.name in ("doubted", "wide", "anomaly") for f in findings)
+    is_rough |= scene.evidence == "uncorrected"
     prefix = "It was " if not is_current else "Perhaps " * is_rough
     return {"tone": "warn" if prefix else "plain", "title": prefix + title, "text": " ".join(text)}
 
@@ -201,6 +214,9 @@ def period_rows(scene: Scene, calendar: PeriodReader | None, last: int | None) -
                     shown: own[part].get(own["primary"], {}).get(name)
                     for shown, part in (("share", "estimates"), ("interval", "intervals"))
                 }
+                if own.get("skips_matter"):
+                    figures["range"] = own["range"][name]
+                figures["skipped"] = sum(own.get("skipped", {}).values())
                 found.append(
                     {
                         key: own[key]

@@ -53,10 +53,13 @@ class WindowTable:
                 if window["evidence"] == "labels"
                 else window["evidence"]
             ]
+        elif window["evidence"] == "uncorrected":
+            general.append("uncorrected")
         notes = {
             "partial": "(partial window)",
             "open": "(open)",
             "rejections_matter": "(many rejected)",
+            "skips_matter": "(many skipped)",
         }
         general += [note for key, note in notes.items() if window.get(key)]
         for name in self._classes:
@@ -65,6 +68,8 @@ class WindowTable:
             own = [
                 f"{a['kind']} {a['direction']}" for a in window["alerts"] if a.get("class") == name
             ]
+            if window.get("skips_matter"):
+                own.append(" to ".join(map(share_text, window["range"][name])) + " at worst")
             yield self._line(
                 [
                     *start,
@@ -88,10 +93,18 @@ class WindowTable:
 _TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
 _TIDY_TAIL = ("alerts", "partial", "evidence", "count", "count_lower", "count_upper")
 _OF_PERIODS = ("period", "open", "labels", "final", "revision", "model", "covers")
+_OF_SKIPS = ("skipped", "range_lower", "range_upper", "skips_matter")
 
 
 def tidy_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[str]:
-    taken = ("stream", "start", "end", *_TIDY, *_TIDY_TAIL, *(_OF_PERIODS if is_calendar else ()))
+    taken = (
+        "stream",
+        "start",
+        "end",
+        *_TIDY,
+        *_TIDY_TAIL,
+        *((*_OF_PERIODS, *_OF_SKIPS) if is_calendar else ()),
+    )
     fields = (f"segment_{name}" if name in taken else name for name in segment_by)
     return [*taken[:3], *fields, *taken[3:]]
 
@@ -121,7 +134,14 @@ def tidy_rows(window: Document, segment_by: Sequence[str]) -> Iterator[list[Any]
                     for x in figures[:3]
                 ),
                 *ends,
+                *(_skips(window, method, name) if ends else ()),
             ]
+
+
+def _skips(period: Document, method: str, name: str) -> list[Any]:
+    has_range = "range" in period and method in (period["primary"], AUDITED)
+    bounds = period["range"][name] if has_range else (None, None)
+    return [sum(period.get("skipped", {}).values()), *bounds, period.get("skips_matter", False)]
 
 
 def _cell(value: Any) -> Any:
@@ -140,12 +160,6 @@ def as_csv(rows: Iterable[Sequence[Any]]) -> str:
     lines = SimpleNamespace(write=lambda line: text.write(line.removesuffix("\r\n") + "\n"))
     csv.writer(lines, lineterminator="\r\n").writerows(map(cell, row) for row in rows)
     return text.getvalue()
-
-
-def review_csv(records: list[Document]) -> str:
-    """Once its labels are filled in, it can be posted back as it is."""
-    columns = ("id", "ts", "audit_probability", "label")
-    return as_csv([columns, *([record.get(key) for key in columns] for record in records)])
 
 
 def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[list[Document]], None]:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from monitor._config.stream import MAX_CARRIED_BYTES
 from monitor._decode.columns import Columns
 from monitor._decode.fields import MAX_ID_LENGTH
 from monitor._decode.formats import FORMATS, kserve
@@ -27,7 +28,8 @@ class Translator:
         self._chosen = any(given.get(field) for field in ("proba", "score", "pred"))
         own = _OWN if name == "openai" else (*_OWN, "label")  # for the others, it is a prediction
         shared = (key for field, key in columns.single.items() if field not in own)
-        self._shared = [*shared, *columns.shared]
+        self._shared = dict.fromkeys([*shared, *columns.shared], MAX_ID_LENGTH)
+        self._shared |= dict.fromkeys(columns.carried, MAX_CARRIED_BYTES)
         self._id = columns.single.get("id")
 
     def rows(
@@ -77,7 +79,8 @@ class Translator:
     def _records(self, message: Message) -> list[dict[str, Any]]:
         found = FORMATS[self._name](message, self._schema)
         shared = {
-            key: _short(message.about.get(key, dig(message.body, key))) for key in self._shared
+            key: _short(message.about.get(key, dig(message.body, key)), most)
+            for key, most in self._shared.items()
         }
         records = []
         are_scores = self._lone.are_scores(found)
@@ -95,8 +98,8 @@ class Translator:
         return records
 
 
-def _short(value: Any) -> Any:
+def _short(value: Any, most: int) -> Any:
     """It is copied into each record, so one that is too large is cut to what still shows that."""
     if isinstance(value, list | dict):
         return []
-    return value[: MAX_ID_LENGTH + 1] if isinstance(value, str) else value
+    return value[: most + 1] if isinstance(value, str) else value

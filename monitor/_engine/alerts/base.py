@@ -18,6 +18,7 @@ from monitor._engine.alerts.baselines import (
     clip,
 )
 from monitor._engine.alerts.season import Phase, Season
+from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE, Table
 from monitor._engine.tally.layout import RECORDS
@@ -237,8 +238,12 @@ class Alerts:
         )
 
     def _as_baseline(self, window: Solved) -> Uncertainty:
-        """Evidence for `catch` adds up for ever, so its baseline must be of the same kind."""
-        return window.watched if self._context.plan.config.alerts.catches else window.uncertainty
+        """Evidence for `catch` adds up for ever, so its baseline must be of the same kind.
+        A figure that is uncorrected is no baseline."""
+        if self._context.plan.config.alerts.catches:
+            return window.watched
+        rows = window.evidence == Evidence.UNCORRECTED
+        return window.watched[rows].placed(rows, window.uncertainty[np.arange(len(rows))])
 
     def describe(self, window: Solved) -> Window:
         """It neither fires nor clears an alert."""

@@ -87,6 +87,7 @@ class Baselines:
         self._follows_reference = (
             config.baseline == "reference"
             and RECIPES[plan.ranked[0]].corrects
+            and model.has_reference
             and not config.season
             and bool(model.weight_by) == bool(plan.config.weight_by)
         )

@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlquantify.audit import History, corrected, forecast
+from mlquantify.audit import (
+    AnswerSums,
+    History,
+    LabelSums,
+    Part,
+    corrected,
+    fitted_trust,
+    forecast,
+    lifted,
+    unchecked,
+)
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.correct.labels import LabelHistory, LabelTallies, Noted
@@ -65,6 +75,7 @@ class Audited:
         estimated = Noted(stack.rows[:, RECORDS, None], scores, shares, variance)
         labels = np.empty(len(scores))
         is_recent = np.empty(len(scores), dtype=bool)
+        is_unchecked = np.zeros(len(scores), dtype=bool)
         found = Uncertainty.unknown(*scores.shape)
         at_once = max(_NUMBERS_AT_ONCE // scores.shape[1], 1)
         for closing, place in stack.each():
@@ -81,12 +92,24 @@ class Audited:
                 rows = place.start + part
                 history = _history(known, own, part)
                 prior = forecast(history, known.now)
-                result = corrected(history.sums[-1], scores[rows], sizes[rows], prior)
+                noise = np.broadcast_to(history.noise, history.scores.shape)[-1]
+                result = corrected(history.sums[-1], history.scores[-1], sizes[rows], prior, noise)
                 result.as_drift(systematic[rows]).placed(rows, found)
+            if known.answers:
+                votes = known.answers[-1].part(Part.VOTES)
+                is_own = ~enough & (votes.labels[:, 0] > self._least_labels - 0.5)
+                is_unchecked[place] = is_own
+                if is_own.any():
+                    rows = place.start + np.flatnonzero(is_own)
+                    labels[rows] = votes.labels[is_own, 0].round()
+                    votes = _for_all(votes[is_own], own.records[is_own])
+                    rough = (shares[rows], variance[rows])
+                    unchecked(votes, scores[rows], sizes[rows], *rough).placed(rows, found)
             if stack.is_new and own.records[0]:
                 self._labels.note(closing.pane_index, closing.window.slots, own)
         estimate = Estimate.of(sizes, found, self._plan.config.confidence)
         evidence = np.where(is_recent & estimate.solved, Evidence.LABELS, Evidence.UNCHECKED)
+        evidence[is_unchecked] = Evidence.UNCORRECTED
         return replace(estimate, records=labels, evidence=evidence)
 
 
@@ -99,10 +122,29 @@ def _history(known: LabelHistory, window: Noted, rows: Ints) -> History:
     scores = np.where(is_noted, noted.scores, sums.once.score / np.maximum(sums.once.total, 1e-100))
     scores[-1] = own.scores
     records = np.where(is_noted, noted.records, own.records * known.spans[:, None, None])
-    return History(
-        sums=sums.expanded(np.maximum(records / np.maximum(sums.records, 1), 1)[..., 0]),
+    history = History(
+        sums=_for_all(sums, records),
         scores=scores,
         shares=np.where(is_noted, noted.shares, scores + own.shares - own.scores),
         variance=np.where(is_noted, noted.variance, own.variance),
         spans=known.spans,
     )
+    if not known.answers:
+        return history
+    answers = known.answers[:, rows]
+    answers = answers.expanded(
+        _expansions(answers.first_phase, records), _expansions(sums, records)
+    )
+    trust = fitted_trust(
+        LabelSums(history.sums.rows.sum(axis=0)), AnswerSums(answers.rows.sum(axis=0))
+    )
+    found = lifted(history.sums, answers, scores, trust)
+    return history._replace(sums=found.sums, scores=found.scores, noise=found.noise)
+
+
+def _expansions(sums: LabelSums, records: Floats) -> Floats:
+    return np.maximum(records / np.maximum(sums.records, 1), 1)[..., 0]
+
+
+def _for_all(sums: LabelSums, records: Floats) -> LabelSums:
+    return sums.expanded(_expansions(sums, records))

@@ -4,16 +4,16 @@ The sums follow from the rows, and are never stored or subtracted from: after a 
 restart they are made again. Only those of rows that are no longer kept are state.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from mlquantify.audit import LabelSums
+from mlquantify.audit import AnswerSums, LabelSums, Part
 from mlquantify.typing import Floats, Ints
 from monitor._engine.correct.randomness import RandomnessCheck, RandomnessState
-from monitor._engine.correct.sums import WindowSums, label_cells
+from monitor._engine.correct.sums import WindowSums, answer_cells, label_cells, with_truth
 from monitor._engine.tally.cells import WHOLE, Cells, Table
 from monitor._records import NO_PANE, Batch
 from monitor._state import State
@@ -43,6 +43,8 @@ class LabelHistory(NamedTuple):
     """Of some slots, for each past stretch, oldest first, and last for the window."""
 
     sums: LabelSums
+    answers: AnswerSums | None
+    """Where the stream has fallible reviewers."""
     noted: Noted
     """It has no records for the window, nor for a stretch that was not solved."""
     spans: Floats
@@ -51,12 +53,31 @@ class LabelHistory(NamedTuple):
     biased: bool
 
 
+class FoldedState(State):
+    panes: Table = msgspec.field(default_factory=Table)
+    past: Table = msgspec.field(default_factory=Table)
+
+
+class _Ledger(NamedTuple):
+    """One kind of sums."""
+
+    cells: Callable[..., Iterator[tuple[int, Cells]]]
+    window: WindowSums
+    past: Table
+    folded: FoldedState
+
+    def stacked(self, starts: list[int], slots: Ints) -> Floats:
+        own = self.window.of(slots)
+        past = (self.past[start].of(slots) if start in self.past else 0 * own for start in starts)
+        return np.stack([*past, own])
+
+
 class LabelsState(State):
     randomness: RandomnessState
     claimed: Ints
     """For each slot, the first pane that is its present segment's."""
-    folded_panes: Table = msgspec.field(default_factory=Table)
-    folded_past: Table = msgspec.field(default_factory=Table)
+    folded: FoldedState = msgspec.field(default_factory=FoldedState)
+    folded_answers: FoldedState = msgspec.field(default_factory=FoldedState)
     noted: Table = msgspec.field(default_factory=Table)
     ends: dict[int, int] = {}
     """Of each stretch. Stretches start and end at whole windows."""
@@ -65,16 +86,23 @@ class LabelsState(State):
 
 
 class LabelTallies:
-    def __init__(self, per_window: int, slots: int, k: int, delay: int = 0) -> None:
+    """The rows that it takes have been through ``Panel.read``."""
+
+    def __init__(
+        self, per_window: int, slots: int, k: int, delay: int = 0, has_verdicts: bool = False
+    ) -> None:
         """Only a replay has a ``delay``, in windows, so what it holds back is not stored."""
         self._delay = delay * per_window
         self._held: list[Batch] = []
         self._per_window = per_window
         self._k = k
-        self._window = WindowSums(per_window, slots, k)
-        self._past = Table()
         self._check = RandomnessCheck(per_window)
         self.state = LabelsState(self._check.state, np.full(slots, NO_PANE))
+        window = WindowSums(per_window, slots, k)
+        self._ledgers = [_Ledger(label_cells, window, Table(), self.state.folded)]
+        if has_verdicts:
+            window = WindowSums(per_window, slots, k, len(Part))
+            self._ledgers.append(_Ledger(answer_cells, window, Table(), self.state.folded_answers))
 
     def observe(self, batch: Batch) -> None:
         """Notes the scores of all records, labelled or not."""
@@ -88,46 +116,49 @@ class LabelTallies:
             self._take(rows)
 
     def _take(self, rows: Batch) -> None:
-        if len(rows := _in_windows(rows)):
-            assert rows.pane is not None
-            self._count(rows)
-            self._check.add(True, rows.pane, rows.scores(self._k), rows.weights)
+        rows = _in_windows(rows)
+        for ledger, pane, cells in self._cells(rows):
+            if self._has_left(pane):
+                ledger.past.add(self._stretch(pane), cells)
+            else:
+                ledger.window.add(pane, cells)
+        if len(gold := with_truth(rows)):
+            assert gold.pane is not None
+            self._check.add(True, gold.pane, gold.scores(self._k), gold.weights)
 
     def fold(self, rows: Batch) -> None:
         """These rows have been counted, and will not be there to be counted again."""
-        for pane, cells in self._cells(_in_windows(rows)):
+        for ledger, pane, cells in self._cells(_in_windows(rows)):
             if self._has_left(pane):
-                self.state.folded_past.add(self._stretch(pane), cells)
+                ledger.folded.past.add(self._stretch(pane), cells)
             else:
-                self.state.folded_panes.add(pane, cells)
+                ledger.folded.panes.add(pane, cells)
 
-    def recount(self, rows: Iterable[Batch]) -> None:
-        """From all the rows that are kept."""
-        self._window.end_with(None)
-        self._window.panes.clear()
-        self._window.panes.update(self.state.folded_panes)
-        self._past.clear()
-        self._past.update(self.state.folded_past)
-        for part in rows:
-            self._count(_in_windows(part))
-        self._window.end_with(self.state.closed)
+    def start_recount(self) -> None:
+        """All the rows that are kept must be added again, and ``end_recount`` must follow."""
+        self._check.forget_labels()
+        for ledger in self._ledgers:
+            ledger.window.end_with(None)
+            ledger.window.panes.clear()
+            ledger.window.panes.update(ledger.folded.panes)
+            ledger.past.clear()
+            ledger.past.update(ledger.folded.past)
 
-    def _count(self, rows: Batch) -> None:
-        for pane, cells in self._cells(rows):
-            if self._has_left(pane):
-                self._past.add(self._stretch(pane), cells)
-            else:
-                self._window.add(pane, cells)
+    def end_recount(self) -> None:
+        for ledger in self._ledgers:
+            ledger.window.end_with(self.state.closed)
 
-    def _cells(self, rows: Batch) -> Iterator[tuple[int, Cells]]:
+    def _cells(self, rows: Batch) -> Iterator[tuple[_Ledger, int, Cells]]:
         if not len(rows):
-            return iter(())
+            return
         assert rows.pane is not None
         slots = rows.slot
         if slots is not None:
             slots = np.where(rows.pane >= self.state.claimed[slots], slots, WHOLE)
         times = (rows.pane + 0.5) / self._per_window
-        return label_cells(rows, rows.scores(self._k), rows.pane, slots, times)
+        for ledger in self._ledgers:
+            for pane, cells in ledger.cells(rows, rows.scores(self._k), rows.pane, slots, times):
+                yield ledger, pane, cells
 
     def _has_left(self, pane: int) -> bool:
         return self.state.closed is not None and pane <= self.state.closed - self._per_window
@@ -137,16 +168,18 @@ class LabelTallies:
         self._release(pane - self._delay)
         state = self.state
         state.closed = pane
-        for index, cells in self._window.end_with(pane):
-            self._past.add(stretch := self._stretch(index), cells)
-            state.folded_panes.move(index, state.folded_past, stretch)
+        for ledger in self._ledgers:
+            for index, cells in ledger.window.end_with(pane):
+                ledger.past.add(stretch := self._stretch(index), cells)
+                ledger.folded.panes.move(index, ledger.folded.past, stretch)
         while len(state.ends) > _MOST_STRETCHES:
             self._merge()
         self.judge()
 
     def reopen(self) -> None:
         self.state.closed = None
-        self._window.end_with(None)
+        for ledger in self._ledgers:
+            ledger.window.end_with(None)
 
     def _release(self, last: int) -> None:
         waiting = []
@@ -164,12 +197,13 @@ class LabelTallies:
 
     def history(self, slots: Ints) -> LabelHistory:
         state = self.state
-        starts = sorted(self._past)
-        sums = [*(self._past[start].of(slots) for start in starts), self._window.of(slots)]
+        gold, *others = self._ledgers
+        starts = sorted(gold.past)
         none = np.zeros((len(slots), 1 + 3 * self._k))
         noted = [state.noted[start].of(slots) if start in state.noted else none for start in starts]
         return LabelHistory(
-            sums=LabelSums(np.stack(sums)),
+            sums=LabelSums(gold.stacked(starts, slots)),
+            answers=AnswerSums(others[0].stacked(starts, slots)) if others else None,
             noted=Noted.of(np.stack([*noted, none])),
             spans=np.array([*(state.ends[start] - start for start in starts), 1.0]),
             now=((state.closed or 0) + 1) / self._per_window - 0.5,
@@ -184,8 +218,10 @@ class LabelTallies:
     def forget(self, slots: list[int]) -> None:
         state = self.state
         state.claimed[slots] = (state.closed or 0) + 1
-        for sums in (self._window, self._past, state.folded_panes, state.folded_past, state.noted):
-            sums.forget(slots)
+        state.noted.forget(slots)
+        for ledger in self._ledgers:
+            for sums in (ledger.window, ledger.past, ledger.folded.panes, ledger.folded.past):
+                sums.forget(slots)
 
     def _stretch(self, pane: int) -> int:
         window = pane // self._per_window
@@ -200,12 +236,13 @@ class LabelTallies:
         ends = np.array([state.ends[start] for start in starts.tolist()])
         at = int(np.argmin((ends[1:] - starts[:-1]) / (ends[-1] - ends[1:] + 0.5)))
         first, second = starts[at : at + 2].tolist()
-        for table in (self._past, state.folded_past, state.noted):
+        folded = (state.folded.past, state.folded_answers.past)
+        for table in (state.noted, *folded, *(ledger.past for ledger in self._ledgers)):
             table.move(second, table, first)
         state.ends[first] = state.ends.pop(second)
 
 
 def _in_windows(rows: Batch) -> Batch:
-    """Those that are part of the sample, and have not been left behind by a fresh start."""
-    counts = (rows.pane != NO_PANE) & (rows.mass > 0)
-    return rows if counts.all() else rows[counts]
+    """Those that have not been left behind by a fresh start."""
+    assert rows.pane is not None
+    return rows.where(rows.pane != NO_PANE)

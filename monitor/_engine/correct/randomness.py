@@ -42,6 +42,11 @@ class RandomnessCheck:
         for pane, cells in by_pane(panes, None, summing(columns.T)):
             (self.state.labelled_ahead if labelled else self.state.stream_ahead).add(pane, cells)
 
+    def forget_labels(self) -> None:
+        for table in (self.state.labelled, self.state.labelled_ahead):
+            for position in list(table):
+                table.take(position)
+
     def judge(self, closed: int) -> None:
         state = self.state
         for ahead, table in (

@@ -1,37 +1,98 @@
 """The sums of label rows, by position and slot."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlquantify.audit import LabelSums
-from mlquantify.typing import Floats, Ints
+from mlquantify.audit import LabelSums, Part, hinted
+from mlquantify.typing import Bools, Floats, Ints
+from monitor._answers import GONE, UNSURE
+from monitor._engine.correct.panel import GONE_EARLY
 from monitor._engine.tally.cells import Cells, Table, by_pane
 from monitor._engine.tally.sliding import SlidingSum
 from monitor._records import Batch
 
 
+def with_truth(rows: Batch) -> Batch:
+    """Those with a gold label that counts."""
+    return rows.where(rows.input("label")[1] & (rows.mass > 0))
+
+
 def label_cells(
     rows: Batch, scores: Floats, positions: Ints, slots: Ints | None, times: Floats | None = None
 ) -> Iterator[tuple[int, Cells]]:
+    """Of ``LabelSums``, from rows that have been through ``Panel.read``."""
+    counts = rows.input("label")[1] & (rows.mass > 0)
+    if not counts.any():
+        return iter(())
+    own: Any = slice(None) if counts.all() else counts
+
     def summer(groups: Ints, n_groups: int) -> Floats:
         assert rows.label is not None
-        return LabelSums.of(
-            scores, rows.label, rows.weights, rows.amounts, times, groups, n_groups
-        ).rows
+        given = (scores[own], rows.label[own], rows.weights[own], rows.amounts[own])
+        return LabelSums.of(*given, None if times is None else times[own], groups, n_groups).rows
 
-    return by_pane(positions, slots, summer)
+    return by_pane(positions[own], None if slots is None else slots[own], summer)
+
+
+def answer_cells(
+    rows: Batch, scores: Floats, positions: Ints, slots: Ints | None, times: Floats | None = None
+) -> Iterator[tuple[int, Cells]]:
+    """The same of ``AnswerSums``."""
+    if rows.votes is None or rows.first_weight is None or rows.label is None:
+        return iter(())
+    label = rows.label
+    is_judged = rows.first_weight * rows.amounts > 0
+    counts = rows.mass > 0
+    is_checked = is_judged & counts & (label >= 0)
+    voters = rows.votes.sum(axis=1, keepdims=True)
+    hints = hinted(scores, rows.votes)
+    lifts = hints - scores
+    errors = (label[:, None] == np.arange(scores.shape[1])) - scores
+    parts = {
+        Part.VOTES: _Set(is_judged & (voters[:, 0] > 0), scores, rows.votes / voters.clip(1), True),
+        Part.JUDGED: _Set(is_judged, scores, hints, True),
+        Part.CHECKED: _Set(is_checked, scores, hints),
+        Part.ERRORS: _Set(is_checked, lifts, lifts + errors),
+        Part.UNSURE: _Set(counts & (label == UNSURE), scores, hints),
+        Part.GONE: _Set(counts & (label == GONE), scores, hints),
+        Part.GONE_EARLY: _Set(counts & (label == GONE_EARLY), scores, hints),
+    }
+    used = np.any([own.members for own in parts.values()], axis=0)
+    if not used.any():
+        return iter(())
+
+    def summed(own: _Set, groups: Ints, n_groups: int) -> Floats:
+        assert rows.first_weight is not None
+        at = own.members
+        weights = rows.first_weight if own.is_first_phase else rows.weights
+        given = (own.scores[at], own.labels[at], weights[at], rows.amounts[at])
+        return LabelSums.of(*given, None, groups[at[used]], n_groups).rows
+
+    def summer(groups: Ints, n_groups: int) -> Floats:
+        return np.hstack([summed(parts[part], groups, n_groups) for part in Part])
+
+    return by_pane(positions[used], None if slots is None else slots[used], summer)
+
+
+class _Set(NamedTuple):
+    members: Bools
+    scores: Floats
+    labels: Floats
+    is_first_phase: bool = False
 
 
 class WindowSums:
     """By pane, with the sum of the panes in the window."""
 
-    def __init__(self, per_window: int, slots: int, k: int) -> None:
+    def __init__(self, per_window: int, slots: int, k: int, sets: int = 1) -> None:
+        """A row has this many ``sets`` of ``LabelSums``."""
         self._per_window = per_window
         self.panes = Table()
         width = LabelSums.width(k)
         squared_mass = int(LabelSums(np.arange(1.0 * width)).twice.total[0])
-        self._total = SlidingSum(slots, width, [squared_mass])
+        self._total = SlidingSum(slots, sets * width, [*range(squared_mass, sets * width, width)])
         self._last: int | None = None
 
     def add(self, pane: int, cells: Cells) -> None:

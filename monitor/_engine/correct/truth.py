@@ -31,12 +31,10 @@ class TruthTallies:
     def add(self, batch: Batch) -> None:
         if batch.label is None:
             return
+        assert batch.pane is not None
         rows = replace(batch, weight=batch.truth_weight)
-        counts = (batch.label >= 0) & (rows.mass > 0)
-        if len(rows := rows if counts.all() else rows[counts]):
-            assert rows.pane is not None
-            for pane, cells in label_cells(rows, rows.scores(self._k), rows.pane, rows.slot):
-                self._sums.add(pane, cells)
+        for pane, cells in label_cells(rows, rows.scores(self._k), batch.pane, rows.slot):
+            self._sums.add(pane, cells)
 
     def close(self, pane: int) -> None:
         self._sums.end_with(pane)

@@ -198,18 +198,20 @@ def evidence_from(scores: Ints, estimates: Mapping[str, Estimate], primary: Ints
     found = scores.copy()
     for i, estimate in enumerate(estimates.values()):
         if estimate.evidence is not None:
-            found[(estimate.evidence == Evidence.LABELS) & (primary == i)] = Evidence.LABELS
+            is_own = np.isin(estimate.evidence, [Evidence.LABELS, Evidence.UNCORRECTED])
+            found = np.where(is_own & (primary == i), estimate.evidence, found)
     return np.where(primary == NO_METHOD, Evidence.UNCHECKED, found)
 
 
-def diagnose(estimates: Mapping[str, Estimate], rows: int) -> Diagnosis:
+def diagnose(estimates: Mapping[str, Estimate], rows: int, has_reference: bool) -> Diagnosis:
     """The later methods build on the earlier ones, and know more."""
     residuals = [found.residual for found in estimates.values() if found.residual]
     kinds = [found.evidence for found in estimates.values() if found.evidence is not None]
+    untested = Evidence.UNCHECKED if has_reference else Evidence.UNCORRECTED
     return Diagnosis(
         residuals[0] if residuals else None,
         residuals[-1] if residuals else None,
-        kinds[-1] if kinds else np.full(rows, Evidence.UNCHECKED),
+        kinds[-1] if kinds else np.full(rows, untested),
     )
 
 

@@ -19,6 +19,7 @@ class Evidence(IntEnum):
     DRIFTED = 2
     LABELS = 3
     PARTLY_LABELLED = 4
+    UNCORRECTED = 5
 
 
 EVIDENCE = tuple(kind.name.lower() for kind in Evidence)

@@ -116,6 +116,7 @@ class Solving:
         weights = np.array([r.weight for r in readings])
         sizes = np.sum([r.sizes for r in readings], 0)
         estimates = {name: self._combined(name, readings, stack.least) for name in plan.label_free}
+        unlabelled = dict(estimates)
         if self._audited and stack.closings[0].labels:
             estimates |= self._audited.estimates(stack, sizes, estimates)
         primary, uncertainty = choose_primary(ranked, estimates, sizes, self._stand_in)
@@ -124,6 +125,12 @@ class Solving:
         evidence = evidence_from(of_busiest, estimates, primary)
         fitting = [Evidence.SCORES, *([Evidence.UNCHECKED] if plan.config.alerts.catches else [])]
         watched = _unshrunk(uncertainty, estimates, primary, np.isin(evidence, fitting))
+        if (is_uncorrected := evidence == Evidence.UNCORRECTED).any():
+            instead = Uncertainty.unknown(*watched.shares.shape)
+            if all(reading.plan.model.has_reference for reading in readings):
+                ranked = plan.ranked_without_labels
+                instead = choose_primary(ranked, unlabelled, sizes, self._stand_in)[1]
+            watched = instead[is_uncorrected].placed(is_uncorrected, watched[np.arange(len(sizes))])
         return Solution(
             readings, weights.sum(axis=0), sizes, estimates, primary, evidence, uncertainty, watched
         )
@@ -153,7 +160,8 @@ class Solving:
             if found.residual:
                 found.residual.statistic[stack.rows[:, RECORDS] < least] = np.nan
         columns = rows[:, RECORDS], plan.layout.weight(rows), stack.rows, references
-        return Reading(key, plan, stretch, *columns, estimates, diagnose(estimates, len(rows)))
+        diagnosis = diagnose(estimates, len(rows), plan.model.has_reference)
+        return Reading(key, plan, stretch, *columns, estimates, diagnosis)
 
     def _combined(self, name: str, readings: list[Reading], least: float) -> Estimate:
         """Each model's estimate counts by its part of the traffic."""

@@ -11,9 +11,9 @@ import numpy as np
 from mlquantify.typing import Bools, Ints
 from monitor._clock import HOUR
 from monitor._config.stream import AuditConfig, Period
-from monitor._engine.correct.sums import label_cells
+from monitor._engine.correct.sums import answer_cells, label_cells
 from monitor._engine.periods.calendar import PERIODS, Calendar, Midnights
-from monitor._engine.periods.days import Counts, Days, DaysState, Guesses, Share
+from monitor._engine.periods.days import Counts, Days, DaysState, Guesses, LabelTables, Share
 from monitor._engine.periods.figure import Figure
 from monitor._engine.periods.labelled import labelled
 from monitor._engine.periods.reading import PeriodReader
@@ -67,7 +67,8 @@ class PeriodsState(State):
     final_before: int = _NEVER
     """Nothing more is accepted for the days before this one."""
     dropped_labels: dict[int, int] = {}
-    """By day, the rows that went with other classes or amounts."""
+    """By day, the rows that are gone and are not in ``days.folded``: those without a gold label
+    that counts, and those that went with other classes or amounts."""
 
 
 class Periods:
@@ -81,8 +82,7 @@ class Periods:
         }
         """Also the earlier ones whose days may yet be solved."""
         self._shares = list(map(Share.of, plan.versions.values(), plan.row.stretches))
-        self._labels = Table()
-        self._labels_by_hour = Table()
+        self._sums = LabelTables(Table(), Table(), Table())
         self._with_new_records: set[int] = set()
         self._with_new_labels: set[int] = set()
         self.left_out = 0
@@ -168,7 +168,7 @@ class Periods:
             slots.append(self._slots[fields, key])
         return np.array(slots)
 
-    def expect(self, given: Batch) -> Batch:
+    def expect(self, given: Batch, is_raw: bool) -> Batch:
         """Takes the records' ``expected`` chances, after their tallies. It gives the records back,
         without those chances where they came too late, so that their labels do not count either."""
         assert given.expected is not None
@@ -182,47 +182,49 @@ class Periods:
             summer = summing(Guesses.rows(batch))
             for at, cells in by_pane(day, slots, summer):
                 days.guesses.add(at, cells)
+                if is_raw:
+                    days.raw.add(at)
             for at, cells in _by_hour(day, hours, summer):
                 days.guesses_by_hour.add(at, cells)
         return given
 
-    def label(self, rows: Batch, fields: tuple[str, ...]) -> None:
-        """Takes label rows whose segments are by these ``fields``."""
-        self._with_new_labels.update(self._count(rows, fields, self._labels, self._labels_by_hour))
+    def label(self, rows: Batch, fields: tuple[str, ...]) -> list[int]:
+        """Takes label rows whose segments are by these ``fields``, and gives their days."""
+        return self._count(rows, fields, self._sums)
+
+    def revise(self, days: Iterable[int]) -> None:
+        """Labels have come for these."""
+        self._with_new_labels.update(days)
 
     def fold(self, rows: Batch, fields: tuple[str, ...]) -> None:
-        self._count(rows, fields, self.state.days.folded, self.state.days.folded_by_hour)
+        self._count(rows, fields, self.state.days.folded_tables)
+        if rows.sheets is not None and rows.expected is not None:
+            others = rows.ts[rows.sheets.astype(bool) & ~(rows.input("label")[1] & (rows.mass > 0))]
+            self._note_dropped([others] if len(others) else [])
 
-    def recount(self, rows: Iterable[tuple[Batch, tuple[str, ...]]], changed: Ints) -> None:
-        """From all the rows that are kept. ``changed`` are the times of the corrected ones."""
-        days = self.state.days
-        for total, folded in (
-            (self._labels, days.folded),
-            (self._labels_by_hour, days.folded_by_hour),
-        ):
+    def start_recount(self) -> None:
+        """All the rows that are kept must be given to ``label`` again."""
+        for total, folded in zip(self._sums, self.state.days.folded_tables, strict=True):
             total.clear()
             total.update(folded)
-        for part, fields in rows:
-            self._count(part, fields, self._labels, self._labels_by_hour)
-        self._with_new_labels.update(self.calendar.days(changed).tolist() if len(changed) else ())
 
-    def _count(
-        self, rows: Batch, fields: tuple[str, ...], table: Table, by_hour: Table
-    ) -> list[int]:
+    def _count(self, rows: Batch, fields: tuple[str, ...], into: LabelTables) -> list[int]:
         if rows.expected is None:
             return []
-        counts = (rows.mass > 0) & ~np.isnan(rows.expected[:, 0])
-        rows, day, slots, hours = self._placed(rows if counts.all() else rows[counts], fields)
+        rows, day, slots, hours = self._placed(rows.where(rows.input("expected")[1]), fields)
         if not len(rows):
             return []
-        assert rows.expected is not None
-        found = dict(label_cells(rows, rows.expected, day, slots))
-        for at, cells in found.items():
-            table.add(at, cells)
-        weights = np.column_stack([np.ones(len(rows)), rows.weights])
-        for at, cells in _by_hour(day, hours, summing(weights)):
-            by_hour.add(at, cells)
-        return list(found)
+        days = []
+        for table, summed in ((into.labels, label_cells), (into.answers, answer_cells)):
+            assert rows.expected is not None
+            for at, cells in summed(rows, rows.expected, day, slots):
+                table.add(at, cells)
+                days.append(at)
+        if (counts := rows.input("label")[1] & (rows.mass > 0)).any():
+            weights = np.column_stack([counts, rows.weights * counts])
+            for at, cells in _by_hour(day, hours, summing(weights)):
+                into.by_hour.add(at, cells)
+        return days
 
     def _placed(
         self, batch: Batch, fields: tuple[str, ...]
@@ -318,16 +320,21 @@ class Periods:
         """For other classes or amounts. Closed periods stay as they are, and become final. The
         label rows, which have these times, can no longer be read."""
         state = self.state
-        dropped = Counter(self.labels_without_rows())
-        for times in label_times:
-            dropped.update(self.calendar.days(times).tolist())
-        state.dropped_labels = dict(dropped)
+        state.dropped_labels = dict(self.labels_without_rows())
+        self._note_dropped(label_times)
         stops = [figure.stop for shelf in self.closed.values() for figure in shelf.values()]
         state.final_before = max([state.final_before, *stops])
         for table in state.days.tables:
             table.drop_before(-_NEVER)
         state.models.clear()
+        state.days.raw.clear()
         state.gaps = [(-_EVER, _EVER)]
+
+    def _note_dropped(self, label_times: Iterable[Ints]) -> None:
+        dropped = Counter(self.state.dropped_labels)
+        for times in label_times:
+            dropped.update(self.calendar.days(times).tolist())
+        self.state.dropped_labels = dict(dropped)
 
     def labels_without_rows(self) -> dict[int, int]:
         """By day."""
@@ -339,13 +346,13 @@ class Periods:
         for table in (
             *state.days.tables,
             *self.closed.values(),
-            self._labels,
-            self._labels_by_hour,
+            *self._sums,
         ):
             table.drop_before(first)
         state.final_before = max(state.final_before, first)
         state.midnights = {day: x for day, x in state.midnights.items() if day >= first}
         state.dropped_labels = {day: n for day, n in state.dropped_labels.items() if day >= first}
+        state.days.raw = {day for day in state.days.raw if day >= first}
         state.models = {key: day for key, day in state.models.items() if day >= first}
         slots = [cells.slots for cells in state.days.counts.values()]
         slots += [figure.scored.slots for figure in state.closed_days.values()]
@@ -362,8 +369,10 @@ class Periods:
             tallies=dict(own.tallies),
             guesses=dict(own.guesses),
             guesses_by_hour=dict(own.guesses_by_hour),
-            labels=dict(self._labels),
-            labels_by_hour=dict(self._labels_by_hour),
+            labels=dict(self._sums.labels),
+            labels_by_hour=dict(self._sums.by_hour),
+            answers=dict(self._sums.answers),
+            raw=frozenset(own.raw),
             presolved=dict(own.presolved),
         )
         calendar = replace(self.calendar, pinned=dict(state.midnights))

@@ -112,6 +112,14 @@ class Share(NamedTuple):
         return [*others, ModelTally(*source, own.slots, own.rows)]
 
 
+class LabelTables(NamedTuple):
+    """Sums of label rows, by day."""
+
+    labels: Table
+    by_hour: Table
+    answers: Table
+
+
 class DaysState(State):
     """Its tables are by day. Their slots are its own, since they outlast the windows'."""
 
@@ -125,9 +133,16 @@ class DaysState(State):
     """Of the whole stream, with the hours of the day for slots."""
     folded: Table = msgspec.field(default_factory=Table)
     folded_by_hour: Table = msgspec.field(default_factory=Table)
+    folded_answers: Table = msgspec.field(default_factory=Table)
     """The sums of the label rows that are no longer kept."""
+    raw: set[int] = set()
+    """The days with records whose scores nothing had calibrated."""
     presolved: Table = msgspec.field(default_factory=Table)
     """Days from a state of version 2, which kept their estimates and not their tallies."""
+
+    @property
+    def folded_tables(self) -> LabelTables:
+        return LabelTables(self.folded, self.folded_by_hour, self.folded_answers)
 
     @property
     def tables(self) -> list[Shelf[Any]]:
@@ -145,6 +160,8 @@ class Days:
     guesses_by_hour: Mapping[int, Cells]
     labels: Mapping[int, Cells]
     labels_by_hour: Mapping[int, Cells]
+    answers: Mapping[int, Cells]
+    raw: frozenset[int]
     presolved: Mapping[int, Cells]
 
     def within(self, span: range) -> list[int]:

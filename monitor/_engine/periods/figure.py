@@ -13,13 +13,15 @@ from monitor._engine.estimate.estimates import NO_METHOD
 from monitor._engine.estimate.evidence import EVIDENCE, Evidence
 from monitor._engine.periods.calendar import date_of
 from monitor._engine.periods.days import Counts, Segment
-from monitor._engine.periods.labelled import Labelled
+from monitor._engine.periods.labelled import Labelled, Used
 from monitor._engine.periods.scored import Scored
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Document, by_class, in_counts, rejections_matter
 
 _NEARLY_ALL = 0.98
 """The part of a period that labels must reach for it to rest on them alone."""
+_WIDER = 1.5
+"""Skipped records matter where their range is this many times as wide as the interval."""
 
 
 class Terms(msgspec.Struct, frozen=True):
@@ -106,18 +108,28 @@ def _row(figure: Figure, row: int, covers: float) -> Document:
             estimates[key] = by_class(terms.classes, shown.shares[row])
             if shown.bounds is not None:
                 intervals[key] = by_class(terms.classes, shown.bounds[row])
-    used = figure.labelled.used
+    answers = figure.labelled.answers
     extra: Document = {}
-    if is_solved and used and used.reached[row] > 0:
+    if answers and answers.judged[WHOLE]:
+        extra["judged"] = round(answers.judged[row])
+        extra["judged_unsure"] = round(answers.judged_unsure[row])
+    if answers and answers.unsure[WHOLE] + answers.gone[WHOLE]:
+        extra["skipped"] = {"unsure": round(answers.unsure[row]), "gone": round(answers.gone[row])}
+    sources = (figure.labelled.used, figure.labelled.unchecked)
+    if is_solved and (used := next((x for x in sources if x and x.reached[row] > 0), None)):
         primary = terms.labelled_methods[0]
-        is_whole = used.reached[row] >= _NEARLY_ALL
-        evidence = Evidence.LABELS if is_whole else Evidence.PARTLY_LABELLED
         for key in terms.labelled_methods:
             estimates[key] = by_class(terms.classes, used.shares[row])
             intervals[key] = by_class(terms.classes, used.bounds[row])
-        method_records[terms.labelled_methods[-1]] = labels
-        if used.expansions:  # a figure from a state of version 2 has none
-            extra["labelling"] = _labelling(figure, row)
+        extra |= _range(terms, used, row)
+        if used is figure.labelled.unchecked:
+            evidence = Evidence.UNCORRECTED
+        else:
+            is_whole = used.reached[row] >= _NEARLY_ALL
+            evidence = Evidence.LABELS if is_whole else Evidence.PARTLY_LABELLED
+            method_records[terms.labelled_methods[-1]] = labels
+            if used.expansions:  # a figure from a state of version 2 has none
+                extra["labelling"] = _labelling(terms, used, row)
     if terms.is_by_amount:
         extra["weight"] = counts.weight
     if scored.counts[WHOLE, Counts._fields.index("unanswered")]:
@@ -152,16 +164,35 @@ def _row(figure: Figure, row: int, covers: float) -> Document:
     }
 
 
-def _labelling(figure: Figure, row: int) -> Document:
+def _range(terms: Terms, used: Used, row: int) -> Document:
+    if used.ranges is None or used.skipped is None:
+        return {}
+    return {
+        "skipped_part": float(used.skipped[row]),
+        "range": by_class(terms.classes, used.ranges[row]),
+        "skips_matter": bool(
+            (np.diff(used.ranges[row]) > _WIDER * np.diff(used.bounds[row])).any()
+        ),
+    }
+
+
+def _labelling(terms: Terms, used: Used, row: int) -> Document:
     """What an auditor needs beside the label rows."""
-    used = figure.labelled.used
-    assert used
     found = {
         "reached": float(used.reached[row]),
-        "mean_scores": by_class(figure.terms.classes, used.mean_scores[row]),
+        "mean_scores": by_class(terms.classes, used.mean_scores[row]),
     }
     if used.reached[row] < 1:
-        found["rest"] = by_class(figure.terms.classes, used.rest[row])
+        found["rest"] = by_class(terms.classes, used.rest[row])
+    if used.trust is not None:
+        found["trust"] = by_class(terms.classes, used.trust[row])
     if row == WHOLE:
-        found["expansions"] = {str(date_of(day)): x for day, x in used.expansions.items()}
+        by_day: dict[str, Mapping[int, Any]] = {
+            "expansions": used.expansions,
+            "judged_expansions": used.first_expansions,
+            "lines": {day: by_class(terms.classes, line) for day, line in used.lines.items()},
+        }
+        for key, values in by_day.items():
+            if values:
+                found[key] = {str(date_of(day)): value for day, value in values.items()}
     return found

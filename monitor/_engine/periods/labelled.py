@@ -6,16 +6,29 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mlquantify.audit import LabelSums, corrected, expansions, reached, strangeness
-from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.audit import (
+    LabelSums,
+    Lifted,
+    Part,
+    corrected,
+    fitted_trust,
+    is_checked_at_random,
+    lifted,
+    recalibrated,
+    skip_range,
+    unchecked,
+)
+from mlquantify.typing import Bools, Floats
 from mlquantify.uncertainty import Uncertainty
-from monitor._engine.periods.days import Counts, Days, Guesses, stacked
+from monitor._engine.estimate.evidence import Evidence
+from monitor._engine.periods.days import Counts, Days, Guesses
+from monitor._engine.periods.sampled import DaySums, Sampled, is_strange, mean_scores, sampled
 from monitor._engine.periods.scored import Scored
 from monitor._engine.tally.cells import WHOLE
 
-_HOURS = np.arange(52)
-"""A day is long when the time zone has changed."""
 _TINY = 1e-100
+_UNSEEN_MOVE = 0.15
+"""Without a model, records that labels do not reach may be this many standard deviations off."""
 
 
 class Labelled(msgspec.Struct, frozen=True):
@@ -25,6 +38,18 @@ class Labelled(msgspec.Struct, frozen=True):
     chosen: Floats
     is_biased: bool = False
     used: "Used | None" = None
+    answers: "Answers | None" = None
+    unchecked: "Used | None" = None
+    """From the fallible answers alone, for the rows that have too few gold labels."""
+
+
+class Answers(msgspec.Struct, frozen=True):
+    """Counts of records."""
+
+    judged: Floats
+    judged_unsure: Floats
+    unsure: Floats
+    gone: Floats
 
 
 class Used(msgspec.Struct, frozen=True):
@@ -38,129 +63,133 @@ class Used(msgspec.Struct, frozen=True):
     bounds: Floats
     expansions: dict[int, float]
     """By day. The labels of other days were not used."""
-
-
-class Sampled(NamedTuple):
-    """What the labels of some days amount to."""
-
-    sums: LabelSums
-    guesses: Guesses
-    """Of the records that they speak for."""
-    expansions: dict[int, float]
+    first_expansions: dict[int, float] = {}
+    trust: Floats | None = None
+    lines: dict[int, Floats] = {}
+    """For each day of raw scores, the offset and the slope of what was added to them."""
+    skipped: Floats | None = None
+    ranges: Floats | None = None
+    """The part of the traffic that skipped records stand for, and the bounds whatever they are."""
 
 
 def labelled(days: Days, span: range, found: Scored, least: int, confidence: float) -> Labelled:
-    within = days.within(span)
-    k = found.uncertainty.shape[2]
-    sums = LabelSums(stacked(days.labels, within, found.slots, LabelSums.width(k)))
-    guesses = stacked(days.guesses, within, found.slots, Guesses.width(k))
-    everything = Guesses.of(guesses.sum(axis=0))
-    counted = Labelled(sums.labels[..., 0].sum(axis=0), everything.chosen)
-    if counted.labels[WHOLE] < least:
-        return counted
-    sample = _sampled(within, sums, _in_reach(days, span, guesses, least), least)
-    if _is_strange(sample):
-        return msgspec.structs.replace(counted, is_biased=True)
-    enough = (sample.sums.labels[:, 0] >= least) & (sample.guesses.weight > 0)
-    if not enough.any():
-        return counted
-    weight = np.maximum(Counts(*found.counts.T).weight, _TINY)
-    part: Floats = np.where(enough, np.minimum(sample.guesses.weight / weight, 1.0), 0.0)
-    part[part > 1 - 1e-9] = 1
-    scores = _mean_scores(sample.guesses)
-    own = corrected(sample.sums, scores, np.maximum(sample.guesses.records, 1))
-    rest = _rest(Uncertainty(*found.uncertainty), own, part, scores - _mean_scores(everything))
-    is_split = (part > 0) & (part < 1) & ~np.isnan(rest.shares[:, 0])
-    combined = Uncertainty.of_sums(own.sums(part) + rest.sums(1 - part))
-    shares = part[:, None] * own.shares + (1 - part[:, None]) * rest.shares
-    combined = replace(combined, shares=shares, centre=shares)
-    total = combined[is_split].placed(is_split, own[np.arange(len(part))])
-    bounds = np.stack(total.interval(confidence), axis=-1)
-    used = Used(part, scores, rest.shares, total.shares, bounds, sample.expansions)
-    return msgspec.structs.replace(counted, used=used)
+    given = DaySums.of(days, span, found.slots, found.uncertainty.shape[2])
+    everything = Guesses.of(given.guesses.sum(axis=0))
+    result = Labelled(given.sums.labels[..., 0].sum(axis=0), everything.chosen)
+    solver = _Solver(found, everything, least, confidence)
+    if result.labels[WHOLE] >= least:
+        sample = sampled(given.in_reach(days, span, least), least)
+        if is_strange(sample) or (
+            sample.answers and not is_checked_at_random(sample.answers[WHOLE])
+        ):
+            result = msgspec.structs.replace(result, is_biased=True)
+        else:
+            result = msgspec.structs.replace(result, used=solver.checked(sample, days.raw))
+    if not given.answers:
+        return result
+    counts = {part: given.answers.part(part).labels[..., 0].sum(axis=0) for part in Part}
+    gone = counts[Part.GONE] + counts[Part.GONE_EARLY]
+    voteless = counts[Part.JUDGED] - counts[Part.VOTES]
+    answers = Answers(counts[Part.JUDGED], voteless, counts[Part.UNSURE], gone)
+    result = msgspec.structs.replace(result, answers=answers)
+    if counts[Part.VOTES][WHOLE] < least or (result.used and result.used.reached.all()):
+        return result
+    votes = sampled(given._replace(sums=given.answers.part(Part.VOTES)), least)
+    return msgspec.structs.replace(result, unchecked=solver.unchecked(votes))
 
 
-def _sampled(within: list[int], sums: LabelSums, guesses: Floats, least: int) -> Sampled:
-    """The labels may miss some days of the period."""
-    whole = (
-        Guesses.of(guesses).records[:, WHOLE],
-        sums.labels[:, WHOLE, 0],
-        sums.records[:, WHOLE, 0],
+class _Solver(NamedTuple):
+    scored: Scored
+    everything: Guesses
+    least: int
+    confidence: float
+
+    def checked(self, sample: Sampled, raw: frozenset[int]) -> Used | None:
+        scores = mean_scores(sample.guesses)
+        found = Lifted(sample.sums, scores, 0 * scores)
+        trust = None
+        lines: dict[int, Floats] = {}
+        if sample.answers and sample.answers.part(Part.CHECKED).labels.any():
+            trust = fitted_trust(sample.sums, sample.answers)
+            found = lifted(sample.sums, sample.answers, scores, trust)
+        elif raw & sample.expansions.keys():
+            found, lines = _with_own_lines(sample, raw, self.least)
+        records = np.maximum(sample.guesses.records, 1)
+        own = corrected(found.sums, found.scores, records, noise=found.noise)
+        if not (used := self._with_rest(sample, own)):
+            return None
+        used = msgspec.structs.replace(used, lines=lines)
+        if trust is not None:
+            used = msgspec.structs.replace(
+                used, trust=trust, first_expansions=sample.first_expansions
+            )
+        if sample.answers is None:
+            return used
+        return self._with_range(used, found, sample.answers.skipped(), own)
+
+    def unchecked(self, sample: Sampled) -> Used | None:
+        assert sample.answers
+        scores = mean_scores(sample.guesses)
+        guess = Uncertainty(*self.scored.uncertainty)
+        records = np.maximum(sample.guesses.records, 1)
+        own = unchecked(sample.sums, scores, records, guess.shares, np.sum(guess.errors, axis=0))
+        used = self._with_rest(sample, own)
+        found = Lifted(sample.sums, scores, 0 * scores)
+        skipped = sample.answers.first_phase.rows - sample.answers.part(Part.VOTES).rows
+        return used and self._with_range(used, found, LabelSums(skipped), own)
+
+    def _with_rest(self, sample: Sampled, own: Uncertainty) -> Used | None:
+        enough = (sample.sums.labels[:, 0] >= self.least) & (sample.guesses.weight > 0)
+        if not enough.any():
+            return None
+        weight = np.maximum(Counts(*self.scored.counts.T).weight, _TINY)
+        part: Floats = np.where(enough, np.minimum(sample.guesses.weight / weight, 1.0), 0.0)
+        part[part > 1 - 1e-9] = 1
+        scores = mean_scores(sample.guesses)
+        scored = Uncertainty(*self.scored.uncertainty)
+        rest = _rest(scored, own, part, scores - mean_scores(self.everything))
+        is_raw = self.scored.evidence == Evidence.UNCORRECTED
+        rest = _like_reached(own)[is_raw].placed(is_raw, rest[np.arange(len(part))])
+        is_split: Bools = (part > 0) & (part < 1) & ~np.isnan(rest.shares[:, 0])
+        combined = Uncertainty.of_sums(own.sums(part) + rest.sums(1 - part))
+        shares = part[:, None] * own.shares + (1 - part[:, None]) * rest.shares
+        combined = replace(combined, shares=shares, centre=shares)
+        total = combined[is_split].placed(is_split, own[np.arange(len(part))])
+        bounds = np.stack(total.interval(self.confidence), axis=-1)
+        return Used(part, scores, rest.shares, total.shares, bounds, sample.expansions)
+
+    def _with_range(self, used: Used, found: Lifted, skipped: LabelSums, own: Uncertainty) -> Used:
+        if not skipped.labels.any():
+            return used
+        trust = np.zeros(1) if used.trust is None else used.trust
+        moves = skip_range(found, skipped, own.shares, trust, self.confidence)
+        ranges = used.bounds + np.stack([-moves.down, moves.up], axis=-1)
+        return msgspec.structs.replace(used, skipped=moves.part[:, 0], ranges=ranges.clip(0, 1))
+
+
+def _with_own_lines(
+    sample: Sampled, raw: frozenset[int], least: int
+) -> tuple[Lifted, dict[int, Floats]]:
+    """Raw scores would spoil the line that the calibrated days share, so each such day's own labels
+    calibrate it first."""
+    days, sums, _, guesses = sample.by_day
+    is_own = np.isin(days, list(raw)) & (sums.labels[:, WHOLE, 0] >= least)
+    offset, slope = (x[:, None] * is_own[:, None, None] for x in recalibrated(sums[:, WHOLE]))
+    moved = sums.moved([moments.along(offset, slope) for moments in sums.moments])
+    each = Guesses.of(guesses)
+    added = (offset * each.weight[..., None] + slope * each.scores).sum(axis=0)
+    scores = mean_scores(sample.guesses) + added / np.maximum(sample.guesses.weight, _TINY)[:, None]
+    lines = np.stack([offset[:, 0], slope[:, 0]], axis=-1)
+    return (
+        Lifted(LabelSums(moved.rows.sum(axis=0)), scores, 0 * scores),
+        dict(zip(days[is_own].tolist(), lines[is_own], strict=True)),
     )
-    kept: Bools = reached(*whole, least)
-    factors = expansions(*(column[kept] for column in whole))
-    return Sampled(
-        LabelSums(sums[kept].expanded(factors[:, None]).rows.sum(axis=0)),
-        Guesses.of(guesses[kept].sum(axis=0)),
-        dict(zip(np.array(within)[kept].tolist(), factors.tolist(), strict=True)),
-    )
 
 
-def _in_reach(days: Days, span: range, guesses: Floats, least: int) -> Floats:
-    """Each day's ``guesses``, without the hours and the segments that the labels miss."""
-    within = days.within(span)
-    width = guesses.shape[2]
-    skipped = stacked(days.guesses, within, _skipped_segments(days, span, width, least), width)
-    guesses = np.concatenate([guesses, skipped.sum(axis=1, keepdims=True)], axis=1)
-    by_hour = stacked(days.guesses_by_hour, within, _HOURS, width)
-    labels = stacked(days.labels_by_hour, within, _HOURS, 2)
-    counts = np.stack([Guesses.of(by_hour).records, labels[..., 0], labels[..., 1]])
-    is_labelled = labels[..., 0].any(axis=1)
-    # A gap that comes every night is too short to show in one day's few labels.
-    usually = _reached_hours(counts[:, is_labelled].sum(axis=1), least)
-    for at, hours in enumerate(by_hour):
-        missed = ~(usually & _reached_hours(counts[:, at], least))
-        guesses[at] = _without(guesses[at], hours[missed])
-    guesses[:, WHOLE] = np.maximum(guesses[:, WHOLE] - guesses[:, -1], 0)
-    return guesses[:, :-1]
-
-
-def _reached_hours(counts: Floats, least: int) -> Bools:
-    records, labels, weights = counts
-    return reached(records, labels, weights, least) | (not labels.any())
-
-
-def _skipped_segments(days: Days, span: range, width: int, least: int) -> Ints:
-    within = days.within(span)
-    slots = days.slots(span)[1:]
-    guesses = Guesses.of(stacked(days.guesses, within, slots, width).sum(axis=0))
-    columns = LabelSums.width(guesses.scores.shape[1])
-    sums = LabelSums(stacked(days.labels, within, slots, columns).sum(axis=0))
-    labels = sums.labels[:, 0]
-    if not labels.any():
-        return slots[:0]
-    if guesses.chosen.any():
-        return slots[~reached(guesses.chosen, labels, labels, least, in_runs=False)]
-    return slots[~reached(guesses.records, labels, sums.records[:, 0], least, in_runs=False)]
-
-
-def _without(guesses: Floats, hours: Floats) -> Floats:
-    """Segments are not kept by the hour, so each is taken to follow the whole stream's day."""
-    if not hours.any():
-        return guesses
-    whole = guesses[WHOLE]
-    left = np.maximum(whole - hours.sum(axis=0), 0)
-    found = guesses * (left / np.maximum(whole, _TINY))
-    own = Guesses.of(found)
-    own.scores[:] = own.weight[:, None] * _mean_scores(own)
-    return found
-
-
-def _mean_scores(guesses: Guesses) -> Floats:
-    scores = guesses.scores + _TINY
-    return scores / scores.sum(axis=1, keepdims=True)
-
-
-def _is_strange(sample: Sampled) -> bool:
-    """Whether the labelled records' scores, or their sureness, are unlike the others'."""
-    sums = sample.sums[WHOLE]
-    guesses = Guesses(*(column[WHOLE] for column in sample.guesses))
-    weight = max(float(guesses.weight), _TINY)
-    means = np.append(guesses.scores, guesses.sureness) / weight
-    squares = np.append(guesses.score_squares, guesses.sureness_square) / weight
-    own = np.append(sums.once.score, sums.once.score_square.sum()) / sums.once.total
-    effective = (sums.once.total**2 / sums.twice.total).item()
-    return strangeness(own - means, squares - means**2, effective) > 1
+def _like_reached(own: Uncertainty) -> Uncertainty:
+    """For the records that the labels do not reach, where no model says anything of them."""
+    moved = _UNSEEN_MOVE**2 * own.shares * (1 - own.shares)
+    return replace(own, drift=moved + own.variance(own.shares))
 
 
 def _rest(scored: Uncertainty, own: Uncertainty, part: Floats, gap: Floats) -> Uncertainty:

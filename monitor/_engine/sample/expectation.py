@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mlquantify.representations import Recalibration
 from mlquantify.typing import Floats
+from monitor._engine.correct.reviewers import RECENT_LABELS, Reviewers
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
@@ -19,6 +21,10 @@ from monitor._state import State
 _FIRST_BLOCK = 256
 _FADING = 0.5
 """The newest window's part in the mix."""
+_LEAST_LABELS = 30
+_LEAST_OF_A_CLASS = 3
+_NEW_LABELS = 0.1
+"""A calibration is learnt again once its labels have grown by this part."""
 
 
 class ExpectationState(State):
@@ -29,6 +35,9 @@ class ExpectationState(State):
     drifted: bool = False
     seen: int | None = 0
     """None once windows give the mix."""
+    calibration: Recalibration | None = None
+    learnt_from: int = 0
+    """Without a model: what has been learnt from labels, and from how many."""
 
 
 class Expectation:
@@ -37,6 +46,14 @@ class Expectation:
         self._fading = 1 - (1 - _FADING) ** (1 / plan.config.window.panes)
         mix = plan.model.mix.copy()
         self.state = ExpectationState(mix, 0 * mix, np.nan * mix)
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether nothing has calibrated the scores yet."""
+        return False
+
+    def learn(self, reviewers: Reviewers) -> None:
+        """As a pane closes."""
 
     def follow(self, window: Solved) -> None:
         """Takes the whole stream's latest estimate. No class is ever taken to be absent."""
@@ -81,6 +98,39 @@ class Expectation:
         for i in np.unique(batch.version).tolist():
             found[:, batch.version == i] = _under(self._models[i], batch[batch.version == i])
         return found
+
+
+class LearntExpectation(Expectation):
+    """For a stream without a model. The newest gold labels calibrate its scores."""
+
+    @property
+    def is_raw(self) -> bool:
+        return self.state.calibration is None
+
+    def learn(self, reviewers: Reviewers) -> None:
+        state = self.state
+        labels = int(reviewers.labels.sum())
+        is_varied = np.count_nonzero(reviewers.labels >= _LEAST_OF_A_CLASS) > 1
+        is_due = abs(labels - state.learnt_from) >= _NEW_LABELS * min(labels, RECENT_LABELS)
+        if not (labels >= _LEAST_LABELS and is_varied and is_due):
+            return
+        rows = Batch.joined(list(reviewers.recent))[-RECENT_LABELS:]
+        assert rows.label is not None
+        k = len(state.mix)
+        state.calibration = Recalibration.of(rows.scores(k), rows.label, False, rows.weights)
+        state.learnt_from = labels
+        totals = np.bincount(rows.label, rows.mass, k) + rows.mass.mean() / 2
+        state.mix = totals / totals.sum()
+        state.usual = state.mix.copy()
+        state.seen = None
+
+    def follow(self, window: Solved) -> None:
+        """Its labels say what the mix is."""
+
+    def of(self, batch: Batch) -> Floats:
+        scores = batch.scores(len(self.state.mix))
+        calibration = self.state.calibration
+        return calibration.columns(scores.T).T if calibration else scores
 
 
 def _under(model: Model, batch: Batch) -> Floats:

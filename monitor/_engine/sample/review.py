@@ -12,8 +12,8 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._config.stream import ReviewConfig
 from monitor._engine.alerts.baselines import clip
 from monitor._engine.sample.expectation import ExpectationState
+from monitor._engine.sample.spread import SpreadState, spread, uniforms
 from monitor._records import Batch
-from monitor._state import State
 
 _SLICES = 48
 """The last period is kept as this many sums."""
@@ -31,14 +31,11 @@ def even_part(mix: Floats, drifted: bool = False) -> float:
     return min((0.5 if drifted else 0.15) + 6 * float(1 - np.nan_to_num(mix, nan=1).max()), 1.0)
 
 
-class ReviewState(State):
+class ReviewState(SpreadState):
     drawn: int = 0
     clock: int = 0
     began: int = 0
     slices: dict[int, Floats] = {}
-    units: int = 0
-    part: float = 0.0
-    """The sum of all the chances so far: its whole number, and the rest."""
 
 
 class Sampler:
@@ -70,34 +67,11 @@ class Sampler:
         chances: Floats = np.empty(n)
         for a, b in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), n]):
             chances[a:b] = self._chances(int(numbers[a]), clock[a:b], sizes[:, a:b], portions)
-        chances, is_chosen = self._spread(chances)
-        ranks = self._uniforms(1, state.drawn, n)
+        chances, is_chosen = spread(chances, state, [self._seed, 2])
+        ranks = uniforms([self._seed, 1], state.drawn, n)
         state.drawn += n
         state.clock = int(clock[-1])
         return chances, np.where(is_chosen, ranks, np.inf)
-
-    def _spread(self, chances: Floats) -> tuple[Floats, Bools]:
-        """The chances are laid end to end, and one point falls at random in each unit of their sum.
-        So the sample is spread over time, and a burst gets its due. A record that lies across two
-        units could get both points, which leaves its chance a little lower."""
-        ends = np.cumsum(np.append(self.state.part, chances))
-        units = ends.astype(int)
-        within = ends - units
-        points = self._uniforms(2, self.state.units, int(units[-1]) + 1)[units]
-        is_across = units[1:] > units[:-1]
-        is_after_start = points[:-1] >= within[:-1]
-        is_before_end = points[1:] < within[1:]
-        is_chosen = np.where(
-            is_across, is_after_start | is_before_end, is_after_start & is_before_end
-        )
-        self.state.units += int(units[-1])
-        self.state.part = float(within[-1])
-        is_sure = chances >= 1
-        both = is_across * ~is_sure * (1 - within[:-1]) * within[1:]
-        return chances - both, is_chosen | is_sure
-
-    def _uniforms(self, stream: int, first: int, n: int) -> Floats:
-        return np.random.Generator(np.random.PCG64([self._seed, stream]).advance(first)).random(n)
 
     def _chances(self, number: int, clock: Ints, sizes: Floats, portions: Floats) -> Floats:
         """``sizes`` are how much each label would tell, each amount, and 1. Each has its

@@ -24,6 +24,7 @@ _DEFAULTS = {"ts": 0, "amount": 1.0, "version": "", "expected": []}
 
 
 def migrate(db: sqlite3.Connection) -> None:
+    _make_room_for_reviewers(db)
     db.execute("create table label_rows (first integer primary key, block blob)")
     rows = [
         {**_DEFAULTS, **dict(zip(_RECORD, codec.decode(record), strict=False))}
@@ -56,6 +57,25 @@ def migrate(db: sqlite3.Connection) -> None:
     )
 
 
+def _make_room_for_reviewers(db: sqlite3.Connection) -> None:
+    early = db.execute("select seq, id, time, label, weight from waiting").fetchall()
+    for statement in (
+        "drop table waiting",
+        "create table waiting (seq integer primary key, id text unique, time integer, sheet blob)",
+        "create table annotations (seq integer primary key, key text unique, time integer, "
+        "id text, reviewer text)",
+        "alter table review add column carried blob",
+        "alter table review add column is_open integer default 1",
+        "alter table review add column is_undrawn integer default 0",
+        "alter table review add column owed text",
+        "alter table review add column gold_chance real default 1",
+        "create index review_undrawn on review (seq) where is_undrawn",
+    ):
+        db.execute(statement)
+    rows = ((*row[:3], codec.encode([{"": row[3]}, row[4]])) for row in early)
+    db.executemany("insert into waiting values (?, ?, ?, ?)", rows)
+
+
 def _part(db: sqlite3.Connection, name: str, *wanted: str) -> dict[str, Any]:
     row = db.execute("select value from parts where name = ?", [name]).fetchone()
     values = codec.decode(row[0], dict[str, Raw]) if row else {}
@@ -65,7 +85,7 @@ def _part(db: sqlite3.Connection, name: str, *wanted: str) -> dict[str, Any]:
 def _convert_sums(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> bool:
     """Of the windows. It says whether the rows have taken their place."""
     query = "delete from tallies where name in (?, ?) returning name, position, value"
-    tables = {f"{_LABELS}.panes": "folded_panes", f"{_LABELS}.periods": "folded_past"}
+    tables = {f"{_LABELS}.panes": "folded.panes", f"{_LABELS}.periods": "folded.past"}
     old = [
         (name, at, *codec.decode(value))
         for name, at, value in db.execute(query, [*tables]).fetchall()

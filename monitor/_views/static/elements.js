@@ -56,7 +56,7 @@ const badge = (kind, name, direction) =>
 const estimate = (share, interval, suffix = "") =>
   [h("b", {}, percent(share)), suffix, " ", interval?.[0] != null && h("span.interval", {}, interval.map(percent).join(" to "))];
 
-const EVIDENCE = { labels: "true labels", partly_labelled: "labels for a part", scores: "scores that fit", drifted: "drifted scores", unchecked: "unchecked predictions" };
+const EVIDENCE = { labels: "true labels", partly_labelled: "labels for a part", scores: "scores that fit", drifted: "drifted scores", unchecked: "unchecked predictions", uncorrected: "uncorrected scores or verdicts" };
 const baselineName = (view, plain) => (view.season ? `${plain} for the time of ${view.season === "7d" ? "week" : "day"}` : plain);
 const onThemeChange = (redraw) => matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 

@@ -76,11 +76,14 @@ function drawVersions(view) {
 }
 
 function drawPeriods(view) {
+  const marks = (p) => [p.evidence === "uncorrected" && badge("uncorrected"), p.range && badge("many skipped")];
+  const range = (p) => (p.range ? [h("br", {}), h("span.interval", {}, `${p.range.map(percent).join(" to ")}, whatever the skipped are`)] : []);
   const columns = [
-    ["Period", "", (p) => [`${p.period === "day" ? "" : `${p.period} from `}${p.start.slice(0, 10)} `, p.open ? badge("open") : p.final && badge("final")]],
-    [`Share of ${named(view.classes[view.order[0]])}`, "number", (p) => estimate(p.share, p.interval)],
+    ["Period", "", (p) => [`${p.period === "day" ? "" : `${p.period} from `}${p.start.slice(0, 10)} `, p.open ? badge("open") : p.final && badge("final"), " ", ...marks(p)]],
+    [`Share of ${named(view.classes[view.order[0]])}`, "number", (p) => [...estimate(p.share, p.interval), ...range(p)]],
     ["Rests on", "wide", (p) => EVIDENCE[p.evidence]],
     ["Labels", "number", (p) => count(p.labels)],
+    ...(view.periods.some((p) => p.skipped) ? [["Skipped", "number", (p) => count(p.skipped)]] : []),
     ["Records", "number.wide", (p) => count(p.records)],
   ];
   drawSection("periods", "Calendar periods", null, columns, view.periods);
@@ -89,7 +92,21 @@ function drawPeriods(view) {
 function drawReview({ review, labels }) {
   const columns = [["backlog", "Waiting"], ["chosen", "Chosen"], ["labelled", "Labelled"], ["unlabelled", "Given up"]];
   const cells = columns.map(([key, heading]) => [heading, "", () => count(review[key] ?? 0)]);
-  drawSection("review", "The review queue", `${counted(labels, "true label")} used in all.`, cells, review ? [review] : []);
+  drawSection("review", "The review queue", `${counted(labels, "label")} used in all.`, cells, review ? [review] : []);
+}
+
+function drawReviewers(view) {
+  const rate = (name) => (r) => (r.error_rates[name] ? estimate(r.error_rates[name][0], r.error_rates[name].slice(1)) : "–");
+  const shown = view.order.slice(0, MOST_CHARTS).map((c) => view.classes[c]);
+  const columns = [
+    ["Reviewer", "name", (r) => [r.name, " ", r.gold && badge("gold")]],
+    ["Waiting", "number", (r) => (r.backlog == null ? "–" : count(r.backlog))],
+    ["Answers", "number", (r) => count(r.answers)],
+    ["Unsure", "number.wide", (r) => count(r.skipped.unsure)],
+    ["Gone", "number.wide", (r) => count(r.skipped.gone)],
+    ...shown.map((name) => [`Wrong on ${named(name)}`, "number", rate(name)]),
+  ];
+  drawSection("reviewers", "Reviewers", "Error rates are against gold labels, by the true class.", columns, view.segment.length ? [] : view.reviewers);
 }
 
 function drawEvents(view) {
@@ -129,7 +146,7 @@ function drawView(view, title, questions) {
   fill("answers", view.cards.map((answer, i) => card(questions[i], answer)));
   const picked = view.order.filter((c) => view.classes[c] === chosen().get("class"));
   drawCharts(view, [...new Set([...picked, ...view.order])].slice(0, view.order.length === 2 ? 1 : MOST_CHARTS));
-  [drawAlerts, drawClasses, drawSegments, drawVersions, drawPeriods, drawReview, drawEvents, drawRejections].forEach((draw) => draw(view));
+  [drawAlerts, drawClasses, drawSegments, drawVersions, drawPeriods, drawReview, drawReviewers, drawEvents, drawRejections].forEach((draw) => draw(view));
   scrollIfNew();
 }
 

@@ -1,0 +1,142 @@
+"""Reads labels that come apart from their records."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlquantify.typing import Ints
+from monitor._answers import RETRACTED, SKIPS, Label
+from monitor._config.stream import AuditConfig
+from monitor._decode import label_studio
+from monitor._decode.columns import choose
+from monitor._decode.fields import (
+    read_classes,
+    read_ids,
+    read_reviewers,
+    read_weights,
+    reviewer_column,
+)
+from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.rows import Rows
+from monitor._errors import InputError, listed, quoted
+from monitor._records import (
+    ABSENT,
+    FIELDS,
+    UNKNOWN,
+    Fault,
+    Faults,
+    Reason,
+    Schema,
+    folded,
+    is_blank,
+    spelt,
+)
+
+LABEL_FIELDS = ("id", "label", "audit_probability", "reviewer", "skipped", "retract")
+ID_TEXT = "id_text"
+ID_MARK = "id:"
+"""Our list repeats its ids in that column, after this, if a spreadsheet would change some."""
+_SHIELDED = re.compile(r"^'(?=[-=+@])")
+"""Our CSV puts an apostrophe before an id that a spreadsheet would run."""
+_NO = {"", "false", "0", "no", "none", "null", "nan"}
+_YES = {"true", "1", "yes"}
+
+Cells = dict[str, Sequence[Any]]
+"""The values of those of our fields that some label has."""
+
+
+class LabelReader:
+    def __init__(
+        self, schema: Schema, config: AuditConfig, keys: Sequence[str], is_table: bool
+    ) -> None:
+        unread = [field for field in FIELDS if field not in LABEL_FIELDS]
+        self.columns = choose(keys, config.fields, complete=is_table, unread=unread)
+        single = self.columns.single
+        if not ("id" in single or {ID_TEXT, label_studio.RECORD_ID} & set(keys)):
+            raise InputError(f"there is no id column among {listed(keys)}")
+        if not single.keys() & {"label", "skipped", "retract"}:
+            raise InputError(f"there is no label column among {listed(keys)}")
+        self._schema = schema
+        self._config = config
+        self._json = JsonDecoder([*single.values(), "rater", *label_studio.MARKS])
+
+    def read(self, rows: Rows) -> tuple[list[Label], Faults]:
+        rows.parse(self._json)
+        faults = dict(rows.faults)
+        if label_studio.is_from(rows):
+            answers = list(label_studio.answers(rows, self._config.fields, faults))
+            answers.sort(key=lambda answer: answer.time)
+            own = Faults()
+            cells = {name: [getattr(x, name) for x in answers] for name in label_studio.FIELDS}
+            labels = self._labels(dict(cells), len(answers), own, may_be_blank=False)
+            return labels, {answers[at].row: fault for at, fault in own.items()} | faults
+        found = {field: rows.column(key) for field, key in self.columns.single.items()}
+        found["reviewer"] = reviewer_column(rows, self.columns)
+        if rows.is_table:
+            found["id"] = _ids_of_table(found.get("id"), rows.column(ID_TEXT))
+        # The review list may come back with its last rows still blank.
+        is_list = rows.is_table and "audit_probability" in self.columns.single
+        present = {field: values for field, values in found.items() if values}
+        return self._labels(present, len(rows), faults, is_list), faults
+
+    def _labels(self, cells: Cells, n: int, faults: Faults, may_be_blank: bool) -> list[Label]:
+        blank = [None] * n
+        ids = spelt(read_ids(cells.get("id", blank), faults))
+        answers = self._answers(cells, n, faults).tolist()
+        weights = read_weights(cells.get("audit_probability", blank), faults).tolist()
+        reviewers = read_reviewers(
+            cells.get("reviewer", blank), list(self._config.reviewers), faults
+        )
+        labels = []
+        columns = zip(ids, answers, weights, reviewers, cells.get("key", blank), strict=True)
+        for row, (id_, answer, weight, reviewer, key) in enumerate(columns):
+            is_named = id_ or (key and answer == RETRACTED)
+            if not is_named or (answer == ABSENT and not may_be_blank):
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
+            if row not in faults and answer != ABSENT:
+                stated = weight if weight == weight else None
+                labels.append(Label(id_ or "", answer, stated, reviewer, key))
+        return labels
+
+    def _answers(self, cells: Cells, n: int, faults: Faults) -> Ints:
+        """A label that is no class may also be spelt as a skip."""
+        values = cells.get("label", [None] * n)
+        unknown = Faults()
+        answers = read_classes(values, "label", self._schema, unknown)
+        for row in unknown:
+            answers[row] = SKIPS.get(folded(values[row]), UNKNOWN)
+        for row, value in _said(cells.get("skipped", ())):
+            if folded(value) in SKIPS and answers[row] >= 0:
+                problem = "it has a label and is skipped; give only one of them"
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+            elif folded(value) in SKIPS:
+                answers[row] = SKIPS[folded(value)]
+            elif answers[row] == ABSENT:
+                problem = f"skipped must be unsure or gone, not {quoted(value)}"
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+        for row, value in _said(cells.get("retract", ())):
+            answers[row] = RETRACTED
+            if folded(value) not in _YES:
+                problem = f"retract must be true or false, not {quoted(value)}"
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+        for row in np.flatnonzero(answers == UNKNOWN).tolist():
+            faults.setdefault(row, unknown[row])
+        return np.where(
+            np.isin(answers, [*SKIPS.values(), RETRACTED]), answers, answers.clip(ABSENT)
+        )
+
+
+def _said(values: Sequence[Any]) -> list[tuple[int, Any]]:
+    return [(row, x) for row, x in enumerate(values) if not is_blank(x) and folded(x) not in _NO]
+
+
+def _ids_of_table(ids: Sequence[Any] | None, texts: Sequence[Any] | None) -> list[Any]:
+    found = [
+        _SHIELDED.sub("", x) if isinstance(x, str) else x for x in ids or [None] * len(texts or ())
+    ]
+    for row, text in enumerate(texts or ()):
+        if isinstance(text, str) and text.startswith(ID_MARK):
+            found[row] = text.removeprefix(ID_MARK)
+    return found

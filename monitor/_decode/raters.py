@@ -1,0 +1,47 @@
+"""A reference that has a row for each rater of a record."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from monitor._answers import agreed
+from monitor._records import Batch, identifier, is_blank
+
+Rated = tuple[Any, Any]
+"""A row's id and reviewer, as they came."""
+
+
+def repeated_ids(count: int, reading: str) -> str:
+    return (
+        f"{count:,} labels disagree with an earlier one for the same id. {reading}. If they are "
+        "from several raters, add a reviewer column, or name it with --field reviewer=COLUMN."
+    )
+
+
+def one_for_each_record(records: Batch, rows: Sequence[Rated]) -> tuple[Batch, list[str]]:
+    """Where rows name their reviewers, a record gets the label that most of them gave it. It also
+    gives some warnings."""
+    assert records.label is not None
+    if all(id_ is None for id_, _ in rows):
+        return records, []
+    labels = records.label.tolist()
+    first: dict[str, int] = {}
+    answers: dict[int, dict[str, int]] = {}
+    disagreements = 0
+    for row, (id_, reviewer) in enumerate(rows):
+        own = row if is_blank(id_) else first.setdefault(identifier(id_), row)
+        name = "" if is_blank(reviewer) else identifier(reviewer)
+        answers.setdefault(own, {})[name] = labels[row]
+        disagreements += labels[own] != labels[row]
+    if not any(name for own in answers.values() for name in own):
+        return records, [repeated_ids(disagreements, "Each row counts")] if disagreements else []
+    found = np.array([agreed(own.values()) for own in answers.values()])
+    records = replace(records[np.array(list(answers))], label=found)[found >= 0]
+    if not (ties := np.count_nonzero(found < 0)):
+        return records, []
+    return records, [
+        f"left out {ties:,} records whose raters are tied. They are the hard ones, so the "
+        "classifier will seem better than it is: have one more rater decide them."
+    ]

@@ -1,0 +1,143 @@
+"""Chooses which of the judged records go on to the gold reviewers, each with a known chance.
+
+The budget is a credit that grows with the stream's time. Verdicts may come one by one or days of
+them at once, so each gets its part of the credit among all those that are still to be drawn from.
+"""
+
+import numpy as np
+
+from mlquantify.audit import hinted
+from mlquantify.typing import Floats, Ints
+from monitor._answers import Draw
+from monitor._config.stream import AuditConfig
+from monitor._engine.sample.spread import SpreadState, spread
+from monitor._records import Batch
+
+_EVEN_PART = 0.25
+"""Of the budget, which ignores the verdicts. It finds what a reviewer is wrongly sure of."""
+_FORESIGHT = 0.25
+"""Where few verdicts wait, those of this much of a period are imagined, with their credit."""
+_LEAST_CREDIT = 0.02
+_LEAST_TIME = 1 / 48
+"""These two are parts of a period's."""
+
+
+class GoldState(SpreadState, kw_only=True):
+    trust: Floats
+    clock: int | None = None
+    credited: int | None = None
+    """The credit has grown up to this time."""
+    credit: float = 0.0
+    verdicts: float = 0.0
+    mass: float = 0.0
+    doubt: float = 0.0
+    periods: float = 0.0
+    """These four are sums over the recent verdicts, which fade with each period."""
+
+
+class GoldSampler:
+    def __init__(self, config: AuditConfig, k: int, seed: int) -> None:
+        self._budget = config.gold_budget
+        self._per = config.per
+        self._first_budget = config.review.budget if config.review else None
+        self._k = k
+        self._seed = [seed, 3]
+        self.state = GoldState(trust=np.ones(k))
+
+    def advance(self, batch: Batch, now: int) -> Ints:
+        """Takes all of the stream's records, and gives the clock at each."""
+        state = self.state
+        if self._per.is_time:
+            earlier = min(state.clock or 0, now)
+            clocks = np.maximum.accumulate(np.clip(batch.ts, earlier, now))
+        else:
+            clocks = (state.clock or 0) + 1 + np.arange(len(batch))
+        if state.credited is None:
+            state.credited = int(clocks[0]) - (not self._per.is_time)
+        state.clock = int(clocks[-1])
+        return clocks
+
+    def draw_each(self, rows: Batch, clocks: Ints) -> None:
+        """For records that come with their verdicts. No chance depends on a later record."""
+        chances = []
+        for clock, mass, doubt in zip(clocks.tolist(), *self._sizes(rows).tolist(), strict=True):
+            self._grow(clock, 1)
+            self._note(1, mass, doubt)
+            size = doubt + mass * self._even_doubt()
+            chances.append(self._spend(size, size, self._lacking(size)))
+        self._mark(rows, np.array(chances))
+
+    def draw_together(self, rows: Batch, outstanding: int) -> None:
+        """For verdicts on earlier records. ``outstanding`` others are still to come."""
+        state = self.state
+        clock = state.clock or 0
+        waiting = (len(rows) + outstanding) / (self._first_budget or np.inf)
+        if self._per.is_time:
+            waiting = max(waiting, (clock - int(rows.ts.min())) / self._per.amount)
+        self._grow(clock, waiting)
+        mass, doubt = self._sizes(rows)
+        self._note(len(rows), float(mass.sum()), float(doubt.sum()))
+        sizes = doubt + mass * self._even_doubt()
+        order = np.lexsort((rows.ts, -sizes))  # so a chance that stops at 1 leaves the rest more
+        ahead = np.cumsum(sizes[order][::-1])[::-1]
+        ahead += outstanding * self._recent_size() / state.verdicts
+        lacking = self._lacking(ahead[0])
+        pairs = zip(sizes[order].tolist(), ahead.tolist(), strict=True)
+        self._mark(rows[order], np.array([self._spend(*pair, lacking) for pair in pairs]))
+
+    def _sizes(self, rows: Batch) -> Floats:
+        """Each record's mass, and that times the doubt that its verdicts leave."""
+        assert rows.votes is not None
+        assert rows.first_weight is not None
+        scores = rows.best_scores(self._k)
+        chances = scores + self.state.trust * (hinted(scores, rows.votes) - scores)
+        doubt = np.sqrt((chances * (1 - chances)).clip(1e-9).mean(axis=1))
+        mass = rows.first_weight * rows.amounts
+        return np.array([mass, mass * doubt])
+
+    def _grow(self, clock: int, waiting: float) -> None:
+        """Credit is saved up for one period, or for as many as the verdicts have waited."""
+        state = self.state
+        elapsed = 0 if state.credited is None else max(clock - state.credited, 0)
+        periods = min(elapsed / self._per.amount, max(waiting, 1))
+        state.credited = clock
+        state.credit = min(state.credit + self._budget * periods, self._budget * max(waiting, 1))
+        kept = float(np.exp(-periods))
+        state.verdicts *= kept
+        state.mass *= kept
+        state.doubt *= kept
+        state.periods = kept * state.periods + periods
+
+    def _note(self, verdicts: int, mass: float, doubt: float) -> None:
+        self.state.verdicts += verdicts
+        self.state.mass += mass
+        self.state.doubt += doubt
+
+    def _even_doubt(self) -> float:
+        return _EVEN_PART / (1 - _EVEN_PART) * self.state.doubt / self.state.mass
+
+    def _recent_size(self) -> float:
+        return self.state.doubt / (1 - _EVEN_PART)
+
+    def _size_of_period(self) -> float:
+        return self._recent_size() / max(self.state.periods, _LEAST_TIME)
+
+    def _lacking(self, known: float) -> float:
+        """The part of a period that must be imagined."""
+        return max(_FORESIGHT - known / self._size_of_period(), 0)
+
+    def _spend(self, size: float, ahead: float, lacking: float) -> float:
+        state = self.state
+        size_of_period = self._size_of_period()
+        ahead += lacking * size_of_period
+        rate = (state.credit + lacking * self._budget) / ahead
+        chance = min(size * max(rate, _LEAST_CREDIT * self._budget / size_of_period), 1)
+        state.credit -= chance
+        return chance
+
+    def _mark(self, rows: Batch, chances: Floats) -> None:
+        assert rows.sheets is not None
+        chances, is_drawn = spread(chances, self.state, self._seed)
+        for sheet, chance, drawn in zip(rows.sheets, chances.tolist(), is_drawn, strict=True):
+            sheet.draw = Draw.DRAWN if drawn else Draw.PASSED
+            sheet.gold_chance = chance
