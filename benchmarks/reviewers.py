@@ -38,7 +38,11 @@ def _weeks(runs: int, rates: Rates, days: int = 7) -> Iterator[tuple[Any, pd.Dat
     for seed in range(runs):
         rng = np.random.default_rng(1000 + seed)
         frame = moderation.posts(rng, SHARE, rates, days)
-        yield moderation.fitted(rng), frame, (frame.truth[frame.day >= days - 7] == "harmful").mean()
+        yield (
+            moderation.fitted(rng),
+            frame,
+            (frame.truth[frame.day >= days - 7] == "harmful").mean(),
+        )
 
 
 def _bounds(week: dict[str, Any]) -> list[float]:
@@ -53,7 +57,9 @@ def judge(runs: int) -> None:
     alone = [_bounds(experts(30).week(x, model)) for model, x, _ in _weeks(runs, usual_rates)]
     rows = []
     for name, rates in JUDGES.items():
-        found = [(JUDGE_AND_EXPERT.week(x, model), truth) for model, x, truth in _weeks(runs, rates)]
+        found = [
+            (JUDGE_AND_EXPERT.week(x, model), truth) for model, x, truth in _weeks(runs, rates)
+        ]
         bounds = np.array([_bounds(week) for week, _ in found])
         width = np.diff(bounds).mean()
         rows.append(
@@ -79,7 +85,9 @@ def gone(runs: int) -> None:
             is_gone = np.random.default_rng(seed).random(len(frame)) < chances
             week = experts(300).week(frame.assign(truth=frame.truth.mask(is_gone, "gone")), model)
             part = week["skipped"]["gone"] / week["chosen"]
-            found.append([part, truth, week["skips_matter"], *_bounds(week), *week["range"]["harmful"]])
+            found.append(
+                [part, truth, week["skips_matter"], *_bounds(week), *week["range"]["harmful"]]
+            )
         table = np.array(found)
         shares = [table[:, 0].mean(), coverage(table[:, 3:5], table[:, 1])]
         shares += [coverage(table[:, 5:], table[:, 1]), table[:, 2].mean()]
@@ -112,7 +120,9 @@ def raters(folder: Path, runs: int) -> None:
         found = {name: np.array([draw[name] for draw in draws]) for name in names}
         found["`ppi-python`"] = peer.reshape(found[names[0]].shape)
         alone = np.diff(found[names[0]]).mean()
-        cells = (f"{np.diff(x).mean() / alone:.2f}, {coverage(x, truth):.0%}" for x in found.values())
+        cells = (
+            f"{np.diff(x).mean() / alone:.2f}, {coverage(x, truth):.0%}" for x in found.values()
+        )
         rows.append([path.name, *cells])
     print_table("Real raters: width over gold's, and coverage", ["set", *found], rows)
 

@@ -80,6 +80,11 @@ class Sheet(msgspec.Struct, array_like=True):
         return LabelOutcome.JOINED if old == RETRACTED else LabelOutcome.CORRECTED
 
     @property
+    def gold_factor(self) -> float:
+        """What the weight of a judged record's gold label is multiplied by."""
+        return 0 if self.draw in (Draw.WAITING, Draw.PASSED) else 1 / self.gold_chance
+
+    @property
     def stored(self) -> "tuple[int, Sheet | None]":
         """A row's label and sheet. One class from nobody in particular needs no sheet."""
         is_lone = len(self.answers) == 1 and self.answers.get(NOBODY, ABSENT) >= 0

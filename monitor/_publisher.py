@@ -38,7 +38,7 @@ class Publisher:
         self._edits = 0
         self._summarised = tuple[int, ...]()
         self._primary = plan.ranked[0]
-        self._awaits_labels = not plan.model.has_reference
+        self._awaits_labels = plan.is_live and not plan.model.has_reference
 
     @property
     def revision(self) -> tuple[int, ...]:

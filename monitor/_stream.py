@@ -176,17 +176,11 @@ class Stream:
 
     def reviewers(self) -> dict[str, Document]:
         """Each one's backlog and answers, and error rates against the gold labels."""
-        found = self._engine.reviewers
-        listed = self._engine.panel.listed
-        reviewing = self._joiner and self._joiner.reviewing
-        return {
-            name: record.document(self.plan.model.classes, self.plan.config.confidence)
-            | {
-                "gold": self._engine.panel.is_gold(name),
-                "backlog": reviewing.backlog(name) if reviewing and name in listed else None,
-            }
-            for name, record in found.records.items()
-        }
+        found = self._engine.reviewers.documents(
+            self.plan.model.classes, self.plan.config.confidence
+        )
+        backlogs = self._joiner.reviewing.backlogs() if self._joiner else {}
+        return found | {name: found[name] | {"backlog": n} for name, n in backlogs.items()}
 
     def periods(self, start: Any = None, end: Any = None) -> list[Document]:
         """The calendar's figures so far. It needs ``periods=["week"]``, or others. With dates, it
@@ -490,7 +484,7 @@ class Stream:
         self._engine.resume()
         generation = self.state.counters.resets
         unchanged = np.zeros(0, dtype=np.int64)
-        self._engine.recount((x.rows(generation) for x in self._label_rows.blocks()), unchanged)
+        self._engine.recount(self._label_rows.all_rows(generation), unchanged)
         if self._joiner:
             self._joiner.reviewing.resume(self._clock.now())
         self._publisher.edited()

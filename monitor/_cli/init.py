@@ -25,7 +25,13 @@ if TYPE_CHECKING:
 
 
 def init(
-    reference: fit.ReferencePath,
+    reference: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="REFERENCE",
+            help="The classifier's outputs on labelled records that it was not trained on.",
+        ),
+    ] = None,
     sample: Annotated[
         Path | None, typer.Argument(metavar="[SAMPLE]", help="Some records as they will be sent.")
     ] = None,
@@ -53,6 +59,10 @@ def init(
         str | None, typer.Option(metavar="NAME", help="As for replay.")
     ] = None,
     mix: fit.UsualMix = None,
+    no_reference: Annotated[
+        bool,
+        typer.Option("--no-reference", help="Start from --classes alone. A file is then a sample."),
+    ] = False,
 ) -> None:
     """Write a model and a commented config for your own data."""
     import monitor
@@ -68,8 +78,26 @@ def init(
         check_stream_name(name)
     except ValueError as error:
         raise InputError(f"--name: {error}") from None
-    model = output.with_name(f"{name}.model")
     segments = comma_separated(segment_by)
+    settings = {
+        "fields": field_map(sample_field),
+        "segment_by": segments,
+        "time_format": time_format,
+        "weight_by": weight_by,
+        "scores": sample_scores,
+        "format": sample_format,
+    }
+    if no_reference:
+        if sample or mix or alias:
+            raise InputError("--no-reference takes at most one file, and neither --mix nor --alias")
+        settings |= {"classes": comma_separated([classes or ""]), "positive": positive}
+        settings |= {"fields": field_map(sample_field or field), "scores": sample_scores or scores}
+        _write(output, _cold_config(name, reference, settings, encoding))
+        print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
+        return
+    if reference is None:
+        raise InputError("give a REFERENCE, or start without one: --no-reference --classes A,B")
+    model = output.with_name(f"{name}.model")
     own = segments if _all_in(reference, segments, field_map(field), encoding) else None
     fit_with = partial(
         monitor.fit,
@@ -85,14 +113,6 @@ def init(
         scores=scores,
         alias=alias or (),
     )
-    settings = {
-        "fields": field_map(sample_field),
-        "segment_by": segments,
-        "time_format": time_format,
-        "weight_by": weight_by,
-        "scores": sample_scores,
-        "format": sample_format,
-    }
     with warnings_logged():
         fitted = fit_with(mix=mix)
         seen = None
@@ -117,12 +137,32 @@ def init(
         log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
     suspected = seen.suspected_mix(fitted) if seen and labelled is None else None
     text, traffic = starter_config(name, model, seen, settings, suspected)
+    _write(output, text)
+    print_forecast(load_plans(output)[1][name], traffic)
+    print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
+
+
+def _write(output: Path, text: str) -> None:
     try:
         output.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror}") from None
-    print_forecast(load_plans(output)[1][name], traffic)
-    print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
+
+
+def _cold_config(
+    name: str, sample: Path | None, settings: dict[str, Any], encoding: str | None
+) -> str:
+    from monitor._cli.sample import Sample
+    from monitor._cli.starter import cold_config
+    from monitor._planning import plan_from_options
+
+    if not (classes := settings["classes"]):
+        raise InputError("--no-reference needs --classes, as in --classes ok,harmful")
+    plan = plan_from_options(None, settings | {"window": "all"})
+    if len(classes) == 2 and not (sample or plan.model.schema.positive):
+        raise InputError(f"say which class a lone score belongs to, as in --positive {classes[1]}")
+    seen = Sample.read(sample, None, settings, encoding, True) if sample else None
+    return cold_config(name, seen, settings)
 
 
 def _read(

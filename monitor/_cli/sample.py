@@ -37,7 +37,7 @@ class Sample:
     def read(
         cls,
         path: Path,
-        model: Path,
+        model: Path | None,
         settings: dict[str, Any],
         encoding: str | None,
         is_ordered: bool,

@@ -43,7 +43,7 @@ state_dir: state
 
 streams:
   {quoted}:
-    model: {model}
+{model}
 
     # Post records to http://127.0.0.1:9931/v1/streams/{name}/records
     source: {{type: http}}
@@ -60,12 +60,28 @@ streams:
       # 0.05 is five points, and 2x is doubled.
       tolerance: 0.05
 {alerts}
+{audit}"""
+_AUDIT = """\
     # With true labels for a random sample, the estimate stays right under any kind of drift.
     # The monitor then chooses what to label, and gives a figure for each week.
-    # audit: {{review: {{budget: 300, per: 1d}}}}
+    # audit: {review: {budget: 300, per: 1d}}
     # periods: [day, week, month]
 """
+_NO_MODEL = """\
+    # There is no model yet, so the scores are shown as `uncorrected`, and figures come from labels.
+    # Once the status page says so, run `prevalence-monitor refit`, name its file here, and reload.
+    # model: {name}.model
+    classes: {classes}"""
+_COLD_AUDIT = """\
+    # Records need an `id`. `prevalence-monitor review` lists those to label.
+    audit:
+      # Add `carry: [text]` to have a field of each record in the list.
+      review: {budget: 300, per: 1d}
+      # reviewers: {judge: {}, expert: {gold: true, budget: 30}}
+    periods: [day, week, month]
+"""
 _COMMENTS = {
+    "positive": "The class that a lone score belongs to.",
     "format": "The sample holds a model server's own messages.",
     "fields": "Where the sample keeps each field.",
     "scores": "What the sample's numbers are.",
@@ -83,8 +99,6 @@ def starter_config(
     suspected: Floats | None,
 ) -> tuple[str, Traffic]:
     """``suspected`` is a mix that the sample may have in place of the model's."""
-    size = "1h"
-    rate = ""
     alerts = ""
     fitted = load_model(model)
     traffic = Traffic(fitted.mix)
@@ -103,31 +117,50 @@ def starter_config(
                 "season",
                 f"the sample's mix follows a cycle, so the config has season: {season}",
             )
-        times = records.ts[records.ts != 0]
-        if gap := int(np.ptp(times)) // (len(times) - 1) if len(times) > 1 else 0:
-            fitting = (d for d in _DURATIONS if (parse_duration(d) or 0) >= _RECORDS * gap)
-            size = next(fitting, "30d")
-            span = format_duration(round(_RECORDS * gap, -6))
-            rate = f" (in the sample, 10,000 records take {span})"
-            traffic = replace(traffic, gap=gap)
+        traffic = replace(traffic, gap=_gap(records) or None)
     classes = zip(fitted.classes, traffic.mix, strict=True)
     if rare := {c: {"catch": "2x", "direction": "up"} for c, share in classes if share < _RARE}:
         alerts += _setting("These are rare, so page if one doubles.", "classes", rare)
+    text = _config(
+        name, settings, traffic.gap, model=f"    model: {model.name}", alerts=alerts, audit=_AUDIT
+    )
+    return text, traffic
+
+
+def cold_config(name: str, sample: Sample | None, settings: dict[str, Any]) -> str:
+    classes = json.dumps(settings["classes"], ensure_ascii=False)
+    return _config(
+        name,
+        settings | (sample.settings if sample else {}),
+        _gap(sample.records) if sample else None,
+        model=_NO_MODEL.format(name=name, classes=classes),
+        alerts="",
+        audit=_COLD_AUDIT,
+    )
+
+
+def _config(name: str, settings: dict[str, Any], gap: float | None, **parts: str) -> str:
+    """``gap`` is the time between two records."""
+    size = "1h"
+    rate = ""
+    if gap:
+        size = next((d for d in _DURATIONS if (parse_duration(d) or 0) >= _RECORDS * gap), "30d")
+        span = format_duration(round(_RECORDS * int(gap), -6))
+        rate = f" (in the sample, 10,000 records take {span})"
     lines = [
         f"\n    # {comment}\n    {key}: {json.dumps(settings[key], ensure_ascii=False)}\n"
         for key, comment in _COMMENTS.items()
         if settings.get(key)
     ]
-    names = {"name": name, "quoted": json.dumps(name), "model": model.name}
-    text = _TEMPLATE.format(
-        **names,
-        found="".join(lines),
-        rate=rate,
-        size=size,
-        step=_DURATIONS[size],
-        alerts=alerts,
+    timing = {"rate": rate, "size": size, "step": _DURATIONS[size]}
+    return _TEMPLATE.format(
+        name=name, quoted=json.dumps(name), found="".join(lines), **timing, **parts
     )
-    return text, traffic
+
+
+def _gap(records: Batch) -> int:
+    times = records.ts[records.ts != 0]
+    return int(np.ptp(times)) // (len(times) - 1) if len(times) > 1 else 0
 
 
 def _setting(comment: str, key: str, value: Any) -> str:

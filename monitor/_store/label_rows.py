@@ -154,6 +154,18 @@ class LabelStore:
         query = f"select block from label_rows order by first {'desc' if newest_first else ''}"
         return (codec.decode(blob, Block) for (blob,) in self._db.execute(query))
 
+    def all_rows(self, generation: int) -> Iterator[LabelRows]:
+        """In runs of blocks, since labels that came one by one have made small ones."""
+        for _, alike in groupby(self.blocks(), lambda block: block.shape):
+            run: list[Batch] = []
+            for block in alike:
+                run.append(replace(block.rows(generation).batch, features=None))
+                if sum(map(len, run)) >= _MOST_ROWS:
+                    yield LabelRows(Batch.joined(run), block.fields)
+                    run = []
+            if run:
+                yield LabelRows(Batch.joined(run), block.fields)
+
     def add(self, rows: LabelRows, versions: list[str], now: int, generation: int) -> None:
         batch = rows.batch
         width = sum(x.shape[1] for x in (batch.proba, batch.features) if x is not None)

@@ -77,10 +77,14 @@ class Reviewing:
             self._draw(list(self._rows.find(self._queue.undrawn()).values()), now)
         return self._queue.entries(with_open, names, limit)
 
-    def backlog(self, reviewer: str) -> int:
-        with_open, names = self._panel.queues_of(reviewer)
-        owed = self._queue.owed()
-        return with_open * self._counters.backlog + sum(owed.get(name, 0) for name in names)
+    def backlogs(self) -> dict[str, int]:
+        """Of the reviewers that are listed."""
+        found = {}
+        for reviewer in self._panel.listed:
+            with_open, names = self._panel.queues_of(reviewer)
+            owed = sum(self._queue.owed().get(name, 0) for name in names)
+            found[reviewer] = owed + (self._counters.backlog if with_open else 0)
+        return found
 
     def draw_complete(self, ids: list[str], now: int) -> None:
         """From those of these records that every listed fallible reviewer has answered."""
@@ -104,7 +108,7 @@ class Reviewing:
 
     def recount(self, changed: Sequence[int]) -> None:
         """``changed`` are the times of the records that have other answers."""
-        rows = (block.rows(self._counters.resets) for block in self._rows.blocks())
+        rows = self._rows.all_rows(self._counters.resets)
         self._engine.recount(rows, np.array(changed, dtype=np.int64))
 
     def _batch(self, places: Iterable[Place]) -> Batch:

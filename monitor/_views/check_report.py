@@ -6,25 +6,21 @@ from math import inf
 
 import numpy as np
 from pydantic import ByteSize
-from scipy.special import ndtri
 
 from monitor._clock import DAY, HOUR, MINUTE, SECOND, format_duration
-from monitor._config.stream import ReviewConfig
 from monitor._engine.alerts import alert_settings
 from monitor._engine.alerts.base import DIRECTIONS
 from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
 from monitor._engine.plan import Plan
-from monitor._engine.sample.review import even_part
 from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._logs import log, printable
-from monitor._model.precision import label_variance
+from monitor._views.budget import points_text, print_budget
 from monitor._views.cost import cost_of
 from monitor._views.fit_report import table_text
 
 _FAR_ABOVE = 2.5
 _MANY_SERIES = 100_000
-_DAYS = {"day": 1, "week": 7, "month": 30}
 _ASSUMED_RECORDS = 10_000
 
 
@@ -36,14 +32,16 @@ def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
     print(f"  methods: {', '.join(plan.methods)}")
     print(f"  source:  {config.source.type}")
     print(f"  window:  {config.window}")
-    if "misfit" in kinds and "wmm" not in plan.methods:
+    if not plan.model.has_reference:
+        print("  model:   none yet, so scores are uncorrected, and only labels can raise an alert")
+    elif "misfit" in kinds and "wmm" not in plan.methods:
         print("  misfit:  cannot be tested, since it needs posteriors and the method wmm")
     elif "misfit" in kinds and misfit_is_weak(plan.model):
         print("  misfit:  will see only gross faults, since the reference is small")
-    if "shift" in kinds:
+    if "shift" in kinds and plan.model.has_reference:
         print_forecast(plan, traffic)
-    if config.audit and config.audit.review:
-        _print_review(plan, config.audit.review, traffic, wanted)
+    if config.audit:
+        print_budget(plan, config.audit, traffic, wanted)
 
 
 def print_cost(plan: Plan, traffic: Traffic) -> bool:
@@ -77,32 +75,6 @@ def print_cost(plan: Plan, traffic: Traffic) -> bool:
     return not problems
 
 
-def _print_review(plan: Plan, review: ReviewConfig, traffic: Traffic, wanted: float | None) -> None:
-    c = int(traffic.mix.argmin())
-    config = plan.config
-    share = traffic.mix[c]
-    name = plan.model.classes[c]
-    each = label_variance(plan.model, traffic.mix, c, even_part(traffic.mix))
-    length = review.per.amount * (1 if review.per.is_time else traffic.gap or 0)
-    periods = {
-        f"a {period}": _DAYS[period] * DAY / length for period in config.periods or _DAYS if length
-    }
-    print(
-        printable(
-            f"  With {review.budget:,} labels for each {review.per}, {share_text(share)} of "
-            f"{name!r} by count is known to:"
-        )
-    )
-    for period, times in (periods or {f"each {review.per}": 1}).items():
-        reach = ndtri(0.5 + config.confidence / 2) * np.sqrt(each / (times * review.budget))
-        goal = wanted or reach / 2
-        budget = review.budget * (reach / goal) ** 2
-        needed = f"±{_points(goal)} needs a budget of {budget:,.0f}"
-        if traffic.gap and budget > length / traffic.gap:
-            needed = f"±{_points(goal)} needs a label for every record"
-        print(f"    ±{_points(reach)} points for {period}; {needed}")
-
-
 def print_forecast(plan: Plan, traffic: Traffic) -> None:
     size = plan.config.window.size
     gap = traffic.gap
@@ -120,12 +92,14 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
         assumed = " (set with --records)" if size.is_time and not gap else ""
         print(f"  The smallest detectable shift on {records:,.0f} records{assumed}, in points:")
         rows = [
-            [classes[c], *map(_points, (*allowed[c], *smallest[c]))]
+            [classes[c], *map(points_text, (*allowed[c], *smallest[c]))]
             for c in np.flatnonzero(tolerant)
         ]
         print(table_text(["class", "tolerated up", "down", "detectable up", "down"], rows))
     for c, side in np.argwhere(~np.isnan(delays)).tolist():
-        move = f"{classes[c]!r} going {DIRECTIONS[side]} by {_points(2 * allowed[c, side])} points"
+        move = (
+            f"{classes[c]!r} going {DIRECTIONS[side]} by {points_text(2 * allowed[c, side])} points"
+        )
         length = size.amount if size.is_time else records * (gap or 0)
         if np.isinf(delays[c, side]):
             print(f"  {move} would not page")
@@ -148,7 +122,3 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
 def _roughly(length: float) -> str:
     unit = next((unit for unit in (DAY, HOUR, MINUTE) if length >= 3 * unit), SECOND)
     return format_duration(max(round(length / unit), 1) * unit)
-
-
-def _points(move: float) -> str:
-    return "-" if np.isnan(move) else "never" if np.isinf(move) else f"{100 * move:.3g}"

@@ -96,6 +96,8 @@ class LabelTallies:
         self._held: list[Batch] = []
         self._per_window = per_window
         self._k = k
+        self._has_verdicts = has_verdicts
+        self._is_recounting = False
         self._check = RandomnessCheck(per_window)
         self.state = LabelsState(self._check.state, np.full(slots, NO_PANE))
         window = WindowSums(per_window, slots, k)
@@ -122,7 +124,7 @@ class LabelTallies:
                 ledger.past.add(self._stretch(pane), cells)
             else:
                 ledger.window.add(pane, cells)
-        if len(gold := with_truth(rows)):
+        if (self._has_verdicts or not self._is_recounting) and len(gold := with_truth(rows)):
             assert gold.pane is not None
             self._check.add(True, gold.pane, gold.scores(self._k), gold.weights)
 
@@ -136,7 +138,9 @@ class LabelTallies:
 
     def start_recount(self) -> None:
         """All the rows that are kept must be added again, and ``end_recount`` must follow."""
-        self._check.forget_labels()
+        if self._has_verdicts:  # since gold labels then come as changes to rows
+            self._check.forget_labels()
+        self._is_recounting = True
         for ledger in self._ledgers:
             ledger.window.end_with(None)
             ledger.window.panes.clear()
@@ -145,6 +149,7 @@ class LabelTallies:
             ledger.past.update(ledger.folded.past)
 
     def end_recount(self) -> None:
+        self._is_recounting = False
         for ledger in self._ledgers:
             ledger.window.end_with(self.state.closed)
 
@@ -156,9 +161,20 @@ class LabelTallies:
         if slots is not None:
             slots = np.where(rows.pane >= self.state.claimed[slots], slots, WHOLE)
         times = (rows.pane + 0.5) / self._per_window
+        panes = self._coarse(rows.pane)
         for ledger in self._ledgers:
-            for pane, cells in ledger.cells(rows, rows.scores(self._k), rows.pane, slots, times):
+            for pane, cells in ledger.cells(rows, rows.scores(self._k), panes, slots, times):
                 yield ledger, pane, cells
+
+    def _coarse(self, panes: Ints) -> Ints:
+        """The panes that have left the window become their stretch's first, which is far fewer."""
+        state = self.state
+        if state.closed is None or not state.ends:
+            return panes
+        starts, ends = self._per_window * np.array(sorted(state.ends.items())).T
+        at = np.searchsorted(starts, panes, "right") - 1
+        is_past = (at >= 0) & (panes < ends[at]) & (panes <= state.closed - self._per_window)
+        return np.where(is_past, starts[at], panes)
 
     def _has_left(self, pane: int) -> bool:
         return self.state.closed is not None and pane <= self.state.closed - self._per_window

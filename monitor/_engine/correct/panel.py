@@ -1,10 +1,15 @@
 """A stream's reviewers, and what their answers on each record amount to."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
+from mlquantify.typing import Ints
 from monitor._answers import GONE, NOBODY, Draw, Sheet, agreed
 from monitor._config.stream import AuditConfig
 from monitor._errors import InputError, listed
@@ -12,6 +17,12 @@ from monitor._records import ABSENT, Batch
 
 GONE_EARLY = -7
 """The label of a record that fallible reviewers found gone, and that no gold one has answered."""
+
+
+class _Finding(NamedTuple):
+    label: int
+    votes: list[int]
+    is_judged: bool
 
 
 class Panel:
@@ -75,23 +86,35 @@ class Panel:
         """Rows whose ``label`` and ``weight`` are the gold ones, with the others' ``votes``."""
         if rows.sheets is None:
             return rows
+        has_sheet = rows.sheets.astype(bool)
+        sheets: list[Sheet] = rows.sheets[has_sheet].tolist()
+        kinds, distinct = kinds_of(sheets)
+        found = [self._finding(Sheet(dict(answers))) for answers in distinct]
         label = np.full(len(rows), ABSENT) if rows.label is None else rows.label.copy()
-        weight = rows.weights.copy()
-        first_weight = np.zeros(len(rows))
+        label[has_sheet] = np.array([x.label for x in found], dtype=np.int64)[kinds]
         votes = np.zeros((len(rows), self._k))
-        for row, sheet in enumerate(rows.sheets.tolist()):
-            if sheet is None:
-                continue
-            gold, fallible = self.split(sheet)
-            label[row] = agreed(gold)
-            if any(answer != GONE for answer in fallible):
-                first_weight[row] = weight[row]
-                for answer in fallible:
-                    votes[row, max(answer, 0)] += answer >= 0
-                is_left_out = sheet.draw in (Draw.WAITING, Draw.PASSED)
-                weight[row] = 0 if is_left_out else weight[row] / sheet.gold_chance
-            elif fallible and not gold:
-                label[row] = GONE_EARLY
-            if gold and sheet.gold_weight:
-                weight[row] = sheet.gold_weight
+        votes[has_sheet] = np.reshape([x.votes for x in found], (-1, self._k))[kinds]
+        is_judged = has_sheet.copy()
+        is_judged[has_sheet] = np.array([x.is_judged for x in found], dtype=bool)[kinds]
+        weight = rows.weights.copy()
+        first_weight = weight * is_judged
+        factors = np.ones(len(rows))
+        factors[has_sheet] = [sheet.gold_factor for sheet in sheets]
+        weight[is_judged] *= factors[is_judged]
+        stated = np.zeros(len(rows))
+        stated[has_sheet] = [sheet.gold_weight or 0 for sheet in sheets]
+        weight = np.where((stated > 0) & (label != GONE_EARLY), stated, weight)
         return replace(rows, label=label, weight=weight, first_weight=first_weight, votes=votes)
+
+    def _finding(self, sheet: Sheet) -> _Finding:
+        gold, fallible = self.split(sheet)
+        is_judged = self.is_judged(sheet)
+        label = GONE_EARLY if fallible and not (gold or is_judged) else agreed(gold)
+        return _Finding(label, [fallible.count(c) for c in range(self._k)], is_judged)
+
+
+def kinds_of(sheets: Iterable[Sheet]) -> tuple[Ints, list[tuple[tuple[str, int], ...]]]:
+    """Each sheet's place among the distinct sets of answers, which are usually few, and those."""
+    places: dict[tuple[tuple[str, int], ...], int] = defaultdict(count().__next__)
+    kinds = np.array([places[tuple(sheet.answers.items())] for sheet in sheets], dtype=np.int64)
+    return kinds, list(places)

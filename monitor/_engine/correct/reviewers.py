@@ -1,6 +1,6 @@
 """What the label rows that are kept say of the reviewers, and of the stream's calibration."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from mlquantify.audit import AnswerSums, LabelSums, fitted_trust
 from mlquantify.typing import Floats
 from monitor._answers import GONE, UNSURE
-from monitor._engine.correct.panel import Panel
+from monitor._engine.correct.panel import Panel, kinds_of
 from monitor._engine.correct.sums import answer_cells, label_cells, with_truth
 from monitor._records import OTHER, Batch
 
@@ -20,38 +20,43 @@ _MOST_UNLISTED = 1000
 
 
 @dataclass
-class Checked:
-    """A reviewer's answers on the records of one true class, by the gold labels' weights."""
-
-    records: int = 0
-    weight: float = 0.0
-    square: float = 0.0
-    wrong: float = 0.0
-
-    def error_rate(self, confidence: float) -> list[float]:
-        """With Wilson's interval at the effective number of records."""
-        rate = self.wrong / self.weight
-        pull = float(ndtri(0.5 + confidence / 2)) ** 2 * self.square / self.weight**2
-        centre = (rate + pull / 2) / (1 + pull)
-        reach = (pull * rate * (1 - rate) + pull**2 / 4) ** 0.5 / (1 + pull)
-        return [rate, min(max(centre - reach, 0), rate), max(min(centre + reach, 1), rate)]
-
-
-@dataclass
 class Record:
     answers: int = 0
     unsure: int = 0
     gone: int = 0
-    checked: dict[int, Checked] = field(default_factory=lambda: defaultdict(Checked))
+    checked: dict[tuple[int, int], Floats] = field(
+        default_factory=lambda: defaultdict(lambda: np.zeros(3))
+    )
+    """By the true class and the answer: the records, and the sums of their gold labels' weights
+    and of the squares."""
 
     def document(self, classes: tuple[str, ...], confidence: float) -> dict[str, Any]:
-        checked = {classes[c]: self.checked[c] for c in sorted(self.checked)}
+        truths = sorted({truth for truth, _ in self.checked})
+        counts = Counter[int]()
+        for (truth, _), (records, *_) in self.checked.items():
+            counts[truth] += round(records)
         return {
             "answers": self.answers,
             "skipped": {"unsure": self.unsure, "gone": self.gone},
-            "checked": {name: own.records for name, own in checked.items()},
-            "error_rates": {name: own.error_rate(confidence) for name, own in checked.items()},
+            "checked": {classes[c]: counts[c] for c in truths},
+            "error_rates": {classes[c]: self._error_rate(c, confidence) for c in truths},
         }
+
+    def _error_rate(self, c: int, confidence: float) -> list[float]:
+        """With Wilson's interval at the effective number of records. A mistake that the sample
+        missed would weigh as the records with such answers do, which may be far more."""
+        truths, answers = np.array(list(self.checked)).T
+        records, weights, squares = np.array(list(self.checked.values())).T
+        is_own = truths == c
+        is_other = answers != c
+        total = weights[is_own].sum()
+        rate = float(weights[is_own & is_other].sum() / total)
+        unseen = weights[is_other].sum() / max(records[is_other].sum(), 1)
+        typical = max(squares[is_own].sum() / total, unseen)
+        pull = float(ndtri(0.5 + confidence / 2) ** 2 * typical / total)
+        centre = (rate + pull / 2) / (1 + pull)
+        reach = (pull * rate * max(1 - rate, 0) + pull**2 / 4) ** 0.5 / (1 + pull)
+        return [rate, min(max(centre - reach, 0), rate), max(min(centre + reach, 1), rate)]
 
 
 class Reviewers:
@@ -64,11 +69,12 @@ class Reviewers:
         self.clear()
 
     def clear(self) -> None:
-        self.records = {name: Record() for name in self._panel.listed}
+        self._records = {name: Record() for name in self._panel.listed}
         """A team's members are one. Past a limit, so are the reviewers who are not listed."""
         self.labels = np.zeros(self._k, dtype=np.int64)
         """The gold ones of each class that count."""
         self.recent = deque[Batch]()
+        self._documents: dict[str, dict[str, Any]] | None = None
         self._gold = np.zeros(LabelSums.width(self._k))
         self._answers = np.zeros(AnswerSums.width(self._k))
 
@@ -81,12 +87,22 @@ class Reviewers:
             self._keep(gold)
         if rows.sheets is not None:
             self._note_answers(rows)
+            self._documents = None
         if self._panel.budgets:
             scores = rows.best_scores(self._k)
             together = np.zeros(len(rows), dtype=np.int64)
             for total, cells in ((self._gold, label_cells), (self._answers, answer_cells)):
                 for _, found in cells(rows, scores, together, None):
                     total += found.rows[0]
+
+    def documents(self, classes: tuple[str, ...], confidence: float) -> dict[str, dict[str, Any]]:
+        if self._documents is None:
+            self._documents = {
+                name: self._records[name].document(classes, confidence)
+                | {"gold": self._panel.is_gold(name), "backlog": None}
+                for name in sorted(self._records)
+            }
+        return self._documents
 
     def trust(self) -> Floats:
         return fitted_trust(LabelSums(self._gold), AnswerSums(self._answers))
@@ -100,25 +116,24 @@ class Reviewers:
     def _note_answers(self, rows: Batch) -> None:
         assert rows.sheets is not None
         assert rows.label is not None
-        columns = (rows.sheets.tolist(), rows.label.tolist(), rows.weights.tolist())
-        for sheet, truth, weight in zip(*columns, strict=True):
-            for reviewer, answer in sheet.answers.items() if sheet else ():
-                if not reviewer:
-                    continue
+        has_sheet = rows.sheets.astype(bool)
+        kinds, distinct = kinds_of(rows.sheets[has_sheet])
+        truths = np.zeros(len(distinct), dtype=np.int64)
+        truths[kinds] = rows.label[has_sheet]
+        weights = rows.weights[has_sheet]
+        totals = (np.bincount(kinds, x).tolist() for x in (None, weights > 0, weights, weights**2))
+        for answers, truth, rated, *sums in zip(distinct, truths.tolist(), *totals, strict=True):
+            for reviewer, answer in (pair for pair in answers if pair[0]):
                 record = self._record_of(reviewer)
-                record.answers += 1
-                record.unsure += answer == UNSURE
-                record.gone += answer == GONE
-                if min(answer, truth) >= 0 and weight and not self._panel.is_gold(reviewer):
-                    checked = record.checked[truth]
-                    checked.records += 1
-                    checked.weight += weight
-                    checked.square += weight**2
-                    checked.wrong += weight * (answer != truth)
+                record.answers += rated
+                record.unsure += rated * (answer == UNSURE)
+                record.gone += rated * (answer == GONE)
+                if min(answer, truth) >= 0 and sums[0] and not self._panel.is_gold(reviewer):
+                    record.checked[truth, answer] += sums
 
     def _record_of(self, reviewer: str) -> Record:
         name = self._panel.team_of(reviewer)
-        if name not in self.records:
-            name = name if len(self.records) < len(self._panel.listed) + _MOST_UNLISTED else OTHER
-            self.records.setdefault(name, Record())
-        return self.records[name]
+        if name not in self._records:
+            name = name if len(self._records) < len(self._panel.listed) + _MOST_UNLISTED else OTHER
+            self._records.setdefault(name, Record())
+        return self._records[name]

@@ -13,7 +13,7 @@ from monitor._config.stream import AuditConfig
 from monitor._engine.sample.spread import SpreadState, spread
 from monitor._records import Batch
 
-_EVEN_PART = 0.25
+EVEN_PART = 0.25
 """Of the budget, which ignores the verdicts. It finds what a reviewer is wrongly sure of."""
 _FORESIGHT = 0.25
 """Where few verdicts wait, those of this much of a period are imagined, with their credit."""
@@ -114,10 +114,10 @@ class GoldSampler:
         self.state.doubt += doubt
 
     def _even_doubt(self) -> float:
-        return _EVEN_PART / (1 - _EVEN_PART) * self.state.doubt / self.state.mass
+        return EVEN_PART / (1 - EVEN_PART) * self.state.doubt / self.state.mass
 
     def _recent_size(self) -> float:
-        return self.state.doubt / (1 - _EVEN_PART)
+        return self.state.doubt / (1 - EVEN_PART)
 
     def _size_of_period(self) -> float:
         return self._recent_size() / max(self.state.periods, _LEAST_TIME)
