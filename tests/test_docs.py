@@ -25,6 +25,7 @@ SECTIONS = {
     "alerts": AllAlertsConfig,
     "audit": stream.AuditConfig,
     "review": stream.ReviewConfig,
+    "A reviewer": stream.ReviewerConfig,
     "dead_letter": stream.DeadLetterConfig,
     "An http source": sources.HttpSource,
     "A file source": sources.FileSource,

@@ -54,7 +54,7 @@ def print_budget(plan: Plan, audit: AuditConfig, traffic: Traffic, wanted: float
                 f"    ±{points_text(reach)} points for {period}; ±{points_text(goal)} needs {advice}"
             )
     if audit.reviewers and not audit.gold_budget:
-        print("  No reviewer has a budget, so the gold labels must be your own random sample.")
+        print("  No reviewer has a budget, so gold labels must be your own random sample.")
     if audit.gold_budget and wanted:
         after, _ = curves.judged(_ERROR_RATES[1])
         needed = after.label_variance(gold.EVEN_PART) * (z / wanted) ** 2 / periods[period]

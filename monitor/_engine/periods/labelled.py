@@ -118,7 +118,8 @@ class _Solver(NamedTuple):
         own = corrected(found.sums, found.scores, records, noise=found.noise)
         if not (used := self._with_rest(sample, own)):
             return None
-        used = msgspec.structs.replace(used, lines=lines)
+        if lines:
+            used = msgspec.structs.replace(used, lines=lines, mean_scores=found.scores)
         if trust is not None:
             used = msgspec.structs.replace(
                 used, trust=trust, first_expansions=sample.first_expansions
