@@ -184,7 +184,10 @@ def parts() -> list[Panel]:
 def publishing() -> list[Panel]:
     def figure(name: str) -> prometheus.Dataquery:
         expression = f"max by (period, class) (prevalence_period_{name}_ratio{{{CLASS}}})"
-        return query(expression, f"{{{{period}}}}: {{{{class}}}}, {name}", True)
+        evidence = f"max by (period, evidence) (prevalence_period_evidence_info{{{STREAM}}})"
+        expression += f" * on (period) group_left (evidence) topk by (period) (1, {evidence})"
+        legend = f"{{{{period}}}}: {{{{class}}}}, {name} ({{{{evidence}}}})"
+        return query(expression, legend, True)
 
     periods = bars(
         "The last closed periods", "With their intervals.", figure("estimate"), "No periods"
@@ -192,12 +195,15 @@ def publishing() -> list[Panel]:
     for name in ("lower", "upper"):
         periods.with_target(figure(name).ref_id(name))
     backlog = query(f"max(prevalence_review_backlog_records{{{STREAM}}})", "waiting")
+    own = query(
+        f"max by (reviewer) (prevalence_reviewer_backlog_records{{{STREAM}}})", "{{reviewer}}"
+    )
     labels = query(
         f"sum by (outcome) (increase(prevalence_labels_total{{{STREAM}}}[1h])) > 0", "{{outcome}}"
     )
     return [
         periods.min(0),
-        lines("Review backlog", "Chosen records that wait for a label.", "short", 8, backlog)
+        lines("Review backlog", "Chosen records that wait for a label.", "short", 8, backlog, own)
         .min(0)
         .no_value("No review queue"),
         lines("Labels an hour", "By what became of them.", "short", 8, labels)

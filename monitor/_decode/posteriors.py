@@ -204,8 +204,8 @@ class PosteriorReader:
             raise _Refused(f"one score cannot describe {self._k} classes; send one for each")
         if self._schema.positive is None:
             raise _Refused(
-                "the class that a lone score belongs to is not known; fit the model with --positive, "
-                "or without a model, set `positive`"
+                "the class that a lone score belongs to is not known; fit the model with "
+                "--positive, or without a model, set `positive`"
             )
         return self._schema.classes.index(self._schema.positive)
 

@@ -50,9 +50,8 @@ def print_budget(plan: Plan, audit: AuditConfig, traffic: Traffic, wanted: float
             advice = (
                 "a label for every record" if needed > records else f"a budget of {needed:,.0f}"
             )
-            print(
-                f"    ±{points_text(reach)} points for {period}; ±{points_text(goal)} needs {advice}"
-            )
+            known = f"±{points_text(reach)} points for {period}"
+            print(f"    {known}; ±{points_text(goal)} needs {advice}")
     if audit.reviewers and not audit.gold_budget:
         print("  No reviewer has a budget, so gold labels must be your own random sample.")
     if audit.gold_budget and wanted:

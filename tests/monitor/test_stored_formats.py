@@ -100,6 +100,8 @@ def test_a_version_3_state_opens_and_goes_on(tmp_path):
     for new, old in zip(periods, notes["periods"], strict=True):
         assert_same({key: new[key] for key in old}, old)
     assert stream.command(Stream.labels)["labels"][:3] == notes["labels"]
+    assert stream.command(Stream.review, reviewer="expert") == notes["gold"]
+    assert_same(stream.state()["reviewers"], notes["reviewers"])
     assert stream.command(Stream.review)[:3] == notes["review"]
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
     answer = stream.send([notes["review"][0] | {"label": "ham"}], kind="labels")

@@ -27,6 +27,7 @@ HOUR = 3600
 BEGIN = datetime(2025, 3, 27, 9, tzinfo=UTC).timestamp()  # a change of the clocks, and a month end
 ZONES = ["UTC", "Europe/Berlin", "Asia/Kolkata", "America/Los_Angeles"]
 REGIONS = ["eu", "us", "apac"]
+OTHER = {"ham": "spam", "spam": "ham"}
 ROUNDS = 5
 model_at = cache(load_model)
 
@@ -51,9 +52,10 @@ class Record:
     region: str
     amount: float
     version: str
-    model: Path
+    model: Path | None
     chance: float | None = None
     """Of being chosen for review, if it was."""
+    gold_chance: float | None = None
 
 
 @dataclass
@@ -64,7 +66,8 @@ class History:
     models: dict[bool, list[Path]]
     path: Path
     records: list[Record] = field(default_factory=list)
-    labels: dict[str, str] = field(default_factory=dict)
+    answers: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By id and reviewer."""
     published: dict[tuple, dict] = field(default_factory=dict)
     touched: set[float] = field(default_factory=set)
     """The times of the records for which data has come since the last check."""
@@ -77,11 +80,19 @@ class History:
         self.has_review = self.flip()
         self.audit = {"min_labels": 10, "max_records": 100_000, "retention": "30d"}
         self.audit |= {"review": {"budget": 80}} if self.has_review else {}
-        self.is_folding = self.flip(0.25)
-        self.audit |= {"max_labels": 150} if self.is_folding and not self.has_review else {}
+        self.has_reviewers = self.flip()
+        self.has_gold_queue = self.has_reviewers and self.flip()
+        if self.has_reviewers:
+            expert = {"gold": True, "budget": 25 if self.has_gold_queue else None}
+            self.audit |= {"reviewers": {"judge": {}, "expert": expert}}
+        if self.flip(0.25) and not (self.has_review or self.has_gold_queue):
+            self.audit |= {"max_labels": 150}
         own = self.models[self.by_amount]
         self.versions = {"a": own[0], "b": self.choice(own[:2])} if self.flip() else {"": own[0]}
+        if self.flip(0.25):
+            self.versions = {"": None}
         self.settings = {
+            "classes": ["ham", "spam"],
             "window": self.window | {"max_age": "3650d"},
             "periods": ["day", "week", "month"],
             "timezone": self.choice(ZONES),
@@ -136,9 +147,11 @@ class History:
                     id_, round(times[i], 3), data.proba[i].tolist(), *own, self.versions[version]
                 )
             )
-        self._label([record for record in new if self.flip(0.05)])  # ahead of their records
+        self._answer([record for record in new if self.flip(0.05)])  # ahead of their records
         inline = {record.id: record.truth for record in new if self.flip(0.05)}
-        self.labels = inline | self.labels
+        self.answers = {id_: {"": label} for id_, label in inline.items()} | self.answers
+        if self.has_reviewers:
+            self._answer([record for record in new if self.flip(0.05)], "judge")
         rows = [
             {"id": r.id, "ts": r.ts, "proba": r.proba, "region": r.region, "amount": r.amount}
             | {"model_version": r.version or None, "label": inline.get(r.id)}
@@ -151,27 +164,73 @@ class History:
 
     def send_labels(self):
         by_id = {record.id: record for record in self.records}
+        first = "judge" if self.has_reviewers else ""
         if self.has_review:
             queue = self.stream.command(Stream.review)
             for entry in queue:
                 by_id[entry["id"]].chance = entry["audit_probability"]
-            self._label([by_id[entry["id"]] for entry in queue if self.flip(0.7)])
-        self._label([r for r in self.records[-600:] if r.id not in self.labels and self.flip(0.1)])
-        rows = self.stream.command(Stream.labels)["labels"]
-        self._label([by_id[row["id"]] for row in rows if self.flip(0.01)], is_correction=True)
+            self._answer([by_id[entry["id"]] for entry in queue if self.flip(0.7)], first)
+        unanswered = [r for r in self.records[-600:] if r.id not in self.answers]
+        self._answer([r for r in unanswered if self.flip(0.1)], self.choice(["", first]))
+        for reviewer, chance in (("crowd", 0.05), ("expert/ann", 0.3 * self.has_reviewers)):
+            self._answer([by_id[row["id"]] for row in self.rows() if self.flip(chance)], reviewer)
+        if self.has_gold_queue:
+            queue = self.stream.command(Stream.review, reviewer="expert")
+            for entry in queue:
+                by_id[entry["id"]].gold_chance = entry["audit_probability"]
+            self._answer([by_id[entry["id"]] for entry in queue if self.flip(0.9)], "expert/bob")
+        self._change([by_id[row["id"]] for row in self.rows() if self.flip(0.03)])
 
-    def _label(self, records, is_correction=False):
-        other = {"ham": "spam", "spam": "ham"}
-        answers = {r.id: other[self.labels[r.id]] if is_correction else r.truth for r in records}
-        if answers:
-            self.stream.send([{"id": i, "label": x} for i, x in answers.items()], kind="labels")
-        self.labels |= answers
-        self.touched.update(record.ts for record in records)
+    def rows(self):
+        return self.stream.command(Stream.labels)["labels"]
+
+    def _answer(self, records, reviewer=""):
+        def answer(record):
+            if self.flip(0.04):
+                return self.choice(["unsure", "gone"])
+            is_wrong = reviewer in ("judge", "crowd") and self.flip(0.15)
+            return OTHER[record.truth] if is_wrong else record.truth
+
+        self._send([(record, reviewer, answer(record)) for record in records])
+
+    def _change(self, records):
+        """One reviewer of each corrects or withdraws their answer."""
+        changes = []
+        for record in (record for record in records if self.answers[record.id]):
+            reviewer, old = self.choice(list(self.answers[record.id].items()))
+            changes.append((record, reviewer, self.choice([None, OTHER.get(old, "ham")])))
+        self._send(changes)
+
+    def _send(self, answers):
+        labels = []
+        for record, reviewer, answer in answers:
+            own = self.answers.setdefault(record.id, {})
+            own[reviewer] = answer
+            said = {"label" if answer in OTHER else "skipped": answer}
+            if answer is None:
+                del own[reviewer]
+                said = {"retract": True}
+            labels.append({"id": record.id, "reviewer": reviewer or None, **said})
+            self.touched.add(record.ts)
+        if labels:
+            assert self.stream.send(labels, kind="labels").rejected == 0
+
+    def truth_of(self, id_):
+        gold = [x for name, x in self.answers[id_].items() if not self.is_fallible(name)]
+        lead = gold.count("spam") - gold.count("ham")
+        return "spam" if lead > 0 else "ham" if lead < 0 else None
+
+    def is_fallible(self, reviewer):
+        return self.has_reviewers and reviewer in ("judge", "crowd")
+
+    def verdicts(self, id_):
+        answers = self.answers.get(id_, {}).items()
+        return [x for name, x in answers if self.is_fallible(name) and x != "gone"]
 
     def interrupt(self):
         """None of these may change a closed period."""
         changes = {}
-        match self.rng.integers(8):
+        match 0 if None in self.versions.values() and self.flip(0.2) else self.rng.integers(8):
             case 0:
                 self.versions[self.choice(list(self.versions))] = self.choice(
                     self.models[self.by_amount]
@@ -205,16 +264,21 @@ class History:
         for window in self.stream.state()["windows"]:
             own = self.in_segment(window, self.in_window(window))
             self.check_scores(window, own)
-            if chances is not None:
-                labels = sum(record.id in chances for record in own)
+            labels = sum(record.id in chances for record in own)
+            if window["evidence"] == "labels" or not self.has_reviewers:
                 assert window["method_records"].get("audited", 0) == labels
         periods = self.stream.command(Stream.periods)
         self.check_periods(periods)
         for period in periods:
             own = self.in_segment(period, self.between(period["start"], period["end"]))
             self.check_scores(period, own)
-            if chances is not None:
-                assert period["labels"] == sum(record.id in chances for record in own)
+            assert period["labels"] == sum(record.id in chances for record in own)
+            if not self.has_review:
+                assert period.get("judged", 0) == sum(bool(self.verdicts(r.id)) for r in own)
+            if period["evidence"] in ("labels", "partly_labelled"):
+                assert period["labels"] >= self.audit["min_labels"] / (1 + self.has_reviewers)
+            elif all(record.model is None for record in own) and period["primary"]:
+                assert period["evidence"] == "uncorrected"
             if (
                 "labelling" in period
                 and not export["folded"]
@@ -222,22 +286,30 @@ class History:
             ):
                 whole = next(x for x in periods if key_of(x) == (*key_of(period)[:2], ()))
                 share = recomputed(period, whole, export["labels"], "spam")
-                assert period["estimates"]["blend"]["spam"] == pytest.approx(share[0], abs=1e-7)
+                assert period["estimates"]["audited"]["spam"] == pytest.approx(share[0], abs=1e-7)
 
     def check_rows(self, export):
-        """It gives the ids whose labels count, unless that cannot be known."""
+        """It gives the ids whose gold labels count."""
         by_id = {record.id: record for record in self.records}
-        rows = export["labels"]
-        assert all(row["label"] == self.labels[row["id"]] for row in rows)
-        assert len(rows) + sum(export["folded"].values()) == len(self.labels)
-        if not self.has_review:
-            return set(self.labels)
-        counted = {row["id"]: row["audit_probability"] for row in rows if row["audit_probability"]}
-        for id_ in self.labels:
-            if chance := by_id[id_].chance:
-                assert counted[id_] == pytest.approx(chance)
-        assert len(counted) == self.stream.state()["review"].get("labelled", 0)
-        return set(counted)
+        rows = {row["id"]: row for row in export["labels"]}
+        assert len(rows) + sum(export["folded"].values()) == len(self.answers)
+        for id_, row in rows.items():
+            assert row.get("answers", {"": row["label"]}) == self.answers[id_]
+            assert row["label"] == self.truth_of(id_)
+        labelled = {id_ for id_ in self.answers if self.truth_of(id_)}
+        if not (self.has_review or self.has_gold_queue):
+            return labelled
+        for id_ in labelled:
+            is_second = self.has_gold_queue and self.verdicts(id_)
+            if chance := by_id[id_].gold_chance if is_second else by_id[id_].chance:
+                assert rows[id_]["audit_probability"] == pytest.approx(chance)
+        if self.has_review:
+            queue = self.stream.command(Stream.review)
+            assert len(queue) == self.stream.state()["review"]["backlog"]
+            listed = {entry["id"] for entry in queue}
+            assert listed >= {r.id for r in self.records if r.chance and not self.answers.get(r.id)}
+            assert not any(self.answers.get(id_) for id_ in listed)
+        return {id_ for id_ in labelled if rows[id_]["audit_probability"]}
 
     def in_window(self, window):
         records = self.records[self.counted_from :]
@@ -267,6 +339,7 @@ class History:
         if (
             len({(record.model, record.version) for record in records}) == 1
             and "versions" not in document
+            and records[0].model
         ):
             method = model_at(records[0].model).methods["wmm"]
             mean = weights @ method.representation.transform(proba) / weights.sum()

@@ -19,6 +19,7 @@ from mlquantify.audit import (
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.correct.labels import LabelHistory, LabelTallies, Noted
+from monitor._engine.correct.sums import are_enough
 from monitor._engine.estimate.estimates import Estimate, Stack
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.plan import Plan
@@ -86,7 +87,11 @@ class Audited:
             labels[place] = counts[-1].round()
             is_new = known.sums.time >= (known.now - RECENT_WINDOWS) * known.sums.once.total
             is_recent[place] = ((counts > 0.5) & is_new[..., 0]).any(axis=0)
-            enough = (sizes[place] >= stack.least) & (counts.sum(axis=0) > self._least_labels - 0.5)
+            verdicts: Floats | float = 0
+            if known.answers:
+                verdicts = known.answers.part(Part.JUDGED).labels[..., 0].sum(axis=0)
+            enough = are_enough(counts.sum(axis=0), verdicts, self._least_labels)
+            enough &= sizes[place] >= stack.least
             solved = np.flatnonzero(enough)
             for part in (solved[at : at + at_once] for at in range(0, len(solved), at_once)):
                 rows = place.start + part

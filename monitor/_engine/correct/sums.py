@@ -19,6 +19,11 @@ def with_truth(rows: Batch) -> Batch:
     return rows.where(rows.input("label")[1] & (rows.mass > 0))
 
 
+def are_enough(labels: Floats, verdicts: Floats | float, least: int) -> Bools:
+    """Whether gold labels are used. Beside that many verdicts, half as many will do."""
+    return labels > np.where(verdicts > least - 0.5, least / 2, least) - 0.25
+
+
 def label_cells(
     rows: Batch, scores: Floats, positions: Ints, slots: Ints | None, times: Floats | None = None
 ) -> Iterator[tuple[int, Cells]]:

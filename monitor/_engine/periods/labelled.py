@@ -20,6 +20,7 @@ from mlquantify.audit import (
 )
 from mlquantify.typing import Bools, Floats
 from mlquantify.uncertainty import Uncertainty
+from monitor._engine.correct.sums import are_enough
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.periods.days import Counts, Days, Guesses
 from monitor._engine.periods.sampled import DaySums, Sampled, is_strange, mean_scores, sampled
@@ -77,7 +78,8 @@ def labelled(days: Days, span: range, found: Scored, least: int, confidence: flo
     everything = Guesses.of(given.guesses.sum(axis=0))
     result = Labelled(given.sums.labels[..., 0].sum(axis=0), everything.chosen)
     solver = _Solver(found, everything, least, confidence)
-    if result.labels[WHOLE] >= least:
+    verdicts = given.answers.part(Part.JUDGED).labels[:, WHOLE].sum() if given.answers else 0
+    if are_enough(result.labels[WHOLE], verdicts, least):
         sample = sampled(given.in_reach(days, span, least), least)
         if is_strange(sample) or (
             sample.answers and not is_checked_at_random(sample.answers[WHOLE])
@@ -116,7 +118,9 @@ class _Solver(NamedTuple):
             found, lines = _with_own_lines(sample, raw, self.least)
         records = np.maximum(sample.guesses.records, 1)
         own = corrected(found.sums, found.scores, records, noise=found.noise)
-        if not (used := self._with_rest(sample, own)):
+        verdicts = sample.answers.part(Part.JUDGED).labels[:, 0] if sample.answers else 0
+        enough = are_enough(sample.sums.labels[:, 0], verdicts, self.least)
+        if not (used := self._with_rest(sample, own, enough)):
             return None
         if lines:
             used = msgspec.structs.replace(used, lines=lines, mean_scores=found.scores)
@@ -134,13 +138,13 @@ class _Solver(NamedTuple):
         guess = Uncertainty(*self.scored.uncertainty)
         records = np.maximum(sample.guesses.records, 1)
         own = unchecked(sample.sums, scores, records, guess.shares, np.sum(guess.errors, axis=0))
-        used = self._with_rest(sample, own)
+        used = self._with_rest(sample, own, sample.sums.labels[:, 0] >= self.least)
         found = Lifted(sample.sums, scores, 0 * scores)
         skipped = sample.answers.first_phase.rows - sample.answers.part(Part.VOTES).rows
         return used and self._with_range(used, found, LabelSums(skipped), own)
 
-    def _with_rest(self, sample: Sampled, own: Uncertainty) -> Used | None:
-        enough = (sample.sums.labels[:, 0] >= self.least) & (sample.guesses.weight > 0)
+    def _with_rest(self, sample: Sampled, own: Uncertainty, enough: Bools) -> Used | None:
+        enough = enough & (sample.guesses.weight > 0)
         if not enough.any():
             return None
         weight = np.maximum(Counts(*self.scored.counts.T).weight, _TINY)

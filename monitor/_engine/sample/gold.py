@@ -101,7 +101,8 @@ class GoldSampler:
         elapsed = 0 if state.credited is None else max(clock - state.credited, 0)
         periods = min(elapsed / self._per.amount, max(waiting, 1))
         state.credited = clock
-        state.credit = min(state.credit + self._budget * periods, self._budget * max(waiting, 1))
+        most = self._budget * (max(waiting, 1) + _FORESIGHT)
+        state.credit = min(state.credit + self._budget * periods, most)
         kept = float(np.exp(-periods))
         state.verdicts *= kept
         state.mass *= kept
