@@ -42,6 +42,8 @@ class Label(NamedTuple):
     reviewer: str = NOBODY
     key: str | None = None
     """Its name in the tool that it came from. A retraction may have only this, and no id."""
+    updated: str = ""
+    """The time that the tool gave it."""
 
 
 class Draw(IntEnum):

@@ -276,4 +276,6 @@ def _overlaid(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]
 
 def _option(keys: Sequence[str | int]) -> str:
     key = str(keys[1] if keys[0] in _SECTIONS and keys[1:] else keys[0])
+    if key == "reviewers":
+        return ".".join(map(str, keys[1:]))
     return "--" + {own: option for option, own in _RENAMED.items()}.get(key, key).replace("_", "-")

@@ -117,8 +117,24 @@ class Replay:
             log(WARNING, "labels", f"{problem}. {_NO_TRUTH}")
         if self._has_labels:
             log(INFO, "summary", f"{joined:,} of {waiting:,} labels found their record")
+        self._tell_of_gold()
         if self.plan.config.audit and not (joined or labels[LabelOutcome.INLINE]):
             log(WARNING, "summary", "no record had a label, so there is no audited estimate")
+
+    def _tell_of_gold(self) -> None:
+        if not (self.plan.config.audit and self.plan.config.audit.reviewers):
+            return
+        snapshot = self.stream.snapshot()
+        answers = {name: own["answers"] for name, own in snapshot.reviewers.items()}
+        if absent := [name for name, count in answers.items() if not count]:
+            others = listed(name for name, count in answers.items() if count) or "no reviewer"
+            log(WARNING, "labels", f"no label is by {listed(absent)}; they name {others}")
+        why = (
+            ": with a budget, only those that were drawn"
+            if self.plan.config.audit.gold_budget
+            else ""
+        )
+        log(INFO, "summary", f"{sum(snapshot.gold_labels):,} gold labels count{why}")
 
     def _count(self, batch: Batch, faults: Faults, text: Callable[[int], str]) -> Taken:
         taken = self.stream.count(batch, faults, text)

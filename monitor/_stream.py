@@ -41,7 +41,7 @@ from monitor._store.identity import Identity
 from monitor._store.join import JoinStore
 from monitor._store.label_export import LabelExport
 from monitor._store.label_rows import LabelStore
-from monitor._store.labels import LabelJoiner
+from monitor._store.labels import LabelJoiner, Remarks
 from monitor._store.restore import StreamState, restore
 from monitor._store.retries import Sequences
 from monitor._store.state import Store
@@ -149,7 +149,7 @@ class Stream:
             raise InputError("this stream takes no labels; make it with audit=True")
         for rows in self._rows(labels, audit.fields, NATIVE):
             self._warn("label", self.take_labels(rows))
-        for entry in self.unmatched_labels()[:1]:
+        for entry in self.label_remarks().unmatched[:1]:
             message = f"the label for {entry['id']!r} found no record: {entry['why']}"
             log(INFO, "label_unmatched", message, stream=self.plan.name)
         self._publisher.settle()
@@ -201,11 +201,11 @@ class Stream:
             raise InputError("this stream keeps no calendar; set its `periods`, as in [day, week]")
         return self._publisher.settle()
 
-    def unmatched_labels(self) -> list[Document]:
-        """Some of those since the last call, each with the reason."""
+    def label_remarks(self) -> Remarks:
+        """Those since the last call."""
         assert self._joiner
-        found = self._joiner.unmatched
-        self._joiner.unmatched = []
+        found = self._joiner.remarks
+        self._joiner.remarks = Remarks([], [])
         return found
 
     @property

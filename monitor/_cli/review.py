@@ -28,6 +28,7 @@ def review(
 ) -> None:
     """Print the records that a running stream wants labelled. Label them from the top."""
     from monitor._config.load import load_config
+    from monitor._config.stream import AuditConfig
     from monitor._views.review_list import review_csv, review_tasks
 
     query = urlencode({"limit": limit or "", "reviewer": reviewer or ""})
@@ -36,4 +37,4 @@ def review(
         print(json.dumps(review_tasks(answer["records"])))
         return
     audit = load_config(config)[0].streams[name].audit
-    print(review_csv(answer["records"], reviewer, audit.carry if audit else ()), end="")
+    print(review_csv(answer["records"], reviewer, audit or AuditConfig()), end="")

@@ -99,6 +99,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     outcomes: dict[str, int] | None = None
     unmatched: list[dict[str, Any]] = []
     """Why some labels found no record."""
+    warnings: list[str] = []
 
     @classmethod
     def of(cls, parts: Sequence["Receipt"]) -> "Receipt":
@@ -113,6 +114,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
             all(part.duplicate for part in parts),
             dict(sum((Counter(part.outcomes) for part in parts), Counter[str]())) or None,
             [entry for part in parts for entry in part.unmatched][:ERRORS_PER_REPLY],
+            sorted({message for part in parts for message in part.warnings}),
         )
 
     def reject(self, place: int, fault: Fault, records: int = 1) -> None:

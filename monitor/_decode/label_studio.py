@@ -12,24 +12,21 @@ QUEUE = "queue"
 """In a task's data: the reviewer that it was written for."""
 MARKS = ("annotation_id", "annotations", "action", "project")
 """The keys by which they are recognised."""
-FIELDS = ("id", "label", "skipped", "retract", "reviewer", "key")
+FIELDS = ("id", "label", "skipped", "retract", "reviewer", "key", "updated")
 _ANSWERED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_CREATED")
 _NO_ID = f"its task has no {RECORD_ID}; import the tasks from `review --format label-studio`"
 
 
 class Answer(NamedTuple):
     row: int
-    time: str = ""
+    updated: str = ""
     id: Any = None
     label: Any = None
     skipped: str | None = None
     retract: bool = False
     reviewer: str | None = None
     key: str | None = None
-
-
-class _Unreadable(Exception):
-    pass
+    problem: str | None = None
 
 
 def is_from(rows: Rows) -> bool:
@@ -52,11 +49,15 @@ def answers(rows: Rows, given: FieldMap, faults: Faults) -> Iterator[Answer]:
         if rows.is_table:  # there, an id that the task's data had is kept
             found.setdefault(id_key, found.get("id"))
         try:
-            yield from list(_Message(row, id_key, control).answers(found))
-        except _Unreadable as error:
-            faults[row] = Fault(Reason.BAD_FIELD, str(error))
+            own = list(_Message(row, id_key, control).answers(found))
         except (TypeError, KeyError, AttributeError):
             faults[row] = Fault(Reason.MALFORMED, "it is not shaped as Label Studio's are")
+            continue
+        for answer in own:
+            if answer.problem:
+                faults[row] = Fault(Reason.BAD_FIELD, answer.problem)
+            else:
+                yield answer
 
 
 class _Message(NamedTuple):
@@ -90,7 +91,9 @@ class _Message(NamedTuple):
         }
         name = self.control or "label"
         if len(controls) > 1 and name not in controls and not self.control:
-            raise _Unreadable("it has several sets of choices; name one in `audit.fields.label`")
+            return Answer(
+                self.row, problem="it has several sets of choices; name one in `audit.fields.label`"
+            )
         is_alone = len(controls) == 1 and not self.control
         return self._answer(
             annotation, data, controls.popitem()[1] if is_alone else controls.get(name, [])
@@ -100,15 +103,15 @@ class _Message(NamedTuple):
         self, annotation: Mapping[str, Any], data: Mapping[str, Any], choices: list[Any]
     ) -> Answer:
         if len(choices) > 1 or any(str(choice).startswith('{"choices"') for choice in choices):
-            raise _Unreadable("it has several choices, and a record has one class")
+            return Answer(self.row, problem="it has several choices, and a record has one class")
         if is_blank(id_ := data.get(self.id_key)):
-            raise _Unreadable(_NO_ID)
+            return Answer(self.row, problem=_NO_ID)
         user = annotation.get("completed_by")
         user = user["id"] if isinstance(user, dict) else user
         names = (spelling(x) for x in (data.get(QUEUE), user) if not is_blank(x))
         return Answer(
             row=self.row,
-            time=str(annotation.get("updated_at") or ""),
+            updated=spelling(annotation.get("updated_at") or ""),
             id=id_,
             label=choices[0] if choices else None,
             skipped=None if choices else "unsure",

@@ -67,7 +67,6 @@ class LabelReader:
         faults = dict(rows.faults)
         if label_studio.is_from(rows):
             answers = list(label_studio.answers(rows, self._config.fields, faults))
-            answers.sort(key=lambda answer: answer.time)
             own = Faults()
             cells = {name: [getattr(x, name) for x in answers] for name in label_studio.FIELDS}
             labels = self._labels(dict(cells), len(answers), own, may_be_blank=False)
@@ -90,14 +89,15 @@ class LabelReader:
             cells.get("reviewer", blank), list(self._config.reviewers), faults
         )
         labels = []
-        columns = zip(ids, answers, weights, reviewers, cells.get("key", blank), strict=True)
-        for row, (id_, answer, weight, reviewer, key) in enumerate(columns):
+        origins = (cells.get("key", blank), cells.get("updated", [""] * n))
+        columns = zip(ids, answers, weights, reviewers, *origins, strict=True)
+        for row, (id_, answer, weight, reviewer, key, updated) in enumerate(columns):
             is_named = id_ or (key and answer == RETRACTED)
             if not is_named or (answer == ABSENT and not may_be_blank):
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
             if row not in faults and answer != ABSENT:
                 stated = weight if weight == weight else None
-                labels.append(Label(id_ or "", answer, stated, reviewer, key))
+                labels.append(Label(id_ or "", answer, stated, reviewer, key, updated))
         return labels
 
     def _answers(self, cells: Cells, n: int, faults: Faults) -> Ints:

@@ -17,7 +17,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from monitor._clock import SYSTEM
-from monitor._config.stream import Period
+from monitor._config.stream import AuditConfig, Period
 from monitor._decode.deliveries import Receipt
 from monitor._engine.periods.calendar import days_between
 from monitor._engine.periods.reading import PeriodReader
@@ -163,7 +163,7 @@ class Routes:
         if request.query_params.get("format") == "label-studio":
             return as_json(review_tasks(records))
         if _wants_csv(request):
-            table = review_csv(records, reviewer, audit.carry if audit else ())
+            table = review_csv(records, reviewer, audit or AuditConfig())
             return Response(table, media_type="text/csv")
         return as_json({"records": records})
 

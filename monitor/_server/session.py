@@ -206,7 +206,7 @@ class Session:
         before = (outcomes := self.stream.state.counters.labels).copy()
         (receipt,) = unpack([delivery], self.stream.decoder, consume)
         receipt.outcomes = {str(key): n for key, n in (outcomes - before).items()}
-        receipt.unmatched = self.stream.unmatched_labels()
+        receipt.unmatched, receipt.warnings = self.stream.label_remarks()
         return receipt
 
     def _merge(self, delivery: Delivery) -> Answer:

@@ -36,6 +36,7 @@ class Identity(State):
     primary: str
     """The method whose bias the primary estimate has."""
     weight_by: str | None = None
+    gold_reviewers: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -43,6 +44,7 @@ class Identity(State):
         window = plan.config.window
         model = plan.model
         primary = plan.ranked[0]
+        reviewers = config.audit.reviewers if config.audit else {}
         season = config.alerts.season
         return cls(
             model.fingerprint,
@@ -62,6 +64,7 @@ class Identity(State):
             [config.alerts.baseline, season, config.timezone] if season else config.alerts.baseline,
             next((k for k, m in model.methods.items() if m is plan.methods[primary]), primary),
             config.weight_by,
+            tuple(name for name, own in reviewers.items() if own.gold),
         )
 
     def changes(self, old: "Identity", in_use: Collection[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 
-from monitor._answers import Label, LabelOutcome, Sheet
+from monitor._answers import RETRACTED, Label, LabelOutcome, Sheet
 from monitor._config.stream import AuditConfig
 from monitor._snapshot import Counters
 from monitor._store import codec
@@ -14,7 +14,9 @@ from monitor._store.queue import ReviewQueue
 TABLES = """
 create table waiting (seq integer primary key, id text unique, time integer, sheet blob);
 create table annotations (
-    seq integer primary key, key text unique, time integer, id text, reviewer text);
+    seq integer primary key, key text unique, time integer, id text, reviewer text,
+    answer integer, updated text);
+create index annotations_by_id on annotations (id);
 """
 _AT_ONCE = 900
 
@@ -60,14 +62,25 @@ class JoinStore:
         )
 
     def by_key(self, label: Label, now: int) -> Label | None:
-        """Remembers whose answer a key is, since a tool may withdraw it by that alone."""
-        if label.id:
-            row = (label.key, now, label.id, label.reviewer)
-            self._db.execute("replace into annotations values (null, ?, ?, ?, ?)", row)
-            return label
-        query = "select id, reviewer from annotations where key = ?"
-        found = self._db.execute(query, [label.key]).fetchone()
-        return label._replace(id=found[0], reviewer=found[1]) if found else None
+        """A tool may hold several of one reviewer's annotations on a record, send an old one again,
+        and delete one by its key alone. This gives the newest that stands, if the key is known."""
+        query = "select id, reviewer, answer, updated from annotations where key = ?"
+        if old := self._db.execute(query, [label.key]).fetchone():
+            id_, reviewer, answer, updated = old
+            if not label.id:
+                label = label._replace(id=id_, reviewer=reviewer, updated=updated)
+            elif label.id == id_ and (answer == RETRACTED or label.updated < updated):
+                return None
+        if not label.id:
+            return None
+        row = (label.key, now, label.id, label.reviewer, label.answer, label.updated)
+        self._db.execute("replace into annotations values (null, ?, ?, ?, ?, ?, ?)", row)
+        query = (
+            "select answer from annotations where (id, reviewer) = (?, ?) "
+            "order by answer = ?, updated desc, seq desc limit 1"
+        )
+        (answer,) = self._db.execute(query, [label.id, label.reviewer, RETRACTED]).fetchone()
+        return label._replace(answer=answer)
 
     def clear(self) -> None:
         self.pending.clear()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from logging import WARNING
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,26 @@ from monitor._store.reviewing import Reviewing
 _UNMATCHED_SHOWN = 10
 _DROPPED = "its record has been dropped, after `retention` or past `max_records` or `max_labels`"
 _FINAL = "its record's day is final"
+_ALL_GOLD = (
+    "these labels name their reviewers, and all are taken as the truth. If some are fallible, list "
+    "the gold ones in `audit.reviewers`, or with replay's --gold."
+)
+_NAMELESS = (
+    "labels without a `reviewer` were taken as gold, for records in the fallible reviewers' list. "
+    "If they are verdicts, retract them, and post them again with their reviewer."
+)
+_NOT_DRAWN = (
+    "a gold label for a record that was not drawn for the gold list does not count, unless it has "
+    "an audit_probability. If you choose the gold sample yourself, give no reviewer a budget."
+)
+
+
+class Remarks(NamedTuple):
+    """For whoever sent the latest labels."""
+
+    unmatched: list[dict[str, Any]]
+    """Why some found no record."""
+    warnings: list[str]
 
 
 class LabelJoiner:
@@ -44,8 +64,7 @@ class LabelJoiner:
         self.reviewing = Reviewing(self._config, store, rows, engine)
         self.overruled = 0
         """Labels on records, for which another label had come ahead."""
-        self.unmatched: list[dict[str, Any]] = []
-        """Why some labels found no record, since this was last emptied."""
+        self.remarks = Remarks([], [])
 
     @property
     def _generation(self) -> int:
@@ -110,6 +129,8 @@ class LabelJoiner:
 
     def join(self, labels: Sequence[Label], now: int) -> None:
         """Each label finds its record, replaces its reviewer's earlier one, or waits."""
+        if not self._panel.listed and any(label.reviewer for label in labels):
+            self._warn(_ALL_GOLD)
         by_id: dict[str, list[Label]] = {}
         for label in labels:
             if known := self._store.by_key(label, now) if label.key else label:
@@ -175,6 +196,8 @@ class LabelJoiner:
                 self._outcomes.update(outcomes)
                 weight = record.weight if chosen else sheet.weight or record.weight
                 self._enter_draw(sheet, weight * record.amount)
+                if chosen and self._panel.fallible and sheet.answers.keys() == {NOBODY}:
+                    self._warn(_NAMELESS)
                 records[id_] = record._replace(weight=weight)
                 sheets.append(sheet)
         if records:
@@ -204,19 +227,15 @@ class LabelJoiner:
         if sheet.draw in (Draw.NONE, Draw.WAITING):
             sheet.draw = Draw.WAITING if mass and self._panel.is_judged(sheet) else Draw.NONE
         elif sheet.draw == Draw.PASSED and self._panel.split(sheet)[0] and not sheet.gold_weight:
-            self._warn(
-                "a gold label for a record that was not drawn for the gold queue does not count, "
-                "unless it has an audit_probability. If you choose the gold sample yourself, give "
-                "no reviewer a budget."
-            )
+            self._warn(_NOT_DRAWN)
 
     def _wait(self, id_: str, sheet: Sheet, outcomes: list[LabelOutcome], now: int) -> None:
         self._store.wait(id_, sheet, now)
         self._outcomes.update(
             LabelOutcome.WAITING if x == LabelOutcome.JOINED else x for x in outcomes
         )
-        if sheet.answers and self._remembers and len(self.unmatched) < _UNMATCHED_SHOWN:
-            self.unmatched.append({"id": id_, "why": self._why_unknown(id_)})
+        if sheet.answers and self._remembers and len(self.remarks.unmatched) < _UNMATCHED_SHOWN:
+            self.remarks.unmatched.append({"id": id_, "why": self._why_unknown(id_)})
 
     def _why_unknown(self, id_: str) -> str:
         advice = "Post the list back with its id_text column."
@@ -232,13 +251,15 @@ class LabelJoiner:
         repeats = outcomes.count(LabelOutcome.REPEATED) if why == _FINAL else 0
         self._outcomes[LabelOutcome.REPEATED] += repeats
         self._outcomes[LabelOutcome.EXPIRED] += len(labels) - repeats
-        if len(self.unmatched) < _UNMATCHED_SHOWN:
-            self.unmatched.append({"id": labels[0].id, "why": why})
+        if len(self.remarks.unmatched) < _UNMATCHED_SHOWN:
+            self.remarks.unmatched.append({"id": labels[0].id, "why": why})
 
     def _is_final(self, ts: int) -> bool:
         return bool(self._engine.periods.is_final(np.array([ts]))[0])
 
     def _warn(self, message: str) -> None:
+        if message in (_NAMELESS, _NOT_DRAWN) and message not in self.remarks.warnings:
+            self.remarks.warnings.append(message)
         if message not in self._warned:
             self._warned.add(message)
             log(WARNING, "review", message, stream=self._plan.name)

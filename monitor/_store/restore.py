@@ -2,6 +2,7 @@
 
 import sqlite3
 from dataclasses import replace
+from logging import WARNING
 from pathlib import Path
 
 from monitor._decode.times import TimeState
@@ -12,6 +13,8 @@ from monitor._engine.periods.book import Periods
 from monitor._engine.plan import Plan, with_models
 from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._engine.tally.watermarks import WatermarksState
+from monitor._errors import listed
+from monitor._logs import log
 from monitor._model.model import DecisionCheck, Model, load_model
 from monitor._snapshot import Counters
 from monitor._state import State
@@ -103,10 +106,21 @@ def restore(
         else:
             _go_on(store, state, engine, old)
         _restore_periods(store, plan, state, engine, old)
+        _warn_of_departed(plan, old)
         if not state.identity.reads_records_of(old):
             joins.clear()
     _keep_models(store.db, engine.periods)
     return changes
+
+
+def _warn_of_departed(plan: Plan, old: Identity) -> None:
+    reviewers = plan.config.audit.reviewers if plan.config.audit else {}
+    if reviewers and (gone := [name for name in old.gold_reviewers if name not in reviewers]):
+        message = (
+            f"{listed(gone)} left `audit.reviewers`, so their earlier labels are no longer gold. "
+            "To keep those, list them again with `gold: true` and no budget."
+        )
+        log(WARNING, "reviewers", message, stream=plan.name)
 
 
 def _go_on(store: Store, state: StreamState, engine: Engine, old: Identity) -> None:

@@ -52,6 +52,8 @@ def print_budget(plan: Plan, audit: AuditConfig, traffic: Traffic, wanted: float
             )
             known = f"±{points_text(reach)} points for {period}"
             print(f"    {known}; ±{points_text(goal)} needs {advice}")
+    if audit.gold_budget and all(own.gold for own in audit.reviewers.values()):
+        print("  No fallible reviewer is listed. The gold list is empty until some have answered.")
     if audit.reviewers and not audit.gold_budget:
         print("  No reviewer has a budget, so gold labels must be your own random sample.")
     if audit.gold_budget and wanted:

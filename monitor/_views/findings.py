@@ -43,6 +43,7 @@ _TABLE = {
         "moving": ("moved", "A class has moved, without an alert"),
         "change": ("moved", "Early warning"),
         "biased": ("trusted", "The labels look biased"),
+        "skipped": ("trusted", "Skipped records could change it"),
         "labels_stopped": ("trusted", "Too few recent labels"),
         "versions_disagree": ("trusted", "The model versions disagree"),
         "wide": ("trusted", "The interval is very wide"),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from monitor._clock import DAY, HOUR, MINUTE, SECOND
+from monitor._engine.periods.calendar import PERIODS
+from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._model.methods import AUDITED
 from monitor._records import ENOUGH_PER_CLASS, SegmentKey
@@ -71,6 +73,21 @@ def of_records(snapshot: Snapshot) -> Iterator[Finding]:
         )
     if not snapshot.plan.model.has_reference:
         yield _no_model(snapshot)
+    yield from _skipped(snapshot)
+
+
+def _skipped(snapshot: Snapshot) -> Iterator[Finding]:
+    """By the latest closed period of the shortest kind."""
+    calendar = snapshot.results.calendar
+    period = next((x for x in PERIODS if x in snapshot.plan.config.periods), None)
+    if calendar and period and (figure := calendar.latest_closed(period)):
+        (found,) = calendar.documents(period, figure.span, only=())
+        if found.get("skips_matter"):
+            yield Finding(
+                "skipped",
+                f"In the last {period}, records that were gone or left unsure stood for "
+                f"{share_text(found['skipped_part'])} of the traffic. Quote that period's range.",
+            )
 
 
 def _no_model(snapshot: Snapshot) -> Finding:

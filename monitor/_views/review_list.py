@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
+from monitor._config.stream import AuditConfig
 from monitor._decode.label_studio import QUEUE, RECORD_ID
 from monitor._decode.labels import ID_MARK, ID_TEXT
 from monitor._engine.windows import Document
@@ -27,12 +27,12 @@ def is_fragile(id_: str) -> bool:
     return bool(_CONVERTED.fullmatch(id_)) and not _SAFE_NUMBER.fullmatch(id_)
 
 
-def review_csv(records: list[Document], reviewer: str | None, carried: Sequence[str]) -> str:
-    columns = ["id", "ts", "audit_probability", *carried]
+def review_csv(records: list[Document], reviewer: str | None, config: AuditConfig) -> str:
+    columns = ["id", "ts", "audit_probability", *config.carry]
     if any(is_fragile(record["id"]) for record in records):
         columns.insert(3, ID_TEXT)
         records = [record | {ID_TEXT: ID_MARK + record["id"]} for record in records]
-    columns += ["reviewer", "label"] if reviewer else ["label"]
+    columns += ["reviewer", "label"] if reviewer or config.reviewers else ["label"]
     return as_csv([columns, *([_text(record.get(key)) for key in columns] for record in records)])
 
 

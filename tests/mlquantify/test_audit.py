@@ -3,7 +3,20 @@
 import numpy as np
 import pytest
 
-from mlquantify.audit import LabelSums, corrected, expansions, survey_rows, surveyed
+from mlquantify.audit import (
+    AnswerSums,
+    LabelSums,
+    Part,
+    Sample,
+    audited,
+    corrected,
+    expansions,
+    fitted_trust,
+    hinted,
+    lifted,
+    survey_rows,
+    surveyed,
+)
 
 N = 6000
 DRAWS = 4000
@@ -66,3 +79,46 @@ def test_survey_rows_give_the_weighted_residual():
     found = surveyed(rows[None, None], np.ones(1), scores.mean(axis=0)[None], np.array([N]))
     residual = (labels - scores[:, 1])[::10].mean()
     assert found.shares[0, 1] == pytest.approx(scores[:, 1].mean() + residual, abs=1e-3)
+
+
+def test_sample_rows_correct_a_windows_estimate():
+    scores, labels, _ = population(by_amount=False)
+    rows = Sample.rows(scores[::4], labels[::4], np.ones(1500), np.zeros(1500)).sum(axis=0)
+    mean = scores.mean(axis=0)[None]
+    wrong = np.array([[0.7, 0.3]])
+    variance = np.full((1, 2), 0.2**2)
+    found = audited(
+        rows[None, None], np.ones(1), 0, mean, wrong, variance, np.array([N]), 0 * wrong
+    )
+    assert found.shares[0, 1] == pytest.approx(labels.mean(), abs=0.015)
+
+
+@pytest.mark.parametrize(("errs", "most"), [(0.02, 0.8), (0.5, 1.05)])
+def test_verdicts_narrow_an_interval_as_far_as_they_deserve(errs, most):
+    scores, labels, _ = population(by_amount=False)
+    rng = np.random.default_rng(3)
+    hints = hinted(scores, np.eye(2)[labels ^ (rng.random(N) < errs)])
+    errors = np.eye(2)[labels] - scores
+    draws = rng.random((1000, N))
+
+    def sums(chance, x, y):
+        groups, rows = np.nonzero(draws < chance)
+        return LabelSums.of(
+            x[rows], y[rows], np.full(len(rows), 1 / chance), None, None, groups, 1000
+        )
+
+    gold = sums(0.05, scores, labels)
+    parts = {
+        Part.JUDGED: sums(0.3, scores, hints),
+        Part.CHECKED: sums(0.05, scores, hints),
+        Part.ERRORS: sums(0.05, hints - scores, hints - scores + errors),
+    }
+    answers = AnswerSums(np.hstack([parts[x].rows if x in parts else 0 * gold.rows for x in Part]))
+    mean = np.tile(scores.mean(axis=0), (1000, 1))
+    found = lifted(gold, answers, mean, fitted_trust(gold, answers))
+    lower, upper = corrected(
+        found.sums, found.scores, np.full(1000, N), noise=found.noise
+    ).interval(0.95)
+    alone = np.ptp(corrected(gold, mean, np.full(1000, N)).interval(0.95), axis=0).mean()
+    assert 0.93 < np.mean((lower[:, 1] <= labels.mean()) & (labels.mean() <= upper[:, 1])) < 0.98
+    assert (upper - lower).mean() < most * alone

@@ -53,7 +53,7 @@ def test_the_list_survives_a_spreadsheet(model):
     texts = ['=HYPERLINK("x")', 'a,"b"\nc', "+1 call", "@all"]
     stream = Stored(model, audit={"review": EVERYTHING})
     stream.send([{"id": i, "text": x, "pred": "ham"} for i, x in zip(ids, texts, strict=True)])
-    text = review_csv(stream.command(Stream.review), None, ["text"])
+    text = review_csv(stream.command(Stream.review), None, stream.snapshot().plan.config.audit)
     shown = {row["id"]: row["text"] for row in csv.DictReader(io.StringIO(text))}
     assert [shown[id_] for id_ in ids] == [f"'{texts[0]}", texts[1], "'+1 call", "'@all"]
     sheet = pd.read_csv(io.StringIO(text), dtype={"id": float}).assign(label="spam")
@@ -186,3 +186,17 @@ def test_tasks_go_through_a_real_label_studio(tmp_path, model, label_studio):
             assert day["estimates"]["blend"]["spam"] == pytest.approx(share_of(frame))
         label_studio("DELETE", f"annotations/{last['id']}/")
         until(lambda: daemon.state("hooked")["review"]["backlog"] == 1)
+
+
+def test_of_one_users_annotations_the_newest_that_is_left_stands(model):
+    stream = Stored(model, audit=True)
+    stream.send([{"id": "a", "pred": "ham"}])
+    both = [
+        annotation(2, 1, "spam", updated_at="2026-02"),
+        annotation(1, 1, "ham", updated_at="2026-01"),
+    ]
+    export = {"data": {"record_id": "a"}, "annotations": [*both, annotation(3, 2, "ham", "spam")]}
+    deleted = {"action": "ANNOTATIONS_DELETED", "project": {"id": 1}, "annotations": [{"id": 2}]}
+    for body, label in ((export, "spam"), (deleted, "ham"), (export, "ham")):
+        stream.send([body], kind="labels")
+        assert stream.command(Stream.labels)["labels"][0]["answers"] == {"1": label}

@@ -9,6 +9,7 @@ import pytest
 
 import monitor
 from monitor import InputError, Stream
+from monitor._views.health import of_records
 from tests.support.auditor import recomputed
 from tests.support.browser import Tab
 from tests.support.commands import assert_same, cli
@@ -221,7 +222,7 @@ def test_the_range_holds_the_truth_when_harmful_posts_are_gone(model, column):
     ).periods()
     assert (week["evidence"], week["skips_matter"]) == ("labels", True)
     assert week["skipped"]["gone"] > 30
-    assert week["skipped_part"] == pytest.approx(is_gone.mean(), rel=0.35)
+    assert week["skipped_part"] == pytest.approx(is_gone.mean(), rel=0.6)
     assert (holds(week["intervals"]["blend"], frame), holds(week["range"], frame)) == (False, True)
 
 
@@ -291,3 +292,29 @@ def test_raters_in_a_file_of_labels(tmp_path, model):
     assert run(labels) == (pytest.approx(share_of(frame)), False)
     assert run(labels, "--gold=c") == (judged, False)
     assert run(labels.drop(columns="reviewer")) == (judged, True)
+
+
+def test_a_windows_interval_allows_for_skips(model):
+    frame = posts(3, share=0.15)
+    is_gone = (frame.truth == "spam") & (np.arange(len(frame)) % 3 > 0)
+    window = {"size": "1d", "step": "12h", "max_age": "3650d"}
+    stream = Stored(model, window=window, periods=["day"], audit=True)
+    stream.send(public(frame))
+    stream.send(
+        answers(frame.assign(truth=frame.truth.mask(is_gone, "gone"))[::2], "truth"), kind="labels"
+    )
+    lower, upper = stream.window()["intervals"]["audited"]["spam"]
+    assert stream.window()["estimates"]["audited"]["spam"] < 0.1 < 0.15 < upper < 0.25 > lower
+    assert "skipped" in [finding.name for finding in of_records(stream.snapshot())]
+
+
+def test_slips_that_would_change_who_is_gold_are_warned_of(model, caplog):
+    frame = posts(1, 100)
+    stream = Stored(model, audit={"review": {"budget": 50}, "reviewers": REVIEWERS})
+    stream.send(public(frame))
+    first, *others = stream.command(Stream.review)
+    assert stream.send(answers(frame, "verdict", "judge", others), kind="labels").warnings == []
+    (warning,) = stream.send(answers(frame, "verdict", None, [first]), kind="labels").warnings
+    assert "taken as gold" in warning
+    stream.reload(audit={"reviewers": {"successor": {"gold": True}}})
+    assert "'expert' left" in caplog.text

@@ -145,3 +145,15 @@ def test_a_version_1_stream_with_the_usual_methods_goes_on_with_the_blend(tmp_pa
         assert_same(new["baseline"], old["baseline"])
         assert_alerts_kept(new["alerts"], old["alerts"])
     assert stream.snapshot().counters.resets == 0
+
+
+def test_labels_that_waited_in_a_version_2_state_find_their_records(tmp_path):
+    notes = json.loads((FIXTURES / "state-v2.json").read_text())
+    path = Path(shutil.copy(FIXTURES / "state-v2.sqlite", tmp_path))
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("insert into waiting values (null, 'early', ?, 1, 4.0)", [1 << 62])
+    stream = Stored(FIXTURES / "model-v2.model", path, **notes["settings"])
+    record = {"id": "early", "pred": "ham", "amount": 1, "ts": "2025-02-01T00:00:00Z"}
+    assert stream.send([record]).accepted == 1
+    row = stream.command(Stream.labels)["labels"][-1]
+    assert (row["id"], row["label"], row["audit_probability"]) == ("early", "spam", 0.25)

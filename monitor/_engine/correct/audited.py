@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from mlquantify.audit import (
     AnswerSums,
@@ -16,7 +17,7 @@ from mlquantify.audit import (
     lifted,
     unchecked,
 )
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._engine.correct.labels import LabelHistory, LabelTallies, Noted
 from monitor._engine.correct.sums import are_enough
@@ -99,7 +100,12 @@ class Audited:
                 prior = forecast(history, known.now)
                 noise = np.broadcast_to(history.noise, history.scores.shape)[-1]
                 result = corrected(history.sums[-1], history.scores[-1], sizes[rows], prior, noise)
-                result.as_drift(systematic[rows]).placed(rows, found)
+                result = result.as_drift(systematic[rows])
+                if known.answers:
+                    result = _with_skips(
+                        result, known.sums[:, part], known.answers[:, part], is_new[:, part]
+                    )
+                result.placed(rows, found)
             if known.answers:
                 votes = known.answers[-1].part(Part.VOTES)
                 is_own = ~enough & (votes.labels[:, 0] > self._least_labels - 0.5)
@@ -145,6 +151,17 @@ def _history(known: LabelHistory, window: Noted, rows: Ints) -> History:
     )
     found = lifted(history.sums, answers, scores, trust)
     return history._replace(sums=found.sums, scores=found.scores, noise=found.noise)
+
+
+def _with_skips(
+    found: Uncertainty, sums: LabelSums, answers: AnswerSums, is_new: Bools
+) -> Uncertainty:
+    """The part of the recent records that was skipped could be of any class."""
+    is_new = is_new & (sums.labels > 0.5)
+    is_new[-1] = True
+    skipped = AnswerSums((answers.rows * is_new).sum(axis=0)).skipped().once.total
+    part = skipped / np.maximum(skipped + (sums.once.total * is_new).sum(axis=0), 1e-100)
+    return replace(found, drift=found.drift + (part / ndtri(0.975)) ** 2)
 
 
 def _expansions(sums: LabelSums, records: Floats) -> Floats:

@@ -44,7 +44,7 @@ class LabelHistory(NamedTuple):
 
     sums: LabelSums
     answers: AnswerSums | None
-    """Where the stream has fallible reviewers."""
+    """Where there are fallible answers or skips."""
     noted: Noted
     """It has no records for the window, nor for a stretch that was not solved."""
     spans: Floats
@@ -101,10 +101,10 @@ class LabelTallies:
         self._check = RandomnessCheck(per_window)
         self.state = LabelsState(self._check.state, np.full(slots, NO_PANE))
         window = WindowSums(per_window, slots, k)
-        self._ledgers = [_Ledger(label_cells, window, Table(), self.state.folded)]
-        if has_verdicts:
-            window = WindowSums(per_window, slots, k, len(Part))
-            self._ledgers.append(_Ledger(answer_cells, window, Table(), self.state.folded_answers))
+        self._gold = _Ledger(label_cells, window, Table(), self.state.folded)
+        window = WindowSums(per_window, slots, k, len(Part))
+        self._answers = _Ledger(answer_cells, window, Table(), self.state.folded_answers)
+        self._ledgers = (self._gold, self._answers)
 
     def observe(self, batch: Batch) -> None:
         """Notes the scores of all records, labelled or not."""
@@ -213,13 +213,13 @@ class LabelTallies:
 
     def history(self, slots: Ints) -> LabelHistory:
         state = self.state
-        gold, *others = self._ledgers
-        starts = sorted(gold.past)
+        starts = sorted(self._gold.past)
+        has_answers = self._answers.past or self._answers.window.panes
         none = np.zeros((len(slots), 1 + 3 * self._k))
         noted = [state.noted[start].of(slots) if start in state.noted else none for start in starts]
         return LabelHistory(
-            sums=LabelSums(gold.stacked(starts, slots)),
-            answers=AnswerSums(others[0].stacked(starts, slots)) if others else None,
+            sums=LabelSums(self._gold.stacked(starts, slots)),
+            answers=AnswerSums(self._answers.stacked(starts, slots)) if has_answers else None,
             noted=Noted.of(np.stack([*noted, none])),
             spans=np.array([*(state.ends[start] - start for start in starts), 1.0]),
             now=((state.closed or 0) + 1) / self._per_window - 0.5,
@@ -252,9 +252,10 @@ class LabelTallies:
         ends = np.array([state.ends[start] for start in starts.tolist()])
         at = int(np.argmin((ends[1:] - starts[:-1]) / (ends[-1] - ends[1:] + 0.5)))
         first, second = starts[at : at + 2].tolist()
-        folded = (state.folded.past, state.folded_answers.past)
-        for table in (state.noted, *folded, *(ledger.past for ledger in self._ledgers)):
-            table.move(second, table, first)
+        state.noted.move(second, state.noted, first)
+        for ledger in self._ledgers:
+            for table in (ledger.past, ledger.folded.past):
+                table.move(second, table, first)
         state.ends[first] = state.ends.pop(second)
 
 

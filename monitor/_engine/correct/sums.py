@@ -97,18 +97,25 @@ class WindowSums:
         self.panes = Table()
         width = LabelSums.width(k)
         squared_mass = int(LabelSums(np.arange(1.0 * width)).twice.total[0])
-        self._total = SlidingSum(slots, sets * width, [*range(squared_mass, sets * width, width)])
+        starts = range(0, sets * width, width)
+        self._total = SlidingSum(slots, sets * width, [at + squared_mass for at in starts], starts)
+        self._is_zero = True
+        """Known to be, which spares a wide sum that is never used from being cleared."""
         self._last: int | None = None
 
     def add(self, pane: int, cells: Cells) -> None:
         self.panes.add(pane, cells)
         if self._last is not None and pane <= self._last:
             self._total.add(cells)
+            self._is_zero = False
 
     def end_with(self, pane: int | None) -> list[tuple[int, Cells]]:
         """Moves the window, and gives the panes that have left it."""
         is_step = pane is not None and self._last == pane - 1 and pane % self._per_window > 0
         self._last = pane
+        if self._is_zero and not self.panes:
+            return []
+        self._is_zero = False
         if pane is None:
             self._total.reset(())
             return []

@@ -13,7 +13,7 @@ from monitor._config.stream import AuditConfig
 from monitor._engine.sample.spread import SpreadState, spread
 from monitor._records import Batch
 
-EVEN_PART = 0.25
+EVEN_PART = 0.15
 """Of the budget, which ignores the verdicts. It finds what a reviewer is wrongly sure of."""
 _FORESIGHT = 0.25
 """Where few verdicts wait, those of this much of a period are imagined, with their credit."""

@@ -63,7 +63,8 @@ def _make_room_for_reviewers(db: sqlite3.Connection) -> None:
         "drop table waiting",
         "create table waiting (seq integer primary key, id text unique, time integer, sheet blob)",
         "create table annotations (seq integer primary key, key text unique, time integer, "
-        "id text, reviewer text)",
+        "id text, reviewer text, answer integer, updated text)",
+        "create index annotations_by_id on annotations (id)",
         "alter table review add column carried blob",
         "alter table review add column is_open integer default 1",
         "alter table review add column is_undrawn integer default 0",

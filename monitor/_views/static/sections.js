@@ -90,7 +90,7 @@ function drawPeriods(view) {
 }
 
 function drawReview({ review, labels }) {
-  const columns = [["backlog", "Waiting"], ["chosen", "Chosen"], ["labelled", "Labelled"], ["unlabelled", "Given up"]];
+  const columns = [["backlog", "Waiting for a first answer"], ["chosen", "Chosen"], ["labelled", "Labelled"], ["unlabelled", "Given up"]];
   const cells = columns.map(([key, heading]) => [heading, "", () => count(review[key] ?? 0)]);
   drawSection("review", "The review queue", `${counted(labels, "label")} used in all.`, cells, review ? [review] : []);
 }
