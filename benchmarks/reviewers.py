@@ -33,11 +33,13 @@ def _worse(where: pd.Series) -> tuple[Any, Any]:
     return np.where(where, 0.5, 0.85), np.where(where, 0.1, 0.03)
 
 
-def _weeks(runs: int, rates: Rates, days: int = 7) -> Iterator[tuple[Any, pd.DataFrame, float]]:
+def _weeks(
+    runs: int, rates: Rates, days: int = 7, share: float = SHARE
+) -> Iterator[tuple[Any, pd.DataFrame, float]]:
     """Each with its own reference, and the truth of its last seven days."""
     for seed in range(runs):
         rng = np.random.default_rng(1000 + seed)
-        frame = moderation.posts(rng, SHARE, rates, days)
+        frame = moderation.posts(rng, share, rates, days)
         yield (
             moderation.fitted(rng),
             frame,
@@ -78,9 +80,9 @@ def judge(runs: int) -> None:
 def gone(runs: int) -> None:
     """Every harmful post is gone with one chance, and every other with another."""
     rows = []
-    for harmful, other in ((0.95, 0.17), (0.95, 0.02), (0.3, 0.0)):
+    for share, harmful, other in ((SHARE, 0.95, 0.22), (SHARE, 0.3, 0.0), (0.25, 0.85, 0.12)):
         found = []
-        for seed, (model, frame, truth) in enumerate(_weeks(runs, usual_rates)):
+        for seed, (model, frame, truth) in enumerate(_weeks(runs, usual_rates, share=share)):
             chances = np.where(frame.truth == "harmful", harmful, other)
             is_gone = np.random.default_rng(seed).random(len(frame)) < chances
             week = experts(300).week(frame.assign(truth=frame.truth.mask(is_gone, "gone")), model)
@@ -91,8 +93,15 @@ def gone(runs: int) -> None:
         table = np.array(found)
         shares = [table[:, 0].mean(), coverage(table[:, 3:5], table[:, 1])]
         shares += [coverage(table[:, 5:], table[:, 1]), table[:, 2].mean()]
-        rows.append([f"{harmful:.0%} and {other:.0%}", *(f"{share:.0%}" for share in shares)])
-    header = ["gone, of harmful and other posts", "of the chosen", "interval holds", "range holds"]
+        rows.append([f"{x:.0%}" for x in (share, harmful, other, *shares)])
+    header = [
+        "share",
+        "gone, of harmful posts",
+        "of others",
+        "of the chosen",
+        "interval holds",
+        "range holds",
+    ]
     print_table("Records that are gone", [*header, "marked"], rows)
 
 

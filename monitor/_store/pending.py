@@ -36,6 +36,12 @@ class _Run(NamedTuple):
     places: Array
 
 
+class _Block(NamedTuple):
+    first: int = 0
+    time: int = 0
+    records: Sequence[Raw] = ()
+
+
 class Pending:
     """Records are numbered as they come. Hashes outlast their records by one more turnover, so
     that a label can be known to be too late."""
@@ -46,6 +52,8 @@ class Pending:
         self._runs: list[_Run] | None = None
         self._newest = array("Q")
         self._next = self._emptied = 0
+        self._opened = _Block()
+        """The last that was read, since labels mostly come in their records' order."""
 
     def _index(self) -> list[_Run]:
         if self._runs is None:
@@ -92,13 +100,16 @@ class Pending:
             "select first, time, records from pending where first <= ? order by first desc limit 1"
         )
         for number in (n for n in numbers if n >= self._next - self._config.max_records):
-            first, time, block = self._db.execute(query, [number]).fetchone() or (0, 0, None)
-            if block and time >= now - self._config.retention:
+            if not 0 <= number - self._opened.first < len(self._opened.records):
+                first, time, block = self._db.execute(query, [number]).fetchone() or (0, 0, None)
+                self._opened = _Block(first, time, codec.decode(block, list[Raw]) if block else [])
+            first, time, records = self._opened
+            if records and time >= now - self._config.retention:
                 if not self._db.execute(
                     "insert or ignore into taken values (?)", [number]
                 ).rowcount:
                     return None
-                return codec.encode(codec.decode(block, list[Raw])[number - first])
+                return codec.encode(records[number - first])
         return None
 
     def sweep(self, now: int) -> None:
@@ -121,6 +132,7 @@ class Pending:
     def clear(self) -> None:
         self._db.execute("delete from pending")
         self._db.execute("delete from taken")
+        self._opened = _Block()
         self._runs = []
         self._newest = array("Q")
 

@@ -90,8 +90,9 @@ class Estimate:
         confidence: float,
         residual: Residual | None = None,
     ) -> Self:
-        bounds = np.stack(found.interval(confidence), axis=-1)
         solved = ~np.isnan(found.shares[:, 0])
+        ends = found.interval(confidence) if solved.any() else (found.shares, found.shares)
+        bounds = np.stack(ends, axis=-1)
         return cls(records, records, solved, found.shares, bounds, found, residual)
 
     def shown(self, rows: slice) -> "Estimate":
