@@ -25,9 +25,10 @@ def usual_rates(_: pd.DataFrame) -> tuple[float, float]:
     return 0.85, 0.03
 
 
-def scored(is_harmful: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """The scores are calibrated for a share of 5%."""
-    position = rng.normal(size=len(is_harmful)) + _SEPARATION * (is_harmful - 0.5)
+def scored(is_harmful: np.ndarray, rng: np.random.Generator, disguise: float = 0) -> pd.DataFrame:
+    """The scores are calibrated for a share of 5%, until harmful posts move that part of the way
+    to the others."""
+    position = rng.normal(size=len(is_harmful)) + _SEPARATION * (is_harmful * (1 - disguise) - 0.5)
     score = expit(logit(0.05) + _SEPARATION * position)
     return pd.DataFrame({"score": score, "truth": np.take(CLASSES, is_harmful * 1)})
 
@@ -37,17 +38,26 @@ def fitted(rng: np.random.Generator) -> Any:
     return monitor.fit(reference.rename(columns={"truth": "label"}), positive="harmful")
 
 
-def posts(rng: np.random.Generator, share: float, rates: Rates, days: int = 7) -> pd.DataFrame:
-    """A quarter are Spanish, and those are harmful twice as often."""
+def posts(
+    rng: np.random.Generator,
+    share: Any,
+    rates: Rates = usual_rates,
+    days: int = 7,
+    spanish: Any = 0.25,
+    disguise: float = 0,
+) -> pd.DataFrame:
+    """Spanish ones are harmful twice as often. ``share`` is the whole stream's when a quarter are
+    Spanish. It and ``spanish`` may have a value for each day."""
     n = days * PER_DAY
-    is_spanish = rng.random(n) < 0.25
-    is_harmful = rng.random(n) < share * 0.8 * (1 + is_spanish)
     day = np.arange(n) // PER_DAY
-    frame = scored(is_harmful, rng).assign(
+    is_spanish = rng.random(n) < np.broadcast_to(spanish, days)[day]
+    is_harmful = rng.random(n) < np.broadcast_to(share, days)[day] * 0.8 * (1 + is_spanish)
+    frame = scored(is_harmful, rng, disguise).assign(
         id=[f"p{i}" for i in range(n)],
         day=day,
         ts=MONDAY + DAY * np.sort(day + rng.random(n)),
         language=np.where(is_spanish, "es", "en"),
+        forum=np.arange(n) % 50,
     )
     is_flagged = rng.random(n) < np.where(is_harmful, *rates(frame))
     return frame.assign(verdict=np.take(CLASSES, is_flagged * 1)).set_index("id", drop=False)
@@ -62,9 +72,12 @@ class Team:
 
     def week(self, frame: pd.DataFrame, model: Any, **options: Any) -> dict[str, Any]:
         """The last one's figure."""
+        return self.run(frame, model, **options).periods()[-1]
+
+    def run(self, frame: pd.DataFrame, model: Any, **options: Any) -> monitor.Stream:
         stream = monitor.Stream(model, "1d", periods=["week"], audit=self.audit, **options)
         for _, day in frame.groupby("day"):
-            stream.feed(day[["id", "ts", "score", "language"]])
+            stream.feed(day[["id", "ts", "score", "language", "forum"]])
             for reviewer, column in self.columns.items():
                 ids = [entry["id"] for entry in stream.review(reviewer=reviewer)]
                 answers = frame.loc[ids, column].tolist()
@@ -74,7 +87,7 @@ class Team:
                         for id_, answer in zip(ids, answers, strict=True)
                     ]
                 )
-        return stream.periods()[-1]
+        return stream
 
 
 def experts(budget: int) -> Team:

@@ -243,6 +243,8 @@ class Batch:
     """The value of ``weight_by``."""
     version: Ints | None = None
     """The position of each record's model among the stream's."""
+    version_name: Array | None = None
+    """Its name, where periods are kept for each."""
     unanswered: Bools | None = None
     skipped: Floats | None = None
     """How many rows were rejected just before each record."""

@@ -289,6 +289,7 @@ class ReplayResult:
 
     def __init__(self, run: Replay) -> None:
         self._plan = run.plan
+        self._stream = run.stream
         report = Report(run.plan)
         self.windows: list[Document] = []
         for window in run.windows():
@@ -300,6 +301,10 @@ class ReplayResult:
         self.accepted = run.stream.accepted
         self.rejected = run.stream.rejected
         self._page = partial(report.page, run.name, run.stream.snapshot())
+
+    def compare(self, a: Any, b: Any, by: Any = None) -> Document:
+        """As :meth:`Stream.compare`. It needs ``period`` or ``periods``."""
+        return self._stream.compare(a, b, by)
 
     def to_pandas(self) -> Any:
         """A row for each window, segment, method and class."""

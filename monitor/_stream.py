@@ -22,6 +22,7 @@ from monitor._engine.engine import Engine
 from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.history import History
 from monitor._engine.periods.calendar import days_between
+from monitor._engine.periods.comparing import compare
 from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
 from monitor._engine.running import faded
@@ -31,7 +32,7 @@ from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
 from monitor._model.methods import AUDITED
-from monitor._model.model import DecisionCheck
+from monitor._model.model import DecisionCheck, Model
 from monitor._planning import decoder_for, plan_from_options
 from monitor._publisher import Publisher
 from monitor._records import Batch, Fault, Faults, FieldMap, Reason, SegmentKey
@@ -42,7 +43,7 @@ from monitor._store.join import JoinStore
 from monitor._store.label_export import LabelExport
 from monitor._store.label_rows import LabelStore
 from monitor._store.labels import LabelJoiner, Remarks
-from monitor._store.restore import StreamState, restore
+from monitor._store.restore import StreamState, restore, stored_model
 from monitor._store.retries import Sequences
 from monitor._store.state import Store
 
@@ -75,9 +76,9 @@ class Stream:
         Any key of a stream's config, or of its ``window``, ``alerts`` or ``audit``. With
         ``config=PATH`` and ``stream=NAME``, they override that stream's settings.
 
-    ``feed``, ``label``, ``finish``, ``review``, ``reviewers``, ``periods``, ``labels``,
-    ``accepted`` and ``rejected`` are public. The other members are how the daemon and ``replay``
-    drive it, and may change.
+    ``feed``, ``label``, ``finish``, ``review``, ``reviewers``, ``periods``, ``compare``,
+    ``labels``, ``accepted`` and ``rejected`` are public. The other members are how the daemon and
+    ``replay`` drive it, and may change.
     """
 
     def __init__(self, model: Any = None, window: Any = None, **options: Any) -> None:
@@ -102,6 +103,8 @@ class Stream:
         self._clock = clock
         if db is None:
             weakref.finalize(self, (db := database.temporary()).close)
+        self._db = db
+        self._old_models: dict[str, Model | None] = {}
         self.plan = plan
         self.decoder = decoder_for(plan)
         counters = Counters()
@@ -188,6 +191,19 @@ class Stream:
         reader = self.calendar()
         chosen = reader.chosen(self.plan.config.periods, days=days_between(start, end))
         return [found for period, span in chosen for found in reader.documents(period, span)]
+
+    def compare(self, a: Any, b: Any, by: Any = None) -> Document:
+        """How side ``b`` differs from ``a``. A side is ``{"from": DATE, "to": DATE}``, and may add
+        a ``segment`` or a ``model_version``. ``by`` names segment fields to split that by."""
+        return compare(self.whole_calendar(), a, b, by)
+
+    def whole_calendar(self) -> PeriodReader:
+        """With the models of all its days, and not only of those that may still change."""
+        reader = self.calendar()
+        for name in self.state.engine.periods.models.keys() - reader.models.keys():
+            self._old_models[name] = self._old_models.get(name) or stored_model(self._db, name)
+        old = {name: model for name, model in self._old_models.items() if model}
+        return replace(reader, models={**old, **reader.models})
 
     def labels(self, start: Any = None, end: Any = None) -> Document:
         """The label rows of the records from the date ``start`` on, and before ``end``."""

@@ -26,6 +26,7 @@ from mlquantify.audit._columns import (
 )
 from mlquantify.audit._correction import Line, Prior, corrected, recalibrated
 from mlquantify.audit._forecast import History, forecast
+from mlquantify.audit._quality import Quality, by_outcome, quality
 from mlquantify.audit._reach import expansions, reached, strangeness
 from mlquantify.audit._sums import LabelSums, Moments
 
@@ -38,8 +39,10 @@ __all__ = [
     "Moments",
     "Part",
     "Prior",
+    "Quality",
     "Sample",
     "audited",
+    "by_outcome",
     "corrected",
     "expansions",
     "fitted_trust",
@@ -47,6 +50,7 @@ __all__ = [
     "hinted",
     "is_checked_at_random",
     "lifted",
+    "quality",
     "reached",
     "recalibrated",
     "skip_range",

@@ -109,9 +109,9 @@ def corrected(
     doubts = [np.maximum(x.doubt + _LEAST_DOUBT * x.total, 0) for x in (unlabelled, once)]
     mistake = doubts[0] / np.maximum(doubts[1], _TINY) / mass
     if prior is None:
-        return _wilson(shares, variance + _IMAGINED_MISTAKES * mistake**2, mistake, records)
+        return wilson(shares, variance + _IMAGINED_MISTAKES * mistake**2, mistake, records)
     shares, variance = _posterior(prior, sums, shares, variance)
-    return _wilson(shares, variance, variance**0.5, records)
+    return wilson(shares, variance, variance**0.5, records)
 
 
 def _posterior(
@@ -135,7 +135,7 @@ def _posterior(
     return np.where(is_absent, np.minimum(mean, likeliest), mean), variance
 
 
-def _wilson(centre: Floats, variance: Floats, least: Floats, records: Floats) -> Uncertainty:
+def wilson(centre: Floats, variance: Floats, least: Floats, records: Floats) -> Uncertainty:
     """The variance grows with the share as a count's does, and so a rare class's interval leans up.
     ``least`` is the size of a share that the labels could hardly tell from 0."""
     shares = normalised(np.clip(centre, 0, 1) + _TINY)

@@ -173,6 +173,9 @@ class Engine:
             if self._truth:
                 self._truth.add(replace(batch, label=self.panel.read(batch).label))
             if self._expectation and self._has_periods:
+                if batch.version is not None:
+                    names = np.array(list(self._plan.config.models), dtype=object)
+                    batch = replace(batch, version_name=names[batch.version])
                 batch = self.periods.expect(batch, self._expectation.is_raw)
             elif not self._gold:
                 batch = replace(batch, expected=None)

@@ -86,6 +86,7 @@ class Block(msgspec.Struct):
             label=self.label,
             weight=self.weight,
             ids=np.array(self.ids, dtype=object),
+            version_name=np.array(self.versions, dtype=object) if any(self.versions) else None,
             amount=self.amount,
             expected=self.expected,
             sheets=None if self.sheets is None else np.fromiter(self.sheets, object),

@@ -76,6 +76,9 @@ def unpacked(by_id: Mapping[str, StoredRecord], generation: int, plan: Plan) -> 
         weight=np.array([record.weight for record in records], dtype=float),
         ids=np.array(list(by_id), dtype=object),
         amount=np.array([record.amount for record in records]) if plan.config.weight_by else None,
+        version_name=np.array([x.version for x in records], dtype=object)
+        if plan.config.models
+        else None,
         expected=matrix([record.expected for record in records], len(schema.classes)),
         pane=np.array([x.pane if x.generation == generation else NO_PANE for x in records]),
     )

@@ -59,7 +59,7 @@ def with_earlier_models(plan: Plan, db: sqlite3.Connection) -> tuple[Plan, list[
         plan, stored_keys={source: key for source, key in keys.items() if source in wanted}
     )
     for key in (key for key in stretches if key in in_use - plan.versions.keys()):
-        model = _stored_model(db, key.partition("-")[0])
+        model = stored_model(db, key.partition("-")[0])
         if model and model.classes == plan.model.classes:
             name = stretches[key].version
             name = "" if name in plan.config.models else name
@@ -68,7 +68,7 @@ def with_earlier_models(plan: Plan, db: sqlite3.Connection) -> tuple[Plan, list[
     return plan, sorted(in_use)
 
 
-def _stored_model(db: sqlite3.Connection, fingerprint: str) -> Model | None:
+def stored_model(db: sqlite3.Connection, fingerprint: str) -> Model | None:
     row = db.execute("select content from models where fingerprint = ?", [fingerprint]).fetchone()
     return row and replace(load_model(Path(fingerprint), row[0]), fingerprint=fingerprint)
 
@@ -84,7 +84,7 @@ def _keep_models(db: sqlite3.Connection, periods: Periods) -> None:
         is_needed = (
             name not in periods.models and day >= periods.state.final_before - _MONTH_AND_WEEK
         )
-        if is_needed and (model := _stored_model(db, name)):
+        if is_needed and (model := stored_model(db, name)):
             periods.models[name] = model
 
 

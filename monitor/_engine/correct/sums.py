@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlquantify.audit import LabelSums, Part, hinted
+from mlquantify.audit import LabelSums, Part, by_outcome, hinted
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._answers import GONE, UNSURE
 from monitor._engine.correct.panel import GONE_EARLY
@@ -25,24 +25,39 @@ def are_enough(labels: Floats, verdicts: Floats | float, least: int) -> Bools:
 
 
 def label_cells(
-    rows: Batch, scores: Floats, positions: Ints, slots: Ints | None, times: Floats | None = None
+    rows: Batch,
+    scores: Floats,
+    positions: Ints,
+    slots: Ints | None,
+    times: Floats | None = None,
+    are_outcomes: bool = False,
 ) -> Iterator[tuple[int, Cells]]:
-    """Of ``LabelSums``, from rows that have been through ``Panel.read``."""
+    """Of ``LabelSums``, from rows that have been through ``Panel.read``. They are of the
+    classes, or else of the classifier's outcomes."""
     counts = rows.input("label")[1] & (rows.mass > 0)
     if not counts.any():
         return iter(())
     own: Any = slice(None) if counts.all() else counts
+    assert rows.label is not None
+    labels = rows.label
+    if are_outcomes:
+        labels = labels + scores.shape[1] * (labels != rows.pred)
+        scores = by_outcome(scores, rows.pred)
 
     def summer(groups: Ints, n_groups: int) -> Floats:
-        assert rows.label is not None
-        given = (scores[own], rows.label[own], rows.weights[own], rows.amounts[own])
+        given = (scores[own], labels[own], rows.weights[own], rows.amounts[own])
         return LabelSums.of(*given, None if times is None else times[own], groups, n_groups).rows
 
     return by_pane(positions[own], None if slots is None else slots[own], summer)
 
 
 def answer_cells(
-    rows: Batch, scores: Floats, positions: Ints, slots: Ints | None, times: Floats | None = None
+    rows: Batch,
+    scores: Floats,
+    positions: Ints,
+    slots: Ints | None,
+    times: Floats | None = None,
+    are_outcomes: bool = False,
 ) -> Iterator[tuple[int, Cells]]:
     """The same of ``AnswerSums``."""
     if rows.votes is None or rows.first_weight is None or rows.label is None:
@@ -72,8 +87,12 @@ def answer_cells(
         assert rows.first_weight is not None
         at = own.members
         weights = rows.first_weight if own.is_first_phase else rows.weights
-        given = (own.scores[at], own.labels[at], weights[at], rows.amounts[at])
-        return LabelSums.of(*given, None, groups[at[used]], n_groups).rows
+        given = (own.scores[at], own.labels[at])
+        if are_outcomes:
+            given = (by_outcome(given[0], rows.pred[at]), by_outcome(given[1], rows.pred[at]))
+        return LabelSums.of(
+            *given, weights[at], rows.amounts[at], None, groups[at[used]], n_groups
+        ).rows
 
     def summer(groups: Ints, n_groups: int) -> Floats:
         return np.hstack([summed(parts[part], groups, n_groups) for part in Part])

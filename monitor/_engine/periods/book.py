@@ -1,8 +1,9 @@
 """Keeps a stream's periods: takes sums into its days, closes periods, and revises closed ones."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -37,6 +38,7 @@ DAYS_KEPT = 431
 """So that every month which reaches into the last 400 days is whole."""
 _NEVER = -(10**9)
 _EVER = 1 << 62
+_VERSION_SLOTS = 1 << 40
 
 
 class Wait(NamedTuple):
@@ -82,7 +84,7 @@ class Periods:
         }
         """Also the earlier ones whose days may yet be solved."""
         self._shares = list(map(Share.of, plan.versions.values(), plan.row.stretches))
-        self._sums = LabelTables(Table(), Table(), Table())
+        self._sums = LabelTables(*(Table() for _ in LabelTables._fields))
         self._with_new_records: set[int] = set()
         self._with_new_labels: set[int] = set()
         self.left_out = 0
@@ -180,7 +182,9 @@ class Periods:
         batch, day, slots, hours = self._placed(batch, self._plan.config.segment_by)
         if len(batch):
             summer = summing(Guesses.rows(batch))
-            for at, cells in by_pane(day, slots, summer):
+            for at, cells in self._with_versions(
+                partial(by_pane, day, summer=summer), slots, batch
+            ):
                 days.guesses.add(at, cells)
                 if is_raw:
                     days.raw.add(at)
@@ -215,9 +219,15 @@ class Periods:
         if not len(rows):
             return []
         days = []
-        for table, summed in ((into.labels, label_cells), (into.answers, answer_cells)):
+        for table, summed, are_outcomes in (
+            (into.labels, label_cells, False),
+            (into.answers, answer_cells, False),
+            (into.outcomes, label_cells, True),
+            (into.outcome_answers, answer_cells, True),
+        ):
             assert rows.expected is not None
-            for at, cells in summed(rows, rows.expected, day, slots):
+            by_slots = partial(summed, rows, rows.expected, day, are_outcomes=are_outcomes)
+            for at, cells in self._with_versions(by_slots, slots, rows):
                 table.add(at, cells)
                 days.append(at)
         if (counts := rows.input("label")[1] & (rows.mass > 0)).any():
@@ -225,6 +235,25 @@ class Periods:
             for at, cells in _by_hour(day, hours, summing(weights)):
                 into.by_hour.add(at, cells)
         return days
+
+    def _with_versions(
+        self,
+        by_slots: Callable[[Ints | None], Iterator[tuple[int, Cells]]],
+        slots: Ints | None,
+        batch: Batch,
+    ) -> Iterator[tuple[int, Cells]]:
+        """Each day's sums by segment, and then by model version."""
+        yield from by_slots(slots)
+        if batch.version_name is None:
+            return
+        known = self.state.days.version_slots
+        numbers = np.zeros(len(batch), dtype=np.int64)
+        for name in sorted(filter(None, set(batch.version_name))):
+            slot = known.setdefault(name, _VERSION_SLOTS + 1 + len(known))
+            numbers[batch.version_name == name] = slot - _VERSION_SLOTS
+        for day, cells in by_slots(numbers):
+            if len(cells.slots) > 1:
+                yield day, Cells(cells.slots[1:] + _VERSION_SLOTS, cells.rows[1:])
 
     def _placed(
         self, batch: Batch, fields: tuple[str, ...]
@@ -372,13 +401,23 @@ class Periods:
             labels=dict(self._sums.labels),
             labels_by_hour=dict(self._sums.by_hour),
             answers=dict(self._sums.answers),
+            outcomes=dict(self._sums.outcomes),
+            outcome_answers=dict(self._sums.outcome_answers),
+            version_slots=dict(own.version_slots),
             raw=frozenset(own.raw),
             presolved=dict(own.presolved),
         )
         calendar = replace(self.calendar, pinned=dict(state.midnights))
         closed = {period: dict(shelf) for period, shelf in self.closed.items()}
         return PeriodReader(
-            self._plan, calendar, days, self.models, closed, tuple(state.gaps), state.final_before
+            self._plan,
+            calendar,
+            days,
+            self.models,
+            closed,
+            tuple(state.gaps),
+            state.final_before,
+            state.newest,
         )
 
 

@@ -37,10 +37,13 @@ class Guesses(NamedTuple):
     scores: Floats
     """Each record's ``expected`` chances."""
     score_squares: Floats
+    predicted: Floats
+    predicted_scores: Floats
+    """The records that were given each class, and their chances of it."""
 
     @staticmethod
     def width(k: int) -> int:
-        return 5 + 2 * k
+        return 5 + 4 * k
 
     @staticmethod
     def rows(batch: Batch) -> Floats:
@@ -53,6 +56,8 @@ class Guesses(NamedTuple):
         own.weight[:] = 1
         own.scores[:] = scores.T
         own.score_squares[:] = scores.T**2
+        own.predicted[:] = (batch.pred == np.arange(len(scores))[:, None]).T
+        own.predicted_scores[:] = own.predicted * own.scores
         own.sureness[:] = own.score_squares.sum(axis=1)
         own.sureness_square[:] = own.sureness**2
         if batch.amount is not None:
@@ -61,7 +66,14 @@ class Guesses(NamedTuple):
 
     @classmethod
     def of(cls, rows: Floats) -> Self:
-        return cls(*np.moveaxis(rows[..., :5], -1, 0), *np.split(rows[..., 5:], 2, axis=-1))
+        return cls(*np.moveaxis(rows[..., :5], -1, 0), *np.split(rows[..., 5:], 4, axis=-1))
+
+    @classmethod
+    def of_outcomes(cls, rows: Floats) -> Floats:
+        """Rows with twice the classes, in which only the counts and the scores are filled in."""
+        own = cls.of(rows)
+        scores = [own.predicted_scores, np.maximum(own.scores - own.predicted_scores, 0)]
+        return np.concatenate([rows[..., :5], *scores, *[0 * own.scores] * 6], axis=-1)
 
 
 class ModelTally(msgspec.Struct, frozen=True):
@@ -118,6 +130,8 @@ class LabelTables(NamedTuple):
     labels: Table
     by_hour: Table
     answers: Table
+    outcomes: Table
+    outcome_answers: Table
 
 
 class DaysState(State):
@@ -134,7 +148,11 @@ class DaysState(State):
     folded: Table = msgspec.field(default_factory=Table)
     folded_by_hour: Table = msgspec.field(default_factory=Table)
     folded_answers: Table = msgspec.field(default_factory=Table)
+    folded_outcomes: Table = msgspec.field(default_factory=Table)
+    folded_outcome_answers: Table = msgspec.field(default_factory=Table)
     """The sums of the label rows that are no longer kept."""
+    version_slots: dict[str, int] = {}
+    """Each model version has one in the guesses and the label sums, after all the segments'."""
     raw: set[int] = set()
     """The days with records whose scores nothing had calibrated."""
     presolved: Table = msgspec.field(default_factory=Table)
@@ -142,7 +160,13 @@ class DaysState(State):
 
     @property
     def folded_tables(self) -> LabelTables:
-        return LabelTables(self.folded, self.folded_by_hour, self.folded_answers)
+        return LabelTables(
+            self.folded,
+            self.folded_by_hour,
+            self.folded_answers,
+            self.folded_outcomes,
+            self.folded_outcome_answers,
+        )
 
     @property
     def tables(self) -> list[Shelf[Any]]:
@@ -161,6 +185,9 @@ class Days:
     labels: Mapping[int, Cells]
     labels_by_hour: Mapping[int, Cells]
     answers: Mapping[int, Cells]
+    outcomes: Mapping[int, Cells]
+    outcome_answers: Mapping[int, Cells]
+    version_slots: Mapping[str, int]
     raw: frozenset[int]
     presolved: Mapping[int, Cells]
 

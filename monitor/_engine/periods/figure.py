@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from math import isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from mlquantify.audit import Quality
+from mlquantify.typing import Floats, Ints
+from mlquantify.uncertainty import Uncertainty
 from monitor._config.stream import Period
 from monitor._engine.estimate.estimates import NO_METHOD
 from monitor._engine.estimate.evidence import EVIDENCE, Evidence
@@ -56,6 +59,23 @@ class Figure(msgspec.Struct, frozen=True):
     @property
     def span(self) -> range:
         return range(self.first, self.stop)
+
+
+class Headline(NamedTuple):
+    """Of each row's primary estimate."""
+
+    uncertainty: Uncertainty
+    evidence: Ints
+
+
+def headline(figure: Figure) -> Headline:
+    fields = figure.scored.uncertainty
+    evidence = figure.scored.evidence
+    for used in filter(None, (figure.labelled.unchecked, figure.labelled.used)):
+        assert used.uncertainty is not None
+        fields = np.where(used.reached[:, None] > 0, used.uncertainty, fields)
+        evidence = np.where(used.reached > 0, _evidence(figure, used, used.reached), evidence)
+    return Headline(Uncertainty(*fields), evidence)
 
 
 def documents(
@@ -122,14 +142,13 @@ def _row(figure: Figure, row: int, covers: float) -> Document:
             estimates[key] = by_class(terms.classes, used.shares[row])
             intervals[key] = by_class(terms.classes, used.bounds[row])
         extra |= _range(terms, used, row)
-        if used is figure.labelled.unchecked:
-            evidence = Evidence.UNCORRECTED
-        else:
-            is_whole = used.reached[row] >= _NEARLY_ALL
-            evidence = Evidence.LABELS if is_whole else Evidence.PARTLY_LABELLED
+        evidence = int(_evidence(figure, used, used.reached[row]))
+        if used is figure.labelled.used:
             method_records[terms.labelled_methods[-1]] = labels
             if used.expansions:  # a figure from a state of version 2 has none
                 extra["labelling"] = _labelling(terms, used, row)
+            if used.quality is not None:
+                extra["quality"] = _quality(terms, used.quality[:, row])
     if terms.is_by_amount:
         extra["weight"] = counts.weight
     if scored.counts[WHOLE, Counts._fields.index("unanswered")]:
@@ -161,6 +180,22 @@ def _row(figure: Figure, row: int, covers: float) -> Document:
         "misfit": None if isnan(scored.misfit[row]) else float(scored.misfit[row]),
         "alerts": [],
         **extra,
+    }
+
+
+def _evidence(figure: Figure, used: Used, reached: Floats) -> Ints:
+    if used is figure.labelled.unchecked:
+        return np.full(np.shape(reached), Evidence.UNCORRECTED)
+    return np.where(reached >= _NEARLY_ALL, Evidence.LABELS, Evidence.PARTLY_LABELLED)
+
+
+def _quality(terms: Terms, figures: Floats) -> Document:
+    return {
+        name: {
+            key: None if isnan(triple[0]) else triple
+            for key, triple in zip(Quality._fields, figures[:, c].tolist(), strict=True)
+        }
+        for c, name in enumerate(terms.classes)
     }
 
 

@@ -14,6 +14,7 @@ from mlquantify.audit import (
     fitted_trust,
     is_checked_at_random,
     lifted,
+    quality,
     recalibrated,
     skip_range,
     unchecked,
@@ -71,6 +72,10 @@ class Used(msgspec.Struct, frozen=True):
     skipped: Floats | None = None
     ranges: Floats | None = None
     """The part of the traffic that skipped records stand for, and the bounds whatever they are."""
+    uncertainty: Floats | None = None
+    """The fields of the figure's, stacked."""
+    quality: Floats | None = None
+    """Those of a ``Quality``, with ``missed`` as a count."""
 
 
 def labelled(days: Days, span: range, found: Scored, least: int, confidence: float) -> Labelled:
@@ -80,13 +85,21 @@ def labelled(days: Days, span: range, found: Scored, least: int, confidence: flo
     solver = _Solver(found, everything, least, confidence)
     verdicts = given.answers.part(Part.JUDGED).labels[:, WHOLE].sum() if given.answers else 0
     if are_enough(result.labels[WHOLE], verdicts, least):
-        sample = sampled(given.in_reach(days, span, least), least)
+        in_reach = given.in_reach(days, span, least)
+        sample = sampled(in_reach, least)
         if is_strange(sample) or (
             sample.answers and not is_checked_at_random(sample.answers[WHOLE])
         ):
             result = msgspec.structs.replace(result, is_biased=True)
         else:
-            result = msgspec.structs.replace(result, used=solver.checked(sample, days.raw))
+            used = solver.checked(sample, days.raw)
+            # A state of version 2 kept no predictions beside its scores.
+            if used and Guesses.of(sample.by_day.guesses[:, WHOLE]).predicted.any(axis=1).all():
+                outcomes = sampled(in_reach.of_outcomes(days, found.slots), least)
+                used = msgspec.structs.replace(
+                    used, quality=solver.quality(outcomes, sample.guesses, days.raw, used)
+                )
+            result = msgspec.structs.replace(result, used=used)
     if not given.answers:
         return result
     counts = {part: given.answers.part(part).labels[..., 0].sum(axis=0) for part in Part}
@@ -100,24 +113,46 @@ def labelled(days: Days, span: range, found: Scored, least: int, confidence: flo
     return msgspec.structs.replace(result, unchecked=solver.unchecked(votes))
 
 
+class _Corrected(NamedTuple):
+    uncertainty: Uncertainty
+    moved: Lifted
+    lines: dict[int, Floats]
+
+
 class _Solver(NamedTuple):
     scored: Scored
     everything: Guesses
     least: int
     confidence: float
 
-    def checked(self, sample: Sampled, raw: frozenset[int]) -> Used | None:
+    def _corrected(self, sample: Sampled, raw: frozenset[int], trust: Floats | None) -> _Corrected:
         scores = mean_scores(sample.guesses)
         found = Lifted(sample.sums, scores, 0 * scores)
-        trust = None
         lines: dict[int, Floats] = {}
-        if sample.answers and sample.answers.part(Part.CHECKED).labels.any():
-            trust = fitted_trust(sample.sums, sample.answers)
+        if sample.answers and trust is not None:
             found = lifted(sample.sums, sample.answers, scores, trust)
         elif raw & sample.expansions.keys():
             found, lines = _with_own_lines(sample, raw, self.least)
         records = np.maximum(sample.guesses.records, 1)
         own = corrected(found.sums, found.scores, records, noise=found.noise)
+        return _Corrected(own, found, lines)
+
+    def quality(
+        self, outcomes: Sampled, guesses: Guesses, raw: frozenset[int], used: Used
+    ) -> Floats:
+        """A class's two outcomes share its trust in the verdicts."""
+        trust = None if used.trust is None else np.tile(used.trust, 2)
+        predicted = guesses.predicted / np.maximum(guesses.weight, _TINY)[:, None]
+        found = quality(
+            self._corrected(outcomes, raw, trust).uncertainty, predicted, self.confidence
+        )
+        return np.stack(found._replace(missed=found.missed * guesses.weight[:, None, None]))
+
+    def checked(self, sample: Sampled, raw: frozenset[int]) -> Used | None:
+        trust = None
+        if sample.answers and sample.answers.part(Part.CHECKED).labels.any():
+            trust = fitted_trust(sample.sums, sample.answers)
+        own, found, lines = self._corrected(sample, raw, trust)
         verdicts = sample.answers.part(Part.JUDGED).labels[:, 0] if sample.answers else 0
         enough = are_enough(sample.sums.labels[:, 0], verdicts, self.least)
         if not (used := self._with_rest(sample, own, enough)):
@@ -161,7 +196,15 @@ class _Solver(NamedTuple):
         combined = replace(combined, shares=shares, centre=shares)
         total = combined[is_split].placed(is_split, own[np.arange(len(part))])
         bounds = np.stack(total.interval(self.confidence), axis=-1)
-        return Used(part, scores, rest.shares, total.shares, bounds, sample.expansions)
+        return Used(
+            part,
+            scores,
+            rest.shares,
+            total.shares,
+            bounds,
+            sample.expansions,
+            uncertainty=np.stack(list(vars(total).values())),
+        )
 
     def _with_range(self, used: Used, found: Lifted, skipped: LabelSums, own: Uncertainty) -> Used:
         if not skipped.labels.any():

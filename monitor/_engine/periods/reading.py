@@ -29,6 +29,8 @@ class PeriodReader:
     """By their first days."""
     gaps: tuple[tuple[int, int], ...]
     final_before: int
+    newest: int
+    """Periods that end by this time have closed."""
 
     def spans(self, period: Period) -> list[range]:
         """The periods that have records, oldest first."""

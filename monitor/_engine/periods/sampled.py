@@ -32,6 +32,16 @@ class DaySums(NamedTuple):
         guesses = stacked(days.guesses, within, slots, Guesses.width(k))
         return cls(np.array(within), sums, answers, guesses)
 
+    def of_outcomes(self, days: Days, slots: Ints) -> Self:
+        """The same for the classifier's outcomes."""
+        within = self.days.tolist()
+        k = 2 * Guesses.of(self.guesses).scores.shape[-1]
+        sums = LabelSums(stacked(days.outcomes, within, slots, LabelSums.width(k)))
+        answers = self.answers and AnswerSums(
+            stacked(days.outcome_answers, within, slots, AnswerSums.width(k))
+        )
+        return type(self)(self.days, sums, answers, Guesses.of_outcomes(self.guesses))
+
     def in_reach(self, days: Days, span: range, least: int) -> Self:
         return self._replace(guesses=_in_reach(days, span, self.guesses, least))
 

@@ -15,12 +15,13 @@ from monitor._engine.estimate import evidence
 from monitor._engine.estimate.estimates import NO_METHOD, Estimate
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.estimate.solving import Solution, Solving
-from monitor._engine.periods.days import Counts, Days, stacked
+from monitor._engine.periods.days import Counts, Days, Segment, stacked
 from monitor._engine.plan import Plan, methods_of, with_models
 from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._engine.tally.layout import RECORDS, WEIGHT
 from monitor._engine.windows import about_versions, versions_in
 from monitor._model.model import Model
+from monitor._records import OTHER, SegmentKey
 
 
 class Shown(msgspec.Struct, frozen=True):
@@ -84,7 +85,7 @@ def scored(plan: Plan, models: Mapping[str, Model], days: Days, span: range, slo
             if place:
                 rows[:, stretch][:, place] += given[:, columns]
     segments = [days.segments[slot] for slot in slots.tolist()]
-    keys = [key if fields == plan.config.segment_by else () for fields, key in segments]
+    keys = [_key(segment, plan.config.segment_by) for segment in segments]
     found = Solving(own, None).aside(Cells(slots, rows), keys)
     peers = np.where(slots == WHOLE, 1, len(days.slots(span)) - 1.0)
     floor = alert_settings(plan.config.alerts).misfit_floor
@@ -109,6 +110,12 @@ def scored(plan: Plan, models: Mapping[str, Model], days: Days, span: range, slo
         earlier = Presolved.of(stacked(days.presolved, within, slots, width).sum(axis=0))
         return _with_presolved(result, earlier, own)
     return result
+
+
+def _key(segment: Segment, fields: tuple[str, ...]) -> SegmentKey:
+    """By today's fields, so that it finds its own reference if it has all that the model is by."""
+    values = dict(zip(*segment, strict=True))
+    return tuple(values.get(field, OTHER) for field in fields) if values.keys() & fields else ()
 
 
 def _plan_for(plan: Plan, models: list[tuple[str, Model]]) -> Plan:

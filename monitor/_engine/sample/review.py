@@ -28,7 +28,7 @@ def even_part(mix: Floats, drifted: bool = False) -> float:
     """The part of the budget that ignores the scores. It finds what a classifier that has gone
     wrong is sure of. Choosing pays only for rare classes, so the part grows with the smaller
     classes, and with drift."""
-    return min((0.5 if drifted else 0.15) + 6 * float(1 - np.nan_to_num(mix, nan=1).max()), 1.0)
+    return min((0.5 if drifted else 0.15) + 3 * float(1 - np.nan_to_num(mix, nan=1).max()), 1.0)
 
 
 class ReviewState(SpreadState):

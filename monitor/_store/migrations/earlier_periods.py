@@ -100,7 +100,15 @@ def _take_up_labels(store: LabelStore, engine: Engine, expected: Tables, labels:
         amount = np.maximum(counts.weight, 1e-100) / np.maximum(counts.records, 1)
         # Their spread was not kept. One that is too large lets no sample look strange.
         guesses = Guesses(
-            weight / amount, chosen[:, 0], weight, weight, 1e6 * weight, scores, scores
+            weight / amount,
+            chosen[:, 0],
+            weight,
+            weight,
+            1e6 * weight,
+            scores,
+            scores,
+            0 * scores,
+            0 * scores,
         )
         days.guesses.put(day, Cells(slots, np.column_stack(guesses)))
         if day in labels and round(labels[day].rows[WHOLE, 0]) != rows[day]:
@@ -135,7 +143,13 @@ def _as_it_was(
     evidence[2 * total.unchecked >= total.weight] = Evidence.UNCHECKED
     reached = np.where(weight > 0.9 * total.weight, 1, weight / np.maximum(total.weight, 1e-100))
     used = Used(
-        reached, found.shares, found.shares, found.shares, _bounds(found, terms.confidence), {}
+        reached,
+        found.shares,
+        found.shares,
+        found.shares,
+        _bounds(found, terms.confidence),
+        {},
+        uncertainty=np.stack(list(vars(found).values())),
     )
     return msgspec.structs.replace(
         closed,

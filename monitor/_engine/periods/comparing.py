@@ -1,0 +1,236 @@
+"""The difference between two sides, and where it came from. docs/comparing.md states the rules."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from mlquantify import comparison
+from mlquantify.typing import Bools, Floats
+from mlquantify.uncertainty import Uncertainty
+from monitor._engine.estimate.estimates import NO_METHOD
+from monitor._engine.estimate.evidence import Evidence
+from monitor._engine.periods.reading import PeriodReader
+from monitor._engine.periods.regrouping import VERSION
+from monitor._engine.periods.sides import Choice, Side, Sides, Solved
+from monitor._engine.windows import Document, by_class
+from monitor._errors import InputError, listed
+from monitor._records import OTHER
+
+_TINY = 1e-100
+_LABELLED = (Evidence.LABELS, Evidence.PARTLY_LABELLED)
+
+
+def compare(reader: PeriodReader, a: Any, b: Any, by: Any = None) -> Document:
+    """The arguments are as the user gave them."""
+    sides = Sides(reader)
+    first = sides.side(Choice.of(a, "a", reader))
+    second = sides.side(Choice.of(b, "b", reader))
+    return compared(sides, first, second, _fields(by, reader))
+
+
+def _fields(by: Any, reader: PeriodReader) -> list[str]:
+    fields = [by] if isinstance(by, str) else by or []
+    known = [*reader.segment_fields, *([VERSION] if reader.days.version_slots else [])]
+    if not isinstance(fields, list | tuple) or not all(field in known for field in fields):
+        raise InputError(f"`by` must be among this stream's {listed(known) or 'segments: none'}")
+    return list(dict.fromkeys(fields))
+
+
+def compared(sides: Sides, a: Side, b: Side, by: Sequence[str]) -> Document:
+    terms = a.solved.figure.terms
+    other = b.solved.figure.terms
+    if (terms.classes, terms.is_by_amount) != (other.classes, other.is_by_amount):
+        raise InputError("the sides have other classes, or only one of them is by amount")
+    documents = [sides.document(side) for side in (a, b)]
+    for side, document in zip((a, b), documents, strict=True):
+        if not document["primary"]:
+            raise InputError(f"there are too few records for an estimate for {side.choice}")
+    confidence = sides.reader.plan.config.confidence
+    shared = sides.overlap(a.choice, b.choice)
+    overlap = np.array([[shared / max(side.weight, _TINY)] for side in (a, b)])
+    correlation = _correlation(
+        a.uncertainty, b.uncertainty, overlap * _are_alike(a, b), _share_reference(a, b)
+    )
+    ends = [comparison.triples(side.uncertainty, confidence)[0] for side in (a, b)]
+    difference = comparison.difference(ends[0], ends[1], correlation[0])
+    ratio = comparison.ratio(ends[0], ends[1], correlation[0])
+    is_corrected = "uncorrected" not in (document["evidence"] for document in documents)
+    result = {
+        "a": documents[0],
+        "b": documents[1],
+        "difference": by_class(terms.classes, difference),
+        "ratio": {
+            name: [x if isfinite(x) else None for x in triple]
+            for name, triple in by_class(terms.classes, ratio).items()
+        },
+        "changed": {
+            name: _direction(_widened(difference[c], documents, name)) if is_corrected else None
+            for c, name in enumerate(terms.classes)
+        },
+        "overlap": float(overlap.max()),
+        "model_changed": set(a.models) != set(b.models),
+    }
+    if by:
+        result |= _parts(sides, a, b, by, overlap)
+    return result | {"notes": _notes(result, terms.is_by_amount)}
+
+
+def _are_alike(a: Side, b: Side) -> bool:
+    """Whether both rest on labels or neither does. If not, their errors are unrelated."""
+    first, second = (side.solved.headline.evidence[side.row] in _LABELLED for side in (a, b))
+    return first == second
+
+
+def _share_reference(a: Side, b: Side) -> bool:
+    if set(a.models) != set(b.models):
+        return False
+    has_own = (side.solved.figure.scored.own_reference is not None for side in (a, b))
+    return a.choice.values == b.choice.values or not any(has_own)
+
+
+def _correlation(a: Uncertainty, b: Uncertainty, overlap: Floats, share_reference: bool) -> Floats:
+    """``overlap`` has the part of each side's rows that is also on the other side. The side with
+    the larger part says how much error those records bring."""
+    first, second = (x.errors.sampling + x.errors.drift for x in (a, b))
+    of_a, of_b = overlap[..., None]
+    covariance = np.where(of_a >= of_b, first * of_b, second * of_a)
+    if share_reference:
+        covariance += np.sqrt(a.own_error * b.own_error) * a.shares * b.shares
+        covariance += np.sqrt(a.rest_error * b.rest_error) * (1 - a.shares) * (1 - b.shares)
+    scale = np.sqrt(a.variance(a.shares) * b.variance(b.shares))
+    return np.minimum(covariance / np.maximum(scale, _TINY), 1)
+
+
+def _widened(difference: Floats, sides: list[Document], name: str) -> Floats:
+    """By what the skipped records could be, where that matters."""
+    moves = np.zeros((2, 2))
+    for move, side in zip(moves, sides, strict=True):
+        if side.get("skips_matter"):
+            move[:] = np.subtract(side["range"][name], side["intervals"][side["primary"]][name])
+    return difference + np.append(0, moves[1] - moves[0, ::-1])
+
+
+def _direction(difference: Floats) -> str | None:
+    return "up" if difference[1] > 1e-12 else "down" if difference[2] < -1e-12 else None
+
+
+class _Segments(NamedTuple):
+    """One side's, in an order that both sides share. One that it lacks has no traffic."""
+
+    traffic: Floats
+    uncertainty: Uncertainty
+    is_corrected: Bools
+
+
+def _parts(sides: Sides, a: Side, b: Side, by: Sequence[str], overlap: Floats) -> Document:
+    keys, segments = _paired(sides, a, b, by)
+    classes = a.solved.figure.terms.classes
+    confidence = sides.reader.plan.config.confidence
+    traffic = np.array([own.traffic for own in segments])
+    first, second = (own.uncertainty for own in segments)
+    variances = np.array([x.variance(x.shares) for x in (first, second)])
+    shares = np.array(
+        [
+            comparison.reconciled(
+                side.uncertainty.shares[0], own.traffic, own.uncertainty.shares, v
+            )
+            for side, own, v in zip((a, b), segments, variances, strict=True)
+        ]
+    )
+    shares = np.where(traffic[..., None] > 0, shares, shares[::-1])
+    found = comparison.parts(traffic, shares)
+    in_both = (traffic.min(axis=0) > 0)[:, None]
+    correlation = _correlation(first, second, overlap, _share_reference(a, b))
+
+    def moves(level: float) -> Floats:
+        ends = [comparison.triples(x, level) for x in (first, second)]
+        return comparison.difference(ends[0], ends[1], correlation) * in_both[..., None]
+
+    plain = moves(confidence)
+    own = (plain - plain[..., :1]) * traffic.mean(axis=0)[:, None, None] + found.own[..., None]
+    strict = moves(1 - (1 - confidence) / len(keys))
+    strict *= (segments[0].is_corrected & segments[1].is_corrected)[:, None, None]
+    mix_variance = (np.diff(traffic, axis=0).T ** 2 * variances.mean(axis=0) / 2).sum(axis=0)
+    reach = ndtri(0.5 + confidence / 2) * np.sqrt(mix_variance)[:, None] * [0, -1, 1]
+    columns = (traffic.T.tolist(), shares.transpose(1, 2, 0), own, found.mix, strict)
+    parts = [
+        {
+            "segment": dict(zip(by, key, strict=True)),
+            "traffic": part,
+            "shares": by_class(classes, both),
+            "own": by_class(classes, added),
+            "mix": by_class(classes, mix),
+            "changed": dict(zip(classes, map(_direction, tested), strict=True)),
+        }
+        for key, part, both, added, mix, tested in zip(keys, *columns, strict=True)
+    ]
+    return {"parts": parts, "mix": by_class(classes, found.mix.sum(axis=0)[:, None] + reach)}
+
+
+def _paired(
+    sides: Sides, a: Side, b: Side, by: Sequence[str]
+) -> tuple[list[tuple[str, ...]], list[_Segments]]:
+    """A segment that one side lacks borrows the other's estimate there."""
+    (first, own), (second, theirs) = (_rows(sides, side, by) for side in (a, b))
+    if not own.keys() & theirs.keys():
+        raise InputError(f"the sides have no {listed(by)} in common, so there are no parts")
+    keys = sorted(own.keys() | theirs.keys())
+    pooled = Uncertainty.joined([first.headline.uncertainty, second.headline.uncertainty])
+    weights = np.concatenate([first.weights, second.weights])
+    evidence = np.concatenate([first.headline.evidence, second.headline.evidence])
+    theirs = {key: row + len(first.weights) for key, row in theirs.items()}
+    found = []
+    for rows, others in ((own, theirs), (theirs, own)):
+        at = np.array([rows[key] if key in rows else others[key] for key in keys])
+        traffic = weights[at] * [key in rows for key in keys]
+        found.append(
+            _Segments(traffic / traffic.sum(), pooled[at], evidence[at] != Evidence.UNCORRECTED)
+        )
+    return keys, found
+
+
+def _rows(sides: Sides, side: Side, by: Sequence[str]) -> tuple[Solved, dict[tuple[str, ...], int]]:
+    fields = {*by, *side.choice.values}
+    if VERSION in fields and len(fields) > 1:
+        raise InputError(f"segments are not kept for each {VERSION}, so those cannot be combined")
+    solved = sides.solved(side.choice.span, fields)
+    has_estimate = (solved.figure.scored.primary != NO_METHOD) & (solved.weights > 0)
+    rows = solved.rows(fields, side.choice.values).items()
+    return solved, {tuple(named[x] for x in by): row for row, named in rows if has_estimate[row]}
+
+
+def _notes(result: Document, is_by_amount: bool) -> list[str]:
+    """What qualifies the difference."""
+    sides = [result["a"], result["b"]]
+    evidence = {side["evidence"] for side in sides}
+    pooled = any(OTHER in part["segment"].values() for part in result.get("parts", ()))
+    notes = {
+        "These are shares by amount.": is_by_amount,
+        "A side is uncorrected, so no change is claimed.": "uncorrected" in evidence,
+        "A side rests on no labels, so drift in the scores could explain the difference.": bool(
+            evidence - {"labels", "partly_labelled", "uncorrected"}
+        ),
+        "Labels reach only a part of a side; drift in the rest could explain some of it.": (
+            "partly_labelled" in evidence
+        ),
+        "The sides were scored by different models"
+        + (", which labels make up for." if evidence == {"labels"} else ", whose errors differ."): (
+            result["model_changed"]
+        ),
+        "Skipped records could change a side by more than its interval.": any(
+            side.get("skips_matter") for side in sides
+        ),
+        "The labels of a side look biased, and were not used.": any(
+            side.get("labels_biased") for side in sides
+        ),
+        "A side has not ended yet.": any(side["open"] for side in sides),
+        "The stream covers only a part of a side.": any(
+            side.get("covers", 1) < 0.98 for side in sides
+        ),
+        "The sides share records, which the intervals allow for.": result["overlap"] > 0,
+        f"Segments past `max_segments` are pooled as {OTHER}.": pooled,
+    }
+    return [note for note, applies in notes.items() if applies]
