@@ -194,6 +194,19 @@ def publishing() -> list[Panel]:
     )
     for name in ("lower", "upper"):
         periods.with_target(figure(name).ref_id(name))
+
+    def quality(name: str, words: str) -> prometheus.Dataquery:
+        expression = f"max by (period, class, figure) (prevalence_period_{name}{{{CLASS}}})"
+        return query(expression, f"{{{{period}}}}: {{{{class}}}}, {words}, {{{{figure}}}}", True)
+
+    about = "In the last closed periods, by their labels."
+    rates = bars(
+        "Precision and recall", about, quality("precision_ratio", "precision"), "No labels"
+    )
+    rates.with_target(quality("recall_ratio", "recall").ref_id("recall"))
+    missed = bars("Missed by the classifier", about, quality("missed", "missed"), "No labels")
+    errors = f"max by (reviewer, class) (prevalence_reviewer_error_ratio{{{CLASS}}})"
+    wrong = query(errors, "{{reviewer}}: {{class}}", True)
     backlog = query(f"max(prevalence_review_backlog_records{{{STREAM}}})", "waiting")
     own = query(
         f"max by (reviewer) (prevalence_reviewer_backlog_records{{{STREAM}}})", "{{reviewer}}"
@@ -203,6 +216,11 @@ def publishing() -> list[Panel]:
     )
     return [
         periods.min(0),
+        rates.min(0).max(1),
+        missed.min(0).unit("short"),
+        bars(
+            "Reviewers' errors", "Against gold labels, by the true class.", wrong, "None checked"
+        ).min(0),
         lines("Review backlog", "Chosen records that wait for a label.", "short", 8, backlog, own)
         .min(0)
         .no_value("No review queue"),

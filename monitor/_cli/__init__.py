@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor import __version__, _logs
-from monitor._cli import accept, check, demo, export, fit, init, refit, replay, review, run
+from monitor._cli import accept, check, compare, demo, export, fit, init, refit, replay, review, run
 from monitor._errors import InputError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     run.run,
     accept.accept,
     review.review,
+    compare.compare,
     refit.refit,
     export.export,
 ):

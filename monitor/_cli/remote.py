@@ -13,9 +13,14 @@ Url = Annotated[
 
 
 def ask(
-    config: Path, stream: str | None, url: str | None, method: str, route: str
+    config: Path,
+    stream: str | None,
+    url: str | None,
+    method: str,
+    route: str,
+    question: bytes | None = None,
 ) -> tuple[str, Any]:
-    """The stream's name, and the daemon's answer."""
+    """The stream's name, and the daemon's answer. To post a ``question`` is only to read."""
     import ssl
 
     from monitor._client.caller import Caller
@@ -30,10 +35,11 @@ def ask(
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen.host, settings.listen.host)
     url = url or settings.listen._replace(host=host).url(bool(settings.tls))
-    token = settings.tokens and (settings.tokens.read if method == "GET" else settings.tokens.write)
+    is_read = method == "GET" or question is not None
+    token = settings.tokens and (settings.tokens.read if is_read else settings.tokens.write)
     try:
         return name, Caller(url, name, token.secret if token else None, context).call(
-            route, method=method
+            route, question, method
         )
     except Refusal as refusal:
         raise InputError(str(refusal).replace("`force`", "--force")) from None

@@ -33,6 +33,13 @@ def _option(metavar: str, text: str) -> Any:
 
 
 Setting = Annotated[str | None, _option("X", "As in a config.")]
+Models = Annotated[
+    list[str] | None, _option("PATH", "A model file, from fit; or VERSION=PATH for each version.")
+]
+Gold = Annotated[
+    list[str] | None,
+    _option("NAME[=BUDGET]", "A gold reviewer; the others are then fallible. Repeatable."),
+]
 
 
 def replay(
@@ -40,10 +47,7 @@ def replay(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Files or folders; - is standard input.")
     ],
-    model: Annotated[
-        list[str] | None,
-        _option("PATH", "A model file, from fit; or VERSION=PATH for each version."),
-    ] = None,
+    model: Models = None,
     window: Annotated[
         str | None, _option("SIZE", "Records (10000), a duration (1h) or all.")
     ] = None,
@@ -104,10 +108,7 @@ def replay(
     positive: Annotated[
         str | None, _option("CLASS", "Without a model: the class of a lone score.")
     ] = None,
-    gold: Annotated[
-        list[str] | None,
-        _option("NAME[=BUDGET]", "A gold reviewer; the others are then fallible. Repeatable."),
-    ] = None,
+    gold: Gold = None,
     learn_windows: Setting = None,
     false_alarm_every: Setting = None,
     detector: Setting = None,
@@ -130,10 +131,10 @@ def replay(
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
     options |= {"fields": field_map(field) or None, "classes": _by_class(classes)}
-    options["reviewers"] = _gold_reviewers(gold)
+    options["reviewers"] = gold_reviewers(gold)
     if baseline and "=" in baseline:
         options["baseline"] = shares_in(baseline)
-    run = Replay(files, _models(model), report is not None, **options)
+    run = Replay(files, model_paths(model), report is not None, **options)
     page = Report(run.plan)
     show = printer(run.plan, output, bool(period))
     if report:
@@ -153,7 +154,7 @@ def replay(
         log(INFO, "report", f"wrote {report}")
 
 
-def _models(given: list[str] | None) -> str | dict[str, str] | None:
+def model_paths(given: list[str] | None) -> str | dict[str, str] | None:
     if not given or "=" not in given[-1] or Path(given[-1]).exists():
         return given[-1] if given else None
     if not all("=" in pair for pair in given):
@@ -161,7 +162,7 @@ def _models(given: list[str] | None) -> str | dict[str, str] | None:
     return dict(pair.split("=", 1) for pair in given)
 
 
-def _gold_reviewers(given: list[str] | None) -> dict[str, dict[str, object]] | None:
+def gold_reviewers(given: list[str] | None) -> dict[str, dict[str, object]] | None:
     pairs = (pair.partition("=") for pair in comma_separated(given))
     return {name: {"gold": True, "budget": budget or None} for name, _, budget in pairs} or None
 

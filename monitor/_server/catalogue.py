@@ -19,6 +19,7 @@ _CLASS = ("stream", "class")
 _STREAM = ("stream",)
 _VERSION = ("stream", "version", "class")
 _PERIOD = ("stream", "period", "class")
+_QUALITY = (*_PERIOD, "figure")
 _REVIEWER = ("stream", "reviewer")
 FIGURES = ("estimate_ratio", "lower_ratio", "upper_ratio")
 SCORED = [kind for kind in KINDS if kind.score_help]
@@ -106,6 +107,13 @@ FAMILIES = {
     "period_records": Family("gauge", _PERIOD[:2], "Records in that period.", True),
     "period_labels": Family("gauge", _PERIOD[:2], "True labels for that period so far.", True),
     "period_end_timestamp_seconds": Family("gauge", _PERIOD[:2], "When that period ended."),
+    "period_precision_ratio": Family(
+        "gauge", _QUALITY, "The classifier's precision in that period: estimate, lower and upper."
+    ),
+    "period_recall_ratio": Family("gauge", _QUALITY, "Its recall, likewise."),
+    "period_missed": Family(
+        "gauge", _QUALITY, "The class's records, or amount, that it missed, likewise."
+    ),
     "period_evidence_info": Family(
         "gauge", ("stream", "period", "evidence"), "What that period's figure rests on."
     ),

@@ -1,7 +1,7 @@
 """The metrics. Those of streams are built from snapshots, so that series which end disappear."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from math import isnan
@@ -37,6 +37,11 @@ from monitor._views.findings import Finding, verdicts
 from monitor._views.sections import busiest
 
 _KINDS = {"gauge": Gauge, "counter": Counter, "histogram": Histogram}
+_QUALITY = {
+    "precision": "period_precision_ratio",
+    "recall": "period_recall_ratio",
+    "missed": "period_missed",
+}
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
 
 
@@ -248,10 +253,19 @@ class _StreamSeries:
                 self._add("period_evidence_info", 1, period, found["evidence"])
                 for kind, count in found.get("skipped", {}).items():
                     self._add("period_skipped_records", count, period, kind)
+                self._quality(found.get("quality", {}), period)
                 if "range" in found:
                     self._add("period_skips_matter", found["skips_matter"], period)
                 for name, values in zip(FIGURES, period_figures(found, plan), strict=True):
                     self._by_class(f"period_{name}", values, period)
+
+    def _quality(self, by_class: Mapping[str, Any], period: str) -> None:
+        for name, found in by_class.items():
+            for key, family in _QUALITY.items():
+                for figure, value in zip(
+                    ("estimate", "lower", "upper"), found[key] or (), strict=False
+                ):
+                    self._add(family, value, period, name, figure)
 
     def reviewers(self) -> None:
         if not self._snapshot.plan.model.has_reference:

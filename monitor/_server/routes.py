@@ -20,6 +20,7 @@ from monitor._clock import SYSTEM
 from monitor._config.stream import AuditConfig, Period
 from monitor._decode.deliveries import Receipt
 from monitor._engine.periods.calendar import days_between
+from monitor._engine.periods.comparing import compare
 from monitor._engine.periods.reading import PeriodReader
 from monitor._errors import InputError, Refusal, listed, quoted
 from monitor._logs import log
@@ -39,6 +40,7 @@ _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
 _PIECE_BYTES = 1 << 20
 _DOCUMENTS_AT_ONCE = 200
+_QUESTION_BYTES = 64 << 10
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     405: {"Allow": "POST"},
@@ -75,6 +77,25 @@ def _days(request: Request) -> range:
         raise Refusal(400, str(error)) from None
 
 
+class _Question(msgspec.Struct, forbid_unknown_fields=True):
+    a: Any
+    b: Any
+    by: Any = None
+
+
+async def _question(request: Request) -> _Question:
+    body = b""
+    async for part in request.stream():
+        if len(body := body + part) > _QUESTION_BYTES:
+            raise Refusal(413, f"the body is over the limit of {_QUESTION_BYTES >> 10} KiB")
+    try:
+        return msgspec.json.decode(body, type=_Question)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise Refusal(
+            400, f"the body must be JSON with `a`, `b` and perhaps `by`: {error}"
+        ) from None
+
+
 class Routes:
     """Handlers that are not async run in a thread, and so never hold up a POST."""
 
@@ -99,6 +120,7 @@ class Routes:
             Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
             Route(f"{_STREAM}/review", self.review),
             Route(f"{_STREAM}/periods", self.periods),
+            Route(f"{_STREAM}/compare", self.compare, methods=["POST"]),
             Route(f"{_STREAM}/labels", self.labels),
             Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
@@ -198,6 +220,17 @@ class Routes:
         if _wants_csv(request):
             return StreamingResponse(as_table(), media_type="text/csv")
         return StreamingResponse(as_list(), media_type="application/json")
+
+    async def compare(self, request: Request) -> Response:
+        """It only reads, and is worked out beside the stream's thread."""
+        self._check_read(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        asked = await _question(request)
+        reader: PeriodReader = await inbox.ask(Stream.whole_calendar)
+        try:
+            return as_json(await asyncio.to_thread(compare, reader, asked.a, asked.b, asked.by))
+        except InputError as error:
+            raise Refusal(400, str(error)) from None
 
     async def labels(self, request: Request) -> Response:
         self._check_may_see_ids(request)

@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 from itertools import chain, groupby, islice
 from logging import WARNING
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from monitor._clock import MINUTE, Clock, rfc3339
+from monitor._clock import MINUTE, SYSTEM, Clock, rfc3339
 from monitor._config.stream import DeadLetterConfig
 from monitor._decode.deliveries import Delivery, Receipt, events_in, unpack
 from monitor._decode.rows import Rows
@@ -43,6 +43,35 @@ class SessionState(State):
     """Where each source stands."""
 
 
+class _Restored(NamedTuple):
+    stream: Stream
+    state: SessionState
+    store: Store
+    changes: list[str]
+
+
+def _restored(plan: Plan, db: sqlite3.Connection, clock: Clock) -> _Restored:
+    migrate(db)
+    plan, in_use = with_earlier_models(plan, db)
+    stream = Stream.of(plan, db, clock=clock)
+    store = Store(db, "daemon", state := SessionState(stream.state))
+    for name, value in store.stored(state).items():
+        setattr(state, name, value)
+    return _Restored(stream, state, store, stream.restore(store, in_use))
+
+
+def stream_as_stored(plan: Plan, path: Path) -> Stream:
+    """From a copy, so that the daemon may run, and nothing is changed."""
+    try:
+        return _restored(plan, database.copied(path), SYSTEM).stream
+    except InputError:
+        raise
+    except (sqlite3.OperationalError, OSError) as error:
+        raise InputError(f"the state {path} cannot be read: {error}") from None
+    except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
+        raise database.damaged(path, str(error)) from None
+
+
 class Session:
     def __init__(
         self, plan: Plan, path: Path | None, instruments: StreamInstruments, clock: Clock
@@ -67,13 +96,7 @@ class Session:
 
     def _open(self, plan: Plan) -> None:
         self._db.execute("begin immediate")
-        migrate(self._db)
-        plan, in_use = with_earlier_models(plan, self._db)
-        stream = Stream.of(plan, self._db, clock=self._clock)
-        store = Store(self._db, "daemon", state := SessionState(stream.state))
-        for name, value in store.stored(state).items():
-            setattr(state, name, value)
-        changes = stream.restore(store, in_use)
+        stream, state, store, changes = _restored(plan, self._db, self._clock)
         stream.snapshot()
         store.save()
         self._db.execute("commit")

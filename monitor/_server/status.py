@@ -11,9 +11,10 @@ from monitor._engine.windows import Document, window_documents
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
 from monitor._views import charts, health, sections
+from monitor._views.calendar import calendar_view
 
 _TREND = 60
-_PERIODS = 14
+_PERIODS = 26
 
 
 def stream_document(snapshot: Snapshot, now: int) -> Document:
@@ -48,7 +49,8 @@ def _stream_view(snapshot: Snapshot, segment: SegmentKey, now: int) -> Document:
             "spans": charts.spans(scene, results.events),
             "events": charts.past_alerts(scene, results.events)[::-1],
             "segments": sections.segment_rows(whole, whole.all_alerts, results.stopped),
-            "periods": sections.period_rows(scene, results.calendar, _PERIODS),
+            "move": sections.whole_move(whole),
+            "calendar": calendar_view(results.calendar, segment, _PERIODS),
             "rejections": _rejections(snapshot),
         }
     )

@@ -106,9 +106,15 @@ def current(path: Path) -> sqlite3.Connection:
     db = reading(path)
     if db.execute("pragma user_version").fetchone()[0] == STATE_VERSION:
         return db
-    with closing(db):
+    db.close()
+    migrate(copy := copied(path))
+    return copy
+
+
+def copied(path: Path) -> sqlite3.Connection:
+    """Into a nameless file."""
+    with closing(reading(path)) as db:
         db.backup(copy := _connect(""))
-    migrate(copy)
     return copy
 
 

@@ -10,7 +10,14 @@ import msgspec
 
 from monitor._engine.windows import Document
 
-_SHARED = ("uplot/uPlot.iife.min.js", "elements.js", "address.js", "charts.js", "sections.js")
+_SHARED = (
+    "uplot/uPlot.iife.min.js",
+    "elements.js",
+    "address.js",
+    "charts.js",
+    "sections.js",
+    "periods.js",
+)
 
 
 @cache

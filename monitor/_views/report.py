@@ -11,6 +11,7 @@ import numpy as np
 from mlquantify.typing import Floats
 from monitor._engine.alerts.season import cycle_in
 from monitor._engine.history import POINT_HEAD, PastEvent, points
+from monitor._engine.periods.sides import Sides
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, Subject, Window
@@ -18,6 +19,7 @@ from monitor._errors import InputError
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
 from monitor._views import answers, charts, health, sections
+from monitor._views.calendar import calendar_view
 from monitor._views.findings import FINDINGS, Finding, Tone
 from monitor._views.page import report_page
 from monitor._views.scene import Scene
@@ -108,6 +110,7 @@ class Report:
         of_file = [*health.of_records(snapshot), *health.rejections(snapshot, lost)]
         primary = whole.primary or plan.ranked[0]
         scenes = []
+        sides = Sides(snapshot.results.calendar) if snapshot.results.calendar else None
         for i, (key, found) in enumerate(zip(keys, own_points, strict=True)):
             scene = Scene(plan, last, whole.all_alerts, key) if key else whole
             events = [e for e in chain(*self._events) if key in ((), e.alert.segment)]
@@ -122,8 +125,8 @@ class Report:
                 | {
                     "spans": charts.spans(scene, events),
                     "events": charts.past_alerts(scene, events),
-                    "periods": sections.period_rows(
-                        scene, calendar, _SEGMENT_PERIODS if key else None
+                    "calendar": calendar_view(
+                        calendar, key, _SEGMENT_PERIODS if key else None, sides
                     ),
                 }
             )
@@ -132,6 +135,7 @@ class Report:
             "windows": self._windows,
             "rejections": [asdict(r) | {"time": None} for r in reversed(counters.rejections)],
             "segments": shown,
+            "move": sections.whole_move(whole),
             "calm_left_out": len(rows) - len(shown),
             "scenes": scenes,
             "cycle": None if plan.config.alerts.season else _cycle(parts, plan),

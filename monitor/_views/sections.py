@@ -5,14 +5,14 @@ from math import isnan
 
 import numpy as np
 
+from mlquantify import comparison
 from mlquantify.typing import Floats
 from monitor._clock import format_duration
 from monitor._engine.alerts import KINDS
 from monitor._engine.history import CURVES, POINT_HEAD
-from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Alert, Document, share_text
+from monitor._engine.windows import Alert, Document, Window, share_text
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
 from monitor._views.answers import is_doubted
@@ -90,7 +90,7 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
     share, lower, upper, _ = scene.figures[:, c]
     naive = scene.window.estimates.get("cc")
     title = f"{share_text(share)} “{scene.classes[c]}”"
-    text = []
+    text = [f"By {scene.plan.config.weight_by}."] if scene.plan.config.weight_by else []
     if is_doubted(scene):
         text.append("The scores have changed, so this may be far off.")
     elif scene.evidence == "uncorrected":
@@ -146,18 +146,43 @@ def _alert(scene: Scene, alert: Alert) -> Document:
 
 
 def _versions(scene: Scene) -> list[Document]:
-    c = scene.order[0]
     return [
         {
             "name": name,
             "traffic": part,
-            "share": own.shares[WHOLE, c].item(),
-            "interval": None if own.bounds is None else own.bounds[WHOLE, c].tolist(),
+            "shares": own.shares[WHOLE].tolist(),
+            "intervals": None if own.bounds is None else own.bounds[WHOLE].tolist(),
         }
         for name, part, own in (
             scene.window.versions() if scene.window and not scene.segment else ()
         )
     ]
+
+
+def _added(window: Window) -> Floats:
+    """What each segment's own move from its baseline adds to the whole stream's. What the mix of
+    traffic was is not known, so its part is what is left. Row 0 has that."""
+    found = window.uncertainty
+    traffic = window.weight[1:] / (window.weight[1:].sum() or 1)
+    is_known = ~np.isnan(found.shares[1:] + window.baseline[1:])
+    shares = np.where(np.isnan(found.shares[1:]), found.shares[WHOLE], found.shares[1:])
+    variances = np.nan_to_num(found.variance(found.shares)[1:], nan=1)
+    shares = comparison.reconciled(found.shares[WHOLE], traffic, shares, variances)
+    before = np.where(is_known, window.baseline[1:], shares)
+    own = comparison.parts(np.array([traffic, traffic]), np.array([before, shares])).own
+    rest = found.shares[WHOLE] - window.baseline[WHOLE] - own.sum(axis=0)
+    return np.vstack([rest, np.where(is_known, own, np.nan)])
+
+
+def whole_move(scene: Scene) -> Document | None:
+    """Of the class that the cards name, with the part that no segment's own share explains."""
+    if not (scene.window and len(scene.window.segments) > 1):
+        return None
+    c = scene.order[0]
+    move = scene.window.uncertainty.shares[WHOLE, c] - scene.window.baseline[WHOLE, c]
+    return (
+        None if isnan(move) else {"all": float(move), "mix": float(_added(scene.window)[WHOLE, c])}
+    )
 
 
 def segment_rows(
@@ -176,7 +201,7 @@ def segment_rows(
         shares = window.uncertainty.shares
         baseline = window.baseline
         moves = shares - baseline
-        adds = (moves[:, scene.order[0]] * window.weight / (window.weight[WHOLE] or 1)).tolist()
+        adds = _added(window)[:, scene.order[0]].tolist()
         most = (
             np.abs(np.nan_to_num(moves)).argmax(axis=1)
             if len(scene.classes) > 2
@@ -200,36 +225,3 @@ def segment_rows(
         return not pages, not entry["alerts"], "stopped" not in entry, -abs(entry.get("adds") or 0)
 
     return sorted(found.values(), key=rank)
-
-
-def period_rows(scene: Scene, calendar: PeriodReader | None, last: int | None) -> list[Document]:
-    """For the class that the cards name. The newest come first."""
-    name = scene.classes[scene.order[0]]
-    found = []
-    for period in scene.plan.config.periods if calendar else ():
-        assert calendar
-        for span in calendar.spans(period)[-(last or 0) :]:
-            for own in calendar.documents(period, span, scene.segment):
-                figures = {
-                    shown: own[part].get(own["primary"], {}).get(name)
-                    for shown, part in (("share", "estimates"), ("interval", "intervals"))
-                }
-                if own.get("skips_matter"):
-                    figures["range"] = own["range"][name]
-                figures["skipped"] = sum(own.get("skipped", {}).values())
-                found.append(
-                    {
-                        key: own[key]
-                        for key in (
-                            "period",
-                            "start",
-                            "open",
-                            "final",
-                            "records",
-                            "labels",
-                            "evidence",
-                        )
-                    }
-                    | figures
-                )
-    return sorted(found, key=lambda row: row["start"], reverse=True)

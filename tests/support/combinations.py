@@ -4,6 +4,7 @@ The brute-force side shares no code with the monitor but the model's own solver 
 the docs. It knows the review sample only from the queue, as a user would.
 """
 
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
@@ -269,6 +270,7 @@ class History:
                 assert window["method_records"].get("audited", 0) == labels
         periods = self.stream.command(Stream.periods)
         self.check_periods(periods)
+        self.check_comparison(chances)
         for period in periods:
             own = self.in_segment(period, self.between(period["start"], period["end"]))
             self.check_scores(period, own)
@@ -287,6 +289,40 @@ class History:
                 whole = next(x for x in periods if key_of(x) == (*key_of(period)[:2], ()))
                 share = recomputed(period, whole, export["labels"], "spam")
                 assert period["estimates"]["audited"]["spam"] == pytest.approx(share[0], abs=1e-7)
+
+    def check_comparison(self, counted):
+        """Of two random sides, each against its own records."""
+        sides = []
+        for _ in "ab":
+            first, last = sorted(self.choice(self.records).ts for _ in range(2))
+            zone = ZoneInfo(self.settings["timezone"])
+            days = (datetime.fromtimestamp(ts, zone).date() for ts in (first, last + 25 * HOUR))
+            side = dict(zip(("from", "to"), map(str, days), strict=True))
+            if self.settings["segment_by"] and self.flip():
+                side["segment"] = {"region": self.choice(REGIONS)}
+            elif "" not in self.versions and self.flip():
+                side["model_version"] = self.choice(list(self.versions))
+            sides.append(side)
+        is_whole = all(len(side) == 2 for side in sides)
+        try:
+            found = self.stream.session.stream.compare(
+                *sides, by=self.settings["segment_by"] * is_whole
+            )
+        except monitor.InputError as error:
+            if not re.search("(no|too few) records", str(error)):
+                raise
+            return
+        for side in (found["a"], found["b"]):
+            own = self.in_segment(side, self.between(side["start"], side["end"]))
+            own = [r for r in own if side.get("model_version", r.version) == r.version]
+            self.check_scores(side, own)
+            assert side["labels"] == sum(record.id in counted for record in own)
+        a, b = (found[x]["estimates"][found[x]["primary"]]["spam"] for x in "ab")
+        gap, lower, upper = found["difference"]["spam"]
+        assert lower <= gap == pytest.approx(b - a)
+        assert gap <= upper
+        if parts := found.get("parts"):
+            assert sum(x["own"]["spam"][0] + x["mix"]["spam"] for x in parts) == pytest.approx(gap)
 
     def check_rows(self, export):
         """It gives the ids whose gold labels count."""

@@ -58,6 +58,7 @@ def compared(sides: Sides, a: Side, b: Side, by: Sequence[str]) -> Document:
     difference = comparison.difference(ends[0], ends[1], correlation[0])
     ratio = comparison.ratio(ends[0], ends[1], correlation[0])
     is_corrected = "uncorrected" not in (document["evidence"] for document in documents)
+    tested = _widened(difference, *(side.solved.headline.skips[side.row] for side in (a, b)))
     result = {
         "a": documents[0],
         "b": documents[1],
@@ -67,7 +68,7 @@ def compared(sides: Sides, a: Side, b: Side, by: Sequence[str]) -> Document:
             for name, triple in by_class(terms.classes, ratio).items()
         },
         "changed": {
-            name: _direction(_widened(difference[c], documents, name)) if is_corrected else None
+            name: _direction(tested[c]) if is_corrected else None
             for c, name in enumerate(terms.classes)
         },
         "overlap": float(overlap.max()),
@@ -104,13 +105,11 @@ def _correlation(a: Uncertainty, b: Uncertainty, overlap: Floats, share_referenc
     return np.minimum(covariance / np.maximum(scale, _TINY), 1)
 
 
-def _widened(difference: Floats, sides: list[Document], name: str) -> Floats:
-    """By what the skipped records could be, where that matters."""
-    moves = np.zeros((2, 2))
-    for move, side in zip(moves, sides, strict=True):
-        if side.get("skips_matter"):
-            move[:] = np.subtract(side["range"][name], side["intervals"][side["primary"]][name])
-    return difference + np.append(0, moves[1] - moves[0, ::-1])
+def _widened(difference: Floats, a_skips: Floats, b_skips: Floats) -> Floats:
+    """By what the skipped records could be."""
+    widened = difference.copy()
+    widened[..., 1:] += b_skips - a_skips[..., ::-1]
+    return widened
 
 
 def _direction(difference: Floats) -> str | None:
@@ -122,6 +121,7 @@ class _Segments(NamedTuple):
 
     traffic: Floats
     uncertainty: Uncertainty
+    skips: Floats
     is_corrected: Bools
 
 
@@ -151,7 +151,7 @@ def _parts(sides: Sides, a: Side, b: Side, by: Sequence[str], overlap: Floats) -
 
     plain = moves(confidence)
     own = (plain - plain[..., :1]) * traffic.mean(axis=0)[:, None, None] + found.own[..., None]
-    strict = moves(1 - (1 - confidence) / len(keys))
+    strict = _widened(moves(1 - (1 - confidence) / len(keys)), *(x.skips for x in segments))
     strict *= (segments[0].is_corrected & segments[1].is_corrected)[:, None, None]
     mix_variance = (np.diff(traffic, axis=0).T ** 2 * variances.mean(axis=0) / 2).sum(axis=0)
     reach = ndtri(0.5 + confidence / 2) * np.sqrt(mix_variance)[:, None] * [0, -1, 1]
@@ -181,13 +181,16 @@ def _paired(
     pooled = Uncertainty.joined([first.headline.uncertainty, second.headline.uncertainty])
     weights = np.concatenate([first.weights, second.weights])
     evidence = np.concatenate([first.headline.evidence, second.headline.evidence])
+    skips = np.concatenate([first.headline.skips, second.headline.skips])
     theirs = {key: row + len(first.weights) for key, row in theirs.items()}
     found = []
     for rows, others in ((own, theirs), (theirs, own)):
         at = np.array([rows[key] if key in rows else others[key] for key in keys])
         traffic = weights[at] * [key in rows for key in keys]
         found.append(
-            _Segments(traffic / traffic.sum(), pooled[at], evidence[at] != Evidence.UNCORRECTED)
+            _Segments(
+                traffic / traffic.sum(), pooled[at], skips[at], evidence[at] != Evidence.UNCORRECTED
+            )
         )
     return keys, found
 

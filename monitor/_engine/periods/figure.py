@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from mlquantify.audit import Quality
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._config.stream import Period
 from monitor._engine.estimate.estimates import NO_METHOD
@@ -66,16 +66,30 @@ class Headline(NamedTuple):
 
     uncertainty: Uncertainty
     evidence: Ints
+    skips: Floats
+    """How far below and above its interval skipped records could take each share, if they matter."""
 
 
 def headline(figure: Figure) -> Headline:
     fields = figure.scored.uncertainty
     evidence = figure.scored.evidence
+    skips: Floats = np.zeros((*fields.shape[1:], 2))
     for used in filter(None, (figure.labelled.unchecked, figure.labelled.used)):
         assert used.uncertainty is not None
         fields = np.where(used.reached[:, None] > 0, used.uncertainty, fields)
         evidence = np.where(used.reached > 0, _evidence(figure, used, used.reached), evidence)
-    return Headline(Uncertainty(*fields), evidence)
+        own = (
+            0
+            if used.ranges is None
+            else (used.ranges - used.bounds) * _skips_matter(used)[:, None, None]
+        )
+        skips = np.where(used.reached[:, None, None] > 0, own, skips)
+    return Headline(Uncertainty(*fields), evidence, skips)
+
+
+def _skips_matter(used: Used) -> Bools:
+    assert used.ranges is not None
+    return np.any(np.diff(used.ranges) > _WIDER * np.diff(used.bounds), axis=(1, 2))
 
 
 def documents(
@@ -205,9 +219,7 @@ def _range(terms: Terms, used: Used, row: int) -> Document:
     return {
         "skipped_part": float(used.skipped[row]),
         "range": by_class(terms.classes, used.ranges[row]),
-        "skips_matter": bool(
-            (np.diff(used.ranges[row]) > _WIDER * np.diff(used.bounds[row])).any()
-        ),
+        "skips_matter": bool(_skips_matter(used)[row]),
     }
 
 

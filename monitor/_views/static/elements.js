@@ -73,7 +73,7 @@ function percent(share) {
 
 function points(move) {
   if (move == null) return "–";
-  return `${move < 0 ? "−" : "+"}${Math.abs(100 * move).toFixed(Math.abs(move) < 0.001 ? 2 : 1)}`;
+  return `${move <= -0.00005 ? "−" : "+"}${Math.abs(100 * move).toFixed(Math.abs(move) < 0.001 ? 2 : 1)}`;
 }
 
 const utc = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ") + " UTC";

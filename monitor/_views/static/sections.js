@@ -55,10 +55,11 @@ function drawSegments(view) {
     ["Class", "name", (s) => s.class ?? "–"],
     ["True share", "number", share],
     ["Baseline", "number.wide", (s) => percent(s.baseline)],
-    [`Adds to ${named(view.classes[view.order[0]])}, points`, "number.wide", (s) => points(s.adds)],
+    [`Adds to ${named(view.classes[view.order[0]])}, points`, "number", (s) => points(s.adds)],
     ["Records", "number.wide", (s) => count(s.records ?? 0)],
   ];
   const about = [
+    view.move ? `Of the whole stream's ${points(view.move.all)} points, their own shares add ${points(view.move.all - view.move.mix)}. The other ${points(view.move.mix)} is from the mix of traffic, and from segments without a baseline.` : "",
     view.source ? "Figures are of the last window; badges are of the whole file." : "",
     view.segments.some((s) => s.pooled) ? "Without a reference of its own, a segment whose scores differ from the rest can be far off." : "",
     view.calm_left_out ? `Left out: ${counted(view.calm_left_out, "segment")} without an alert.` : "",
@@ -67,26 +68,17 @@ function drawSegments(view) {
 }
 
 function drawVersions(view) {
+  const c = view.classes.indexOf(shownClass(view));
   const columns = [
     ["Version", "", (v) => v.name],
     ["Traffic", "number", (v) => percent(v.traffic)],
-    [`Share of ${named(view.classes[view.order[0]])}`, "number", (v) => estimate(v.share, v.interval)],
+    [`Share of ${named(view.classes[c])}`, "number", (v) => estimate(v.shares[c], v.intervals?.[c])],
   ];
-  drawSection("versions", "Model versions", "Each on its own records of the last window, without labels.", columns, view.versions);
-}
-
-function drawPeriods(view) {
-  const marks = (p) => [p.evidence === "uncorrected" && badge("uncorrected"), p.range && badge("many skipped")];
-  const range = (p) => (p.range ? [h("br", {}), h("span.interval", {}, `${p.range.map(percent).join(" to ")}, whatever the skipped are`)] : []);
-  const columns = [
-    ["Period", "", (p) => [`${p.period === "day" ? "" : `${p.period} from `}${p.start.slice(0, 10)} `, p.open ? badge("open") : p.final && badge("final"), " ", ...marks(p)]],
-    [`Share of ${named(view.classes[view.order[0]])}`, "number", (p) => [...estimate(p.share, p.interval), ...range(p)]],
-    ["Rests on", "wide", (p) => EVIDENCE[p.evidence]],
-    ["Labels", "number", (p) => count(p.labels)],
-    ...(view.periods.some((p) => p.skipped) ? [["Skipped", "number", (p) => count(p.skipped)]] : []),
-    ["Records", "number.wide", (p) => count(p.records)],
-  ];
-  drawSection("periods", "Calendar periods", null, columns, view.periods);
+  fill("versions", view.versions.length > 0 && [
+    h("div.heading", {}, h("h2", {}, "Model versions"), classChooser(view)),
+    h("p.quiet", {}, "Each on its own records of the last window, without labels."),
+    table(columns, view.versions),
+  ]);
 }
 
 function drawReview({ review, labels }) {

@@ -1,0 +1,115 @@
+"""A comparison in words, and as the ``compare`` command prints it."""
+
+from monitor._engine.windows import Document, share_text
+from monitor._logs import printable
+from monitor._views.fit_report import table_text
+
+_PARTS_SHOWN = 10
+
+
+def _points(move: float) -> str:
+    """
+    >>> _points(0.0152), _points(-0.0004), _points(-1e-9)
+    ('+1.5', '-0.04', '+0.00')
+    """
+    digits = 1 if abs(move) >= 0.001 else 2
+    return f"{round(100 * move, digits) + 0:+.{digits}f}"
+
+
+def _span(triple: list[float]) -> str:
+    return f"{_points(triple[1])} to {_points(triple[2])}"
+
+
+def change_sentence(result: Document, name: str, other: str) -> str:
+    """``other`` is what side a is called."""
+    gap = result["difference"][name]
+    before = result["a"]["estimates"][result["a"]["primary"]][name]
+    size = f"{_points(gap[0])} points ({_span(gap)}) from {share_text(before)}"
+    if direction := result["changed"][name]:
+        return f"It is {'higher' if direction == 'up' else 'lower'} than {other}: {size}."
+    return f"It cannot be told apart from {other}: {size}."
+
+
+def cause_sentence(result: Document, name: str) -> str:
+    own = sum(part["own"][name][0] for part in result["parts"])
+    text = (
+        f"The segments' own shares added {_points(own)} points, and the change in the mix of "
+        f"traffic {_points(result['mix'][name][0])}."
+    )
+    moved = [part for part in ranked_parts(result, name) if part["changed"][name]]
+    named = [f"{_segment(part)} is {part['changed'][name]}" for part in moved[:3]]
+    more = f", and {len(moved) - 3} more have moved" if len(moved) > 3 else ""
+    if not moved:
+        return f"{text} No one segment has clearly moved."
+    return f"{text} Allowing for their number, {', '.join(named)}{more}."
+
+
+def ranked_parts(result: Document, name: str) -> list[Document]:
+    """Those that have clearly moved, and then those that add most."""
+
+    def rank(part: Document) -> tuple[bool, float]:
+        return not part["changed"][name], -abs(part["own"][name][0]) - abs(part["mix"][name])
+
+    return sorted(result["parts"], key=rank)
+
+
+def _segment(part: Document) -> str:
+    return " / ".join(part["segment"].values())
+
+
+def comparison_text(result: Document, name: str | None) -> str:
+    """``name`` is the class to explain. By default it is the rarest."""
+    first = result["a"]
+    shares = first["estimates"][first["primary"]]
+    name = name or min(shares, key=shares.__getitem__)
+    rows = []
+    for own, gap in result["difference"].items():
+        cells = [*(_figure(result[side], own) for side in "ab"), (_points(gap[0]), _span(gap))]
+        figures, bounds = zip(*cells, _ratio(result["ratio"][own]), strict=True)
+        rows += [[own, *figures], ["", *bounds]]
+    lines = [printable(f"{side}: {_about(result[side])}") for side in "ab"]
+    lines.append(table_text(["class", "a", "b", "b less a, points", "b over a"], rows))
+    lines.append(printable(f"The share of {name!r} in b: {change_sentence(result, name, 'a')}"))
+    if "parts" in result:
+        lines += [printable(cause_sentence(result, name)), _parts_table(result, name)]
+    return "\n".join([*lines, *result["notes"]])
+
+
+def _about(side: Document) -> str:
+    values = side["segment"] | {key: side[key] for key in side.keys() & {"model_version"}}
+    within = "".join(f", {field}={value}" for field, value in values.items())
+    state = "open" if side["open"] else "final" if side["final"] else "not final"
+    return (
+        f"{side['start'][:10]} to {side['end'][:10]} ({side['timezone']}){within}; "
+        f"{side['records']:,} records, {side['labels']:,} labels, "
+        f"evidence {side['evidence']}, {state}"
+    )
+
+
+def _figure(side: Document, name: str) -> tuple[str, str]:
+    share = share_text(side["estimates"][side["primary"]][name])
+    bounds = side["intervals"].get(side["primary"], {}).get(name, ())
+    return share, " to ".join(map(share_text, bounds))
+
+
+def _ratio(triple: list[float | None]) -> tuple[str, str]:
+    estimate, lower, upper = ("any" if x is None else f"{x:.2f}" for x in triple)
+    return ("-", "") if triple[0] is None else (estimate, f"{lower} to {upper}")
+
+
+def _parts_table(result: Document, name: str) -> str:
+    parts = ranked_parts(result, name)
+    rows = [
+        [
+            _segment(part),
+            " to ".join(map(share_text, part["traffic"])),
+            " to ".join(share_text(max(x, 0)) for x in part["shares"][name]),
+            _points(part["own"][name][0]),
+            _points(part["mix"][name]),
+        ]
+        for part in parts[:_PARTS_SHOWN]
+    ]
+    if others := parts[_PARTS_SHOWN:]:
+        sums = (sum(x["own"][name][0] for x in others), sum(x["mix"][name] for x in others))
+        rows.append([f"{len(others):,} others", "", "", *map(_points, sums)])
+    return table_text(["segment", "traffic", "share", "own share adds", "mix adds"], rows)
