@@ -109,7 +109,9 @@ class LabelSums:
                 return (columns @ factors)[None]
             return sparse.csc_array((factors, groups, np.arange(n + 1)), (n_groups, n)) @ columns.T
 
-        moments = (summed(terms, factors) for factors in (mass, mass**2, mass * amounts))
+        moments = (
+            summed(terms, factors) for factors in (mass, mass * (mass - amounts), mass * amounts)
+        )
         return cls(np.hstack([summed(counts, ones), *moments]))
 
     @classmethod
@@ -122,7 +124,7 @@ class LabelSums:
         twice: Moments,
         own: Moments,
     ) -> Self:
-        parts = [labels, records, time, once.rows, twice.rows, own.rows]
+        parts = [labels, records, time, once.rows, twice.rows - own.rows, own.rows]
         return cls(np.concatenate(parts, axis=-1))
 
     def __getitem__(self, sets: Any) -> Self:
@@ -150,7 +152,7 @@ class LabelSums:
     @property
     def twice(self) -> Moments:
         """By the square of the mass."""
-        return Moments.of(self._block(1))
+        return Moments.of(self._block(1) + self._block(2))
 
     @property
     def own(self) -> Moments:
@@ -159,13 +161,14 @@ class LabelSums:
 
     @property
     def moments(self) -> tuple[Moments, Moments, Moments]:
-        return self.once, self.twice, self.own
+        return self.once, self.unlabelled, self.own
 
     @property
     def unlabelled(self) -> Moments:
         """By ``amount² * weight * (weight - 1)``, a label's part in a total's variance. It is 0
-        for a record that was sure to be labelled, whatever the chances of the others."""
-        return Moments.of(self._block(1) - self._block(2))
+        for a record that was sure to be labelled, whatever the chances of the others. It is summed
+        as such, since beside a huge amount a difference would have no digits left."""
+        return Moments.of(self._block(1))
 
     def expanded(self, factors: Floats) -> Self:
         """With each set's weights multiplied by its factor, as where only a part was answered."""
@@ -173,12 +176,14 @@ class LabelSums:
         powers = np.repeat([0, 1, 1, 1, 2, 1], [1, 1, 1, size, size, size])
         factors = np.asarray(factors)[..., None]
         each = np.concatenate([np.ones_like(factors), factors, factors**2], axis=-1)
-        return type(self)(self.rows * each[..., powers])
+        found = type(self)(self.rows * each[..., powers])
+        found._block(1)[:] += factors * (factors - 1) * self._block(2)
+        return found
 
     def moved(self, moves: Sequence[Move]) -> Self:
         """With other scores. There is a move for each of :attr:`moments`."""
-        moments = (own.moved(move) for own, move in zip(self.moments, moves, strict=True))
-        return self.from_parts(self.labels, self.records, self.time, *moments)
+        moments = (own.moved(move).rows for own, move in zip(self.moments, moves, strict=True))
+        return type(self)(np.concatenate([self.rows[..., :_COUNTS], *moments], axis=-1))
 
     def _block(self, number: int) -> Floats:
         size = (self.rows.shape[-1] - _COUNTS) // 3

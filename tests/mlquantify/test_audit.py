@@ -122,3 +122,10 @@ def test_verdicts_narrow_an_interval_as_far_as_they_deserve(errs, most):
     alone = np.ptp(corrected(gold, mean, np.full(1000, N)).interval(0.95), axis=0).mean()
     assert 0.93 < np.mean((lower[:, 1] <= labels.mean()) & (labels.mean() <= upper[:, 1])) < 0.98
     assert (upper - lower).mean() < most * alone
+
+
+def test_a_huge_amount_that_was_sure_to_be_labelled_costs_the_others_no_digits():
+    scores, labels, amounts = population(by_amount=True)
+    weights = np.append(1, np.full(N - 1, 3.0))
+    sums = [LabelSums.of(scores, labels, weights, np.append(x, amounts[1:])) for x in (1, 1e12)]
+    assert sums[1].unlabelled.rows == pytest.approx(sums[0].unlabelled.rows)

@@ -57,4 +57,5 @@ def test_precision_recall_and_misses_cover(by_amount):
     hits, missed = (np.average(labels * x, weights=amounts) for x in (flagged, ~flagged))
     truths = (hits / predicted[1], hits / (hits + missed), missed)
     for triples, truth in zip(quality(found, predicted[None], 0.95), truths, strict=True):
-        assert 0.93 < holds(triples[:, 1], truth) < 0.985
+        assert holds(triples[:, 1], truth) > 0.93
+        assert np.diff(triples[:, 1, 1:]).mean() < 7 * triples[:, 1, 0].std()

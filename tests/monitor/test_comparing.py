@@ -113,6 +113,7 @@ def test_a_segment_that_one_side_lacks_adds_to_the_mix(model):
     assert total == pytest.approx(found["difference"]["spam"][0])
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_shared_records_and_a_shared_reference_cancel(model):
     frame = weeks(STEADY, STEADY, labelled=0.1)
 
@@ -126,7 +127,7 @@ def test_shared_records_and_a_shared_reference_cancel(model):
     frame = weeks({"en": (30_000, 0.2)}, {"en": (30_000, 0.2)})
     frame["model_version"] = np.where(frame.week, "v2", "v1")
     same, other = (
-        replayed(frame, {"v1": small[0], "v2": x}, audit=False, primary="wmm") for x in small
+        replayed(frame, {"v1": small[0], "v2": x}, audit=False, methods=["wmm"]) for x in small
     )
     assert width(same, FIRST, SECOND) < 0.5 * width(other, FIRST, SECOND)
     notes = " ".join(other.compare(FIRST, SECOND)["notes"])

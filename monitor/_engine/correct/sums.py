@@ -115,9 +115,12 @@ class WindowSums:
         self._per_window = per_window
         self.panes = Table()
         width = LabelSums.width(k)
-        squared_mass = int(LabelSums(np.arange(1.0 * width)).twice.total[0])
+        columns = LabelSums(np.arange(1.0 * width))
+        squares = [int(columns.unlabelled.total[0]), int(columns.own.total[0])]
         starts = range(0, sets * width, width)
-        self._total = SlidingSum(slots, sets * width, [at + squared_mass for at in starts], starts)
+        self._total = SlidingSum(
+            slots, sets * width, [at + x for at in starts for x in squares], starts
+        )
         self._is_zero = True
         """Known to be, which spares a wide sum that is never used from being cleared."""
         self._last: int | None = None

@@ -67,7 +67,7 @@ class Headline(NamedTuple):
     uncertainty: Uncertainty
     evidence: Ints
     skips: Floats
-    """How far below and above its interval skipped records could take each share, if they matter."""
+    """How far beyond its interval skipped records could take each share, if they matter."""
 
 
 def headline(figure: Figure) -> Headline:
