@@ -100,6 +100,8 @@ def _side(text: str, option: str) -> dict[str, Any]:
     except (ValueError, OverflowError):
         raise InputError(f"{option} takes {_SIDE}, as in 2026-11-02..2026-11-09") from None
     segment = {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+    if len(segment) < len(pairs):
+        raise InputError(f"{option} names a field twice; a side has one value for each")
     version = segment.pop("model_version", None)
     return {"from": first, "to": stop, "segment": segment, "model_version": version}
 

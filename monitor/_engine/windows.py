@@ -299,4 +299,4 @@ def share_text(share: float) -> str:
     >>> share_text(0.3), share_text(0.0021)
     ('30.0%', '0.21%')
     """
-    return f"{share:.1%}" if share >= 0.01 or share == 0 else f"{100 * share:.2g}%"
+    return f"{share:.1%}" if share >= 0.01 or abs(share) < 1e-12 else f"{100 * share:.2g}%"

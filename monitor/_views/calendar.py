@@ -48,7 +48,7 @@ def _rows(sides: Sides, kind: Period, segment: SegmentKey, last: int | None) -> 
         if i and found[i - 1].choice.span.stop == side.choice.span.start:
             has_parts = not segment and i >= len(found) - _WITH_PARTS
             by = plan.config.segment_by if has_parts else ()
-            _add_change(row, sides, found[i - 1], side, by, f"the {kind} before")
+            _add_change(row, sides, found[i - 1], side, by, kind)
     return rows[-(last or 0) :]
 
 
@@ -77,17 +77,18 @@ def _row(period: Document, span: range) -> Document:
 
 
 def _add_change(
-    row: Document, sides: Sides, a: Side, b: Side, by: tuple[str, ...], other: str
+    row: Document, sides: Sides, a: Side, b: Side, by: tuple[str, ...], kind: Period
 ) -> None:
     """It adds as much as can be known."""
+    other = f"the {kind} before"
     for fields in dict.fromkeys([by, ()]):
         try:
-            result = compared(sides, a, b, fields)
+            result = compared(sides, a, b, fields, (other, f"this {kind}"))
         except InputError:
             continue
         row["notes"] = result["notes"]
         for name, own in row["classes"].items():
-            own["change"] = change_sentence(result, name, other)
+            own["change"] = change_sentence(result, name, "It", other)
             own["difference"] = result["difference"][name]
             own["changed"] = result["changed"][name]
             if fields:

@@ -20,14 +20,19 @@ def _span(triple: list[float]) -> str:
     return f"{_points(triple[1])} to {_points(triple[2])}"
 
 
-def change_sentence(result: Document, name: str, other: str) -> str:
-    """``other`` is what side a is called."""
+def change_sentence(result: Document, name: str, subject: str, other: str) -> str:
+    """``subject`` and ``other`` are what the shares of b and of a are called."""
     gap = result["difference"][name]
-    before = result["a"]["estimates"][result["a"]["primary"]][name]
+    sides = (result["a"], result["b"])
+    before = sides[0]["estimates"][sides[0]["primary"]][name]
     size = f"{_points(gap[0])} points ({_span(gap)}) from {share_text(before)}"
     if direction := result["changed"][name]:
-        return f"It is {'higher' if direction == 'up' else 'lower'} than {other}: {size}."
-    return f"It cannot be told apart from {other}: {size}."
+        return f"{subject} is {'higher' if direction == 'up' else 'lower'} than {other}: {size}."
+    if any(side["evidence"] == "uncorrected" for side in sides):
+        return f"Uncorrected figures cannot show a difference from {other}."
+    if any(side.get("skips_matter") for side in sides):
+        return f"Skipped records could explain any difference from {other}."
+    return f"{subject} cannot be told apart from {other}: {size}."
 
 
 def cause_sentence(result: Document, name: str) -> str:
@@ -38,7 +43,7 @@ def cause_sentence(result: Document, name: str) -> str:
     )
     moved = [part for part in ranked_parts(result, name) if part["changed"][name]]
     named = [f"{_segment(part)} is {part['changed'][name]}" for part in moved[:3]]
-    more = f", and {len(moved) - 3} more have moved" if len(moved) > 3 else ""
+    more = f" ({len(moved)} have moved in all)" if len(moved) > 3 else ""
     if not moved:
         return f"{text} No one segment has clearly moved."
     return f"{text} Allowing for their number, {', '.join(named)}{more}."
@@ -67,9 +72,13 @@ def comparison_text(result: Document, name: str | None) -> str:
         cells = [*(_figure(result[side], own) for side in "ab"), (_points(gap[0]), _span(gap))]
         figures, bounds = zip(*cells, _ratio(result["ratio"][own]), strict=True)
         rows += [[own, *figures], ["", *bounds]]
+        ranges = [_range(result[side], own) for side in "ab"]
+        rows += [["with the skipped", *ranges, "", ""]] if any(ranges) else []
     lines = [printable(f"{side}: {_about(result[side])}") for side in "ab"]
     lines.append(table_text(["class", "a", "b", "b less a, points", "b over a"], rows))
-    lines.append(printable(f"The share of {name!r} in b: {change_sentence(result, name, 'a')}"))
+    lines.append(
+        printable(change_sentence(result, name, f"The share of {name!r} in b", "that in a"))
+    )
     if "parts" in result:
         lines += [printable(cause_sentence(result, name)), _parts_table(result, name)]
     return "\n".join([*lines, *result["notes"]])
@@ -80,7 +89,7 @@ def _about(side: Document) -> str:
     within = "".join(f", {field}={value}" for field, value in values.items())
     state = "open" if side["open"] else "final" if side["final"] else "not final"
     return (
-        f"{side['start'][:10]} to {side['end'][:10]} ({side['timezone']}){within}; "
+        f"{side['start'][:10]} until before {side['end'][:10]} ({side['timezone']}){within}; "
         f"{side['records']:,} records, {side['labels']:,} labels, "
         f"evidence {side['evidence']}, {state}"
     )
@@ -90,6 +99,10 @@ def _figure(side: Document, name: str) -> tuple[str, str]:
     share = share_text(side["estimates"][side["primary"]][name])
     bounds = side["intervals"].get(side["primary"], {}).get(name, ())
     return share, " to ".join(map(share_text, bounds))
+
+
+def _range(side: Document, name: str) -> str:
+    return " to ".join(map(share_text, side["range"][name])) if side.get("skips_matter") else ""
 
 
 def _ratio(triple: list[float | None]) -> tuple[str, str]:
@@ -103,7 +116,7 @@ def _parts_table(result: Document, name: str) -> str:
         [
             _segment(part),
             " to ".join(map(share_text, part["traffic"])),
-            " to ".join(share_text(max(x, 0)) for x in part["shares"][name]),
+            " to ".join("-" if x is None else share_text(max(x, 0)) for x in part["shares"][name]),
             _points(part["own"][name][0]),
             _points(part["mix"][name]),
         ]

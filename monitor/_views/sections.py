@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -159,30 +160,35 @@ def _versions(scene: Scene) -> list[Document]:
     ]
 
 
-def _added(window: Window) -> Floats:
-    """What each segment's own move from its baseline adds to the whole stream's. What the mix of
-    traffic was is not known, so its part is what is left. Row 0 has that."""
-    found = window.uncertainty
-    traffic = window.weight[1:] / (window.weight[1:].sum() or 1)
-    is_known = ~np.isnan(found.shares[1:] + window.baseline[1:])
-    shares = np.where(np.isnan(found.shares[1:]), found.shares[WHOLE], found.shares[1:])
-    variances = np.nan_to_num(found.variance(found.shares)[1:], nan=1)
-    shares = comparison.reconciled(found.shares[WHOLE], traffic, shares, variances)
-    before = np.where(is_known, window.baseline[1:], shares)
-    own = comparison.parts(np.array([traffic, traffic]), np.array([before, shares])).own
-    rest = found.shares[WHOLE] - window.baseline[WHOLE] - own.sum(axis=0)
-    return np.vstack([rest, np.where(is_known, own, np.nan)])
+class _Move(NamedTuple):
+    """A window's move from its baseline, in three parts that add up to it."""
+
+    own: Floats
+    """Of each segment's share, in the window's rows. It is NaN where that is not known."""
+    mix: Floats
+    unexplained: Floats
+    """The whole stream is estimated by itself, and differs from its segments' mean by this."""
+
+    @classmethod
+    def of(cls, window: Window) -> "_Move":
+        traffic = window.weight[1:] / (window.weight[1:].sum() or 1)
+        both = np.array([window.baseline, window.uncertainty.shares])
+        is_known = ~np.isnan(both.sum(axis=0))
+        shares = np.where(is_known, both, both[:, [WHOLE]])[:, 1:]
+        own = comparison.parts(np.array([traffic, traffic]), shares).own * is_known[1:]
+        mix = traffic @ shares[0] - both[0, WHOLE]
+        unexplained = both[1, WHOLE] - both[0, WHOLE] - mix - own.sum(axis=0)
+        return cls(np.where(is_known, np.vstack([own.sum(axis=0), own]), np.nan), mix, unexplained)
 
 
 def whole_move(scene: Scene) -> Document | None:
-    """Of the class that the cards name, with the part that no segment's own share explains."""
+    """Of the class that the cards name."""
     if not (scene.window and len(scene.window.segments) > 1):
         return None
     c = scene.order[0]
-    move = scene.window.uncertainty.shares[WHOLE, c] - scene.window.baseline[WHOLE, c]
-    return (
-        None if isnan(move) else {"all": float(move), "mix": float(_added(scene.window)[WHOLE, c])}
-    )
+    own, mix, unexplained = _Move.of(scene.window)
+    found = {"own": own[WHOLE, c], "mix": mix[c], "unexplained": unexplained[c]}
+    return None if isnan(own[WHOLE, c]) else {key: float(x) for key, x in found.items()}
 
 
 def segment_rows(
@@ -201,7 +207,7 @@ def segment_rows(
         shares = window.uncertainty.shares
         baseline = window.baseline
         moves = shares - baseline
-        adds = _added(window)[:, scene.order[0]].tolist()
+        adds = _Move.of(window).own[:, scene.order[0]].tolist()
         most = (
             np.abs(np.nan_to_num(moves)).argmax(axis=1)
             if len(scene.classes) > 2

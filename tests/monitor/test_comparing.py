@@ -109,6 +109,7 @@ def test_a_segment_that_one_side_lacks_adds_to_the_mix(model):
     found = result.compare(FIRST, SECOND, "language")
     english, spanish = found["parts"]
     assert (spanish["traffic"], spanish["own"]["spam"]) == ([0, 0.25], [0, 0, 0])
+    assert spanish["shares"]["spam"][0] is None
     total = english["own"]["spam"][0] + found["mix"]["spam"][0]
     assert total == pytest.approx(found["difference"]["spam"][0])
 
@@ -146,6 +147,7 @@ def test_no_change_is_claimed_from_raw_scores_or_skips():
     result = replayed(frame.drop(columns="label"), None, classes=["ham", "spam"], labels=labels)
     found = result.compare(FIRST, SECOND, "language")
     assert found["difference"]["spam"][2] < 0
+    assert ("quality" in found["a"], "quality" in found["b"]) == (True, False)
     assert [x["changed"]["spam"] for x in (found, *found["parts"])] == [None] * 3
 
 
@@ -212,7 +214,7 @@ def test_the_daemon_the_command_and_python_agree(tmp_path, model):
         for key in ("difference", "ratio", "parts"):
             assert_same(found[key], served[key])
     text = cli("compare", tmp_path / "log.csv", "--model", model, "--audit=1", *sides).out
-    assert "It is higher than a" in text
+    assert "in b is higher than that in a" in text
     assert "es is up" in text
     assert "--model or --config" in refusal("compare", tmp_path / "log.csv", *sides)
 
@@ -226,7 +228,10 @@ def test_what_the_segments_add_to_a_windows_move_adds_up(tmp_path):
     view = stream.view()
     window = stream.window()
     move = window["estimates"]["blend"]["spam"] - window["baseline"]["spam"]
-    assert sum(row["adds"] for row in view["segments"]) + view["move"]["mix"] == pytest.approx(move)
+    assert sum(view["move"].values()) == pytest.approx(move)
+    by_hand = [(row["share"] - row["baseline"]) / 2 for row in view["segments"]]
+    assert [row["adds"] for row in view["segments"]] == pytest.approx(by_hand)
+    assert view["move"]["own"] == pytest.approx(sum(by_hand))
     assert view["move"]["mix"] == pytest.approx(0.05, abs=0.01)
 
 
@@ -264,3 +269,10 @@ def test_the_periods_view_opens_on_last_week(tmp_path, browser, model, screen):
     expect(headline).to_contain_text("2025-01-13 to 2025-01-19")
     again.assert_clean()
     tab.assert_clean()
+
+
+def test_a_share_of_zero_and_missing_days_are_said_plainly(model):
+    frame = weeks({"en": (700, 0.0)}, {"en": (700, 0.1)})
+    found = replayed(frame[(frame.index < 200) | (frame.week == 1)], model).compare(FIRST, SECOND)
+    assert found["ratio"]["spam"] == [None] * 3
+    assert any("Side a has records on only" in note for note in found["notes"])

@@ -37,7 +37,7 @@ def day_of(text: object, option: str) -> int:
     2
     """
     try:
-        return (date.fromisoformat(str(text)) - EPOCH.date()).days
+        return (date.fromisoformat(str(text).removesuffix(" 00:00:00")) - EPOCH.date()).days
     except ValueError:
         raise InputError(f"`{option}` must be a date such as 2026-11-02, not {text!r}") from None
 

@@ -1,6 +1,7 @@
 """The difference between two sides, and where it came from. docs/comparing.md states the rules."""
 
 from collections.abc import Sequence
+from itertools import chain
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -39,7 +40,9 @@ def _fields(by: Any, reader: PeriodReader) -> list[str]:
     return list(dict.fromkeys(fields))
 
 
-def compared(sides: Sides, a: Side, b: Side, by: Sequence[str]) -> Document:
+def compared(
+    sides: Sides, a: Side, b: Side, by: Sequence[str], names: Sequence[str] = ("side a", "side b")
+) -> Document:
     terms = a.solved.figure.terms
     other = b.solved.figure.terms
     if (terms.classes, terms.is_by_amount) != (other.classes, other.is_by_amount):
@@ -54,7 +57,7 @@ def compared(sides: Sides, a: Side, b: Side, by: Sequence[str]) -> Document:
     correlation = _correlation(
         a.uncertainty, b.uncertainty, overlap * _are_alike(a, b), _share_reference(a, b)
     )
-    ends = [comparison.triples(side.uncertainty, confidence)[0] for side in (a, b)]
+    ends = [comparison.triples(side.uncertainty, confidence)[0].round(15) for side in (a, b)]
     difference = comparison.difference(ends[0], ends[1], correlation[0])
     ratio = comparison.ratio(ends[0], ends[1], correlation[0])
     is_corrected = "uncorrected" not in (document["evidence"] for document in documents)
@@ -76,7 +79,8 @@ def compared(sides: Sides, a: Side, b: Side, by: Sequence[str]) -> Document:
     }
     if by:
         result |= _parts(sides, a, b, by, overlap)
-    return result | {"notes": _notes(result, terms.is_by_amount)}
+    notes = (_notes_on(*x) for x in zip(documents, (a, b), names, strict=True))
+    return result | {"notes": [*chain(*notes), *_notes(result, terms.is_by_amount)]}
 
 
 def _are_alike(a: Side, b: Side) -> bool:
@@ -160,7 +164,10 @@ def _parts(sides: Sides, a: Side, b: Side, by: Sequence[str], overlap: Floats) -
         {
             "segment": dict(zip(by, key, strict=True)),
             "traffic": part,
-            "shares": by_class(classes, both),
+            "shares": {
+                name: [x if weight else None for x, weight in zip(pair, part, strict=True)]
+                for name, pair in by_class(classes, both).items()
+            },
             "own": by_class(classes, added),
             "mix": by_class(classes, mix),
             "changed": dict(zip(classes, map(_direction, tested), strict=True)),
@@ -205,35 +212,40 @@ def _rows(sides: Sides, side: Side, by: Sequence[str]) -> tuple[Solved, dict[tup
     return solved, {tuple(named[x] for x in by): row for row, named in rows if has_estimate[row]}
 
 
+def _notes_on(found: Document, side: Side, name: str) -> list[str]:
+    """What qualifies one side."""
+    evidence = found["evidence"]
+    days = len(side.choice.span)
+    notes = {
+        "is uncorrected, so no change is claimed": evidence == "uncorrected",
+        "rests on no labels, so drift in the scores could explain the difference": (
+            evidence not in ("labels", "partly_labelled", "uncorrected")
+        ),
+        "has labels for only a part, and drift in the rest could explain some of the difference": (
+            evidence == "partly_labelled"
+        ),
+        "has so many skipped records that its range counts, and not its interval": found.get(
+            "skips_matter"
+        ),
+        "has labels that look biased, and were not used": found.get("labels_biased"),
+        "has many rejected records": found.get("rejections_matter"),
+        "has not ended yet": found["open"],
+        f"has records on only {found['days']} of its {days} days": found["days"] < days,
+        "was counted for only a part of its time": found.get("covers", 1) < 0.98
+        and found["days"] == days,
+    }
+    return [f"{name.capitalize()} {note}." for note, applies in notes.items() if applies]
+
+
 def _notes(result: Document, is_by_amount: bool) -> list[str]:
     """What qualifies the difference."""
-    sides = [result["a"], result["b"]]
-    evidence = {side["evidence"] for side in sides}
+    are_labelled = {result[side]["evidence"] for side in "ab"} == {"labels"}
+    effect = "which labels make up for" if are_labelled else "whose errors differ"
     pooled = any(OTHER in part["segment"].values() for part in result.get("parts", ()))
     notes = {
         "These are shares by amount.": is_by_amount,
-        "A side is uncorrected, so no change is claimed.": "uncorrected" in evidence,
-        "A side rests on no labels, so drift in the scores could explain the difference.": bool(
-            evidence - {"labels", "partly_labelled", "uncorrected"}
-        ),
-        "Labels reach only a part of a side; drift in the rest could explain some of it.": (
-            "partly_labelled" in evidence
-        ),
-        "The sides were scored by different models"
-        + (", which labels make up for." if evidence == {"labels"} else ", whose errors differ."): (
-            result["model_changed"]
-        ),
-        "Skipped records could change a side by more than its interval.": any(
-            side.get("skips_matter") for side in sides
-        ),
-        "The labels of a side look biased, and were not used.": any(
-            side.get("labels_biased") for side in sides
-        ),
-        "A side has not ended yet.": any(side["open"] for side in sides),
-        "The stream covers only a part of a side.": any(
-            side.get("covers", 1) < 0.98 for side in sides
-        ),
-        "The sides share records, which the intervals allow for.": result["overlap"] > 0,
+        f"The two were scored by different models, {effect}.": result["model_changed"],
+        "The two share records, which the intervals allow for.": result["overlap"] > 0,
         f"Segments past `max_segments` are pooled as {OTHER}.": pooled,
     }
     return [note for note, applies in notes.items() if applies]

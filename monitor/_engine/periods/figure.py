@@ -161,7 +161,7 @@ def _row(figure: Figure, row: int, covers: float) -> Document:
             method_records[terms.labelled_methods[-1]] = labels
             if used.expansions:  # a figure from a state of version 2 has none
                 extra["labelling"] = _labelling(terms, used, row)
-            if used.quality is not None:
+            if used.quality is not None and not extra.get("skips_matter"):
                 extra["quality"] = _quality(terms, used.quality[:, row])
     if terms.is_by_amount:
         extra["weight"] = counts.weight

@@ -244,15 +244,17 @@ def _rest(scored: Uncertainty, own: Uncertainty, part: Floats, gap: Floats) -> U
     """For the records that the labels do not reach. It starts from what the estimate without labels
     leaves for them, if the reached ones are ``gap`` from it as their scores are. That estimate's
     error on the reached ones may or may not have lasted, so half is added, with as much doubt.
+    Mean scores understate how far a share differs, so what they add is in doubt too.
     """
     other = np.maximum(1 - part, 1e-9)[:, None]
     error = own.shares - (scored.shares + gap)
-    shares = np.maximum(scored.shares - gap * (1 - other) / other + error / 2, 0) + _TINY
+    offset = -gap * (1 - other) / other
+    shares = np.maximum(scored.shares + offset + error / 2, 0) + _TINY
     shares /= shares.sum(axis=1, keepdims=True)
     return replace(
         scored,
         shares=shares,
         centre=shares,
         records=scored.records * other,
-        drift=scored.drift + (error / 2) ** 2,
+        drift=scored.drift + (error / 2) ** 2 + offset**2,
     )

@@ -69,7 +69,7 @@ function periodChart(kind, rows, current, name) {
 }
 
 function periodParts(own) {
-  const between = (pair) => (pair ? pair.map((share) => percent(Math.max(share, 0))).join(" → ") : "");
+  const between = (pair) => (pair ? pair.map((share) => percent(share && Math.max(share, 0))).join(" → ") : "");
   const columns = [
     ["Segment", "", (s) => (s.others ? `${count(s.others)} others` : [segmentLink(s.segment), " ", s.changed && badge(s.changed)])],
     ["Traffic", "number.wide", (s) => between(s.traffic)],
@@ -90,6 +90,7 @@ function periodQuality(view, p, name) {
     [`Missed ${amount ?? "records"}`, "number", (q) => [h("b", {}, count(q.missed[0])), " ", h("span.interval", {}, q.missed.slice(1).map(count).join(" to "))]],
   ];
   const reach = p.evidence === "partly_labelled" && h("p.quiet", {}, "This is of the part that labels reach.");
+  if (p.classes[name]?.range) return h("p.quiet", {}, "Too many records were skipped to say how good the classifier is.");
   return quality && h("div.quality", {}, h("h3", {}, `The classifier on ${named(name)}`), reach, table(columns, [quality]));
 }
 

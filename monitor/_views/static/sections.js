@@ -47,19 +47,24 @@ function drawClasses(view) {
   drawSection("classes", "The last window", about, columns, rows);
 }
 
+function moveSentence({ move, classes, order }) {
+  const all = points(move.own + move.mix + move.unexplained);
+  return `${named(classes[order[0]])} has moved by ${all} points in the whole stream. The segments' own shares add ${points(move.own)}, and the mix of traffic ${points(move.mix)}. The other ${points(move.unexplained)} is by how much its estimate differs from theirs.`;
+}
+
 function drawSegments(view) {
   const share = (s) => (s.records == null || s.stopped ? "stopped sending" : s.share == null ? "too few records" : percent(s.share));
   const badges = (s) => s.alerts.flatMap(([kind, name, direction]) => [" ", badge(kind, name, direction)]);
   const columns = [
     [segmentName(view.segment_by), "", (s) => [segmentLink(s.segment), ...badges(s)]],
-    ["Class", "name", (s) => s.class ?? "–"],
+    ["Class", view.classes.length > 2 ? "name" : "name.wide", (s) => s.class ?? "–"],
     ["True share", "number", share],
     ["Baseline", "number.wide", (s) => percent(s.baseline)],
-    [`Adds to ${named(view.classes[view.order[0]])}, points`, "number", (s) => points(s.adds)],
+    ["Adds", "number", (s) => points(s.adds)],
     ["Records", "number.wide", (s) => count(s.records ?? 0)],
   ];
   const about = [
-    view.move ? `Of the whole stream's ${points(view.move.all)} points, their own shares add ${points(view.move.all - view.move.mix)}. The other ${points(view.move.mix)} is from the mix of traffic, and from segments without a baseline.` : "",
+    view.move ? moveSentence(view) : "",
     view.source ? "Figures are of the last window; badges are of the whole file." : "",
     view.segments.some((s) => s.pooled) ? "Without a reference of its own, a segment whose scores differ from the rest can be far off." : "",
     view.calm_left_out ? `Left out: ${counted(view.calm_left_out, "segment")} without an alert.` : "",
