@@ -117,7 +117,8 @@ def read_reviewers(values: Sequence[Any], known: Sequence[str], faults: Faults) 
 
 def reviewer_column(rows: Rows, columns: Columns) -> Sequence[Any] | None:
     """JSON is not searched for other names, and ``rater`` is one of ours."""
-    key = columns.single.get("reviewer", "")
+    if not (key := columns.single.get("reviewer")):
+        return None
     own = rows.column(key)
     if key != "reviewer" or rows.is_table or not (other := rows.column("rater")):
         return own

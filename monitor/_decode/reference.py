@@ -117,7 +117,7 @@ def _about_raters(contents: Contents, options: Options) -> Columns:
 
 def _rated(rows: Rows, columns: Columns, wanted: list[int]) -> list[Rated]:
     blank = [None] * len(rows)
-    ids = rows.column(columns.single.get("id", "")) or blank
+    ids = (rows.column(columns.single["id"]) if "id" in columns.single else None) or blank
     reviewers = reviewer_column(rows, columns) or blank
     return [(ids[row], reviewers[row]) for row in wanted]
 

@@ -14,7 +14,7 @@ from monitor._engine.sample.review import even_part
 from monitor._engine.windows import share_text
 from monitor._logs import printable
 from monitor._model.precision import ScoreCurves
-from monitor._views.fit_report import table_text
+from monitor._views.text_table import table_text
 
 _DAYS = {"day": 1, "week": 7, "month": 30}
 _ERROR_RATES = (0.05, 0.15, 0.3)

@@ -17,7 +17,7 @@ from monitor._errors import listed
 from monitor._logs import log, printable
 from monitor._views.budget import points_text, print_budget
 from monitor._views.cost import cost_of
-from monitor._views.fit_report import table_text
+from monitor._views.text_table import table_text
 
 _FAR_ABOVE = 2.5
 _MANY_SERIES = 100_000

@@ -2,7 +2,7 @@
 
 from monitor._engine.windows import Document, share_text
 from monitor._logs import printable
-from monitor._views.fit_report import table_text
+from monitor._views.text_table import table_text
 
 _PARTS_SHOWN = 10
 

@@ -1,11 +1,6 @@
 """What ``fit`` says about a model."""
 
-import io
 from collections.abc import Iterator
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from mlquantify.solvers import PastDrift
 from monitor._errors import listed
@@ -16,17 +11,7 @@ from monitor._model.model import Model
 from monitor._model.precision import expected_uncertainty, precision
 from monitor._model.quality import errors_on_history, separation
 from monitor._records import Reference
-
-
-def table_text(headings: list[str], rows: list[list[str]]) -> str:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    text = io.StringIO()
-    for i, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if i else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(printable, row))
-    Console(file=text, force_jupyter=False, markup=False, highlight=False, emoji=False).print(table)
-    return text.getvalue().removesuffix("\n")
+from monitor._views.text_table import table_text
 
 
 def fit_summary(reference: Reference, model: Model, window: int) -> str:

@@ -14,6 +14,7 @@ import yaml
 from monitor._server.catalogue import OWN, full_names
 from tests.support.commands import cli, refusal
 from tests.support.data import START, draw
+from tests.support.posts import answers, posts, public
 from tests.support.processes import Daemon, Prometheus, program, until
 
 CONFIG = Path(__file__).parents[2] / "config"
@@ -65,19 +66,25 @@ def days(n, first, mix):
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory, model):
-    """What each query gives for a stream that has everything, and what the stat panels are
+    """What each query gives for streams that have everything, and what the stat panels are
     given."""
     folder = tmp_path_factory.mktemp("board")
     tiles = {}
     busy = {"models": {"v1": model}, "window": {"size": 5000, "step": 1000}, "periods": ["day"]}
     busy |= {"segment_by": ["namespace", "service"], "audit": {"review": {"budget": 500}}}
     calm = {"model": model, "window": {"size": 5000}}
+    judged = calm | {"periods": ["day"], "audit": {"reviewers": {"expert": {"gold": True}}}}
     with (
-        Daemon(folder, {"mail": busy, "calm": calm}) as daemon,
+        Daemon(folder, {"mail": busy, "calm": calm, "judged": judged}) as daemon,
         Prometheus(folder, scrape_configs=[operator_job(daemon.url)]) as server,
     ):
         until(lambda: server.query("prevalence_records_total"))
         daemon.post(draw(5000, seed=1).records(), "calm")
+        frame = posts(2, 200)
+        daemon.post(public(frame), "judged")
+        daemon.post(
+            [*answers(frame, "verdict", "judge"), *answers(frame, "truth")], "judged", "labels"
+        )
         daemon.post([*days(20_000, 0, (0.8, 0.2)), {}, *days(5000, 4, (0.4, 0.6))])
         chosen = daemon.get("/v1/streams/mail/review?format=csv").text.splitlines()[1:]
         daemon.post(
@@ -92,7 +99,11 @@ def seen(tmp_path_factory, model):
         )
         until(lambda: server.query('prevalence_records_total{stream="mail"} == 28000'))
         time.sleep(1)
-        results = {query: server.query(filled(query, "mail", "spam")) for query in QUERIES}
+        results = {
+            query: server.query(filled(query, "mail", "spam"))
+            or server.query(filled(query, "judged", "spam"))
+            for query in QUERIES
+        }
         for stream in ("calm", "mail", "absent"):
             queries = (filled(panel["targets"][0]["expr"], stream, "spam") for panel in STATS)
             tiles[stream] = [

@@ -188,7 +188,7 @@ def test_a_report_opens_with_the_method_to_believe(tmp_path, browser):
     first = tab.page.locator("#notice .panel").first
     expect(first).to_contain_text(re.compile("Believe (blend|pcc).*The method in use, gpacc"))
     assert tab.tones()[2] == "bad"
-    tab.shows("2025-01-02", "#periods")
+    tab.shows("2025-01-02", "#periods table")
     tab.assert_clean()
 
 

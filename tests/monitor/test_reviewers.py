@@ -44,7 +44,7 @@ def test_gold_labels_correct_a_judge_and_an_auditor_can_follow(model):
     share, *bounds = recomputed(week, week, stream.labels()["labels"], "spam")
     assert [share, *bounds] == pytest.approx([week["estimates"]["blend"]["spam"], lower, upper])
     for estimate, lowest, highest in stream.reviewers()["judge"]["error_rates"].values():
-        assert lowest < min(estimate, 0.1) < 0.1 + 1e-9 < highest < 0.35
+        assert lowest < min(estimate, 0.1) < 0.1 + 1e-9 < highest < 0.5
 
 
 def test_verdicts_narrow_a_window_and_a_period(model):

@@ -258,7 +258,7 @@ def test_versions_periods_the_season_and_the_review_queue_are_shown(daemon, look
     daemon.post(draw(n, seed=1).records("proba", **columns), "new")
     tab = look("new", "old")
     tab.shows("10.0%", "#versions")
-    tab.shows("2025-01-03", "#periods")
+    tab.shows("2025-01-03", "#periods table")
     tab.shows(str(daemon.state("new")["review"]["backlog"]), "#review")
     for words in ("naive count", "textbook correction", "baseline for the time of day"):
         tab.shows(words, "#key")
