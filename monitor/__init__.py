@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from monitor._fit import fit, fit_model
     from monitor._replay import replay
     from monitor._stream import Stream
+    from monitor._update import update
 
 __version__ = "0.1.0"
-__all__ = ["Client", "InputError", "Stream", "fit", "fit_model", "replay"]
+__all__ = ["Client", "InputError", "Stream", "fit", "fit_model", "replay", "update"]
 
 # Imported on first use, so that the command line starts without the numeric stack.
 _LAZY = {"Client": "_client.client", "Stream": "_stream", "replay": "_replay"}
-_LAZY |= {"fit": "_fit", "fit_model": "_fit"}
+_LAZY |= {"fit": "_fit", "fit_model": "_fit", "update": "_update"}
 
 
 def __getattr__(name: str) -> Any:

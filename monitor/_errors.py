@@ -1,14 +1,24 @@
 """The exceptions that users are meant to see, and help with wording them."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 _QUOTED_CHARACTERS = 80
 _LISTED_NAMES = 12
+_PASSWORD = re.compile(r"(://[^:/@\s]{0,200}:).{1,500}(?=@)|(password=)[^&\s]+", re.IGNORECASE)
 
 
 class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message names the cause and the fix."""
+
+
+class Busy(InputError):
+    """Another process has the state."""
+
+
+class Unreachable(InputError):
+    """A database or a broker cannot be used just now."""
 
 
 class SettingError(InputError):
@@ -27,10 +37,18 @@ class Refusal(Exception):
         self.status = status
 
 
+def without_passwords(text: str) -> str:
+    """
+    >>> without_passwords("postgresql://me:p@ss@db/x?password=pass&a=1")
+    'postgresql://me:***@db/x?password=***&a=1'
+    """
+    return _PASSWORD.sub(r"\1\2***", text) if "@" in text or "=" in text else text
+
+
 def quoted(value: object) -> str:
     """A user's value for a message: short, on one line, with control characters escaped."""
     try:
-        text = repr(value)
+        text = without_passwords(repr(value)[:1000])
     except (RecursionError, ValueError):
         text = f"a huge {type(value).__name__}"
     return text if len(text) <= _QUOTED_CHARACTERS else f"{text[: _QUOTED_CHARACTERS - 3]}..."

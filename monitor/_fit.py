@@ -52,6 +52,7 @@ def fit(
     alias: Mapping[Any, Any] | Sequence[str] | str = (),
     format: str | None = None,
     mix: Mapping[Any, float] | str | None = None,
+    query: str | None = None,
 ) -> Model:
     """Learn how a classifier errs. The options are those of the ``fit`` command.
 
@@ -70,6 +71,8 @@ def fit(
     mix : dict, optional
         Each class's share of ordinary traffic, where the reference was oversampled by class.
         With ``weight_by``, it is the share of that amount.
+    query : str, optional
+        The SQL that selects the reference. ``reference`` is then the database's URI.
     """
     choices = (("--scores", scores, get_args(Scores)), ("--format", format, (NATIVE, "openai")))
     for option, value, known in choices:
@@ -89,7 +92,7 @@ def fit(
         weight_by=weight_by,
         format=format,
     )
-    inputs = inputs_of(reference, options.fields, encoding)
+    inputs = inputs_of(reference, options.fields, encoding, query)
     labelled, columns, notes = read_reference(inputs, options)
     labelled = with_mix(labelled, mix)
     try:

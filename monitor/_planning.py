@@ -134,11 +134,13 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
     if not (config.audit and config.audit.reviewers):
         unread.append("reviewer")
     if not config.audit:
-        unread += ["id"] if plan.with_truth else ["id", "audit_probability", "label"]
+        unread += [] if config.unique_ids else ["id"]
+        unread += [] if plan.with_truth else ["audit_probability", "label"]
+    as_it_happens = plan.is_live and not plan.is_job
     rules = Rules(
         tuple(unread),
-        "arrival" if plan.is_live else "rejected" if config.needs_times else "zero",
-        config.window.max_future,
+        "arrival" if as_it_happens else "rejected" if config.needs_times else "zero",
+        None if plan.is_job else config.window.max_future,  # a job holds such rows
         config.model_version,
         checks_labels=bool(config.audit),
         needs_times=config.needs_times,

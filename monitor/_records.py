@@ -202,6 +202,17 @@ Faults = dict[int, Fault]
 """The first thing wrong with each bad row."""
 
 
+class Fates(NamedTuple):
+    """Of the rows that were not counted."""
+
+    faults: Faults
+    repeated: Sequence[int] = ()
+    """Those whose ids had been seen."""
+
+    def beside(self, others: Faults) -> "Fates":
+        return self._replace(faults=others | self.faults) if others else self
+
+
 @dataclass(frozen=True, eq=False)
 class Segments:
     """Each record's segment, as a position in ``keys``."""

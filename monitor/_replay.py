@@ -10,7 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from monitor import _clock as clock
 from monitor._answers import LabelOutcome
 from monitor._config.stream import NATIVE
 from monitor._decode.columns import Columns
@@ -22,14 +21,14 @@ from monitor._decode.inputs import inputs_of
 from monitor._decode.labels import LABEL_FIELDS
 from monitor._decode.numbers import unpacked
 from monitor._decode.raters import repeated_ids
-from monitor._decode.rows import Rows
-from monitor._engine.tally.ordering import in_time_order
+from monitor._decode.rows import Chunk, Rows
 from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, listed
 from monitor._logs import log
+from monitor._loop import read, read_in_order
 from monitor._planning import plan_from_options
-from monitor._records import Batch, Faults, folded
-from monitor._stream import Stream, Taken
+from monitor._records import Batch, Fates, Faults, folded
+from monitor._stream import Stream
 from monitor._views.report import Report, write_report
 from monitor._views.tables import tidy_columns, tidy_rows
 
@@ -42,6 +41,8 @@ class Replay:
     def __init__(self, records: Any, model: Any, with_truth: bool = False, **options: Any) -> None:
         labels = options.pop("labels", None)
         encoding = options.pop("encoding", None)
+        query = options.pop("query", None)
+        labels_query = options.pop("labels_query", None)
         seed = abs(options.pop("seed", None) or 0)
         rate = options.get("audit")
         if not (is_rate := isinstance(rate, int | float) and not isinstance(rate, bool)):
@@ -54,11 +55,13 @@ class Replay:
             raise InputError("give --audit for an even sample of the labels, or --review; not both")
         if is_rate or ((labels is not None or delay) and not options.get("audit")):
             options["audit"] = True
-        label_inputs = (
-            [] if labels is None else inputs_of(labels, options.get("fields") or {}, encoding)
-        )
-        if label_inputs and options.get("fields"):
-            options |= _shared_out(options, label_inputs[0], records, encoding)
+        label_inputs = []
+        fields = options.get("fields") or {}
+        if labels is not None:
+            label_inputs = inputs_of(labels, fields, encoding, labels_query, "--labels-query")
+        if label_inputs and fields:
+            own = inputs_of(records, fields, encoding, query)[0]
+            options |= _shared_out(options, label_inputs[0], own)
         plan = plan_from_options(model, options)
         self.period = options.get("period")
         self.plan = replace(
@@ -66,7 +69,7 @@ class Replay:
         )
         self.stream = Stream.of(self.plan, remembers=False)
         self.format = plan.config.format
-        self._inputs = inputs_of(records, plan.config.fields, encoding)
+        self._inputs = inputs_of(records, plan.config.fields, encoding, query)
         first = self._inputs[0].name
         more = len(self._inputs) - 1
         self.name = f"{first} and {more:,} more" if more else first
@@ -84,15 +87,10 @@ class Replay:
     def windows(self) -> Iterator[Window]:
         stream = self.stream
         if self.plan.config.window.size.is_time:
-            for batch in in_time_order(self.batches()):
-                faults, windows = self._count(batch, {}, lambda _: "")
-                self._note(faults, lambda row: f"record {row + 1}")
-                yield from windows
+            tell = partial(self._note, lambda row: f"record {row + 1}")
+            yield from read_in_order(stream, self.chunks(), tell)
         else:
-            for rows, place in self._rows():
-                faults, windows = self._count(*self._decoded(rows), rows.text)
-                self._note(faults, place)
-                yield from windows
+            yield from read(stream, self.chunks())
         yield from stream.end()
 
     def conclude(self) -> None:
@@ -102,6 +100,8 @@ class Replay:
         rejected = counters.rejected
         labels = counters.labels
         summary = f"{self.name}: {accepted:,} records used, {rejected.total():,} rejected"
+        if counters.repeated:
+            summary += f", {counters.repeated:,} repeated"
         reasons = [
             f"{n:,} {why}, first at {self._examples[why]}" for why, n in rejected.most_common()
         ]
@@ -136,17 +136,7 @@ class Replay:
         )
         log(INFO, "summary", f"{sum(snapshot.gold_labels):,} gold labels count{why}")
 
-    def _count(self, batch: Batch, faults: Faults, text: Callable[[int], str]) -> Taken:
-        taken = self.stream.count(batch, faults, text)
-        if self.stream.overruled_labels and self._repeats_predictions:
-            raise InputError(
-                "the records' own labels equal their predictions, and differ from those of "
-                f"--labels. {_NO_TRUTH}"
-            )
-        return taken
-
-    def _rows(self) -> Iterator[tuple[Rows, Callable[[int], str]]]:
-        """Each chunk, and the words for the place of one of its rows."""
+    def chunks(self) -> Iterator[Chunk]:
         for source in self._inputs:
             with source.open(self._translator) as contents:
                 for i, rows in enumerate(
@@ -155,26 +145,26 @@ class Replay:
                     if i == 0:
                         self._look_at(rows)
                     prefix = f"{source.name}, row" if len(self._inputs) > 1 else "row"
-                    yield rows, lambda row: f"{prefix} {rows.places[row]}"  # noqa: B023
+                    yield Chunk(rows, partial(self._tell, prefix, rows), select=self._seen)
                     if question := self.stream.decoder.question:
                         raise InputError(question)
                 if self.columns is None and source is self._inputs[-1]:
                     raise InputError("it has a header, but no records")
 
-    def batches(self) -> Iterator[Batch]:
-        for rows, place in self._rows():
-            batch, faults = self._decoded(rows)
-            batch = self.stream.reject(faults, rows.text, batch)
-            self._note(faults, place)
-            yield batch
-
-    def _decoded(self, rows: Rows) -> tuple[Batch, Faults]:
-        batch, faults = self.stream.decoder.batch(rows, clock.SYSTEM.now())
+    def _seen(self, batch: Batch, faults: Faults) -> tuple[Batch, Faults]:
         if self._has_labels and batch.label is not None:
             self._repeats_predictions &= bool((batch.label == batch.pred)[batch.label >= 0].all())
         return batch, faults
 
-    def _note(self, faults: Faults, place: Callable[[int], str]) -> None:
+    def _tell(self, prefix: str, rows: Rows, fates: Fates) -> None:
+        self._note(lambda row: f"{prefix} {rows.places[row]}", fates.faults)
+
+    def _note(self, place: Callable[[int], str], faults: Faults) -> None:
+        if self.stream.overruled_labels and self._repeats_predictions:
+            raise InputError(
+                "the records' own labels equal their predictions, and differ from those of "
+                f"--labels. {_NO_TRUTH}"
+            )
         for row, (reason, message) in sorted(faults.items()):
             if reason not in self._examples:
                 self._examples[reason] = f"{place(row)}: {message}"
@@ -247,9 +237,7 @@ class Replay:
             self.stream.decoder.times.look_ahead(times())
 
 
-def _shared_out(
-    options: Mapping[str, Any], labels: Input, records: Any, encoding: str | None
-) -> dict[str, Any]:
+def _shared_out(options: Mapping[str, Any], labels: Input, first: Input) -> dict[str, Any]:
     """A --field is for the labels' file if that has the column, and for the records if they do."""
 
     def keys_of(source: Input) -> set[str]:
@@ -258,7 +246,6 @@ def _shared_out(
 
     labels.keep()
     given = dict(options["fields"])
-    first = inputs_of(records, options["fields"], encoding)[0]
     theirs = keys_of(labels)
     ours = None if first.is_pipe else keys_of(first)
     own = {
@@ -340,13 +327,13 @@ def replay(records: Any, model: Any = None, window: Any = None, **options: Any) 
     Parameters
     ----------
     records : path, DataFrame, Arrow table, or a list of those or of dicts
-        A path may be a folder.
+        A path may be a folder, or with ``query``, the URI of a database.
     model : path, or what :func:`monitor.fit` gave
     window : int or str
         Records (10000), a duration ("1h"), or "all".
     **options
         Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
-        ``review`` (labels for each window), ``labels``, ``label_delay``, ``period``, ``seed`` and
-        ``encoding``.
+        ``review`` (labels for each window), ``labels``, ``labels_query``, ``label_delay``,
+        ``period``, ``seed``, ``query`` and ``encoding``.
     """
     return ReplayResult(Replay(records, model, True, window=window, **options))

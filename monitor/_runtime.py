@@ -1,7 +1,11 @@
-"""Process-wide settings for the commands that handle streams."""
+"""Process-wide settings and threads, for the commands that handle streams."""
 
 import gc
 import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -19,3 +23,17 @@ def tune_process() -> None:
     bytes(_LARGE_BLOCK)
     # The server's thread waits this long for its turn whenever a worker is busy.
     sys.setswitchinterval(0.001)
+
+
+def in_background(work: Callable[[], Any]) -> Future[Any]:
+    """An executor's thread would be waited for as the process ends."""
+    found: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            found.set_result(work())
+        except BaseException as error:
+            found.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return found

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -46,6 +46,7 @@ class Counters(State):
     labels: Counter[str] = msgspec.field(default_factory=Counter)
     reviews: Counter[str] = msgspec.field(default_factory=Counter)
     duplicates: int = 0
+    repeated: int = 0
     resets: int = 0
     last_record: int | None = None
     """The wall time at which a record was last accepted."""
@@ -102,6 +103,12 @@ class Results:
         return sorted(found.values(), key=lambda alert: (alert.segment, alert.subject[1:]))
 
 
+class SinkStatus(NamedTuple):
+    problem: str | None
+    backlog: int
+    """The windows that are still to be written."""
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     plan: Plan
@@ -116,11 +123,15 @@ class Snapshot:
     reviewers: Mapping[str, Document]
     gold_labels: list[int]
     """Of each class, that have rows and count."""
+    sealed: int | None
+    """The end of the last day that ``update`` has closed."""
     connected: bool = True
     backlog: int | None = None
     """Messages that the source has waiting."""
     problem: str | None = None
     """Why nothing can be stored."""
+    source_problem: str | None = None
+    sink: SinkStatus | None = None
 
     def without_records(self) -> "Snapshot":
         hidden = "add this host's name to `allowed_hosts` to see the record and its fault"

@@ -2,10 +2,10 @@
 
 import sqlite3
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from logging import INFO, WARNING
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from monitor._clock import SECOND, SYSTEM, Clock, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
 from monitor._decode.deliveries import Receipt
 from monitor._decode.inputs import inputs_of
-from monitor._decode.rows import Rows
+from monitor._decode.rows import Chunk, Rows, Selection, Text
 from monitor._decode.tallies import MILLISECOND, receive
 from monitor._engine.engine import Engine
 from monitor._engine.estimate.evidence import EVIDENCE
@@ -27,15 +27,17 @@ from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
 from monitor._engine.running import faded
 from monitor._engine.tally.layout import REJECTED
+from monitor._engine.tally.seen import SeenIds
 from monitor._engine.tally.watermarks import Watermarks
 from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
+from monitor._loop import Decoded, Taken, read
 from monitor._model.methods import AUDITED
 from monitor._model.model import DecisionCheck, Model
 from monitor._planning import decoder_for, plan_from_options
 from monitor._publisher import Publisher
-from monitor._records import Batch, Fault, Faults, FieldMap, Reason, SegmentKey
+from monitor._records import Batch, Fates, Fault, Faults, FieldMap, Reason, SegmentKey
 from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
 from monitor._store import database
 from monitor._store.identity import Identity
@@ -51,16 +53,8 @@ _LAG_FADING = 0.3
 _LATE = Fault(
     Reason.LATE, "its window had already closed; raise `lateness`, `senders` or `sender_timeout`"
 )
+_SEALED = Fault(Reason.LATE, "`update` had already closed its day")
 _FUTURE = Fault(Reason.FUTURE_TIMESTAMP, "it is more than max_future ahead of this machine's clock")
-
-Text = Callable[[int], str]
-"""Gives a row as it came."""
-
-
-class Taken(NamedTuple):
-    faults: Faults
-    windows: Iterator[Window]
-    """They are worked out as they are read. Read them all before the stream's next call."""
 
 
 class Stream:
@@ -112,7 +106,8 @@ class Stream:
         self._history = History(plan.config.window.panes)
         self._watermarks = Watermarks(plan.name, plan.config.source, clock)
         self._sequences = Sequences(db)
-        self._joins = JoinStore(db, plan.config.audit or AuditConfig(), counters)
+        self._seen = SeenIds(plan.config.unique_ids) if plan.config.unique_ids else None
+        self._joins = JoinStore(db, plan.config.audit or AuditConfig(), counters, plan.is_job)
         self._label_rows = LabelStore(db)
         self._joiner = None
         if plan.config.audit:
@@ -126,6 +121,7 @@ class Stream:
             self._watermarks.state,
             self._engine.state,
             self._history.state,
+            self._seen.state if self._seen else None,
         )
         self._has_asked = False
         self._silence: tuple[int, int] | None = None
@@ -135,14 +131,7 @@ class Stream:
 
     def feed(self, records: Any) -> list[Document]:
         """Take a DataFrame, an Arrow table, dicts or a path, and give the windows that closed."""
-        found: list[Document] = []
-        for rows in self._rows(records, self.plan.config.fields, self.plan.config.format):
-            self.decoder.reader(rows.keys, rows.is_table).check_columns(rows)
-            faults, windows = self.take(rows)
-            found += self._documents(windows)
-            self._warn("record", faults)
-            if self.decoder.question:
-                raise InputError(self.decoder.question)
+        found = self._documents(read(self, self._chunks(records)))
         self._publisher.settle()
         return found
 
@@ -242,6 +231,13 @@ class Stream:
             with source.open(lambda _: self.decoder.translator(format)) as contents:
                 yield from contents.keyed(False, self.decoder.rows_at_once)
 
+    def _chunks(self, records: Any) -> Iterator[Chunk]:
+        for rows in self._rows(records, self.plan.config.fields, self.plan.config.format):
+            self.decoder.reader(rows.keys, rows.is_table).check_columns(rows)
+            yield Chunk(rows, lambda fates: self._warn("record", fates.faults))
+            if self.decoder.question:
+                raise InputError(self.decoder.question)
+
     def _documents(self, windows: Iterable[Window]) -> list[Document]:
         return [document for window in windows for document in window_documents(self.plan, window)]
 
@@ -252,8 +248,24 @@ class Stream:
             )
             log(WARNING, f"{what}_rejected", message, stream=self.plan.name)
 
-    def take(self, rows: Rows, partition: str | None = None) -> Taken:
-        return self.count(*self.decoder.batch(rows, self._clock.now()), rows.text, partition)
+    def decode(self, rows: Rows, select: Selection | None) -> Decoded:
+        batch, faults = self.decoder.batch(rows, self._clock.now())
+        if select:
+            batch, faults = select(batch, faults)
+        counters = self.state.counters
+        repeated = []
+        if self._seen:
+            is_new = self._seen.are_new(batch)
+            repeated = batch.rows[~is_new].tolist()
+            counters.repeated += len(repeated)
+            batch = (batch if self._joiner else replace(batch, ids=None)).where(is_new)
+        late = Faults()
+        if self.state.sealed is not None and (is_late := batch.ts < self.state.sealed).any():
+            late = dict.fromkeys(batch.rows[is_late].tolist(), _SEALED)
+            counters.rejected[Reason.LATE.value] += len(late)
+            self._note(late, rows.text)
+            batch = batch[~is_late]
+        return Decoded(batch, faults, Fates(late, repeated))
 
     def count(
         self, batch: Batch, faults: Faults, text: Text, partition: str | None = None
@@ -415,6 +427,23 @@ class Stream:
         if timeline.newest is None or moment > timeline.newest:
             yield from self._publisher.publish(self._engine.advance(moment))
 
+    def midnight(self, day: int) -> int:
+        """The time at which a day starts."""
+        return self._engine.periods.calendar.start(day)
+
+    def close_before(self, moment: int) -> Iterator[Window]:
+        """From now on, records from before this time are late. A stream that has had no record
+        stays open, so that its history can still be loaded."""
+        self._joins.sweep(self._clock.now(), has_read_all=True)
+        if self.state.engine.timeline.highest is None:
+            return
+        if self.plan.config.needs_times:
+            self.state.sealed = moment
+        self._publisher.edited()
+        yield from self._publisher.publish(
+            self._engine.advance(moment + self.plan.config.window.lateness)
+        )
+
     def end(self) -> Iterator[Window]:
         yield from self._publisher.publish(self._engine.finish())
         moment = self._engine.timeline.state.newest or 0
@@ -447,7 +476,7 @@ class Stream:
         counters.waiting_since = min(counters.waiting_since or now, now)
         counters.lag = faded(counters.lag, max(now - event_time, 0) / SECOND, _LAG_FADING)
 
-    def accept(self, choice: Mapping[str, str], force: bool) -> dict[SegmentKey, list[float]]:
+    def accept(self, choice: Mapping[str, str], force: bool) -> Document:
         """Makes the latest mix the baseline of the segments that match ``choice``."""
         window = self.snapshot().window(self._clock.now())
         alerts = self._engine.alerts
@@ -476,9 +505,16 @@ class Stream:
         alerts.accept(window, np.array(rows))
         self._publisher.edited()
         mixes = alerts.baselines.shares(slots).tolist()
-        return {window.segments[row]: mix for row, mix in zip(rows, mixes, strict=True)}
+        accepted = [
+            {
+                "segment": self.plan.named(window.segments[row]),
+                "baseline": dict(zip(self.plan.model.classes, mix, strict=True)),
+            }
+            for row, mix in zip(rows, mixes, strict=True)
+        ]
+        return {"baselines": accepted}
 
-    def reset(self, choice: Mapping[str, str]) -> int:
+    def reset(self, choice: Mapping[str, str]) -> Document:
         """Goes back to the config's baseline, and says for how many segments."""
         keys = self.state.engine.slots.keys
         waiting = self.state.engine.alerts.baselines.waiting
@@ -486,7 +522,7 @@ class Stream:
         for segment in [segment for segment in waiting if self._matches(segment, choice)]:
             del waiting[segment]
         self._publisher.edited()
-        return len(slots)
+        return {"reset": len(slots)}
 
     def _matches(self, segment: SegmentKey, choice: Mapping[str, str]) -> bool:
         if unknown := choice.keys() - set(self.plan.config.segment_by):
@@ -530,4 +566,5 @@ class Stream:
             state.skipped,
             reviewers=self.reviewers(),
             gold_labels=self._engine.reviewers.labels.tolist(),
+            sealed=state.sealed,
         )

@@ -4,6 +4,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.browser import chromium
 from tests.support.commands import cli
 from tests.support.data import draw, write_csv
+from tests.support.databases import KINDS, Database, Postgres
 
 settings.register_profile(
     "seeded",
@@ -33,3 +34,19 @@ def model(tmp_path_factory, reference):
 def browser():
     with chromium() as found:
         yield found
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=KINDS)
+def database(request, tmp_path):
+    """An empty one of each kind."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    (tmp_path / "db").mkdir()
+    return Database(f"{request.param}:///{tmp_path}/db/store.{request.param}")

@@ -9,13 +9,14 @@ import yaml
 from pydantic import TypeAdapter
 
 from monitor._answers import LabelOutcome
-from monitor._config import root, sources, stream
+from monitor._config import databases, root, sources, stream
 from monitor._engine.alerts import AllAlertsConfig
 from monitor._records import Reason
 from tools.generate import GENERATED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SINK_TABLES = {"periods", "windows", "review"}
 SECTIONS = {
     "Top level": root.Config,
     "tls": root.Tls,
@@ -30,6 +31,8 @@ SECTIONS = {
     "An http source": sources.HttpSource,
     "A file source": sources.FileSource,
     "A kafka source": sources.KafkaSource,
+    "An sql source": sources.SqlSource,
+    "sink": databases.SinkConfig,
 }
 
 
@@ -80,7 +83,7 @@ def test_links_and_metric_names_lead_somewhere(page):
         )
         assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
     table = read("docs/metrics.md").partition("| name |")[2]
-    for name in re.findall(r"prevalence_(?:segment_)?(\w*[a-z])\b", text):
+    for name in set(re.findall(r"prevalence_(?:segment_)?(\w*[a-z])\b", text)) - SINK_TABLES:
         assert re.search(rf"`prevalence_(segment_)?{name}`", table), name
 
 

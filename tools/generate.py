@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from monitor._server.catalogue import FAMILIES, OWN, full_names
+from monitor._metrics.catalogue import FAMILIES, OF_UPDATE, OWN, full_names
 from tools import dashboard
 
 ROOT = Path(__file__).parents[1]
@@ -28,8 +28,8 @@ def metrics_page() -> str:
     text = (ROOT / "docs/metrics.md").read_text(encoding="utf-8").partition("| name |")[0]
     rows = ["| name | type | labels | segments | meaning |", "|---|---|---|---|---|"]
     names = full_names()
-    for name, family in (FAMILIES | OWN).items():
-        whole = name in OWN or f"prevalence_{name}" in names
+    for name, family in (FAMILIES | OWN | OF_UPDATE).items():
+        whole = name not in FAMILIES or f"prevalence_{name}" in names
         full = f"prevalence_{name}" if whole else f"prevalence_segment_{name}"
         segments = ("yes" if whole else "only") * family.per_segment
         cells = (f"`{full}`", family.kind, ", ".join(family.labels), segments, family.help)

@@ -144,6 +144,17 @@ groups:
           runbook_url: >-
             http://{{ $labels.instance }}/runbook#prevalencestateunwritable
 
+      - alert: PrevalenceSinkUnwritable
+        expr: prevalence_sink_writable == 0
+        for: 15m
+        labels:
+          severity: ticket
+        annotations:
+          summary: "The results of {{ $labels.stream }} do not reach their database."
+          runbook: docs/runbook.md#prevalencesinkunwritable
+          runbook_url: >-
+            http://{{ $labels.instance }}/runbook#prevalencesinkunwritable
+
       - alert: PrevalenceReloadFailed
         expr: prevalence_config_last_reload_successful == 0
         for: 10m

@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 from monitor import __version__, _logs
-from monitor._cli import accept, check, compare, demo, export, fit, init, refit, replay, review, run
+from monitor._cli import (
+    accept,
+    check,
+    compare,
+    demo,
+    export,
+    fit,
+    init,
+    refit,
+    replay,
+    review,
+    run,
+    update,
+)
 from monitor._errors import InputError
 
 app = typer.Typer(
@@ -24,6 +37,7 @@ for command in (
     replay.replay,
     check.check,
     run.run,
+    update.update,
     accept.accept,
     review.review,
     compare.compare,

@@ -28,6 +28,7 @@ def check(
 
     The rate and the mix of a stream that has run are taken from its state.
     """
+    from monitor._cli.check_databases import check_databases
     from monitor._clock import SECOND
     from monitor._config.stream import checked_mix, shares_in
     from monitor._engine.alerts.sensitivity import Traffic
@@ -43,6 +44,7 @@ def check(
     tune_process()
     for name, plan in plans.items():
         check_sources(plan)
+        check_databases(plan)
         seen = (
             stored_traffic(path_of(settings.state_dir, name), plan) if settings.state_dir else None
         )

@@ -109,7 +109,7 @@ def _side(text: str, option: str) -> dict[str, Any]:
 def _of_daemon(config: Path, stream: str | None, url: str | None, asked: dict[str, Any]) -> Any:
     """A state on this machine is read whether or not its daemon runs."""
     from monitor._planning import load_plans
-    from monitor._server.session import stream_as_stored
+    from monitor._running.session import stream_as_stored
     from monitor._store.database import path_of
 
     if not url:

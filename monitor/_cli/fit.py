@@ -8,6 +8,7 @@ import typer
 from monitor._cli.options import (
     Encoding,
     Fields,
+    Query,
     SegmentBy,
     WeightBy,
     comma_separated,
@@ -16,7 +17,7 @@ from monitor._cli.options import (
 )
 
 ReferencePath = Annotated[
-    Path,
+    str,
     typer.Argument(
         metavar="REFERENCE",
         help="The classifier's outputs on labelled records that it was not trained on.",
@@ -73,6 +74,7 @@ def fit(
         str | None, typer.Option(metavar="openai", help="For chat completions.")
     ] = None,
     mix: UsualMix = None,
+    query: Query = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""
     import monitor
@@ -93,6 +95,7 @@ def fit(
             alias=alias or (),
             format=format,
             mix=mix,
+            query=query,
         )
         print(model)
     print(f"Wrote {output}")

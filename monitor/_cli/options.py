@@ -32,6 +32,9 @@ SegmentBy = Annotated[
 WeightBy = Annotated[
     str | None, typer.Option(metavar="FIELD", help="Give shares of this amount, not of records.")
 ]
+Query = Annotated[
+    str | None, typer.Option(metavar="SQL", help="With a database's URI in place of a file.")
+]
 Encoding = Annotated[
     str | None,
     typer.Option(help="The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."),

@@ -26,7 +26,7 @@ def ask(
     from monitor._client.caller import Caller
     from monitor._config.load import load_config
 
-    settings = load_config(config)[0]
+    settings = load_config(config, connects=False)[0]
     name = settings.choose(stream)
     context = None
     if settings.tls and not url:  # the daemon's own certificate, whatever names it has

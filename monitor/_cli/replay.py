@@ -12,6 +12,7 @@ import typer
 from monitor._cli.options import (
     Encoding,
     Fields,
+    Query,
     SegmentBy,
     StreamName,
     WeightBy,
@@ -45,7 +46,7 @@ Gold = Annotated[
 def replay(
     context: typer.Context,
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Files or folders; - is standard input.")
+        list[str], typer.Argument(metavar="FILE...", help="Files or folders; - is standard input.")
     ],
     model: Models = None,
     window: Annotated[
@@ -65,7 +66,12 @@ def replay(
     audit: Annotated[
         float | None, _option("RATE", "Use this fraction of the labels; 1 is all.")
     ] = None,
-    labels: Annotated[Path | None, _option("FILE", "True labels, joined by id.")] = None,
+    labels: Annotated[str | None, _option("FILE", "True labels, joined by id.")] = None,
+    query: Query = None,
+    labels_query: Annotated[str | None, _option("SQL", "With a URI as --labels.")] = None,
+    unique_ids: Annotated[
+        bool | None, typer.Option("--unique-ids", help="Count each id once.")
+    ] = None,
     review: Annotated[int | None, _option("N", "Let the monitor choose N labels a window.")] = None,
     period: Annotated[
         str | None, _option("day|week|month", "Print these, not the windows.")

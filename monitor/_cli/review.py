@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import typer
 
+from monitor._cli.local import on_state
 from monitor._cli.options import ConfigPath, StreamName
 from monitor._cli.remote import Url, ask
 
@@ -26,15 +27,18 @@ def review(
     format: Annotated[ListFormat, typer.Option(help="A table, or tasks.")] = ListFormat.CSV,
     url: Url = None,
 ) -> None:
-    """Print the records that a running stream wants labelled. Label them from the top."""
+    """Print the records that a stream wants labelled. Label them from the top."""
     from monitor._config.load import load_config
     from monitor._config.stream import AuditConfig
     from monitor._views.review_list import review_csv, review_tasks
 
-    query = urlencode({"limit": limit or "", "reviewer": reviewer or ""})
-    name, answer = ask(config, stream, url, "GET", f"review?{query}")
+    records = None if url else on_state(config, stream, lambda own: own.review(limit, reviewer))
+    if records is None:
+        query = urlencode({"limit": limit or "", "reviewer": reviewer or ""})
+        records = ask(config, stream, url, "GET", f"review?{query}")[1]["records"]
     if format == ListFormat.LABEL_STUDIO:
-        print(json.dumps(review_tasks(answer["records"])))
+        print(json.dumps(review_tasks(records)))
         return
-    audit = load_config(config)[0].streams[name].audit
-    print(review_csv(answer["records"], reviewer, audit or AuditConfig()), end="")
+    settings = load_config(config, offline=True)[0]
+    audit = settings.streams[settings.choose(stream)].audit
+    print(review_csv(records, reviewer, audit or AuditConfig()), end="")

@@ -15,6 +15,7 @@ from monitor._engine.estimate.usual_mix import differ, mix_text
 from monitor._engine.windows import Document
 from monitor._errors import InputError
 from monitor._logs import log
+from monitor._loop import checked
 from monitor._model.model import Model
 from monitor._records import Batch
 from monitor._replay import Replay
@@ -45,7 +46,7 @@ class Sample:
         parts = []
         try:
             run = Replay(path, model, True, window="all", kinds=(), encoding=encoding, **settings)
-            for batch in run.batches():
+            for batch in checked(run.stream, run.chunks()):
                 parts.append(batch)
                 list(run.stream.count(batch, {}, str).windows)
                 if run.stream.accepted >= _MOST_SURVEYED:

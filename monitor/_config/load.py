@@ -43,10 +43,13 @@ class ConfigFile:
         return f"{self.path}, line {line}: {where}{': ' if where else ''}{problem}"
 
 
-def load_config(path: Path, offline: bool = False) -> tuple[Config, ConfigFile]:
+def load_config(
+    path: Path, offline: bool = False, connects: bool = True
+) -> tuple[Config, ConfigFile]:
+    """Unless it ``connects`` to the databases, their URIs need not be at hand."""
     tree, data = _parse(path)
     file = ConfigFile(path, tree, data)
-    context = {"folder": path.absolute().parent, "offline": offline}
+    context = {"folder": path.absolute().parent, "offline": offline, "connects": connects}
     try:
         return Config.model_validate(data, context=context), file
     except ValidationError as error:
@@ -110,7 +113,10 @@ def describe(error: ErrorDetails, root: type[Section] = Config) -> tuple[Keys, s
         case "value_error":
             return keys, str(context["error"])
         case "union_tag_invalid":
-            return keys, f"the type {context['tag']!r} is not one of {context['expected_tags']}"
+            return (
+                keys,
+                f"the type {quoted(context['tag'])} is not one of {context['expected_tags']}",
+            )
         case "union_tag_not_found":
             return keys, "it needs a type, as in {type: http}"
         case "model_type" | "dict_type" | "model_attributes_type":

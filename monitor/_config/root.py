@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from monitor._config.databases import Sink
 from monitor._config.stream import StreamConfig
 from monitor._config.values import Location, Name, Names, Section, is_offline
 from monitor._errors import InputError, listed
@@ -118,6 +119,7 @@ class Config(Section):
     allowed_hosts: Names | None = None
     reload_route: bool = False
     log_format: Literal["auto", "json", "text"] = "auto"
+    sink: Sink = None
     streams: dict[Annotated[Name, AfterValidator(check_stream_name)], StreamConfig] = Field(
         min_length=1
     )
@@ -144,3 +146,14 @@ class Config(Section):
         if sum(owner.source.type == "stdin" for owner in owners if owner) > 1:
             raise ValueError("only one stream can read standard input")
         return streams
+
+    @field_validator("streams")
+    @classmethod
+    def _with_sink(
+        cls, streams: dict[str, StreamConfig], info: ValidationInfo
+    ) -> dict[str, StreamConfig]:
+        shared = info.data.get("sink")
+        return {
+            name: own if "sink" in own.model_fields_set else own.model_copy(update={"sink": shared})
+            for name, own in streams.items()
+        }

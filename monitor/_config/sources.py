@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from monitor._clock import MINUTE, SECOND
+from monitor._clock import HOUR, MINUTE, SECOND
+from monitor._config.databases import Database
 from monitor._config.values import (
     Duration,
     Location,
@@ -77,12 +78,21 @@ class KafkaSource(Section):
         return self
 
 
+class SqlSource(Database):
+    type: Literal["sql"]
+    query: str = Field(min_length=1)
+    cursor: Name
+    overlap_rows: int = Field(100_000, ge=0, le=10**9)
+    overlap: Duration = HOUR
+    every: PositiveDuration = 2 * SECOND
+
+
 def _spelt_out(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
 
 
 SourceConfig = Annotated[
-    HttpSource | StdinSource | FileSource | KafkaSource,
+    HttpSource | StdinSource | FileSource | KafkaSource | SqlSource,
     Field(discriminator="type"),
     BeforeValidator(_spelt_out),
 ]

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from monitor._clock import DAY, HOUR, MINUTE
+from monitor._config.databases import Sink
 from monitor._config.sources import FileSource, HttpSource, SourceConfig
 from monitor._config.values import (
     ALL,
@@ -287,6 +288,10 @@ def _switch(value: Any) -> Any:
 Audit = Annotated[AuditConfig | None, BeforeValidator(_switch)]
 
 
+class UniqueIds(Section):
+    max_ids: int = Field(10_000_000, ge=1000, le=200_000_000)
+
+
 MAX_SEGMENTS = 10_000
 MAX_VERSIONS = 16
 NATIVE = "native"
@@ -350,6 +355,8 @@ class StreamConfig(Section):
     format: str = NATIVE
     model_version: Name | None = None
     dead_letter: Annotated[DeadLetterConfig | None, BeforeValidator(_path_alone)] = None
+    sink: Sink = None
+    unique_ids: Annotated[UniqueIds | None, BeforeValidator(_switch)] = None
     fields: Fields = Field(default={})
     timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
     time_format: Annotated[str | None, AfterValidator(_check_format)] = None

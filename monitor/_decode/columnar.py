@@ -66,9 +66,35 @@ def from_frame(frame: Any) -> tuple[list[str], Iterator[Rows]]:
     return _keys(table), (ArrowRows(table.slice(at, _ROWS_PER_CHUNK), at + 1) for at in starts)
 
 
+def from_pages(schema: Any, pages: Iterator[Any]) -> tuple[list[str], Iterator[Rows]]:
+    def chunks() -> Iterator[Rows]:
+        start = 1
+        for page in pages:
+            yield ArrowRows(page, start)
+            start += len(page)
+
+    return _keys(schema.empty_table()), chunks()
+
+
 def _keys(table: Any) -> list[str]:
     names = set(table.column_names)
     return [*table.column_names, *(n for n in table.flatten().column_names if n not in names)]
+
+
+def plain(column: Any) -> Any:
+    """The same values, in the nearest type that can be read without a loop."""
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return plain(column.cast(kind.value_type))
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_decimal(kind):  # whole ones may be ids, which must keep every digit
+        return column.cast(pa.float64() if kind.scale > 0 else pa.string())
+    if pa.types.is_decimal(getattr(kind, "value_type", pa.null())):
+        return column.cast(pa.list_(pa.float64()))
+    return column
 
 
 class ArrowRows(Rows):
@@ -86,18 +112,19 @@ class ArrowRows(Rows):
 
         if (column := self._find(key)) is None:
             return None
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
         if pa.types.is_timestamp(column.type):
             column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
             # Numbers are far quicker, and from 1973 on their unit is plain from their size.
             ticks = column.cast(pa.int64())
             if column.type.tz and not column.null_count and ticks.to_numpy().min() >= 10**14:
                 column = ticks
+            elif not (column.type.tz or column.null_count):
+                return column.to_numpy()
         elif pa.types.is_binary(column.type):
             column = column.cast(pa.string())
         if not column.null_count:
-            if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+            if is_number or pa.types.is_date(column.type):
                 return column.to_numpy()
             if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
                 return column.to_numpy().tolist()  # ten times as fast
@@ -108,7 +135,7 @@ class ArrowRows(Rows):
         from pyarrow import compute
 
         column = self._find(key)
-        if column is None or column.null_count or pa.types.is_dictionary(column.type):
+        if column is None or column.null_count:
             return super().vectors(key, width)
         numeric = pa.types.is_floating(getattr(column.type, "value_type", pa.null()))
         if not numeric or (compute.list_value_length(column).to_numpy() != width).any():
@@ -118,7 +145,7 @@ class ArrowRows(Rows):
 
     def _find(self, key: str) -> Any:
         table = self._table if self._table.schema.get_field_index(key) >= 0 else self._flat
-        return table[key] if table.schema.get_field_index(key) >= 0 else None
+        return plain(table[key]) if table.schema.get_field_index(key) >= 0 else None
 
     @cached_property
     def _flat(self) -> Any:

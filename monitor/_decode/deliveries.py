@@ -3,8 +3,9 @@
 from base64 import b64decode
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, groupby
 from typing import Any, Literal
 from zlib import crc32
@@ -12,6 +13,7 @@ from zlib import crc32
 import msgspec
 
 from monitor._decode import tables
+from monitor._decode.columnar import from_frame
 from monitor._decode.decoder import Decoder
 from monitor._decode.formats import kserve
 from monitor._decode.json_rows import JsonRows
@@ -23,9 +25,9 @@ from monitor._decode.json_text import (
     split_lines,
     split_records,
 )
-from monitor._decode.rows import Rows
+from monitor._decode.rows import Chunk, Rows
 from monitor._errors import InputError
-from monitor._records import Fault, Faults, FieldMap, Reason
+from monitor._records import Fates, Fault, Faults, FieldMap, Reason
 from monitor._text import as_text
 
 ERRORS_PER_REPLY = 10
@@ -49,6 +51,15 @@ class Delivery:
     partition: str | None = None
     problem: str | None = None
     """Why its source could not read it."""
+    table: Any = None
+    """An Arrow table, which stands for the body."""
+
+    @property
+    def rows(self) -> int:
+        """Roughly, without parsing it."""
+        if self.table is not None:
+            return len(self.table)
+        return max(self.body.count(b"\n") - bool(self.is_table), 1)
 
 
 def event_key(event: Mapping[str, Any] | None, body: bytes) -> str | None:
@@ -66,6 +77,7 @@ def events_in(delivery: Delivery, fields: FieldMap) -> list[Delivery]:
     if (
         delivery.is_lines
         or delivery.event
+        or delivery.table is not None
         or delivery.kind == "tallies"
         or b'"specversion"' not in body
     ):
@@ -96,6 +108,8 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     skipped: bool = False
     """The message was fine, but held no predictions."""
     duplicate: bool = False
+    repeated: int = 0
+    """Records whose ids had been seen."""
     outcomes: dict[str, int] | None = None
     unmatched: list[dict[str, Any]] = []
     """Why some labels found no record."""
@@ -112,6 +126,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
             errors[:ERRORS_PER_REPLY],
             all(part.skipped for part in parts),
             all(part.duplicate for part in parts),
+            sum(part.repeated for part in parts),
             dict(sum((Counter(part.outcomes) for part in parts), Counter[str]())) or None,
             [entry for part in parts for entry in part.unmatched][:ERRORS_PER_REPLY],
             sorted({message for part in parts for message in part.warnings}),
@@ -124,29 +139,35 @@ class Receipt(msgspec.Struct, omit_defaults=True):
             message = fault.message.encode(errors="replace").decode()
             self.errors.append({"record": place, "reason": fault.reason, "message": message})
 
+    def repeat(self, records: int) -> None:
+        self.accepted -= records
+        self.repeated += records
 
-Consumer = Callable[[Rows, str | None], Faults]
-"""Takes rows and their partition."""
 
-
-def unpack(deliveries: Sequence[Delivery], decoder: Decoder, consume: Consumer) -> list[Receipt]:
-    """Hands the deliveries' records or labels to ``consume``, in order."""
+def unpack(
+    deliveries: Sequence[Delivery], decoder: Decoder
+) -> Generator[Chunk, None, list[Receipt]]:
+    """The deliveries' records or labels, in order. It ends with a receipt for each delivery."""
     receipts: list[Receipt] = []
     found = (
         (d, None) if d.body.startswith(_PLAINLY_JSON) else _sniffed(d, decoder) for d in deliveries
     )
     for (is_json, partition), run in groupby(found, lambda x: (x[1] is None, x[0].partition)):
         if is_json:
-            receipts += _take_json(
-                [_json(d, decoder) for d, _ in run], consume, partition, decoder.rows_at_once
-            )
-        else:
-            receipts += [_take_table(chunks or [], consume, partition) for _, chunks in run]
+            parts = [_json(delivery, decoder) for delivery, _ in run]
+            receipts += [receipt for _, receipt in parts]
+            yield from _json_chunks(parts, partition, decoder.rows_at_once)
+            continue
+        for _, pieces in run:
+            receipts.append(receipt := Receipt(sum(map(len, pieces or ())), 0, []))
+            yield from (Chunk(x, partial(_note, receipt, x), partition) for x in pieces or ())
     return receipts
 
 
 def _sniffed(delivery: Delivery, decoder: Decoder) -> tuple[Delivery, list[Rows] | None]:
     """Plain JSON is spared this, which would triple a small request's cost."""
+    if delivery.table is not None:
+        return delivery, _arrow(delivery, decoder)
     if not (delivery.is_lines or delivery.problem):
         delivery = replace(delivery, body=as_text(delivery.body).encode())
     return delivery, _table(delivery, decoder)
@@ -171,12 +192,28 @@ def _table(delivery: Delivery, decoder: Decoder) -> list[Rows] | None:
         return [JsonRows(lines[1:], places[1:], faults)]
 
 
-def _take_table(chunks: list[Rows], consume: Consumer, partition: str | None) -> Receipt:
-    receipt = Receipt(sum(map(len, chunks)), 0, [])
-    for rows in chunks:
-        for row, fault in sorted(consume(rows, partition).items()):
-            receipt.reject(rows.places[row], fault)
-    return receipt
+def _arrow(delivery: Delivery, decoder: Decoder) -> list[Rows]:
+    names, found = from_frame(delivery.table)
+    pieces = list(found)
+    try:
+        if delivery.kind == "labels":
+            decoder.label_reader(tuple(names), True)
+        else:
+            decoder.reader(tuple(names), True)
+    except InputError as error:
+        fault = Fault(Reason.MALFORMED, str(error))
+        return [
+            JsonRows([b""] * len(x), x.places, dict.fromkeys(range(len(x)), fault)) for x in pieces
+        ]
+    for rows in pieces:
+        rows.keys = tuple(names)
+    return pieces
+
+
+def _note(receipt: Receipt, rows: Rows, fates: Fates) -> None:
+    for row, fault in sorted(fates.faults.items()):
+        receipt.reject(rows.places[row], fault)
+    receipt.repeat(len(fates.repeated))
 
 
 def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
@@ -198,9 +235,9 @@ def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
     return rows, Receipt(len(rows.lines), 0, [], bool(messages or event) and not rows.lines)
 
 
-def _take_json(
-    parts: list[tuple[JsonRows, Receipt]], consume: Consumer, partition: str | None, at_once: int
-) -> list[Receipt]:
+def _json_chunks(
+    parts: list[tuple[JsonRows, Receipt]], partition: str | None, at_once: int
+) -> Iterator[Chunk]:
     found, receipts = zip(*parts, strict=True)
     starts = [0, *accumulate(receipt.accepted for receipt in receipts)]
     lines = joined_lines([part.lines for part in found])
@@ -209,10 +246,14 @@ def _take_json(
         for row, fault in part.faults.items():
             number, row = divmod(start + row, at_once)
             bad.setdefault(number, {})[row] = fault
-    for number, at in enumerate(range(0, len(lines), at_once)):
-        run = lines[at : at + at_once]
-        rows = JsonRows(run, range(len(run)), bad.get(number))
-        for row, fault in sorted(consume(rows, partition).items()):
+
+    def note(at: int, fates: Fates) -> None:
+        for row, fault in sorted(fates.faults.items()):
             i = bisect_right(starts, at + row) - 1
             receipts[i].reject(found[i].places[at + row - starts[i]], fault)
-    return list(receipts)
+        for row in fates.repeated:
+            receipts[bisect_right(starts, at + row) - 1].repeat(1)
+
+    for number, at in enumerate(range(0, len(lines), at_once)):
+        run = lines[at : at + at_once]
+        yield Chunk(JsonRows(run, range(len(run)), bad.get(number)), partial(note, at), partition)

@@ -1,4 +1,4 @@
-"""Takes records as a caller has them: paths, folders, DataFrames, Arrow tables or dicts."""
+"""Takes records as a caller has them: paths, folders, queries, tables or dicts."""
 
 import os
 import re
@@ -12,7 +12,8 @@ from urllib.parse import unquote
 import msgspec
 import numpy as np
 
-from monitor._decode.columnar import from_frame
+from monitor._config.databases import Address, is_uri
+from monitor._decode.columnar import from_frame, from_pages
 from monitor._decode.files import Contents, Input, RecordFile, Translation, json_contents
 from monitor._decode.rows import Rows, Vectors
 from monitor._errors import InputError, quoted
@@ -21,7 +22,23 @@ from monitor._records import FieldMap
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def inputs_of(records: Any, given: FieldMap, encoding: str | None = None) -> list[Input]:
+def inputs_of(
+    records: Any,
+    given: FieldMap,
+    encoding: str | None = None,
+    query: str | None = None,
+    option: str = "--query",
+) -> list[Input]:
+    """``option`` is what the caller names the ``query`` with."""
+    if isinstance(records, list) and len(records) == 1 and is_uri(records[0]):
+        records = records[0]
+    if is_uri(records) != (query is not None):
+        raise InputError(
+            f"a database needs its URI and {option} together, as in "
+            f"sqlite:///log.db {option} 'select * from predictions'"
+        )
+    if query is not None:
+        return [_Selected(Address.of(records), query)]
     if isinstance(records, str | os.PathLike):
         path = Path(records)
         return (
@@ -112,6 +129,25 @@ class _Frame(Input):
     def open(self, translation: Translation | None = None) -> AbstractContextManager[Contents]:
         keys, chunks = from_frame(self.frame)
         return nullcontext(Contents(keys, True, chunks))
+
+
+@dataclass
+class _Selected(Input):
+    address: Address
+    query: str
+
+    def __post_init__(self) -> None:
+        self.name = self.address.name
+
+    @contextmanager
+    def open(self, translation: Translation | None = None) -> Iterator[Contents]:
+        from monitor._sql.connection import transaction
+        from monitor._sql.query import Query
+
+        with transaction(self.address) as connection:
+            query = Query(connection, self.query)
+            keys, chunks = from_pages(query.schema, query.all_pages())
+            yield Contents(keys, True, chunks)
 
 
 @dataclass

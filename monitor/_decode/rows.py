@@ -1,7 +1,7 @@
 """Records that have been parsed but not yet checked."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Bools, Floats
-from monitor._records import Fault, Faults, Reason
+from monitor._records import Batch, Fates, Fault, Faults, Reason
 
 MAX_LINE_BYTES = 1 << 20
 TOO_LONG = Fault(Reason.TOO_LONG, f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB")
@@ -74,6 +74,22 @@ class Rows(ABC):
     @abstractmethod
     def text(self, row: int) -> str:
         """The record as it came."""
+
+
+Text = Callable[[int], str]
+"""Gives a row as it came."""
+Selection = Callable[[Batch, Faults], tuple[Batch, Faults]]
+"""Sees decoded rows, and gives those of them that are to be taken."""
+
+
+class Chunk(NamedTuple):
+    """Rows on their way into a stream."""
+
+    rows: Rows
+    tell: Callable[[Fates], None]
+    """It hears what became of them before the next chunk is asked for."""
+    partition: str | None = None
+    select: Selection | None = None
 
 
 class TableRows(Rows):

@@ -37,6 +37,9 @@ _COMPACT = 19 * 10**15
 """From here on, epoch milliseconds have 14 digits that may spell a date and a time."""
 _DAY_NUMBER = re.compile(r"[3-5]\d{4}([.,]\d+)?")
 _MICROSECOND = timedelta(microseconds=1)
+_LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
+_QUARTER = 15 * 60 * SECOND
+"""Clocks change on a quarter of an hour."""
 _NUMBER = re.compile(r"[+-]?\d{1,20}([.,]\d*)?|\d[.,]\d{9,}[eE]\+?\d\d?")
 _CLOCK = r"(?:[T ,]+(\d{1,2})[:.](\d\d)(?:[:.](\d\d)([.,]\d+)?)? ?([AP]M)? ?(Z|[+-][\d:]+)?)?"
 _NUMERIC_DATE = re.compile(r"(\d{1,4})[/.-](\d{1,2})[/.-](\d{1,4})" + _CLOCK)
@@ -74,6 +77,10 @@ class TimeReader:
         plain = self.format in (None, "epoch", "day-first", "month-first")
         if plain and (quick := _all_at_once(values)) is not None and self._are_clear(quick):
             return quick
+        if plain and (local := _without_zone(values)) is not None:
+            offsets = self._offsets(local)
+            if offsets is not None:
+                return local - offsets
         times = [NO_TIME] * len(values)
         values = values.tolist() if isinstance(values, np.ndarray) else values
         for row, value in enumerate(values):
@@ -88,6 +95,22 @@ class TimeReader:
                 problem = f"the time {quoted(value)} cannot be read: {hint}"
                 faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
         return np.array(times, dtype=np.int64)
+
+    def _offsets(self, local: Ints) -> Ints | None:
+        """None if the clocks change at one of these times."""
+        if not (local.min() > _EARLIEST and local.max() < _LATEST):
+            return None
+        if self._zone is UTC:
+            return np.zeros_like(local)
+        quarters, at = np.unique(local // _QUARTER, return_inverse=True)
+        offsets = []
+        for quarter in quarters.tolist():
+            moment = _LOCAL_EPOCH + quarter * _QUARTER * _MICROSECOND
+            offset = self._zone.utcoffset(moment)
+            if offset is None or offset != self._zone.utcoffset(moment.replace(fold=1)):
+                return None
+            offsets.append(offset // _MICROSECOND)
+        return np.array(offsets)[at]
 
     def _expected(self) -> str:
         if self.format:
@@ -212,6 +235,17 @@ def _all_at_once(values: Any) -> Ints | None:
                         return np.round(found * (nanoseconds / 1000)).astype(np.int64)
                     return found // 1000 if nanoseconds == 1 else found * (nanoseconds // 1000)
                 least = limit
+    return None
+
+
+def _without_zone(values: Any) -> Ints | None:
+    """Times that all name no zone, and are stored as times or written as ISO 8601."""
+    if isinstance(values, np.ndarray):
+        return values.astype("datetime64[us]").view(np.int64) if values.dtype.kind == "M" else None
+    with suppress(ValueError, TypeError, LookupError):
+        if values[0][4] == "-":
+            spans = map(sub, map(datetime.fromisoformat, values), repeat(_LOCAL_EPOCH))
+            return np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.int64, len(values))
     return None
 
 

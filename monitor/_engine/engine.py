@@ -144,7 +144,8 @@ class Engine:
         ``is_only`` says that the stream has no partitions."""
         faults = Faults()
         opened = self.timeline.frontier
-        if len(batch) and (strays := self.timeline.strays(batch.ts, bool(self._plan.sampling))):
+        is_sorted = bool(self._plan.sampling) or self._plan.is_job
+        if len(batch) and (strays := self.timeline.strays(batch.ts, is_sorted)):
             faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
             batch = batch.without(strays)
         if not len(batch):
@@ -162,9 +163,16 @@ class Engine:
         """With labels on, ``keep`` is given the records as they were counted."""
         panes, frontier, newest = admitted.placement
         ends = {0, len(frontier)}
-        if self._plan.slots > 1 or self._is_stepwise:  # segments expire as panes close
-            ends.update((np.flatnonzero(np.diff(frontier, prepend=admitted.opened)) + 1).tolist())
+        is_paced = self._plan.slots > 1 or self._is_stepwise  # segments expire as panes close
+        # A record that moves time on comes after the windows that it closes, as if a tick had
+        # closed them. One that fills a count window is in it.
+        closes_first = is_paced and self._window.size.is_time
+        if is_paced:
+            moves = np.flatnonzero(np.diff(frontier, prepend=admitted.opened))
+            ends.update((moves if closes_first else moves + 1).tolist())
         for run in starmap(slice, pairwise(sorted(ends))):
+            if closes_first:
+                yield from self._close(int(frontier[run.start]))
             batch = admitted.batch[run]
             slots = self._add(
                 panes[run], batch.ts, batch.segments, partial(self._plan.row.rows, batch)
@@ -185,7 +193,8 @@ class Engine:
                 if (is_answered := batch.is_answered).any():
                     self.label(batch.where(is_answered))
                 keep(batch)
-            yield from self._close(int(frontier[run][-1]), frontier[run], newest[run])
+            if not closes_first:
+                yield from self._close(int(frontier[run][-1]), frontier[run], newest[run])
 
     def _sampled(self, batch: Batch, now: int) -> Batch:
         """With a review queue, a label counts if its record was chosen or if it states its chance.
@@ -351,11 +360,13 @@ class Engine:
                 self.labels.forget(expired)
 
     def _closings(self, before: int) -> Iterator[Closing]:
-        """The daemon shows only the last window, so it solves no other that is not judged."""
+        """The daemon shows only the last window, so without a sink it solves no other that is not
+        judged."""
+        shows_all = not self._plan.is_live or self._plan.config.sink
         for index, pane in self._panes.close_before(before):
             self._close_labels(index)
             is_judged = not self._panes.is_in_gap(index)
-            if is_judged or index + 1 == before or not self._plan.is_live:
+            if is_judged or index + 1 == before or shows_all:
                 yield self._closing(index, pane, self._panes.window())._replace(is_judged=is_judged)
 
     def _close_labels(self, pane: int) -> None:

@@ -37,6 +37,8 @@ class Plan:
     methods: Mapping[str, Method]
     is_live: bool = False
     """Whether records arrive as they happen. Then the wall clock counts, and history is kept."""
+    is_job: bool = False
+    """Whether a live stream is fed by ``update``: long after the event, and in order of time."""
     with_truth: bool = False
     """Whether every label is also tallied as it is, for a report to compare with."""
     sampling: tuple[float, int] | None = None

@@ -16,10 +16,12 @@ from monitor._config.root import Config
 from monitor._engine.plan import Plan
 from monitor._errors import InputError, Refusal
 from monitor._logs import log
+from monitor._metrics.instruments import Instruments
+from monitor._metrics.scraper import Scraper
 from monitor._planning import load_plans
-from monitor._server.metrics import Instruments, Scraper
+from monitor._running.worker import Reload, Worker
+from monitor._server.inbox import Inbox
 from monitor._server.requests import Access
-from monitor._server.worker import Inbox, Reload, Worker
 from monitor._snapshot import Snapshot
 from monitor._sources import Sources
 from monitor._store import database

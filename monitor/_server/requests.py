@@ -7,6 +7,7 @@ import ipaddress
 import re
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import lru_cache
 from hashlib import sha256
@@ -19,13 +20,14 @@ import msgspec
 from starlette.types import Receive
 
 from monitor._config.root import Config, Token
+from monitor._decode.bodies import COLUMNAR, Size, table_in
 from monitor._decode.deliveries import Delivery, event_key
 from monitor._decode.files import GZIP
 from monitor._decode.json_text import UNREADABLE
 from monitor._errors import Refusal, quoted
 from monitor._logs import log
+from monitor._server.inbox import Inbox
 from monitor._server.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
-from monitor._server.worker import Inbox
 
 _PORT = re.compile(r":\d*$")
 _ADDRESS = re.compile(r"[\d.]+|\[[\da-f:.]+\]")
@@ -136,6 +138,11 @@ async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -
             body = await _inflated(body, headers.get(b"content-encoding", b"gzip").lower(), inbox)
             inbox.bytes = inbox.bytes + len(body) - size
             size = len(body)
+        if kind != "tallies" and body.startswith(COLUMNAR):
+            table = await _decoded(body, inbox)
+            inbox.bytes += table.nbytes
+            size += table.nbytes
+            return await inbox.ask(replace(_delivery(body, kind, headers), table=table))
         if size > BODY_LINES:
             _check_counts(body)
         return await inbox.ask(_delivery(body, kind, headers))
@@ -154,6 +161,12 @@ async def _inflated(body: bytes, encoding: bytes, inbox: Inbox) -> bytes:
     async with inbox.inflating:  # one at a time, so that the queue's limit holds
         inbox.check_room()
         return await asyncio.to_thread(_inflate, body)
+
+
+async def _decoded(body: bytes, inbox: Inbox) -> Any:
+    async with inbox.inflating:
+        inbox.check_room()
+        return await asyncio.to_thread(table_in, body, Size(BODY_BYTES, BODY_LINES, BODY_VALUES))
 
 
 def _inflate(body: bytes) -> bytes:

@@ -26,8 +26,8 @@ from monitor._errors import InputError, Refusal, listed, quoted
 from monitor._logs import log
 from monitor._server import status
 from monitor._server.daemon import Daemon
+from monitor._server.inbox import Inbox
 from monitor._server.requests import deliver
-from monitor._server.worker import Inbox
 from monitor._snapshot import Snapshot
 from monitor._store.label_export import LabelExport
 from monitor._stream import Stream
@@ -144,7 +144,7 @@ class Routes:
         if kind != "labels" and source != "http":
             raise Refusal(409, f"this stream's source is {source}, so it takes no POST")
         receipt: Receipt = await deliver(inbox, kind, headers, receive)
-        usable = receipt.accepted or receipt.skipped or kind == "tallies"
+        usable = receipt.accepted or receipt.repeated or receipt.skipped or kind == "tallies"
         if not (usable or receipt.rejected):
             raise Refusal(400, f"the body has no {kind}")
         if usable and (b"ce-knativearrivaltime" in headers or headers.get(b"prefer") == b"reply"):
@@ -160,19 +160,12 @@ class Routes:
         plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
         about = {"stream": plan.name, "segment": choice}
         if request.method == "DELETE":
-            answer = {"reset": await inbox.ask(partial(Stream.reset, choice=choice))}
+            answer = await inbox.ask(partial(Stream.reset, choice=choice))
             log(INFO, "baseline_reset", "the baseline is the config's again", **about)
             return as_json(answer)
-        mixes = await inbox.ask(partial(Stream.accept, choice=choice, force=force))
+        answer = await inbox.ask(partial(Stream.accept, choice=choice, force=force))
         log(INFO, "baseline_accepted", "the current mix is now the baseline", **about)
-        accepted = [
-            {
-                "segment": plan.named(key),
-                "baseline": dict(zip(plan.model.classes, mix, strict=True)),
-            }
-            for key, mix in mixes.items()
-        ]
-        return as_json({"baselines": accepted})
+        return as_json(answer)
 
     async def review(self, request: Request) -> Response:
         self._check_may_see_ids(request)

@@ -101,6 +101,8 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
         "baseline": results.baseline and dict(zip(classes, results.baseline, strict=True)),
         "accepted": counters.accepted,
         "rejected": counters.rejected,
+        "repeated": counters.repeated if plan.config.unique_ids else None,
+        "sink": snapshot.sink and snapshot.sink._asdict(),
         "labels": counters.labels,
         "review": {**counters.reviews, "backlog": counters.backlog}
         if plan.config.audit and plan.config.audit.review

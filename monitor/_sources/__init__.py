@@ -1,9 +1,13 @@
 """Where records and labels come from. A new source is one file, and one case here."""
 
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from monitor._clock import Clock
 from monitor._config import sources
@@ -11,25 +15,35 @@ from monitor._config.sources import KafkaSource, SourceConfig
 from monitor._decode.deliveries import Delivery
 from monitor._decode.files import PARQUET
 from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import Shelf
 from monitor._errors import InputError
 from monitor._records import FieldMap
 from monitor._sources.base import Pushed, Source
+from monitor._sources.columns import identity_of_labels, identity_of_records
 from monitor._sources.file import FollowedFiles, matching
 from monitor._sources.stdin import StandardInput
+from monitor._state import State
+
+_Kind = Literal["records", "labels"]
+IDENTITIES = {"records": identity_of_records, "labels": identity_of_labels}
 
 
-def _open(
-    stream: str, config: sources.SourceConfig, fields: FieldMap, is_timed: bool, clock: Clock
-) -> Source:
+def _open(plan: Plan, kind: _Kind, owner: Any, is_timed: bool, clock: Clock) -> Source:
+    stream = plan.name if kind == "records" else f"{plan.name}-labels"
+    config: SourceConfig = owner.source
     match config:
         case sources.FileSource():
-            return FollowedFiles(stream, config, fields, clock, is_timed)
+            return FollowedFiles(stream, config, owner.fields, clock, is_timed)
         case sources.StdinSource():
-            return StandardInput(stream, fields)
+            return StandardInput(stream, owner.fields)
         case sources.KafkaSource():
             from monitor._sources.kafka import Topic  # it needs an extra
 
             return Topic(stream, config, clock)
+        case sources.SqlSource():
+            from monitor._sources.sql import FollowedQuery  # likewise
+
+            return FollowedQuery(stream, config, partial(IDENTITIES[kind], plan))
         case sources.HttpSource():
             return Pushed()
 
@@ -53,7 +67,18 @@ def _is_parquet(name: str) -> bool:
 
 
 _LOOKED_AT = 100
-_Kind = Literal["records", "labels"]
+
+
+class BlocksState(State):
+    """The bulky parts of the sources' positions."""
+
+    records: Shelf[Any] = msgspec.field(default_factory=lambda: Shelf(Any))
+    labels: Shelf[Any] = msgspec.field(default_factory=lambda: Shelf(Any))
+
+
+class Positions(NamedTuple):
+    places: dict[str, Any]
+    blocks: Mapping[str, Mapping[int, Any]]
 
 
 @dataclass(frozen=True)
@@ -62,6 +87,11 @@ class _Opened:
     fields: FieldMap
     is_timed: bool
     source: Source
+
+    def serves(self, config: SourceConfig, fields: FieldMap, is_timed: bool) -> bool:
+        """A query is looked at with all of a plan's settings, so it is always opened anew."""
+        reads_alike = config.type != "file" or (self.fields, self.is_timed) == (fields, is_timed)
+        return self.config == config and reads_alike and config.type != "sql"
 
     @property
     def origin(self) -> str:
@@ -78,34 +108,42 @@ class Sources:
         self._new: list[_Kind] = []
         for kind, owner in ((kind, owner) for kind, owner in wanted.items() if owner):
             old = before._opened.get(kind) if before else None
-            same = old and old.config == owner.source
-            is_timed = kind == "records" and plan.config.window.size.is_time
-            if (
-                old
-                and same
-                and (
-                    (old.fields, old.is_timed) == (owner.fields, is_timed)
-                    or old.config.type != "file"
-                )
-            ):
+            is_timed = kind == "records" and plan.config.window.size.is_time and not plan.is_job
+            if old and old.serves(owner.source, owner.fields, is_timed):
                 self._opened[kind] = old
                 continue
-            name = plan.name if kind == "records" else f"{plan.name}-labels"
-            source = _open(name, owner.source, owner.fields, is_timed, clock)
+            source = _open(plan, kind, owner, is_timed, clock)
             self._opened[kind] = _Opened(owner.source, owner.fields, is_timed, source)
             self._new.append(kind)
         self.records = self._opened["records"].source
 
-    def resume(self, positions: dict[str, Any]) -> None:
+    def resume(self, positions: Positions) -> None:
         while self._new:
             opened = self._opened[kind := self._new.pop()]
-            origin, position = positions.get(kind, (None, None))
-            opened.source.resume(position if origin == opened.origin else None)
+            origin, place = positions.places.get(kind, (None, None))
+            if origin == opened.origin:
+                opened.source.resume(place, positions.blocks[kind])
+            else:
+                opened.source.resume(None, {})
 
-    def positions(self) -> dict[str, Any]:
-        return {
-            kind: (opened.origin, opened.source.position()) for kind, opened in self._opened.items()
-        }
+    def positions(self) -> Positions:
+        opened = self._opened.items()
+        return Positions(
+            {kind: (own.origin, own.source.position()) for kind, own in opened},
+            {kind: own.source.blocks() for kind, own in opened},
+        )
+
+    def drain(self, kind: _Kind) -> Iterator[list[Delivery]]:
+        for deliveries in self._opened[kind].source.drain() if kind in self._opened else ():
+            for delivery in deliveries:
+                delivery.kind = kind
+            yield deliveries
+
+    @property
+    def problem(self) -> str | None:
+        """Of a database, whose message says what to mend."""
+        found = (x.source.problem for x in self._opened.values() if x.config.type == "sql")
+        return next(filter(None, found), None)
 
     def poll(self, waiting: bool = False) -> list[Delivery]:
         found = []

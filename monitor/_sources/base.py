@@ -1,16 +1,22 @@
 """What a stream's worker expects of a source."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from monitor._decode.deliveries import Delivery
+from monitor._errors import Unreachable
+
+_PATIENCE_SECONDS = 15
 
 
 class Source(ABC):
     """Its methods are all called from the worker's thread, and none of them waits for long."""
 
     connected = True
+    problem = ""
+    """Why it is not connected, where that is known."""
     lag: int | None = None
     """Messages that are waiting, where that is known."""
 
@@ -27,8 +33,24 @@ class Source(ABC):
         """Plain data from which to resume after all that has been polled."""
         return None
 
-    def resume(self, position: Any) -> None:  # noqa: B027
+    def blocks(self) -> Mapping[int, Any]:
+        """The bulky part of the position, in pieces. Only those that are replaced are stored."""
+        return {}
+
+    def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:  # noqa: B027
         """Called before the first poll; None is the start."""
+
+    def drain(self) -> Iterator[list[Delivery]]:
+        """In place of ``poll``: all that there is now. This does wait."""
+        heard = time.monotonic()
+        while (found := self.poll()) or not self.is_caught_up:
+            if found:
+                yield found
+                heard = time.monotonic()
+            elif time.monotonic() - heard > _PATIENCE_SECONDS:
+                raise Unreachable(self.problem or "the source does not answer")
+            else:
+                time.sleep(self.pause)
 
     def stored(self) -> None:  # noqa: B027
         """All that has been polled is safe."""

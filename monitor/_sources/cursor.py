@@ -18,7 +18,7 @@ BLOCK_BYTES = 1 << 19
 # This much of a file's start tells it from another that has taken over its inode.
 _HEAD_BYTES = 1024
 _TAIL_BYTES = 256
-_QUIET_SECONDS = 2
+QUIET_SECONDS = 2
 
 
 class Rewritten(Exception):
@@ -128,7 +128,7 @@ class Cursor:
 
     @property
     def is_quiet(self) -> bool:
-        return self._clock.elapsed() - self.last_read > _QUIET_SECONDS
+        return self._clock.elapsed() - self.last_read > QUIET_SECONDS
 
     @property
     def is_unfinished(self) -> bool:

@@ -3,8 +3,9 @@
 import glob
 import os
 import re
+import time
 from collections import deque
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from logging import WARNING
@@ -18,7 +19,7 @@ from monitor._decode.deliveries import Delivery
 from monitor._logs import log
 from monitor._records import FieldMap
 from monitor._sources.base import Source
-from monitor._sources.cursor import BLOCK_BYTES, Cursor, Rewritten
+from monitor._sources.cursor import BLOCK_BYTES, QUIET_SECONDS, Cursor, Rewritten
 
 _SCAN_SECONDS = 0.2
 _MOST_OPEN = 32
@@ -55,10 +56,9 @@ class FollowedFiles(Source):
         self._fields = fields
         self._is_timed = is_timed
         self._cursors: dict[int, Cursor] = {}
-        self._problem = ""
-        self.resume(None)
+        self.resume(None, {})
 
-    def resume(self, position: Any) -> None:
+    def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:
         self.close()
         known = (position or {}).items()
         self._cursors = {
@@ -118,6 +118,14 @@ class FollowedFiles(Source):
             if size >= helpings * BLOCK_BYTES or len(found) >= helpings * _DELIVERIES_PER_POLL:
                 break
         return found
+
+    def drain(self) -> Iterator[list[Delivery]]:
+        """A last line without a line end is taken once its file has been quiet."""
+        yield from super().drain()
+        if any(cursor.is_unfinished for cursor in self._cursors.values()):
+            time.sleep(QUIET_SECONDS)
+            self._next_scan = 0.0
+            yield from super().drain()
 
     def _turns(self) -> Iterator[tuple[int, int]]:
         while self._unplaced:
@@ -260,10 +268,10 @@ class FollowedFiles(Source):
         log(WARNING, "source_gap", message, stream=self._stream)
 
     def _report(self, problem: str) -> None:
-        if self.connected and problem != self._problem:
+        if self.connected and problem != self.problem:
             log(WARNING, "source_down", problem, stream=self._stream)
         self.connected = False
-        self._problem = problem
+        self.problem = problem
 
     def close(self) -> None:
         for cursor in self._cursors.values():

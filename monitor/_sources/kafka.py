@@ -2,8 +2,7 @@
 
 import json
 import logging
-import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from concurrent import futures
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,6 +16,7 @@ from monitor._config.sources import KafkaSource
 from monitor._decode.deliveries import Delivery, event_key
 from monitor._errors import InputError
 from monitor._logs import log
+from monitor._runtime import in_background
 from monitor._sources.base import Source
 
 # A partition that was taken away often comes straight back, with a backlog.
@@ -73,20 +73,6 @@ _REFUSALS = (
 _BINARY = "it is Avro or Protobuf in Schema Registry's framing, and only JSON is read"
 
 
-def _in_background(work: Callable[[], Any]) -> Future[Any]:
-    """An executor's thread would be waited for as the process ends."""
-    found: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            found.set_result(work())
-        except BaseException as error:
-            found.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return found
-
-
 class Topic(Source):
     connected = False
 
@@ -120,7 +106,7 @@ class Topic(Source):
     def position(self) -> Any:
         return dict(self._offsets)
 
-    def resume(self, position: Any) -> None:
+    def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:
         self._offsets = dict(position or {})
 
     def poll(self) -> list[Delivery]:
@@ -188,7 +174,7 @@ class Topic(Source):
                             del self._unplaced[name]
         if self._unplaced and not self._lookup:
             asked = [TopicPartition(p.topic, p.partition) for p in self._unplaced.values()]
-            self._lookup = _in_background(partial(self._consumer.committed, asked, 60))
+            self._lookup = in_background(partial(self._consumer.committed, asked, 60))
 
     def stored(self) -> None:
         self._safe = dict(self._offsets)
@@ -231,7 +217,7 @@ class Topic(Source):
             self._paused = wanted
 
     def close(self) -> None:
-        futures.wait([_in_background(self._consumer.close)], _CLOSING_SECONDS)  # it revokes them
+        futures.wait([in_background(self._consumer.close)], _CLOSING_SECONDS)  # it revokes them
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         for partition in partitions:

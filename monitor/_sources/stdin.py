@@ -2,6 +2,7 @@
 
 import os
 import select
+from collections.abc import Iterator
 from logging import INFO
 
 from monitor._decode.deliveries import Delivery
@@ -29,3 +30,8 @@ class StandardInput(Source):
                 log(INFO, "source_ended", message, stream=self._stream)
                 return self._framer.feed(data) + self._framer.finish()
         return self._framer.feed(data) if data else []
+
+    def drain(self) -> Iterator[list[Delivery]]:
+        while block := os.read(0, _BLOCK_BYTES):
+            yield self._framer.feed(block)
+        yield self._framer.finish()

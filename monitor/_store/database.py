@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from monitor._errors import InputError
-from monitor._store import join, label_rows, pending, queue
+from monitor._errors import Busy, InputError
+from monitor._store import held, join, label_rows, outbox, pending, queue
 from monitor._store.migrations import STATE_VERSION, migrate
 
 _APPLICATION_ID = int.from_bytes(b"PrvM")
@@ -24,6 +24,8 @@ create table models (fingerprint text primary key, content blob);
 {queue.TABLE}
 {pending.TABLE}
 {label_rows.TABLE}
+{held.TABLE}
+{outbox.TABLE}
 pragma application_id = {_APPLICATION_ID};
 pragma user_version = {STATE_VERSION};
 """
@@ -46,8 +48,9 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(
-                f"another daemon is using the state_dir {folder}; stop it, or choose another"
+            raise Busy(
+                f"another daemon is using the state_dir {folder}, or an `update` is. Stop it or "
+                "wait for it, or choose another state_dir."
             ) from None
         yield
     finally:

@@ -25,7 +25,11 @@ class JoinStore:
     """``pending`` has records without a label, ``queue`` those that were chosen to get one, and
     ``waiting`` labels without a record."""
 
-    def __init__(self, db: sqlite3.Connection, config: AuditConfig, counters: Counters) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, config: AuditConfig, counters: Counters, is_job: bool
+    ) -> None:
+        """A job reads its labels before its records, so they all wait until it has read those."""
+        self._is_job = is_job
         self._db = db
         self._config = config
         self.pending = Pending(db, config)
@@ -87,12 +91,14 @@ class JoinStore:
         self.queue.clear()
         self._db.execute("delete from waiting")
 
-    def sweep(self, now: int) -> None:
+    def sweep(self, now: int, has_read_all: bool = False) -> None:
         """Deletes what is past its bounds."""
         db = self._db
         self.pending.sweep(now)
         if gone := self.queue.sweep(now):
             self.pending.hold(gone, None, now)
+        if self._is_job and not has_read_all:
+            return
         if last := excess(db, "waiting", self._config, now):
             rows = db.execute("delete from waiting where seq <= ? returning sheet", [last])
             dropped = sum(len(codec.decode(blob, Sheet).answers) for (blob,) in rows)

@@ -12,6 +12,7 @@ from monitor._engine.history import HistoryState
 from monitor._engine.periods.book import Periods
 from monitor._engine.plan import Plan, with_models
 from monitor._engine.tally.cells import WHOLE, Cells
+from monitor._engine.tally.seen import SeenState
 from monitor._engine.tally.watermarks import WatermarksState
 from monitor._errors import listed
 from monitor._logs import log
@@ -39,6 +40,9 @@ class StreamState(State):
     watermarks: WatermarksState
     engine: EngineState
     history: HistoryState
+    seen: SeenState | None
+    sealed: int | None = None
+    """The end of the last day that ``update`` has closed."""
     drawn: int = 0
     """The records for which a replay has drawn whether to use the label."""
     skipped: int = 0
@@ -143,8 +147,9 @@ def _go_on(store: Store, state: StreamState, engine: Engine, old: Identity) -> N
 def _start_afresh(store: Store, state: StreamState, engine: Engine, old: Identity) -> None:
     new = state.identity
     baselines = engine.alerts.baselines
-    for part in (state.counters, state.times, state.engine.periods):
+    for part in filter(None, (state.counters, state.times, state.engine.periods, state.seen)):
         store.fill(part)
+    state.sealed = store.stored(state).get("sealed")
     state.engine.overflowed = store.stored(state.engine)["overflowed"]
     state.counters.resets += 1
     if old.weight_by != new.weight_by or set(old.classes) != set(new.classes):

@@ -33,6 +33,8 @@ _TABLE = {
     Tone.WARN: {
         "silent": ("state", "The stream is silent"),
         "stalled": ("state", "No window closes"),
+        "sink": ("state", "The sink cannot be written"),
+        "no_labels": ("state", "The labels cannot be read"),
         "old": ("state", "The estimate is old"),
         "stopped": ("state", "This segment has stopped sending"),
         "too_few_records": ("state", "Too little to go on"),

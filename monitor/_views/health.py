@@ -128,7 +128,13 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
     config = snapshot.plan.config
     if snapshot.problem:
         yield Finding("failed", f"The cause: {snapshot.problem}.")
-    if not snapshot.connected:
+    if snapshot.sink and snapshot.sink.problem:
+        yield Finding("sink", f"Results wait in the state. The cause: {snapshot.sink.problem}")
+    if snapshot.source_problem and snapshot.connected:
+        yield Finding("no_labels", f"The cause: {snapshot.source_problem}")
+    elif snapshot.source_problem:
+        yield Finding("disconnected", f"The cause: {snapshot.source_problem}")
+    elif not snapshot.connected:
         where = (
             "Kafka cannot be reached"
             if config.source.type == "kafka"

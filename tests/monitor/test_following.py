@@ -26,7 +26,7 @@ class Follower:
             position = codec.decode(codec.encode(self._source.position()))
             self._source.close()
             self._source = file.FollowedFiles("s", self._config, {}, self._clock)
-            self._source.resume(position)
+            self._source.resume(blocks={}, position=position)
         found = b""
         for _ in range(10):
             self._clock.wait(0.5)

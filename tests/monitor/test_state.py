@@ -179,7 +179,7 @@ def test_a_mix_is_accepted_during_a_misfit_only_by_force(model):
     stream.send([{"proba": [0.5, 0.5]}] * 2000)
     with pytest.raises(Refusal, match="misfit is firing"):
         stream.command(Stream.accept, choice={}, force=False)
-    assert stream.command(Stream.accept, choice={}, force=True)[()]
+    assert stream.command(Stream.accept, choice={}, force=True)["baselines"]
 
 
 def test_another_model_version_is_rejected_under_its_own_reason(model):

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 import pytest
 
 from monitor._decode.deliveries import Delivery
-from monitor._server import worker
-from monitor._server.session import Session
+from monitor._running import worker
+from monitor._running.session import Session
 from tests.support.data import draw, write_jsonl
 from tests.support.processes import Daemon, until
 from tests.support.sessions import Stored, working
@@ -21,7 +21,7 @@ def running(folder, model, monkeypatch):
 def test_what_was_read_before_a_failure_is_retried_or_counted(
     tmp_path, model, monkeypatch, failures, expected
 ):
-    consume = Session._records
+    consume = Session.take
     left = [MemoryError()] * failures
 
     def failing(*arguments):
@@ -30,7 +30,7 @@ def test_what_was_read_before_a_failure_is_retried_or_counted(
             raise left.pop()
         return faults
 
-    monkeypatch.setattr(Session, "_records", failing)
+    monkeypatch.setattr(Session, "take", failing)
     with running(tmp_path, model, monkeypatch) as thread:
         until(lambda: thread.snapshot.counters.accepted or thread.snapshot.counters.rejected)
         assert (thread.snapshot.counters.accepted, thread.snapshot.counters.rejected) == expected
@@ -55,7 +55,7 @@ def test_a_commit_that_failed_but_reached_the_disk_is_not_repeated(tmp_path, mod
 
 
 def test_a_dead_worker_ends_the_process(tmp_path, model):
-    prelude = "import time; from monitor._server.worker import Worker; "
+    prelude = "import time; from monitor._running.worker import Worker; "
     prelude += "Worker._next_jobs = lambda _: time.sleep(1) or 1 / 0"
     with Daemon(tmp_path, {"s": {"model": model, "window": {"size": 9}}}, prelude) as daemon:
         assert daemon.process.wait(20) == 1

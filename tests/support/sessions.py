@@ -8,11 +8,11 @@ from functools import partial
 from monitor._clock import SECOND, SYSTEM, Clock
 from monitor._config.stream import StreamConfig
 from monitor._decode.deliveries import Delivery
+from monitor._metrics.instruments import Instruments
 from monitor._planning import make_plan
+from monitor._running.session import Session
+from monitor._running.worker import Worker
 from monitor._server import status
-from monitor._server.metrics import Instruments
-from monitor._server.session import Session
-from monitor._server.worker import Worker
 from tests.support.data import jsonl
 from tests.support.streams import Driver
 

@@ -1,10 +1,13 @@
 """Drives a stream in memory, as the daemon does, and notes all that comes out."""
 
 import json
+from functools import partial
 
 from monitor._config.stream import StreamConfig
 from monitor._decode.json_rows import JsonRows
+from monitor._decode.rows import Chunk
 from monitor._engine.windows import window_documents
+from monitor._loop import read
 from monitor._planning import make_plan
 from monitor._stream import Stream
 
@@ -23,10 +26,12 @@ class Driver:
         lines = [r if isinstance(r, bytes) else json.dumps(r).encode() for r in records]
         edges = sorted({0, len(lines), *(min(cut, len(lines)) for cut in cuts)})
         for a, b in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-            faults, windows = self.stream.take(JsonRows(lines[a:b], range(a, b)))
-            self.faults += [(a + row, *fault) for row, fault in sorted(faults.items())]
-            self.take(windows)
+            chunk = Chunk(JsonRows(lines[a:b], range(a, b)), partial(self._note, a))
+            self.take(read(self.stream, [chunk]))
         return self
+
+    def _note(self, first, fates):
+        self.faults += [(first + row, *fault) for row, fault in sorted(fates.faults.items())]
 
     def finish(self):
         return self.take(self.stream.end())

@@ -25,6 +25,10 @@ _DEFAULTS = {"ts": 0, "amount": 1.0, "version": "", "expected": []}
 
 def migrate(db: sqlite3.Connection) -> None:
     _make_room_for_reviewers(db)
+    db.execute(
+        "create table held (seq integer primary key, earliest integer, rows integer, parcel blob)"
+    )
+    db.execute("create table outbox (seq integer primary key autoincrement, documents blob)")
     db.execute("create table label_rows (first integer primary key, block blob)")
     rows = [
         {**_DEFAULTS, **dict(zip(_RECORD, codec.decode(record), strict=False))}

@@ -13,7 +13,7 @@ from monitor._config.stream import label_name
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, Window
-from monitor._server.catalogue import FIGURES
+from monitor._metrics.catalogue import FIGURES
 from monitor._snapshot import Results
 
 

@@ -1,24 +1,15 @@
-"""The metrics. Those of streams are built from snapshots, so that series which end disappear."""
+"""The streams' metrics. They are built from snapshots, so that series which end disappear."""
 
-import platform
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from math import isnan
 from typing import Any
 
 from prometheus_client import (
     CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
     Metric,
-    ProcessCollector,
-    disable_created_metrics,
 )
 from prometheus_client.exposition import choose_encoder
 
-from monitor import __version__
 from monitor import _clock as clock
 from monitor._answers import LabelOutcome
 from monitor._engine.alerts.incidents import Incident, incidents
@@ -26,66 +17,21 @@ from monitor._engine.estimate.estimates import Estimate
 from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Window
+from monitor._metrics.catalogue import FAMILIES, FIGURES, SCORED
+from monitor._metrics.segments import SegmentSeries, period_figures
 from monitor._model.methods import AUDITED
 from monitor._records import Reason
-from monitor._server.catalogue import FAMILIES, FIGURES, OWN, SCORED
-from monitor._server.segment_metrics import SegmentSeries, period_figures
 from monitor._snapshot import Snapshot
 from monitor._store.queue import ReviewOutcome
 from monitor._views import health
 from monitor._views.findings import Finding, verdicts
 from monitor._views.sections import busiest
 
-_KINDS = {"gauge": Gauge, "counter": Counter, "histogram": Histogram}
 _QUALITY = {
     "precision": "period_precision_ratio",
     "recall": "period_recall_ratio",
     "missed": "period_missed",
 }
-_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5)
-
-
-@dataclass(frozen=True)
-class StreamInstruments:
-    commit: Histogram
-    solve: Histogram
-    errors: Counter
-    queue_bytes: Gauge
-    queue_requests: Gauge
-    behind: Gauge
-
-
-class Instruments:
-    def __init__(self) -> None:
-        disable_created_metrics()
-        self.registry = CollectorRegistry()
-        self._own = dict[str, Any]()
-        ProcessCollector(registry=self.registry)
-        for name, family in OWN.items():
-            extra: Any = {"buckets": _BUCKETS} if family.kind == "histogram" else {}
-            self._own[name] = _KINDS[family.kind](
-                f"prevalence_{name}", family.help, family.labels, registry=self.registry, **extra
-            )
-        self._own["build_info"].labels(__version__, platform.python_version()).set(1)
-        self.reloaded(True)
-
-    def reloaded(self, success: bool) -> None:
-        self._own["config_last_reload_successful"].set(success)
-        if success:
-            self._own["config_last_reload_success_timestamp_seconds"].set_to_current_time()
-
-    def refused(self, status: int) -> None:
-        self._own["refused_requests_total"].labels(str(status)).inc()
-
-    def of_stream(self, name: str) -> StreamInstruments:
-        own = ("commit_seconds", "solve_seconds", "errors_total", "queue_bytes", "queue_requests")
-        return StreamInstruments(*(self._own[key].labels(name) for key in (*own, "behind")))
-
-    def forget(self, stream: str) -> None:
-        for name, family in OWN.items():
-            if family.labels == ("stream",):
-                with suppress(KeyError):
-                    self._own[name].remove(stream)
 
 
 class _Families(dict[str, Metric]):
@@ -180,6 +126,11 @@ class _StreamSeries:
         self._add("source_connected", snapshot.connected)
         self._add("state_writable", snapshot.problem is None)
         self._add("duplicates_total", counters.duplicates)
+        if snapshot.plan.config.unique_ids:
+            self._add("repeated_records_total", counters.repeated)
+        if snapshot.sink:
+            self._add("sink_writable", snapshot.sink.problem is None)
+            self._add("sink_backlog_windows", snapshot.sink.backlog)
         self._add("resets_total", counters.resets)
         own = list(snapshot.plan.versions.values())[: len(snapshot.plan.config.models) or 1]
         for fingerprint in {plan.model.fingerprint for plan in own}:

@@ -1,6 +1,5 @@
 """The thread that owns one stream, and its queue. Nothing else touches the stream's state."""
 
-import asyncio
 import logging
 import threading
 import time
@@ -16,11 +15,10 @@ from monitor._decode.deliveries import Delivery
 from monitor._engine.plan import Plan
 from monitor._errors import Refusal
 from monitor._logs import log
+from monitor._metrics.instruments import StreamInstruments
 from monitor._records import Reason
-from monitor._server.limits import QUEUE_BYTES, QUEUE_REQUESTS
-from monitor._server.metrics import StreamInstruments
-from monitor._server.session import STORAGE_ERRORS, Session
-from monitor._snapshot import Snapshot
+from monitor._running.session import STORAGE_ERRORS, Session
+from monitor._snapshot import SinkStatus, Snapshot
 from monitor._sources import Sources
 from monitor._stream import Stream
 
@@ -31,6 +29,7 @@ _ATTEMPTS = 3
 _BEHIND_SECONDS = 30
 _CROWD = 16
 _GATHER_SECONDS = 0.01
+_EVER = 1 << 62
 _PANES_AHEAD = 1000
 """A partition is paused while it is this far ahead of the slowest."""
 
@@ -64,7 +63,9 @@ class Worker(threading.Thread):
         self._answer = answer
         self.sources = Sources(plan, SYSTEM)
         self._session = Session(plan, path, instruments, SYSTEM)
-        self.sources.resume(self._session.state.positions)
+        self.sources.resume(self._session.positions)
+        self._has_held_rows = len(self._session.held) > 0
+        self._writer = _writer(plan)
         self._jobs: deque[Job] = deque()
         self._wake = threading.Event()
         self._stopping = False
@@ -147,6 +148,7 @@ class Worker(threading.Thread):
             positions = self.sources.positions()
             self.sources.close(but=task.sources)
             self.plan = task.plan
+            self._writer = _writer(task.plan, self._writer)
             self.sources = task.sources
             self.sources.resume(positions)
         if self._retry_at is not None and not self._recover():
@@ -159,6 +161,10 @@ class Worker(threading.Thread):
             results = [None]
         elif callable(task):
             results = [self._session.command(task)]
+        if self._has_held_rows:  # an `update` has left them
+            with self._session.transaction():
+                self._session.take_before(_EVER, ())
+            self._has_held_rows = False
         busy, receipts = self._ingest(posted)
         if self._retry_at is not None:
             self._retry_at = self._published = None
@@ -169,6 +175,8 @@ class Worker(threading.Thread):
             self._answer(
                 [(job.ticket, r) for job, r in zip(jobs, results or receipts, strict=False)]
             )
+        if self._writer:
+            self._writer.tend(self._session)
         return busy
 
     def _ingest(self, posted: list[Delivery]) -> tuple[bool, list[Any]]:
@@ -187,7 +195,7 @@ class Worker(threading.Thread):
             session.tick(silent)
         if deliveries or stream.revision != before or source.gaps or self._has_moved():
             with session.transaction():
-                state.positions = self.sources.positions()
+                session.note(self.sources.positions())
                 state.commits = state.commits + 1
                 self._attempt = (state.commits, len(self._polled))
                 if self._dropped:
@@ -211,7 +219,7 @@ class Worker(threading.Thread):
         self._failures += bool(self._polled)
         if self._failures == _ATTEMPTS:
             records = (d for d in self._polled if d.kind == "records")
-            self._dropped += sum(max(d.body.count(b"\n") - bool(d.is_table), 1) for d in records)
+            self._dropped += sum(delivery.rows for delivery in records)
             self._polled = []
             self._failures = 0
 
@@ -220,7 +228,7 @@ class Worker(threading.Thread):
         if time.monotonic() < self._next_look:
             return False
         started = time.monotonic()
-        has_moved = self.sources.positions() != self._session.state.positions
+        has_moved = self.sources.positions().places != self._session.state.positions
         self._next_look = started + max(_RETRY_SECONDS, 100 * (time.monotonic() - started))
         return has_moved
 
@@ -259,42 +267,29 @@ class Worker(threading.Thread):
             self._session.state.commits,
             source.connected,
             source.lag,
+            self.sources.problem,
+            self._sink_status(),
         )
+
+    def _sink_status(self) -> SinkStatus | None:
+        return self._writer.status(self._session) if self._writer else None
 
     def _publish(self) -> None:
         self._published = self._news()
         source = self.sources.records
         snapshot = self._session.stream.snapshot()
-        self.snapshot = replace(snapshot, connected=source.connected, backlog=source.lag)
+        self.snapshot = replace(
+            snapshot,
+            connected=source.connected,
+            backlog=source.lag,
+            source_problem=self.sources.problem,
+            sink=self._sink_status(),
+        )
 
 
-class Inbox:
-    """The server's side of a worker's queue. Each has its own bounds, so a flood stays in one."""
+def _writer(plan: Plan, before: Any = None) -> Any:
+    if not plan.config.sink:
+        return None
+    from monitor._running.sink import Writer  # it needs an extra
 
-    def __init__(self, worker: Worker) -> None:
-        self.worker = worker
-        self._loop = asyncio.get_running_loop()
-        self.requests = self.bytes = 0
-        """Of the requests that are being read, or wait for their answer."""
-        self.inflating = asyncio.Lock()
-        self._closed = False
-        worker.instruments.queue_bytes.set_function(lambda: self.bytes)
-        worker.instruments.queue_requests.set_function(lambda: self.requests)
-
-    def check_room(self) -> None:
-        if self.bytes > QUEUE_BYTES or self.requests > QUEUE_REQUESTS:
-            limits = f"{QUEUE_BYTES >> 20} MiB or {QUEUE_REQUESTS:,} requests"
-            raise Refusal(429, f"this stream's queue is at its limit of {limits}")
-
-    async def ask(self, task: Any) -> Any:
-        if self._closed:
-            raise Refusal(503, "this stream is stopping")
-        ticket = self._loop.create_future()
-        self.worker.submit(Job(task, ticket))
-        if isinstance(answer := await ticket, Refusal):
-            raise Refusal(answer.status, str(answer))  # several requests may share one
-        return answer
-
-    def close(self) -> None:
-        self._closed = True
-        self.worker.stop()
+    return before.renewed() if before else Writer()

@@ -173,6 +173,11 @@ FAMILIES = {
     "source_lag_messages": Family("gauge", _STREAM, "Kafka messages that are still to be read."),
     "senders": Family("gauge", _STREAM, "Senders of tallies that event time waits for."),
     "duplicates_total": Family("counter", _STREAM, "Retries that were not counted again."),
+    "repeated_records_total": Family(
+        "counter", _STREAM, "With unique_ids, records that came again and were not counted again."
+    ),
+    "sink_writable": Family("gauge", _STREAM, "0 while the sink's tables cannot be written."),
+    "sink_backlog_windows": Family("gauge", _STREAM, "Windows that wait to be written there."),
     "audit_gap_ratio": Family("gauge", _ESTIMATE, "The method's estimate, less the audited one."),
     "audit_biased": Family(
         "gauge", _STREAM, "1 if the labelled records do not look like a random sample."
@@ -208,6 +213,16 @@ OWN = {
     "errors_total": Family("counter", _STREAM, "Unexpected failures; the log has each."),
 }
 """Those that the daemon keeps about itself."""
+
+OF_UPDATE = {
+    "update_success_timestamp_seconds": Family(
+        "gauge", _STREAM, "Wall time at which `update` last did all its work."
+    ),
+    "update_through_timestamp_seconds": Family(
+        "gauge", _STREAM, "The end of the last day that `update` has closed."
+    ),
+}
+"""Those that only the file of ``update --metrics`` has."""
 
 _SEGMENTS_ONLY = ("pooled_reference", "traffic_ratio")
 

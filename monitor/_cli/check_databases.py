@@ -1,0 +1,63 @@
+"""What ``check`` says about a stream's databases. It only reads them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import WARNING
+
+from monitor._config.sources import SqlSource
+from monitor._engine.plan import Plan
+from monitor._errors import InputError, Unreachable
+from monitor._logs import log
+
+_WITHOUT_IDS = (
+    "its query has no id column. A load that is run twice then counts twice, and so does a row "
+    "that is changed while it is in the overlap. Select an id, and set `unique_ids: true`."
+)
+_NOT_UNIQUE = (
+    "a row that gets a new cursor counts again, as in a load that is run twice. Set "
+    "`unique_ids: true` to count each id once."
+)
+_NULLS = "some rows have no cursor. Each is counted once, but all are read again in every pass."
+
+
+def check_databases(plan: Plan) -> None:
+    config = plan.config
+    sources = {"records": config.source, "labels": config.audit and config.audit.source}
+    for kind, source in sources.items():
+        if isinstance(source, SqlSource):
+            with _tolerating_an_outage(plan, kind):
+                _check_source(plan, kind, source)
+    if config.sink:
+        from monitor._running.sink_tables import check  # it needs an extra
+
+        with _tolerating_an_outage(plan, "sink"):
+            check(plan)
+
+
+@contextmanager
+def _tolerating_an_outage(plan: Plan, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        log(WARNING, "database", f"{plan.name}: its {what} could not be checked: {error}")
+    except InputError as error:
+        raise InputError(f"{plan.name}, {what}: {error}") from None
+
+
+def _check_source(plan: Plan, kind: str, source: SqlSource) -> None:
+    from monitor._sources import IDENTITIES
+    from monitor._sources.columns import id_column
+    from monitor._sql.connection import transaction
+    from monitor._sql.cursor import CursorColumn
+    from monitor._sql.query import Query
+
+    if kind == "records" and not plan.config.unique_ids:
+        log(WARNING, "database", f"{plan.name}: {_NOT_UNIQUE}")
+    with transaction(source.address) as connection:
+        query = Query(connection, source.query)
+        cursor = CursorColumn(query, source.cursor)
+        IDENTITIES[kind](plan, query.schema)
+        if kind == "records" and not id_column(plan, query.schema):
+            log(WARNING, "database", f"{plan.name}: {_WITHOUT_IDS}")
+        if next(query.null_pages(cursor.name), None) is not None:
+            log(WARNING, "database", f"{plan.name}, {kind}: {_NULLS}")

@@ -1,0 +1,39 @@
+"""How commands reach a stream's state when no daemon has it."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from monitor._errors import Busy, InputError, Refusal
+
+
+def on_state(config: Path, stream: str | None, task: Callable[[Any], Any]) -> Any:
+    """What ``task`` gives for the stream, with its changes stored. It is None if there is no
+    state on this machine, or if another process has it."""
+    from monitor._config.load import load_config
+    from monitor._store import database
+
+    settings = load_config(config, offline=True)[0]
+    name = settings.choose(stream)
+    if not (settings.state_dir and (path := database.path_of(settings.state_dir, name)).exists()):
+        return None
+    try:
+        with database.locked(settings.state_dir):
+            answer = _command(config, name, path, task)
+    except Busy:
+        return None
+    if isinstance(answer, Refusal):
+        raise InputError(str(answer).replace("`force`", "--force"))
+    return answer
+
+
+def _command(config: Path, name: str, path: Path, task: Callable[[Any], Any]) -> Any:
+    from monitor._clock import SYSTEM
+    from monitor._metrics.instruments import Instruments
+    from monitor._planning import load_plans
+    from monitor._running.session import Session
+
+    plan = load_plans(config, offline=True)[1][name]
+    with closing(Session(plan, path, Instruments().of_stream(name), SYSTEM)) as session:
+        return session.command(task)

@@ -1,0 +1,71 @@
+"""The ``update`` command."""
+
+import sys
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor._cli.options import ConfigPath, StreamName
+from monitor._errors import Busy, InputError, Unreachable
+from monitor._logs import printable
+
+
+class Exit(IntEnum):
+    """2 is taken by a mistake in the command line."""
+
+    DONE = 0
+    MISTAKE = 1
+    BUSY = 3
+    SOURCE = 4
+    SINK = 5
+    LEFT_OUT = 6
+
+
+def update(
+    config: ConfigPath,
+    through: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The last day to close [yesterday].")
+    ] = None,
+    stream: StreamName = None,
+    metrics: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.prom", help="For node_exporter's textfile collector."),
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 6 if a row was late or rejected.")
+    ] = False,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Go on even if most new rows are rejected.")
+    ] = False,
+) -> None:
+    """Read what is new, close time through a day, write the sink, and exit.
+
+    Exit codes: 0 done; 1 a mistake to mend; 3 another run has the state; 4 a source cannot be
+    reached, and nothing was changed; 5 all is stored, but the sink was not written.
+    """
+    from monitor._runtime import tune_process
+    from monitor._update import SinkError, outcomes_of
+    from monitor._views.update_report import has_left_out, update_lines
+
+    tune_process()
+    kinds: dict[type, Exit] = {SinkError: Exit.SINK, Unreachable: Exit.SOURCE}
+    codes = []
+    try:
+        for name, outcome in outcomes_of(config, through, stream, metrics, skip_bad_rows):
+            if outcome.done:
+                print("\n".join(map(printable, update_lines(name, outcome.done))), flush=True)
+                if strict and has_left_out(outcome.done):
+                    codes.append(Exit.LEFT_OUT)
+            if outcome.error:
+                _complain(f"{name}: ", outcome.error)
+                codes.append(kinds.get(type(outcome.error), Exit.MISTAKE))
+    except Busy as error:
+        _complain("", error)
+        codes.append(Exit.BUSY)
+    raise typer.Exit(min(codes, default=Exit.DONE))
+
+
+def _complain(about: str, error: InputError) -> None:
+    print(printable(f"error: {about}{error}"), file=sys.stderr)

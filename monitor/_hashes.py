@@ -1,0 +1,95 @@
+"""64-bit hashes of whole Arrow columns. They are stored, so they must never change."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from mlquantify.typing import Array
+
+_HASHED_BYTES = 1024
+"""Of a text, beside its length. No id is longer."""
+_WORD = 8
+_LOW_BYTES = np.array([(1 << 8 * n) - 1 for n in range(_WORD + 1)], np.uint64)
+
+
+def of_rows(columns: Iterable[Any], rows: int) -> Array:
+    """
+    >>> a, b, c = of_rows([pa.array(["x", "x", None]), pa.array([1, 1, 1])], 3)
+    >>> bool(a == b), bool(a == c)
+    (True, False)
+    """
+    found = np.zeros(rows, np.uint64)
+    for column in columns:
+        found = _mixed(found ^ of_values(column))
+    return found
+
+
+def of_values(column: Any) -> Array:
+    """Equal values get one hash whatever their type, since SQLite's types vary with the rows."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    found = _of_present(column)
+    if column.null_count:
+        found[column.is_null().to_numpy(zero_copy_only=False)] = 0
+    return found
+
+
+def _of_present(column: Any) -> Array:
+    kind = column.type
+    if pa.types.is_temporal(kind) and kind.bit_width <= 64:
+        return _of_present(column.view(pa.int64() if kind.bit_width == 64 else pa.int32()))
+    if pa.types.is_integer(kind):
+        whole = column.fill_null(0).to_numpy().astype(np.int64)
+        small = (np.abs(whole) <= 1 << 53) * whole
+        return _mixed(small.astype(float).view(np.uint64) + (whole - small).view(np.uint64) + 1)
+    if pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return _mixed(column.cast(pa.float64()).fill_null(0).to_numpy().view(np.uint64) + 1)
+    if pa.types.is_struct(kind):
+        return of_rows(column.flatten(), len(column))
+    if pa.types.is_map(kind):
+        return _of_present(column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return _of_lists(column)
+    if pa.types.is_decimal(kind):
+        column = column.cast(pa.string())
+    try:
+        return _of_bytes(column.cast(pa.large_binary()))
+    except pa.ArrowNotImplementedError:  # such as an interval, which no field is
+        return np.zeros(len(column), np.uint64)
+
+
+def _of_lists(column: Any) -> Array:
+    lengths = compute.list_value_length(column).fill_null(0).to_numpy()
+    edges = np.concatenate([[0], lengths.cumsum()])
+    places = np.arange(edges[-1]) - edges[:-1].repeat(lengths)
+    items = _mixed(of_values(column.flatten()) + places.astype(np.uint64))
+    return _mixed(np.diff(np.concatenate([np.zeros(1, np.uint64), items.cumsum()])[edges]) + 1)
+
+
+def _of_bytes(column: Any) -> Array:
+    """Eight bytes of every value at a time."""
+    _, offsets, data = column.buffers()
+    edges = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1]
+    padded = bytes(data[edges[0] : edges[-1]] if data else b"") + bytes(_WORD)
+    words = np.ndarray(len(padded) - _WORD + 1, "<u8", padded, strides=(1,))
+    starts = edges[:-1] - edges[0]
+    lengths = np.diff(edges)
+    found = _mixed(lengths.astype(np.uint64) + 1)
+    shortest = lengths.min(initial=_HASHED_BYTES)
+    for at in range(0, min(lengths.max(initial=0), _HASHED_BYTES), _WORD):
+        rows = slice(None) if at < shortest else np.flatnonzero(lengths > at)
+        word = words[starts[rows] + at]
+        if at + _WORD > shortest:
+            word &= _LOW_BYTES[np.minimum(lengths[rows] - at, _WORD)]
+        found[rows] = _mixed(found[rows] ^ word)
+    return found
+
+
+def _mixed(values: Array) -> Array:
+    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
+    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
+    return values ^ (values >> 31)

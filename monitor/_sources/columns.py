@@ -1,0 +1,29 @@
+"""Looks at a query's columns before any row is taken, so that a mistake in it loses nothing."""
+
+from typing import Any
+
+from monitor._decode.columnar import ArrowRows, from_frame
+from monitor._decode.columns import choose
+from monitor._engine.plan import Plan
+from monitor._planning import decoder_for
+from monitor._records import FIELDS
+
+
+def id_column(plan: Plan, schema: Any) -> str | None:
+    others = [field for field in FIELDS if field != "id"]
+    found = choose(schema.names, plan.config.fields, complete=True, unread=others).single.get("id")
+    return found if found in schema.names else None
+
+
+def identity_of_records(plan: Plan, schema: Any) -> list[str]:
+    """A record's id, or else all its columns."""
+    rows = ArrowRows(schema.empty_table(), 1)
+    rows.keys = tuple(from_frame(schema.empty_table())[0])
+    decoder_for(plan).reader(rows.keys, True).check_columns(rows)
+    return [found] if (found := id_column(plan, schema)) else schema.names
+
+
+def identity_of_labels(plan: Plan, schema: Any) -> list[str]:
+    """A label that has been changed is a new one."""
+    decoder_for(plan).label_reader(tuple(schema.names), True)
+    return schema.names

@@ -1,0 +1,155 @@
+"""A query that is read again and again. A thread waits for the database, and reads ahead."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from logging import INFO, WARNING
+from typing import Any, NamedTuple
+
+from monitor._clock import SECOND
+from monitor._config.sources import SqlSource
+from monitor._decode.deliveries import Delivery
+from monitor._errors import Unreachable
+from monitor._logs import log
+from monitor._sources.base import Source
+from monitor._sql.connection import transaction
+from monitor._sql.following import Block, Follower, Place
+from monitor._sql.query import Query
+
+_PAGES_AHEAD = 2
+_REST = 5
+"""The next full pass waits this many times as long as the last one took."""
+_RETRY_SECONDS = (1, 2, 4)
+
+Identify = Callable[[Any], list[str]]
+"""Takes a query's schema, and gives the columns that tell its rows apart. It may refuse them."""
+
+
+class _News(NamedTuple):
+    place: Place
+    blocks: Mapping[int, Block]
+    page: Any = None
+    """None at the end of a pass."""
+    error: Exception | None = None
+
+
+class FollowedQuery(Source):
+    def __init__(self, stream: str, config: SqlSource, identify: Identify) -> None:
+        self._stream = stream
+        self._config = config
+        self._identify = identify
+        self._latest = _News(Place(config.cursor), {})
+        self._news: queue.Queue[_News] = queue.Queue(_PAGES_AHEAD)
+        self._thread: threading.Thread | None = None
+        self._closed = threading.Event()
+        self._is_at_end = False
+
+    def position(self) -> Any:
+        return self._latest.place
+
+    def blocks(self) -> Mapping[int, Any]:
+        return self._latest.blocks
+
+    def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:
+        if position is None:
+            return
+        if (place := Place(*position)).cursor == self._config.cursor:
+            own = {n: x if isinstance(x, Block) else Block(*x) for n, x in blocks.items()}
+            self._latest = _News(place, own)
+        else:
+            message = (
+                f"the cursor was {place.cursor!r}, so the query is read from its start. Rows that "
+                "are not late count again, unless `unique_ids` knows them."
+            )
+            log(WARNING, "source_gap", message, stream=self._stream)
+
+    @property
+    def is_caught_up(self) -> bool:
+        return self.connected and self._is_at_end
+
+    def poll(self) -> list[Delivery]:
+        self._start(self._follow)
+        try:
+            news = self._news.get_nowait()
+        except queue.Empty:
+            return []
+        problem = str(news.error or "")
+        if problem != self.problem:
+            event = (
+                (WARNING, "source_down", problem) if problem else (INFO, "source_up", "it is back")
+            )
+            log(*event, stream=self._stream)
+        self.problem = problem
+        self.connected = not problem
+        return self._taken(news)
+
+    def drain(self) -> Iterator[list[Delivery]]:
+        self._start(self._read_once)
+        while (news := self._news.get()).page is not None:
+            yield self._taken(news)
+        if news.error:
+            raise news.error
+        self._taken(news)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _taken(self, news: _News) -> list[Delivery]:
+        self._latest = news._replace(page=None)
+        self._is_at_end = news.page is None
+        return [] if news.page is None else [Delivery(b"", table=news.page)]
+
+    def _start(self, work: Callable[[Follower], None]) -> None:
+        if self._thread is None:
+            follower = Follower(self._config, self._latest.place, dict(self._latest.blocks))
+            self._thread = threading.Thread(target=work, args=[follower], daemon=True)
+            self._thread.start()
+
+    def _read_once(self, follower: Follower) -> None:
+        error = self._pass(follower, is_full=True)
+        for seconds in _RETRY_SECONDS:
+            if isinstance(error, Unreachable) and not self._closed.wait(seconds):
+                error = self._pass(follower, is_full=True)
+        self._send(follower, error=error)
+
+    def _follow(self, follower: Follower) -> None:
+        next_full = 0.0
+        while not self._closed.is_set():
+            started = time.monotonic()
+            is_full = started >= next_full
+            self._send(follower, error=self._pass(follower, is_full))
+            if is_full:
+                next_full = time.monotonic() + _REST * (time.monotonic() - started)
+            self._closed.wait(self._config.every / SECOND)
+
+    def _pass(self, follower: Follower, is_full: bool) -> Exception | None:
+        had_lost_rows = follower.has_lost_rows
+        try:
+            with transaction(self._config.address) as connection:
+                query = Query(connection, self._config.query)
+                with closing(
+                    follower.new_rows(query, self._identify(query.schema), is_full)
+                ) as pages:
+                    for page in pages:
+                        if self._closed.is_set():
+                            break
+                        if len(page):
+                            self._send(follower, page)
+        except Exception as error:  # the other thread must hear of any
+            return error
+        if follower.has_lost_rows and not had_lost_rows:
+            message = (
+                f"the query no longer has any row where its cursor {self._config.cursor!r} had got "
+                "to. If the cursor has started again from below, those rows are not being read."
+            )
+            log(WARNING, "source_gap", message, stream=self._stream)
+        return None
+
+    def _send(self, follower: Follower, page: Any = None, error: Exception | None = None) -> None:
+        news = _News(follower.place, dict(follower.blocks), page, error)
+        while not self._closed.is_set():
+            with suppress(queue.Full):
+                self._news.put(news, timeout=self.pause)
+                return

@@ -1,0 +1,1 @@
+"""Databases, through ADBC. Import it late: it needs the extra ``sql``."""
