@@ -34,10 +34,24 @@ with connect(sys.argv[1]) as connection, connection.cursor() as cursor:
 """
 
 
+KEYSET = f"""
+import sys
+from adbc_driver_postgresql.dbapi import connect
+with connect(sys.argv[1]) as connection, connection.cursor() as cursor:
+    last = 0
+    while last is not None:
+        cursor.execute("{QUERY} where n > $1 order by n limit 50000", [last])
+        page = cursor.fetch_arrow_table()
+        last = page["n"][-1].as_py() if len(page) else None
+"""
+READS = {"the bare read": BARE, "a bare read with a query for each page": KEYSET}
+
+
 def timed(*arguments: object) -> tuple[float, float]:
     """A whole process's seconds, and its peak memory in MB."""
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     return time.perf_counter() - started, usage.ru_maxrss / 1000
@@ -57,9 +71,10 @@ def measure(database: Database, folder: Path, rows: int, repeats: int) -> None:
     source = {"type": "sql", "uri": database.uri, "query": QUERY, "cursor": "n"}
     usual = {"model": folder / "model", "window": {"size": "1h"}, "periods": ["day", "week"]}
     cases = {"`update`": {}, "with `unique_ids`": {"unique_ids": True}}
-    found = {name: [] for name in ("the bare read", *cases)}
+    found = {name: [] for name in (*READS, *cases)}
     for repeat in range(repeats):
-        found["the bare read"].append(timed("-c", BARE, database.uri))
+        for name, script in READS.items():
+            found[name].append(timed("-c", script, database.uri))
         for i, (name, own) in enumerate(cases.items()):
             streams = {"s": usual | own | {"source": source}}
             config = write_config(folder, streams, state_dir=f"{repeat}-{i}", sink=database.uri)

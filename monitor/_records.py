@@ -71,8 +71,9 @@ def spelt(ids: Array) -> list[str | None]:
     if (kinds := set(map(type, values))) == {int}:
         return list(map(str, values))
     if kinds == {str} and all(values) and (text := "\n".join(values).lower()).isascii():
-        marks = (" ", "\t", ".0", ",0", "true", "false")
-        if not any(mark in text for mark in marks):  # which is twenty times as fast
+        # This is twenty times as fast, and twice that for looking for one character first.
+        marks = ((" ", " "), ("\t", "\t"), (".", ".0"), (",", ",0"), ("u", "true"), ("l", "false"))
+        if not any(character in text and mark in text for character, mark in marks):
             return values
     return [None if is_blank(value) else identifier(value) for value in values]
 
@@ -316,15 +317,11 @@ class Batch:
 
     def __getitem__(self, rows: slice | Bools | Ints) -> Self:
         columns = (getattr(self, field.name) for field in fields(self))
-        parts: list[Any] = [None if column is None else column[rows] for column in columns]
+        parts: list[Any] = [None if column is None else _part(column, rows) for column in columns]
         return type(self)(*parts)
 
     def without(self, rows: list[int]) -> Self:
-        kept = np.delete(np.arange(len(self)), rows)
-        if self.proba is None or not self.proba.flags.f_contiguous:
-            return self[kept]
-        # It stays column by column, which is the fast layout for tallying.
-        return replace(replace(self, proba=None)[kept], proba=self.proba.T.take(kept, axis=1).T)
+        return self[np.delete(np.arange(len(self)), rows)]
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> Self:
@@ -351,6 +348,17 @@ class Batch:
         if values is None:
             return np.empty((len(self), 0)), np.zeros(len(self), dtype=bool)
         return values, values >= 0 if values.ndim == 1 else ~np.isnan(values[:, 0])
+
+
+def _part(column: Any, rows: slice | Bools | Ints) -> Any:
+    """A matrix that is stored column by column stays so. That is the fast layout for tallying."""
+    if (
+        isinstance(rows, slice)
+        or getattr(column, "ndim", 1) == 1
+        or column.strides[0] > column.itemsize
+    ):
+        return column[rows]
+    return column.T.take(np.arange(len(column))[rows], axis=1).T
 
 
 def _absent(like: Array, n: int) -> Array:

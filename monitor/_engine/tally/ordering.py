@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor._records import Batch
 
-_RECORDS_PER_BLOCK = 1024
+_RECORDS_PER_BLOCK = 2048
 _RECORDS_PER_BATCH = 32_768
 
 
@@ -48,7 +48,10 @@ def in_time_order(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _sorted(parts: list[Batch]) -> Batch:
+    """The parts are sorted runs, which a stable sort merges several times as fast as ``lexsort``
+    sorts them. So that is left for ties which are out of order."""
     batch = Batch.joined([part for part in parts if len(part)] or parts)
-    later = np.diff(batch.ts)
-    is_sorted = ((later > 0) | ((later == 0) & (np.diff(batch.rows) > 0))).all()
-    return batch if is_sorted else batch[np.lexsort((batch.rows, batch.ts))]
+    if (np.diff(batch.ts) < 0).any():
+        batch = batch[np.argsort(batch.ts, kind="stable")]
+    is_misplaced = (np.diff(batch.ts) == 0) & (np.diff(batch.rows) < 0)
+    return batch[np.lexsort((batch.rows, batch.ts))] if is_misplaced.any() else batch
