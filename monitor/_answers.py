@@ -14,6 +14,9 @@ GONE = -5
 """Answers that are no class. A class is its position."""
 RETRACTED = -6
 SKIPS = {"unsure": UNSURE, "gone": GONE}
+YES, NO, NOT_KNOWN = "yn?"
+Answer = int | str
+"""On a multi-label record, an answer that is no skip has one of those letters for each label."""
 NOBODY = ""
 """The reviewer of a label that names none."""
 
@@ -36,7 +39,7 @@ class Label(NamedTuple):
     """One that came apart from its record."""
 
     id: str
-    answer: int
+    answer: Answer
     weight: float | None = None
     """1 over the chance that it states."""
     reviewer: str = NOBODY
@@ -58,7 +61,7 @@ class Draw(IntEnum):
 class Sheet(msgspec.Struct, array_like=True):
     """One record's answers. The order of its fields is the file format."""
 
-    answers: dict[str, int] = {}
+    answers: dict[str, Answer] = {}
     """Each reviewer's latest."""
     weight: float | None = None
     gold_weight: float | None = None
@@ -69,6 +72,9 @@ class Sheet(msgspec.Struct, array_like=True):
 
     def take(self, label: Label, is_second_phase: bool) -> LabelOutcome:
         old = self.answers.get(label.reviewer, RETRACTED)
+        if isinstance(old, str) and isinstance(label.answer, str):  # it may add to a partial one
+            letters = (a if b == NOT_KNOWN else b for a, b in zip(old, label.answer, strict=True))
+            label = label._replace(answer="".join(letters))
         if label.answer == old:
             return LabelOutcome.REPEATED
         if label.answer == RETRACTED:
@@ -89,9 +95,10 @@ class Sheet(msgspec.Struct, array_like=True):
     @property
     def stored(self) -> "tuple[int, Sheet | None]":
         """A row's label and sheet. One class from nobody in particular needs no sheet."""
-        is_lone = len(self.answers) == 1 and self.answers.get(NOBODY, ABSENT) >= 0
-        if is_lone and self.gold_weight is None and self.draw == Draw.NONE:
-            return self.answers[NOBODY], None
+        lone = self.answers.get(NOBODY) if len(self.answers) == 1 else None
+        is_plain = self.gold_weight is None and self.draw == Draw.NONE
+        if isinstance(lone, int) and lone >= 0 and is_plain:
+            return lone, None
         return ABSENT, self
 
     @classmethod
@@ -114,3 +121,14 @@ def agreed(answers: Iterable[int]) -> int:
         return min(counts, default=ABSENT)
     is_tie = len(classes) > 1 and classes[0][1] == classes[1][1]
     return UNSURE if is_tie else classes[0][0]
+
+
+def class_in(problem: int, answer: str) -> int:
+    """Whether a record has some label is taken only from an answer on all of them. A partial one
+    can show that it has, but never that it has not, so those would bias the share upwards.
+
+    >>> [class_in(problem, "ny?") for problem in range(4)], class_in(0, "nyn")
+    ([-1, 0, 1, -1], 1)
+    """
+    letters = answer[problem - 1] if problem else answer
+    return ABSENT if NOT_KNOWN in letters else int(YES in letters)

@@ -6,11 +6,15 @@ from collections.abc import Iterable
 
 _QUOTED_CHARACTERS = 80
 _LISTED_NAMES = 12
-_PASSWORD = re.compile(r"(://[^:/@\s]{0,200}:).{1,500}(?=@)|(password=)[^&\s]+", re.IGNORECASE)
+_PASSWORD = re.compile(r"(://?[^:/@\s]{0,200}:).{1,500}(?=@)|(password=)[^&\s]+", re.IGNORECASE)
 
 
 class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message names the cause and the fix."""
+
+
+class SeveralLabels(InputError):
+    """A reference is a multi-label classifier's."""
 
 
 class Busy(InputError):

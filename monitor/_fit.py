@@ -14,11 +14,13 @@ from mlquantify.model_selection import held_out_outputs
 from mlquantify.typing import Data
 from monitor._config.stream import NATIVE, checked_mix, shares_in
 from monitor._decode.inputs import inputs_of
+from monitor._decode.multilabel.reference import read_references
 from monitor._decode.reference import read_reference
 from monitor._decode.survey import Options
 from monitor._engine.alerts.sensitivity import misfit_is_weak
 from monitor._engine.estimate.usual_mix import differ, mix_text
 from monitor._errors import InputError, listed, suggestion
+from monitor._fit_labels import fit_labels
 from monitor._logs import printable
 from monitor._model.fitting import fit_reference
 from monitor._model.model import Model, existing_model
@@ -26,6 +28,8 @@ from monitor._model.quality import warnings_about
 from monitor._records import (
     Batch,
     FieldMap,
+    MissingLabel,
+    MissingScore,
     Reference,
     Schema,
     Scores,
@@ -53,6 +57,9 @@ def fit(
     format: str | None = None,
     mix: Mapping[Any, float] | str | None = None,
     query: str | None = None,
+    multi_label: bool = False,
+    missing_score: str | None = None,
+    missing_label: str | None = None,
 ) -> Model:
     """Learn how a classifier errs. The options are those of the ``fit`` command.
 
@@ -73,8 +80,18 @@ def fit(
         With ``weight_by``, it is the share of that amount.
     query : str, optional
         The SQL that selects the reference. ``reference`` is then the database's URI.
+    multi_label : bool, default False
+        Whether a record may have several labels, or none.
+    missing_score : "low" or "unscored", optional
+    missing_label : "none" or "unknown", optional
+        What a gap means there, where its shape does not show that.
     """
-    choices = (("--scores", scores, get_args(Scores)), ("--format", format, (NATIVE, "openai")))
+    choices = (
+        ("--scores", scores, get_args(Scores)),
+        ("--format", format, (NATIVE, "openai")),
+        ("--missing-score", missing_score, get_args(MissingScore)),
+        ("--missing-label", missing_label, get_args(MissingLabel)),
+    )
     for option, value, known in choices:
         if value not in (None, *known):
             raise InputError(f"{option}: there is no {value!r}. {suggestion(value, known)}")
@@ -91,8 +108,15 @@ def fit(
         aliases=_aliases(alias),
         weight_by=weight_by,
         format=format,
+        missing_score=cast(MissingScore | None, missing_score),
+        missing_label=cast(MissingLabel | None, missing_label),
     )
     inputs = inputs_of(reference, options.fields, encoding, query)
+    if multi_label:
+        references, notes = read_references(inputs, options)
+        for line in notes:
+            warnings.warn(line, stacklevel=2)
+        return fit_labels(references, mix, output, window)
     labelled, columns, notes = read_reference(inputs, options)
     labelled = with_mix(labelled, mix)
     try:

@@ -28,7 +28,7 @@ def of_rows(columns: Iterable[Any], rows: int) -> Array:
 
 
 def of_values(column: Any) -> Array:
-    """Equal values get one hash whatever their type, since SQLite's types vary with the rows."""
+    """A number has the hash of its text, since a column's type may change."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     found = _of_present(column)
@@ -41,19 +41,13 @@ def _of_present(column: Any) -> Array:
     kind = column.type
     if pa.types.is_temporal(kind) and kind.bit_width <= 64:
         return _of_present(column.view(pa.int64() if kind.bit_width == 64 else pa.int32()))
-    if pa.types.is_integer(kind):
-        whole = column.fill_null(0).to_numpy().astype(np.int64)
-        small = (np.abs(whole) <= 1 << 53) * whole
-        return _mixed(small.astype(float).view(np.uint64) + (whole - small).view(np.uint64) + 1)
-    if pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        return _mixed(column.cast(pa.float64()).fill_null(0).to_numpy().view(np.uint64) + 1)
     if pa.types.is_struct(kind):
         return of_rows(column.flatten(), len(column))
     if pa.types.is_map(kind):
         return _of_present(column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         return _of_lists(column)
-    if pa.types.is_decimal(kind):
+    if pa.types.is_decimal(kind) or pa.types.is_primitive(kind):
         column = column.cast(pa.string())
     try:
         return _of_bytes(column.cast(pa.large_binary()))

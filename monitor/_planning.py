@@ -11,18 +11,21 @@ from pydantic import ValidationError
 from monitor._clock import parse_duration
 from monitor._config.load import describe, load_config
 from monitor._config.root import Config
-from monitor._config.stream import NATIVE, AuditConfig, StreamConfig, WindowConfig
+from monitor._config.stream import NATIVE, AuditConfig, StreamConfig, WindowConfig, checked_mix
 from monitor._config.values import ALL, Section
-from monitor._decode.decoder import Decoder, Rules
+from monitor._decode.decoder import Decoder
 from monitor._decode.formats import FORMATS
+from monitor._decode.multilabel.names import fault_in_names
+from monitor._decode.records import Rules
 from monitor._engine.alerts import AllAlertsConfig, alerts_for
 from monitor._engine.estimate.usual_mix import baseline_warning
+from monitor._engine.multilabel import framing_of
 from monitor._engine.plan import Plan, methods_of, with_models
 from monitor._errors import InputError, SettingError, listed, suggestion
 from monitor._logs import log
 from monitor._model.methods import RECIPES
-from monitor._model.model import Model, load_model
-from monitor._records import positive_class, spelling
+from monitor._model.model import Model, MultiLabelModel, load_model
+from monitor._records import LabelSchema, Schema, positive_class, spelling
 
 _SECTIONS: dict[str, type[Section]] = {
     "window": WindowConfig,
@@ -37,7 +40,7 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
     paths = config.models or {"": config.model or Path()}
     models = dict(fitted or {})
     if not (config.model or config.models):
-        models = {"": Model.blank(config.classes, _positive(config), config.weight_by)}
+        models = {"": _blank(config)}
     for version, path in paths.items():
         keys = ["models", version] if config.models else ["model"]
         try:
@@ -52,6 +55,7 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
             raise SettingError(keys, problem)
     (version, model), *others = ((version, models[version]) for version in paths)
     _check_classes(config, model)
+    config = _with_whole_baseline(config, model)
     if config.format not in (known := [NATIVE, *FORMATS]):
         problem = f"there is no format {config.format!r}. {suggestion(config.format, known)}"
         raise SettingError(["format"], problem)
@@ -78,15 +82,37 @@ def make_plan(name: str, config: StreamConfig, fitted: Mapping[str, Model] | Non
     for key, names in unknown.items():
         if names:
             raise SettingError(["segment_metrics", key], f"this stream has no {listed(names)}")
-    alerts_for(plan, slots=1)
-    for own in plan.versions.values():
-        if warning := baseline_warning(own):
-            log(WARNING, "mix", warning)
+    for part in framing_of(plan).plans:
+        alerts_for(part, slots=1)
+        for own in part.versions.values():
+            if warning := baseline_warning(own):
+                log(WARNING, "mix", warning)
     try:
         decoder_for(plan).reader((), False)
     except InputError as error:
         raise SettingError(["fields"], str(error)) from None
     return plan
+
+
+def _blank(config: StreamConfig) -> Model:
+    if not config.multi_label:
+        return Model.blank(config.classes, _positive(config), config.weight_by)
+    if problem := fault_in_names(config.classes):
+        raise SettingError(["classes"], problem)
+    return MultiLabelModel.without_reference(config.classes, config.weight_by)
+
+
+def _with_whole_baseline(config: StreamConfig, model: Model) -> StreamConfig:
+    """The shares of classes that exclude each other must sum to 1."""
+    if isinstance(config.alerts.baseline, str) or isinstance(model, MultiLabelModel):
+        return config
+    try:
+        baseline = checked_mix(config.alerts.baseline)
+    except ValueError as error:
+        raise SettingError(["alerts", "baseline"], str(error)) from None
+    return config.model_copy(
+        update={"alerts": config.alerts.model_copy(update={"baseline": baseline})}
+    )
 
 
 def _positive(config: StreamConfig) -> str | None:
@@ -98,8 +124,12 @@ def _positive(config: StreamConfig) -> str | None:
 
 def _check_classes(config: StreamConfig, model: Model) -> None:
     """They may stay in a config once it has a model."""
-    if config.classes and config.classes != model.classes:
-        problem = f"the model's classes are {listed(model.classes)}; list those, in that order"
+    if config.multi_label and not isinstance(model, MultiLabelModel):
+        raise SettingError(["multi_label"], "the model is not; fit it with --multi-label")
+    if config.classes and config.classes != model.schema.scored:
+        problem = (
+            f"the model's classes are {listed(model.schema.scored)}; list those, in that order"
+        )
         raise SettingError(["classes"], f"{problem}, or leave this out")
     positive = model.schema.positive
     if config.positive and (
@@ -116,10 +146,7 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
     models = {
         own.version: own.model for own in list(plan.versions.values())[: len(config.models) or 1]
     }
-    schemas = {
-        name: replace(m.schema, scores=config.scores or m.schema.scores)
-        for name, m in models.items()
-    }
+    schemas = {name: _as_configured(model.schema, config) for name, model in models.items()}
     schema = replace(
         schemas[plan.version],
         aliases=tuple(pair for own in schemas.values() for pair in own.aliases),
@@ -151,6 +178,12 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         reviewers=tuple(config.audit.reviewers) if config.audit else (),
     )
     return Decoder(schema, config, replace(rules, **changes))
+
+
+def _as_configured(schema: Schema, config: StreamConfig) -> Schema:
+    if isinstance(schema, LabelSchema) and config.missing_score:
+        schema = replace(schema, missing_score=config.missing_score)
+    return replace(schema, scores=config.scores or schema.scores)
 
 
 def _recall(model: Model) -> float:

@@ -7,10 +7,10 @@ from logging import INFO, WARNING
 import numpy as np
 
 from monitor._clock import MINUTE, Clock
-from monitor._engine.engine import Engine
 from monitor._engine.history import History, PastEvent
-from monitor._engine.periods.reading import PeriodReader
+from monitor._engine.periods.calendars import Calendars
 from monitor._engine.plan import Plan
+from monitor._engine.problems import Problems
 from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE
 from monitor._engine.windows import Document, Event, Window
 from monitor._logs import log
@@ -25,11 +25,11 @@ _BIASED = (
 
 class Publisher:
     def __init__(
-        self, plan: Plan, engine: Engine, history: History, counters: Counters, clock: Clock
+        self, plan: Plan, problems: Problems, history: History, counters: Counters, clock: Clock
     ) -> None:
         self._clock = clock
         self._plan = plan
-        self._engine = engine
+        self._problems = problems
         self._history = history
         self._counters = counters
         self._window: Window | None = None
@@ -43,36 +43,34 @@ class Publisher:
     @property
     def revision(self) -> tuple[int, ...]:
         """It differs whenever the stepwise parts of the state may, or a period may have closed."""
-        timeline = self._engine.timeline
+        timeline = self._problems.timeline
         quarter = timeline.settled // (15 * MINUTE) if self._plan.config.periods else 0
         return timeline.frontier, self._edits, quarter
 
     def results(self) -> Results:
-        is_outdated = self._outdated or self._engine.periods.is_outdated
+        is_outdated = self._outdated or self._problems.are_periods_outdated
         if self._results is None or is_outdated or self._summarised != self.revision:
             self._results = self._summarise()
         return self._results
 
-    def settle(self) -> PeriodReader:
+    def settle(self) -> Calendars:
         """Brings the periods up to the stream's time and to the clock."""
-        periods = self._engine.periods
-        self._outdated |= periods.is_outdated
-        reader = periods.settle(self._engine.timeline.settled, self._clock.now())
-        if periods.left_out:
+        self._outdated |= self._problems.are_periods_outdated
+        found, left_out = self._problems.settle(self._problems.timeline.settled, self._clock.now())
+        if left_out:
             message = (
-                f"{periods.left_out:,} records came for days that are already final. They count "
+                f"{left_out:,} records came for days that are already final. They count "
                 "in windows, but in no period."
             )
             log(WARNING, "period_final", message, stream=self._plan.name)
-            periods.left_out = 0
-        return reader
+        return found
 
     def edited(self) -> None:
         self._edits = self._edits + 1
         self._outdated = True
 
     def publish(self, windows: Iterator[Window]) -> Iterator[Window]:
-        was_biased = self._engine.is_biased
+        was_biased = self._problems.is_biased
         for window in windows:
             if self._plan.is_live and window.is_judged:
                 self._history.add(window)
@@ -84,19 +82,18 @@ class Publisher:
         self._tell_of_refit()
 
     def labels_changed(self) -> None:
-        assert self._engine.labels
-        was_biased = self._engine.is_biased
-        self._engine.labels.judge()
+        was_biased = self._problems.is_biased
+        self._problems.judge_labels()
         self._warn_if_biased(was_biased)
         self._tell_of_refit()
         self._outdated = True
 
     def _warn_if_biased(self, was_biased: bool) -> None:
-        if self._engine.is_biased and not was_biased:
+        if self._problems.is_biased and not was_biased:
             log(WARNING, "audit_biased", _BIASED, stream=self._plan.name)
 
     def _tell_of_refit(self) -> None:
-        if self._awaits_labels and self._engine.reviewers.labels.min() >= ENOUGH_PER_CLASS:
+        if self._awaits_labels and self._problems.gold_labels.min() >= ENOUGH_PER_CLASS:
             self._awaits_labels = False
             message = "every class now has enough labels for a model. Make one with `refit`."
             log(INFO, "refit_ready", message, stream=self._plan.name)
@@ -112,39 +109,39 @@ class Publisher:
                 log(INFO, "alert_cleared", f"The alert has cleared: {about}.", **fields)
                 continue
             log(WARNING, "alert_firing", message, **fields)
-            if hold := self._engine.alerts.kinds[alert.subject.kind].hold:
+            if hold := self._problems.alerts.kinds[alert.subject.kind].hold:
                 self._history.state.held[alert.subject] = (alert, self._clock.now() + hold)
 
     def _summarise(self) -> Results:
-        alerts = self._engine.alerts
+        alerts = self._problems.alerts
         history = self._history.state
         now = self._clock.now()
         periods = self.settle()
         if self._outdated:
-            self._window = self._engine.latest()
+            self._window = self._problems.latest()
             self._outdated = False
-        window = self._window and replace(self._window, alerts=alerts.active.firing())
-        self._announce(alerts.active.take_events(), window.end if window else 0, now)
+        window = self._window and replace(self._window, alerts=alerts.firing())
+        self._announce(alerts.take_events(), window.end if window else 0, now)
         self._primary = (window and window.primary_of(WHOLE)) or self._primary
         self._summarised = self.revision
-        baseline = alerts.baselines.shares(ONLY_WHOLE)[0]
+        baseline = alerts.baselines(ONLY_WHOLE)[0]
         history.held = {subject: held for subject, held in history.held.items() if held[1] > now}
         return Results(
             window=window if window and window.complete else None,
-            firing=alerts.active.firing(),
+            firing=alerts.firing(),
             held=tuple(history.held.values()),
-            alert_totals=dict(alerts.active.state.totals),
-            alert_series={kind.name: kind.series(self._primary) for kind in alerts.enabled},
+            alert_totals=alerts.totals(),
+            alert_series=alerts.series(self._primary),
             primary=self._primary,
             trend=self._history.trend(),
-            baseline=None if np.isnan(baseline[0]) else baseline.tolist(),
-            audit_biased=self._engine.is_biased,
+            baseline=None if np.isnan(baseline).all() else baseline.tolist(),
+            audit_biased=self._problems.is_biased,
             history=self._history.points(),
             events=tuple(history.events),
             calendar=periods if self._plan.config.periods else None,
-            newest=self._engine.newest(),
+            newest=self._problems.first.newest(),
             stopped=self._history.stopped(
-                self._engine.last_panes(), self._plan.config.window, window.pane.number
+                self._problems.first.last_panes(), self._plan.config.window, window.pane.number
             )
             if window
             else {},

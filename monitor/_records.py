@@ -167,6 +167,40 @@ class Schema:
     def index(self) -> ClassIndex:
         return ClassIndex(self.classes, self.aliases)
 
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The classes that a record has scores for."""
+        return self.classes
+
+
+MAX_LABELS = 128
+MissingScore = Literal["low", "unscored"]
+MissingLabel = Literal["none", "unknown"]
+
+
+@dataclass(frozen=True)
+class LabelSchema(Schema):
+    """Of a multi-label classifier. Its classes are ``__any__``, and then the labels."""
+
+    ignored: tuple[str, ...] = ()
+    """Labels that the reference had, and that are not monitored."""
+    places: tuple[tuple[str, str, str], ...] = ()
+    """Where the reference kept its fields: each field, its label or nothing for all, and a key."""
+    missing_score: MissingScore | None = None
+    low: tuple[float, ...] = ()
+    """For each label, the score that stands in where a service left a low one out."""
+    has_indicators: bool = False
+    """Whether a list of 0s and 1s has an entry for each label, though the labels are numbers."""
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        return self.classes[1:]
+
+
+def without(label: str) -> str:
+    """The other class of a label's two-class problem."""
+    return f"not {label}"
+
 
 InputName = Literal["pred", "proba", "features", "label", "scores", "expected"]
 SegmentKey = tuple[str, ...]
@@ -236,7 +270,11 @@ class Segments:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """A record that lacks an input has -1 in ``pred``, or a row of NaN in a matrix."""
+    """A record that lacks an input has -1 in ``pred``, or a row of NaN in a matrix.
+
+    In a multi-label stream ``pred`` is a matrix too, and each class may be lacking by itself. Only
+    the projections that its framing makes go to the engines.
+    """
 
     rows: Ints
     """Where each record stood among those that were decoded."""
@@ -309,6 +347,15 @@ class Batch:
         is_labelled = self.input("label")[1]
         return is_labelled if self.sheets is None else is_labelled | self.sheets.astype(bool)
 
+    def of_label(self, column: int) -> Self:
+        """Multi-label records, as two-class ones."""
+        return replace(
+            self,
+            pred=self.pred[:, column],
+            proba=_both(self.proba, column),
+            expected=_both(self.expected, column),
+        )
+
     def where(self, wanted: Bools) -> Self:
         return self if wanted.all() else self[wanted]
 
@@ -348,6 +395,11 @@ class Batch:
         if values is None:
             return np.empty((len(self), 0)), np.zeros(len(self), dtype=bool)
         return values, values >= 0 if values.ndim == 1 else ~np.isnan(values[:, 0])
+
+
+def _both(matrix: Floats | None, column: int) -> Floats | None:
+    """The chances without a label and with it, column by column."""
+    return None if matrix is None else np.stack([1 - matrix[:, column], matrix[:, column]]).T
 
 
 def _part(column: Any, rows: slice | Bools | Ints) -> Any:

@@ -152,7 +152,7 @@ class Replay:
                     raise InputError("it has a header, but no records")
 
     def _seen(self, batch: Batch, faults: Faults) -> tuple[Batch, Faults]:
-        if self._has_labels and batch.label is not None:
+        if self._has_labels and batch.label is not None and (batch.label >= 0).any():
             self._repeats_predictions &= bool((batch.label == batch.pred)[batch.label >= 0].all())
         return batch, faults
 

@@ -10,7 +10,7 @@ import msgspec
 from mlquantify.typing import Floats
 from monitor._clock import MINUTE
 from monitor._engine.history import PastEvent
-from monitor._engine.periods.reading import PeriodReader
+from monitor._engine.periods.calendars import Calendars
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Document, Subject, Window
 from monitor._records import ENOUGH_PER_CLASS, Fault, SegmentKey
@@ -90,7 +90,7 @@ class Results:
     audit_biased: bool
     history: tuple[Floats, ...]
     events: tuple[PastEvent, ...]
-    calendar: PeriodReader | None
+    calendar: Calendars | None
     newest: int
     """The event time of the newest records that the window has, to within a step."""
     stopped: Mapping[SegmentKey, int]

@@ -18,18 +18,19 @@ from monitor._decode.deliveries import Receipt
 from monitor._decode.inputs import inputs_of
 from monitor._decode.rows import Chunk, Rows, Selection, Text
 from monitor._decode.tallies import MILLISECOND, receive
-from monitor._engine.engine import Engine
 from monitor._engine.estimate.evidence import EVIDENCE
+from monitor._engine.framing import Framing
 from monitor._engine.history import History
+from monitor._engine.multilabel import framing_of
 from monitor._engine.periods.calendar import days_between
-from monitor._engine.periods.comparing import compare
-from monitor._engine.periods.reading import PeriodReader
+from monitor._engine.periods.calendars import Calendars
 from monitor._engine.plan import Plan
+from monitor._engine.problems import Problems
 from monitor._engine.running import faded
 from monitor._engine.tally.layout import REJECTED
 from monitor._engine.tally.seen import SeenIds
 from monitor._engine.tally.watermarks import Watermarks
-from monitor._engine.windows import Document, Window, window_documents
+from monitor._engine.windows import Document, Window, known, window_documents
 from monitor._errors import InputError, Refusal, listed
 from monitor._logs import log
 from monitor._loop import Decoded, Taken, read
@@ -39,13 +40,14 @@ from monitor._planning import decoder_for, plan_from_options
 from monitor._publisher import Publisher
 from monitor._records import Batch, Fates, Fault, Faults, FieldMap, Reason, SegmentKey
 from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
+from monitor._state import Parts
 from monitor._store import database
-from monitor._store.identity import Identity
+from monitor._store.identity import identities
 from monitor._store.join import JoinStore
 from monitor._store.label_export import LabelExport
 from monitor._store.label_rows import LabelStore
 from monitor._store.labels import LabelJoiner, Remarks
-from monitor._store.restore import StreamState, restore, stored_model
+from monitor._store.restore import ProblemState, StreamState, restore, stored_model
 from monitor._store.retries import Sequences
 from monitor._store.state import Store
 
@@ -76,7 +78,8 @@ class Stream:
     """
 
     def __init__(self, model: Any = None, window: Any = None, **options: Any) -> None:
-        self._start(plan_from_options(model, {"window": window, **options}), None, True, SYSTEM)
+        plan = plan_from_options(model, {"window": window, **options})
+        self._start(framing_of(plan), None, True, SYSTEM)
 
     @classmethod
     def of(
@@ -85,15 +88,17 @@ class Stream:
         db: sqlite3.Connection | None = None,
         remembers: bool = True,
         clock: Clock = SYSTEM,
+        framing: Framing | None = None,
     ) -> Self:
         """Unless it ``remembers`` records, their labels must come first."""
         stream = cls.__new__(cls)
-        stream._start(plan, db, remembers, clock)
+        stream._start(framing or framing_of(plan), db, remembers, clock)
         return stream
 
     def _start(
-        self, plan: Plan, db: sqlite3.Connection | None, remembers: bool, clock: Clock
+        self, framing: Framing, db: sqlite3.Connection | None, remembers: bool, clock: Clock
     ) -> None:
+        plan = framing.plan
         self._clock = clock
         if db is None:
             weakref.finalize(self, (db := database.temporary()).close)
@@ -102,7 +107,7 @@ class Stream:
         self.plan = plan
         self.decoder = decoder_for(plan)
         counters = Counters()
-        self._engine = Engine(plan)
+        self._problems = Problems(plan, framing)
         self._history = History(plan.config.window.panes)
         self._watermarks = Watermarks(plan.name, plan.config.source, clock)
         self._sequences = Sequences(db)
@@ -111,22 +116,30 @@ class Stream:
         self._label_rows = LabelStore(db)
         self._joiner = None
         if plan.config.audit:
-            self._joiner = LabelJoiner(plan, self._joins, self._label_rows, self._engine, remembers)
+            self._joiner = LabelJoiner(
+                plan, self._joins, self._label_rows, self._problems, remembers
+            )
         self._remembers = remembers
+        identity, *others = identities(framing)
+        engines = self._problems.engines
         self.state = StreamState(
-            Identity.of(plan),
+            identity,
             counters,
             self.decoder.times.state,
             DecisionCheck(),
             self._watermarks.state,
-            self._engine.state,
+            engines[0].state,
             self._history.state,
             self._seen.state if self._seen else None,
+            Parts(
+                (own.classes[1], ProblemState(own, engine.state))
+                for own, engine in zip(others, engines[1:], strict=True)
+            ),
         )
         self._has_asked = False
         self._silence: tuple[int, int] | None = None
         """The wall time and the event time at which the source fell silent."""
-        self._publisher = Publisher(plan, self._engine, self._history, counters, clock)
+        self._publisher = Publisher(plan, self._problems, self._history, counters, clock)
         self._moving: set[str] = set()
 
     def feed(self, records: Any) -> list[Document]:
@@ -168,9 +181,7 @@ class Stream:
 
     def reviewers(self) -> dict[str, Document]:
         """Each one's backlog and answers, and error rates against the gold labels."""
-        found = self._engine.reviewers.documents(
-            self.plan.model.classes, self.plan.config.confidence
-        )
+        found = self._problems.reviewers()
         backlogs = self._joiner.reviewing.backlogs() if self._joiner else {}
         return found | {name: found[name] | {"backlog": n} for name, n in backlogs.items()}
 
@@ -178,30 +189,33 @@ class Stream:
         """The calendar's figures so far. It needs ``periods=["week"]``, or others. With dates, it
         gives those that start from ``start`` on, and before ``end``."""
         reader = self.calendar()
-        chosen = reader.chosen(self.plan.config.periods, days=days_between(start, end))
+        chosen = reader.first.chosen(self.plan.config.periods, days=days_between(start, end))
         return [found for period, span in chosen for found in reader.documents(period, span)]
 
     def compare(self, a: Any, b: Any, by: Any = None) -> Document:
         """How side ``b`` differs from ``a``. A side is ``{"from": DATE, "to": DATE}``, and may add
         a ``segment`` or a ``model_version``. ``by`` names segment fields to split that by."""
-        return compare(self.whole_calendar(), a, b, by)
+        return self.whole_calendar().compare(a, b, by)
 
-    def whole_calendar(self) -> PeriodReader:
+    def whole_calendar(self) -> Calendars:
         """With the models of all its days, and not only of those that may still change."""
-        reader = self.calendar()
-        for name in self.state.engine.periods.models.keys() - reader.models.keys():
-            self._old_models[name] = self._old_models.get(name) or stored_model(self._db, name)
-        old = {name: model for name, model in self._old_models.items() if model}
-        return replace(reader, models={**old, **reader.models})
+        found = self.calendar()
+        readers = []
+        for engine, reader in zip(self._problems.engines, found.readers, strict=True):
+            for name in engine.periods.state.models.keys() - reader.models.keys():
+                self._old_models[name] = self._old_models.get(name) or stored_model(self._db, name)
+            old = {name: model for name, model in self._old_models.items() if model}
+            readers.append(replace(reader, models={**old, **reader.models}))
+        return replace(found, readers=readers)
 
     def labels(self, start: Any = None, end: Any = None) -> Document:
         """The label rows of the records from the date ``start`` on, and before ``end``."""
         return self.label_export(days_between(start, end)).document()
 
     def label_export(self, days: range) -> LabelExport:
-        return LabelExport.of(self.plan, self._label_rows, self._engine.periods, days)
+        return LabelExport.of(self._problems, self._label_rows, days)
 
-    def calendar(self) -> PeriodReader:
+    def calendar(self) -> Calendars:
         if not self.plan.config.periods:
             raise InputError("this stream keeps no calendar; set its `periods`, as in [day, week]")
         return self._publisher.settle()
@@ -276,7 +290,7 @@ class Stream:
         state = self.state
         marks.tick()
         self._follow_clock(now)
-        admitted = self._engine.admit(batch, now, marks.ceiling(but=partition), partition is None)
+        admitted = self._problems.admit(batch, now, marks.ceiling(but=partition), partition is None)
         state.counters.note_batch(len(admitted.batch), len(faults := faults | admitted.faults))
         counted = self.reject(faults, text, admitted.batch)
         counted = self._joiner.attach(counted) if self._joiner else counted
@@ -304,7 +318,7 @@ class Stream:
             assert self._joiner
             self._joiner.remember(records, now)
 
-        windows = self._engine.count(replace(admitted, batch=counted), now, keep)
+        windows = self._problems.count(replace(admitted, batch=counted), now, keep)
         return Taken(faults, self._publisher.publish(windows))
 
     def take_labels(self, rows: Rows) -> Faults:
@@ -323,9 +337,9 @@ class Stream:
         plan = self.plan
         now = self._clock.now()
         counters = self.state.counters
-        found = receive(
-            body, [own.model for own in plan.versions.values()], plan.config, plan.row.width
-        )
+        plans = self._problems.framing.plans
+        models = [[own.model for own in problem.versions.values()] for problem in plans]
+        found = receive(body, models, plan.config, sum(own.row.width for own in plans))
         message = found.message
         starts = found.starts
         records = found.records.tolist()
@@ -343,13 +357,18 @@ class Stream:
         high = None if message.watermark is None else message.watermark * MILLISECOND
         if high is None or high > horizon:
             high = int(starts[sane].max()) if sane.any() else None
-        is_timely = high is not None and high // step >= self._engine.timeline.frontier
+        is_timely = high is not None and high // step >= self._problems.timeline.frontier
         self._watermarks.hear(message.sender, high if is_timely else None)
         if self._sequences.is_new(message.sender, message.seq, found.signature, now):
             segments = found.segments[sane] if found.segments else None
-            rows = plan.row.placed(found)[sane]
-            rows[:, REJECTED] = self._spread(sum(message.rejected.values()), found.records[sane])
-            kept[sane] = self._engine.merge(starts[sane], segments, rows)
+            rows = [
+                own.row.placed(found.records, part)[sane]
+                for own, part in zip(plans, found.parts, strict=True)
+            ]
+            rejected = self._spread(sum(message.rejected.values()), found.records[sane])
+            for own in rows:
+                own[:, REJECTED] = rejected
+            kept[sane] = self._problems.merge(starts[sane], segments, rows)
             good = int(found.records[kept].sum())
             counters.note_batch(good, sum(records) - good + sum(message.rejected.values()))
             for i in np.flatnonzero(~kept).tolist():
@@ -364,7 +383,7 @@ class Stream:
                 )
             if high is not None:
                 self._watermarks.reach(message.sender, min(high, now))
-                self._engine.timeline.reach(min(high, now))
+                self._problems.timeline.reach(min(high, now))
         else:
             counters.duplicates += 1
             receipt.duplicate = True
@@ -381,15 +400,15 @@ class Stream:
         return np.diff(np.ceil(rejected * (so_far / so_far[-1:])), prepend=0)
 
     def _follow_clock(self, now: int) -> None:
-        if self._engine.timeline.is_ahead_of(now):
+        if self._problems.timeline.is_ahead_of(now):
             message = (
                 "this machine's clock has been put back, so the windows from now on are open again"
             )
             log(WARNING, "clock", message, stream=self.plan.name)
-            self._engine.rewind(now)
+            self._problems.rewind(now)
             self._watermarks.rewind(now)
             if self.plan.config.window.size.is_time:
-                self._history.rewind(self._engine.timeline.frontier)
+                self._history.rewind(self._problems.timeline.frontier)
             self._publisher.edited()
 
     def wait_for(self, partitions: Collection[str]) -> None:
@@ -410,7 +429,7 @@ class Stream:
     def tick(self, silent: bool) -> Iterator[Window]:
         """Moves event time on: when a slow partition no longer holds it back, and with
         ``idle_timeout``, by the clock on a connected, silent source."""
-        timeline = self.state.engine.timeline
+        timeline = self._problems.timeline.state
         window = self.plan.config.window
         if not window.size.is_time or (highest := timeline.highest) is None:
             return
@@ -425,29 +444,34 @@ class Stream:
         else:
             self._silence = None
         if timeline.newest is None or moment > timeline.newest:
-            yield from self._publisher.publish(self._engine.advance(moment))
+            yield from self._publisher.publish(self._problems.advance(moment))
+
+    @property
+    def newest(self) -> int | None:
+        """The latest event time so far."""
+        return self._problems.timeline.state.highest
 
     def midnight(self, day: int) -> int:
         """The time at which a day starts."""
-        return self._engine.periods.calendar.start(day)
+        return self._problems.first.periods.calendar.start(day)
 
     def close_before(self, moment: int) -> Iterator[Window]:
         """From now on, records from before this time are late. A stream that has had no record
         stays open, so that its history can still be loaded."""
         self._joins.sweep(self._clock.now(), has_read_all=True)
-        if self.state.engine.timeline.highest is None:
+        if self.newest is None:
             return
         if self.plan.config.needs_times:
             self.state.sealed = moment
         self._publisher.edited()
         yield from self._publisher.publish(
-            self._engine.advance(moment + self.plan.config.window.lateness)
+            self._problems.advance(moment + self.plan.config.window.lateness)
         )
 
     def end(self) -> Iterator[Window]:
-        yield from self._publisher.publish(self._engine.finish())
-        moment = self._engine.timeline.state.newest or 0
-        self._engine.periods.settle(moment, self._clock.now(), has_ended=not self._remembers)
+        yield from self._publisher.publish(self._problems.finish())
+        moment = self._problems.timeline.state.newest or 0
+        self._problems.settle(moment, self._clock.now(), has_ended=not self._remembers)
 
     def reject(self, faults: Faults, text: Text, good: Batch) -> Batch:
         """Each rejected row is put down to the next good record, and so to its window."""
@@ -479,18 +503,18 @@ class Stream:
     def accept(self, choice: Mapping[str, str], force: bool) -> Document:
         """Makes the latest mix the baseline of the segments that match ``choice``."""
         window = self.snapshot().window(self._clock.now())
-        alerts = self._engine.alerts
+        alerts = self._problems.alerts
         if window is None:
             raise Refusal(409, "this stream has no current window, so there is no mix to accept")
         keys = enumerate(window.segments)
         rows = [i for i, key in keys if self._matches(key, choice) and window.primary_of(i)]
         if not rows:
-            known = listed(map(self.plan.named, window.segments[1:]))
-            others = f"; its segments are {known}" if choice else ""
+            names = listed(map(self.plan.named, window.segments[1:]))
+            others = f"; its segments are {names}" if choice else ""
             raise Refusal(409, f"the latest window has no estimate to accept for that{others}")
         if np.isnan(window.watched.shares[rows]).all():
             raise Refusal(409, "raw scores are no baseline; wait until labels correct them")
-        rows = [row for row in rows if not np.isnan(window.watched.shares[row, 0])]
+        rows = [row for row in rows if not np.isnan(window.watched.shares[row]).all()]
         slots = window.slots[rows]
         doubtful = {
             int(window.slots[row]): str(window.primary_of(row))
@@ -504,11 +528,11 @@ class Stream:
             raise Refusal(409, f"the estimate may be wrong ({firing}); `force` accepts it")
         alerts.accept(window, np.array(rows))
         self._publisher.edited()
-        mixes = alerts.baselines.shares(slots).tolist()
+        mixes = alerts.baselines(slots).tolist()
         accepted = [
             {
                 "segment": self.plan.named(window.segments[row]),
-                "baseline": dict(zip(self.plan.model.classes, mix, strict=True)),
+                "baseline": known(self.plan.model.classes, mix),
             }
             for row, mix in zip(rows, mixes, strict=True)
         ]
@@ -518,9 +542,8 @@ class Stream:
         """Goes back to the config's baseline, and says for how many segments."""
         keys = self.state.engine.slots.keys
         waiting = self.state.engine.alerts.baselines.waiting
-        self._engine.alerts.reset(slots := [s for s in keys if self._matches(keys[s], choice)])
-        for segment in [segment for segment in waiting if self._matches(segment, choice)]:
-            del waiting[segment]
+        slots = [slot for slot in keys if self._matches(keys[slot], choice)]
+        self._problems.alerts.reset(slots, [x for x in waiting if self._matches(x, choice)])
         self._publisher.edited()
         return {"reset": len(slots)}
 
@@ -529,14 +552,14 @@ class Stream:
             raise Refusal(400, f"this stream is not segmented by {listed(sorted(unknown))}")
         return choice.items() <= self.plan.named(segment).items()
 
-    def restore(self, store: Store, in_use: list[str]) -> list[str]:
+    def restore(self, store: Store, in_use: list[list[str]]) -> list[str]:
         """Takes up what was stored. Returns what has changed, if it must start afresh."""
-        changes = restore(store, self.plan, self.state, self._engine, self._joins, in_use)
+        changes = restore(store, self.state, self._problems, self._joins, in_use)
         self._watermarks.resume()
-        self._engine.resume()
+        self._problems.resume()
         generation = self.state.counters.resets
         unchanged = np.zeros(0, dtype=np.int64)
-        self._engine.recount(self._label_rows.all_rows(generation), unchanged)
+        self._problems.recount(self._label_rows.all_rows(generation), unchanged)
         if self._joiner:
             self._joiner.reviewing.resume(self._clock.now())
         self._publisher.edited()
@@ -565,6 +588,6 @@ class Stream:
             self.decoder.question,
             state.skipped,
             reviewers=self.reviewers(),
-            gold_labels=self._engine.reviewers.labels.tolist(),
+            gold_labels=self._problems.gold_labels.tolist(),
             sealed=state.sealed,
         )

@@ -38,6 +38,16 @@ class SinkError(Unreachable):
     """The state has been stored, but the sink has not been written."""
 
 
+class Incomplete(InputError):
+    """The records end before the last day that was to be closed."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    skip_bad_rows: bool = False
+    strict: bool = False
+
+
 def update(
     config: str | PathLike[str],
     through: date | str | None = None,
@@ -45,6 +55,7 @@ def update(
     stream: str | None = None,
     metrics: str | PathLike[str] | None = None,
     skip_bad_rows: bool = False,
+    strict: bool = False,
 ) -> dict[str, Update]:
     """Read what is new, close time through a day, and write the sink.
 
@@ -63,8 +74,11 @@ def update(
         A file to write for node_exporter's textfile collector.
     skip_bad_rows : bool, default False
         Go on even if most of the new rows are rejected.
+    strict : bool, default False
+        Change nothing if the records end before that day, as they do when a load is missing.
     """
-    outcomes = dict(outcomes_of(Path(config), through, stream, metrics, skip_bad_rows))
+    terms = Terms(skip_bad_rows, strict)
+    outcomes = dict(outcomes_of(Path(config), through, stream, metrics, terms))
     for outcome in outcomes.values():
         if outcome.error:
             raise outcome.error
@@ -79,7 +93,7 @@ class Outcome:
 
 
 def outcomes_of(
-    path: Path, through: Any, stream: str | None, metrics: Any, skip_bad_rows: bool
+    path: Path, through: Any, stream: str | None, metrics: Any, terms: Terms
 ) -> Iterator[tuple[str, Outcome]]:
     config, plans = load_plans(path)
     if not config.state_dir:
@@ -98,7 +112,7 @@ def outcomes_of(
                     plan,
                     database.path_of(config.state_dir, name),
                     days[name],
-                    skip_bad_rows,
+                    terms,
                     outcome,
                 )
             except InputError as error:
@@ -125,7 +139,7 @@ def _day_at(moment: int, zone: str) -> int:
     return (local.date() - EPOCH.date()).days
 
 
-def _run(plan: Plan, path: Path, day: int, skip_bad_rows: bool, outcome: Outcome) -> None:
+def _run(plan: Plan, path: Path, day: int, terms: Terms, outcome: Outcome) -> None:
     check_sources(plan)
     with ExitStack() as stack:
         session = stack.enter_context(
@@ -135,7 +149,7 @@ def _run(plan: Plan, path: Path, day: int, skip_bad_rows: bool, outcome: Outcome
         sources.resume(session.positions)
         try:
             with session.transaction():
-                done = _read(session, sources, day, skip_bad_rows)
+                done = _read(session, sources, day, terms)
             outcome.done = done
             sources.stored()
             if plan.config.sink:
@@ -146,7 +160,7 @@ def _run(plan: Plan, path: Path, day: int, skip_bad_rows: bool, outcome: Outcome
         outcome.snapshot = session.stream.snapshot()
 
 
-def _read(session: Session, sources: Sources, day: int, skip_bad_rows: bool) -> Update:
+def _read(session: Session, sources: Sources, day: int, terms: Terms) -> Update:
     """Labels come first, so that the windows which close have theirs."""
     stream = session.stream
     plan = stream.plan
@@ -165,7 +179,7 @@ def _read(session: Session, sources: Sources, day: int, skip_bad_rows: bool) -> 
     stream.state.counters.gaps += sources.records.gaps
     after = stream.snapshot()
     rejected = after.counters.rejected - before.counters.rejected
-    newest = stream.state.engine.timeline.highest
+    newest = stream.newest
     done = Update(
         through=date_of(_day_at(end - 1, zone)),
         accepted=after.counters.accepted - before.counters.accepted,
@@ -179,7 +193,12 @@ def _read(session: Session, sources: Sources, day: int, skip_bad_rows: bool) -> 
         alerts=[x.document() | {"segment": plan.named(x.segment)} for x in after.results.firing],
         last_record=None if newest is None else date_of(_day_at(newest, zone)),
     )
-    if not skip_bad_rows:
+    if terms.strict and not (done.last_record and done.last_record >= done.through):
+        raise Incomplete(
+            f"there is no record from {done.through}, so nothing was changed. If there will be "
+            "none, run it without --strict."
+        )
+    if not terms.skip_bad_rows:
         _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters)
     return done
 
@@ -205,13 +224,9 @@ def _changed_periods(before: Snapshot, after: Snapshot) -> list[Document]:
     new = after.results.calendar
     if not (old and new):
         return []
-    return [
-        document
-        for period in after.plan.config.periods
-        for first, figure in sorted(new.closed[period].items())
-        if old.closed[period].get(first) is not figure
-        for document in new.documents(period, figure.span, only=())
-    ]
+    earlier = {key: mark.revision for key, mark in old.marks().items()}
+    changed = (key for key, mark in new.marks().items() if earlier.get(key) != mark.revision)
+    return [document for key in changed for document in new.documents(*key, only=())]
 
 
 def _write_sink(session: Session) -> None:

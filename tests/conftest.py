@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import topics
 from tests.support.browser import chromium
 from tests.support.commands import cli
 from tests.support.data import draw, write_csv
@@ -27,6 +28,15 @@ def model(tmp_path_factory, reference):
     """For ham and spam at 80 to 20, with posteriors and features."""
     folder = tmp_path_factory.mktemp("model")
     cli("fit", write_csv(folder / "r.csv", reference.table(features=True)), "-o", folder / "m")
+    return folder / "m"
+
+
+@pytest.fixture(scope="session")
+def labels_model(tmp_path_factory):
+    """A multi-label one, for hate, spam and threat."""
+    folder = tmp_path_factory.mktemp("labels")
+    topics.reference().to_csv(folder / "r.csv", index=False)
+    cli("fit", folder / "r.csv", "--multi-label", "-o", folder / "m")
     return folder / "m"
 
 

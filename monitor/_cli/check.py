@@ -30,8 +30,9 @@ def check(
     """
     from monitor._cli.check_databases import check_databases
     from monitor._clock import SECOND
-    from monitor._config.stream import checked_mix, shares_in
+    from monitor._config.stream import shares_in
     from monitor._engine.alerts.sensitivity import Traffic
+    from monitor._engine.multilabel import framing_of
     from monitor._planning import load_plans
     from monitor._runtime import tune_process
     from monitor._sources import check_sources
@@ -43,16 +44,18 @@ def check(
     keeps_up = True
     tune_process()
     for name, plan in plans.items():
+        framing = framing_of(plan)
         check_sources(plan)
         check_databases(plan)
         seen = (
             stored_traffic(path_of(settings.state_dir, name), plan) if settings.state_dir else None
         )
         try:
-            told = plan.mix_of(checked_mix(shares_in(mix))) if mix else None
+            told = framing.shares(shares_in(mix)) if mix else None
         except ValueError as error:
             raise InputError(f"--mix: {error}") from None
-        given = plan.given_baseline
+        baseline = plan.config.alerts.baseline
+        given = None if isinstance(baseline, str) else framing.shares(baseline)
         usual = next(
             x for x in (told, given, seen.mix if seen else None, plan.model.mix) if x is not None
         )

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from logging import WARNING
+from typing import Any
 
 from monitor._config.sources import SqlSource
 from monitor._engine.plan import Plan
@@ -59,5 +61,17 @@ def _check_source(plan: Plan, kind: str, source: SqlSource) -> None:
         IDENTITIES[kind](plan, query.schema)
         if kind == "records" and not id_column(plan, query.schema):
             log(WARNING, "database", f"{plan.name}: {_WITHOUT_IDS}")
+        if kind == "records" and plan.config.needs_times:
+            _check_times(plan, query.schema)
         if next(query.null_pages(cursor.name), None) is not None:
             log(WARNING, "database", f"{plan.name}, {kind}: {_NULLS}")
+
+
+def _check_times(plan: Plan, schema: Any) -> None:
+    """A daemon would go by the time of reading, but ``update`` refuses."""
+    from monitor._sources.columns import identity_of_records
+
+    try:
+        identity_of_records(replace(plan, is_job=True), schema)
+    except InputError as error:
+        log(WARNING, "database", f"{plan.name}: for `update`, {error}")

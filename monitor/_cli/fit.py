@@ -53,6 +53,17 @@ UsualMix = Annotated[
         "--weight-by, give shares of that amount.",
     ),
 ]
+MultiLabel = Annotated[
+    bool, typer.Option("--multi-label", help="A record may have several labels, or none.")
+]
+MissingScore = Annotated[
+    str | None,
+    typer.Option(metavar="low|unscored", help="Multi-label: why a label's score is missing."),
+]
+MissingLabel = Annotated[
+    str | None,
+    typer.Option(metavar="none|unknown", help="Multi-label: what a blank among the labels means."),
+]
 
 
 def fit(
@@ -75,6 +86,9 @@ def fit(
     ] = None,
     mix: UsualMix = None,
     query: Query = None,
+    multi_label: MultiLabel = False,
+    missing_score: MissingScore = None,
+    missing_label: MissingLabel = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""
     import monitor
@@ -96,6 +110,9 @@ def fit(
             format=format,
             mix=mix,
             query=query,
+            multi_label=multi_label,
+            missing_score=missing_score,
+            missing_label=missing_label,
         )
         print(model)
     print(f"Wrote {output}")

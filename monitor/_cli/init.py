@@ -17,7 +17,7 @@ from monitor._cli.options import (
     field_map,
     warnings_logged,
 )
-from monitor._errors import InputError
+from monitor._errors import InputError, SeveralLabels
 from monitor._logs import log, printable
 
 if TYPE_CHECKING:
@@ -59,6 +59,9 @@ def init(
         str | None, typer.Option(metavar="NAME", help="As for replay.")
     ] = None,
     mix: fit.UsualMix = None,
+    multi_label: fit.MultiLabel = False,
+    missing_score: fit.MissingScore = None,
+    missing_label: fit.MissingLabel = None,
     no_reference: Annotated[
         bool,
         typer.Option("--no-reference", help="Start from --classes alone. A file is then a sample."),
@@ -79,18 +82,21 @@ def init(
     except ValueError as error:
         raise InputError(f"--name: {error}") from None
     segments = comma_separated(segment_by)
-    settings = {
+    settings: dict[str, object] = {
         "fields": field_map(sample_field),
         "segment_by": segments,
         "time_format": time_format,
         "weight_by": weight_by,
         "scores": sample_scores,
         "format": sample_format,
+        "missing_score": missing_score,
+        "missing_label": missing_label,
     }
     if no_reference:
         if sample or mix or alias:
             raise InputError("--no-reference takes at most one file, and neither --mix nor --alias")
         settings |= {"classes": comma_separated([classes or ""]), "positive": positive}
+        settings["multi_label"] = multi_label or None
         settings |= {"fields": field_map(sample_field or field), "scores": sample_scores or scores}
         _write(output, _cold_config(name, reference, settings, encoding))
         print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
@@ -112,9 +118,18 @@ def init(
         weight_by=weight_by,
         scores=scores,
         alias=alias or (),
+        missing_score=missing_score,
+        missing_label=missing_label,
     )
     with warnings_logged():
-        fitted = fit_with(mix=mix)
+        try:
+            fitted = fit_with(mix=mix, multi_label=multi_label)
+        except SeveralLabels:
+            if not reference.is_file():  # a pipe cannot be read again
+                raise
+            print("A record may have several labels, so this is a multi-label stream.")
+            multi_label = True
+            fitted = fit_with(mix=mix, multi_label=True)
         seen = None
         if sample:
             seen = _read(sample, model, settings, field_map(field), encoding, bool(classes))
@@ -135,7 +150,9 @@ def init(
     print(f"Wrote {model}")
     if segments and not own:
         log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
-    suspected = seen.suspected_mix(fitted) if seen and labelled is None else None
+    suspected = (
+        seen.suspected_mix(fitted) if seen and labelled is None and not multi_label else None
+    )
     text, traffic = starter_config(name, model, seen, settings, suspected)
     _write(output, text)
     print_forecast(load_plans(output)[1][name], traffic)
@@ -159,7 +176,7 @@ def _cold_config(
     if not (classes := settings["classes"]):
         raise InputError("--no-reference needs --classes, as in --classes ok,harmful")
     plan = plan_from_options(None, settings | {"window": "all"})
-    if len(classes) == 2 and not (sample or plan.model.schema.positive):
+    if len(plan.model.classes) == 2 and not (sample or plan.model.schema.positive):
         raise InputError(f"say which class a lone score belongs to, as in --positive {classes[1]}")
     seen = Sample.read(sample, None, settings, encoding, True) if sample else None
     return cold_config(name, seen, settings)

@@ -1,5 +1,6 @@
 """The ``refit`` command."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -26,11 +27,14 @@ def refit(
     mix: UsualMix = None,
 ) -> None:
     """Make a new model from a stream's recently labelled records."""
+    from monitor._decode.multilabel.reference import LabelReferences
     from monitor._fit import finished, with_mix
+    from monitor._fit_labels import fit_labels
     from monitor._model.fitting import fit_reference
     from monitor._planning import load_plans
+    from monitor._records import LabelSchema
     from monitor._store.database import path_of
-    from monitor._store.recent import recent_reference
+    from monitor._store.recent import recent_references
 
     settings, plans = load_plans(config, offline=True)
     plan = plans[settings.choose(stream)]
@@ -48,9 +52,15 @@ def refit(
     if (age := clock.parse_duration(since or "3650d")) is None:
         raise InputError(f"--since: {since!r} is not a duration, such as 6h or 2d")
     path = path_of(settings.state_dir, plan.name)
-    reference = with_mix(recent_reference(path, plan, last, clock.SYSTEM.now() - age), mix)
+    references = recent_references(path, plan, last, clock.SYSTEM.now() - age)
     with warnings_logged():
-        print(finished(reference, fit_reference(reference), output))
+        if isinstance(schema := plan.model.schema, LabelSchema):
+            has_scores = any(own.having("proba") for own in references)
+            schema = replace(schema, uses_proba=has_scores)
+            print(fit_labels(LabelReferences(schema, references), mix, output))
+        else:
+            reference = with_mix(references[0], mix)
+            print(finished(reference, fit_reference(reference), output))
     print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon.")
     if plan.config.alerts.baseline == "reference":
         print("The shares above then become its baseline, unless one has been accepted.")

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from monitor._cli.fit import MissingLabel, MissingScore, MultiLabel
 from monitor._cli.options import (
     Encoding,
     Fields,
@@ -115,6 +116,9 @@ def replay(
         str | None, _option("CLASS", "Without a model: the class of a lone score.")
     ] = None,
     gold: Gold = None,
+    multi_label: MultiLabel = False,
+    missing_score: MissingScore = None,
+    missing_label: MissingLabel = None,
     learn_windows: Setting = None,
     false_alarm_every: Setting = None,
     detector: Setting = None,
@@ -137,6 +141,7 @@ def replay(
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
     options |= {"fields": field_map(field) or None, "classes": _by_class(classes)}
+    options["multi_label"] = multi_label or None
     options["reviewers"] = gold_reviewers(gold)
     if baseline and "=" in baseline:
         options["baseline"] = shares_in(baseline)

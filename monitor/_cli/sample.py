@@ -57,7 +57,7 @@ class Sample:
             raise InputError(problem) from None
         assert run.columns is not None
         if not is_ordered and run.has_lists:
-            _ask_for_order(run.plan.model.classes)
+            _ask_for_order(run.plan.model.schema.scored)
         unusual = {field: key for field, key in run.columns.unusual().items() if field != "label"}
         found = {
             "format": None if run.format == NATIVE else run.format,

@@ -82,6 +82,9 @@ _COLD_AUDIT = """\
 """
 _COMMENTS = {
     "positive": "The class that a lone score belongs to.",
+    "multi_label": "A record may have several labels, or none.",
+    "missing_score": "Why a label's score is missing.",
+    "missing_label": "What a blank among the labels means.",
     "format": "The sample holds a model server's own messages.",
     "fields": "Where the sample keeps each field.",
     "scores": "What the sample's numbers are.",
@@ -173,7 +176,10 @@ def _season(records: Batch) -> str | None:
         return None
     hours = min(max(int(np.ptp(records.ts)) // HOUR * _RECORDS_PER_POINT // len(records), 1), 6)
     times, groups = numbered(records.ts // (hours * HOUR))
+    if records.pred.ndim > 1:
+        records = records.of_label(0)
     k = int(records.pred.max()) + 1 if records.proba is None else records.proba.shape[1]
+    k = max(k, 2)
     return cycle_in(
         1.0 * times * hours * HOUR, Posteriors(k).tally(records.scores(k), groups, len(times)).mean
     )

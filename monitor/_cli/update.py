@@ -34,7 +34,7 @@ def update(
         typer.Option(metavar="FILE.prom", help="For node_exporter's textfile collector."),
     ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with 6 if a row was late or rejected.")
+        bool, typer.Option("--strict", help="Exit with 6 if rows are missing or left out.")
     ] = False,
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Go on even if most new rows are rejected.")
@@ -46,14 +46,20 @@ def update(
     reached, and nothing was changed; 5 all is stored, but the sink was not written.
     """
     from monitor._runtime import tune_process
-    from monitor._update import SinkError, outcomes_of
+    from monitor._update import Incomplete, SinkError, Terms, outcomes_of
     from monitor._views.update_report import has_left_out, update_lines
 
     tune_process()
-    kinds: dict[type, Exit] = {SinkError: Exit.SINK, Unreachable: Exit.SOURCE}
+    kinds: dict[type, Exit] = {
+        SinkError: Exit.SINK,
+        Unreachable: Exit.SOURCE,
+        Incomplete: Exit.LEFT_OUT,
+    }
     codes = []
     try:
-        for name, outcome in outcomes_of(config, through, stream, metrics, skip_bad_rows):
+        for name, outcome in outcomes_of(
+            config, through, stream, metrics, Terms(skip_bad_rows, strict)
+        ):
             if outcome.done:
                 print("\n".join(map(printable, update_lines(name, outcome.done))), flush=True)
                 if strict and has_left_out(outcome.done):

@@ -72,7 +72,7 @@ class Client:
         self._weight_by = weight_by
         schema = tallier.plan.model.schema
         self._fields = tallier.plan.config.segment_by
-        self._widths = {"proba": len(schema.classes), "features": len(schema.features)}
+        self._widths = {"proba": len(schema.scored), "features": len(schema.features)}
         caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
         self._settings = (tallier, caller, interval)
         self._sender = Sender(*self._settings, Counter())

@@ -39,13 +39,15 @@ class Sink:
         nested = (f"{n}.{f.name}" for n, kind in kinds.items() for f in getattr(kind, "fields", ()))
         keys = [*kinds, *nested]
         columns = self._tallier.decoder.reader(tuple(keys), True).columns
-        predicts = columns.proba or columns.single.keys() & {"proba", "score", "pred"}
+        predicts = (
+            columns.proba or columns.others or columns.single.keys() & {"proba", "score", "pred"}
+        )
         if "ts" not in columns.single or not predicts:
             raise InputError(
                 f"the columns {listed(keys)} must have a time and a prediction; name them with "
                 "`fields`, as in {'ts': COLUMN, 'proba': COLUMN}"
             )
-        used = {*columns.shared}
+        used = {*columns.shared, *columns.others}
         used.update(
             *(found.values() for found in (columns.single, columns.proba, columns.features))
         )
@@ -82,7 +84,7 @@ class Sink:
             found = functions.col("`{}`".format(name.replace("`", "``")))
             return vector_to_array(found).alias(name) if name in self._vectors else found
 
-        sums = [f"sum{i}" for i in range(self._tallier.plan.layout.width)]
+        sums = [f"sum{i}" for i in range(self._tallier.width)]
         schema = "start long, segment array<string>, reason string, newest long, "
         schema += ", ".join(f"{name} double" for name in sums)
         tallied = frame.select(*map(column, self._columns)).mapInArrow(self._on_executor, schema)
@@ -112,7 +114,7 @@ def _tally_partition(
         if len(batch):
             rows = ArrowRows(pa.table(batch), 1)
             rows.keys = tuple(keys)
-            yield _as_arrow(tallier.tally(rows, clock.SYSTEM.now()), tallier.plan.layout.width)
+            yield _as_arrow(tallier.tally(rows, clock.SYSTEM.now()), tallier.width)
 
 
 def _as_arrow(found: Tallied, width: int) -> Any:

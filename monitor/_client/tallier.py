@@ -13,7 +13,17 @@ from mlquantify.typing import Floats
 from monitor._config.load import describe
 from monitor._config.stream import StreamConfig
 from monitor._decode.rows import Rows
-from monitor._decode.tallies import MILLISECOND, TALLY_VERSION, PaneTallies, TallyMessage, sendable
+from monitor._decode.tallies import (
+    MILLISECOND,
+    WITH_PROBLEMS,
+    WITH_WEIGHTS,
+    PaneTallies,
+    TallyMessage,
+    sendable,
+    tally_name,
+)
+from monitor._engine.multilabel import framing_of
+from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import numbered
 from monitor._engine.tally.layout import RECORDS, WEIGHT
 from monitor._errors import InputError
@@ -57,11 +67,25 @@ class Tallier:
             raise InputError(f"step: {step!r} must be a duration, such as '10s'")
         rules: Any = {"max_future": None} if is_repeatable else {"undated": "arrival"}
         self.decoder = decoder_for(self.plan, **rules)
+        self._framing = framing_of(self.plan)
         self._places: dict[str, slice] = {}
-        for name, method in sendable(model).items():
-            if (place := self.plan.layout.place_of(method)) and place not in self._places.values():
-                self._places[name] = place
-        self.cells_per_message = max(_NUMBERS_PER_MESSAGE // self.plan.layout.width, 1)
+        self._weights: list[int] = []
+        self.width = 0
+        """Of a cell's row, which has each problem's tallies one after another."""
+        for number, plan in enumerate(self._framing.plans):
+            self._lay_out(number, plan)
+        self.cells_per_message = max(_NUMBERS_PER_MESSAGE // self.width, 1)
+
+    def _lay_out(self, problem: int, plan: Plan) -> None:
+        layout = plan.layout
+        for name, method in sendable(plan.model).items():
+            if own := layout.place_of(method):
+                place = slice(self.width + own.start, self.width + own.stop)
+                if place not in self._places.values():
+                    self._places[tally_name(problem, name)] = place
+        columns = range(self.width, self.width + layout.width)
+        self._weights += columns[layout.blocks.get(WEIGHT, slice(0))]
+        self.width += layout.width
 
     def tally(self, rows: Rows, now: int) -> Tallied:
         batch, faults = self.decoder.batch(rows, now)
@@ -75,7 +99,8 @@ class Tallier:
         keys, codes = (batch.segments.keys, batch.segments.codes) if batch.segments else ([()], 0)
         panes, in_pane = numbered(batch.ts // self._step)
         pairs, groups = numbered(in_pane * len(keys) + codes)
-        sums = self.plan.layout.rows(batch, groups, len(pairs))
+        parts = zip(self._framing.plans, self._framing.projections(batch), strict=True)
+        sums = np.hstack([plan.layout.rows(own, groups, len(pairs)) for plan, own in parts])
         newest = np.zeros_like(pairs)
         np.maximum.at(newest, groups, batch.ts)
         starts = (panes[pairs // len(keys)] * self._step).tolist()
@@ -91,8 +116,9 @@ class Tallier:
         rejected: Counter[Reason],
         final: bool = False,
     ) -> bytes:
+        version = WITH_WEIGHTS if self.plan.config.weight_by else 1
         message = TallyMessage(
-            version=TALLY_VERSION if self.plan.config.weight_by else 1,
+            version=WITH_PROBLEMS if len(self._framing.plans) > 1 else version,
             weight_by=self.plan.config.weight_by,
             model=self.plan.model.fingerprint,
             sender=sender,
@@ -110,7 +136,7 @@ class Tallier:
         for start, segment, row in cells:
             values = row.tolist()
             tallies = {name: values[at] for name, at in self._places.items() if values[at.start]}
-            weights = values[self.plan.layout.blocks.get(WEIGHT, slice(0))]
+            weights = [values[column] for column in self._weights]
             tallies = tallies or {
                 name: values[at] for name, at in self._places.items()
             }  # no weight

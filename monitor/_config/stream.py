@@ -1,6 +1,7 @@
 """One stream's settings."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from itertools import product
@@ -36,7 +37,15 @@ from monitor._config.values import (
     as_list,
 )
 from monitor._errors import InputError, listed, suggestion
-from monitor._records import FIELDS, MAX_CLASSES, FieldMap, folded, spelling
+from monitor._records import (
+    FIELDS,
+    MAX_CLASSES,
+    FieldMap,
+    MissingLabel,
+    MissingScore,
+    folded,
+    spelling,
+)
 
 
 def _field_map(value: Any) -> FieldMap:
@@ -152,7 +161,7 @@ def checked_baseline(value: Any) -> str | dict[str, float]:
         return str(value)
     if not isinstance(value, dict):
         raise ValueError("it must be reference, learn, or a mix such as {ham: 0.9, spam: 0.1}")
-    return checked_mix(value)
+    return checked_shares(value)
 
 
 def shares_in(text: str) -> dict[str, float]:
@@ -170,12 +179,17 @@ def shares_in(text: str) -> dict[str, float]:
     return shares
 
 
-def checked_mix(value: dict[Any, Any]) -> dict[str, float]:
+def checked_shares(value: Mapping[Any, Any]) -> dict[str, float]:
     if not all(isinstance(share, Real) and 0 <= float(share) <= 1 for share in value.values()):
         raise ValueError("each share must be a number from 0 to 1")
-    if abs((total := sum(value.values())) - 1) > 0.011:
+    return {spelling(name): share for name, share in value.items()}
+
+
+def checked_mix(value: Mapping[Any, Any]) -> dict[str, float]:
+    shares = checked_shares(value)
+    if abs((total := sum(shares.values())) - 1) > 0.011:
         raise ValueError(f"the shares sum to {total:g}, not 1")
-    return {spelling(name): share / total for name, share in value.items()}
+    return {name: share / total for name, share in shares.items()}
 
 
 ToleranceValue = Annotated[Tolerance, PlainValidator(_tolerance)]
@@ -350,6 +364,9 @@ class StreamConfig(Section):
     models: dict[Name, Location] = Field(default={}, max_length=MAX_VERSIONS)
     classes: Names = Field((), max_length=MAX_CLASSES)
     positive: Name | None = None
+    multi_label: bool = False
+    missing_score: MissingScore | None = None
+    missing_label: MissingLabel | None = None
     window: WindowConfig
     source: SourceConfig = HttpSource()
     format: str = NATIVE

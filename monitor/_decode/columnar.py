@@ -98,6 +98,8 @@ def plain(column: Any) -> Any:
 
 
 class ArrowRows(Rows):
+    has_nulls = True
+
     def __init__(self, table: Any, start: int) -> None:
         self._table = table
         self.faults = {}

@@ -45,6 +45,8 @@ class Columns:
     segments: tuple[str, ...] = ()
     weight: str | None = None
     carried: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()
+    """Further keys that a multi-label reader takes predictions from."""
 
     @property
     def shared(self) -> list[str]:
@@ -74,7 +76,7 @@ def named_by_class(keys: Sequence[str], classes: Iterable[str]) -> dict[str, str
     return found if len(found) == len(names) > 1 else {}
 
 
-def _spelt_out(choice: Any, keys: Sequence[str]) -> Any:
+def spelt_out(choice: Any, keys: Sequence[str]) -> Any:
     """On a command line, several columns are written ``a,b`` or ``ham=p0,spam=p1``."""
     if not isinstance(choice, str) or choice in keys or not re.search("[,=]", choice):
         return choice
@@ -105,7 +107,7 @@ _NOT_SCORES = set(
 """A pattern never takes these."""
 
 
-def _matches(pattern: str, keys: Sequence[str]) -> dict[str, str]:
+def fitting(pattern: str, keys: Sequence[str]) -> dict[str, str]:
     """The keys that fit a pattern, by what stands for its ``*``."""
     before, _, after = (re.escape(part) for part in pattern.partition("*"))
     if before.endswith("_"):
@@ -117,15 +119,17 @@ def _matches(pattern: str, keys: Sequence[str]) -> dict[str, str]:
 def recognised(keys: Sequence[str], given: FieldMap) -> int:
     """How many of some names are ones that we look for, which marks a row as the header."""
     known = set(map(_bare, chain(FIELDS, *ALIASES.values())))
+    known.add("labels")
     patterns = [pattern for group in _PATTERNS.values() for pattern in group]
+    patterns += ["score_*", "*_score", "label_*", "pred_*"]  # a multi-label classifier's
     for choice in filter(None, given.values()):
-        choice = _spelt_out(choice, keys)
+        choice = spelt_out(choice, keys)
         chosen = choice.values() if isinstance(choice, Mapping) else choice
         for key in [choice] if isinstance(choice, str) else chosen:
             patterns += [key] if "*" in key else []
             known.add(_bare(key))
-    fitting = {key for pattern in patterns for key in _matches(pattern, keys).values()}
-    return sum(_bare(key) in known or key in fitting for key in keys)
+    matching = {key for pattern in patterns for key in fitting(pattern, keys).values()}
+    return sum(_bare(key) in known or key in matching for key in keys)
 
 
 def choose(
@@ -148,15 +152,15 @@ def choose(
     for field in given:
         if field not in FIELDS:
             raise InputError(f"there is no field {field!r}. {suggestion(field, FIELDS)}")
-    finder = _Finder(keys, complete)
+    finder = Finder(keys, complete)
     segments = tuple(finder.named(key, "segment_by") for key in segment_by)
     weight = finder.named(weight_by, "weight_by") if weight_by else None
-    carried = tuple(_Finder(keys, complete=False).named(key, "carry") for key in carry)
+    carried = tuple(Finder(keys, complete=False).named(key, "carry") for key in carry)
     single: dict[str, str] = {}
     several: dict[str, dict[str, str]] = {"proba": {}, "features": {}}
     expected = {"proba": schema.classes, "features": schema.features} if schema else {}
     chosen = {
-        f: _spelt_out(c, keys) if f in several else c
+        f: spelt_out(c, keys) if f in several else c
         for f, c in given.items()
         if c and f not in unread
     }
@@ -173,9 +177,9 @@ def choose(
     }
     for field, choice in chosen.items():
         free = [key for key in keys if key not in others] if isinstance(choice, str) else keys
-        several[field] = _Finder(free, complete).group(choice, field, expected.get(field, ()))
+        several[field] = Finder(free, complete).group(choice, field, expected.get(field, ()))
     taken = {*single.values(), *(key for group in several.values() for key in group.values())}
-    finder = _Finder([key for key in keys if key not in taken], complete, scores)
+    finder = Finder([key for key in keys if key not in taken], complete, scores)
     for field in (field for field in FIELDS if field not in given and field not in unread):
         if (key := finder.usual(field)) and key not in taken:
             single[field] = key
@@ -193,7 +197,7 @@ def choose(
 
 
 @dataclass(frozen=True)
-class _Finder:
+class Finder:
     keys: Sequence[str]
     complete: bool
     scores: str = "probability"
@@ -240,7 +244,7 @@ class _Finder:
 
     def _fitting(self, pattern: str) -> dict[str, str]:
         found = {
-            n: key for n, key in _matches(pattern, self.keys).items() if _bare(key) != ".predclass"
+            n: key for n, key in fitting(pattern, self.keys).items() if _bare(key) != ".predclass"
         }
         if found.keys() == {"type", "size", "indices", "values"}:  # the insides of Spark's vector
             return {}

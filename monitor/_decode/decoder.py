@@ -1,104 +1,48 @@
-"""Checks parsed rows against a model, and makes a batch of the good ones."""
+"""Reads all that one stream is sent, with a reader for each header that it meets."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-
-from mlquantify.typing import Array, Bools, Floats, Ints
-from monitor._answers import Label, Sheet
-from monitor._clock import format_duration, rfc3339
+from monitor._answers import Label
 from monitor._config.stream import NATIVE, AuditConfig, StreamConfig
-from monitor._decode.columns import Columns, choose
-from monitor._decode.doubts import naming_advice
-from monitor._decode.features import FeatureReader
-from monitor._decode.fields import (
-    read_amounts,
-    read_classes,
-    read_ids,
-    read_reviewers,
-    read_segments,
-    read_weights,
-    reviewer_column,
-)
 from monitor._decode.formats.translate import Translator
-from monitor._decode.json_rows import JsonDecoder
 from monitor._decode.labels import LabelReader
-from monitor._decode.posteriors import PosteriorReader
+from monitor._decode.multilabel.labels import SetLabelReader
+from monitor._decode.multilabel.records import MultiLabelReader, OpenQuestion
+from monitor._decode.records import RecordReader, Rules, Wanted
 from monitor._decode.rows import Rows
 from monitor._decode.scores import ConfidenceDoubt
-from monitor._decode.times import NO_TIME, TimeReader
-from monitor._errors import InputError, listed, quoted
+from monitor._decode.times import TimeReader
 from monitor._records import (
-    ABSENT,
-    DECLINED,
     Batch,
-    ClassIndex,
-    Fault,
     Faults,
-    Reason,
+    LabelSchema,
     Schema,
-    is_blank,
-    spelling,
 )
 
-_FEW_CLASSES = 6
 _MOST_ROWS = 65_536
 _MOST_FEATURES = 1 << 21
-_NO_PREDICTION = Fault(
-    Reason.NO_PREDICTION,
-    "it has no proba, score, pred or features that the model can use; if they have other "
-    "names, map them with `fields` or --field, and for a model server's message, set `format`",
-)
-
-
-_NO_ANSWER = Fault(
-    Reason.NO_ANSWER,
-    "its answer names no class, and the reference has no such record to go by. Label some and fit "
-    "again, with --alias for any answer that does spell a class",
-)
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a stream asks of its records, beyond its model's schema."""
-
-    unread: tuple[str, ...] = ()
-    """The fields that it has no use for."""
-    undated: Literal["arrival", "zero", "rejected"] = "zero"
-    """The time of a record that has none."""
-    max_future: int | None = None
-    model_version: str | None = None
-    checks_labels: bool = True
-    """Whether a label of an unknown class rejects its record."""
-    checks_times: bool = True
-    needs_times: bool = True
-    """Unless it does, a column that merely has a name such as "time" need not hold times."""
-    recall: float | None = None
-    """Of the positive class at a score of a half, where it is in doubt what a lone score is."""
-    versions: Mapping[str, Schema] = dataclasses.field(default_factory=dict)
-    """Where each ``model_version`` has its own model. Records without one have
-    ``model_version``."""
-    reviewers: tuple[str, ...] = ()
 
 
 class Decoder:
-    """Reads all that one stream is sent, with a reader for each header that it meets."""
-
     def __init__(self, schema: Schema, config: StreamConfig, rules: Rules) -> None:
         self._schema = schema
         self.config = config
         self._rules = rules
         self.times = TimeReader(config.timezone, config.time_format)
-        self._doubt = None if rules.recall is None else ConfidenceDoubt(rules.recall)
+        self._doubt: Any = None if rules.recall is None else ConfidenceDoubt(rules.recall)
+        self._records: type[RecordReader] = RecordReader
+        labels: Any = LabelReader
+        if isinstance(schema, LabelSchema):
+            self._doubt = OpenQuestion()
+            self._records = MultiLabelReader
+            labels = partial(SetLabelReader, missing=config.missing_label)
         self.rows_at_once = min(_MOST_ROWS, _MOST_FEATURES // max(len(schema.features), 1))
         """A few records with features must not make room for them in thousands of others."""
         self.reader = lru_cache(8)(self._reader)
-        self.label_reader = lru_cache(8)(
-            partial(LabelReader, schema, config.audit or AuditConfig())
+        self.label_reader: Callable[[tuple[str, ...], bool], LabelReader] = lru_cache(8)(
+            partial(labels, schema, config.audit or AuditConfig())
         )
         self.translator = cache(self._translator)
 
@@ -114,238 +58,18 @@ class Decoder:
 
     def _reader(self, keys: tuple[str, ...], is_table: bool) -> "RecordReader":
         config = self.config
-        schema = self._schema
-        unread = self._rules.unread
-        columns = choose(
-            keys,
+        wanted = Wanted(
             config.fields,
             config.segment_by,
-            complete=is_table,
-            schema=schema,
-            unread=unread,
-            weight_by=config.weight_by,
-            scores=schema.scores,
-            carry=config.audit.carry if config.audit else (),
+            config.weight_by,
+            config.audit.carry if config.audit else (),
+            config.missing_label,
         )
-        is_guessed = columns.guesses_time(config.fields)
-        rules = replace(self._rules, checks_times=self._rules.needs_times or not is_guessed)
-        return RecordReader(schema, columns, rules, self.times, self._doubt)
+        return self._records.of(
+            self._schema, keys, is_table, wanted, self._rules, self.times, self._doubt
+        )
 
     def _translator(self, name: str) -> Translator | None:
         if name == NATIVE:
             return None
         return Translator(name, self._schema, self.config.fields, self.reader((), False).columns)
-
-
-class RecordReader:
-    def __init__(
-        self,
-        schema: Schema,
-        columns: Columns,
-        rules: Rules,
-        times: TimeReader,
-        doubt: ConfidenceDoubt | None = None,
-    ) -> None:
-        self.columns = columns
-        self._schema = schema
-        self._rules = rules
-        self._time_reader = times
-        own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
-        self._posteriors = [PosteriorReader(x, columns, doubt) for x in own]
-        self._schemas = own
-        self._versions = ClassIndex(list(rules.versions))
-        self._features = FeatureReader(schema, columns) if schema.features else None
-        sizes = {"proba": len(schema.classes), "features": len(schema.features)}
-        self.json = JsonDecoder(
-            [*columns.single.values(), *columns.shared, *columns.carried],
-            {key: sizes[field] for field, key in columns.single.items() if field in sizes},
-        )
-
-    def batch(self, rows: Rows, arrival: int) -> tuple[Batch, Faults]:
-        """The good records, and what is wrong with each of the others."""
-        rows.parse(self.json)
-        faults = dict(rows.faults)
-        version = self._version(rows, faults)
-        pred = self._classes(rows, "pred", faults)
-        proba = self._proba(rows, pred, version, faults)
-        if pred is None:
-            pred = np.full(len(rows), ABSENT)
-        if (unanswered := pred == DECLINED).any():
-            proba = self._stand_in(unanswered, pred, proba, version, faults)
-        features = self._features.read(rows, faults) if self._features else None
-        empty = pred < 0
-        if proba is not None and empty.any():
-            pred = np.where(empty & ~np.isnan(proba[:, 0]), _likeliest(proba), pred)
-            empty = pred < 0
-        if features is not None:
-            empty &= np.isnan(features[:, 0])
-        for row in np.flatnonzero(empty).tolist():
-            faults.setdefault(row, _NO_PREDICTION)
-        keys = self.columns.segments
-        ids = self._column(rows, "id")
-        chances = self._column(rows, "audit_probability")
-        label_faults = faults if self._rules.checks_labels else {}
-        batch = Batch(
-            rows=np.arange(len(rows)),
-            ts=self._times(rows, arrival, faults if self._rules.checks_times else {}),
-            pred=pred,
-            proba=proba if self._schema.uses_proba else None,
-            features=features,
-            segments=read_segments(rows, keys, faults) if keys else None,
-            label=self._classes(rows, "label", label_faults),
-            weight=None if chances is None else read_weights(chances, label_faults),
-            ids=None if ids is None else read_ids(ids, faults),
-            amount=read_amounts(rows, self.columns.weight, faults) if self.columns.weight else None,
-            version=version,
-            unanswered=unanswered if unanswered.any() else None,
-        )
-        if self.columns.carried:
-            batch = replace(batch, carried=self._carried(rows))
-        if batch.label is not None and (names := reviewer_column(rows, self.columns)):
-            batch = _with_sheets(batch, read_reviewers(names, self._rules.reviewers, label_faults))
-        return (batch.without(list(faults)) if faults else batch), faults
-
-    def _carried(self, rows: Rows) -> Array:
-        columns = (rows.column(key) or [None] * len(rows) for key in self.columns.carried)
-        return np.column_stack([np.fromiter(values, object, len(rows)) for values in columns])
-
-    def check_columns(self, rows: Rows) -> None:
-        """Refuses a table none of whose rows could be used."""
-        columns = self.columns
-        keys = listed(rows.keys)
-        inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
-        if rows.is_table and not (inputs or columns.proba or columns.features):
-            raise InputError(
-                f"there are no predictions among the columns {keys}. {naming_advice(rows, columns)}"
-            )
-        if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
-            raise InputError(
-                f"these settings need a ts column, for times; there is none among {keys}. Name it "
-                "with --field ts=COLUMN, or give the window in records."
-            )
-
-    def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
-        key = self.columns.single.get(field)
-        return None if key is None else rows.column(key)
-
-    def _version(self, rows: Rows, faults: Faults) -> Ints | None:
-        wanted = self._rules.model_version
-        values = self._column(rows, "model_version")
-        if not (names := list(self._rules.versions)):
-            self._check_version(wanted, values, faults)
-            return None
-        found = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
-        if wanted or len(names) == 1:
-            found[found == ABSENT] = names.index(wanted) if wanted else 0
-        for row in np.flatnonzero(found < 0).tolist():
-            own = quoted(values[row]) if values and found[row] != ABSENT else "missing"
-            problem = f"its model_version is {own}, and this stream has models for {listed(names)}"
-            faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
-        return found
-
-    def _check_version(
-        self, wanted: str | None, values: Sequence[Any] | None, faults: Faults
-    ) -> None:
-        if wanted is None or values is None or values.count(wanted) == len(values):
-            return
-        for row, value in enumerate(values):
-            if not is_blank(value) and spelling(value) != spelling(wanted):
-                problem = f"its model_version is {quoted(value)}, and this stream's is {wanted!r}"
-                faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
-
-    def _proba(
-        self, rows: Rows, pred: Ints | None, version: Ints | None, faults: Faults
-    ) -> Floats | None:
-        """Each version's records are read as its own model says."""
-        proba = None
-        for i in [0] if version is None else np.unique(version[version >= 0]).tolist():
-            own, found = self._posteriors[i].read(rows, pred)
-            for row, fault in found.items():
-                needed = self._schemas[i].uses_proba or pred is None or pred[row] < 0
-                if needed and (version is None or version[row] == i):
-                    faults.setdefault(row, fault)
-            if proba is None or own is None or version is None:
-                proba = own
-            else:
-                proba[version == i] = own[version == i]
-        return proba
-
-    def _stand_in(
-        self,
-        unanswered: Bools,
-        pred: Ints,
-        proba: Floats | None,
-        version: Ints | None,
-        faults: Faults,
-    ) -> Floats:
-        """A record without an answer gets the mix that such records had in the reference."""
-        proba = np.full((len(pred), len(self._schema.classes)), np.nan) if proba is None else proba
-        for i, schema in enumerate(self._schemas):
-            own = unanswered if version is None else unanswered & (version == i)
-            if schema.unanswered:
-                pred[own] = np.argmax(schema.unanswered)
-                proba[own] = schema.unanswered
-            else:
-                for row in np.flatnonzero(own).tolist():
-                    faults.setdefault(row, _NO_ANSWER)
-        return proba
-
-    def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
-        if few := rows.sparse(self.columns.single.get(field, "")):
-            places = list(few)
-            found = np.full(len(rows), ABSENT)
-            own = Faults()
-            found[places] = read_classes(list(few.values()), field, self._schema, own)
-            for i, fault in own.items():
-                faults.setdefault(places[i], fault)
-            return found
-        if (values := self._column(rows, field)) is None:
-            return None
-        return read_classes(values, field, self._schema, faults)
-
-    def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
-        values = rows.array_or_column(self.columns.single.get("ts", ""))
-        rules = self._rules
-        times = (
-            np.full(len(rows), NO_TIME)
-            if values is None
-            else self._time_reader.read(values, faults)
-        )
-        absent = times == NO_TIME
-        if rules.undated == "rejected":
-            for row in np.flatnonzero(absent).tolist():
-                problem = (
-                    "it has no ts, which time windows, seasons and periods need outside the daemon"
-                )
-                faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
-        times[absent] = arrival if rules.undated == "arrival" else 0
-        if values is not None and rules.max_future is not None:
-            for row in np.flatnonzero(times > arrival + rules.max_future).tolist():
-                problem = (
-                    f"its time, {rfc3339(int(times[row]))}, is more than "
-                    f"{format_duration(rules.max_future)} ahead of this machine's clock"
-                )
-                faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
-        return times
-
-
-def _with_sheets(batch: Batch, reviewers: list[str]) -> Batch:
-    """For the labels that name their reviewers."""
-    assert batch.label is not None
-    pairs = zip(reviewers, batch.label.tolist(), strict=True)
-    sheets = np.fromiter(
-        (Sheet({name: x}) if name and x >= 0 else None for name, x in pairs), object
-    )
-    return replace(batch, sheets=sheets, label=np.where(sheets.astype(bool), ABSENT, batch.label))
-
-
-def _likeliest(proba: Floats) -> Ints:
-    """For a few classes, comparing whole columns is several times quicker than ``argmax``."""
-    if proba.shape[1] > _FEW_CLASSES:
-        return proba.argmax(axis=1)
-    best = proba[:, 0]
-    found = np.zeros(len(proba), dtype=np.int8)
-    for c, column in enumerate(proba.T[1:], 1):
-        np.maximum(found, (column > best) * np.int8(c), out=found)
-        best = np.maximum(best, column)
-    return found.astype(np.int64)

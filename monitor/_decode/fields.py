@@ -13,9 +13,10 @@ from msgspec import UNSET
 from mlquantify.typing import Array, Floats, Ints
 from monitor._answers import NOBODY
 from monitor._decode.columns import Columns
+from monitor._decode.multilabel.names import is_a_set
 from monitor._decode.numbers import is_in_doubt, numbers
 from monitor._decode.rows import Rows
-from monitor._decode.scores import MULTI_LABEL, is_multi_label
+from monitor._decode.scores import MULTI_LABEL
 from monitor._errors import listed, quoted
 from monitor._records import (
     MISSING,
@@ -49,7 +50,7 @@ def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faul
 
 
 def _advice(value: Any, schema: Schema) -> str:
-    if is_multi_label(value, lambda part: schema.index.find(part) >= 0):
+    if is_a_set(value, lambda part: schema.index.find(part) >= 0):
         return f"It looks multi-label. {MULTI_LABEL}"
     return f"If it spells one of them, fit with --alias {quoted(f'{value}=CLASS')}"
 

@@ -27,7 +27,7 @@ from monitor._decode.formats.translate import Translator
 from monitor._decode.json_files import first_document, pieces
 from monitor._decode.json_rows import JsonDecoder, JsonRows
 from monitor._decode.rows import Rows
-from monitor._errors import InputError
+from monitor._errors import InputError, SeveralLabels, without_passwords
 from monitor._records import FieldMap
 from monitor._text import encoding_of
 
@@ -76,7 +76,7 @@ class RecordFile(Input):
         self.path = path
         self._given = given
         self._encoding = encoding
-        self.name = "standard input" if str(path) == "-" else str(path)
+        self.name = "standard input" if str(path) == "-" else without_passwords(str(path))
         self.is_pipe = str(path) == "-" or not path.is_file()
         self._copy: IO[bytes] | None = None
 
@@ -123,7 +123,8 @@ class RecordFile(Input):
             yield
         except InputError as error:
             named = str(error).startswith(self.name)
-            raise InputError(str(error) if named else f"{self.name}: {error}") from None
+            kind = SeveralLabels if isinstance(error, SeveralLabels) else InputError
+            raise kind(str(error) if named else f"{self.name}: {error}") from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{self.name} is damaged or cut short ({error})") from None
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:

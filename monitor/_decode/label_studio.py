@@ -38,7 +38,7 @@ def is_from(rows: Rows) -> bool:
     return bool(is_export or (rows.column("action") and rows.column("project")))
 
 
-def answers(rows: Rows, given: FieldMap, faults: Faults) -> Iterator[Answer]:
+def answers(rows: Rows, given: FieldMap, faults: Faults, takes_several: bool) -> Iterator[Answer]:
     """A task that nobody has answered gives none, and nor does a webhook about something else."""
     id_key = str(given.get("id") or RECORD_ID)
     control = str(given.get("label") or "")
@@ -49,7 +49,7 @@ def answers(rows: Rows, given: FieldMap, faults: Faults) -> Iterator[Answer]:
         if rows.is_table:  # there, an id that the task's data had is kept
             found.setdefault(id_key, found.get("id"))
         try:
-            own = list(_Message(row, id_key, control).answers(found))
+            own = list(_Message(row, id_key, control, takes_several).answers(found))
         except (TypeError, KeyError, AttributeError):
             faults[row] = Fault(Reason.MALFORMED, "it is not shaped as Label Studio's are")
             continue
@@ -65,6 +65,8 @@ class _Message(NamedTuple):
     id_key: str
     control: str
     """The name of the choices that hold the class, if the user has said."""
+    takes_several: bool
+    """Then a submitted answer without a choice says that the record has no label."""
 
     def answers(self, found: Mapping[str, Any]) -> Iterator[Answer]:
         action = found.get("action")
@@ -102,7 +104,11 @@ class _Message(NamedTuple):
     def _answer(
         self, annotation: Mapping[str, Any], data: Mapping[str, Any], choices: list[Any]
     ) -> Answer:
-        if len(choices) > 1 or any(str(choice).startswith('{"choices"') for choice in choices):
+        is_packed = any(str(choice).startswith('{"choices"') for choice in choices)
+        label = choices[0] if choices else None
+        if self.takes_several and not (is_packed or annotation.get("was_cancelled")):
+            label = choices
+        elif not self.takes_several and (len(choices) > 1 or is_packed):
             return Answer(self.row, problem="it has several choices, and a record has one class")
         if is_blank(id_ := data.get(self.id_key)):
             return Answer(self.row, problem=_NO_ID)
@@ -113,8 +119,8 @@ class _Message(NamedTuple):
             row=self.row,
             updated=spelling(annotation.get("updated_at") or ""),
             id=id_,
-            label=choices[0] if choices else None,
-            skipped=None if choices else "unsure",
+            label=label,
+            skipped="unsure" if label is None else None,
             reviewer="/".join(names),
             key=spelling(annotation["id"]),
         )

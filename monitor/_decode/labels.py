@@ -48,42 +48,56 @@ Cells = dict[str, Sequence[Any]]
 
 
 class LabelReader:
+    _FIELDS: Sequence[str] = LABEL_FIELDS
+    _TAKES_SEVERAL = False
+
     def __init__(
-        self, schema: Schema, config: AuditConfig, keys: Sequence[str], is_table: bool
+        self,
+        schema: Schema,
+        config: AuditConfig,
+        keys: Sequence[str],
+        is_table: bool,
+        label_keys: Sequence[str] = (),
     ) -> None:
-        unread = [field for field in FIELDS if field not in LABEL_FIELDS]
+        """``label_keys`` are where a subclass reads the labels."""
+        unread = [field for field in FIELDS if field not in self._FIELDS]
         self.columns = choose(keys, config.fields, complete=is_table, unread=unread)
         single = self.columns.single
         if not ("id" in single or {ID_TEXT, label_studio.RECORD_ID} & set(keys)):
             raise InputError(f"there is no id column among {listed(keys)}")
-        if not single.keys() & {"label", "skipped", "retract"}:
+        if not (label_keys or single.keys() & {"label", "skipped", "retract"}):
             raise InputError(f"there is no label column among {listed(keys)}")
         self._schema = schema
         self._config = config
-        self._json = JsonDecoder([*single.values(), "rater", *label_studio.MARKS])
+        self._json = JsonDecoder([*single.values(), *label_keys, "rater", *label_studio.MARKS])
 
     def read(self, rows: Rows) -> tuple[list[Label], Faults]:
         rows.parse(self._json)
         faults = dict(rows.faults)
         if label_studio.is_from(rows):
-            answers = list(label_studio.answers(rows, self._config.fields, faults))
+            answers = list(
+                label_studio.answers(rows, self._config.fields, faults, self._TAKES_SEVERAL)
+            )
             own = Faults()
             cells = {name: [getattr(x, name) for x in answers] for name in label_studio.FIELDS}
-            labels = self._labels(dict(cells), len(answers), own, may_be_blank=False)
+            labels = self._labels(dict(cells), len(answers), own, False, None)
             return labels, {answers[at].row: fault for at, fault in own.items()} | faults
         found = {field: rows.column(key) for field, key in self.columns.single.items()}
         found["reviewer"] = reviewer_column(rows, self.columns)
         if rows.is_table:
             found["id"] = _ids_of_table(found.get("id"), rows.column(ID_TEXT))
         # The review list may come back with its last rows still blank.
-        is_list = rows.is_table and "audit_probability" in self.columns.single
+        is_list = rows.has_nulls or (rows.is_table and "audit_probability" in self.columns.single)
         present = {field: values for field, values in found.items() if values}
-        return self._labels(present, len(rows), faults, is_list), faults
+        return self._labels(present, len(rows), faults, is_list, rows), faults
 
-    def _labels(self, cells: Cells, n: int, faults: Faults, may_be_blank: bool) -> list[Label]:
+    def _labels(
+        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+    ) -> list[Label]:
+        """``rows`` are None if the ``cells`` have been taken out of another tool's."""
         blank = [None] * n
         ids = spelt(read_ids(cells.get("id", blank), faults))
-        answers = self._answers(cells, n, faults).tolist()
+        answers = self._all_answers(cells, n, faults, may_be_blank, rows)
         weights = read_weights(cells.get("audit_probability", blank), faults).tolist()
         reviewers = read_reviewers(
             cells.get("reviewer", blank), list(self._config.reviewers), faults
@@ -95,10 +109,16 @@ class LabelReader:
             is_named = id_ or (key and answer == RETRACTED)
             if not is_named or (answer == ABSENT and not may_be_blank):
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
-            if row not in faults and answer != ABSENT:
+            if row not in faults and answer not in (ABSENT, None):
                 stated = weight if weight == weight else None
                 labels.append(Label(id_ or "", answer, stated, reviewer, key, updated))
         return labels
+
+    def _all_answers(
+        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+    ) -> list[Any]:
+        """Each one's answer. It is None where a label says only that the truth is not known."""
+        return self._answers(cells, n, faults).tolist()
 
     def _answers(self, cells: Cells, n: int, faults: Faults) -> Ints:
         """A label that is no class may also be spelt as a skip."""

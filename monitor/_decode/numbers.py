@@ -15,6 +15,7 @@ from monitor._records import MAX_FEATURES
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}
 _PADDING = re.compile(r"[\s'\u2019]")
 _PRINTED = re.compile(r"np\.float\d+\(([^()]*)\)|^(?:array|tensor)\((\[.*\])[^\]]*\)$", re.DOTALL)
+_OPENINGS = ("[", "{", "array(", "tensor(")
 _GROUPED = {
     re.compile(r"[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"): {ord(","): None},
     re.compile(r"[+-]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})"): {ord("."): None},
@@ -88,11 +89,7 @@ def unpacked(value: Any) -> Any:
     >>> unpacked("[0.2 0.8]"), unpacked("{'ham': 1}")
     (['0.2', '0.8'], {'ham': 1})
     """
-    if isinstance(value, str) and (text := value.strip()).startswith(
-        ("[", "{", "array(", "tensor(")
-    ):
-        value = _parsed(_PRINTED.sub(r"\1\2", text))
-    match value:
+    match value := parsed_if_packed(value):
         case [list(inner)]:
             return inner
         case {"type": 1, "values": list(values)}:  # Spark's vectors
@@ -102,6 +99,13 @@ def unpacked(value: Any) -> Any:
         ):
             given = dict(zip(at, values, strict=False))
             return [given.get(i, 0.0) for i in range(size)]
+    return value
+
+
+def parsed_if_packed(value: Any) -> Any:
+    """The same, but with every level of its lists kept."""
+    if isinstance(value, str) and (text := value.strip()).startswith(_OPENINGS):
+        return _parsed(_PRINTED.sub(r"\1\2", text))
     return value
 
 

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from monitor._config.stream import NATIVE
 from monitor._decode.columns import Columns, choose, named_by_class, other_truths
-from monitor._decode.decoder import RecordReader, Rules
 from monitor._decode.doubts import header_note, naming_advice, unused_scores
 from monitor._decode.fields import reviewer_column
 from monitor._decode.files import Contents, Input
 from monitor._decode.formats.translate import Translator
+from monitor._decode.multilabel.survey import has_several_labels
 from monitor._decode.numbers import numbers
 from monitor._decode.raters import Rated, one_for_each_record
+from monitor._decode.records import RecordReader, Rules
 from monitor._decode.rows import Rows
 from monitor._decode.scores import CONFIDENCE
 from monitor._decode.survey import Options, Survey
 from monitor._decode.times import TimeReader
-from monitor._errors import InputError, listed
+from monitor._errors import InputError, SeveralLabels, listed
 from monitor._records import (
     FIELDS,
     NO_VALUE,
@@ -35,6 +37,10 @@ _ROWS_SHOWN = 10
 _SLIPS = 3
 """This many scores out of range may be slips. More are another kind of score."""
 _UNREAD = ("id", "model_version", "reviewer", "skipped", "retract")
+_SEVERAL = (
+    "it looks multi-label: a record may have several labels, or none. Give --multi-label. If each "
+    "set of labels is one class, write it as text, and list them all with --classes."
+)
 _NO_LABEL = Fault(
     Reason.BAD_FIELD,
     "it has no label. NA, nan, NULL and ? count as none, unless --classes lists them",
@@ -63,8 +69,12 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
     for source in inputs:
         source.keep()
         with source.open(notice) as contents:
+            chunks = contents.keyed(recognise=True)
+            first = list(islice(chunks, 1))
+            if first and not survey and has_several_labels(first[0], options):
+                raise SeveralLabels(_SEVERAL)
             survey = survey or Survey(columns_of(contents), options)
-            for rows in contents.keyed(recognise=True):
+            for rows in chain(first, chunks):
                 survey.add(rows)
             if source is inputs[-1]:
                 if by_class := _scores_by_class(survey):
@@ -86,7 +96,7 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
         with source.open(lambda _: translator) as contents:
             columns = survey.columns if translator else columns_of(contents)
             reader = RecordReader(schema, columns, Rules(checks_times=False), TimeReader())
-            about = _about_raters(contents, options)
+            about = about_raters(contents, options)
             where = f"{source.name}, row" if len(inputs) > 1 else "row"
             for rows in contents.chunks:
                 batch, faults = reader.batch(rows, 0)
@@ -94,9 +104,9 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
                 faults |= dict.fromkeys(batch.rows[~labelled].tolist(), _NO_LABEL)
                 bad += [f"{where} {rows.places[i]}: {faults[i].message}" for i in sorted(faults)]
                 parts += [batch[labelled]] if labelled.any() else []
-                rated += _rated(rows, about, batch.rows[labelled].tolist())
+                rated += raters_of(rows, about, batch.rows[labelled].tolist())
             if source is inputs[-1] and bad:
-                _refuse_unless_few(bad, sum(map(len, parts)), options.skip_bad_rows)
+                refuse_unless_few(bad, sum(map(len, parts)), options.skip_bad_rows)
     records, of_raters = one_for_each_record(Batch.joined(parts), rated)
     if not len(records):
         raise InputError("the raters of every record are tied")
@@ -110,12 +120,12 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
     return found, survey.columns, [*notes, *of_raters, *_doubts(found, survey)]
 
 
-def _about_raters(contents: Contents, options: Options) -> Columns:
+def about_raters(contents: Contents, options: Options) -> Columns:
     unread = [field for field in FIELDS if field not in ("id", "reviewer")]
     return choose(contents.keys, options.fields, complete=contents.is_table, unread=unread)
 
 
-def _rated(rows: Rows, columns: Columns, wanted: list[int]) -> list[Rated]:
+def raters_of(rows: Rows, columns: Columns, wanted: list[int]) -> list[Rated]:
     blank = [None] * len(rows)
     ids = (rows.column(columns.single["id"]) if "id" in columns.single else None) or blank
     reviewers = reviewer_column(rows, columns) or blank
@@ -175,7 +185,7 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
         yield warning
 
 
-def _refuse_unless_few(bad: list[str], good: int, may_skip: bool) -> None:
+def refuse_unless_few(bad: list[str], good: int, may_skip: bool) -> None:
     """Rows that another option would read are not a random part, so they cannot be left out."""
     misread = [line for line in bad if "--scores" in line or "multi-label" in line]
     if len(misread) > max(_SLIPS, good / 100):

@@ -31,6 +31,8 @@ class Rows(ABC):
     places: Sequence[int]
     """Each record's line or row number, from 1."""
     is_table = True
+    has_nulls = False
+    """Whether its format marks a value as absent, so that a blank is no slip."""
     keys: tuple[str, ...] = ()
     """A table's header. For JSON, the keys that a look at the file has found, if any."""
 

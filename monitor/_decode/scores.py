@@ -1,7 +1,5 @@
 """What a classifier's numbers are, and the posteriors that they stand for."""
 
-import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +10,7 @@ from mlquantify.typing import Bools, Floats
 from monitor._errors import InputError, quoted
 from monitor._records import Schema
 
-MULTI_LABEL = (
-    "A stream takes one class for each record, so give each label a stream of its own "
-    "(docs/records.md has the recipe)."
-)
+MULTI_LABEL = "If a record can have several labels, fit the model with --multi-label."
 _KNOTS = 200
 
 
@@ -84,12 +79,6 @@ def lone_diagnosis(score: float) -> str:
         f"the score {score:g} is not between 0 and 1; fit the model with {percent}--scores logits "
         "for a logit, or --scores raw for any other score"
     )
-
-
-def is_multi_label(value: Any, is_class: Callable[[str], bool]) -> bool:
-    """Whether it names several classes, as ``a|b`` or a list does."""
-    parts = [part.strip(" '\"[]{}") for part in re.split(r"[|;,+]", str(value))]
-    return len(parts) > 1 and all(map(is_class, parts))
 
 
 class ConfidenceDoubt:

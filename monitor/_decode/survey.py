@@ -11,10 +11,11 @@ import numpy as np
 from mlquantify.typing import Floats
 from monitor._decode.columns import Columns
 from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.multilabel.names import is_a_set
 from monitor._decode.numbers import numbers, unpacked
 from monitor._decode.rows import Rows
-from monitor._decode.scores import MULTI_LABEL, fitted_scale, is_multi_label
-from monitor._errors import InputError, listed, quoted
+from monitor._decode.scores import MULTI_LABEL, fitted_scale
+from monitor._errors import InputError, SeveralLabels, listed, quoted
 from monitor._records import (
     MAX_CLASSES,
     MAX_FEATURES,
@@ -22,6 +23,8 @@ from monitor._records import (
     UNKNOWN,
     ClassIndex,
     FieldMap,
+    MissingLabel,
+    MissingScore,
     Schema,
     Scores,
     folded,
@@ -43,6 +46,8 @@ class Options:
     aliases: Mapping[str, str] = field(default_factory=dict)
     weight_by: str | None = None
     format: str | None = None
+    missing_score: MissingScore | None = None
+    missing_label: MissingLabel | None = None
 
 
 _MOST_SPELLINGS = 20 * MAX_CLASSES
@@ -115,10 +120,8 @@ class Survey:
             raise InputError("no record has a label; a reference needs each record's true class")
         names, ordered = (list(classes), True) if classes else self._classes()
         known = set(map(folded, self.labels)).__contains__
-        if not classes and (
-            found := [x for x in names if is_multi_label(x, lambda p: known(folded(p)))]
-        ):
-            raise InputError(
+        if not classes and (found := [x for x in names if is_a_set(x, lambda p: known(folded(p)))]):
+            raise SeveralLabels(
                 f"labels such as {quoted(found[0])} look multi-label. {MULTI_LABEL} If each such "
                 "label is one class, list them all with --classes."
             )

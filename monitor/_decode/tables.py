@@ -6,11 +6,13 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from logging import WARNING
 from typing import Any, NamedTuple
 
 from monitor._decode.columns import recognised
 from monitor._decode.rows import MAX_LINE_BYTES, TableRows
 from monitor._errors import InputError
+from monitor._logs import log
 from monitor._records import FieldMap
 from monitor._text import as_text
 
@@ -240,7 +242,8 @@ def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Ite
     marks = {
         form for name in names.values() for form in (name, name.lower(), name.upper(), name.title())
     }
-    kept = ((place, row) for place, row in rows if not _is_empty(row))
+    filled = ((place, row) for place, row in rows if not _is_empty(row))
+    kept = _of_one_column(rows) if len(header) == 1 else filled
     while part := list(islice(kept, max(_CELLS_PER_CHUNK // max(len(header), 1), 1))):
         places, cells = zip(*part, strict=True)
         suspects = (i for i, row in enumerate(cells) if not marks.isdisjoint(row))
@@ -251,6 +254,26 @@ def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Ite
                 yield TableRows(header, list(cells[start:end]), places[start:end])
             start = end + 1
             header = following if end < len(cells) else header
+
+
+def _of_one_column(
+    rows: Iterable[tuple[int, Sequence[Any]]],
+) -> Iterator[tuple[int, Sequence[Any]]]:
+    """An empty cell is a record without its value. A blank line may be one too, or mean nothing."""
+    blank = 0
+    between = 0
+    for place, row in rows:
+        if list(row) == [""] or not _is_empty(row):
+            between = blank
+            yield place, row
+        else:
+            blank += 1
+    if between:
+        message = (
+            f"skipped {between:,} blank lines in a table of one column. If they are records "
+            'without a value, the shares are only of the others; write those as "".'
+        )
+        log(WARNING, "blank_lines", message)
 
 
 def _is_empty(row: Sequence[Any]) -> bool:

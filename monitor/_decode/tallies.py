@@ -5,7 +5,7 @@ Its times are epoch milliseconds.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,8 +19,9 @@ from monitor._errors import Refusal, listed, quoted
 from monitor._model.model import SURENESS, Method, Model, Signal
 from monitor._records import Reason, SegmentKey, Segments, folded
 
-TALLY_VERSION = 2
-"""It adds weights. A message without them is still written as version 1."""
+WITH_WEIGHTS = 2
+WITH_PROBLEMS = 3
+"""The versions of the format. A message is written in the first that can hold it."""
 MILLISECOND = 1000
 
 Time = Annotated[int, Meta(ge=0, lt=10**14)]
@@ -32,10 +33,11 @@ class PaneTallies(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True
     start: Time
     records: Annotated[int, Meta(ge=1, le=10**15)]
     tallies: dict[str, list[float]]
-    """By method: the count, and then the sums."""
+    """By method: the count, and then the sums. See ``tally_name``."""
     segment: tuple[Text, ...] = ()
     weights: list[float] = []
-    """Each class's sum of weight times score, and then of squared weight times score."""
+    """Each class's sum of weight times score, and then of squared weight times score.
+    Several problems have theirs one after another."""
 
 
 class TallyMessage(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -61,26 +63,35 @@ def sendable(model: Model) -> dict[str, Method | Signal]:
     return {**model.methods, **({"change": change, "anomaly": SURENESS} if change else {})}
 
 
+def tally_name(problem: int, name: str) -> str:
+    return f"{problem}/{name}" if problem else name
+
+
 _ROUNDING = 1e-6
 _MOST_NUMBERS = 5_000_000
+
+
+class ProblemTallies(NamedTuple):
+    version: int
+    """The position of its model among the problem's."""
+    weights: Floats | None
+    blocks: list[tuple[Method | Signal, list[int], Floats]]
+    """For each kind of tally: the panes that have it, and their counts and sums."""
 
 
 @dataclass(frozen=True, eq=False)
 class Received:
     message: TallyMessage
-    version: int
-    """The position of its model among the stream's."""
-    weights: Floats | None
     starts: Ints
     segments: Segments | None
     records: Ints
-    blocks: list[tuple[Method | Signal, list[int], Floats]]
-    """For each kind of tally: the panes that have it, and their counts and sums."""
+    parts: list[ProblemTallies]
 
     @property
     def signature(self) -> float:
         """It tells messages apart, but not one from itself with its sums added in another order."""
-        parts = [self.starts % 1_000_003, self.records, *(x.ravel() for _, _, x in self.blocks)]
+        blocks = (x.ravel() for part in self.parts for _, _, x in part.blocks)
+        parts = [self.starts % 1_000_003, self.records, *blocks]
         values = np.concatenate(parts)
         return float(values @ (2 + np.sin(np.arange(len(values))))) + 1
 
@@ -89,15 +100,18 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def receive(body: bytes, models: Sequence[Model], config: StreamConfig, width: int) -> Received:
-    """``width`` is how many numbers the stream keeps for a pane."""
+def receive(
+    body: bytes, models: Sequence[Sequence[Model]], config: StreamConfig, width: int
+) -> Received:
+    """Each problem has some ``models``. ``width`` is the numbers that are kept for a pane."""
     message = _parse(body)
     window = config.window
-    if message.model not in (known := [model.fingerprint for model in models]):
+    known = [[model.fingerprint.partition(".")[0] for model in own] for own in models]
+    if not all(message.model in own for own in known):
         raise Refusal(
             409,
             f"these tallies were made with the model {quoted(message.model)}, and the stream has "
-            f"{listed(known)}; give the sender the stream's model file",
+            f"{listed(known[0])}; give the sender the stream's model file",
         )
     if folded(message.weight_by or "") != folded(config.weight_by or ""):
         raise Refusal(409, f"the sender's weight_by must be the stream's, {config.weight_by!r}")
@@ -113,11 +127,25 @@ def receive(body: bytes, models: Sequence[Model], config: StreamConfig, width: i
     if len(starts) * width > _MOST_NUMBERS:
         raise Refusal(413, f"the panes are over the limit of {_MOST_NUMBERS:,} values")
     records = np.array([pane.records for pane in message.panes], dtype=np.int64)
-    model = models[version := known.index(message.model)]
-    weights = _weights(message, len(model.classes)) if message.weight_by else None
-    totals = records if weights is None else weights[:, : len(model.classes)].sum(axis=1)
-    blocks = list(_blocks(message, model, totals))
-    return Received(message, version, weights, starts, segments, records, blocks)
+    versions = [own.index(message.model) for own in known]
+    chosen = [own[version] for own, version in zip(models, versions, strict=True)]
+    _check_names(message, chosen)
+    k = len(chosen[0].classes)
+    weights = _weights(message, k * len(chosen)) if message.weight_by else None
+    parts = []
+    for i, (version, model) in enumerate(zip(versions, chosen, strict=True)):
+        own = None if weights is None else weights[:, 2 * k * i : 2 * k * (i + 1)]
+        totals = records if own is None else own[:, :k].sum(axis=1)
+        parts.append(ProblemTallies(version, own, list(_blocks(message, i, model, totals))))
+    return Received(message, starts, segments, records, parts)
+
+
+def _check_names(message: TallyMessage, models: Sequence[Model]) -> None:
+    if not all(pane.tallies for pane in message.panes):
+        raise Refusal(422, "each pane needs at least one tally")
+    known = [tally_name(i, name) for i, model in enumerate(models) for name in sendable(model)]
+    if unknown := {name for pane in message.panes for name in pane.tallies} - set(known):
+        raise Refusal(422, f"the model has no tally {quoted(min(unknown))}, only {listed(known)}")
 
 
 def _weights(message: TallyMessage, k: int) -> Floats:
@@ -132,11 +160,9 @@ def _weights(message: TallyMessage, k: int) -> Floats:
 
 def _parse(body: bytes) -> TallyMessage:
     try:
-        if (version := msgspec.json.decode(body, type=_Versioned).version) not in (
-            1,
-            TALLY_VERSION,
-        ):
-            problem = f"these tallies have format version {version}; this release reads 1 and 2"
+        version = msgspec.json.decode(body, type=_Versioned).version
+        if not 1 <= version <= WITH_PROBLEMS:
+            problem = f"these tallies have format version {version}; this release reads 1 to 3"
             raise Refusal(422, problem)
         return msgspec.json.decode(body, type=TallyMessage)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -157,15 +183,11 @@ def _segments(message: TallyMessage, config: StreamConfig) -> Segments | None:
 
 
 def _blocks(
-    message: TallyMessage, model: Model, totals: Array
+    message: TallyMessage, problem: int, model: Model, totals: Array
 ) -> Iterator[tuple[Method | Signal, list[int], Floats]]:
     panes = message.panes
-    known = sendable(model)
-    if not all(pane.tallies for pane in panes):
-        raise Refusal(422, "each pane needs at least one tally")
-    for name in sorted({name for pane in panes for name in pane.tallies}):
-        if name not in known:
-            raise Refusal(422, f"the model has no tally {quoted(name)}, only {listed(known)}")
+    known = {tally_name(problem, name): own for name, own in sendable(model).items()}
+    for name in sorted(known.keys() & {name for pane in panes for name in pane.tallies}):
         width = 1 + known[name].representation.width
         having = [i for i, pane in enumerate(panes) if name in pane.tallies]
         values = [panes[i].tallies[name] for i in having]

@@ -1,15 +1,13 @@
-"""Takes batches through the stages: tally, estimates, diagnosis, primary, alerts."""
+"""Takes one problem's batches through the stages: tally, estimates, diagnosis, primary, alerts."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise, starmap
 
 import numpy as np
 
 from mlquantify.audit import LabelSums
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._clock import rfc3339
 from monitor._engine.alerts import alerts_for
 from monitor._engine.alerts.base import AlertsState
 from monitor._engine.correct.labels import LabelsState, LabelTallies
@@ -21,8 +19,8 @@ from monitor._engine.estimate.solving import Solving
 from monitor._engine.periods.book import Periods, PeriodsState
 from monitor._engine.plan import TRUTH, Plan
 from monitor._engine.sample.expectation import Expectation, ExpectationState, LearntExpectation
-from monitor._engine.sample.gold import GoldSampler, GoldState
-from monitor._engine.sample.review import ReviewState, Sampler
+from monitor._engine.sample.gold import GoldState
+from monitor._engine.sample.review import ReviewState
 from monitor._engine.tally.cells import (
     WHOLE,
     Cells,
@@ -34,9 +32,9 @@ from monitor._engine.tally.cells import (
 from monitor._engine.tally.layout import RECORDS, REJECTED, UNANSWERED
 from monitor._engine.tally.panes import Panes, PanesState
 from monitor._engine.tally.segments import OVERFLOW, Slots, SlotsState
-from monitor._engine.tally.timeline import Placement, Timeline, TimelineState
+from monitor._engine.tally.timeline import Timeline, TimelineState
 from monitor._engine.windows import Pane, Solved, Window
-from monitor._records import NO_PANE, Batch, Fault, Faults, LabelRows, Reason, SegmentKey, Segments
+from monitor._records import NO_PANE, Batch, LabelRows, SegmentKey, Segments
 from monitor._state import Parts, State
 
 IDLE_WINDOWS = 10
@@ -45,26 +43,11 @@ _NUMBERS_PER_SOLVE = 1 << 18
 _NUMBERS_PER_WINDOW = 500
 """What a window's own objects weigh."""
 
-_LATE = "its window had already closed; a longer `lateness` would have kept it"
-_STRAY = "that is over a year ahead of the records before it"
-
-
-@dataclass(frozen=True, eq=False)
-class Admitted:
-    """The records of a batch that are in time, and their places."""
-
-    batch: Batch
-    placement: Placement
-    opened: int
-    """The frontier before them."""
-    faults: Faults
-    """Of the others."""
-    reached: int | None = None
-    """How far their source has come."""
-
 
 class EngineState(State):
-    timeline: TimelineState
+    """What a stream's problems share is kept with the first."""
+
+    timeline: TimelineState | None
     slots: SlotsState
     panes: PanesState
     labels: LabelsState | None
@@ -81,15 +64,15 @@ class EngineState(State):
 class Engine:
     """Methods that give windows work them out as they are asked for, so few are held at once."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, timeline: Timeline, panel: Panel) -> None:
+        self.plan = plan
         self._window = plan.config.window
         k = len(plan.model.classes)
-        self.timeline = Timeline(self._window)
+        self.timeline = timeline
         self.slots = Slots(len(plan.config.segment_by), plan.slots)
         self._panes = Panes(self._window.panes, plan.slots, plan.row)
         audit = plan.config.audit
-        self.panel = Panel(audit, k)
+        self.panel = panel
         self.reviewers = Reviewers(self.panel, k, keeps_recent=not plan.model.has_reference)
         self.labels = None
         if audit:
@@ -98,28 +81,27 @@ class Engine:
             )
         self._solving = Solving(plan, self.labels)
         self.alerts = alerts_for(plan, plan.slots)
-        seed = plan.sampling[1] if plan.sampling else 0
-        self._sampler = Sampler(audit.review, seed) if audit and audit.review else None
-        self._gold = GoldSampler(audit, k, seed) if audit and audit.gold_budget else None
+        self.trust: Floats | None = None
+        """Where the gold queue keeps this problem's trust in the verdicts."""
         self._truth = TruthTallies(self._window.panes, plan.slots, k) if plan.with_truth else None
         self.periods = Periods(plan)
         self._has_periods = bool(plan.config.periods)
-        self._expectation = None
-        if self._sampler or self._has_periods:
+        self.expectation = None
+        if (audit and audit.review) or self._has_periods:
             kind = Expectation if plan.model.has_reference else LearntExpectation
-            self._expectation = kind(plan)
-        self._is_stepwise = bool(self.labels or self._has_periods or plan.others)
+            self.expectation = kind(plan)
+        self.is_stepwise = bool(self.labels or self._has_periods or plan.others)
         """Whether each window must be solved before the next records are tallied."""
         self.state = EngineState(
-            self.timeline.state,
+            None,
             self.slots.state,
             self._panes.state,
             self.labels.state if self.labels else None,
             self._solving.state,
             self.alerts.state,
-            self._expectation.state if self._expectation else None,
-            self._sampler.state if self._sampler else None,
-            self._gold.state if self._gold else None,
+            self.expectation.state if self.expectation else None,
+            None,
+            None,
             self.periods.state,
         )
 
@@ -131,101 +113,32 @@ class Engine:
         self.periods.resume()
 
     def rewind(self, now: int) -> None:
-        """Opens the panes from ``now`` on again. No record is lost."""
-        self.timeline.rewind(now)
+        """After the timeline has: opens the panes from ``now`` on again. No record is lost."""
         if self._window.size.is_time:
             self._panes.reopen(self.timeline.frontier)
             if self.labels:
                 self.labels.reopen()
         self.periods.rewind(now)
 
-    def admit(self, batch: Batch, now: int, ceiling: int | None, is_only: bool) -> Admitted:
-        """Moves event time on, but not past ``ceiling``. ``count`` must follow.
-        ``is_only`` says that the stream has no partitions."""
-        faults = Faults()
-        opened = self.timeline.frontier
-        is_sorted = bool(self._plan.sampling) or self._plan.is_job
-        if len(batch) and (strays := self.timeline.strays(batch.ts, is_sorted)):
-            faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
-            batch = batch.without(strays)
-        if not len(batch):
-            return Admitted(batch, Placement(batch.ts, batch.ts, batch.ts), opened, faults)
-        placed, reached = self.timeline.place(batch.ts, now, ceiling, is_only)
-        if self._window.size.is_time and (late := placed.panes < placed.frontier).any():
-            faults |= _faults(batch[late], Reason.LATE, _LATE)
-            batch = batch[~late]
-            placed = Placement(*(column[~late] for column in placed))
-        return Admitted(batch, placed, opened, faults, reached if len(batch) else None)
+    def tally(self, batch: Batch, panes: Ints) -> Batch:
+        """It gives the records with their places and their expected chances. ``follow`` is next."""
+        slots = self._add(panes, batch.ts, batch.segments, partial(self.plan.row.rows, batch))
+        batch = replace(batch, pane=panes, slot=slots)
+        return replace(batch, expected=self.expectation.of(batch)) if self.expectation else batch
 
-    def count(
-        self, admitted: Admitted, now: int, keep: Callable[[Batch], None]
-    ) -> Iterator[Window]:
-        """With labels on, ``keep`` is given the records as they were counted."""
-        panes, frontier, newest = admitted.placement
-        ends = {0, len(frontier)}
-        is_paced = self._plan.slots > 1 or self._is_stepwise  # segments expire as panes close
-        # A record that moves time on comes after the windows that it closes, as if a tick had
-        # closed them. One that fills a count window is in it.
-        closes_first = is_paced and self._window.size.is_time
-        if is_paced:
-            moves = np.flatnonzero(np.diff(frontier, prepend=admitted.opened))
-            ends.update((moves if closes_first else moves + 1).tolist())
-        for run in starmap(slice, pairwise(sorted(ends))):
-            if closes_first:
-                yield from self._close(int(frontier[run.start]))
-            batch = admitted.batch[run]
-            slots = self._add(
-                panes[run], batch.ts, batch.segments, partial(self._plan.row.rows, batch)
-            )
-            batch = self._sampled(replace(batch, pane=panes[run], slot=slots), now)
-            if self._truth:
-                self._truth.add(replace(batch, label=self.panel.read(batch).label))
-            if self._expectation and self._has_periods:
-                if batch.version is not None:
-                    names = np.array(list(self._plan.config.models), dtype=object)
-                    batch = replace(batch, version_name=names[batch.version])
-                batch = self.periods.expect(batch, self._expectation.is_raw)
-            elif not self._gold:
-                batch = replace(batch, expected=None)
-            if self.labels:
-                self.labels.observe(batch)
-                self._draw_inline(batch, now)
-                if (is_answered := batch.is_answered).any():
-                    self.label(batch.where(is_answered))
-                keep(batch)
-            if not closes_first:
-                yield from self._close(int(frontier[run][-1]), frontier[run], newest[run])
+    def follow(self, batch: Batch) -> Batch:
+        """Takes those records again, once the sample has been drawn from them."""
+        if self._truth:
+            self._truth.add(replace(batch, label=self.panel.read(batch).label))
+        if self.expectation and self._has_periods:
+            batch = self.periods.expect(batch, self.expectation.is_raw)
+        if self.labels:
+            self.labels.observe(batch)
+        return batch
 
-    def _sampled(self, batch: Batch, now: int) -> Batch:
-        """With a review queue, a label counts if its record was chosen or if it states its chance.
-        Why any other record has one is not known. A replay's labels are what reviewers would have
-        said, so it uses only the chosen ones."""
-        if self._expectation:
-            batch = replace(batch, expected=self._expectation.of(batch))
-        if not (self._sampler and self._expectation):
-            return batch
-        weight = np.zeros(len(batch))
-        if batch.weight is not None and not self._plan.sampling:
-            weight = np.nan_to_num(batch.weight)
-        eligible = ~(batch.is_answered & (weight > 0))
-        chances, rank = self._sampler.draw(batch, eligible, self._expectation.state, now)
-        weight[rank < 1] = 1 / chances[rank < 1]
-        return replace(batch, weight=weight, rank=rank)
-
-    def _draw_inline(self, batch: Batch, now: int) -> None:
-        """For the gold queue, from the records that come with a verdict."""
-        if not self._gold:
-            return
-        clocks = self._gold.advance(batch, now)
-        rows = self.panel.read(batch)
-        if rows.first_weight is not None and (judged := rows.first_weight * rows.amounts > 0).any():
-            self._gold.draw_each(rows[judged], clocks[judged])
-
-    def draw(self, rows: Batch, outstanding: int) -> None:
-        """The same from label rows, whose sheets it marks. ``outstanding`` others are to come."""
-        assert self._gold
-        self._gold.state.trust = self.reviewers.trust()
-        self._gold.draw_together(self.panel.read(rows), outstanding)
+    def renew_trust(self) -> None:
+        if self.trust is not None:
+            self.trust[:] = self.reviewers.trust()
 
     def merge(self, starts: Ints, segments: Segments | None, rows: Floats) -> Bools:
         """Adds tallies that were made elsewhere, and says which were in time. Nothing closes."""
@@ -238,10 +151,10 @@ class Engine:
     def label(self, rows: Batch) -> None:
         """Takes new label rows, of records that have been counted."""
         assert self.labels
-        self.periods.revise(self._count(LabelRows(rows, self._plan.config.segment_by)))
+        self.periods.revise(self.recount(LabelRows(rows, self.plan.config.segment_by)))
 
-    def _count(self, rows: LabelRows) -> list[int]:
-        """It gives the days that they count for."""
+    def recount(self, rows: LabelRows) -> list[int]:
+        """Adds label rows to the sums, and gives the days that they count for."""
         batch = self.panel.read(rows.batch)
         if self.labels:
             self.labels.add(batch)
@@ -255,14 +168,14 @@ class Engine:
             self.labels.fold(batch)
         self.periods.fold(batch, rows.fields)
 
-    def recount(self, rows: Iterable[LabelRows], changed: Ints) -> None:
-        """Sums all the label rows again. ``changed`` are the times of those with other answers."""
+    def start_recount(self) -> None:
+        """All the rows that are kept must be given to ``recount``. ``end_recount`` follows."""
         if self.labels:
             self.labels.start_recount()
         self.reviewers.clear()
         self.periods.start_recount()
-        for part in rows:
-            self._count(part)
+
+    def end_recount(self, changed: Ints) -> None:
         if self.labels:
             self.labels.end_recount()
         if len(changed):
@@ -286,10 +199,6 @@ class Engine:
         idle = np.flatnonzero((state.last_pane > NO_PANE) & (state.last_pane < latest)).tolist()
         return {state.keys[slot]: int(state.last_pane[slot]) for slot in idle}
 
-    def advance(self, moment: int) -> Iterator[Window]:
-        """Closes time windows as if a record of this time had come."""
-        return self._close(self.timeline.advance(moment))
-
     def finish(self) -> Iterator[Window]:
         """At the end of the input: the windows held back for lateness, then the unfinished one."""
         panes = self._panes.state
@@ -297,7 +206,7 @@ class Engine:
         short = not self._window.size.is_time and 0 < timeline.seen < self._window.size.amount
         if not (panes.open or short):
             return
-        yield from self._close(last := max(panes.open or panes.closed))
+        yield from self.close(last := max(panes.open or panes.closed))
         cells = self._panes.unfinished(last)
         self._close_labels(last)
         (window,) = self._solve([self._closing(last, cells, cells)], [timeline.newest or 0])
@@ -333,9 +242,10 @@ class Engine:
                 self.state.overflowed += int(cells.rows[1, RECORDS])
         return slots
 
-    def _close(
+    def close(
         self, before: int, frontier: Ints | None = None, newest: Ints | None = None
     ) -> Iterator[Window]:
+        """The panes before one. Count windows need the places of the records that filled them."""
         for closings in self._in_stacks(self._closings(before)):
             indices = np.array([closing.pane_index for closing in closings])
             if self._window.size.is_time or frontier is None or newest is None:
@@ -349,11 +259,11 @@ class Engine:
                 )
                 continue
             for window in self._solve(closings, end_times.tolist()):
-                if self._expectation and window.complete:
-                    self._expectation.follow(window)
+                if self.expectation and window.complete:
+                    self.expectation.follow(window)
                 yield self.alerts.judge(window)
         idle = before - IDLE_WINDOWS * self._window.panes
-        if self._plan.slots > 1 and (expired := self.slots.expire(idle)):
+        if self.plan.slots > 1 and (expired := self.slots.expire(idle)):
             self.alerts.forget(expired)
             self._solving.forget(expired)
             if self.labels:
@@ -362,7 +272,7 @@ class Engine:
     def _closings(self, before: int) -> Iterator[Closing]:
         """The daemon shows only the last window, so without a sink it solves no other that is not
         judged."""
-        shows_all = not self._plan.is_live or self._plan.config.sink
+        shows_all = not self.plan.is_live or self.plan.config.sink
         for index, pane in self._panes.close_before(before):
             self._close_labels(index)
             is_judged = not self._panes.is_in_gap(index)
@@ -372,10 +282,9 @@ class Engine:
     def _close_labels(self, pane: int) -> None:
         if self.labels:
             self.labels.close(pane)
-        if self._expectation:
-            self._expectation.learn(self.reviewers)
-        if self._gold:
-            self._gold.state.trust = self.reviewers.trust()
+        if self.expectation:
+            self.expectation.learn(self.reviewers)
+        self.renew_trust()
         if self._truth:
             self._truth.close(pane)
 
@@ -394,7 +303,7 @@ class Engine:
                 numbers = 0
             stack.append(closing)
             numbers += closing.window.rows.size + _NUMBERS_PER_WINDOW
-            if numbers > _NUMBERS_PER_SOLVE or self._is_stepwise:
+            if numbers > _NUMBERS_PER_SOLVE or self.is_stepwise:
                 yield stack
                 stack = []
                 numbers = 0
@@ -404,7 +313,7 @@ class Engine:
     def _solve(
         self, closings: list[Closing], end_times: list[int], is_new: bool = True
     ) -> Iterator[Solved]:
-        plan = self._plan
+        plan = self.plan
         names = self.slots.state.keys
         keys = [names[slot] for closing in closings for slot in closing.window.slots.tolist()]
         found = self._solving.windows(closings, keys, is_new)
@@ -447,11 +356,4 @@ class Engine:
         if closing.truth is None or not closing.truth[WHOLE].any():
             return None
         rows = closing.window.rows
-        return Truth.of(
-            LabelSums(closing.truth), self._plan.row.mean(rows, TRUTH), rows[:, RECORDS]
-        )
-
-
-def _faults(batch: Batch, reason: Reason, why: str) -> Faults:
-    found = zip(batch.rows.tolist(), batch.ts.tolist(), strict=True)
-    return {row: Fault(reason, f"its time is {rfc3339(ts)}, and {why}") for row, ts in found}
+        return Truth.of(LabelSums(closing.truth), self.plan.row.mean(rows, TRUTH), rows[:, RECORDS])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from math import isnan, nan
 from typing import Any
 from zlib import crc32
 
@@ -66,10 +67,9 @@ class History:
         number = window.pane.number
         if window.complete and window.primary[WHOLE] != NO_METHOD:
             shares = window.uncertainty.shares[WHOLE].tolist()
-            before: Any = state.trend or [(None, None)] * len(shares)
+            before: Any = state.trend or [(nan, nan)] * len(shares)
             state.trend = [
-                (faded(mean, share, self._fading), faded(square, share**2, self._fading))
-                for share, (mean, square) in zip(shares, before, strict=True)
+                self._followed(share, *own) for share, own in zip(shares, before, strict=True)
             ]
         if window.complete and (number % self._every == 0 or window.events):
             rows = points(window)
@@ -77,6 +77,14 @@ class History:
             if len(rows) > 1:
                 state.segments.put(number, Cells(window.slots[1:], rows[1:]))
             self._trim()
+
+    def _followed(self, share: float, mean: float, square: float) -> tuple[float, float]:
+        """One label may be without an estimate, now or so far."""
+        if isnan(share):
+            return mean, square
+        if isnan(mean):
+            return share, share**2
+        return faded(mean, share, self._fading), faded(square, share**2, self._fading)
 
     def rewind(self, pane: int) -> None:
         for table in (self.state.whole, self.state.segments):

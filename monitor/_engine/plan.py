@@ -50,6 +50,8 @@ class Plan:
     """Its other models: first those of the config, then earlier ones that still have panes."""
     stored_keys: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """The key under which each model and version has tallies, where versions share a model."""
+    siblings: int = 1
+    """How many problems its stream has. They share one budget of false alarms."""
 
     @cached_property
     def versions(self) -> dict[str, "Plan"]:

@@ -45,7 +45,7 @@ class Alert:
 
     def document(self) -> Document:
         _, kind, name, direction = self.subject
-        about = {"class": name, "direction": direction} if direction else {}
+        about = {key: x for key, x in (("class", name), ("direction", direction)) if x}
         return {
             "kind": kind,
             "method": self.method,
@@ -94,7 +94,7 @@ def rejections_matter(rejected: float, records: float, bounds: Floats | None) ->
     """Whether the records that were rejected could carry a class beyond its interval."""
     if not rejected or bounds is None:
         return bool(rejected > records)
-    return bool(rejected / (rejected + records) > np.diff(bounds).min())
+    return bool(rejected / (rejected + records) > np.fmin.reduce(np.diff(bounds), axis=None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +156,9 @@ class Solved:
 
     @property
     def peers(self) -> Floats:
-        """How many rows share a confidence level with each: the segments do, with each other."""
-        return np.where(self.slots > 0, len(self.slots) - 1.0, 1)
+        """How many rows share a confidence level with each: the segments do, with each other,
+        and so do a stream's problems."""
+        return np.where(self.slots > 0, len(self.slots) - 1.0, 1) * self.readings[0].plan.siblings
 
     def bound(self, position: int) -> int | str:
         """A start or an end, as it is shown."""
@@ -178,6 +179,15 @@ class Window(Solved):
     events: tuple[Event, ...] = ()
     partial: bool = False
     is_judged: bool = True
+
+    @property
+    def parts(self) -> Sequence["Window"]:
+        """Those of the stream's problems."""
+        return (self,)
+
+    def evidence_by_class(self, row: int) -> dict[str, str]:
+        """Where the classes rest on different things."""
+        return {}
 
 
 def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
@@ -214,9 +224,11 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
         counts = {}
         for key, solved, n, shares, bounds in methods:
             if solved[row]:
-                estimates[key] = dict(zip(classes, shares[row], strict=True))
+                estimates[key] = known(classes, shares[row])
                 if bounds:
-                    intervals[key] = dict(zip(classes, bounds[row], strict=True))
+                    intervals[key] = {
+                        c: x for c, x in zip(classes, bounds[row], strict=True) if x[0] == x[0]
+                    }
             if n[row]:
                 counts[key] = round(n[row])
         document = {
@@ -233,9 +245,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
                 estimates.get(own := keys[primary[row]] or ""), intervals.get(own), weights[row]
             ),
             "method_records": counts,
-            "baseline": None
-            if isnan(baselines[row][0])
-            else dict(zip(classes, baselines[row], strict=True)),
+            "baseline": known(classes, baselines[row]) or None,
             **{kind: None if isnan(own[row]) else own[row] for kind, own in scores.items()},
             "alerts": alerts.get(slots[row], []),
         }
@@ -243,12 +253,14 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
             document["weight"] = float(window.weight[row])
         if window.unanswered[WHOLE] or plan.model.schema.unanswered:
             document["unanswered"] = float(window.unanswered[row] / max(records[row], 1))
+        if own_evidence := window.evidence_by_class(row):
+            document["evidence_by_class"] = own_evidence
         if window.covers < 1:
             document["covers"] = window.covers
         if not row:
             document |= _about_whole(classes, window)
         if window.truth is not None and window.truth.labels[row] > 0:
-            document["truth"] = dict(zip(classes, window.truth.shares[row].tolist(), strict=True))
+            document["truth"] = known(classes, window.truth.shares[row].tolist())
         if row and window.references:
             document["own_reference"] = window.references[row] is not None
         if window.partial:
@@ -259,7 +271,7 @@ def window_documents(plan: Plan, window: Window) -> Iterator[Document]:
 def in_counts(shares: Document | None, bounds: Document | None, weight: float) -> Document | None:
     """An estimate and its bounds, in records or in weight."""
     return shares and {
-        name: [share * weight, *([x * weight for x in bounds[name]] if bounds else (None, None))]
+        name: [x and x * weight for x in (share, *(bounds or {}).get(name, (None, None)))]
         for name, share in shares.items()
     }
 
@@ -284,6 +296,11 @@ def about_versions(classes: Sequence[str], versions: Iterable[VersionShare]) -> 
             "interval": by_class(classes, bounds[WHOLE]) if solved and bounds is not None else None,
         }
     return found
+
+
+def known(classes: Sequence[str], shares: Sequence[float]) -> Document:
+    """Without those that are NaN."""
+    return {name: share for name, share in zip(classes, shares, strict=True) if share == share}
 
 
 def by_class(classes: Sequence[str], values: Floats) -> Document:

@@ -69,6 +69,9 @@ FAMILIES = {
         ("stream", "evidence"),
         "What the primary estimate rests on: labels, scores, drifted, unchecked or uncorrected.",
     ),
+    "class_evidence_info": Family(
+        "gauge", (*_CLASS, "evidence"), "The same for each class of a multi-label stream."
+    ),
     "trend_ratio": Family("gauge", _CLASS, "Exponentially weighted mean of the primary estimate."),
     "stddev_ratio": Family(
         "gauge", _CLASS, "Exponentially weighted standard deviation of the primary estimate."

@@ -196,8 +196,8 @@ class _StreamSeries:
         plan = self._snapshot.plan
         for period in plan.config.periods:
             assert calendar
-            if figure := calendar.latest_closed(period):
-                (found,) = calendar.documents(period, figure.span, only=())
+            if figure := calendar.first.latest_closed(period):
+                (found,) = calendar.latest(period, only=())
                 self._add("period_end_timestamp_seconds", figure.end_time / clock.SECOND, period)
                 self._add("period_records", found["records"], period)
                 self._add("period_labels", found["labels"], period)
@@ -239,6 +239,8 @@ class _StreamSeries:
         self._add("window_rejected_records", window.rejected)
         self._add("rejections_matter", window.rejections_matter())
         self._add("evidence_info", 1, EVIDENCE[window.evidence[WHOLE]])
+        for name, evidence in window.evidence_by_class(WHOLE).items():
+            self._add("class_evidence_info", 1, name, evidence)
         if config.weight_by:
             self._add("window_weight", window.weight[WHOLE])
         if config.format == "openai" or window.unanswered[WHOLE]:

@@ -36,14 +36,11 @@ class SegmentSeries:
             self._window(window)
         for period in plan.config.periods:
             assert results.calendar
-            if figure := results.calendar.latest_closed(period):
-                found = results.calendar.documents(period, figure.span)
-                own = [
-                    x
-                    for x in found
-                    if x["segment"] and tuple(x["segment"]) == plan.config.segment_by
-                ]
-                self._period(own, period)
+            found = results.calendar.latest(period)
+            own = [
+                x for x in found if x["segment"] and tuple(x["segment"]) == plan.config.segment_by
+            ]
+            self._period(own, period)
 
     def _block(
         self, name: str, segments: Sequence[Mapping[str, str]], values: Any, **labels: str
@@ -140,7 +137,8 @@ def period_figures(document: Document, plan: Plan) -> Floats:
     """A row for each of FIGURES."""
     classes = plan.model.classes
     shares = document["estimates"].get(document["primary"], {})
-    if tuple(shares) != classes:  # it has no estimate, or is from before the classes changed
-        return np.full((len(FIGURES), len(classes)), np.nan)
-    bounds = document["intervals"].get(document["primary"], {})
-    return np.array([[shares[name], *bounds.get(name, (np.nan, np.nan))] for name in classes]).T
+    if not shares.keys() <= set(classes):  # it is from before the classes changed
+        shares = {}
+    bounds = document["intervals"].get(document["primary"], {}) if shares else {}
+    unknown = (np.nan, np.nan)
+    return np.array([[shares.get(x, np.nan), *bounds.get(x, unknown)] for x in classes]).T

@@ -50,3 +50,5 @@ RECIPES = {
 
 PREFERENCE = "blend wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
 """The primary method is the first of these that covers most of a window."""
+BEST_FIRST = list(dict.fromkeys([BLEND, AUDITED, *PREFERENCE]))
+"""The same where there are labels."""

@@ -1,6 +1,6 @@
 """A model: everything that was learnt from a reference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from mlquantify import Representation, Solver
+from mlquantify.multilabel import ANY
 from mlquantify.representations import (
     Exceedances,
     NeighborVote,
@@ -34,7 +35,7 @@ from mlquantify.solvers import (
 from mlquantify.typing import Floats, Ints
 from monitor._errors import InputError, listed
 from monitor._model import file
-from monitor._records import Batch, InputName, Schema, SegmentKey
+from monitor._records import Batch, InputName, LabelSchema, Schema, SegmentKey, without
 from monitor._state import State
 
 # Scores that were rounded to two decimals can seem to be this far on the wrong side.
@@ -187,6 +188,11 @@ class Model:
     def has_reference(self) -> bool:
         return any(self.counts)
 
+    @property
+    def problems(self) -> tuple["Model", ...]:
+        """A model for each of the stream's problems."""
+        return (self,)
+
     @cached_property
     def pooled(self) -> SegmentReference:
         solvers = {key: method.solver for key, method in self.methods.items()}
@@ -211,10 +217,49 @@ class Model:
         return self.summary or f"<model {self.fingerprint} of {listed(self.classes)}>"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiLabelModel(Model):
+    """A two-class model for ``__any__`` and for each label. Its ``counts`` are of the records that
+    have each, and its ``methods`` only say which there are."""
+
+    parts: tuple[Model, ...] = ()
+
+    @classmethod
+    def of(cls, schema: LabelSchema, parts: Sequence[Model]) -> Self:
+        fullest = max(parts, key=lambda part: len(part.methods))
+        return cls(
+            schema=schema,
+            counts=tuple(part.counts[1] for part in parts),
+            methods=fullest.methods,
+            signals={},
+            segment_by=fullest.segment_by,
+            weight_by=fullest.weight_by,
+            knows_its_mix=True,
+            parts=tuple(parts),
+        ).fingerprinted()
+
+    @classmethod
+    def without_reference(cls, labels: Sequence[str], weight_by: str | None) -> Self:
+        schema = LabelSchema((ANY, *labels))
+        parts = [Model.blank((without(x), x), x, weight_by) for x in schema.classes]
+        return cls.of(schema, parts)
+
+    @cached_property
+    def problems(self) -> tuple[Model, ...]:
+        numbered = enumerate(self.parts)
+        return tuple(replace(x, fingerprint=f"{self.fingerprint}.{i}") for i, x in numbered)
+
+    @property
+    def mix(self) -> Floats:
+        return np.array([part.mix[1] for part in self.parts])
+
+
 # These names, and the field names of these classes, are the file format.
 _KINDS: dict[str, type] = {
     "model": Model,
+    "multi-label-model": MultiLabelModel,
     "schema": Schema,
+    "label-schema": LabelSchema,
     "method": Method,
     "signal": Signal,
     "segment-reference": SegmentReference,

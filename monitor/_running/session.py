@@ -54,8 +54,8 @@ class _Restored(NamedTuple):
 
 def _restored(plan: Plan, db: sqlite3.Connection, clock: Clock) -> _Restored:
     migrate(db)
-    plan, in_use = with_earlier_models(plan, db)
-    stream = Stream.of(plan, db, clock=clock)
+    framing, in_use = with_earlier_models(plan, db)
+    stream = Stream.of(framing.plan, db, clock=clock, framing=framing)
     store = Store(db, "daemon", state := SessionState(stream.state, BlocksState()))
     store.fill(state.blocks)
     for name, value in store.stored(state).items():

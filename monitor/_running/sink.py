@@ -7,7 +7,6 @@ from logging import INFO, WARNING
 from math import inf
 from typing import Any, NamedTuple
 
-from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.windows import Document
 from monitor._logs import log
 from monitor._running import sink_tables
@@ -39,26 +38,13 @@ def _due(session: Session, most_bytes: float) -> _Due:
         queues = _queues(stream)
         calendar = stream.calendar() if config.periods else None
     target = f"{config.sink.address.name} {config.sink.prefix}"
-    marks = _marks(calendar) if calendar else {}
+    marks = calendar.marks() if calendar else {}
     before = session.state.written.get(target, {})
-    written = {f"{period} {first}": mark for (period, first), mark in marks.items()}
-    unchanged = {
-        key for key, text in zip(marks, written, strict=True) if before.get(text) == marks[key]
-    }
+    written = {f"{period} {span.start}": list(mark) for (period, span), mark in marks.items()}
+    unchanged = {key for key, x in zip(marks, written, strict=True) if before.get(x) == written[x]}
     last = session.outbox.last(most_bytes)
     results = Results(session.outbox.through(last), calendar, unchanged, queues)
     return _Due(results, last, {target: written})
-
-
-def _marks(calendar: PeriodReader) -> dict[tuple[str, int], str]:
-    return {
-        (
-            period,
-            first,
-        ): f"{figure.end_time} {figure.revision} {figure.stop <= calendar.final_before}"
-        for period in calendar.plan.config.periods
-        for first, figure in calendar.closed[period].items()
-    }
 
 
 def _queues(stream: Stream) -> dict[str | None, list[Document]]:

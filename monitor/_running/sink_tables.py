@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from monitor._engine.periods.reading import PeriodReader
+from monitor._config.stream import Period
+from monitor._engine.periods.calendars import Calendars
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Document
 from monitor._sql.connection import Connection, transaction
@@ -28,9 +29,9 @@ class Results(NamedTuple):
     """What the sink is to be given. Any thread may read it."""
 
     windows: Iterable[list[Document]]
-    calendar: PeriodReader | None
-    unchanged: set[tuple[str, int]]
-    """The periods, by their first days, that it has as they are."""
+    calendar: Calendars | None
+    unchanged: set[tuple[Period, range]]
+    """The periods that it has as they are."""
     queues: Mapping[str | None, list[Document]] | None
     """By reviewer. None if they are as they were."""
 
@@ -67,18 +68,20 @@ class _Tables(NamedTuple):
     review: ResultTable
 
 
-def _tables(connection: Connection, plan: Plan, calendar: PeriodReader | None) -> _Tables:
+def _tables(connection: Connection, plan: Plan, calendar: Calendars | None) -> _Tables:
     config = plan.config
     sink = config.sink
     assert sink
 
     def table(name: str, fixed: list[str], columns: list[str], **others: str) -> ResultTable:
+        # Two of the databases ignore the case of names.
+        columns = [f"segment_{x}" if x not in fixed and x.lower() in fixed else x for x in columns]
         kinds = {x: _KIND_OF.get(x, "text") if x in fixed else "text" for x in columns} | others
         own = [column for column in columns if column not in fixed]
         return ResultTable(connection, sink.prefix + name, plan.name, kinds, own)
 
     offsets = {} if config.window.size.is_time else {"start": "whole", "end": "whole"}
-    fields = calendar.segment_fields if calendar else config.segment_by
+    fields = calendar.first.segment_fields if calendar else config.segment_by
     carried = config.audit.carry if config.audit else ()
     carried_columns = [f"carried_{x}" if x.lower() in _REVIEW else x for x in carried]
     return _Tables(
@@ -117,16 +120,18 @@ def _window_rows(plan: Plan, windows: Iterable[list[Document]]) -> Iterator[Grou
 
 
 def _write_periods(
-    table: ResultTable, calendar: PeriodReader, unchanged: set[tuple[str, int]]
+    table: ResultTable, calendar: Calendars, unchanged: set[tuple[Period, range]]
 ) -> None:
-    fields = calendar.segment_fields
+    fields = calendar.first.segment_fields
     unchanged = set() if table.is_empty else unchanged
     table.delete("open")
-    for period, chosen in groupby(calendar.chosen(calendar.plan.config.periods), lambda x: x[0]):
+    for period, chosen in groupby(
+        calendar.first.chosen(calendar.plan.config.periods), lambda x: x[0]
+    ):
         groups = (
             (span, [row for x in calendar.documents(period, span) for row in tidy_rows(x, fields)])
             for _, span in chosen
-            if (period, span.start) not in unchanged
+            if (period, span) not in unchanged
         )
         for rows in _pieces(groups):
             table.replace(rows, ["period", "start"])

@@ -201,7 +201,10 @@ class Worker(threading.Thread):
                 if self._dropped:
                     stream.state.counters.rejected[Reason.DROPPED.value] += self._dropped
                 stream.state.counters.gaps += source.gaps
-                results = session.take(deliveries)
+                loads = [x for x in self._polled if source.gives_loads and x.kind == "records"]
+                results = session.take([x for x in deliveries if x not in loads])
+                if loads:
+                    session.take_before(_EVER, [loads])
                 source.counted(stream.moving())
                 stream.wait_for(source.active())
                 session.tick(silent)

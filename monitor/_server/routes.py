@@ -20,8 +20,7 @@ from monitor._clock import SYSTEM
 from monitor._config.stream import AuditConfig, Period
 from monitor._decode.deliveries import Receipt
 from monitor._engine.periods.calendar import days_between
-from monitor._engine.periods.comparing import compare
-from monitor._engine.periods.reading import PeriodReader
+from monitor._engine.periods.calendars import Calendars
 from monitor._errors import InputError, Refusal, listed, quoted
 from monitor._logs import log
 from monitor._server import status
@@ -186,20 +185,18 @@ class Routes:
         """The answer is made as it is sent."""
         self._check_read(request)
         days = _days(request)
-        reader: PeriodReader = await self._inbox_of(request.path_params["name"]).ask(
-            Stream.calendar
-        )
+        reader: Calendars = await self._inbox_of(request.path_params["name"]).ask(Stream.calendar)
         plan = reader.plan
         wanted: Any = request.query_params.getlist("period") or plan.config.periods
         if not set(wanted) <= set(get_args(Period)):
             raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
-        chosen = list(reader.chosen(wanted, _number(request, "last"), days))
+        chosen = list(reader.first.chosen(wanted, _number(request, "last"), days))
 
         documents = (found for period, span in chosen for found in reader.documents(period, span))
         pieces = iter(lambda: list(islice(documents, _DOCUMENTS_AT_ONCE)), [])
 
         def as_table() -> Iterator[str]:
-            fields = reader.segment_fields
+            fields = reader.first.segment_fields
             yield as_csv([tidy_columns(fields, True)])
             for piece in pieces:
                 yield as_csv(row for document in piece for row in tidy_rows(document, fields))
@@ -219,9 +216,9 @@ class Routes:
         self._check_read(request)
         inbox = self._inbox_of(request.path_params["name"])
         asked = await _question(request)
-        reader: PeriodReader = await inbox.ask(Stream.whole_calendar)
+        reader: Calendars = await inbox.ask(Stream.whole_calendar)
         try:
-            return as_json(await asyncio.to_thread(compare, reader, asked.a, asked.b, asked.by))
+            return as_json(await asyncio.to_thread(reader.compare, asked.a, asked.b, asked.by))
         except InputError as error:
             raise Refusal(400, str(error)) from None
 

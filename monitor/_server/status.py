@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from monitor import _clock as clock
 from monitor._engine.history import POINT_HEAD, points, segment_mark
-from monitor._engine.windows import Document, window_documents
+from monitor._engine.windows import Document, known, window_documents
 from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
 from monitor._views import charts, health, sections
@@ -98,7 +98,7 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
         "model": plan.model.fingerprint,
         "primary": results.primary,
         "window": str(plan.config.window),
-        "baseline": results.baseline and dict(zip(classes, results.baseline, strict=True)),
+        "baseline": results.baseline and known(classes, results.baseline),
         "accepted": counters.accepted,
         "rejected": counters.rejected,
         "repeated": counters.repeated if plan.config.unique_ids else None,

@@ -43,7 +43,7 @@ def _open(plan: Plan, kind: _Kind, owner: Any, is_timed: bool, clock: Clock) -> 
         case sources.SqlSource():
             from monitor._sources.sql import FollowedQuery  # likewise
 
-            return FollowedQuery(stream, config, partial(IDENTITIES[kind], plan))
+            return FollowedQuery(stream, config, partial(IDENTITIES[kind], plan), kind == "labels")
         case sources.HttpSource():
             return Pushed()
 

@@ -17,6 +17,8 @@ class Source(ABC):
     connected = True
     problem = ""
     """Why it is not connected, where that is known."""
+    gives_loads = False
+    """Whether the records of one poll may be in any order, and should be sorted."""
     lag: int | None = None
     """Messages that are waiting, where that is known."""
 

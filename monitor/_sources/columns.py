@@ -5,6 +5,7 @@ from typing import Any
 from monitor._decode.columnar import ArrowRows, from_frame
 from monitor._decode.columns import choose
 from monitor._engine.plan import Plan
+from monitor._errors import InputError, suggestion
 from monitor._planning import decoder_for
 from monitor._records import FIELDS
 
@@ -19,7 +20,11 @@ def identity_of_records(plan: Plan, schema: Any) -> list[str]:
     """A record's id, or else all its columns."""
     rows = ArrowRows(schema.empty_table(), 1)
     rows.keys = tuple(from_frame(schema.empty_table())[0])
-    decoder_for(plan).reader(rows.keys, True).check_columns(rows)
+    reader = decoder_for(plan).reader(rows.keys, True)
+    reader.check_columns(rows)
+    for key in reader.columns.carried:
+        if key not in rows.keys:
+            raise InputError(f"there is no column {key!r} to carry. {suggestion(key, rows.keys)}")
     return [found] if (found := id_column(plan, schema)) else schema.names
 
 

@@ -36,7 +36,12 @@ class _News(NamedTuple):
 
 
 class FollowedQuery(Source):
-    def __init__(self, stream: str, config: SqlSource, identify: Identify) -> None:
+    gives_loads = True
+
+    def __init__(
+        self, stream: str, config: SqlSource, identify: Identify, has_labels: bool
+    ) -> None:
+        self._has_labels = has_labels
         self._stream = stream
         self._config = config
         self._identify = identify
@@ -103,7 +108,9 @@ class FollowedQuery(Source):
 
     def _start(self, work: Callable[[Follower], None]) -> None:
         if self._thread is None:
-            follower = Follower(self._config, self._latest.place, dict(self._latest.blocks))
+            follower = Follower(
+                self._config, self._latest.place, dict(self._latest.blocks), self._has_labels
+            )
             self._thread = threading.Thread(target=work, args=[follower], daemon=True)
             self._thread.start()
 

@@ -20,6 +20,8 @@ _ERRORS = (dbapi.Error, OSError, pa.ArrowException)
 _PASSING_STATES = ("08", "40", "53", "55", "57", "58")
 """The classes of SQLSTATE that tell of the connection or the server, and not of the statement."""
 _PASSING_WORDS = re.compile(r"lock|closed the connection|no connection|terminating|I/O|is full")
+_MISTAKEN = re.compile(r"password|does not exist|invalid|pg_hba|Could not load|not a valid")
+"""A connection fails with no SQLSTATE, so only its words show that a retry is of no use."""
 _LOCK_SECONDS = 10
 _FILES: dict[Path, Any] = defaultdict(threading.RLock)
 """Within one process, a file cannot be open for reading and for writing at once."""
@@ -80,7 +82,7 @@ def _connect(address: Address, dialect: Dialect, writes: bool) -> Any:
             is_locked = address.path and "lock" in str(error)
             if not is_locked or time.monotonic() > deadline:
                 problem = f"{address.name} cannot be opened: {_text(address, error)}"
-                raise Unreachable(problem) from None
+                raise (InputError if _MISTAKEN.search(problem) else Unreachable)(problem) from None
             time.sleep(0.1)
 
 

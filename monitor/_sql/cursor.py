@@ -7,9 +7,13 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute
 
-from monitor._clock import EPOCH
+from monitor._clock import DAY, EPOCH
 from monitor._errors import InputError, listed, quoted
 from monitor._sql.query import Query, is_numeric
+
+_FIRST_TIME = -700_000 * DAY
+_LAST_TIME = 2_932_897 * DAY
+"""The end of the year 9999."""
 
 Key = int | float | str
 
@@ -39,7 +43,18 @@ class CursorColumn:
         values = values.combine_chunks()
         if self._is_time:
             values = values.cast(pa.timestamp("us", getattr(self._type, "tz", None)), safe=False)
-            return values.cast(pa.int64())
+            values = values.cast(pa.int64())
+            if not _FIRST_TIME < values[0].as_py() <= values[-1].as_py() < _LAST_TIME:
+                raise InputError(
+                    f"the cursor {quoted(self.name)} has a time such as infinity. Mend that row, "
+                    "or leave it out of the query."
+                )
+            return values
+        if pa.types.is_string(values.type) and _are_unpadded_numbers(values):
+            raise InputError(
+                f"the cursor {quoted(self.name)} holds numbers as text, in which 10 comes before "
+                "9. Cast it to a number in the query."
+            )
         if self._is_decimal:
             values = getattr(values, "storage", values).cast(pa.string()).cast(pa.float64())
         if compute.any(compute.less(values[1:], values[:-1])).as_py():
@@ -61,9 +76,15 @@ class CursorColumn:
     def before(self, key: Key, span: int) -> Key:
         """Only a time, or a text that spells one, can go back by a duration."""
         if self._is_time:
-            return int(key) - span
+            unit = DAY if pa.types.is_date(self._type) else 1
+            return (int(key) - span) // unit * unit
         with suppress(ValueError, OverflowError):
             if isinstance(key, str) and key[4:5] == "-":
                 moment = datetime.fromisoformat(key) - timedelta(microseconds=span)
                 return min(moment.isoformat(key[10:11] or " ")[: min(len(key), 19)], key)
         return key
+
+
+def _are_unpadded_numbers(texts: Any) -> bool:
+    lengths = compute.min_max(compute.binary_length(texts)).as_py()
+    return lengths["min"] < lengths["max"] and compute.all(compute.ascii_is_decimal(texts)).as_py()

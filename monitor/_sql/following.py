@@ -48,6 +48,10 @@ class _Known:
     def __bool__(self) -> bool:
         return bool(self._left.any())
 
+    @property
+    def unclaimed(self) -> Array:
+        return self._values[self._left > 0]
+
     def claim(self, fingerprints: Array) -> Bools:
         """Which of these are known. Each that is known answers for one row."""
         claimed = np.zeros(len(fingerprints), dtype=bool)
@@ -66,7 +70,11 @@ class _Known:
 class Follower:
     """After each page that it gives, ``place`` and ``blocks`` are where to go on from."""
 
-    def __init__(self, config: SqlSource, place: Place, blocks: dict[int, Block]) -> None:
+    def __init__(
+        self, config: SqlSource, place: Place, blocks: dict[int, Block], forgets: bool = False
+    ) -> None:
+        """If it ``forgets`` the rows that have gone, one that is changed back is new again."""
+        self._forgets = forgets
         self._config = config
         self.place = place
         self.blocks = blocks
@@ -108,7 +116,8 @@ class Follower:
         known = _Known(
             [x for x in self.blocks.values() if x.top is not None and not _is_below(x.top, start)]
         )
-        self.has_lost_rows |= start is not None and start == self.place.floor
+        is_whole = start == self.place.floor
+        self.has_lost_rows |= is_whole and start is not None
         for page in query.pages_from(column.name, column.bound(start)):
             self.has_lost_rows = False
             keys = column.keys(page[column.name])
@@ -125,6 +134,13 @@ class Follower:
             if nulls:
                 is_new[is_new] = ~nulls.claim(self._fingerprints(page)[is_new])
             yield page if is_new.all() else page.filter(is_new)
+        if self._forgets and is_whole and known:
+            self._forget(known.unclaimed)
+
+    def _forget(self, gone: Array) -> None:
+        for number, block in list(self.blocks.items()):
+            if number != _NULLS and (is_gone := np.isin(block.fingerprints, gone)).any():
+                self.blocks[number] = Block(block.top, block.fingerprints[~is_gone])
 
     def _advance(self, last: Key, target: Key | None) -> None:
         place = self.place

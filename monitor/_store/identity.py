@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._engine.framing import Framing
 from monitor._engine.plan import Plan
 from monitor._engine.tally.layout import UNANSWERED
 from monitor._state import State
@@ -37,9 +38,11 @@ class Identity(State):
     """The method whose bias the primary estimate has."""
     weight_by: str | None = None
     gold_reviewers: tuple[str, ...] = ()
+    siblings: tuple[str, ...] = ()
+    """All the classes of a stream that has several problems."""
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
+    def of(cls, plan: Plan, siblings: tuple[str, ...] = ()) -> Self:
         config = plan.config
         window = plan.config.window
         model = plan.model
@@ -65,6 +68,7 @@ class Identity(State):
             next((k for k, m in model.methods.items() if m is plan.methods[primary]), primary),
             config.weight_by,
             tuple(name for name, own in reviewers.items() if own.gold),
+            siblings,
         )
 
     def changes(self, old: "Identity", in_use: Collection[str]) -> list[str]:
@@ -81,7 +85,7 @@ class Identity(State):
             ]
 
         differs = {
-            "model": self.classes != old.classes or not self.stretches.keys() >= set(in_use),
+            "model": not self.has_classes_of(old) or not self.stretches.keys() >= set(in_use),
             "window": self.window != old.window,
             "methods or audit": any(blocks(self, key) != blocks(old, key) for key in shared),
             "weight_by": self.weight_by != old.weight_by,
@@ -90,10 +94,14 @@ class Identity(State):
         }
         return [what for what, changed in differs.items() if changed]
 
+    def has_classes_of(self, old: "Identity") -> bool:
+        return (self.classes, self.siblings) == (old.classes, old.siblings)
+
     def reads_records_of(self, old: "Identity") -> bool:
         """Whether the records that wait for labels still mean the same."""
-        same = all(
-            getattr(self, x) == getattr(old, x) for x in ("classes", "segment_by", "weight_by")
+        same = self.has_classes_of(old) and (self.segment_by, self.weight_by) == (
+            old.segment_by,
+            old.weight_by,
         )
         return same and (self.features == old.features or len(self.features) != len(old.features))
 
@@ -121,3 +129,9 @@ class Identity(State):
                     found[:, starts[name] : starts[name] + size] = rows[:, at : at + size]
                 at += size
         return found
+
+
+def identities(framing: Framing) -> list[Identity]:
+    """Of each problem."""
+    siblings = framing.plan.model.classes if len(framing.plans) > 1 else ()
+    return [Identity.of(plan, siblings) for plan in framing.plans]

@@ -9,15 +9,19 @@ import numpy as np
 
 from monitor._answers import SKIPS
 from monitor._clock import rfc3339
-from monitor._engine.correct.panel import GONE_EARLY, Panel
-from monitor._engine.periods.book import Periods
+from monitor._engine.correct.panel import GONE_EARLY
+from monitor._engine.engine import Engine
 from monitor._engine.periods.calendar import date_of
 from monitor._engine.plan import Plan
+from monitor._engine.problems import Problems
 from monitor._engine.windows import Document, by_class
-from monitor._records import ABSENT
+from monitor._model.model import MultiLabelModel
+from monitor._records import ABSENT, Batch
 from monitor._store.label_rows import Block, LabelStore
 
 _SKIPPED = {code: name for name, code in SKIPS.items()} | {GONE_EARLY: "gone"}
+_BY_LABEL = ("label", "pred")
+"""In a multi-label stream these say whether the record has each label."""
 _OF_SHEETS = ("skipped", "judged_probability", "answers")
 
 
@@ -29,9 +33,15 @@ class LabelExport:
     """By day, the labels that still count in its figures but no longer have rows."""
 
     @classmethod
-    def of(cls, plan: Plan, store: LabelStore, periods: Periods, days: range) -> Self:
-        rows = [row for block in store.blocks() for row in _rows(plan, block, periods, days)]
-        counts = sorted(periods.labels_without_rows().items())
+    def of(cls, problems: Problems, store: LabelStore, days: range) -> Self:
+        framing = problems.framing
+        plan = framing.plan
+        rows: list[Document] = []
+        for block in store.blocks():
+            batches = framing.projections(block.rows(block.generation).batch)
+            parts = (_rows(*x, block, days) for x in zip(problems.engines, batches, strict=True))
+            rows += map(framing.document, zip(*parts, strict=True))
+        counts = sorted(problems.first.periods.labels_without_rows().items())
         folded = {str(date_of(day)): count for day, count in counts if day in days}
         return cls(plan, rows, folded)
 
@@ -42,6 +52,8 @@ class LabelExport:
         """With a header. A day that has folded labels gets a row that only counts them."""
         plain = ["id", "ts", "day", "label", "audit_probability", "amount", "pred"]
         plain += ["model_version", "labelled_at"]
+        if isinstance(self.plan.model, MultiLabelModel):
+            plain = [key for name in plain for key in _for_each(name, self.plan.model.classes)]
         fields = list(dict.fromkeys(field for row in self.rows for field in row["segment"]))
         classes = self.plan.model.classes
         named = (f"segment_{field}" for field in fields)
@@ -59,19 +71,35 @@ class LabelExport:
                 *map((row | {"answers": answers}).get, extra),
                 *map(row.get("votes", {}).get, voted),
             ]
-            yield [*map(row.get, plain), *map(row["segment"].get, fields), *scores, *more, None]
+            by_label = {
+                f"{key}_{name}": int(has)
+                for key in _BY_LABEL
+                if isinstance(row[key], dict)
+                for name, has in row[key].items()
+            }
+            yield [
+                *map((row | by_label).get, plain),
+                *map(row["segment"].get, fields),
+                *scores,
+                *more,
+                None,
+            ]
 
 
-def _rows(plan: Plan, block: Block, periods: Periods, days: range) -> Iterator[Document]:
-    classes = plan.model.classes
-    batch = Panel(plan.config.audit, len(classes)).read(block.rows(block.generation).batch)
+def _for_each(column: str, labels: tuple[str, ...]) -> list[str]:
+    return [f"{column}_{name}" for name in labels] if column in _BY_LABEL else [column]
+
+
+def _rows(engine: Engine, given: Batch, block: Block, days: range) -> Iterator[Document]:
+    classes = engine.plan.model.classes
+    batch = engine.panel.read(given)
     assert batch.label is not None
     weights = batch.weights
-    own = periods.calendar.days(block.ts)
+    own = engine.periods.calendar.days(block.ts)
     has_scores = batch.input("expected")[1]
     for at in np.flatnonzero((own >= days.start) & (own < days.stop)).tolist():
         weight = float(weights[at])
-        scores = block.expected[at] if block.expected is not None and has_scores[at] else None
+        scores = batch.expected[at] if batch.expected is not None and has_scores[at] else None
         label = int(batch.label[at])
         row = {
             "id": block.ids[at],
@@ -80,7 +108,7 @@ def _rows(plan: Plan, block: Block, periods: Periods, days: range) -> Iterator[D
             "label": classes[label] if label >= 0 else None,
             "audit_probability": 1 / weight if weight and label != ABSENT else None,
             "amount": 1.0 if block.amount is None else float(block.amount[at]),
-            "pred": classes[block.pred[at]] if block.pred[at] >= 0 else None,
+            "pred": classes[batch.pred[at]] if batch.pred[at] >= 0 else None,
             "model_version": block.versions[at] or None,
             "labelled_at": rfc3339(int(block.times[at])),
             "segment": dict(zip(block.fields, block.keys[block.codes[at]], strict=True)),
@@ -94,7 +122,8 @@ def _rows(plan: Plan, block: Block, periods: Periods, days: range) -> Iterator[D
                 "skipped": _SKIPPED.get(label),
                 "judged_probability": 1 / first if first else None,
                 "answers": {
-                    name: _SKIPPED.get(x) or classes[x] for name, x in sheet.answers.items()
+                    name: _SKIPPED.get(x) or classes[x]
+                    for name, x in engine.panel.classes_in(sheet.answers.items())
                 },
                 "votes": by_class(classes, batch.votes[at]),
             }

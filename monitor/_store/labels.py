@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monitor._answers import NOBODY, Draw, Label, LabelOutcome, Sheet, agreed
-from monitor._engine.engine import Engine
 from monitor._engine.plan import Plan
+from monitor._engine.problems import Problems
 from monitor._errors import quoted
 from monitor._logs import log
 from monitor._records import ABSENT, Batch, LabelRows, spelt
@@ -48,7 +48,7 @@ class Remarks(NamedTuple):
 
 class LabelJoiner:
     def __init__(
-        self, plan: Plan, store: JoinStore, rows: LabelStore, engine: Engine, remembers: bool
+        self, plan: Plan, store: JoinStore, rows: LabelStore, problems: Problems, remembers: bool
     ) -> None:
         """Unless it ``remembers``, labels can only be inline or ahead of their records."""
         assert plan.config.audit is not None
@@ -57,11 +57,11 @@ class LabelJoiner:
         self._store = store
         self._outcomes = store.counters.labels
         self._rows = rows
-        self._engine = engine
-        self._panel = engine.panel
+        self._problems = problems
+        self._panel = problems.first.panel
         self._remembers = remembers
         self._warned: set[str] = set()
-        self.reviewing = Reviewing(self._config, store, rows, engine)
+        self.reviewing = Reviewing(self._config, store, rows, problems)
         self.overruled = 0
         """Labels on records, for which another label had come ahead."""
         self.remarks = Remarks([], [])
@@ -94,7 +94,8 @@ class LabelJoiner:
         if self._panel.listed and not own.keys() & early.answers.keys():
             early.answers |= own
         elif label >= 0:
-            self.overruled += label != early.answers.get(NOBODY, agreed(early.answers.values()))
+            classes = (answer for answer in early.answers.values() if isinstance(answer, int))
+            self.overruled += label != early.answers.get(NOBODY, agreed(classes))
 
     def remember(self, batch: Batch, now: int) -> None:
         """Stores records that were counted: as label rows, or for their labels to come."""
@@ -124,7 +125,7 @@ class LabelJoiner:
         rows = LabelRows(batch, self._plan.config.segment_by)
         self._rows.add(rows, versions, now, self._generation)
         for block in self._rows.trim(self._config.max_labels):
-            self._engine.fold(block.rows(self._generation))
+            self._problems.fold(block.rows(self._generation))
             self._store.queue.drop(compress(block.ids, block.sheets or ()))
 
     def join(self, labels: Sequence[Label], now: int) -> None:
@@ -211,9 +212,11 @@ class LabelJoiner:
             batch,
             label=np.array(labels),
             sheets=np.fromiter(kept, object) if any(kept) else None,
-            slot=None if batch.segments is None else self._engine.slots.find(batch.segments),
+            slot=None
+            if batch.segments is None
+            else self._problems.first.slots.find(batch.segments),
         )
-        self._engine.label(batch)
+        self._problems.label(batch)
         if self._config.review or self._panel.budgets:
             self.reviewing.follow(batch, now)
         self._keep(batch, [record.version for record in records.values()], now)
@@ -255,7 +258,7 @@ class LabelJoiner:
             self.remarks.unmatched.append({"id": labels[0].id, "why": why})
 
     def _is_final(self, ts: int) -> bool:
-        return bool(self._engine.periods.is_final(np.array([ts]))[0])
+        return bool(self._problems.first.periods.is_final(np.array([ts]))[0])
 
     def _warn(self, message: str) -> None:
         if message in (_NAMELESS, _NOT_DRAWN) and message not in self.remarks.warnings:

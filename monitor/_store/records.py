@@ -16,7 +16,7 @@ class StoredRecord(NamedTuple):
     """It rises when the stream starts afresh, which leaves older records without a pane."""
     pane: int
     weight: float
-    pred: int
+    pred: int | list[int]
     proba: list[float]
     features: list[float]
     segment: SegmentKey
@@ -48,8 +48,9 @@ def packed(batch: Batch, generation: int, plan: Plan) -> list[Any]:
 
 
 def _lists(matrix: Floats) -> list[Any]:
-    if (present := ~np.isnan(matrix[:, 0])).all():
+    if not np.isnan(matrix[:, 0]).any():
         return matrix.tolist()
+    present: Any = ~np.isnan(matrix).all(axis=1)
     return [row.tolist() if has else () for row, has in zip(matrix, present, strict=True)]
 
 

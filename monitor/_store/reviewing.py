@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor._answers import Draw, Sheet
 from monitor._config.stream import AuditConfig
-from monitor._engine.engine import Engine
+from monitor._engine.problems import Problems
 from monitor._records import Batch, spelt
 from monitor._store.join import JoinStore
 from monitor._store.label_rows import LabelStore, Place
@@ -16,15 +16,15 @@ from monitor._store.queue import Chosen, Entry, Needs, ReviewOutcome, carried_bl
 
 class Reviewing:
     def __init__(
-        self, config: AuditConfig, store: JoinStore, rows: LabelStore, engine: Engine
+        self, config: AuditConfig, store: JoinStore, rows: LabelStore, problems: Problems
     ) -> None:
         self._config = config
         self._store = store
         self._queue = store.queue
         self._counters = store.counters
         self._rows = rows
-        self._engine = engine
-        self._panel = engine.panel
+        self._problems = problems
+        self._panel = problems.first.panel
 
     def choose(self, batch: Batch, records: Iterable[bytes], now: int) -> bool:
         """It says whether all could be, which takes an id or an answer."""
@@ -100,7 +100,7 @@ class Reviewing:
             return
         rows = self._batch(places)
         others = max(self._queue.count_undrawn() - len(places), 0)
-        self._engine.draw(rows, self._counters.backlog + others)
+        self._problems.draw(rows, self._counters.backlog + others)
         self._rows.rewrite(places)
         self.follow(rows, now)
         if times := [place.ts for place in places if self._panel.split(place.sheet)[0]]:
@@ -109,7 +109,7 @@ class Reviewing:
     def recount(self, changed: Sequence[int]) -> None:
         """``changed`` are the times of the records that have other answers."""
         rows = self._rows.all_rows(self._counters.resets)
-        self._engine.recount(rows, np.array(changed, dtype=np.int64))
+        self._problems.recount(rows, np.array(changed, dtype=np.int64))
 
     def _batch(self, places: Iterable[Place]) -> Batch:
         return self._rows.batch_of(places, self._counters.resets)

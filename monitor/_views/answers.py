@@ -12,6 +12,7 @@ from monitor._engine.alerts.baselines import SIGNS, Tolerances
 from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Window, share_text
+from monitor._errors import listed
 from monitor._model.methods import AUDITED, BLEND, RECIPES
 from monitor._views.findings import Finding
 from monitor._views.scene import Scene, counted
@@ -167,6 +168,8 @@ def _unsure(scene: Scene, window: Window, rows: Ints, tolerances: Tolerances) ->
     )
     is_near = (bounds - baseline[..., None]) * SIGNS <= _FACTOR * tolerances.around(baseline)
     unsure = (~is_near & tolerances.watched).any(axis=2)
+    if scene.evidence_by_class:  # a label may lack an estimate or a baseline by itself
+        unsure &= ~np.isnan(baseline + bounds[..., 0])
     if unsure[0].any():
         c = next(c for c in scene.order if unsure[0, c])
         span = " to ".join(map(share_text, bounds[0, c, ::-1]))
@@ -239,6 +242,9 @@ def trusted(scene: Scene, window: Window, has_had_labels: bool) -> Iterator[Find
     yield from () if scene.segment else _disagreement(scene, window)
     if not RECIPES[str(scene.primary)].corrects:
         yield Finding("uncorrected", "It is not corrected for the classifier's mistakes.")
+    elif raw := [x for x, own in scene.evidence_by_class.items() if own == "uncorrected"]:
+        text = f"No reference or gold label corrects {listed(raw)}."
+        yield Finding("uncorrected", text, f"{counted(len(raw), 'share')} uncorrected")
     elif scene.evidence == "uncorrected":
         yield Finding(
             "uncorrected",

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from monitor._config.stream import Period
 from monitor._engine.periods.calendar import date_of
+from monitor._engine.periods.calendars import Calendars
 from monitor._engine.periods.comparing import compared
 from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.periods.sides import Choice, Side, Sides
@@ -17,22 +18,28 @@ _WITH_PARTS = 6
 """Of each kind, only this many of the newest periods show their parts."""
 _PARTS_SHOWN = 8
 _KEPT = ("open", "final", "revision", "timezone", "records", "labels", "evidence", "days")
-_VIEWS = WeakKeyDictionary[PeriodReader, tuple[tuple[SegmentKey, int | None], Document]]()
+_VIEWS = WeakKeyDictionary[Calendars, tuple[tuple[SegmentKey, int | None], Document]]()
 """The latest of each reader. A page asks every few seconds, and a reader never changes."""
+_SIDES = WeakKeyDictionary[Calendars, dict[PeriodReader, Sides]]()
 
 
 def calendar_view(
-    reader: PeriodReader | None, segment: SegmentKey, last: int | None, sides: Sides | None = None
+    calendars: Calendars | None, segment: SegmentKey, last: int | None, is_one_of_many: bool = False
 ) -> Document | None:
-    """The ``last`` few periods of each kind, oldest first. ``sides`` may be shared by many."""
-    if reader is None:
+    """The ``last`` few periods of each kind, oldest first. Many views share what is solved."""
+    if calendars is None:
         return None
-    key, view = _VIEWS.get(reader, (None, None))
+    config = calendars.plan.config
+    solved = _SIDES.setdefault(calendars, {}) if is_one_of_many else {}
+
+    def kinds(reader: PeriodReader) -> Document:
+        sides = solved.setdefault(reader, Sides(reader))
+        return {kind: _rows(sides, kind, segment, last) for kind in config.periods}
+
+    key, view = _VIEWS.get(calendars, (None, None))
     if view is None or key != (segment, last):
-        sides = sides or Sides(reader)
-        kinds = {kind: _rows(sides, kind, segment, last) for kind in reader.plan.config.periods}
-        view = {"kinds": kinds, "weight_by": reader.plan.config.weight_by}
-        _VIEWS[reader] = ((segment, last), view)
+        view = {"kinds": calendars.joint(kinds), "weight_by": config.weight_by}
+        _VIEWS[calendars] = ((segment, last), view)
     return view
 
 

@@ -1,6 +1,7 @@
 """What ``check`` says about a stream."""
 
 import os
+from dataclasses import astuple
 from logging import WARNING
 from math import inf
 
@@ -11,12 +12,13 @@ from monitor._clock import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor._engine.alerts import alert_settings
 from monitor._engine.alerts.base import DIRECTIONS
 from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
+from monitor._engine.multilabel import framing_of
 from monitor._engine.plan import Plan
 from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._logs import log, printable
 from monitor._views.budget import points_text, print_budget
-from monitor._views.cost import cost_of
+from monitor._views.cost import Cost, cost_of
 from monitor._views.text_table import table_text
 
 _FAR_ABOVE = 2.5
@@ -36,17 +38,25 @@ def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
         print("  model:   none yet, so scores are uncorrected, and only labels can raise an alert")
     elif "misfit" in kinds and "wmm" not in plan.methods:
         print("  misfit:  cannot be tested, since it needs posteriors and the method wmm")
-    elif "misfit" in kinds and misfit_is_weak(plan.model):
+    elif "misfit" in kinds and any(map(misfit_is_weak, plan.model.problems)):
         print("  misfit:  will see only gross faults, since the reference is small")
     if "shift" in kinds and plan.model.has_reference:
         print_forecast(plan, traffic)
     if config.audit:
-        print_budget(plan, config.audit, traffic, wanted)
+        rarest, own = min(_problems(plan, traffic), key=lambda problem: problem[1].mix.min())
+        print_budget(rarest, config.audit, own, wanted)
+
+
+def _problems(plan: Plan, traffic: Traffic) -> list[tuple[Plan, Traffic]]:
+    framing = framing_of(plan)
+    mixes = framing.mixes(traffic.mix)
+    return [(own, Traffic(mix, traffic.gap)) for own, mix in zip(framing.plans, mixes, strict=True)]
 
 
 def print_cost(plan: Plan, traffic: Traffic) -> bool:
     """Says whether this machine can keep up."""
-    cost = cost_of(plan, traffic)
+    costs = [astuple(cost_of(*problem)) for problem in _problems(plan, traffic)]
+    cost = Cost(*map(sum, zip(*costs, strict=True)))
     step = plan.config.window.stride
     config = plan.config
     full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
@@ -81,10 +91,11 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
     classes = plan.model.classes
     records = size.amount / gap if size.is_time and gap else _ASSUMED_RECORDS
     records = max(records, 1) if size.is_time else size.amount
-    forecast = Forecast(plan, traffic, records)
-    smallest = forecast.smallest_shifts()
-    allowed = forecast.allowed
-    delays = forecast.delays()
+    framing = framing_of(plan)
+    forecasts = [Forecast(*problem, records) for problem in _problems(plan, traffic)]
+    smallest = framing.by_class([forecast.smallest_shifts() for forecast in forecasts], 0)
+    allowed = framing.by_class([forecast.allowed for forecast in forecasts], 0)
+    delays = framing.by_class([forecast.delays() for forecast in forecasts], 0)
     rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
     print(f"  By {plan.ranked[0]} without labels or drift, at {rate}, and with {rarest}:")

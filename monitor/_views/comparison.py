@@ -1,5 +1,6 @@
 """A comparison in words, and as the ``compare`` command prints it."""
 
+from mlquantify.multilabel import ANY
 from monitor._engine.windows import Document, share_text
 from monitor._logs import printable
 from monitor._views.text_table import table_text
@@ -28,7 +29,7 @@ def change_sentence(result: Document, name: str, subject: str, other: str) -> st
     size = f"{_points(gap[0])} points ({_span(gap)}) from {share_text(before)}"
     if direction := result["changed"][name]:
         return f"{subject} is {'higher' if direction == 'up' else 'lower'} than {other}: {size}."
-    if any(side["evidence"] == "uncorrected" for side in sides):
+    if "uncorrected" in (x.get("evidence_by_class", {}).get(name, x["evidence"]) for x in sides):
         return f"Uncorrected figures cannot show a difference from {other}."
     if any(side.get("skips_matter") for side in sides):
         return f"Skipped records could explain any difference from {other}."
@@ -66,7 +67,7 @@ def comparison_text(result: Document, name: str | None) -> str:
     """``name`` is the class to explain. By default it is the rarest."""
     first = result["a"]
     shares = first["estimates"][first["primary"]]
-    name = name or min(shares, key=shares.__getitem__)
+    name = name or (ANY if ANY in result["difference"] else min(shares, key=shares.__getitem__))
     rows = []
     for own, gap in result["difference"].items():
         cells = [*(_figure(result[side], own) for side in "ab"), (_points(gap[0]), _span(gap))]

@@ -1,6 +1,6 @@
 """What ``fit`` says about a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mlquantify.solvers import PastDrift
 from monitor._errors import listed
@@ -18,6 +18,38 @@ def fit_summary(reference: Reference, model: Model, window: int) -> str:
     return "\n".join(
         [*_contents(reference, model), *_precision(model, window), *_history(reference, model)]
     )
+
+
+def labels_summary(references: Sequence[Reference], model: Model, window: int) -> str:
+    """Of a multi-label model."""
+    parts = zip(model.classes, references, model.problems, strict=True)
+    rows = [[name, *_about_label(reference, part, window)] for name, reference, part in parts]
+    lines = [
+        printable(f"Label order: {', '.join(model.schema.scored)}"),
+        table_text(["label", "known for", "have it", "share", "recall", "AUC", "points"], rows),
+        "__any__ is the records with some label, learnt from those whose labels are all known.",
+        f"The last column is the 95% interval on {window:,} records, while only the shares change.",
+    ]
+    if any(part.segments for part in model.problems):
+        counts = [len(part.segments) for part in model.problems]
+        lines.append(f"Segments with their own reference: {min(counts)} to {max(counts)}, by label")
+    return "\n".join(lines)
+
+
+def _about_label(reference: Reference, model: Model, window: int) -> list[str]:
+    counts = [f"{len(reference.labels):,}", f"{int(reference.labels.sum()):,}"]
+    if not model.has_reference:
+        return [*counts, "-", "-", "-", "-"]
+    apart = separation(reference)[1]
+    method = model.methods[next(key for key in PREFERENCE if key in model.methods)]
+    uncertainty = expected_uncertainty(method, model.mix, window)
+    return [
+        *counts,
+        f"{model.mix[1]:.1%}",
+        "-" if apart.recall is None else f"{apart.recall:.1%}",
+        "-" if apart.auc is None else f"{apart.auc:.3f}",
+        "-" if uncertainty is None else f"±{100 * precision(uncertainty).expected[1]:.2f}",
+    ]
 
 
 def _contents(reference: Reference, model: Model) -> Iterator[str]:

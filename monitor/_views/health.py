@@ -80,8 +80,7 @@ def _skipped(snapshot: Snapshot) -> Iterator[Finding]:
     """By the latest closed period of the shortest kind."""
     calendar = snapshot.results.calendar
     period = next((x for x in PERIODS if x in snapshot.plan.config.periods), None)
-    if calendar and period and (figure := calendar.latest_closed(period)):
-        (found,) = calendar.documents(period, figure.span, only=())
+    for found in calendar.latest(period, only=()) if calendar and period else ():
         if found.get("skips_matter"):
             yield Finding(
                 "skipped",

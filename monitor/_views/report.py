@@ -11,7 +11,6 @@ import numpy as np
 from mlquantify.typing import Floats
 from monitor._engine.alerts.season import cycle_in
 from monitor._engine.history import POINT_HEAD, PastEvent, points
-from monitor._engine.periods.sides import Sides
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, Subject, Window
@@ -110,7 +109,6 @@ class Report:
         of_file = [*health.of_records(snapshot), *health.rejections(snapshot, lost)]
         primary = whole.primary or plan.ranked[0]
         scenes = []
-        sides = Sides(snapshot.results.calendar) if snapshot.results.calendar else None
         for i, (key, found) in enumerate(zip(keys, own_points, strict=True)):
             scene = Scene(plan, last, whole.all_alerts, key) if key else whole
             events = [e for e in chain(*self._events) if key in ((), e.alert.segment)]
@@ -126,7 +124,7 @@ class Report:
                     "spans": charts.spans(scene, events),
                     "events": charts.past_alerts(scene, events),
                     "calendar": calendar_view(
-                        calendar, key, _SEGMENT_PERIODS if key else None, sides
+                        calendar, key, _SEGMENT_PERIODS if key else None, is_one_of_many=True
                     ),
                 }
             )

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mlquantify.multilabel import ANY
 from mlquantify.typing import Floats
 from monitor._clock import EPOCH
 from monitor._engine.estimate.evidence import EVIDENCE
@@ -30,6 +31,9 @@ class Scene:
         self.row = window.segments.index(segment) if window and segment in window.segments else None
         self.primary = window.primary_of(self.row) if window and self.row is not None else None
         self.evidence = EVIDENCE[window.evidence[self.row]] if window and self.primary else None
+        self.evidence_by_class = (
+            window.evidence_by_class(self.row or 0) if window and self.primary else {}
+        )
 
     @cached_property
     def alerts(self) -> list[Alert]:
@@ -81,6 +85,10 @@ class Scene:
         if len(self.classes) == 2:
             return [self.rare, 1 - self.rare]
         moves = {a.subject.class_name: _move(a) for a in self.firing("shift")[::-1]}
+        if self.classes[0] == ANY:  # it leads, and the labels follow by how far they have moved
+            gaps = np.nan_to_num(np.abs(self.figures[0] - self.figures[3]))
+            ranks = {c: (name not in moves, -gaps[c]) for c, name in enumerate(self.classes) if c}
+            return [0, *sorted(ranks, key=ranks.__getitem__)]
         usual = self.plan.model.mix * (1 if len(self.classes) <= _FEW else -1)
         return sorted(range(len(usual)), key=lambda c: (-moves.get(self.classes[c], 0), usual[c]))
 

@@ -36,12 +36,13 @@ class Scorecard:
         self._labels = self._labels + labels
         self._records = self._records + records
         for key, estimate in window.estimates.items():
-            if estimate.solved[WHOLE]:
-                self._sums[key][:2] += 1, np.abs(estimate.shares[WHOLE] - truth).mean()
+            errors = np.abs(estimate.shares[WHOLE] - truth)
+            if estimate.solved[WHOLE] and (known := ~np.isnan(errors)).any():
+                self._sums[key][:2] += 1, errors[known].mean()
                 if estimate.bounds is not None and labels >= _NEARLY_ALL * records:
                     lower, upper = estimate.bounds[WHOLE].T
                     held = (lower - 1e-9 <= truth) & (truth <= upper + 1e-9)
-                    self._sums[key][2:] += 1, held.mean()
+                    self._sums[key][2:] += 1, held[known].mean()
 
     def document(self) -> Document | None:
         if not self._sums:

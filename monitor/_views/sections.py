@@ -89,12 +89,16 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
         }
     c = scene.order[0]
     share, lower, upper, _ = scene.figures[:, c]
+    evidence = scene.evidence_by_class.get(scene.classes[c], scene.evidence)
+    if isnan(share):
+        why = f"Too few records have every label's score for “{scene.classes[c]}”."
+        return {"tone": "unknown", "title": "No estimate", "text": why}
     naive = scene.window.estimates.get("cc")
     title = f"{share_text(share)} “{scene.classes[c]}”"
     text = [f"By {scene.plan.config.weight_by}."] if scene.plan.config.weight_by else []
     if is_doubted(scene):
         text.append("The scores have changed, so this may be far off.")
-    elif scene.evidence == "uncorrected":
+    elif evidence == "uncorrected":
         text.append("It is uncorrected, so it may be far off.")
     elif not isnan(lower):
         text.append(
@@ -109,7 +113,7 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
     if not is_current:
         text.insert(0, f"As of {scene.position(scene.window.end)}.")
     is_rough = any(f.name in ("doubted", "wide", "anomaly") for f in findings)
-    is_rough |= scene.evidence == "uncorrected"
+    is_rough |= evidence == "uncorrected"
     prefix = "It was " if not is_current else "Perhaps " * is_rough
     return {"tone": "warn" if prefix else "plain", "title": prefix + title, "text": " ".join(text)}
 
@@ -123,6 +127,7 @@ def _classes(scene: Scene, latest: Floats) -> list[Document]:
         dict(zip(CURVES, curves[:, c].tolist(), strict=True))
         | {
             "name": scene.classes[c],
+            "evidence": scene.evidence_by_class.get(scene.classes[c]),
             "alerts": [[s.kind, s.direction] for s in own if s.class_name == scene.classes[c]],
         }
         for c in scene.order

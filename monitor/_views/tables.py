@@ -53,7 +53,7 @@ class WindowTable:
                 if window["evidence"] == "labels"
                 else window["evidence"]
             ]
-        elif window["evidence"] == "uncorrected":
+        elif window["evidence"] == "uncorrected" and "evidence_by_class" not in window:
             general.append("uncorrected")
         notes = {
             "partial": "(partial window)",
@@ -66,9 +66,13 @@ class WindowTable:
             shares = [window["estimates"].get(key, {}).get(name) for key in self._methods]
             bounds = window["intervals"].get(window["primary"], {}).get(name)
             own = [
-                f"{a['kind']} {a['direction']}" for a in window["alerts"] if a.get("class") == name
+                f"{a['kind']} {a.get('direction', '')}".strip()
+                for a in window["alerts"]
+                if a.get("class") == name
             ]
-            if window.get("skips_matter"):
+            if window.get("evidence_by_class", {}).get(name) == "uncorrected":
+                own.append("uncorrected")
+            if window.get("skips_matter") and name in window["range"]:
                 own.append(" to ".join(map(share_text, window["range"][name])) + " at worst")
             yield self._line(
                 [
@@ -128,7 +132,7 @@ def tidy_rows(window: Document, segment_by: Sequence[str]) -> Iterator[list[Any]
                 *figures,
                 kinds,
                 "partial" in window,
-                window["evidence"],
+                window.get("evidence_by_class", {}).get(name, window["evidence"]),
                 *(
                     x if x is None else x * window.get("weight", window["records"])
                     for x in figures[:3]
@@ -140,7 +144,7 @@ def tidy_rows(window: Document, segment_by: Sequence[str]) -> Iterator[list[Any]
 
 def _skips(period: Document, method: str, name: str) -> list[Any]:
     has_range = "range" in period and method in (period["primary"], AUDITED)
-    bounds = period["range"][name] if has_range else (None, None)
+    bounds = period["range"].get(name, (None, None)) if has_range else (None, None)
     return [sum(period.get("skipped", {}).values()), *bounds, period.get("skips_matter", False)]
 
 

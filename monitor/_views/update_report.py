@@ -93,7 +93,8 @@ def _period(found: Document) -> str:
     shares = found["estimates"][found["primary"]]
     bounds = found["intervals"].get(found["primary"], {})
     figures = []
-    for name in sorted(shares, key=shares.get, reverse=True)[1:][:_CLASSES_SHOWN]:
+    names = sorted(shares, key=shares.get, reverse=True)
+    for name in (names if "evidence_by_class" in found else names[1:])[:_CLASSES_SHOWN]:
         interval = f" ({' to '.join(map(share_text, bounds[name]))})" if name in bounds else ""
         figures.append(f"{name} {share_text(shares[name])}{interval}")
     return f"{start}: {', '.join(figures)}; evidence: {found['evidence']}"

@@ -93,7 +93,7 @@ def test_change_learns_that_a_stream_is_bursty(model):
 def test_a_budget_in_time_follows_the_streams_rate(model):
     records = draw(2000).records("proba", ts=[START + i for i in range(2000)])
     budget = Driver(model, "100s", alerts={"false_alarm_every": "1000s"}).feed(records)
-    assert budget.stream._engine.alerts.budget.per_record == pytest.approx(1e-3)
+    assert budget.stream._problems.first.alerts.budget.per_record == pytest.approx(1e-3)
 
 
 @pytest.mark.parametrize("fault", ["constant", "temperature"])

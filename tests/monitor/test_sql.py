@@ -94,6 +94,32 @@ def test_any_rising_type_is_a_cursor_and_only_the_overlap_is_read_again(database
     assert reader.read() == [1, 10, 20]
     add(5, 9, 10, 20, 21)
     assert reader.read() == ([] if "numeric" in kind else [9]) + [10, 20, 21]
+    add(22, 23)
+    reader.config = Reader(database, overlap_rows=1, overlap="1h").config
+    assert (reader.read(), reader.read()) == ([22, 23], [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "problem"),
+    [("text", ("9", "10"), "numbers as text"), ("timestamptz", ("2025-01-01", "infinity"), "inf")],
+)
+def test_a_cursor_that_would_lose_rows_is_refused(postgres, kind, values, problem):
+    database = postgres.new_database()
+    database.run(
+        f"create table log (c {kind}, x int)",
+        "insert into log values ('{}', 1), ('{}', 2)".format(*values),
+    )
+    with pytest.raises(InputError, match=problem):
+        Reader(database).read()
+
+
+def test_a_column_may_change_its_type(postgres):
+    database = postgres.new_database()
+    database.add("log", {"c": [1, 1], "x": [1, 2]})
+    reader = Reader(database)
+    reader.read()
+    database.run("alter table log alter x type text")
+    assert reader.read() == []
 
 
 def test_a_query_that_gains_a_column_reads_no_row_again(database):
@@ -257,7 +283,7 @@ def test_a_daemon_follows_a_table_and_outlives_its_database(tmp_path, model, dat
             until(lambda: daemon.value("source_connected") == 0)
             shown = daemon.get("/-/view").text
         until(lambda: daemon.value("source_connected") == 1)
-    job.load(frame[1500:])
+    job.load(frame[1500:].sample(frac=1, random_state=0))
     with Daemon(tmp_path, {"s": job.settings}, state_dir="state") as daemon:
         until(lambda: is_written(len(frame)))
         assert daemon.stop() == 0

@@ -58,11 +58,12 @@ def test_a_texts_hash_is_its_own_whatever_stands_beside_it(texts):
 
 
 def test_stored_hashes_stay_as_they_are():
-    values = (["id-1234567890"], [3], [3.0], [2**60 + 1], [[0.25, 0.75]])
+    values = (["id-1234567890"], ["3"], [3], [3.0], [2**60 + 1], [[0.25, 0.75]])
     assert [int(of_values(pa.array(x))[0]) % 10**6 for x in values] == [
         262014,
-        559066,
-        559066,
-        398555,
-        591917,
+        758220,
+        758220,
+        758220,
+        899775,
+        902853,
     ]

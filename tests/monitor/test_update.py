@@ -270,3 +270,28 @@ def test_the_tutorials_commands_lead_to_a_weekly_figure(tmp_path, database):
     (week,) = database.frame(blocks("sql")).itertuples()
     assert week.lower < (frame.hidden == "spam").mean() < week.upper
     assert week.final
+
+
+def test_an_answer_may_be_filled_in_changed_and_changed_back(tmp_path, model, sqlite):
+    frame = predictions(1)
+    answers = {"type": "sql", "uri": sqlite.uri, "query": "select * from answers", "cursor": "n"}
+    job = Job(tmp_path, model, sqlite, audit={"source": answers}, sink=None)
+    job.load(frame)
+    sqlite.add(
+        "answers",
+        frame[:50].assign(n=1, label=None).astype({"label": "string"})[["n", "id", "label"]],
+    )
+    assert job.update(0).labels == {}
+    for label, outcome in (("ham", "joined"), ("spam", "corrected"), ("ham", "corrected")):
+        sqlite.run(f"update answers set label = '{label}'")
+        assert job.update(0).labels == {outcome: 50}
+
+
+def test_a_strict_run_closes_no_day_whose_load_is_missing(tmp_path, model, sqlite):
+    frame = predictions(2)
+    job = Job(tmp_path, model, sqlite)
+    job.load(frame[frame.loaded == 0])
+    with pytest.raises(InputError, match="there is no record from 2025-03-04"):
+        job.update(1, strict=True)
+    job.load(frame[frame.loaded == 1])
+    assert job.update(1, strict=True).accepted == len(frame)

@@ -4,13 +4,16 @@ from typing import Any
 
 from monitor._decode.formats.outputs import Message, Outputs, Unreadable
 from monitor._errors import quoted
-from monitor._records import Schema
+from monitor._records import LabelSchema, Schema
 
 
 def read(message: Message, schema: Schema) -> list[Outputs]:
     k = len(schema.classes)
     items = message.body if isinstance(message.body, list) else [message.body]
-    if items and all(isinstance(item, dict) and "label" in item for item in items):
+    is_flat = items and all(isinstance(item, dict) and "label" in item for item in items)
+    if isinstance(schema, LabelSchema):
+        return [{"proba": item} for item in ([items] if is_flat else items)]
+    if is_flat:
         pairs = _pairs(items)
         return (
             [_record(pairs, schema)]

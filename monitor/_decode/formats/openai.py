@@ -9,7 +9,7 @@ from typing import Any
 from monitor._decode.formats.outputs import Message, Outputs, Unreadable
 from monitor._decode.json_text import dig
 from monitor._errors import quoted
-from monitor._records import NO_ANSWER, Schema
+from monitor._records import NO_ANSWER, LabelSchema, Schema
 
 _WORD = re.compile(r"[^\W_]+")
 
@@ -35,6 +35,8 @@ def read(message: Message, schema: Schema) -> list[Outputs]:
     for ours, theirs in (("ts", "created"), ("id", "id")):
         if ours not in message.body and theirs in completion:
             message.about.setdefault(ours, completion[theirs])
+    if isinstance(schema, LabelSchema):  # a guard model's verdict, or a list of labels
+        return [{"pred": said.get("content") or None}]
     spellings = {_plain(name): c for name, c in schema.index.spellings.items() if c >= 0}
     answer = None if said.get("refusal") else _answer(str(said.get("content") or ""), spellings)
     if answer is None:

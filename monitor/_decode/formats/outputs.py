@@ -76,7 +76,7 @@ def interpret(outputs: Outputs, schema: Schema, is_score: bool) -> dict[str, Any
     is_series = outputs.keys() == {"0"}  # pandas calls a column without a name 0
     if all(schema.index[name] >= 0 for name in outputs) and outputs and not is_series:
         return {"proba": outputs}
-    if list(outputs) == [str(c) for c in range(len(schema.classes))]:
+    if list(outputs) == [str(c) for c in range(len(schema.scored))]:
         return {"proba": list(outputs.values())}
     values = {name.lower(): _unwrapped(value) for name, value in outputs.items()}
     if len(values) == 1 and not values.keys() & _POSTERIORS:

@@ -41,10 +41,10 @@ class BudgetState(State):
 class Budget:
     """The false-alarm budget, as a chance for each record."""
 
-    def __init__(self, every: Span | None, segmented: bool) -> None:
+    def __init__(self, every: Span | None, segmented: bool, problems: int = 1) -> None:
         self._every = every
         # Each record is in the whole stream and in one segment, so those two halve the budget.
-        self._portion = 0.5 if segmented else 1.0
+        self._portion = (0.5 if segmented else 1.0) / problems
         self.state = BudgetState()
 
     def update(self, records: float, end_time: int) -> None:
@@ -194,7 +194,9 @@ class AlertsState(State):
 class Alerts:
     def __init__(self, plan: Plan, settings: Any, kinds: Iterable[type[Kind]], slots: int) -> None:
         self._slots = slots
-        self.budget = Budget(settings.false_alarm_every, bool(plan.config.segment_by))
+        self.budget = Budget(
+            settings.false_alarm_every, bool(plan.config.segment_by), plan.siblings
+        )
         self.baselines = Baselines(plan, slots)
         self.active = ActiveAlerts()
         self._context = context = Context(

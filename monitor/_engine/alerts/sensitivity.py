@@ -51,7 +51,7 @@ class Forecast:
         self._variance = baselines.state.variance
         if self._learnt[0]:
             self._variance = rate_variance(self._at(self._mix[0])) / config.alerts.learn_windows
-        budget = Budget(config.alerts.false_alarm_every, bool(config.segment_by))
+        budget = Budget(config.alerts.false_alarm_every, bool(config.segment_by), plan.siblings)
         budget.state.records, budget.state.elapsed = (1, traffic.gap) if traffic.gap else (0, 0)
         self._chance = budget.per_look(np.array([float(records)]), config.window.panes)
         self._phases = phases_of(config, traffic.gap or 0) if traffic.gap else 1
@@ -70,7 +70,7 @@ class Forecast:
     def smallest_shifts(self) -> Floats:
         """The moves that one window has an even chance to fire on. NaN is not watched."""
         given = (self._mix, self._variance, self._learnt, self.allowed[None], self._chance)
-        fire = thresholds(self._at(self._mix[0]), *given, np.ones(1))[0][0]
+        fire = thresholds(self._at(self._mix[0]), *given, np.full(1, self._plan.siblings))[0][0]
         possible = self._tolerances.watched & (self.allowed < self._room)
         return np.where(possible, np.where(fire < self._room, fire, np.inf), np.nan)
 

@@ -1,16 +1,16 @@
 """A stream's reviewers, and what their answers on each record amount to."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from mlquantify.typing import Ints
-from monitor._answers import GONE, NOBODY, Draw, Sheet, agreed
+from monitor._answers import GONE, NOBODY, UNSURE, Answer, Draw, Sheet, agreed
 from monitor._config.stream import AuditConfig
 from monitor._errors import InputError, listed
 from monitor._records import ABSENT, Batch
@@ -26,7 +26,11 @@ class _Finding(NamedTuple):
 
 
 class Panel:
-    def __init__(self, config: AuditConfig | None, k: int) -> None:
+    def __init__(
+        self, config: AuditConfig | None, k: int, class_in: Callable[[str], int] | None = None
+    ) -> None:
+        """``class_in`` gives the class that a multi-label answer has for this problem."""
+        self._class_in = class_in
         self._k = k
         self.listed = config.reviewers if config else {}
         self.fallible = [name for name, own in self.listed.items() if not own.gold]
@@ -60,10 +64,10 @@ class Panel:
             return False, [team] if team in self.budgets else list(self.budgets)
         return True, [team]
 
-    def split(self, sheet: Sheet) -> tuple[list[int], list[int]]:
+    def split(self, sheet: Sheet) -> tuple[list[Any], list[Any]]:
         """The gold answers, and the fallible ones."""
-        gold = list[int]()
-        fallible = list[int]()
+        gold = list[Answer]()
+        fallible = list[Answer]()
         for reviewer, answer in sheet.answers.items():
             (gold if self.is_gold(reviewer) else fallible).append(answer)
         return gold, fallible
@@ -88,7 +92,7 @@ class Panel:
             return rows
         has_sheet = rows.sheets.astype(bool)
         sheets: list[Sheet] = rows.sheets[has_sheet].tolist()
-        kinds, distinct = kinds_of(sheets)
+        kinds, distinct = self.kinds_of(sheets)
         found = [self._finding(Sheet(dict(answers))) for answers in distinct]
         label = np.full(len(rows), ABSENT) if rows.label is None else rows.label.copy()
         label[has_sheet] = np.array([x.label for x in found], dtype=np.int64)[kinds]
@@ -112,9 +116,20 @@ class Panel:
         label = GONE_EARLY if fallible and not (gold or is_judged) else agreed(gold)
         return _Finding(label, [fallible.count(c) for c in range(self._k)], is_judged)
 
+    def kinds_of(self, sheets: Iterable[Sheet]) -> tuple[Ints, list[list[tuple[str, int]]]]:
+        """Each sheet's place among the distinct sets of answers, which are few, and those sets."""
+        places: dict[tuple[tuple[str, Answer], ...], int] = defaultdict(count().__next__)
+        kinds = np.array([places[tuple(x.answers.items())] for x in sheets], dtype=np.int64)
+        return kinds, list(map(self.classes_in, places))
 
-def kinds_of(sheets: Iterable[Sheet]) -> tuple[Ints, list[tuple[tuple[str, int], ...]]]:
-    """Each sheet's place among the distinct sets of answers, which are usually few, and those."""
-    places: dict[tuple[tuple[str, int], ...], int] = defaultdict(count().__next__)
-    kinds = np.array([places[tuple(sheet.answers.items())] for sheet in sheets], dtype=np.int64)
-    return kinds, list(places)
+    def classes_in(self, answers: Iterable[tuple[str, Answer]]) -> list[tuple[str, int]]:
+        """A gold reviewer who left this label out has not answered. A fallible one is unsure, so
+        that the record is judged for all its labels or for none."""
+        found = []
+        for reviewer, answer in answers:
+            if isinstance(answer, str):
+                assert self._class_in
+                answer = self._class_in(answer)
+            if answer != ABSENT or not self.is_gold(reviewer):
+                found.append((reviewer, UNSURE if answer == ABSENT else answer))
+        return found

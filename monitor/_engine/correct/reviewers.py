@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from mlquantify.audit import AnswerSums, LabelSums, fitted_trust
 from mlquantify.typing import Floats
 from monitor._answers import GONE, UNSURE
-from monitor._engine.correct.panel import Panel, kinds_of
+from monitor._engine.correct.panel import Panel
 from monitor._engine.correct.sums import answer_cells, label_cells, with_truth
 from monitor._records import OTHER, Batch
 
@@ -117,7 +117,7 @@ class Reviewers:
         assert rows.sheets is not None
         assert rows.label is not None
         has_sheet = rows.sheets.astype(bool)
-        kinds, distinct = kinds_of(rows.sheets[has_sheet])
+        kinds, distinct = self._panel.kinds_of(rows.sheets[has_sheet])
         truths = np.zeros(len(distinct), dtype=np.int64)
         truths[kinds] = rows.label[has_sheet]
         weights = rows.weights[has_sheet]

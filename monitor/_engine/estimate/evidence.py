@@ -25,6 +25,9 @@ class Evidence(IntEnum):
 EVIDENCE = tuple(kind.name.lower() for kind in Evidence)
 
 
+WEAKEST_FIRST = ("uncorrected", "drifted", "unchecked", "scores", "partly_labelled", "labels")
+
+
 def of_scores(moments: Moments, residual: Residual, drifted: Bools) -> Ints:
     earned = residual.is_testable & (moments.strength >= STRONG)
     fitting = np.where(earned, Evidence.SCORES, Evidence.UNCHECKED)

@@ -359,6 +359,12 @@ class Periods:
         state.days.raw.clear()
         state.gaps = [(-_EVER, _EVER)]
 
+    def keep_step_with(self, other: "Periods") -> None:
+        """For a problem that is new to its stream, whose days begin and end with the others'."""
+        self.state.final_before = other.state.final_before
+        self.state.midnights = dict(other.state.midnights)
+        self.state.waits = list(other.state.waits)
+
     def _note_dropped(self, label_times: Iterable[Ints]) -> None:
         dropped = Counter(self.state.dropped_labels)
         for times in label_times:

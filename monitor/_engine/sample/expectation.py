@@ -130,7 +130,9 @@ class LearntExpectation(Expectation):
     def of(self, batch: Batch) -> Floats:
         scores = batch.scores(len(self.state.mix))
         calibration = self.state.calibration
-        return calibration.columns(scores.T).T if calibration else scores
+        found = calibration.columns(scores.T).T if calibration else scores
+        is_scored: Any = scores.any(axis=1)
+        return found if is_scored.all() else np.where(is_scored[:, None], found, self.state.mix)
 
 
 def _under(model: Model, batch: Batch) -> Floats:

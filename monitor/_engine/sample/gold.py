@@ -4,6 +4,8 @@ The budget is a credit that grows with the stream's time. Verdicts may come one 
 them at once, so each gets its part of the credit among all those that are still to be drawn from.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mlquantify.audit import hinted
@@ -36,13 +38,14 @@ class GoldState(SpreadState, kw_only=True):
 
 
 class GoldSampler:
-    def __init__(self, config: AuditConfig, k: int, seed: int) -> None:
+    def __init__(self, config: AuditConfig, k: int, problems: int, seed: int) -> None:
+        """Its methods take the same rows as each of the ``problems`` has read them."""
         self._budget = config.gold_budget
         self._per = config.per
         self._first_budget = config.review.budget if config.review else None
         self._k = k
         self._seed = [seed, 3]
-        self.state = GoldState(trust=np.ones(k))
+        self.state = GoldState(trust=np.ones(problems * k))
 
     def advance(self, batch: Batch, now: int) -> Ints:
         """Takes all of the stream's records, and gives the clock at each."""
@@ -57,25 +60,26 @@ class GoldSampler:
         state.clock = int(clocks[-1])
         return clocks
 
-    def draw_each(self, rows: Batch, clocks: Ints) -> None:
+    def draw_each(self, read: Sequence[Batch], clocks: Ints) -> None:
         """For records that come with their verdicts. No chance depends on a later record."""
         chances = []
-        for clock, mass, doubt in zip(clocks.tolist(), *self._sizes(rows).tolist(), strict=True):
+        for clock, mass, doubt in zip(clocks.tolist(), *self._sizes(read).tolist(), strict=True):
             self._grow(clock, 1)
             self._note(1, mass, doubt)
             size = doubt + mass * self._even_doubt()
             chances.append(self._spend(size, size, self._lacking(size)))
-        self._mark(rows, np.array(chances))
+        self._mark(read[0], np.array(chances))
 
-    def draw_together(self, rows: Batch, outstanding: int) -> None:
+    def draw_together(self, read: Sequence[Batch], outstanding: int) -> None:
         """For verdicts on earlier records. ``outstanding`` others are still to come."""
         state = self.state
+        rows = read[0]
         clock = state.clock or 0
         waiting = (len(rows) + outstanding) / (self._first_budget or np.inf)
         if self._per.is_time:
             waiting = max(waiting, (clock - int(rows.ts.min())) / self._per.amount)
         self._grow(clock, waiting)
-        mass, doubt = self._sizes(rows)
+        mass, doubt = self._sizes(read)
         self._note(len(rows), float(mass.sum()), float(doubt.sum()))
         sizes = doubt + mass * self._even_doubt()
         order = np.lexsort((rows.ts, -sizes))  # so a chance that stops at 1 leaves the rest more
@@ -85,15 +89,17 @@ class GoldSampler:
         pairs = zip(sizes[order].tolist(), ahead.tolist(), strict=True)
         self._mark(rows[order], np.array([self._spend(*pair, lacking) for pair in pairs]))
 
-    def _sizes(self, rows: Batch) -> Floats:
+    def _sizes(self, read: Sequence[Batch]) -> Floats:
         """Each record's mass, and that times the doubt that its verdicts leave."""
-        assert rows.votes is not None
-        assert rows.first_weight is not None
-        scores = rows.best_scores(self._k)
-        chances = scores + self.state.trust * (hinted(scores, rows.votes) - scores)
-        doubt = np.sqrt((chances * (1 - chances)).clip(1e-9).mean(axis=1))
-        mass = rows.first_weight * rows.amounts
-        return np.array([mass, mass * doubt])
+        variances = []
+        for rows, trust in zip(read, self.state.trust.reshape(-1, self._k), strict=True):
+            assert rows.votes is not None
+            scores = rows.best_scores(self._k)
+            chances = scores + trust * (hinted(scores, rows.votes) - scores)
+            variances.append((chances * (1 - chances)).clip(1e-9).mean(axis=1))
+        assert read[0].first_weight is not None
+        mass = read[0].first_weight * read[0].amounts
+        return np.array([mass, mass * np.sqrt(np.mean(variances, axis=0))])
 
     def _grow(self, clock: int, waiting: float) -> None:
         """Credit is saved up for one period, or for as many as the verdicts have waited."""

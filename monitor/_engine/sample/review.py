@@ -11,7 +11,6 @@ import numpy as np
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._config.stream import ReviewConfig
 from monitor._engine.alerts.baselines import clip
-from monitor._engine.sample.expectation import ExpectationState
 from monitor._engine.sample.spread import SpreadState, spread, uniforms
 from monitor._records import Batch
 
@@ -46,10 +45,11 @@ class Sampler:
         self.state = ReviewState()
 
     def draw(
-        self, batch: Batch, eligible: Bools, known: ExpectationState, now: int
+        self, batch: Batch, eligible: Bools, usual: Floats, even: float, now: int
     ) -> tuple[Floats, Floats]:
         """Each record's chance, and its rank, which is below 1 if it was chosen. The ranks are
-        uniform, so the chosen records below any rank are a sample of the same design."""
+        uniform, so the chosen records below any rank are a sample of the same design.
+        ``usual`` has each class's share, and ``even`` is from :func:`even_part`."""
         assert batch.expected is not None
         state = self.state
         n = len(batch)
@@ -57,11 +57,9 @@ class Sampler:
         clock = np.maximum.accumulate(
             np.maximum(clock, min(state.clock, now) if self._per.is_time else 0)
         )
-        rarity = 1 / np.nan_to_num(known.usual, nan=1)
+        rarity = 1 / np.nan_to_num(usual, nan=1)
         doubt = np.sqrt((batch.expected * (1 - batch.expected)).clip(0) @ (rarity / rarity.sum()))
-        portions = np.array(
-            [1 - (even := even_part(known.usual, known.drifted)), 2 * even / 3, even / 3]
-        )
+        portions = np.array([1 - even, 2 * even / 3, even / 3])
         sizes = np.vstack([doubt * batch.amounts, batch.amounts, np.ones(n)]) * eligible
         numbers = clock // max(self._per.amount // _SLICES, 1)
         chances: Floats = np.empty(n)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlquantify import Representation, Tally
 from mlquantify.typing import Floats, Ints
-from monitor._decode.tallies import Received
+from monitor._decode.tallies import ProblemTallies
 from monitor._engine.tally.cells import summing
 from monitor._model.model import Method, Signal
 from monitor._records import Batch, InputName
@@ -123,12 +123,12 @@ class Row:
                 rows[:, column] = np.bincount(groups, np.nan_to_num(counts), n_groups)
         return rows
 
-    def placed(self, found: Received) -> Floats:
+    def placed(self, records: Ints, found: ProblemTallies) -> Floats:
         """A row for each pane of a tally message."""
-        rows = np.zeros((len(found.records), self.width))
+        rows = np.zeros((len(records), self.width))
         layout = self._layouts[found.version]
         own = rows[:, self.stretches[found.version]]
-        rows[:, RECORDS] = own[:, RECORDS] = found.records
+        rows[:, RECORDS] = own[:, RECORDS] = records
         for method, having, block in found.blocks:
             if place := layout.place_of(method):
                 own[having, place] = block

@@ -37,13 +37,15 @@ function drawClasses(view) {
   const columns = [
     ["Class", "", name],
     ["True share", "number", (row) => estimate(row.share, [row.lower, row.upper])],
+    ...(rows.some((row) => row.evidence) ? [["Rests on", "", (row) => EVIDENCE[row.evidence] ?? "–"]] : []),
     ...optional("naive", "Naive count"),
     ...optional("textbook", "Textbook correction"),
     ...(view.evidence === "labels" ? [] : optional("audited", "From audit labels")),
     [baselineName(view, "Baseline"), "number", (row) => percent(row.baseline)],
     ["Move, points", "number.wide", (row) => points(row.baseline == null ? null : row.share - row.baseline)],
   ];
-  const about = view.primary && `${counted(view.latest.records, "record")} up to ${view.latest.end}, by the method ${view.primary}. It rests on ${EVIDENCE[view.evidence]}.`;
+  const rests = rows.some((row) => row.evidence) ? "A record may have several labels, so the shares need not add up; __any__ is the records that have some." : `It rests on ${EVIDENCE[view.evidence]}.`;
+  const about = view.primary && `${counted(view.latest.records, "record")} up to ${view.latest.end}, by the method ${view.primary}. ${rests}`;
   drawSection("classes", "The last window", about, columns, rows);
 }
 

@@ -1,0 +1,1 @@
+"""What multi-label classifiers emit, and what reviewers say of such records."""
