@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlquantify import comparison
+from mlquantify.multilabel import ANY
 from mlquantify.typing import Floats
 from monitor._clock import format_duration
 from monitor._engine.alerts import KINDS
@@ -94,7 +95,8 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
         why = f"Too few records have every label's score for “{scene.classes[c]}”."
         return {"tone": "unknown", "title": "No estimate", "text": why}
     naive = scene.window.estimates.get("cc")
-    title = f"{share_text(share)} “{scene.classes[c]}”"
+    what = "with any label" if scene.classes[c] == ANY else f"“{scene.classes[c]}”"
+    title = f"{share_text(share)} {what}"
     text = [f"By {scene.plan.config.weight_by}."] if scene.plan.config.weight_by else []
     if is_doubted(scene):
         text.append("The scores have changed, so this may be far off.")

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from mlquantify.adjust_counting import CC, GPACC
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
+from mlquantify.counting import CC, GPACC
 from mlquantify.multilabel import ANY, MultiLabel
 from tests.support.topics import SHARES, topics, true_shares
 

@@ -199,7 +199,9 @@ def test_shares_are_under_the_class_label_of_the_same_metrics(daemon):
     found = {sample.labels["class"]: sample.value for sample in samples}
     assert found == pytest.approx(window["estimates"]["blend"])
     assert list(found) == ["__any__", *SHARES]
-    assert daemon.value("alert_active", stream="posted", class_="threat", direction="up") == 1
+    assert (
+        daemon.value("alert", stream="posted", kind="shift", class_="threat", direction="up") == 1
+    )
     assert "NaN" not in daemon.get("/metrics").text
 
 

@@ -1,6 +1,5 @@
 """What multi-label classifiers emit, and what a missing value means in it."""
 
-import json
 import re
 import shlex
 
@@ -98,7 +97,7 @@ def test_a_guards_codes_are_whole_words():
 
     sets = [[], ["S1"], ["S10"], ["S1", "S10"]] * 10
     model = monitor.fit([{"output": verdict(x), "labels": x} for x in sets], multi_label=True)
-    found = estimates(model, [{"output": verdict(x)} for x in [["S10"]] * 3 + [[]]])
+    found = estimates(model, [{"output": verdict(x)} for x in [["S10"]] * 300 + [[]] * 100])
     assert found["cc"] == {"__any__": 0.75, "S1": 0, "S10": 0.75}
 
 
@@ -140,7 +139,7 @@ def test_empty_score_cells_raise_a_question_whose_answers_differ(tmp_path):
     found = {}
     for meaning in ("low", "unscored"):
         cli(*fit, "--missing-score", meaning)
-        found[meaning] = estimates(tmp_path / "m", frame.filter(like="score_"))["blend"]["spam"]
+        found[meaning] = estimates(tmp_path / "m", frame.filter(like="score_"))["gpacc"]["spam"]
     assert found["low"] == pytest.approx(OLD.label_spam.mean(), abs=0.005)
     assert found["unscored"] > 0.8
 
@@ -196,7 +195,7 @@ def test_too_many_labels_are_refused():
 
 
 def test_in_one_column_an_empty_cell_is_rejected_and_blank_lines_are_counted(tmp_path, model):
-    (file := tmp_path / "s.csv").write_text("score\n" + '0.9\n""\n\n0.1\n' * 60)
+    (file := tmp_path / "s.csv").write_text("proba_spam\n" + '0.9\n""\n\n0.1\n' * 60)
     result = replay(file, model, "all")
     assert result.windows[0]["records"] == 120
     assert "60 rejected" in result.err
@@ -208,10 +207,9 @@ def test_label_studios_choices_answer_every_label(clean):
     stream.feed(topics.unlabelled(NEW))
     tasks = []
     for id_, truth in zip(NEW.id, NEW.truth, strict=True):
-        result = [
-            {"type": "choices", "from_name": "label", "value": {"choices": truth or ["none"]}}
-        ]
-        tasks.append({"data": {"id": id_}, "annotations": [{"result": result}]})
-    stream.label(json.loads(json.dumps(tasks)))
+        result = [{"type": "choices", "from_name": "label", "value": {"choices": truth}}]
+        result = result if truth else []
+        tasks.append({"data": {"record_id": id_}, "annotations": [{"id": id_, "result": result}]})
+    stream.label(tasks)
     found = stream.periods()[0]["estimates"]["audited"]
     assert found == pytest.approx(topics.true_shares(NEW), abs=1e-6)

@@ -4,6 +4,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 
+from tests.support import topics
 from tests.support.commands import assert_same, replay
 from tests.support.data import START, draw, write_jsonl
 from tests.support.processes import Daemon, module, program
@@ -63,3 +64,14 @@ def test_a_restarted_query_and_a_backfill_equal_a_replay(tmp_path, model, spark)
             assert (state["accepted"], state["rejected"]) == (3000, {"bad_proba": 1})
             assert_same(state["windows"], [window | {"stream": name} for window in expected])
     assert "pwk" in expected[0]["estimates"]
+
+
+def test_a_multi_label_table_equals_a_replay(tmp_path, labels_model, spark):
+    frame = topics.unlabelled(topics.topics(2000, seed=1))
+    frame.to_parquet(file := tmp_path / "all.parquet")
+    expected = [x for x in replay(file, labels_model, "6h").windows if "partial" not in x]
+    with Daemon(tmp_path, {"default": {"model": labels_model, "window": {"size": "6h"}}}) as daemon:
+        table = spark.read.parquet(str(file))
+        import_module("monitor.spark").write(table, daemon.url, "default", labels_model, step="1h")
+        assert daemon.state()["accepted"] == 2000
+        assert_same(daemon.state()["windows"], expected[-1:])

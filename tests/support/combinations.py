@@ -8,11 +8,11 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
+from itertools import product
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import monitor
@@ -29,18 +29,48 @@ BEGIN = datetime(2025, 3, 27, 9, tzinfo=UTC).timestamp()  # a change of the cloc
 ZONES = ["UTC", "Europe/Berlin", "Asia/Kolkata", "America/Los_Angeles"]
 REGIONS = ["eu", "us", "apac"]
 OTHER = {"ham": "spam", "spam": "ham"}
+LABELS = ["twin", "spam"]
 ROUNDS = 5
 model_at = cache(load_model)
 
 
-def make_models(folder: Path) -> dict[bool, list[Path]]:
-    """Three for shares by count, and three for shares by amount."""
-    found = {False: [], True: []}
-    for by_amount, paths in found.items():
+def make_models(folder: Path) -> dict[tuple[bool, bool], list[Path]]:
+    """Three of each kind: by whether they are multi-label, and whether shares are by amount."""
+    found = {kind: [] for kind in product([False, True], repeat=2)}
+    for (is_multi_label, by_amount), paths in found.items():
         for seed in range(3):
-            frame = pd.DataFrame(draw(1500, seed=seed).table(amount=[1.0] * 1500))
-            paths.append(folder / f"{by_amount}-{seed}.model")
-            monitor.fit(frame, paths[-1], weight_by="amount" if by_amount else None)
+            rows = draw(1500, seed=seed).records("proba", "label", amount=[1.0] * 1500)
+            paths.append(folder / f"{is_multi_label}-{by_amount}-{seed}.model")
+            monitor.fit(
+                list(map(with_twin, rows)) if is_multi_label else rows,
+                paths[-1],
+                classes=LABELS if is_multi_label else list(OTHER),
+                multi_label=is_multi_label,
+                weight_by="amount" if by_amount else None,
+            )
+    return found
+
+
+def with_twin(row):
+    """As a multi-label record. The label "twin" goes with spam, but has other scores."""
+    found = {key: value for key, value in row.items() if key != "label"}
+    if "proba" in row:
+        found["proba"] = {"twin": row["proba"][1] ** 3, "spam": row["proba"][1]}
+    if row.get("label"):
+        found["labels"] = LABELS if row["label"] == "spam" else []
+    return found
+
+
+def of_spam(row):
+    """A multi-label stream's label row, as a stream for spam alone would have it."""
+
+    def named(answer):
+        own = (answer or {}).get("spam")
+        return {True: "spam", False: "ham"}.get(own, own)
+
+    found = row | {"label": named(row["label"])}
+    if "answers" in row:
+        found["answers"] = {name: named(answer) for name, answer in row["answers"].items()}
     return found
 
 
@@ -64,8 +94,9 @@ class History:
     """One seed's run. ``check`` fails where the two sides differ."""
 
     rng: np.random.Generator
-    models: dict[bool, list[Path]]
+    models: dict[tuple[bool, bool], list[Path]]
     path: Path
+    is_multi_label: bool
     records: list[Record] = field(default_factory=list)
     answers: dict[str, dict[str, str]] = field(default_factory=dict)
     """By id and reviewer."""
@@ -88,12 +119,13 @@ class History:
             self.audit |= {"reviewers": {"judge": {}, "expert": expert}}
         if self.flip(0.25) and not (self.has_review or self.has_gold_queue):
             self.audit |= {"max_labels": 150}
-        own = self.models[self.by_amount]
+        own = self.models[self.is_multi_label, self.by_amount]
         self.versions = {"a": own[0], "b": self.choice(own[:2])} if self.flip() else {"": own[0]}
         if self.flip(0.25):
             self.versions = {"": None}
         self.settings = {
-            "classes": ["ham", "spam"],
+            "classes": LABELS if self.is_multi_label else ["ham", "spam"],
+            "multi_label": self.is_multi_label,
             "window": self.window | {"max_age": "3650d"},
             "periods": ["day", "week", "month"],
             "timezone": self.choice(ZONES),
@@ -158,6 +190,7 @@ class History:
             | {"model_version": r.version or None, "label": inline.get(r.id)}
             for r in new
         ]
+        rows = self.shaped(rows)
         cut = int(self.rng.integers(1, n))
         assert self.stream.send(rows[:cut]).accepted + self.stream.send(rows[cut:]).accepted == n
         self.records += new
@@ -182,8 +215,19 @@ class History:
             self._answer([by_id[entry["id"]] for entry in queue if self.flip(0.9)], "expert/bob")
         self._change([by_id[row["id"]] for row in self.rows() if self.flip(0.03)])
 
+    def shaped(self, rows):
+        return list(map(with_twin, rows)) if self.is_multi_label else rows
+
+    def export(self):
+        found = self.stream.command(Stream.labels)
+        return (
+            found | {"labels": list(map(of_spam, found["labels"]))}
+            if self.is_multi_label
+            else found
+        )
+
     def rows(self):
-        return self.stream.command(Stream.labels)["labels"]
+        return self.export()["labels"]
 
     def _answer(self, records, reviewer=""):
         def answer(record):
@@ -214,7 +258,7 @@ class History:
             labels.append({"id": record.id, "reviewer": reviewer or None, **said})
             self.touched.add(record.ts)
         if labels:
-            assert self.stream.send(labels, kind="labels").rejected == 0
+            assert self.stream.send(self.shaped(labels), kind="labels").rejected == 0
 
     def truth_of(self, id_):
         gold = [x for name, x in self.answers[id_].items() if not self.is_fallible(name)]
@@ -234,7 +278,7 @@ class History:
         match 0 if None in self.versions.values() and self.flip(0.2) else self.rng.integers(8):
             case 0:
                 self.versions[self.choice(list(self.versions))] = self.choice(
-                    self.models[self.by_amount]
+                    self.models[self.is_multi_label, self.by_amount]
                 )
             case 1:
                 changes = {
@@ -260,7 +304,7 @@ class History:
         return self.stream.snapshot().counters.resets
 
     def check(self):
-        export = self.stream.command(Stream.labels)
+        export = self.export()
         chances = self.check_rows(export)
         for window in self.stream.state()["windows"]:
             own = self.in_segment(window, self.in_window(window))
@@ -283,6 +327,7 @@ class History:
                 assert period["evidence"] == "uncorrected"
             if (
                 "labelling" in period
+                and not self.is_multi_label
                 and not export["folded"]
                 and period["labelling"]["reached"] == 1
             ):
@@ -377,7 +422,7 @@ class History:
             and "versions" not in document
             and records[0].model
         ):
-            method = model_at(records[0].model).methods["wmm"]
+            method = model_at(records[0].model).problems[-1].methods["wmm"]
             mean = weights @ method.representation.transform(proba) / weights.sum()
             size = min(weights.sum() / (weights**2 @ proba / (weights @ proba)).max(), len(records))
             (shares,) = method.solver.solve(Tally([size * mean], [size]))
@@ -413,5 +458,6 @@ def key_of(period):
     return period["period"], period["start"], tuple(period["segment"].values())
 
 
-def run(seed: int, models: dict[bool, list[Path]], folder: Path) -> None:
-    History(np.random.default_rng(seed), models, folder / f"{seed}.sqlite").run()
+def run(seed: int, models: dict[tuple[bool, bool], list[Path]], folder: Path) -> None:
+    """Every fourth seed has a multi-label stream."""
+    History(np.random.default_rng(seed), models, folder / f"{seed}.sqlite", seed % 4 == 3).run()

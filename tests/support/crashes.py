@@ -1,5 +1,5 @@
 """Feeds a daemon by HTTP, three files at a time and four Kafka partitions, while killing it at
-random moments."""
+random moments. A multi-label stream gets the same records by HTTP."""
 
 import random
 import threading
@@ -8,12 +8,14 @@ import time
 import httpx
 import numpy as np
 
+import monitor
+from tests.support.combinations import with_twin
 from tests.support.data import START, draw, jsonl
 from tests.support.kafka import QUICK, Cluster
 from tests.support.processes import Daemon, free_port, until
 
 PART = 200
-SOURCES = ("http", "file", "kafka")
+SOURCES = ("http", "file", "kafka", "labels")
 
 
 def parts(n):
@@ -50,6 +52,9 @@ class Trial:
         }
         self._allowed = dict.fromkeys(SOURCES, 0)
         (folder / "logs").mkdir(parents=True)
+        reference = list(map(with_twin, draw(2000).records("proba", "label")))
+        monitor.fit(reference, folder / "labels.model", multi_label=True)
+        self._streams["labels"] = self._streams["http"] | {"model": "labels.model"}
 
     def run(self, kills, seed=0):
         """Each stream's final state, and its counters."""
@@ -97,7 +102,8 @@ class Trial:
                         path = self._folder / "logs" / f"{i // 25:05}-{j}.jsonl"
                         self._append(path, jsonl(records[j::3]))
                 else:
-                    self._post(client, i, jsonl(records))
+                    own = map(with_twin, records) if source == "labels" else records
+                    self._post(client, source, i, jsonl(own))
                 time.sleep(0.01)
 
     def _append(self, path, text):
@@ -105,8 +111,8 @@ class Trial:
             with path.open("a") as file:
                 file.write(half)
 
-    def _post(self, client, key, body):
-        url = f"http://{self._listen}/v1/streams/http/records"
+    def _post(self, client, stream, key, body):
+        url = f"http://{self._listen}/v1/streams/{stream}/records"
         while True:
             try:
                 answer = client.post(url, content=body, headers={"Idempotency-Key": str(key)})

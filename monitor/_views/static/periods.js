@@ -27,7 +27,7 @@ function periodHeadline(view, kind, p, name) {
   const skipped = p.skipped ? `, with ${count(p.skipped)} skipped` : "";
   return h("div.headline", {},
     h("h3", {}, `The ${kind} ${kind === "week" ? "from" : "of"} ${periodName(kind, p)} `, periodMarks(p, own)),
-    h("p.verdict", {}, own ? `${percent(own.share)} ${named(name)}${amount}` : "Too few records for a figure"),
+    h("p.verdict", {}, own ? `${percent(own.share)} ${name === "__any__" ? "with any label" : named(name)}${amount}` : "Too few records for a figure"),
     own?.interval && h("p", {}, `Between ${own.interval.map(percent).join(" and ")}, with ${100 * view.confidence}% confidence.`),
     own?.range && h("p", {}, `With the skipped records it may be anywhere from ${own.range.map(percent).join(" to ")}.`),
     own && h("p.change", {}, own.change ?? `There is no ${kind} before it to compare with.`),
