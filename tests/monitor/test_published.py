@@ -258,7 +258,7 @@ def test_segments_say_when_they_began_inside_a_period_and_outlast_their_setting(
     stream.reload(segment_by=[])
     weeks = stream.command(Stream.periods)[:3]
     assert [week.get("covers") for week in weeks] == [None, 0.8, 0.8]
-    assert stream.command(Stream.calendar).segment_fields == ["region"]
+    assert stream.command(Stream.calendar).first.segment_fields == ["region"]
 
 
 def test_the_export_owns_up_to_rows_that_went_with_another_weight(stream):

@@ -158,3 +158,15 @@ def test_labels_that_waited_in_a_version_2_state_find_their_records(tmp_path):
     assert stream.send([record]).accepted == 1
     row = stream.command(Stream.labels)["labels"][-1]
     assert (row["id"], row["label"], row["audit_probability"]) == ("early", "spam", 0.25)
+
+
+def test_a_multi_label_state_of_version_3_opens_and_goes_on(tmp_path):
+    notes = json.loads((FIXTURES / "state-v3-labels.json").read_text())
+    path = Path(shutil.copy(FIXTURES / "state-v3-labels.sqlite", tmp_path))
+    stream = Stored(FIXTURES / "model-v3-labels.model", path, **notes["settings"])
+    shown = [*stream.state()["windows"], *stream.command(Stream.periods)]
+    for new, old in zip(shown, notes["shown"], strict=True):
+        assert_same({key: new[key] for key in old}, old)
+    assert stream.command(Stream.labels)["labels"][:3] == notes["labels"]
+    assert stream.send((FIXTURES / "tally-v3.json").read_bytes(), kind="tallies").accepted == 300
+    assert_same(stream.window()["estimates"], notes["after_the_tallies"])

@@ -80,7 +80,7 @@ def test_a_pane_from_the_future_moves_nothing(model, message):
     ("changes", "settings", "status", "words"),
     [
         ({"model": "0123"}, {}, 409, "give the sender the stream's model"),
-        ({"version": 3, "more": 1}, {}, 422, "format version 3"),
+        ({"version": 4, "more": 1}, {}, 422, "format version 4"),
         ({}, {"weight_by": "amount"}, 409, "weight_by must be"),
         ({"step": 3000}, {}, 409, "must divide"),
         ({}, {"window": {"size": 100}}, 409, "need time windows"),
