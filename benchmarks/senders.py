@@ -14,8 +14,8 @@ from benchmarks.tables import print_table
 from monitor import Client
 from monitor import _clock as clock
 from monitor._client.tallier import Tallier
-from monitor._decode.columnar import ArrowRows
-from monitor._decode.json_rows import JsonRows
+from monitor._decode.files.columnar import ArrowRows
+from monitor._decode.files.json_rows import JsonRows
 from monitor._model.model import load_model
 from monitor._runtime import tune_process
 from tests.support.data import START, draw

@@ -13,7 +13,7 @@ from scipy import sparse
 from mlquantify.model_selection import held_out_outputs
 from mlquantify.typing import Data
 from monitor._config.stream import NATIVE, checked_mix, shares_in
-from monitor._decode.inputs import inputs_of
+from monitor._decode.files.inputs import inputs_of
 from monitor._decode.multilabel.reference import read_references
 from monitor._decode.reference import read_reference
 from monitor._decode.survey import Options

@@ -7,7 +7,7 @@ they end, and where the windows go.
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from monitor._decode.rows import Chunk, Rows, Selection, Text
+from monitor._decode.files.rows import Chunk, Rows, Selection, Text
 from monitor._engine.tally.ordering import in_time_order
 from monitor._engine.windows import Window
 from monitor._records import Batch, Fates, Faults

@@ -14,9 +14,9 @@ from monitor._config.root import Config
 from monitor._config.stream import NATIVE, AuditConfig, StreamConfig, WindowConfig, checked_mix
 from monitor._config.values import ALL, Section
 from monitor._decode.decoder import Decoder
+from monitor._decode.fields.records import Rules
 from monitor._decode.formats import FORMATS
 from monitor._decode.multilabel.names import fault_in_names
-from monitor._decode.records import Rules
 from monitor._engine.alerts import AllAlertsConfig, alerts_for
 from monitor._engine.estimate.usual_mix import baseline_warning
 from monitor._engine.multilabel import framing_of

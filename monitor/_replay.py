@@ -12,16 +12,16 @@ from typing import Any
 
 from monitor._answers import LabelOutcome
 from monitor._config.stream import NATIVE
-from monitor._decode.columns import Columns
 from monitor._decode.doubts import check_time_column, unused_scores
-from monitor._decode.fields import reviewer_column
-from monitor._decode.files import Input
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.labels import LABEL_FIELDS
+from monitor._decode.fields.numbers import unpacked
+from monitor._decode.fields.raters import repeated_ids
+from monitor._decode.fields.values import reviewer_column
+from monitor._decode.files.inputs import inputs_of
+from monitor._decode.files.opening import Input
+from monitor._decode.files.rows import Chunk, Rows
 from monitor._decode.formats.translate import Translator
-from monitor._decode.inputs import inputs_of
-from monitor._decode.labels import LABEL_FIELDS
-from monitor._decode.numbers import unpacked
-from monitor._decode.raters import repeated_ids
-from monitor._decode.rows import Chunk, Rows
 from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, listed
 from monitor._logs import log

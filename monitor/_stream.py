@@ -14,10 +14,10 @@ from mlquantify.typing import Floats, Ints
 from monitor._answers import LabelOutcome
 from monitor._clock import SECOND, SYSTEM, Clock, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
-from monitor._decode.deliveries import Receipt
-from monitor._decode.inputs import inputs_of
-from monitor._decode.rows import Chunk, Rows, Selection, Text
-from monitor._decode.tallies import MILLISECOND, receive
+from monitor._decode.files.inputs import inputs_of
+from monitor._decode.files.rows import Chunk, Rows, Selection, Text
+from monitor._decode.formats.deliveries import Receipt
+from monitor._decode.formats.tallies import MILLISECOND, receive
 from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.framing import Framing
 from monitor._engine.history import History

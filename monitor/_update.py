@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 from monitor._answers import LabelOutcome
 from monitor._clock import EPOCH, SYSTEM
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._engine.periods.calendar import date_of, day_of
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Document

@@ -206,7 +206,7 @@ def _read(
 
 
 def _all_in(path: Path, names: list[str], fields: Any, encoding: str | None) -> bool:
-    from monitor._decode.inputs import inputs_of
+    from monitor._decode.files.inputs import inputs_of
     from monitor._records import folded
 
     if not names or (file := inputs_of(path, fields, encoding)[0]).is_pipe:

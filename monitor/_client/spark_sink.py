@@ -13,7 +13,7 @@ import pyarrow as pa
 from monitor import _clock as clock
 from monitor._client.caller import Caller
 from monitor._client.tallier import Cell, Tallied, Tallier
-from monitor._decode.columnar import ArrowRows
+from monitor._decode.files.columnar import ArrowRows
 from monitor._errors import InputError, Refusal, listed
 from monitor._model.model import load_model
 from monitor._records import Reason

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from mlquantify.typing import Floats
 from monitor._config.load import describe
 from monitor._config.stream import StreamConfig
-from monitor._decode.rows import Rows
-from monitor._decode.tallies import (
+from monitor._decode.files.rows import Rows
+from monitor._decode.formats.tallies import (
     MILLISECOND,
     WITH_PROBLEMS,
     WITH_WEIGHTS,

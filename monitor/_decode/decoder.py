@@ -6,14 +6,14 @@ from typing import Any
 
 from monitor._answers import Label
 from monitor._config.stream import NATIVE, AuditConfig, StreamConfig
+from monitor._decode.fields.labels import LabelReader
+from monitor._decode.fields.records import RecordReader, Rules, Wanted
+from monitor._decode.fields.scores import ConfidenceDoubt
+from monitor._decode.fields.times import TimeReader
+from monitor._decode.files.rows import Rows
 from monitor._decode.formats.translate import Translator
-from monitor._decode.labels import LabelReader
 from monitor._decode.multilabel.labels import SetLabelReader
 from monitor._decode.multilabel.records import MultiLabelReader, OpenQuestion
-from monitor._decode.records import RecordReader, Rules, Wanted
-from monitor._decode.rows import Rows
-from monitor._decode.scores import ConfidenceDoubt
-from monitor._decode.times import TimeReader
 from monitor._records import (
     Batch,
     Faults,

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor._decode.columns import Columns
-from monitor._decode.numbers import numbers
-from monitor._decode.rows import Rows
-from monitor._decode.tables import UNNAMED
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.numbers import numbers
+from monitor._decode.files.rows import Rows
+from monitor._decode.files.tables import UNNAMED
 from monitor._errors import InputError, listed
 
 _LOOKED_AT = 200

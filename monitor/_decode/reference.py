@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from monitor._config.stream import NATIVE
-from monitor._decode.columns import Columns, choose, named_by_class, other_truths
 from monitor._decode.doubts import header_note, naming_advice, unused_scores
-from monitor._decode.fields import reviewer_column
-from monitor._decode.files import Contents, Input
+from monitor._decode.fields.columns import Columns, choose, named_by_class, other_truths
+from monitor._decode.fields.numbers import numbers
+from monitor._decode.fields.raters import Rated, one_for_each_record
+from monitor._decode.fields.records import RecordReader, Rules
+from monitor._decode.fields.scores import CONFIDENCE
+from monitor._decode.fields.times import TimeReader
+from monitor._decode.fields.values import reviewer_column
+from monitor._decode.files.opening import Contents, Input
+from monitor._decode.files.rows import Rows
 from monitor._decode.formats.translate import Translator
 from monitor._decode.multilabel.survey import has_several_labels
-from monitor._decode.numbers import numbers
-from monitor._decode.raters import Rated, one_for_each_record
-from monitor._decode.records import RecordReader, Rules
-from monitor._decode.rows import Rows
-from monitor._decode.scores import CONFIDENCE
 from monitor._decode.survey import Options, Survey
-from monitor._decode.times import TimeReader
 from monitor._errors import InputError, SeveralLabels, listed
 from monitor._records import (
     FIELDS,

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._decode.columns import Columns
-from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.numbers import numbers, unpacked
+from monitor._decode.fields.scores import MULTI_LABEL, fitted_scale
+from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.names import is_a_set
-from monitor._decode.numbers import numbers, unpacked
-from monitor._decode.rows import Rows
-from monitor._decode.scores import MULTI_LABEL, fitted_scale
 from monitor._errors import InputError, SeveralLabels, listed, quoted
 from monitor._records import (
     MAX_CLASSES,

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mlquantify.typing import Ints
-from monitor._decode.rows import Selection
+from monitor._decode.files.rows import Selection
 from monitor._records import Batch, Faults
 from monitor._store.held import HeldRows, Parcel
 

@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from monitor._clock import Clock
-from monitor._decode.deliveries import Delivery, Receipt, events_in, unpack
-from monitor._decode.rows import Chunk
+from monitor._decode.files.rows import Chunk
+from monitor._decode.formats.deliveries import Delivery, Receipt, events_in, unpack
 from monitor._errors import Refusal
 from monitor._records import Fates
 from monitor._running.holding import Holder

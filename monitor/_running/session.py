@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from monitor._clock import SYSTEM, Clock
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Window, window_documents
 from monitor._errors import InputError, Refusal

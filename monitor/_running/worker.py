@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from monitor._clock import SYSTEM
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._engine.plan import Plan
 from monitor._errors import Refusal
 from monitor._logs import log

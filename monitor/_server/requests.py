@@ -20,10 +20,10 @@ import msgspec
 from starlette.types import Receive
 
 from monitor._config.root import Config, Token
-from monitor._decode.bodies import COLUMNAR, Size, table_in
-from monitor._decode.deliveries import Delivery, event_key
-from monitor._decode.files import GZIP
-from monitor._decode.json_text import UNREADABLE
+from monitor._decode.files.json_text import UNREADABLE
+from monitor._decode.files.opening import GZIP
+from monitor._decode.formats.bodies import COLUMNAR, Size, table_in
+from monitor._decode.formats.deliveries import Delivery, event_key
 from monitor._errors import Refusal, quoted
 from monitor._logs import log
 from monitor._server.inbox import Inbox

@@ -18,7 +18,7 @@ from starlette.types import Receive, Scope, Send
 
 from monitor._clock import SYSTEM
 from monitor._config.stream import AuditConfig, Period
-from monitor._decode.deliveries import Receipt
+from monitor._decode.formats.deliveries import Receipt
 from monitor._engine.periods.calendar import days_between
 from monitor._engine.periods.calendars import Calendars
 from monitor._errors import InputError, Refusal, listed, quoted

@@ -12,8 +12,8 @@ import msgspec
 from monitor._clock import Clock
 from monitor._config import sources
 from monitor._config.sources import KafkaSource, SourceConfig
-from monitor._decode.deliveries import Delivery
-from monitor._decode.files import PARQUET
+from monitor._decode.files.opening import PARQUET
+from monitor._decode.formats.deliveries import Delivery
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import Shelf
 from monitor._errors import InputError

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from monitor._decode.columnar import ArrowRows, from_frame
-from monitor._decode.columns import choose
+from monitor._decode.fields.columns import choose
+from monitor._decode.files.columnar import ArrowRows, from_frame
 from monitor._engine.plan import Plan
 from monitor._errors import InputError, suggestion
 from monitor._planning import decoder_for

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from monitor._clock import Clock
-from monitor._decode.deliveries import Delivery
-from monitor._decode.files import GZIP, PARQUET
-from monitor._decode.json_text import is_json
+from monitor._decode.files.json_text import is_json
+from monitor._decode.files.opening import GZIP, PARQUET
+from monitor._decode.formats.deliveries import Delivery
 from monitor._records import FieldMap
 from monitor._sources.framing import Framer
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from monitor._clock import SECOND, Clock
 from monitor._config.sources import FileSource
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._logs import log
 from monitor._records import FieldMap
 from monitor._sources.base import Source

@@ -1,7 +1,7 @@
 """Turns a flow of JSON Lines or delimited text into deliveries."""
 
-from monitor._decode.deliveries import Delivery
-from monitor._decode.tables import LineCutter, detect, last_header
+from monitor._decode.files.tables import LineCutter, detect, last_header
+from monitor._decode.formats.deliveries import Delivery
 from monitor._records import FieldMap
 
 _QUOTED_BYTES = 1 << 16

@@ -13,7 +13,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 
 from monitor._clock import SECOND, Clock
 from monitor._config.sources import KafkaSource
-from monitor._decode.deliveries import Delivery, event_key
+from monitor._decode.formats.deliveries import Delivery, event_key
 from monitor._errors import InputError
 from monitor._logs import log
 from monitor._runtime import in_background

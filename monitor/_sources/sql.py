@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from monitor._clock import SECOND
 from monitor._config.sources import SqlSource
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._errors import Unreachable
 from monitor._logs import log
 from monitor._sources.base import Source

@@ -5,7 +5,7 @@ import select
 from collections.abc import Iterator
 from logging import INFO
 
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._logs import log
 from monitor._records import FieldMap
 from monitor._sources.base import Source

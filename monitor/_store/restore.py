@@ -6,7 +6,7 @@ from logging import WARNING
 from pathlib import Path
 from typing import NamedTuple
 
-from monitor._decode.times import TimeState
+from monitor._decode.fields.times import TimeState
 from monitor._engine.alerts.baselines import BaselinesState
 from monitor._engine.engine import Engine, EngineState
 from monitor._engine.framing import Framing

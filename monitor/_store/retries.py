@@ -7,7 +7,7 @@ from math import isclose
 from zlib import crc32
 
 from monitor._clock import DAY
-from monitor._decode.deliveries import Receipt
+from monitor._decode.formats.deliveries import Receipt
 from monitor._errors import Refusal
 from monitor._logs import log
 from monitor._store import codec

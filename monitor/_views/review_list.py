@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from monitor._config.stream import AuditConfig
-from monitor._decode.label_studio import QUEUE, RECORD_ID
-from monitor._decode.labels import ID_MARK, ID_TEXT
+from monitor._decode.fields.labels import ID_MARK, ID_TEXT
+from monitor._decode.formats.label_studio import QUEUE, RECORD_ID
 from monitor._engine.windows import Document
 from monitor._views.tables import as_csv
 

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._running import worker
 from monitor._running.session import Session
 from tests.support.data import draw, write_jsonl

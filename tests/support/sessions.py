@@ -7,7 +7,7 @@ from functools import partial
 
 from monitor._clock import SECOND, SYSTEM, Clock
 from monitor._config.stream import StreamConfig
-from monitor._decode.deliveries import Delivery
+from monitor._decode.formats.deliveries import Delivery
 from monitor._metrics.instruments import Instruments
 from monitor._planning import make_plan
 from monitor._running.session import Session

@@ -6,9 +6,9 @@ from collections.abc import Container
 from math import prod
 from typing import Any
 
+from monitor._decode.files.json_text import parse
 from monitor._decode.formats import huggingface, predictions
 from monitor._decode.formats.outputs import Message, Outputs, Unreadable
-from monitor._decode.json_text import parse
 from monitor._errors import quoted
 from monitor._records import Schema
 

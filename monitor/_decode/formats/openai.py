@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from math import exp
 from typing import Any
 
+from monitor._decode.files.json_text import dig
 from monitor._decode.formats.outputs import Message, Outputs, Unreadable
-from monitor._decode.json_text import dig
 from monitor._errors import quoted
 from monitor._records import NO_ANSWER, LabelSchema, Schema
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
-from monitor._decode.columns import ALIASES
+from monitor._decode.fields.columns import ALIASES
 from monitor._errors import listed
 from monitor._records import Schema
 

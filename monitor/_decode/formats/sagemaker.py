@@ -4,10 +4,10 @@ import csv
 from base64 import b64decode
 from typing import Any
 
+from monitor._decode.fields.numbers import unpacked
+from monitor._decode.files.json_text import UNREADABLE, parse, split_documents
 from monitor._decode.formats import huggingface, predictions
 from monitor._decode.formats.outputs import Message, Outputs, Unreadable
-from monitor._decode.json_text import UNREADABLE, parse, split_documents
-from monitor._decode.numbers import unpacked
 from monitor._records import Schema
 
 

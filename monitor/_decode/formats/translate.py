@@ -8,13 +8,13 @@ import msgspec
 from msgspec import UNSET
 
 from monitor._config.stream import MAX_CARRIED_BYTES
-from monitor._decode.columns import Columns
-from monitor._decode.fields import MAX_ID_LENGTH
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.values import MAX_ID_LENGTH
+from monitor._decode.files.json_rows import JsonRows
+from monitor._decode.files.json_text import UNREADABLE, dig, nesting_fault, parse, why_unreadable
+from monitor._decode.files.rows import MAX_LINE_BYTES, TOO_LONG
 from monitor._decode.formats import FORMATS, kserve
 from monitor._decode.formats.outputs import LoneOutputs, Message, Unreadable, interpret
-from monitor._decode.json_rows import JsonRows
-from monitor._decode.json_text import UNREADABLE, dig, nesting_fault, parse, why_unreadable
-from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG
 from monitor._records import Fault, Faults, FieldMap, Reason, Schema
 
 _OWN = ("proba", "score", "pred", "features")

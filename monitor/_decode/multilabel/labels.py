@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from monitor._config.stream import AuditConfig
-from monitor._decode.labels import LABEL_FIELDS, Cells, LabelReader
+from monitor._decode.fields.labels import LABEL_FIELDS, Cells, LabelReader
+from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.places import places_of
 from monitor._decode.multilabel.sets import EMPTY_CELL, SetReader
-from monitor._decode.rows import Rows
 from monitor._records import ABSENT, Fault, Faults, LabelSchema, MissingLabel, Reason
 
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from monitor._decode.columns import ALIASES, Finder, fitting, spelt_out
-from monitor._decode.json_text import dig
-from monitor._decode.numbers import unpacked
-from monitor._decode.rows import Rows
+from monitor._decode.fields.columns import ALIASES, Finder, fitting, spelt_out
+from monitor._decode.fields.numbers import unpacked
+from monitor._decode.files.json_text import dig
+from monitor._decode.files.rows import Rows
 from monitor._errors import InputError, listed
 from monitor._records import FieldMap, LabelSchema
 

@@ -9,15 +9,15 @@ import numpy as np
 from mlquantify.multilabel import any_score
 from mlquantify.typing import Array, Floats, Ints
 from monitor._answers import NOBODY, SKIPS, Sheet
-from monitor._decode.columns import Columns
-from monitor._decode.fields import read_reviewers, reviewer_column
-from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.records import NO_PREDICTION, Predictions, RecordReader, Rules, Wanted
+from monitor._decode.fields.times import TimeReader
+from monitor._decode.fields.values import read_reviewers, reviewer_column
+from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.places import FIELDS, OWN_FIELDS, Place, places_of
 from monitor._decode.multilabel.scores import ScoreReader
 from monitor._decode.multilabel.sets import EMPTY_CELL, SetReader
-from monitor._decode.records import NO_PREDICTION, Predictions, RecordReader, Rules, Wanted
-from monitor._decode.rows import Rows
-from monitor._decode.times import TimeReader
 from monitor._records import ABSENT, Batch, Faults, LabelSchema, MissingLabel
 
 

@@ -8,16 +8,16 @@ import numpy as np
 from mlquantify.typing import Ints
 from monitor._answers import class_in
 from monitor._config.stream import NATIVE
-from monitor._decode.files import Input
+from monitor._decode.fields.raters import Rated, one_for_each_record
+from monitor._decode.fields.records import Rules, Wanted
+from monitor._decode.fields.times import TimeReader
+from monitor._decode.files.opening import Input
 from monitor._decode.multilabel.places import FIELDS
 from monitor._decode.multilabel.records import MultiLabelReader, OpenQuestion, with_any
 from monitor._decode.multilabel.scores import USUAL_LOW
 from monitor._decode.multilabel.survey import LabelSurvey, places_in
-from monitor._decode.raters import Rated, one_for_each_record
-from monitor._decode.records import Rules, Wanted
 from monitor._decode.reference import about_raters, describe_bad_rows, raters_of, refuse_unless_few
 from monitor._decode.survey import Options
-from monitor._decode.times import TimeReader
 from monitor._errors import InputError
 from monitor._records import ABSENT, Batch, LabelSchema, Reference, Schema, without
 

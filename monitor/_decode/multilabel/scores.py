@@ -9,10 +9,10 @@ from msgspec import UNSET
 from scipy.special import expit
 
 from mlquantify.typing import Bools, Floats
-from monitor._decode.json_text import dig
+from monitor._decode.fields.numbers import number, numbers, parsed_if_packed
+from monitor._decode.files.json_text import dig
+from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.places import Place, values_at
-from monitor._decode.numbers import number, numbers, parsed_if_packed
-from monitor._decode.rows import Rows
 from monitor._errors import listed, quoted
 from monitor._records import Fault, Faults, LabelSchema, Reason, is_blank
 

@@ -8,10 +8,10 @@ from msgspec import UNSET
 
 from mlquantify.typing import Bools, Ints
 from monitor._answers import NO, NOT_KNOWN, SKIPS, YES
+from monitor._decode.fields.numbers import parsed_if_packed
+from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.names import is_verdict, names_in
 from monitor._decode.multilabel.places import Place, values_at
-from monitor._decode.numbers import parsed_if_packed
-from monitor._decode.rows import Rows
 from monitor._errors import listed, quoted
 from monitor._records import (
     ABSENT,

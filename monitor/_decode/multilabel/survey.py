@@ -6,8 +6,10 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from mlquantify.multilabel import ANY
-from monitor._decode.columns import ALIASES, Finder, fitting
-from monitor._decode.json_rows import JsonDecoder
+from monitor._decode.fields.columns import ALIASES, Finder, fitting
+from monitor._decode.fields.numbers import parsed_if_packed
+from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.names import fault_in_names, is_a_set, is_verdict, names_in
 from monitor._decode.multilabel.places import (
     FIELDS,
@@ -21,8 +23,6 @@ from monitor._decode.multilabel.places import (
 )
 from monitor._decode.multilabel.scores import entries_of
 from monitor._decode.multilabel.sets import mark_of
-from monitor._decode.numbers import parsed_if_packed
-from monitor._decode.rows import Rows
 from monitor._decode.survey import Options
 from monitor._errors import InputError, listed
 from monitor._records import FIELDS as ALL_FIELDS

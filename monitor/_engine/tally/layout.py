@@ -10,7 +10,7 @@ import numpy as np
 
 from mlquantify import Representation, Tally
 from mlquantify.typing import Floats, Ints
-from monitor._decode.tallies import ProblemTallies
+from monitor._decode.formats.tallies import ProblemTallies
 from monitor._engine.tally.cells import summing
 from monitor._model.model import Method, Signal
 from monitor._records import Batch, InputName

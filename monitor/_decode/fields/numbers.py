@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Array, Bools, Floats
-from monitor._decode.json_text import UNREADABLE, parse
+from monitor._decode.files.json_text import UNREADABLE, parse
 from monitor._records import MAX_FEATURES
 
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none"}

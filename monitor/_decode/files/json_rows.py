@@ -16,7 +16,7 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Floats
-from monitor._decode.json_text import (
+from monitor._decode.files.json_text import (
     MAX_NESTING,
     UNREADABLE,
     Block,
@@ -25,7 +25,7 @@ from monitor._decode.json_text import (
     parse,
     why_unreadable,
 )
-from monitor._decode.rows import MAX_LINE_BYTES, TOO_LONG, Rows, Vectors
+from monitor._decode.files.rows import MAX_LINE_BYTES, TOO_LONG, Rows, Vectors
 from monitor._records import Fault, Faults, Reason
 
 _PLAIN_KEY = re.compile(r"[\w -]+", re.ASCII)

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from logging import WARNING
 from typing import Any, NamedTuple
 
-from monitor._decode.columns import recognised
-from monitor._decode.rows import MAX_LINE_BYTES, TableRows
+from monitor._decode.fields.columns import recognised
+from monitor._decode.files.rows import MAX_LINE_BYTES, TableRows
 from monitor._errors import InputError
 from monitor._logs import log
 from monitor._records import FieldMap

@@ -20,13 +20,13 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-from monitor._decode import tables
-from monitor._decode.columnar import from_parquet, from_workbook
+from monitor._decode.files import tables
+from monitor._decode.files.columnar import from_parquet, from_workbook
+from monitor._decode.files.json_files import first_document, pieces
+from monitor._decode.files.json_rows import JsonDecoder, JsonRows
+from monitor._decode.files.rows import Rows
 from monitor._decode.formats import guess
 from monitor._decode.formats.translate import Translator
-from monitor._decode.json_files import first_document, pieces
-from monitor._decode.json_rows import JsonDecoder, JsonRows
-from monitor._decode.rows import Rows
 from monitor._errors import InputError, SeveralLabels, without_passwords
 from monitor._records import FieldMap
 from monitor._text import encoding_of

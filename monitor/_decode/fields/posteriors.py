@@ -10,16 +10,16 @@ from msgspec import UNSET
 
 from mlquantify.representations import sum_slack
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._decode.columns import Columns
-from monitor._decode.numbers import number, numbers, unpacked
-from monitor._decode.rows import Rows
-from monitor._decode.scores import (
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.numbers import number, numbers, unpacked
+from monitor._decode.fields.scores import (
     ConfidenceDoubt,
     diagnosis,
     lone_diagnosis,
     lone_posterior,
     posteriors_of,
 )
+from monitor._decode.files.rows import Rows
 from monitor._errors import InputError, listed, quoted
 from monitor._records import ABSENT, Fault, Faults, Reason, Schema, is_blank
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor._decode.files import PARQUET
+from monitor._decode.files.opening import PARQUET
 from monitor._errors import Refusal
 
 _ARROW_FILE = b"ARROW1"

@@ -6,8 +6,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from monitor._decode import tables
-from monitor._decode.rows import Rows, Vectors
+from monitor._decode.files import tables
+from monitor._decode.files.rows import Rows, Vectors
 from monitor._errors import InputError, listed
 from monitor._records import FieldMap
 

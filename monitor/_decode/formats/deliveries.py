@@ -12,12 +12,11 @@ from zlib import crc32
 
 import msgspec
 
-from monitor._decode import tables
-from monitor._decode.columnar import from_frame
 from monitor._decode.decoder import Decoder
-from monitor._decode.formats import kserve
-from monitor._decode.json_rows import JsonRows
-from monitor._decode.json_text import (
+from monitor._decode.files import tables
+from monitor._decode.files.columnar import from_frame
+from monitor._decode.files.json_rows import JsonRows
+from monitor._decode.files.json_text import (
     UNREADABLE,
     joined_lines,
     parse,
@@ -25,7 +24,8 @@ from monitor._decode.json_text import (
     split_lines,
     split_records,
 )
-from monitor._decode.rows import Chunk, Rows
+from monitor._decode.files.rows import Chunk, Rows
+from monitor._decode.formats import kserve
 from monitor._errors import InputError
 from monitor._records import Fates, Fault, Faults, FieldMap, Reason
 from monitor._text import as_text

@@ -12,11 +12,11 @@ from msgspec import UNSET
 
 from mlquantify.typing import Array, Floats, Ints
 from monitor._answers import NOBODY
-from monitor._decode.columns import Columns
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.numbers import is_in_doubt, numbers
+from monitor._decode.fields.scores import MULTI_LABEL
+from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.names import is_a_set
-from monitor._decode.numbers import is_in_doubt, numbers
-from monitor._decode.rows import Rows
-from monitor._decode.scores import MULTI_LABEL
 from monitor._errors import listed, quoted
 from monitor._records import (
     MISSING,

@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 
 from monitor._config.databases import Address, is_uri
-from monitor._decode.columnar import from_frame, from_pages
-from monitor._decode.files import Contents, Input, RecordFile, Translation, json_contents
-from monitor._decode.rows import Rows, Vectors
+from monitor._decode.files.columnar import from_frame, from_pages
+from monitor._decode.files.opening import Contents, Input, RecordFile, Translation, json_contents
+from monitor._decode.files.rows import Rows, Vectors
 from monitor._errors import InputError, quoted
 from monitor._records import FieldMap
 

@@ -9,17 +9,17 @@ import numpy as np
 from mlquantify.typing import Ints
 from monitor._answers import RETRACTED, SKIPS, Label
 from monitor._config.stream import AuditConfig
-from monitor._decode import label_studio
-from monitor._decode.columns import choose
-from monitor._decode.fields import (
+from monitor._decode.fields.columns import choose
+from monitor._decode.fields.values import (
     read_classes,
     read_ids,
     read_reviewers,
     read_weights,
     reviewer_column,
 )
-from monitor._decode.json_rows import JsonDecoder
-from monitor._decode.rows import Rows
+from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.files.rows import Rows
+from monitor._decode.formats import label_studio
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
     ABSENT,

@@ -10,10 +10,13 @@ import numpy as np
 from mlquantify.typing import Array, Bools, Floats, Ints
 from monitor._answers import Sheet
 from monitor._clock import format_duration, rfc3339
-from monitor._decode.columns import Columns, choose
 from monitor._decode.doubts import naming_advice
-from monitor._decode.features import FeatureReader
-from monitor._decode.fields import (
+from monitor._decode.fields.columns import Columns, choose
+from monitor._decode.fields.features import FeatureReader
+from monitor._decode.fields.posteriors import PosteriorReader
+from monitor._decode.fields.scores import ConfidenceDoubt
+from monitor._decode.fields.times import NO_TIME, TimeReader
+from monitor._decode.fields.values import (
     read_amounts,
     read_classes,
     read_ids,
@@ -22,11 +25,8 @@ from monitor._decode.fields import (
     read_weights,
     reviewer_column,
 )
-from monitor._decode.json_rows import JsonDecoder
-from monitor._decode.posteriors import PosteriorReader
-from monitor._decode.rows import Rows
-from monitor._decode.scores import ConfidenceDoubt
-from monitor._decode.times import NO_TIME, TimeReader
+from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.files.rows import Rows
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
     ABSENT,

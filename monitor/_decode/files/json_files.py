@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from monitor._decode.json_text import UNREADABLE, Piece, is_json, split_lines
-from monitor._decode.rows import MAX_LINE_BYTES
-from monitor._decode.tables import whole_lines
+from monitor._decode.files.json_text import UNREADABLE, Piece, is_json, split_lines
+from monitor._decode.files.rows import MAX_LINE_BYTES
+from monitor._decode.files.tables import whole_lines
 from monitor._errors import InputError
 
 _BETWEEN = re.compile(r"[\s,]*", re.ASCII)

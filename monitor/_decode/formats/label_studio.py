@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from monitor._decode.rows import Rows
+from monitor._decode.files.rows import Rows
 from monitor._records import Fault, Faults, FieldMap, Reason, is_blank, spelling
 
 RECORD_ID = "record_id"

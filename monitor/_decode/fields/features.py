@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._decode.columns import Columns
-from monitor._decode.numbers import numbers, unpacked
-from monitor._decode.rows import Rows
+from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.numbers import numbers, unpacked
+from monitor._decode.files.rows import Rows
 from monitor._errors import InputError, listed, quoted
 from monitor._records import ClassIndex, Fault, Faults, Reason, Schema, is_blank
 

@@ -1,0 +1,1 @@
+"""From rows to checked fields, as a plan or a config says."""

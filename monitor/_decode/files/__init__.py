@@ -1,0 +1,1 @@
+"""From bytes and tables to rows, whose values have no meaning yet."""
