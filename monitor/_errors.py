@@ -2,18 +2,50 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterable
+from typing import NamedTuple
 
 _QUOTED_CHARACTERS = 80
 _LISTED_NAMES = 12
+_CONFIG_KEYS = {"--field": "fields"} | {
+    f"--{key.replace('_', '-')}": key
+    for key in (
+        *("scores", "time_format", "decimal", "thousands", "records_at", "answer"),
+        *("missing_score", "missing_label", "model_version"),
+    )
+}
 _PASSWORD = re.compile(r"(://?[^:/@\s]{0,200}:).{1,500}(?=@)|(password=)[^&\s]+", re.IGNORECASE)
 
 
 class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message names the cause and the fix."""
 
+    file: str | None = None
+    """The one that could not be read, where a look at it may help."""
 
-class SeveralLabels(InputError):
+
+class Proposal(NamedTuple):
+    when: str
+    options: tuple[str, ...]
+    """As on a command line."""
+
+    def __str__(self) -> str:
+        return f"If {self.when}, give {shlex.join(self.options)}"
+
+
+class Question(InputError):
+    """An input has several readings. Each proposal is on a line of its own, which it ends."""
+
+    def __init__(self, problem: str, *proposals: Proposal, also: str = "") -> None:
+        options = (x for proposal in proposals for x in proposal.options if x in _CONFIG_KEYS)
+        if keys := dict.fromkeys(f"`{_CONFIG_KEYS[option]}`" for option in options):
+            also = f"{also} In a config or in Python, that is {' and '.join(keys)}.".strip()
+        super().__init__("\n  ".join(filter(None, [problem, *map(str, proposals), also])))
+        self.proposals = proposals
+
+
+class SeveralLabels(Question):
     """A reference is a multi-label classifier's."""
 
 

@@ -5,14 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 import numpy as np
 from scipy import sparse
 
 from mlquantify.model_selection import held_out_outputs
 from mlquantify.typing import Data
-from monitor._config.stream import NATIVE, checked_mix, shares_in
+from monitor._config.stream import (
+    NATIVE,
+    DecimalMark,
+    ThousandsMark,
+    check_answer,
+    checked_mix,
+    shares_in,
+)
+from monitor._decode.fields.notation import Notation
 from monitor._decode.files.inputs import inputs_of
 from monitor._decode.multilabel.reference import read_references
 from monitor._decode.reference import read_reference
@@ -39,6 +47,15 @@ from monitor._records import (
 )
 from monitor._views.fit_report import fit_summary
 
+_CHOICES = {
+    "scores": get_args(Scores),
+    "format": (NATIVE, "openai"),
+    "missing_score": get_args(MissingScore),
+    "missing_label": get_args(MissingLabel),
+    "decimal": get_args(DecimalMark),
+    "thousands": get_args(ThousandsMark),
+}
+
 
 def fit(
     reference: Any,
@@ -60,6 +77,10 @@ def fit(
     multi_label: bool = False,
     missing_score: str | None = None,
     missing_label: str | None = None,
+    answer: str | None = None,
+    records_at: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
 ) -> Model:
     """Learn how a classifier errs. The options are those of the ``fit`` command.
 
@@ -85,33 +106,33 @@ def fit(
     missing_score : "low" or "unscored", optional
     missing_label : "none" or "unknown", optional
         What a gap means there, where its shape does not show that.
+    answer : str, optional
+        Where a language model's verdict is: a path into its JSON, or a pattern with a group.
+    records_at : str, optional
+        The path to the list of records inside a JSON document.
+    decimal, thousands : str, optional
+        The marks in a number such as 1,234.
     """
-    choices = (
-        ("--scores", scores, get_args(Scores)),
-        ("--format", format, (NATIVE, "openai")),
-        ("--missing-score", missing_score, get_args(MissingScore)),
-        ("--missing-label", missing_label, get_args(MissingLabel)),
-    )
-    for option, value, known in choices:
-        if value not in (None, *known):
-            raise InputError(f"{option}: there is no {value!r}. {suggestion(value, known)}")
     previous = existing_model(Path(output)) if output else None
-    names = classes.split(",") if isinstance(classes, str) else () if classes is None else classes
-    options = Options(
-        fields=fields or {},
-        classes=[spelling(name) for name in names if not is_blank(name)],
-        positive=None if positive is None else spelling(positive),
-        segment_by=[segment_by] if isinstance(segment_by, str) else segment_by,
-        skip_bad_rows=skip_bad_rows,
-        previous=previous.schema if previous else None,
-        scores=cast(Scores | None, scores),
-        aliases=_aliases(alias),
+    options = reading_options(
+        classes=classes,
+        positive=positive,
+        segment_by=segment_by,
+        fields=fields,
         weight_by=weight_by,
+        scores=scores,
+        alias=alias,
         format=format,
-        missing_score=cast(MissingScore | None, missing_score),
-        missing_label=cast(MissingLabel | None, missing_label),
+        missing_score=missing_score,
+        missing_label=missing_label,
+        answer=answer,
+        decimal=decimal,
+        thousands=thousands,
     )
-    inputs = inputs_of(reference, options.fields, encoding, query)
+    options = replace(
+        options, skip_bad_rows=skip_bad_rows, previous=previous.schema if previous else None
+    )
+    inputs = inputs_of(reference, options.fields, encoding, query, records_at=records_at)
     if multi_label:
         references, notes = read_references(inputs, options)
         for line in notes:
@@ -146,6 +167,27 @@ def fit(
         )
         warnings.warn(problem, stacklevel=2)
     return replace(model, summary=read + model.summary)
+
+
+def reading_options(**given: Any) -> Options:
+    """From the arguments of :func:`fit` that say how a file is read."""
+    given = {name: value for name, value in given.items() if value is not None}
+    for name, known in _CHOICES.items():
+        if (value := given.get(name)) not in (None, *known):
+            option = name.replace("_", "-")
+            raise InputError(f"--{option}: there is no {value!r}. {suggestion(value, known)}")
+    if "decimal" in given and given["decimal"] == given.get("thousands"):
+        raise InputError("--decimal and --thousands cannot be the same mark")
+    check_answer(given.get("answer"))
+    names = given.get("classes", ())
+    names = names.split(",") if isinstance(names, str) else names
+    given["classes"] = [spelling(name) for name in names if not is_blank(name)]
+    if "positive" in given:
+        given["positive"] = spelling(given["positive"])
+    if isinstance(given.get("segment_by"), str):
+        given["segment_by"] = [given["segment_by"]]
+    notation = Notation.given(given.pop("decimal", None), given.pop("thousands", None))
+    return Options(aliases=_aliases(given.pop("alias", ())), notation=notation, **given)
 
 
 def with_mix(reference: Reference, mix: Mapping[Any, float] | str | None) -> Reference:

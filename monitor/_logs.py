@@ -11,6 +11,8 @@ _logger = logging.getLogger("monitor")
 
 
 def log(level: int, event: str, message: str, **fields: Any) -> None:
+    """A question's lines become one."""
+    message = message.replace("\n  ", "  |  ")
     _logger.log(level, "%s", message, extra={"fields": {"event": event, **fields}})
 
 

@@ -14,6 +14,7 @@ from monitor._config.root import Config
 from monitor._config.stream import NATIVE, AuditConfig, StreamConfig, WindowConfig, checked_mix
 from monitor._config.values import ALL, Section
 from monitor._decode.decoder import Decoder
+from monitor._decode.fields.notation import Notation
 from monitor._decode.fields.records import Rules
 from monitor._decode.formats import FORMATS
 from monitor._decode.multilabel.names import fault_in_names
@@ -152,7 +153,7 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         aliases=tuple(pair for own in schemas.values() for pair in own.aliases),
         uses_proba=any(own.uses_proba for own in schemas.values()),
     )
-    if config.model_version is None and not config.models:
+    if config.model_version is None and not (config.models or schema.version):
         unread.append("model_version")
     if "pwk" not in plan.methods:
         schema = replace(schema, features=())
@@ -175,6 +176,7 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
         if config.scores or config.models or schema.scores != "probability"
         else _recall(plan.model),
         versions=schemas if config.models else {},
+        notation=Notation.given(config.decimal, config.thousands),
         reviewers=tuple(config.audit.reviewers) if config.audit else (),
     )
     return Decoder(schema, config, replace(rules, **changes))
@@ -183,7 +185,9 @@ def decoder_for(plan: Plan, **changes: Any) -> Decoder:
 def _as_configured(schema: Schema, config: StreamConfig) -> Schema:
     if isinstance(schema, LabelSchema) and config.missing_score:
         schema = replace(schema, missing_score=config.missing_score)
-    return replace(schema, scores=config.scores or schema.scores)
+    return replace(
+        schema, scores=config.scores or schema.scores, answer=config.answer or schema.answer
+    )
 
 
 def _recall(model: Model) -> float:

@@ -22,6 +22,9 @@ NO_PANE = np.iinfo(np.int64).min
 NO_ANSWER = "__no_answer__"
 """The prediction of a language model that named no class. Its position is DECLINED."""
 
+UNREAD = "__unread__"
+"""The key under which a translated reply keeps an answer that named no class."""
+
 _PADDING = " \t\xa0"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]000")
@@ -114,6 +117,8 @@ class ClassIndex(dict[Any, int]):
         return found
 
     def find(self, value: Any) -> int:
+        if isinstance(value, list) and len(value) < 2:  # as annotation tools write one choice
+            return self.find(value[0]) if value else ABSENT
         if isinstance(value, list | dict | tuple):
             return UNKNOWN
         if isinstance(value, bool):  # as a key, True is the same as 1
@@ -162,6 +167,10 @@ class Schema:
     """Other spellings, each with its class."""
     unanswered: tuple[float, ...] = ()
     """The class mix of the reference's records for which a language model named no class."""
+    answer: str | None = None
+    """Where a language model's verdict is: a path into its JSON, or a pattern."""
+    version: str | None = None
+    """The ``model_version`` of the reference's records, if they had one."""
 
     @cached_property
     def index(self) -> ClassIndex:

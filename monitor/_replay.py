@@ -1,10 +1,10 @@
 """Runs old records through a stream, as the daemon would have."""
 
 import html
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from logging import INFO, WARNING
 from os import PathLike
 from pathlib import Path
@@ -12,27 +12,32 @@ from typing import Any
 
 from monitor._answers import LabelOutcome
 from monitor._config.stream import NATIVE
-from monitor._decode.doubts import check_time_column, unused_scores
-from monitor._decode.fields.columns import Columns
 from monitor._decode.fields.labels import LABEL_FIELDS
-from monitor._decode.fields.numbers import unpacked
+from monitor._decode.fields.numbers import number, unpacked
 from monitor._decode.fields.raters import repeated_ids
 from monitor._decode.fields.values import reviewer_column
 from monitor._decode.files.inputs import inputs_of
-from monitor._decode.files.opening import Input
+from monitor._decode.files.opening import Input, parsed_rows
 from monitor._decode.files.rows import Chunk, Rows
 from monitor._decode.formats.translate import Translator
+from monitor._decode.plan import ReadingPlan
+from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Document, Window, window_documents
 from monitor._errors import InputError, listed
 from monitor._logs import log
 from monitor._loop import read, read_in_order
 from monitor._planning import plan_from_options
-from monitor._records import Batch, Fates, Faults, folded
+from monitor._records import Batch, Fates, Faults, Reason, folded
 from monitor._stream import Stream
 from monitor._views.report import Report, write_report
 from monitor._views.tables import tidy_columns, tidy_rows
 
 _NO_TRUTH = "If their label column is not the truth, leave it out with --field label="
+_FEW_JOINED = (
+    "most labels match no record's id. A spreadsheet changes ids such as 007, 2e5 or long numbers: "
+    "import that column as text, or work from the list that `review` writes, whose ids survive."
+)
+_SOME_AMOUNT = 0.01
 
 
 class Replay:
@@ -55,12 +60,17 @@ class Replay:
             raise InputError("give --audit for an even sample of the labels, or --review; not both")
         if is_rate or ((labels is not None or delay) and not options.get("audit")):
             options["audit"] = True
+        if answer := options.pop("labels_answer", None):
+            audit = options.get("audit")
+            options["audit"] = {**(audit if isinstance(audit, Mapping) else {}), "answer": answer}
         label_inputs = []
         fields = options.get("fields") or {}
         if labels is not None:
             label_inputs = inputs_of(labels, fields, encoding, labels_query, "--labels-query")
         if label_inputs and fields:
-            own = inputs_of(records, fields, encoding, query)[0]
+            own = inputs_of(records, fields, encoding, query, records_at=options.get("records_at"))[
+                0
+            ]
             options |= _shared_out(options, label_inputs[0], own)
         plan = plan_from_options(model, options)
         self.period = options.get("period")
@@ -69,7 +79,10 @@ class Replay:
         )
         self.stream = Stream.of(self.plan, remembers=False)
         self.format = plan.config.format
-        self._inputs = inputs_of(records, plan.config.fields, encoding, query)
+        config = plan.config
+        self._inputs = inputs_of(
+            records, config.fields, encoding, query, records_at=config.records_at
+        )
         first = self._inputs[0].name
         more = len(self._inputs) - 1
         self.name = f"{first} and {more:,} more" if more else first
@@ -77,14 +90,22 @@ class Replay:
         self._recognises = options.get("config") is None
         self._has_labels = labels is not None
         self._repeats_predictions = True
-        self._examples: dict[str, str] = {}
-        self.columns: Columns | None = None
+        self.examples: dict[str, str] = {}
+        self.reading: ReadingPlan | None = None
+        self._windows = Counter[str]()
+        self._amount = 0.0
         self.has_lists = False
         """Whether the first records give their scores by position."""
         for source in label_inputs:
             self._load(source)
 
     def windows(self) -> Iterator[Window]:
+        for window in self._read():
+            self._windows["estimated"] += bool(window.primary_of(WHOLE))
+            self._windows["marked"] += bool(window.rejected) and window.rejections_matter()
+            yield window
+
+    def _read(self) -> Iterator[Window]:
         stream = self.stream
         if self.plan.config.window.size.is_time:
             tell = partial(self._note, lambda row: f"record {row + 1}")
@@ -103,11 +124,13 @@ class Replay:
         if counters.repeated:
             summary += f", {counters.repeated:,} repeated"
         reasons = [
-            f"{n:,} {why}, first at {self._examples[why]}" for why, n in rejected.most_common()
+            f"{n:,} {why}, first at {self.examples[why]}" for why, n in rejected.most_common()
         ]
         if rejected.total() > accepted or not accepted:
             verdict = "That is most of the file." if rejected else "It has no records."
-            raise InputError("\n  ".join([f"{summary}. {verdict}", *reasons]))
+            error = InputError("\n  ".join([f"{summary}. {verdict}", *reasons]))
+            error.file = None if self._inputs[0].is_pipe else self._inputs[0].name
+            raise error
         for line in (summary, *reasons):
             log(WARNING if rejected else INFO, "summary", line)
         waiting = labels[LabelOutcome.WAITING]
@@ -117,9 +140,36 @@ class Replay:
             log(WARNING, "labels", f"{problem}. {_NO_TRUTH}")
         if self._has_labels:
             log(INFO, "summary", f"{joined:,} of {waiting:,} labels found their record")
+        if self._has_labels and 2 * joined < waiting:
+            log(WARNING, "labels", _FEW_JOINED)
         self._tell_of_gold()
         if self.plan.config.audit and not (joined or labels[LabelOutcome.INLINE]):
             log(WARNING, "summary", "no record had a label, so there is no audited estimate")
+        for doubt in self._doubts() if self._windows else ():
+            log(WARNING, "summary", doubt)
+
+    def _doubts(self) -> Iterator[str]:
+        """About the figures as a whole. They come last, where they are seen."""
+        doubts = self.stream.decoder.doubts
+        if doubts.unanswered and not self.stream.rejected.get(Reason.NO_ANSWER):
+            yield f"some records count as unanswered: {doubts.unanswered}"
+        if marked := self._windows["marked"]:
+            yield (
+                f"the rejected records could change the figures of {marked:,} of the windows, "
+                "which are marked. `inspect` shows how the file is read."
+            )
+        lost = doubts.rejected_amount
+        if lost > _SOME_AMOUNT * (lost + self._amount):
+            yield (
+                f"the rejected records hold {lost / (lost + self._amount):.1%} of the amount, "
+                "which the figures leave out."
+            )
+        if not (self._windows["estimated"] or self.period):
+            least = self.plan.config.window.min_records
+            yield (
+                f"there is no estimate: no window had {least:,} usable records (--min-records). "
+                "`inspect` shows how the file is read."
+            )
 
     def _tell_of_gold(self) -> None:
         if not (self.plan.config.audit and self.plan.config.audit.reviewers):
@@ -147,11 +197,13 @@ class Replay:
                     prefix = f"{source.name}, row" if len(self._inputs) > 1 else "row"
                     yield Chunk(rows, partial(self._tell, prefix, rows), select=self._seen)
                     if question := self.stream.decoder.question:
-                        raise InputError(question)
-                if self.columns is None and source is self._inputs[-1]:
+                        raise question
+                if self.reading is None and source is self._inputs[-1]:
                     raise InputError("it has a header, but no records")
 
     def _seen(self, batch: Batch, faults: Faults) -> tuple[Batch, Faults]:
+        if batch.amount is not None:
+            self._amount += float(batch.amount.sum())
         if self._has_labels and batch.label is not None and (batch.label >= 0).any():
             self._repeats_predictions &= bool((batch.label == batch.pred)[batch.label >= 0].all())
         return batch, faults
@@ -166,8 +218,8 @@ class Replay:
                 f"--labels. {_NO_TRUTH}"
             )
         for row, (reason, message) in sorted(faults.items()):
-            if reason not in self._examples:
-                self._examples[reason] = f"{place(row)}: {message}"
+            if reason not in self.examples:
+                self.examples[reason] = f"{place(row)}: {message}"
 
     def _translator(self, guessed: str) -> Translator | None:
         if self.format == NATIVE != guessed and self._recognises and not self.plan.config.fields:
@@ -203,38 +255,28 @@ class Replay:
         """Says how the first rows are read, and settles what only the whole input can."""
         reader = self.stream.decoder.reader(first.keys, first.is_table)
         reader.check_columns(first)
-        if self.columns is not None:
+        if self.reading is not None:
             return
-        self.columns = columns = reader.columns
+        decoder = self.stream.decoder
+        self.reading = decoder.look(
+            first, partial(parsed_rows, self._inputs, None, self._translator)
+        )
+        columns = reader.columns
         for name, choice in columns.unusual().items():
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
             log(INFO, "columns", f"reading {name} from {shown}")
-        first.parse(reader.json)
-        if found := first.vectors(columns.single.get("proba", ""), len(self.plan.model.classes)):
-            others = map(unpacked, islice(found.others.values(), 1))
-            self.has_lists = found.ready.any().item() or any(isinstance(x, list) for x in others)
+        keys = [columns.single.get("proba", ""), *columns.others[:1]]
+        firsts = (unpacked(x) for key in keys for x in (first.column(key) or ())[:1])
+        self.has_lists = any(x and isinstance(x, list) and _is_score(x[0]) for x in firsts)
         named = (key for name, key in columns.single.items() if name in self.plan.config.fields)
         for wanted in (*columns.shared, *named):
             if len(first) and first.column(wanted) is None:
                 log(WARNING, "columns", f"none of the first {len(first):,} records has {wanted!r}")
+        decoder.follow(self.reading)
 
-        def times() -> Iterator[Sequence[Any]]:
-            yield first.column(columns.single["ts"]) or ()
-            for other in (other for other in self._inputs if not other.is_pipe):
-                with other.open(self._translator) as again:
-                    for rows in again.chunks:
-                        rows.parse(reader.json)
-                        yield rows.column(columns.single["ts"]) or ()
 
-        if self.plan.model.schema.uses_proba and (warning := unused_scores(first, columns)):
-            log(WARNING, "columns", warning)
-        key = columns.single.get("ts")
-        config = self.plan.config
-        is_guessed = columns.guesses_time(config.fields)
-        if key and is_guessed and config.needs_times and not config.time_format:
-            check_time_column(first, key)
-        if key and (config.needs_times or not is_guessed):
-            self.stream.decoder.times.look_ahead(times())
+def _is_score(value: Any) -> bool:
+    return isinstance(value, list) or (not isinstance(value, dict) and number(value) is not None)
 
 
 def _shared_out(options: Mapping[str, Any], labels: Input, first: Input) -> dict[str, Any]:
@@ -333,7 +375,7 @@ def replay(records: Any, model: Any = None, window: Any = None, **options: Any) 
         Records (10000), a duration ("1h"), or "all".
     **options
         Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
-        ``review`` (labels for each window), ``labels``, ``labels_query``, ``label_delay``,
-        ``period``, ``seed``, ``query`` and ``encoding``.
+        ``review`` (labels for each window), ``labels``, ``labels_query``, ``labels_answer``,
+        ``label_delay``, ``period``, ``seed``, ``query`` and ``encoding``.
     """
     return ReplayResult(Replay(records, model, True, window=window, **options))

@@ -4,6 +4,7 @@ import sqlite3
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from logging import INFO, WARNING
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from monitor._answers import LabelOutcome
 from monitor._clock import SECOND, SYSTEM, Clock, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
 from monitor._decode.files.inputs import inputs_of
+from monitor._decode.files.opening import Input
 from monitor._decode.files.rows import Chunk, Rows, Selection, Text
 from monitor._decode.formats.deliveries import Receipt
 from monitor._decode.formats.tallies import MILLISECOND, receive
@@ -38,7 +40,7 @@ from monitor._model.methods import AUDITED
 from monitor._model.model import DecisionCheck, Model
 from monitor._planning import decoder_for, plan_from_options
 from monitor._publisher import Publisher
-from monitor._records import Batch, Fates, Fault, Faults, FieldMap, Reason, SegmentKey
+from monitor._records import Batch, Fates, Fault, Faults, Reason, SegmentKey
 from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
 from monitor._state import Parts
 from monitor._store import database
@@ -152,7 +154,7 @@ class Stream:
         """Take true labels, each with the ``id`` of a record. It needs ``audit=True``."""
         if not (audit := self.plan.config.audit):
             raise InputError("this stream takes no labels; make it with audit=True")
-        for rows in self._rows(labels, audit.fields, NATIVE):
+        for rows in self._rows(inputs_of(labels, audit.fields), NATIVE):
             self._warn("label", self.take_labels(rows))
         for entry in self.label_remarks().unmatched[:1]:
             message = f"the label for {entry['id']!r} found no record: {entry['why']}"
@@ -240,17 +242,22 @@ class Stream:
         """The records that were left out, by reason."""
         return dict(self.state.counters.rejected)
 
-    def _rows(self, records: Any, fields: FieldMap, format: str) -> Iterator[Rows]:
-        for source in inputs_of(records, fields):
+    def _rows(self, inputs: list[Input], format: str) -> Iterator[Rows]:
+        for source in inputs:
             with source.open(lambda _: self.decoder.translator(format)) as contents:
                 yield from contents.keyed(False, self.decoder.rows_at_once)
 
     def _chunks(self, records: Any) -> Iterator[Chunk]:
-        for rows in self._rows(records, self.plan.config.fields, self.plan.config.format):
-            self.decoder.reader(rows.keys, rows.is_table).check_columns(rows)
+        config = self.plan.config
+        decoder = self.decoder
+        inputs = inputs_of(records, config.fields, records_at=config.records_at)
+        for rows in self._rows(inputs, config.format):
+            decoder.reader(rows.keys, rows.is_table).check_columns(rows)
+            if not decoder.plan:
+                decoder.follow(decoder.look(rows, partial(self._rows, inputs, config.format)))
             yield Chunk(rows, lambda fates: self._warn("record", fates.faults))
-            if self.decoder.question:
-                raise InputError(self.decoder.question)
+            if decoder.question:
+                raise decoder.question
 
     def _documents(self, windows: Iterable[Window]) -> list[Document]:
         return [document for window in windows for document in window_documents(self.plan, window)]
@@ -309,7 +316,7 @@ class Stream:
             self._moving.add(partition)
         if (question := self.decoder.question) and self.plan.is_live and not self._has_asked:
             self._has_asked = True
-            log(WARNING, "question", question, stream=self.plan.name)
+            log(WARNING, "question", str(question), stream=self.plan.name)
         first = counted if counted.version is None else counted[counted.version == 0]
         if warning := state.decisions.update(self.plan.model, first):
             log(WARNING, "decision_rule", warning, stream=self.plan.name)
@@ -585,7 +592,7 @@ class Stream:
             results,
             frozen,
             *figures,
-            self.decoder.question,
+            str(self.decoder.question or "") or None,
             state.skipped,
             reviewers=self.reviewers(),
             gold_labels=self._problems.gold_labels.tolist(),

@@ -173,7 +173,7 @@ def _read(session: Session, sources: Sources, day: int, terms: Terms) -> Update:
     arrivals = _with_progress(sources.drain("records"), plan.name, "records")
     windows = session.take_before(end, arrivals)
     if stream.decoder.question:
-        raise InputError(f"{stream.decoder.question} Nothing was changed.")
+        raise InputError(f"{stream.decoder.question}\nNothing was changed.")
     windows += session.close_before(end)
     session.note(sources.positions())
     stream.state.counters.gaps += sources.records.gaps

@@ -85,7 +85,11 @@ class MultiLabel(BaseEstimator):
 
     def _problems(self, y: Data, records: Data) -> list[tuple[Any, Any, Any]]:
         """Each one's name, the records whose truth is known, and that truth."""
-        truth = check_array(y, dtype=float, ensure_all_finite="allow-nan", input_name="y")
+        try:
+            truth = check_array(y, dtype=float, ensure_all_finite="allow-nan", input_name="y")
+        except ValueError as error:
+            problem = "y needs a column for each label, as MultiLabelBinarizer makes from sets"
+            raise ValueError(problem) from error
         truth = np.where(truth == -1, np.nan, truth)
         if not np.isin(truth[~np.isnan(truth)], [0, 1]).all():
             raise ValueError("y must hold 1 or 0 for each label, and NaN or -1 where it is unknown")

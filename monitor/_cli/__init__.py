@@ -1,6 +1,7 @@
 """The command line. Commands import their work late, so that --help is quick."""
 
 import os
+import shlex
 import sys
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from monitor._cli import (
     export,
     fit,
     init,
+    inspect,
     refit,
     replay,
     review,
@@ -33,6 +35,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     init.init,
+    inspect.inspect,
     fit.fit,
     replay.replay,
     check.check,
@@ -67,7 +70,11 @@ def main() -> None:
     try:
         app(prog_name="prevalence-monitor")
     except InputError as error:
-        lines = map(_logs.printable, str(error).split("\n"))
-        sys.exit("error: " + "\n".join(lines))
+        lines = str(error).split("\n")
+        if error.file and "inspect" not in sys.argv[1:2]:
+            lines.append(
+                f"See how it is read: prevalence-monitor inspect {shlex.quote(error.file)}"
+            )
+        sys.exit("error: " + "\n".join(map(_logs.printable, lines)))
     except BrokenPipeError:
         os._exit(1)  # the reader has gone, and flushing at exit would fail again

@@ -6,10 +6,14 @@ from typing import Annotated
 import typer
 
 from monitor._cli.options import (
+    Answer,
+    Decimal,
     Encoding,
     Fields,
     Query,
+    RecordsAt,
     SegmentBy,
+    Thousands,
     WeightBy,
     comma_separated,
     field_map,
@@ -82,13 +86,17 @@ def fit(
     scores: ScoreKind = None,
     alias: Aliases = None,
     format: Annotated[
-        str | None, typer.Option(metavar="openai", help="For chat completions.")
+        str | None, typer.Option(metavar="openai", help="For a language model's replies.")
     ] = None,
     mix: UsualMix = None,
     query: Query = None,
     multi_label: MultiLabel = False,
     missing_score: MissingScore = None,
     missing_label: MissingLabel = None,
+    answer: Answer = None,
+    records_at: RecordsAt = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""
     import monitor
@@ -113,6 +121,10 @@ def fit(
             multi_label=multi_label,
             missing_score=missing_score,
             missing_label=missing_label,
+            answer=answer,
+            records_at=records_at,
+            decimal=decimal,
+            thousands=thousands,
         )
         print(model)
     print(f"Wrote {output}")

@@ -9,9 +9,13 @@ import typer
 
 from monitor._cli import fit
 from monitor._cli.options import (
+    Answer,
+    Decimal,
     Encoding,
     Fields,
+    RecordsAt,
     SegmentBy,
+    Thousands,
     WeightBy,
     comma_separated,
     field_map,
@@ -62,6 +66,16 @@ def init(
     multi_label: fit.MultiLabel = False,
     missing_score: fit.MissingScore = None,
     missing_label: fit.MissingLabel = None,
+    answer: Answer = None,
+    records_at: RecordsAt = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
+    sample_records_at: Annotated[
+        str | None, typer.Option(metavar="PATH", help="As --records-at, for the sample.")
+    ] = None,
+    model_version: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Count only the records of this version.")
+    ] = None,
     no_reference: Annotated[
         bool,
         typer.Option("--no-reference", help="Start from --classes alone. A file is then a sample."),
@@ -91,6 +105,11 @@ def init(
         "format": sample_format,
         "missing_score": missing_score,
         "missing_label": missing_label,
+        "records_at": sample_records_at or (records_at if no_reference else None),
+        "decimal": decimal,
+        "thousands": thousands,
+        "answer": answer if no_reference else None,
+        "model_version": model_version,
     }
     if no_reference:
         if sample or mix or alias:
@@ -104,7 +123,7 @@ def init(
     if reference is None:
         raise InputError("give a REFERENCE, or start without one: --no-reference --classes A,B")
     model = output.with_name(f"{name}.model")
-    own = segments if _all_in(reference, segments, field_map(field), encoding) else None
+    own = segments if _all_in(reference, segments, field_map(field), encoding, records_at) else None
     fit_with = partial(
         monitor.fit,
         reference,
@@ -120,6 +139,10 @@ def init(
         alias=alias or (),
         missing_score=missing_score,
         missing_label=missing_label,
+        answer=answer,
+        records_at=records_at,
+        decimal=decimal,
+        thousands=thousands,
     )
     with warnings_logged():
         try:
@@ -205,11 +228,13 @@ def _read(
             raise error from None
 
 
-def _all_in(path: Path, names: list[str], fields: Any, encoding: str | None) -> bool:
+def _all_in(
+    path: Path, names: list[str], fields: Any, encoding: str | None, records_at: str | None
+) -> bool:
     from monitor._decode.files.inputs import inputs_of
     from monitor._records import folded
 
-    if not names or (file := inputs_of(path, fields, encoding)[0]).is_pipe:
+    if not names or (file := inputs_of(path, fields, encoding, records_at=records_at)[0]).is_pipe:
         return True
     with file.open() as contents:
         keys = set(map(folded, contents.keys))

@@ -39,6 +39,24 @@ Encoding = Annotated[
     str | None,
     typer.Option(help="The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."),
 ]
+RecordsAt = Annotated[
+    str | None, typer.Option(metavar="PATH", help="Where a JSON document has its list of records.")
+]
+Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="The mark for decimals: . or ,")]
+Thousands = Annotated[str | None, typer.Option(metavar="MARK", help="The mark for thousands.")]
+TimeFormat = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FORMAT", help="day-first, month-first, epoch, excel or a strptime pattern."
+    ),
+]
+Answer = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH|PATTERN",
+        help="Where a language model's verdict is, as in label or 'Verdict: (\\w+)'.",
+    ),
+]
 
 
 def field_map(pairs: list[str] | None) -> dict[str, str | None]:

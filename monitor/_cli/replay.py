@@ -11,11 +11,16 @@ import typer
 
 from monitor._cli.fit import MissingLabel, MissingScore, MultiLabel
 from monitor._cli.options import (
+    Answer,
+    Decimal,
     Encoding,
     Fields,
     Query,
+    RecordsAt,
     SegmentBy,
     StreamName,
+    Thousands,
+    TimeFormat,
     WeightBy,
     comma_separated,
     field_map,
@@ -95,8 +100,13 @@ def replay(
     ] = None,
     field: Fields = None,
     timezone: Annotated[str | None, _option("ZONE", "Of times that name none [UTC].")] = None,
-    time_format: Annotated[
-        str | None, _option("FORMAT", "day-first, month-first, epoch, excel or a strptime pattern.")
+    time_format: TimeFormat = None,
+    answer: Answer = None,
+    records_at: RecordsAt = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
+    labels_answer: Annotated[
+        str | None, _option("X", "As --answer, for a judge's --labels.")
     ] = None,
     encoding: Encoding = None,
     min_records: Setting = None,

@@ -11,6 +11,7 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._config.stream import NATIVE
+from monitor._decode import questions
 from monitor._engine.estimate.usual_mix import differ, mix_text
 from monitor._engine.windows import Document
 from monitor._errors import InputError
@@ -53,16 +54,19 @@ class Sample:
                     break
             run.conclude()
         except InputError as error:
-            problem = re.sub("--(field|scores|format)", r"--sample-\1", str(error))
-            raise InputError(problem) from None
-        assert run.columns is not None
+            error.args = (re.sub("--(field|scores|format|records-at)", r"--sample-\1", str(error)),)
+            raise
+        assert run.reading is not None
+        columns = run.reading.columns
+        notation = run.reading.notations.get(columns.weight or "")
         if not is_ordered and run.has_lists:
             _ask_for_order(run.plan.model.schema.scored)
-        unusual = {field: key for field, key in run.columns.unusual().items() if field != "label"}
+        unusual = {field: key for field, key in columns.unusual().items() if field != "label"}
         found = {
             "format": None if run.format == NATIVE else run.format,
             "fields": {**unusual, **settings["fields"]},
             "time_format": run.stream.decoder.times.format,
+            "thousands": settings["thousands"] or (notation and notation.thousands),
         }
         return cls(found, Batch.joined(parts), run.stream.finish()[0])
 
@@ -141,10 +145,7 @@ def _ask_for_order(classes: Sequence[str]) -> None:
     usual = ",".join(sorted(classes, key=lambda x: (x.isdecimal() * len(x), x)))
     problem = "the sample has lists of scores, and the reference has named columns"
     if own != usual:
-        raise InputError(
-            f"{problem}. In which order are the lists? Say with --classes {usual} or "
-            f"--classes {own}."
-        )
+        raise questions.order_of_sample(usual, own)
     log(
         WARNING,
         "classes",

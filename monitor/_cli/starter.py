@@ -89,6 +89,11 @@ _COMMENTS = {
     "fields": "Where the sample keeps each field.",
     "scores": "What the sample's numbers are.",
     "time_format": "How the sample writes its times.",
+    "records_at": "Where each document has its list of records.",
+    "decimal": "The mark for decimals.",
+    "thousands": "The mark for thousands.",
+    "answer": "Where the verdict is.",
+    "model_version": "Records of another version are rejected.",
     "weight_by": "Shares are of this amount, not of records.",
     "segment_by": "Estimates and alerts for each value of these fields too.",
 }

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import ssl
 import threading
 import weakref
@@ -9,6 +10,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from monitor._client.caller import Caller
 from monitor._client.observed import columns_of
@@ -71,6 +74,7 @@ class Client:
         )
         self._weight_by = weight_by
         schema = tallier.plan.model.schema
+        self._schema = schema
         self._fields = tallier.plan.config.segment_by
         self._widths = {"proba": len(schema.scored), "features": len(schema.features)}
         caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
@@ -104,7 +108,13 @@ class Client:
                 raise ValueError("segment must be a dict, as in {'region': 'eu'}")
             if all(value is None for value in (proba, score, pred, features)):
                 raise ValueError("observe needs proba, score, pred or features")
-            given = {"proba": proba, "score": score, "pred": pred, "features": features, "ts": ts}
+            given = {
+                "proba": self._by_name(proba),
+                "score": score,
+                "pred": pred,
+                "features": features,
+                "ts": ts,
+            }
             given |= {field: (segment or {}).get(field) for field in self._fields}
             given |= {self._weight_by: weight} if self._weight_by else {}
             columns = columns_of({k: v for k, v in given.items() if v is not None}, self._widths)
@@ -113,6 +123,14 @@ class Client:
                 self._sender.put(n, numbers, columns)
         except Exception as error:
             self._sender.lose(Reason.MALFORMED, 1, error)
+
+    def _by_name(self, proba: Any) -> Any:
+        """A DataFrame's columns in the model's order, where they are named for its classes."""
+        keys = list(getattr(proba, "columns", ()))
+        names = (re.sub(r"^(proba|prob|score)_|_(proba|score)$", "", str(key)) for key in keys)
+        places = [self._schema.index.find(name) for name in names]
+        is_named = any(isinstance(key, str) for key in keys) and min(places) >= 0
+        return proba[[keys[i] for i in np.argsort(places)]] if is_named else proba
 
     @property
     def sent(self) -> int:

@@ -69,7 +69,8 @@ def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
         text = as_text(content)
         tree = yaml.compose(text, yaml.SafeLoader)
         _refuse_repeats(tree, path, set())
-        return tree, yaml.safe_load(text) or {}
+        _keep_names(tree, set())
+        return tree, (tree and yaml.SafeLoader("").construct_document(tree)) or {}
     except OSError as error:
         raise InputError(f"the config {path} cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -82,6 +83,22 @@ def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
         raise
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML ({str(error)[:80]})") from None
+
+
+def _keep_names(node: yaml.Node | None, visited: set[int], is_name: bool = False) -> None:
+    """As a number, the version 1.10 would become 1.1."""
+    if id(node) in visited:
+        return
+    visited.add(id(node))
+    if isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            _keep_names(key, visited, is_name=True)
+            _keep_names(value, visited, key.value in ("model_version", "positive", "classes"))
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _keep_names(item, visited, is_name)
+    elif node and is_name and node.tag.endswith((":float", ":int", ":timestamp")):
+        node.tag = yaml.resolver.BaseResolver.DEFAULT_SCALAR_TAG
 
 
 def _refuse_repeats(node: yaml.Node | None, path: Path, visited: set[int]) -> None:

@@ -266,6 +266,22 @@ class ReviewerConfig(Section):
 Reviewer = Annotated[ReviewerConfig, BeforeValidator(lambda own: {} if own is None else own)]
 
 
+def check_answer(answer: str | None) -> str | None:
+    try:
+        if answer and "(" in answer and not re.compile(answer).groups:
+            raise re.error("it has no group")
+    except re.error as error:
+        raise InputError(
+            f"{answer!r} is no pattern with a group, as 'Verdict: (\\w+)' is: {error}"
+        ) from None
+    return answer
+
+
+Answer = Annotated[str | None, AfterValidator(check_answer)]
+DecimalMark = Literal[".", ","]
+ThousandsMark = Literal[".", ",", " ", "'"]
+
+
 class AuditConfig(Section):
     review: ReviewConfig | None = None
     reviewers: dict[Name, Reviewer] = Field(default={}, max_length=MAX_REVIEWERS)
@@ -275,6 +291,7 @@ class AuditConfig(Section):
     max_labels: int = Field(100_000, ge=1)
     source: SourceConfig = HttpSource()
     fields: Fields = Field(default={})
+    answer: Answer = None
 
     @property
     def per(self) -> Span:
@@ -377,6 +394,10 @@ class StreamConfig(Section):
     fields: Fields = Field(default={})
     timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
     time_format: Annotated[str | None, AfterValidator(_check_format)] = None
+    decimal: DecimalMark | None = None
+    thousands: ThousandsMark | None = None
+    records_at: str | None = None
+    answer: Answer = None
     methods: Names | None = Field(None, min_length=1)
     confidence: float = Field(0.95, ge=0.5, lt=1)
     segment_by: Names = ()
@@ -404,6 +425,12 @@ class StreamConfig(Section):
             )
         if self.models and self.model_version not in (None, *self.models):
             raise ValueError("with `models`, model_version must be one of their versions")
+        return self
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if self.decimal and self.decimal == self.thousands:
+            raise ValueError("decimal and thousands cannot be the same mark")
         return self
 
     @model_validator(mode="after")

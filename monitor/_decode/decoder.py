@@ -1,19 +1,23 @@
 """Reads all that one stream is sent, with a reader for each header that it meets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any
 
 from monitor._answers import Label
 from monitor._config.stream import NATIVE, AuditConfig, StreamConfig
+from monitor._decode.doubts import Doubts
 from monitor._decode.fields.labels import LabelReader
 from monitor._decode.fields.records import RecordReader, Rules, Wanted
-from monitor._decode.fields.scores import ConfidenceDoubt
+from monitor._decode.fields.time_formats import doubt_about
 from monitor._decode.fields.times import TimeReader
 from monitor._decode.files.rows import Rows
 from monitor._decode.formats.translate import Translator
 from monitor._decode.multilabel.labels import SetLabelReader
-from monitor._decode.multilabel.records import MultiLabelReader, OpenQuestion
+from monitor._decode.multilabel.records import MultiLabelReader
+from monitor._decode.plan import Again, ReadingPlan, Settings, look
+from monitor._errors import Question
 from monitor._records import (
     Batch,
     Faults,
@@ -22,6 +26,8 @@ from monitor._records import (
 )
 
 _MOST_ROWS = 65_536
+_LOOKS = 5
+"""A stream without a plan looks at this many deliveries, for what it would have asked."""
 _MOST_FEATURES = 1 << 21
 
 
@@ -31,11 +37,12 @@ class Decoder:
         self.config = config
         self._rules = rules
         self.times = TimeReader(config.timezone, config.time_format)
-        self._doubt: Any = None if rules.recall is None else ConfidenceDoubt(rules.recall)
+        self.doubts = Doubts()
+        self.plan: ReadingPlan | None = None
+        self._looks_left = _LOOKS
         self._records: type[RecordReader] = RecordReader
         labels: Any = LabelReader
         if isinstance(schema, LabelSchema):
-            self._doubt = OpenQuestion()
             self._records = MultiLabelReader
             labels = partial(SetLabelReader, missing=config.missing_label)
         self.rows_at_once = min(_MOST_ROWS, _MOST_FEATURES // max(len(schema.features), 1))
@@ -47,11 +54,45 @@ class Decoder:
         self.translator = cache(self._translator)
 
     @property
-    def question(self) -> str | None:
-        return self._doubt.question if self._doubt else None
+    def question(self) -> Question | None:
+        return self.doubts.question
+
+    def look(self, first: Rows, again: Again) -> ReadingPlan:
+        reader = self.reader(first.keys, first.is_table)
+        first.parse(reader.json)
+
+        def parsed() -> Iterator[Rows]:
+            for rows in again():
+                rows.parse(reader.json)
+                yield rows
+
+        config = self.config
+        settings = Settings(
+            config.fields, self._rules.notation, self.times.format, config.needs_times
+        )
+        return look(first, parsed, reader.columns, self._schema, settings)
+
+    def follow(self, plan: ReadingPlan) -> None:
+        """It raises the plan's question, if that has one."""
+        self.plan = plan.settled()
+        for warning in plan.warnings:
+            self.doubts.warn("columns", warning)
+        self.times.state.settled = plan.time_format
+        self._rules = replace(self._rules, notations=plan.notations)
+        self.reader.cache_clear()
 
     def batch(self, rows: Rows, now: int) -> tuple[Batch, Faults]:
+        if not self.plan and self._looks_left and len(rows):
+            self._looks_left -= 1
+            self._doubt_times(rows)
         return self.reader(rows.keys, rows.is_table).batch(rows, now)
+
+    def _doubt_times(self, rows: Rows) -> None:
+        """A running stream cannot look ahead, so it reads each time by itself."""
+        reader = self.reader(rows.keys, rows.is_table)
+        rows.parse(reader.json)
+        if self.config.needs_times and not self.times.format:
+            self.doubts.ask(doubt_about(rows.column(reader.columns.single.get("ts", "")) or ()))
 
     def labels(self, rows: Rows) -> tuple[list[Label], Faults]:
         return self.label_reader(rows.keys, rows.is_table).read(rows)
@@ -66,10 +107,12 @@ class Decoder:
             config.missing_label,
         )
         return self._records.of(
-            self._schema, keys, is_table, wanted, self._rules, self.times, self._doubt
+            self._schema, keys, is_table, wanted, self._rules, self.times, self.doubts
         )
 
     def _translator(self, name: str) -> Translator | None:
         if name == NATIVE:
             return None
-        return Translator(name, self._schema, self.config.fields, self.reader((), False).columns)
+        return Translator(
+            name, self._schema, self.config.fields, self.reader((), False).columns, self.doubts
+        )

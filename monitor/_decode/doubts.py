@@ -1,86 +1,77 @@
-"""Looks at a table's first rows for columns that may not mean what their names say."""
+"""What a reader could not settle. A command stops and asks; a running stream warns and goes on."""
 
-import re
-import shlex
-from collections.abc import Sequence
+from logging import WARNING
 
 import numpy as np
+from scipy.special import bdtr
 
-from monitor._decode.fields.columns import Columns
-from monitor._decode.fields.numbers import numbers
-from monitor._decode.files.rows import Rows
-from monitor._decode.files.tables import UNNAMED
-from monitor._errors import InputError, listed
+from mlquantify.typing import Floats, Ints
+from monitor._errors import Question
+from monitor._logs import log
 
-_LOOKED_AT = 200
-
-
-def score_like(rows: Rows, columns: Columns) -> list[str]:
-    """The unused columns that hold fractions from 0 to 1."""
-    used = {
-        *columns.single.values(),
-        *columns.proba.values(),
-        *columns.features.values(),
-        *columns.shared,
-    }
-    found = []
-    for key in [key for key in rows.keys if key not in used][:_LOOKED_AT]:
-        values = numbers((rows.column(key) or ())[:_LOOKED_AT])[0]
-        if (
-            len(values := values[~np.isnan(values)])
-            and (np.abs(values - 0.5) <= 0.5).all()
-            and (values % 1).any()
-        ):
-            found.append(key)
-    return found
+_HALF = 0.5 - 1e-6
+_SETTLED_BY = 10_000
 
 
-def header_note(keys: Sequence[str]) -> str:
-    is_headless = keys and keys[0] == f"{UNNAMED}1"
-    return "It has no header row, so they have those names. " if is_headless else ""
+class Doubts:
+    def __init__(self) -> None:
+        self._asked: Question | None = None
+        self.confidence: Question | None = None
+        """More scores may yet take this one back."""
+        self.unanswered: Question | None = None
+        """About an answer that an option would read."""
+        self.rejected_amount = 0.0
+        self._warned: set[str] = set()
+
+    @property
+    def question(self) -> Question | None:
+        return self._asked or self.confidence
+
+    def ask(self, question: Question | None) -> None:
+        self._asked = self._asked or question
+
+    def has_warned(self, event: str) -> bool:
+        return event in self._warned
+
+    def warn(self, event: str, message: object) -> None:
+        """Once for each event."""
+        if event not in self._warned:
+            self._warned.add(event)
+            log(WARNING, event, str(message))
 
 
-def naming_advice(rows: Rows, columns: Columns) -> str:
-    found = score_like(rows, columns)
-    start = header_note(rows.keys)
-    if len(found) == 1:
-        return (
-            f"{start}If {found[0]!r} is the score, say so with --field "
-            f"score={shlex.quote(found[0])}."
-        )
-    if found:
-        pairs = ",".join(f"CLASS={key}" for key in found[:12])
-        return (
-            f"{start}If {listed(found)} are the scores, say so with --field "
-            f"{shlex.quote(f'proba={pairs}')}, or give one as --field score=COLUMN."
-        )
-    return (
-        f"{start}Name them with --field pred=COLUMN, --field score=COLUMN or --field "
-        f"'proba=PREFIX*'."
-    )
+class LoneScores:
+    """The first lone scores. If they are the predicted class's, and are read as the positive
+    one's, nearly every record falls into one class."""
 
+    def __init__(self, recall: float) -> None:
+        """``recall`` is the part of the positive class that the reference scores above a half."""
+        self._recall = recall
+        self._scores = np.empty(0)
+        self._called = np.empty(0, int)
 
-def unused_scores(rows: Rows, columns: Columns) -> str | None:
-    """A warning, where only hard predictions are read although there seem to be scores."""
-    has_scores = columns.proba or any(
-        columns.single.get(x) in rows.keys for x in ("proba", "score")
-    )
-    if has_scores or not rows.is_table or not score_like(rows, columns):
-        return None
-    return (
-        f"no scores are read, which makes the estimates far weaker. {naming_advice(rows, columns)}"
-    )
+    @property
+    def is_settled(self) -> bool:
+        return len(self._scores) >= _SETTLED_BY
 
+    def add(self, scores: Floats, called: Ints) -> None:
+        """``called`` is 1 where the record is said to be positive, 0 where negative, or -1."""
+        kept = np.flatnonzero(~np.isnan(scores))[: _SETTLED_BY - len(self._scores)]
+        self._scores = np.append(self._scores, scores[kept])
+        self._called = np.append(self._called, called[kept])
 
-def check_time_column(rows: Rows, key: str) -> None:
-    """Small numbers under a name such as "time" are as likely to be durations."""
-    values = numbers(rows.column(key) or ())[0]
-    if not len(values) or not np.nanmax(values, initial=0) < 1e7 or np.isnan(values).all():
-        return
-    dated = [x for x in rows.keys if re.match(r"\d{4}-\d\d-\d\d", str((rows.column(x) or [""])[0]))]
-    if dated or np.count_nonzero(np.diff(values) < 0) > len(values) / 4:
-        other = f"--field ts={shlex.quote(dated[0])}" if dated else "--field ts=COLUMN"
-        raise InputError(
-            f"the column {key!r} holds small numbers, which may be durations. Name the time with "
-            f"{other}, or confirm this one with --field ts={shlex.quote(key)}."
-        )
+    @property
+    def are_confidences(self) -> bool:
+        scores = self._scores
+        n = len(scores)
+        negative = scores[self._called == 0]
+        positive = scores[self._called == 1]
+        if len(negative) >= 10 and len(negative) > n / 20:
+            if np.median(negative) < _HALF:
+                return False
+            # A threshold above a half also leaves high scores on negatives, but the lowest ones.
+            overlap = (negative[:, None] > positive[:100]).mean() if len(positive) else 1
+            return bool(overlap > 0.1 and np.mean(negative < _HALF) < 0.25)
+        low = int(np.count_nonzero(scores < _HALF))
+        is_lopsided = n >= 200 and low <= n / 50 and len(np.unique(scores)) > 20
+        return is_lopsided or (low <= n / 20 and bool(bdtr(low, n, 1 - self._recall) < 1e-6))

@@ -1,21 +1,25 @@
 """Works out a reference's classes and their order, without ever guessing."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._decode.fields.columns import Columns
+from monitor._decode import hints, questions
+from monitor._decode.fields.columns import Columns, choose
+from monitor._decode.fields.notation import Notation
 from monitor._decode.fields.numbers import numbers, unpacked
-from monitor._decode.fields.scores import MULTI_LABEL, fitted_scale
+from monitor._decode.fields.scores import fitted_scale
 from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.files.opening import Contents
 from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.names import is_a_set
-from monitor._errors import InputError, SeveralLabels, listed, quoted
+from monitor._errors import InputError, listed
 from monitor._records import (
     MAX_CLASSES,
     MAX_FEATURES,
@@ -48,9 +52,15 @@ class Options:
     format: str | None = None
     missing_score: MissingScore | None = None
     missing_label: MissingLabel | None = None
+    notation: Notation = field(default_factory=Notation)
+    answer: str | None = None
 
 
 _MOST_SPELLINGS = 20 * MAX_CLASSES
+_UNREAD = ("id", "reviewer", "skipped", "retract")
+_PLACEHOLDER = re.compile(
+    r"\W*|\\n|-\d+|9{2,}|none|nil|nat|unknown|missing|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
+)
 
 
 @dataclass
@@ -67,6 +77,45 @@ class Survey:
     first: Rows | None = None
     fault: str | None = None
     """Of the first row that could not be parsed."""
+    predicted: set[str] = field(default_factory=set)
+    versions: Counter[str] = field(default_factory=Counter)
+    has_replies: bool = False
+    """Whether the predictions are a language model's."""
+    needs_labels: bool = True
+
+    @classmethod
+    def of(
+        cls, contents: Contents, first: list[Rows], options: Options, needs_labels: bool
+    ) -> Self:
+        if not contents.keys:
+            raise InputError("it holds no record that can be read")
+        found = cls(Columns({}, {}, {}), options, first=next(iter(first), None))
+        found.needs_labels = needs_labels
+        found.columns = found.columns_of(contents)
+        return found
+
+    def columns_of(self, contents: Contents) -> Columns:
+        options = self.options
+        keys = contents.keys
+        given = (keys, options.fields, options.segment_by)
+        settings: Any = {"weight_by": options.weight_by, "scores": options.scores or "probability"}
+        try:
+            found = choose(*given, complete=contents.is_table, unread=_UNREAD, **settings)
+        except InputError:  # times only put the records in order, so doubt about them is no fault
+            found = choose(*given, complete=contents.is_table, unread=(*_UNREAD, "ts"), **settings)
+        label = found.single.get("label", "")
+        if self.needs_labels and not (label and {label, label.partition(".")[0]} & {*keys}):
+            raise InputError(
+                f"there is no label column among {listed(keys)}. {hints.header_note(keys)}Name "
+                "the one that holds the true class with --field label=COLUMN."
+            )
+        if not (first := self.first) or "features" in options.fields:
+            return found
+        first.parse(JsonDecoder(found.features.values()))
+        named = found.features.items()
+        return replace(
+            found, features={x: key for x, key in named if not hints.holds_text(first, key)}
+        )
 
     def add(self, rows: Rows) -> None:
         rows.parse(JsonDecoder(self.columns.single.values()))
@@ -82,19 +131,26 @@ class Survey:
                     first[0] if is_lone else first
                 )
         self.labels.update(map(self._named, self._values(rows, "label")))
+        if len(self.predicted) <= _MOST_SPELLINGS:
+            self.predicted.update(map(self._named, self._values(rows, "pred")))
+        if len(self.versions) <= _MOST_SPELLINGS:
+            self.versions.update(map(spelling, self._values(rows, "model_version")))
         single = self.columns.single
         scores = rows.column(single.get("score", "")) or rows.column(single.get("proba", ""))
-        if self.options.scores == "raw" and scores and (labels := rows.column(single["label"])):
-            self.scored.append((numbers(scores)[0], list(map(self._named, labels))))
+        if (
+            self.options.scores == "raw"
+            and scores
+            and (labels := rows.column(single.get("label", "")))
+        ):
+            values = self.options.notation.settled_by(scores).read(scores)[0]
+            self.scored.append((values, list(map(self._named, labels))))
         if len(self.labels) > _MOST_SPELLINGS:
             raise InputError(_too_many(len(self.labels)))
 
     def _named(self, value: Any) -> str:
-        return (
-            self._aliases.get(folded(value)) or spelling(value)
-            if self._aliases
-            else spelling(value)
-        )
+        if isinstance(value, list) and len(value) < 2:
+            value = value[0] if value else "null"
+        return (self._aliases and self._aliases.get(folded(value))) or spelling(value)
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
@@ -114,17 +170,18 @@ class Survey:
             x for x in self.labels if folded(x) in NO_VALUE - {*keys, *map(folded, classes or ())}
         ]:
             del self.labels[marker]
+        if not (self.labels or self.needs_labels):
+            self.labels.update(classes or self._predicted_classes())
         if not self.labels and self.fault:
             raise InputError(f"no labelled record can be read; {self.fault}")
         if not self.labels:
             raise InputError("no record has a label; a reference needs each record's true class")
         names, ordered = (list(classes), True) if classes else self._classes()
         known = set(map(folded, self.labels)).__contains__
-        if not classes and (found := [x for x in names if is_a_set(x, lambda p: known(folded(p)))]):
-            raise SeveralLabels(
-                f"labels such as {quoted(found[0])} look multi-label. {MULTI_LABEL} If each such "
-                "label is one class, list them all with --classes."
-            )
+        if not classes and any(is_a_set(x, lambda part: known(folded(part))) for x in names):
+            raise questions.several_labels(names)
+        if not classes:
+            self._doubt_labels(names, positive)
         if len(names) > MAX_CLASSES:
             raise InputError(_too_many(len(names)))
         if len(names) < 2 or len(set(names)) < len(names):
@@ -136,10 +193,7 @@ class Survey:
                 ordered = True
         proba = self.examples.get("proba")
         if isinstance(proba, list | tuple) and not ordered:
-            raise InputError(
-                "proba is a list, and nothing says which number belongs to which class. Give "
-                f"their order, as in --classes {','.join(names[:12])}"
-            )
+            raise questions.which_order(names)
         positive = self._positive(names, positive)
         if positive and not ordered and self._is_scored():
             names = sorted(names, key=positive.__eq__)
@@ -160,12 +214,47 @@ class Survey:
             tuple(names),
             positive,
             ordered,
-            uses_proba,
+            uses_proba or self.has_replies,
             self._features(),
             kind or "probability",
             scale,
             aliases,
+            answer=self.options.answer,
+            version=next(iter(self.versions)) if len(self.versions) == 1 else None,
         )
+
+    def _predicted_classes(self) -> list[str]:
+        """Where there are no labels to go by."""
+        proba = self.examples.get("proba")
+        if isinstance(proba, list):
+            return list(map(str, range(len(proba))))
+        named = [*(proba if isinstance(proba, dict) else self.columns.proba)]
+        if len(named) > 1 or 1 < len(self.predicted) <= MAX_CLASSES:
+            return named if len(named) > 1 else sorted(self.predicted)
+        if self.has_replies or self.options.answer:
+            raise InputError("it has no labels, so give the classes with --classes, or --model")
+        return ["other", self.options.positive] if self.options.positive else ["0", "1"]
+
+    def _doubt_labels(self, names: list[str], positive: str | None) -> None:
+        """For labels that may be no classes."""
+        shares = dict(zip(names, numbers(names)[0].tolist(), strict=True))
+        fractions = {name: x for name, x in shares.items() if 0 < x < 1}
+        are_classes = fractions.keys() & {*self.predicted, *self.columns.proba}
+        if fractions and not are_classes and all(0 <= x <= 1 for x in shares.values()):
+            raise questions.fractions_of_raters(fractions)
+        if len(names) < 3 or len(names) > MAX_CLASSES:
+            return
+        predicted = ClassIndex(sorted(self.predicted))
+        unseen = [x for x in names if predicted.find(x) < 0]
+        marks = [x for x in unseen if _PLACEHOLDER.fullmatch(folded(x))]
+        has_scores = "proba" in self.examples or self.columns.proba
+        if self._is_scored() and "pred" not in self.examples:
+            ranked = sorted(
+                names, key=lambda x: (folded(x) != folded(positive), x in marks, -self.labels[x])
+            )
+            raise questions.third_label(ranked[1::-1], ranked[2:])
+        if marks and len(names) - len(marks) > 1 and self.predicted and not has_scores:
+            raise questions.placeholder([x for x in names if x not in marks], marks)
 
     def _scale(self, names: list[str], positive: str | None) -> tuple[tuple[float, ...], ...]:
         if not (self.scored and self._is_scored() and positive):
@@ -213,7 +302,7 @@ class Survey:
         if len(names) > 2 and (chosen or (self._is_scored() and "pred" not in self.examples)):
             raise InputError(
                 f"a score and --positive describe two classes, but there are {len(names)}: "
-                f"{listed(names)}. Give a proba_<class> column for each."
+                f"{listed(names)}. Leave --positive out, or name two with --classes."
             )
         if chosen is not None:
             if index[chosen] < 0:
@@ -226,11 +315,7 @@ class Survey:
         ):  # the reference shows which way it points
             return min(names, key=self.labels.__getitem__)
         if self._is_scored() and len(names) == 2 and self.options.scores != "confidence":
-            raise InputError(
-                f"score is the probability of which class, {names[0]!r} or {names[1]!r}? "
-                "Say with --positive CLASS, or with --scores confidence if it is the "
-                "predicted one's."
-            )
+            raise questions.whose_score(names, "pred" in self.examples)
         return None
 
     def _features(self) -> tuple[str, ...]:

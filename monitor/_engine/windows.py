@@ -147,9 +147,10 @@ class Solved:
     def rejections_matter(self) -> bool:
         own = self.primary_of(WHOLE)
         bounds = self.estimates[own].bounds if own else None
-        return rejections_matter(
-            self.rejected, self.records[WHOLE], None if bounds is None else bounds[WHOLE]
-        )
+        # By amount, a few records weigh much, and those that were rejected may be among them.
+        if bounds is None:
+            return rejections_matter(self.rejected, self.records[WHOLE], None)
+        return rejections_matter(self.rejected, self.sizes[WHOLE], bounds[WHOLE])
 
     def versions(self) -> Iterator[VersionShare]:
         return versions_in(self.readings)

@@ -80,6 +80,9 @@ def comparison_text(result: Document, name: str | None) -> str:
     lines.append(
         printable(change_sentence(result, name, f"The share of {name!r} in b", "that in a"))
     )
+    moved = [f"{x!r} is {way}" for x, way in result["changed"].items() if way and x != name]
+    if moved and len(result["changed"]) > 2:
+        lines.append(printable(f"Of the others, {', '.join(moved)}."))
     if "parts" in result:
         lines += [printable(cause_sentence(result, name)), _parts_table(result, name)]
     return "\n".join([*lines, *result["notes"]])

@@ -97,4 +97,6 @@ def _period(found: Document) -> str:
     for name in (names if "evidence_by_class" in found else names[1:])[:_CLASSES_SHOWN]:
         interval = f" ({' to '.join(map(share_text, bounds[name]))})" if name in bounds else ""
         figures.append(f"{name} {share_text(shares[name])}{interval}")
+    if (more := len(names) - _CLASSES_SHOWN - ("evidence_by_class" not in found)) > 0:
+        figures.append(f"and {more} more")
     return f"{start}: {', '.join(figures)}; evidence: {found['evidence']}"

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from monitor._decode import questions
 from monitor._errors import InputError, listed, suggestion
 from monitor._records import FIELDS, FieldMap, Schema, folded
 
@@ -237,7 +238,7 @@ class Finder:
         if fits := self._fitting(own):
             return fits
         if len(found) > 1:
-            raise InputError(_ambiguous(list(found), field))
+            raise questions.which_column(field, list(found))
         if found or self.complete:
             return next(iter(found.values()), {})
         return {name: own.replace("*", name) for name in names}
@@ -268,17 +269,10 @@ class Finder:
         if len(found) > 1 and len(set(found)) == 1:
             raise InputError(f"the column {found[0]!r} appears {len(found)} times; rename one")
         if len(found) > 1:
-            raise InputError(_ambiguous(found, field))
+            raise questions.which_column(field, found)
         return found[0] if found else None
 
 
 def other_truths(keys: Sequence[str], chosen: str) -> list[str]:
     names = set(map(_bare, ALIASES["label"]))
     return [key for key in keys if _bare(key) in names and key != chosen]
-
-
-def _ambiguous(candidates: Sequence[str], field: str) -> str:
-    return (
-        f"any of {listed(candidates)} could be the {field}. Choose with "
-        f"--field '{field}={candidates[0]}', or under `fields` in a config."
-    )

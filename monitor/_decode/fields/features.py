@@ -6,6 +6,7 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.notation import ReadNumbers
 from monitor._decode.fields.numbers import numbers, unpacked
 from monitor._decode.files.rows import Rows
 from monitor._errors import InputError, listed, quoted
@@ -18,7 +19,8 @@ _LARGEST = 1e150
 class FeatureReader:
     """A record with a gap in its features has none: PWK skips it, and the other methods do not."""
 
-    def __init__(self, schema: Schema, columns: Columns) -> None:
+    def __init__(self, schema: Schema, columns: Columns, read_numbers: ReadNumbers) -> None:
+        self._read_numbers = read_numbers
         self._names = schema.features
         self._key = columns.single.get("features")
         self._keys = _in_order(columns.features, self._names) if self._names else []
@@ -36,7 +38,7 @@ class FeatureReader:
         for key in self._keys:
             if (values := rows.array_or_column(key)) is None:
                 return None
-            column, other = numbers(values)
+            column, other = self._read_numbers(key, values)
             for row in np.flatnonzero(other).tolist():
                 problem = f"{quoted(key)} is {quoted(values[row])}, which is not a number"
                 faults.setdefault(row, Fault(Reason.BAD_FEATURES, problem))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,12 @@ from monitor._decode.fields.values import (
     read_weights,
     reviewer_column,
 )
-from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.fields.verdicts import verdict_reader
+from monitor._decode.files.json_rows import JsonDecoder, JsonRows
 from monitor._decode.files.rows import Rows
 from monitor._decode.formats import label_studio
+from monitor._decode.formats.outputs import Unreadable
+from monitor._decode.formats.replies import read_reply, reply_in
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
     ABSENT,
@@ -40,6 +44,7 @@ ID_MARK = "id:"
 """Our list repeats its ids in that column, after this, if a spreadsheet would change some."""
 _SHIELDED = re.compile(r"^'(?=[-=+@])")
 """Our CSV puts an apostrophe before an id that a spreadsheet would run."""
+_OF_REPLIES = ("choices", "response", "output", "done", "custom_id")
 _NO = {"", "false", "0", "no", "none", "null", "nan"}
 _YES = {"true", "1", "yes"}
 
@@ -67,9 +72,11 @@ class LabelReader:
             raise InputError(f"there is no id column among {listed(keys)}")
         if not (label_keys or single.keys() & {"label", "skipped", "retract"}):
             raise InputError(f"there is no label column among {listed(keys)}")
-        self._schema = schema
+        self._schema = replace(schema, answer=config.answer)
         self._config = config
-        self._json = JsonDecoder([*single.values(), *label_keys, "rater", *label_studio.MARKS])
+        self._json = JsonDecoder(
+            [*single.values(), *label_keys, "rater", *label_studio.MARKS, *_OF_REPLIES]
+        )
 
     def read(self, rows: Rows) -> tuple[list[Label], Faults]:
         rows.parse(self._json)
@@ -86,10 +93,36 @@ class LabelReader:
         found["reviewer"] = reviewer_column(rows, self.columns)
         if rows.is_table:
             found["id"] = _ids_of_table(found.get("id"), rows.column(ID_TEXT))
+        if isinstance(rows, JsonRows) and any(map(rows.column, _OF_REPLIES)):
+            found |= self._of_replies(rows.objects, found, faults)
         # The review list may come back with its last rows still blank.
         is_list = rows.has_nulls or (rows.is_table and "audit_probability" in self.columns.single)
         present = {field: values for field, values in found.items() if values}
         return self._labels(present, len(rows), faults, is_list, rows), faults
+
+    def _of_replies(
+        self, records: list[dict[str, Any]], cells: dict[str, Any], faults: Faults
+    ) -> Cells:
+        """A judge's own replies. Unless they name a reviewer, that is their model."""
+        found = {
+            x: list(cells.get(x) or [None] * len(records)) for x in ("id", "label", "reviewer")
+        }
+        for row, record in enumerate(records):
+            if not is_blank(found["label"][row]) or not (reply_in(record) or "custom_id" in record):
+                continue
+            try:
+                reply = read_reply(record)
+            except Unreadable as error:
+                faults.setdefault(row, Fault(Reason.MALFORMED, str(error)))
+                continue
+            verdict = None if self._TAKES_SEVERAL else verdict_reader(self._schema).read(reply.text)
+            said = self._schema.classes[verdict.position] if verdict else reply.text
+            found["label"][row] = said or "unsure"
+            if "custom_id" in record and "id" not in self._config.fields:
+                found["id"][row] = record["custom_id"]
+            if is_blank(found["reviewer"][row]):
+                found["reviewer"][row] = reply.about.get("model", "judge")
+        return dict(found)
 
     def _labels(
         self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
@@ -125,8 +158,9 @@ class LabelReader:
         values = cells.get("label", [None] * n)
         unknown = Faults()
         answers = read_classes(values, "label", self._schema, unknown)
-        for row in unknown:
+        for row, (reason, message) in unknown.items():
             answers[row] = SKIPS.get(folded(values[row]), UNKNOWN)
+            unknown[row] = Fault(reason, message.replace("give --answer", "give --labels-answer"))
         for row, value in _said(cells.get("skipped", ())):
             if folded(value) in SKIPS and answers[row] >= 0:
                 problem = "it has a label and is skipped; give only one of them"

@@ -11,9 +11,9 @@ from msgspec import UNSET
 from mlquantify.representations import sum_slack
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.notation import ReadNumbers
 from monitor._decode.fields.numbers import number, numbers, unpacked
 from monitor._decode.fields.scores import (
-    ConfidenceDoubt,
     diagnosis,
     lone_diagnosis,
     lone_posterior,
@@ -34,10 +34,9 @@ class _Refused(Exception):
 class PosteriorReader:
     """Takes a record's ``proba``, or else its column for each class, or else its ``score``."""
 
-    def __init__(
-        self, schema: Schema, columns: Columns, doubt: ConfidenceDoubt | None = None
-    ) -> None:
-        self._doubt = doubt
+    def __init__(self, schema: Schema, columns: Columns, read_numbers: ReadNumbers) -> None:
+        """``read_numbers`` is for raw scores, which may have thousands."""
+        self._read_numbers = read_numbers
         self._schema = schema
         self._single = columns.single
         self._k = len(schema.classes)
@@ -182,7 +181,9 @@ class PosteriorReader:
         first = unpacked(next((value for value in values if not is_blank(value)), None))
         if isinstance(first, list | dict) and len(first) > 1:  # Spark calls its vector probability
             return self._vectors(rows, faults, "score")
-        scores, given = _cells(values, faults)
+        is_raw = self._schema.scores == "raw"
+        read = partial(self._read_numbers, self._single["score"]) if is_raw else numbers
+        scores, given = _cells(values, faults, read)
         try:
             positive = self._positive()
         except _Refused as refusal:
@@ -191,9 +192,6 @@ class PosteriorReader:
             )
             return np.full((len(rows), self._k), nan), given
         _check_range(scores := lone_posterior(scores, self._schema), faults)
-        if self._doubt and self._doubt.is_open:
-            named = self._column(rows, "pred") or rows.column("label") or ()
-            self._doubt.update(scores, self._schema.index.find_all(named) == 1 - positive)
         return np.array([1 - scores, scores] if positive else [scores, 1 - scores]).T, given
 
     def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
@@ -213,6 +211,8 @@ class PosteriorReader:
         with np.errstate(all="ignore"):
             totals = matrix @ np.ones(self._k)
             fine = np.abs(totals - 1) <= sum_slack(self._k)
+            if not fine.all():
+                fine[~fine] = _are_rounded(matrix[~fine])
             if (below := matrix < 0).any():
                 fine &= ~(matrix < _ROUNDED_BELOW_ZERO).any(axis=1)
                 matrix[below & fine[:, None]] = 0
@@ -222,6 +222,13 @@ class PosteriorReader:
             totals[~fine] = nan
             totals[list(faults)] = nan
             matrix /= totals[:, None]
+
+
+def _are_rounded(matrix: Floats) -> Bools:
+    """To one decimal, so that each may be off by 0.05."""
+    is_coarse = (np.abs(matrix - matrix.round(1)) < 1e-9).all(axis=1)
+    slack = min(0.05 * matrix.shape[1], 0.3) + 1e-9
+    return is_coarse & (np.abs(matrix.sum(axis=1) - 1) <= slack) & (matrix.max(axis=1) <= 1)
 
 
 def _posterior(value: Any) -> float:
@@ -236,9 +243,9 @@ def _check_range(scores: Floats, faults: Faults) -> None:
         faults[row] = Fault(Reason.BAD_PROBA, lone_diagnosis(scores[row]))
 
 
-def _cells(values: Sequence[Any], faults: Faults) -> tuple[Floats, Bools]:
+def _cells(values: Sequence[Any], faults: Faults, read: Any = numbers) -> tuple[Floats, Bools]:
     """A column of posteriors, and which records gave it at all."""
-    found, other = numbers(values)
+    found, other = read(values)
     given = np.ones(len(values), dtype=bool)
     for row in np.flatnonzero(np.isnan(found)).tolist():
         given[row] = values[row] is not UNSET

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from monitor._answers import agreed
-from monitor._records import Batch, identifier, is_blank
+from monitor._decode.fields.columns import Columns, choose
+from monitor._decode.fields.values import reviewer_column
+from monitor._decode.files.rows import Rows
+from monitor._records import FIELDS, Batch, FieldMap, identifier, is_blank
 
 Rated = tuple[Any, Any]
 """A row's id and reviewer, as they came."""
@@ -45,3 +48,15 @@ def one_for_each_record(records: Batch, rows: Sequence[Rated]) -> tuple[Batch, l
         f"left out {ties:,} records whose raters are tied. They are the hard ones, so the "
         "classifier will seem better than it is: have one more rater decide them."
     ]
+
+
+def about_raters(keys: Sequence[str], given: FieldMap, is_table: bool) -> Columns:
+    unread = [field for field in FIELDS if field not in ("id", "reviewer")]
+    return choose(keys, given, complete=is_table, unread=unread)
+
+
+def raters_of(rows: Rows, columns: Columns, wanted: list[int]) -> list[Rated]:
+    blank = [None] * len(rows)
+    ids = (rows.column(columns.single["id"]) if "id" in columns.single else None) or blank
+    reviewers = reviewer_column(rows, columns) or blank
+    return [(ids[row], reviewers[row]) for row in wanted]

@@ -10,13 +10,16 @@ import numpy as np
 from mlquantify.typing import Array, Bools, Floats, Ints
 from monitor._answers import Sheet
 from monitor._clock import format_duration, rfc3339
-from monitor._decode.doubts import naming_advice
+from monitor._decode import hints, questions
+from monitor._decode.doubts import Doubts, LoneScores
 from monitor._decode.fields.columns import Columns, choose
 from monitor._decode.fields.features import FeatureReader
+from monitor._decode.fields.notation import Notation
+from monitor._decode.fields.numbers import unpacked
 from monitor._decode.fields.posteriors import PosteriorReader
-from monitor._decode.fields.scores import ConfidenceDoubt
 from monitor._decode.fields.times import NO_TIME, TimeReader
 from monitor._decode.fields.values import (
+    answer_text,
     read_amounts,
     read_classes,
     read_ids,
@@ -25,12 +28,14 @@ from monitor._decode.fields.values import (
     read_weights,
     reviewer_column,
 )
+from monitor._decode.fields.verdicts import verdict_reader
 from monitor._decode.files.json_rows import JsonDecoder
 from monitor._decode.files.rows import Rows
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
     ABSENT,
     DECLINED,
+    UNREAD,
     Batch,
     ClassIndex,
     Fault,
@@ -44,6 +49,7 @@ from monitor._records import (
 )
 
 _FEW_CLASSES = 6
+_ANSWERS_TRIED = 20
 NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
@@ -81,6 +87,9 @@ class Rules:
     reviewers: tuple[str, ...] = ()
     is_reference: bool = False
     """Then every record has been looked at, so an empty cell is an empty list of labels."""
+    notation: Notation = dataclasses.field(default_factory=Notation)
+    notations: Mapping[str, Notation] = dataclasses.field(default_factory=dict)
+    """As the options have it; and by key, as a plan has settled it."""
 
 
 class Wanted(NamedTuple):
@@ -110,10 +119,10 @@ class RecordReader:
         wanted: Wanted,
         rules: Rules,
         times: TimeReader,
-        doubt: Any,
+        doubts: Doubts,
     ) -> "RecordReader":
         columns, rules = cls._chosen(schema, keys, is_table, wanted, rules)
-        return cls(schema, columns, rules, times, doubt)
+        return cls(schema, columns, rules, times, doubts)
 
     @staticmethod
     def _chosen(
@@ -139,17 +148,19 @@ class RecordReader:
         columns: Columns,
         rules: Rules,
         times: TimeReader,
-        doubt: ConfidenceDoubt | None = None,
+        doubts: Doubts,
     ) -> None:
         self.columns = columns
         self._schema = schema
         self._rules = rules
         self._time_reader = times
         own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
-        self._posteriors = [PosteriorReader(x, columns, doubt) for x in own]
+        self._doubts = doubts
+        self._lone = None if rules.recall is None else LoneScores(rules.recall)
+        self._posteriors = [PosteriorReader(x, columns, self._numbers) for x in own]
         self._schemas = own
         self._versions = ClassIndex(list(rules.versions))
-        self._features = FeatureReader(schema, columns) if schema.features else None
+        self._features = FeatureReader(schema, columns, self._numbers) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
         self.json = JsonDecoder(
             [*columns.single.values(), *columns.shared, *columns.carried],
@@ -175,22 +186,38 @@ class RecordReader:
             segments=read_segments(rows, keys, faults) if keys else None,
             weight=None if chances is None else read_weights(chances, label_faults),
             ids=None if ids is None else read_ids(ids, faults),
-            amount=read_amounts(rows, self.columns.weight, faults) if self.columns.weight else None,
+            amount=self._amounts(rows, faults),
             version=version,
             unanswered=unanswered,
         )
         if self.columns.carried:
             batch = replace(batch, carried=self._carried(rows))
         batch = self._labelled(batch, rows, label_faults)
+        if faults and batch.amount is not None:
+            self._doubts.rejected_amount += float(np.nansum(batch.amount[list(faults)].clip(0)))
         return (batch.without(list(faults)) if faults else batch), faults
+
+    def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
+        """Where no plan has settled the notation, these values may."""
+        notation = self._rules.notations.get(key, self._rules.notation).settled_by(values)
+        if notation.unclear and (key == self.columns.weight or "," in notation.unclear):
+            self._doubts.ask(questions.thousands(key, notation.unclear))
+        return notation.read(values)
+
+    def _amounts(self, rows: Rows, faults: Faults) -> Floats | None:
+        key = self.columns.weight
+        return read_amounts(rows, key, self._numbers, faults) if key else None
 
     def _predictions(self, rows: Rows, version: Ints | None, faults: Faults) -> Predictions:
         pred = self._classes(rows, "pred", faults)
         proba = self._proba(rows, pred, version, faults)
+        if self._lone and not self._lone.is_settled and proba is not None:
+            self._doubt_scores(self._lone, rows, proba)
         if pred is None:
             pred = np.full(len(rows), ABSENT)
         if (unanswered := pred == DECLINED).any():
-            proba = self._stand_in(unanswered, pred, proba, version, faults)
+            fault = self._no_answer(rows, unanswered)
+            proba = self._stand_in(unanswered, pred, proba, version, faults, fault)
         features = self._features.read(rows, faults) if self._features else None
         empty = pred < 0
         if proba is not None and empty.any():
@@ -201,6 +228,33 @@ class RecordReader:
         for row in np.flatnonzero(empty).tolist():
             faults.setdefault(row, NO_PREDICTION)
         return Predictions(pred, proba, features, unanswered if unanswered.any() else None)
+
+    def _doubt_scores(self, lone: LoneScores, rows: Rows, proba: Floats) -> None:
+        schema = self._schema
+        score = self._column(rows, "score")
+        is_lone = score and not (isinstance(unpacked(score[0]), list | dict))
+        if not (is_lone and schema.positive) or self._column(rows, "proba"):
+            self._lone = None
+            return
+        has_pred = bool(self._column(rows, "pred"))
+        key = self.columns.single.get("pred")
+        if not has_pred:
+            key = hints.class_like(rows, self.columns, schema, self._rules.is_reference)
+        positive = schema.classes.index(schema.positive)
+        named = schema.index.find_all((key and rows.column(key)) or [None] * len(rows))
+        lone.add(proba[:, positive], np.where(named < 0, ABSENT, named == positive))
+        self._doubts.confidence = (
+            questions.is_confidence(None if has_pred else key) if lone.are_confidences else None
+        )
+
+    def _no_answer(self, rows: Rows, unanswered: Bools) -> Fault:
+        """With an option that would read the first that any would."""
+        texts = rows.column(UNREAD) or self._column(rows, "pred") or ()
+        for row in np.flatnonzero(unanswered)[:_ANSWERS_TRIED].tolist():
+            if question := verdict_reader(self._schema).question(answer_text(texts[row])):
+                self._doubts.unanswered = self._doubts.unanswered or question
+                return Fault(Reason.NO_ANSWER, str(question))
+        return _NO_ANSWER
 
     def _labelled(self, batch: Batch, rows: Rows, faults: Faults) -> Batch:
         if (label := self._classes(rows, "label", faults)) is None:
@@ -220,9 +274,8 @@ class RecordReader:
         keys = listed(rows.keys)
         inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
         if rows.is_table and not (inputs or columns.proba or columns.features or columns.others):
-            raise InputError(
-                f"there are no predictions among the columns {keys}. {naming_advice(rows, columns)}"
-            )
+            problem = f"there are no predictions among the columns {keys}."
+            raise hints.no_predictions(problem, rows, columns, self._schema.classes)
         if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
             raise InputError(
                 f"these settings need a ts column, for times; there is none among {keys}. Name it "
@@ -251,7 +304,13 @@ class RecordReader:
     def _check_version(
         self, wanted: str | None, values: Sequence[Any] | None, faults: Faults
     ) -> None:
-        if wanted is None or values is None or values.count(wanted) == len(values):
+        expected = wanted or self._schema.version
+        if expected is None or values is None or values.count(expected) == len(values):
+            return
+        if wanted is None:
+            others = (x for x in values if not is_blank(x) and spelling(x) != expected)
+            if not self._doubts.has_warned("version") and (other := next(others, None)) is not None:
+                self._doubts.warn("version", questions.other_version(expected, spelling(other)))
             return
         for row, value in enumerate(values):
             if not is_blank(value) and spelling(value) != spelling(wanted):
@@ -282,6 +341,7 @@ class RecordReader:
         proba: Floats | None,
         version: Ints | None,
         faults: Faults,
+        fault: Fault,
     ) -> Floats:
         """A record without an answer gets the mix that such records had in the reference."""
         proba = np.full((len(pred), len(self._schema.classes)), np.nan) if proba is None else proba
@@ -292,7 +352,7 @@ class RecordReader:
                 proba[own] = schema.unanswered
             else:
                 for row in np.flatnonzero(own).tolist():
-                    faults.setdefault(row, _NO_ANSWER)
+                    faults.setdefault(row, fault)
         return proba
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:

@@ -67,44 +67,15 @@ def diagnosis(values: list[float]) -> str:
     if total - total != 0:
         return "a score is missing, NaN or infinite"
     if min(values) >= 0 and abs(total - 100) <= 100 * sum_slack(len(values)):
-        return f"{shown} look like percentages; fit the model with --scores percent"
+        return f"{shown} look like percentages; give --scores percent (`scores` in a config)"
     if min(values) < 0 or max(values) > 1:
-        return f"{shown} look like logits; fit the model with --scores logits"
+        return f"{shown} look like logits; give --scores logits (`scores` in a config)"
     return f"{shown} sum to {total:.4g}, not 1; they look like multi-label scores. {MULTI_LABEL}"
 
 
 def lone_diagnosis(score: float) -> str:
     percent = "--scores percent for percentages, " if 1 < score <= 100 else ""
     return (
-        f"the score {score:g} is not between 0 and 1; fit the model with {percent}--scores logits "
-        "for a logit, or --scores raw for any other score"
+        f"the score {score:g} is not between 0 and 1; give {percent}--scores logits for a logit "
+        "(`scores` in a config). For any other score, fit the model with --scores raw"
     )
-
-
-class ConfidenceDoubt:
-    """Lone scores that are never below a half may be the predicted class's, not the positive one's.
-    Read as the latter, they would put nearly every record in one class."""
-
-    def __init__(self, recall: float) -> None:
-        """``recall`` is the part of the positive class that the reference scores above a half."""
-        self._recall = recall
-        self.is_open = True
-        self._seen = self._contrary = 0
-
-    def update(self, scores: Floats, called_negative: Bools) -> None:
-        self.is_open = not (scores < 0.5 - 1e-6).any()
-        self._seen += int(np.count_nonzero(~np.isnan(scores)))
-        self._contrary += int(np.count_nonzero(called_negative))
-
-    @property
-    def question(self) -> str | None:
-        is_odd = self._recall**self._seen < 1e-6 or self._contrary > max(self._seen / 4, 9)
-        return CONFIDENCE if self.is_open and is_odd else None
-
-
-CONFIDENCE = (
-    "no score is below 0.5. Is it the confidence of the predicted class? Then give --scores "
-    "confidence, with --field pred=COLUMN if need be, or --format huggingface for a pipeline's "
-    "output. If it is the positive class's probability, give --scores probability. A config has "
-    "the keys `scores`, `fields` and `format`."
-)

@@ -1,7 +1,7 @@
 """Reads event times."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -16,9 +16,11 @@ import numpy as np
 
 from mlquantify.typing import Array, Ints
 from monitor._clock import DAY, EPOCH, SECOND
+from monitor._decode import questions
+from monitor._decode.fields.time_formats import DAY_NUMBER, NUMERIC_DATE, order_of, padded
 from monitor._errors import InputError, quoted
 from monitor._logs import log
-from monitor._records import Fault, Faults, Reason, is_blank
+from monitor._records import Fault, Faults, Reason, is_blank, spelling
 from monitor._state import State
 
 NO_TIME = np.iinfo(np.int64).min
@@ -35,14 +37,12 @@ _SMALL = 10**8
 _COUNTING = 10**6
 _COMPACT = 19 * 10**15
 """From here on, epoch milliseconds have 14 digits that may spell a date and a time."""
-_DAY_NUMBER = re.compile(r"[3-5]\d{4}([.,]\d+)?")
 _MICROSECOND = timedelta(microseconds=1)
 _LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
 _QUARTER = 15 * 60 * SECOND
 """Clocks change on a quarter of an hour."""
 _NUMBER = re.compile(r"[+-]?\d{1,20}([.,]\d*)?|\d[.,]\d{9,}[eE]\+?\d\d?")
-_CLOCK = r"(?:[T ,]+(\d{1,2})[:.](\d\d)(?:[:.](\d\d)([.,]\d+)?)? ?([AP]M)? ?(Z|[+-][\d:]+)?)?"
-_NUMERIC_DATE = re.compile(r"(\d{1,4})[/.-](\d{1,2})[/.-](\d{1,4})" + _CLOCK)
+_ABBREVIATED = re.compile(r"(.*\d) ?([A-Z]{3,5})")
 
 
 class TimeState(State):
@@ -66,11 +66,6 @@ class TimeReader:
     @property
     def format(self) -> str | None:
         return self._given or self.state.settled
-
-    def look_ahead(self, chunks: Iterable[Sequence[Any]]) -> None:
-        """Settles the format from a whole column, so that its first values can be read too."""
-        if self.format is None:
-            self.state.settled = _format_of_column(chunks)
 
     def read(self, values: Sequence[Any] | Array, faults: Faults) -> Ints:
         """Microseconds since the epoch, and NO_TIME where a record has no usable time."""
@@ -121,8 +116,12 @@ class TimeReader:
         )
 
     def _one(self, value: Any) -> int:
-        if self.format and "%" in self.format and isinstance(value, str | int):
-            value = datetime.strptime(str(value).strip(), self.format)
+        value = getattr(value, "start_time", value)  # a pandas Period
+        if self.format and "%" in self.format and isinstance(value, str | int | float):
+            text = (
+                value.strip() if isinstance(value, str) and "." in self.format else spelling(value)
+            )
+            value = datetime.strptime(padded(text, self.format), self.format)
         elif isinstance(value, str):
             text = value.strip().upper().removesuffix(" UTC")
             numeric = _NUMBER.fullmatch(text)
@@ -171,19 +170,21 @@ class TimeReader:
         pattern = _compact_pattern(text)
         if number >= _SMALL or (pattern and (before or 0) < _COUNTING):
             return pattern
-        if before is None and _DAY_NUMBER.fullmatch(text):
-            raise InputError(_DAYS_OR_SECONDS)
+        if before is None and DAY_NUMBER.fullmatch(text):
+            raise questions.days_or_seconds(text)
         self.state.largest = max(before or 0, float(number))
         return None
 
     def _written(self, text: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-        if not (parts := _NUMERIC_DATE.fullmatch(text)):
+        if (named := _ABBREVIATED.fullmatch(text)) and named[2] != "GMT":
+            return self._in_own_zone(self._written(named[1]), named[2])
+        if not (parts := NUMERIC_DATE.fullmatch(text)):
             return _with_month_name(text)
         a, b, c, hour, minute, second, fraction, half, offset = parts.groups("")
         if len(a) < 4 and self.format is None:
-            self.state.settled = _order_of(parts)
+            self.state.settled = order_of(parts)
         if len(a) == 4:
             year = a
             month = b
@@ -192,13 +193,21 @@ class TimeReader:
             day, month = (a, b) if self.format == "day-first" else (b, a)
             year = c if len(c) == 4 else str(datetime.strptime(c, "%y").year)
         else:
-            raise InputError(
-                f"the day or the month may be first. {_say('day-first', 'month-first')}"
-            )
+            raise questions.day_or_month(text)
         if half:
             hour = str(int(hour) % 12 + 12 * (half == "PM"))
         clock = f"{hour:0>2}:{minute:0>2}:{second:0>2}{fraction}{offset}"
         return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{clock}")
+
+    def _in_own_zone(self, moment: datetime, abbreviation: str) -> datetime:
+        """Abbreviations are not unique, so only those of the configured zone are known."""
+        for fold in () if moment.tzinfo else (0, 1):
+            if (own := moment.replace(tzinfo=self._zone, fold=fold)).tzname() == abbreviation:
+                return own
+        raise InputError(
+            f"{abbreviation} is not of the zone {self._zone} then. Name the zone as in "
+            "--timezone Europe/Berlin (`timezone` in a config)"
+        )
 
 
 def _with_month_name(text: str) -> datetime:
@@ -249,40 +258,6 @@ def _without_zone(values: Any) -> Ints | None:
     return None
 
 
-def _format_of_column(chunks: Iterable[Sequence[Any]]) -> str | None:
-    undecided = None
-    for values in chunks:
-        texts = [str(value).strip().upper() for value in values if not is_blank(value)]
-        dates = [parts for text in texts if (parts := _NUMERIC_DATE.match(text))]
-        for parts in (parts for parts in dates if len(parts[1]) < 4):
-            if order := _order_of(parts):
-                return order
-            undecided = parts.string
-        if undecided is None:
-            if texts and all(map(_DAY_NUMBER.fullmatch, texts)):
-                raise InputError(f"the time {texts[0]} cannot be read: {_DAYS_OR_SECONDS}")
-            return "epoch" if texts and _DAY_NUMBER.fullmatch(texts[0]) else None
-    if undecided:
-        raise InputError(
-            f"no row shows whether {quoted(undecided)} has the day or the month first. "
-            + _say("day-first", "month-first")
-        )
-    return None
-
-
-def _order_of(date: re.Match[str]) -> str | None:
-    return "day-first" if int(date[1]) > 12 else "month-first" if int(date[2]) > 12 else None
-
-
 def _compact_pattern(text: str) -> str | None:
     found = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){2})?", text)
     return found and ("%Y%m%d%H%M%S" if found[3] else "%Y%m%d")
-
-
-def _say(first: str, second: str) -> str:
-    return f"Say with --time-format {first} or --time-format {second} (`time_format` in a config)."
-
-
-_DAYS_OR_SECONDS = (
-    f"it may be a spreadsheet's day number or epoch seconds. {_say('excel', 'epoch')}"
-)

@@ -1,5 +1,7 @@
 """Reads a record's classes, id, chance of review and segment."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,13 +14,17 @@ from msgspec import UNSET
 
 from mlquantify.typing import Array, Floats, Ints
 from monitor._answers import NOBODY
+from monitor._decode import questions
 from monitor._decode.fields.columns import Columns
-from monitor._decode.fields.numbers import is_in_doubt, numbers
+from monitor._decode.fields.notation import ReadNumbers
+from monitor._decode.fields.numbers import TWO_READINGS, numbers
 from monitor._decode.fields.scores import MULTI_LABEL
+from monitor._decode.fields.verdicts import verdict_reader
 from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.names import is_a_set
 from monitor._errors import listed, quoted
 from monitor._records import (
+    DECLINED,
     MISSING,
     OTHER,
     UNKNOWN,
@@ -39,20 +45,33 @@ _LEAST_PROBABILITY = 1e-9
 
 
 def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faults) -> Ints:
+    """A value that is no class may be a language model's answer, which has one inside."""
     indices = schema.index.find_all(values)
     for row in np.flatnonzero(indices == UNKNOWN).tolist():
-        problem = (
-            f"the {field} {quoted(values[row])} is an unknown class; the classes are "
-            f"{listed(schema.classes)}. {_advice(values[row], schema)}"
-        )
-        faults.setdefault(row, Fault(Reason.UNKNOWN_CLASS, problem))
+        text = answer_text(values[row])
+        if verdict := verdict_reader(schema).read(text, is_reply=False):
+            indices[row] = verdict.position
+        elif schema.answer and field == "pred":
+            indices[row] = DECLINED
+        else:
+            problem = (
+                f"the {field} {quoted(values[row])} is an unknown class; the classes are "
+                f"{listed(schema.classes)}. {_advice(text, schema)}"
+            )
+            faults.setdefault(row, Fault(Reason.UNKNOWN_CLASS, problem))
     return indices
 
 
-def _advice(value: Any, schema: Schema) -> str:
-    if is_a_set(value, lambda part: schema.index.find(part) >= 0):
+def answer_text(value: Any) -> str:
+    return json.dumps(value, default=str) if isinstance(value, dict) else str(value)
+
+
+def _advice(text: str, schema: Schema) -> str:
+    if is_a_set(text, lambda part: schema.index.find(part) >= 0):
         return f"It looks multi-label. {MULTI_LABEL}"
-    return f"If it spells one of them, fit with --alias {quoted(f'{value}=CLASS')}"
+    if len(text.split()) > 2 and (question := verdict_reader(schema).question(text)):
+        return "\n  ".join(["It may hold one.", *map(str, question.proposals)])
+    return f"If it spells one of them, fit with --alias {quoted(f'{text}=CLASS')}"
 
 
 def read_ids(values: Sequence[Any], faults: Faults) -> Array:
@@ -73,17 +92,17 @@ def read_ids(values: Sequence[Any], faults: Faults) -> Array:
     return found
 
 
-def read_amounts(rows: Rows, key: str, faults: Faults) -> Floats:
+def read_amounts(rows: Rows, key: str, read_numbers: ReadNumbers, faults: Faults) -> Floats:
     values = rows.column(key) or [None] * len(rows)
-    amounts = numbers(values)[0]
+    amounts = read_numbers(key, values)[0]
     for row in np.flatnonzero(~((amounts >= 0) & (amounts <= MAX_AMOUNT))).tolist():
         found = "missing" if is_blank(values[row]) else quoted(values[row])
-        problem = f"its weight, {quoted(key)}, is {found}; it must be a number from 0 to 1e15"
-        if is_in_doubt(values[row]):
-            problem = (
-                f"the comma in {found} may mark thousands or decimals; write {quoted(key)} "
-                f"without it"
-            )
+        problem = (
+            f"its weight, {quoted(key)}, is {found}; it must be a number from 0 to 1e15, in the "
+            "currency of the others"
+        )
+        if re.fullmatch(TWO_READINGS, text := str(values[row]).strip()) and "," in text:
+            problem = str(questions.thousands(key, text))
         faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
     return amounts
 

@@ -1,5 +1,6 @@
 """Reads Parquet files, workbooks, Arrow tables and DataFrames."""
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import IO, Any
@@ -49,13 +50,19 @@ def from_frame(frame: Any) -> tuple[list[str], Iterator[Rows]]:
     import pyarrow as pa
 
     def column(values: Any) -> Any:
+        values = values.sparse.to_dense() if hasattr(values, "sparse") else values
+        if str(getattr(values.dtype, "categories", values).dtype).startswith("interval"):
+            values = values.astype(object)
         try:
             return pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # values of several types are read as text
             return pa.array(values.map(str, na_action="ignore"), from_pandas=True)
 
-    if hasattr(frame, "reset_index"):
-        if frame.index.dtype.kind == "M" and not frame.index.name and "ts" not in frame:
+    if hasattr(frame, "collect_schema"):  # polars, which may be lazy
+        frame = frame.lazy().collect().to_arrow()
+    elif hasattr(frame, "reset_index"):
+        is_timed = frame.index.dtype.kind == "M" or hasattr(frame.index, "start_time")
+        if is_timed and not frame.index.name and "ts" not in frame:
             frame = frame.rename_axis("ts")
         frame = frame.reset_index(drop=not {*frame.index.names} - {None, *frame.columns})
         names = map(str, frame.columns)
@@ -87,6 +94,9 @@ def plain(column: Any) -> Any:
 
     kind = column.type
     if pa.types.is_dictionary(kind):
+        if pa.types.is_string_view(kind.value_type):  # Arrow cannot take from those
+            column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
+            return column.cast(pa.large_string())
         return plain(column.cast(kind.value_type))
     if pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
@@ -114,6 +124,8 @@ class ArrowRows(Rows):
 
         if (column := self._find(key)) is None:
             return None
+        if frequency := self._period_of(key):
+            return _periods(column, frequency)
         if pa.types.is_timestamp(column.type):
             column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
             # Numbers are far quicker, and from 1973 on their unit is plain from their size.
@@ -145,6 +157,16 @@ class ArrowRows(Rows):
         matrix = compute.list_flatten(column).to_numpy().reshape(-1, width).astype(float, order="F")
         return Vectors(matrix, np.ones(len(matrix), dtype=bool), {})
 
+    def _period_of(self, key: str) -> str | None:
+        """The frequency of a column of pandas Periods, which Arrow holds as plain counts."""
+        schema = self._table.schema
+        if (at := schema.get_field_index(key)) < 0:
+            return None
+        about = schema[at].metadata or {}
+        if about.get(b"ARROW:extension:name") == b"pandas.period":
+            return json.loads(about[b"ARROW:extension:metadata"])["freq"]
+        return getattr(schema[at].type, "freq", None)
+
     def _find(self, key: str) -> Any:
         table = self._table if self._table.schema.get_field_index(key) >= 0 else self._flat
         return plain(table[key]) if table.schema.get_field_index(key) >= 0 else None
@@ -155,6 +177,16 @@ class ArrowRows(Rows):
 
     def text(self, row: int) -> str:
         return ",".join(str(column[row]) for column in self._table.columns)
+
+
+def _periods(column: Any, frequency: str) -> list[Any]:
+    try:
+        import pandas as pd
+    except ImportError:
+        raise InputError("it has a column of pandas Periods; install pandas to read it") from None
+    counts = column.cast("int64").to_pylist()
+    periods = {x: pd.Period(ordinal=x, freq=frequency) for x in set(counts) - {None}}
+    return list(map(periods.get, counts))
 
 
 def from_workbook(file: IO[bytes], given: FieldMap) -> tuple[list[str], Iterator[Rows]]:

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -28,6 +29,7 @@ def inputs_of(
     encoding: str | None = None,
     query: str | None = None,
     option: str = "--query",
+    records_at: str | None = None,
 ) -> list[Input]:
     """``option`` is what the caller names the ``query`` with."""
     if isinstance(records, list) and len(records) == 1 and is_uri(records[0]):
@@ -41,26 +43,24 @@ def inputs_of(
         return [_Selected(Address.of(records), query)]
     if isinstance(records, str | os.PathLike):
         path = Path(records)
-        return (
-            _in_folder(path, given, encoding)
-            if path.is_dir()
-            else [RecordFile(path, given, encoding)]
-        )
+        file_at = partial(RecordFile, given=given, encoding=encoding, records_at=records_at)
+        return _in_folder(path, file_at) if path.is_dir() else [file_at(path)]
     if _is_frame(records):
         return [_Frame(records)]
     if not isinstance(records, Iterable) or isinstance(records, bytes):
         raise InputError(f"records must be a path, a table or dicts, not {quoted(records)}")
     items = [records] if isinstance(records, Mapping) else list(records)
     if items and all(isinstance(item, str | os.PathLike) or _is_frame(item) for item in items):
-        return [found for item in items for found in inputs_of(item, given, encoding)]
-    return [_Objects(items)]
+        parts = (inputs_of(item, given, encoding, records_at=records_at) for item in items)
+        return [found for part in parts for found in part]
+    return [_Objects(items, records_at)]
 
 
 def _is_frame(value: Any) -> bool:
-    return hasattr(value, "columns")
+    return hasattr(value, "collect_schema") or hasattr(value, "columns")
 
 
-def _in_folder(folder: Path, given: FieldMap, encoding: str | None) -> list[Input]:
+def _in_folder(folder: Path, file_at: Callable[[Path], RecordFile]) -> list[Input]:
     """In order of name, with 2 before 10. Hidden files and markers (_SUCCESS) are left out."""
 
     def order(name: Path) -> list[Any]:
@@ -71,7 +71,7 @@ def _in_folder(folder: Path, given: FieldMap, encoding: str | None) -> list[Inpu
         hidden = any(part[0] == "." or (part[0] == "_" and "=" not in part) for part in name.parts)
         if (path := folder / name).is_file() and path.stat().st_size and not hidden:
             pairs = (unquote(part).split("=", 1) for part in name.parent.parts if "=" in part)
-            found.append(_Partition(RecordFile(path, given, encoding), dict(pairs)))
+            found.append(_Partition(file_at(path), dict(pairs)))
     if not found:
         raise InputError(f"the folder {folder} has no files")
     return found
@@ -153,11 +153,12 @@ class _Selected(Input):
 @dataclass
 class _Objects(Input):
     items: list[Any]
+    records_at: str | None
     name = "the records"
 
     def open(self, translation: Translation | None = None) -> AbstractContextManager[Contents]:
         text = msgspec.json.Encoder(enc_hook=_plain).encode_lines(self.items)
-        return nullcontext(json_contents(text, iter(()), translation))
+        return nullcontext(json_contents(text, iter(()), translation, self.records_at))
 
 
 def _plain(value: Any) -> Any:

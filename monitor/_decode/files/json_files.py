@@ -2,16 +2,31 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from monitor._decode.files.json_text import UNREADABLE, Piece, is_json, split_lines
+from monitor._config.stream import NATIVE
+from monitor._decode.files.json_text import UNREADABLE, Piece, dig, is_json, parse, split_lines
 from monitor._decode.files.rows import MAX_LINE_BYTES
 from monitor._decode.files.tables import whole_lines
-from monitor._errors import InputError
+from monitor._decode.formats import guess
+from monitor._errors import InputError, listed
+from monitor._text import as_text
 
 _BETWEEN = re.compile(r"[\s,]*", re.ASCII)
+_LEAST_RECORDS = 2
+_DEEPEST = 6
+_OF_A_RECORD = {
+    "proba",
+    "pred",
+    "score",
+    "scores",
+    "label",
+    "labels",
+    "annotations",
+    "ModerationLabels",
+}
 
 
 def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Piece]:
@@ -31,6 +46,44 @@ def first_document(head: bytes) -> Any:
         return json.JSONDecoder().raw_decode(head.decode(errors="replace").lstrip())[0]
     except UNREADABLE:
         return None
+
+
+def lists_inside(head: bytes) -> list[str]:
+    """The paths to the lists of records in a file that is one object, and is no record itself."""
+    try:
+        document = parse(head) if head.lstrip().startswith(b"{") else None
+    except UNREADABLE:
+        return []
+    if not isinstance(document, dict) or guess(document, True) != NATIVE:
+        return []
+    found = sorted(_lists(document, ""), key=lambda pair: -pair[1])
+    paths = [path for path, size in found if size >= _LEAST_RECORDS]
+    return [] if document.keys() & _OF_A_RECORD else paths[:3]
+
+
+def _lists(value: Any, path: str) -> Iterator[tuple[str, int]]:
+    if isinstance(value, dict) and path.count(".") < _DEEPEST:
+        for key, inner in value.items():
+            yield from _lists(inner, f"{path}.{key}" if path else key)
+    elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        yield path, len(value)
+
+
+def records_inside(blocks: Iterable[bytes], path: str) -> list[bytes]:
+    """Those at a path in each document. All of them are held at once."""
+    text = as_text(b"".join(blocks))
+    found = []
+    at = 0
+    while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text):
+        try:
+            document, at = json.JSONDecoder().raw_decode(text, at)
+        except UNREADABLE as error:
+            raise InputError(f"its JSON is damaged or cut short ({error})") from None
+        if not isinstance(records := dig(document, path), list):
+            lists = listed(x for x, _ in _lists(document, "")) or "none"
+            raise InputError(f"there is no list at {path!r}; the lists of objects are {lists}")
+        found += [json.dumps(record).encode() for record in records]
+    return found
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[Piece]:

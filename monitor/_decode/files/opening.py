@@ -9,7 +9,7 @@ import sys
 import tempfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -20,14 +20,15 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
+from monitor._decode import questions
 from monitor._decode.files import tables
 from monitor._decode.files.columnar import from_parquet, from_workbook
-from monitor._decode.files.json_files import first_document, pieces
+from monitor._decode.files.json_files import first_document, lists_inside, pieces, records_inside
 from monitor._decode.files.json_rows import JsonDecoder, JsonRows
 from monitor._decode.files.rows import Rows
 from monitor._decode.formats import guess
 from monitor._decode.formats.translate import Translator
-from monitor._errors import InputError, SeveralLabels, without_passwords
+from monitor._errors import InputError, without_passwords
 from monitor._records import FieldMap
 from monitor._text import encoding_of
 
@@ -71,11 +72,14 @@ class Input(ABC):
 
 
 class RecordFile(Input):
-    def __init__(self, path: Path, given: FieldMap, encoding: str | None = None) -> None:
+    def __init__(
+        self, path: Path, given: FieldMap, encoding: str | None, records_at: str | None
+    ) -> None:
         """``-`` is standard input."""
         self.path = path
         self._given = given
         self._encoding = encoding
+        self._records_at = records_at
         self.name = "standard input" if str(path) == "-" else without_passwords(str(path))
         self.is_pipe = str(path) == "-" or not path.is_file()
         self._copy: IO[bytes] | None = None
@@ -122,9 +126,10 @@ class RecordFile(Input):
         try:
             yield
         except InputError as error:
-            named = str(error).startswith(self.name)
-            kind = SeveralLabels if isinstance(error, SeveralLabels) else InputError
-            raise kind(str(error) if named else f"{self.name}: {error}") from None
+            if not str(error).startswith(self.name):
+                error.args = (f"{self.name}: {error}",)
+                error.file = None if self.is_pipe or self._copy else self.name
+            raise
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{self.name} is damaged or cut short ({error})") from None
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -145,15 +150,20 @@ class RecordFile(Input):
         if head[:512].count(0) > 2:
             raise InputError("it is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
         if (header := tables.detect(head, self._given)) is None:
-            return json_contents(head, blocks, translation)
+            return json_contents(head, blocks, translation, self._records_at)
         lines = tables.whole_lines(chain([head], blocks))
         keys, chunks = tables.from_text(lines, header, self._given)
         return Contents(keys, True, chunks)
 
 
 def json_contents(
-    head: bytes, blocks: Iterator[bytes], translation: Translation | None
+    head: bytes, blocks: Iterator[bytes], translation: Translation | None, records_at: str | None
 ) -> Contents:
+    if records_at:
+        head = b"\n".join(records_inside(chain([head], blocks), records_at)) + b"\n"
+        blocks = iter(())
+    elif paths := lists_inside(head):
+        raise questions.which_list(paths)
     translator = translation and translation(
         guess(first_document(head), not re.search(rb"\]\s*\[", head))
     )
@@ -164,6 +174,20 @@ def json_contents(
     sample.parse(JsonDecoder())
     keys = list(dict.fromkeys(chain.from_iterable(sample.objects)))
     return Contents(keys, False, chain([first], parts))
+
+
+def parsed_rows(
+    inputs: Iterable[Input],
+    decoder: JsonDecoder | None = None,
+    translation: Translation | None = None,
+) -> Iterator[Rows]:
+    """Of those that can be read once more."""
+    for source in (source for source in inputs if not source.is_pipe):
+        with source.open(translation) as contents:
+            for rows in contents.chunks:
+                if decoder:
+                    rows.parse(decoder)
+                yield rows
 
 
 def _tracked(chunks: Iterator[Rows], file: IO[bytes], name: str) -> Generator[Rows, None, None]:

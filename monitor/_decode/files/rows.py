@@ -1,6 +1,7 @@
 """Records that have been parsed but not yet checked."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -105,7 +106,10 @@ class TableRows(Rows):
         self._even = cells
         width = len(header)
         if set(map(len, cells)) - {width}:
-            self._even = [self._evened(i, row, width) for i, row in enumerate(cells)]
+            # Some writers end each row at its last value. One short row among others was cut.
+            usual, count = Counter(map(len, cells)).most_common(1)[0]
+            least = usual if count > 2 and 1 < usual < width else width
+            self._even = [self._evened(i, row, least, width) for i, row in enumerate(cells)]
 
     def column(self, key: str) -> Sequence[Any] | None:
         return self._columns.get(key)
@@ -117,9 +121,9 @@ class TableRows(Rows):
     def _columns(self) -> dict[str, Sequence[Any]]:
         return dict(zip(self._header, zip(*self._even, strict=True), strict=False))
 
-    def _evened(self, i: int, row: Sequence[Any], width: int) -> Sequence[Any]:
-        if len(row) >= width and not any(row[width:]):
-            return row[:width]
+    def _evened(self, i: int, row: Sequence[Any], least: int, width: int) -> Sequence[Any]:
+        if len(row) >= least and not any(row[width:]):
+            return [*row[:width], *[""] * (width - len(row))]
         problem = f"it has {len(row)} cells where the header has {width}"
         if len(row) == 1 and '"' in str(row[0]):
             problem = "it has a quote that is never closed"

@@ -58,7 +58,9 @@ HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
 _CELLS_PER_CHUNK = 100_000
 _LINES_PER_ROW = 1000
-_FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
+_FRACTION = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?")
+_SPACED_NUMBERS = re.compile(r" *(\w+ +)?-?\d+\.\d+(e[-+]?\d+)?( +-?\d[\d.]*(e[-+]?\d+)?)+\s*")
+"""As numpy's savetxt writes them."""
 UNNAMED = "column"
 """A table without a header has the columns column1, column2 and so on."""
 
@@ -93,6 +95,9 @@ def detect(head: bytes, given: FieldMap) -> Header | None:
         return None
     text = as_text(b"".join(head.splitlines(keepends=True)[:HEADER_WITHIN]))
     lines = list(io.StringIO(text, newline=""))
+    if 2 * sum(map(bool, map(_SPACED_NUMBERS.fullmatch, lines))) > len(lines):
+        merit, line = find_header([_cells_of(line, " ") for line in lines], given)
+        return Header(" ", line, merit[0] > 0)
     found = {s: find_header([_cells_of(line, s) for line in lines], given) for s in _SEPARATORS}
     separator = max(found, key=lambda s: found[s][0])
     (known, _), line = found[separator]
@@ -133,6 +138,7 @@ def from_cells(
         raise InputError("it is empty")
     (known, _), at = find_header([row for _, row in first], given)
     header = _names(first[at][1])
+    header = header[1:] if header[:1] == ["#"] and len(header) > len(first[-1][1]) else header
     body = [row for _, row in first[at + 1 :] if row]
     if not known and any(_FRACTION.fullmatch(name.strip()) for name in header):
         header = [f"{UNNAMED}{i + 1}" for i in range(len(header))]

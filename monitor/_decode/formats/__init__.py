@@ -5,6 +5,7 @@ from typing import Any
 from monitor._config.stream import NATIVE
 from monitor._decode.formats import huggingface, kserve, openai, predictions, sagemaker
 from monitor._decode.formats.outputs import Reader
+from monitor._decode.formats.replies import reply_in
 
 FORMATS: dict[str, Reader] = {
     "kserve": kserve.read,
@@ -27,7 +28,7 @@ def guess(document: Any, is_alone: bool) -> str:
             return "huggingface" if is_message and isinstance(document["label"], str) else NATIVE
     if not isinstance(document, dict) or document.keys() & {"proba", "pred", "score"}:
         return NATIVE
-    if openai.completion_in(document):
+    if reply_in(document) or document.keys() >= {"custom_id", "response", "error"}:
         return "openai"
     if "captureData" in document:
         return "sagemaker"

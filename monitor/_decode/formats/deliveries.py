@@ -15,6 +15,7 @@ import msgspec
 from monitor._decode.decoder import Decoder
 from monitor._decode.files import tables
 from monitor._decode.files.columnar import from_frame
+from monitor._decode.files.json_files import records_inside
 from monitor._decode.files.json_rows import JsonRows
 from monitor._decode.files.json_text import (
     UNREADABLE,
@@ -223,6 +224,12 @@ def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
     if delivery.problem:
         fault = Fault(Reason.MALFORMED, delivery.problem)
         return JsonRows([ascii(body[:100]).encode()], [1], {0: fault}), Receipt(1, 0, [])
+    if decoder.config.records_at and delivery.kind == "records":
+        try:
+            body = b"\n".join(records_inside([body], decoder.config.records_at))
+        except InputError as error:
+            return _json(replace(delivery, problem=str(error)), decoder)
+        is_lines = True
     name = "kserve" if event and event.get("type", "").startswith(kserve.EVENT_TYPES) else None
     translator = decoder.translator(name or decoder.config.format)
     if translator is None or delivery.kind == "labels":

@@ -41,10 +41,10 @@ def _is_one_record(pairs: list[tuple[str, float]], k: int) -> bool:
     """A flat list is one record's classes, or else the top class of each of several records."""
     scores = [score for _, score in pairs]
     distinct = len(dict(pairs)) == len(pairs)
-    return (
-        distinct
-        and sum(scores) < 1.001
-        and (len(pairs) == k or scores == sorted(scores, reverse=True))
+    is_sorted = scores == sorted(scores, reverse=True)
+    has_no_top_class = len(pairs) > 1 and min(scores) < 1 / k  # sigmoids need not sum to 1
+    return distinct and (
+        has_no_top_class or (sum(scores) < 1.001 and (len(pairs) == k or is_sorted))
     )
 
 

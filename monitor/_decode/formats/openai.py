@@ -1,83 +1,69 @@
-"""Chat completions, as OpenAI's API and its many imitators give them."""
+"""A language model's replies, as OpenAI's API, its many imitators and Ollama give them."""
 
-import re
 from collections import Counter
-from collections.abc import Mapping
 from math import exp
 from typing import Any
 
-from monitor._decode.files.json_text import dig
-from monitor._decode.formats.outputs import Message, Outputs, Unreadable
-from monitor._errors import quoted
-from monitor._records import NO_ANSWER, LabelSchema, Schema
+from monitor._decode.fields.verdicts import Verdict, plain, verdict_reader
+from monitor._decode.formats.outputs import Message, Outputs
+from monitor._decode.formats.replies import Reply, Token, read_reply
+from monitor._records import NO_ANSWER, UNREAD, LabelSchema, Schema
 
-_WORD = re.compile(r"[^\W_]+")
-
-
-def completion_in(body: Any, depth: int = 2) -> dict[str, Any] | None:
-    """A log or a batch's output may wrap it, as in ``response.body``."""
-    if not isinstance(body, dict) or isinstance(body.get("choices"), list):
-        return body if isinstance(body, dict) else None
-    inner = (completion_in(value, depth - 1) for value in body.values() if depth)
-    return next(filter(None, inner), None)
+_LEAST_MASS = 0.05
+"""Where the classes have less together, a grammar has forced a token that meant something else."""
+_UNUSED = (
+    "some replies have log probabilities, but none that tell the classes apart at the verdict's "
+    "first token. Those were not used, and the verdict counts as a hard prediction. Ask for more "
+    "`top_logprobs`, and for an answer of one word."
+)
 
 
 def read(message: Message, schema: Schema) -> list[Outputs]:
-    match completion := completion_in(message.body) or {}:
-        case {"choices": [dict(choice), *_]}:
-            said = choice.get("message") or {"content": choice.get("text")}
-        case _:
-            raise Unreadable(f'it has no "choices": {quoted(message.body)}')
-    if not isinstance(said, dict) or "delta" in choice:
-        raise Unreadable(
-            "it has no whole message; a streamed completion must be put together first"
-        )
-    for ours, theirs in (("ts", "created"), ("id", "id")):
-        if ours not in message.body and theirs in completion:
-            message.about.setdefault(ours, completion[theirs])
+    reply = read_reply(message.body)
+    for key, value in reply.about.items():
+        if key not in message.body or (key == "id" and "custom_id" in message.body):
+            message.about.setdefault(key, value)
     if isinstance(schema, LabelSchema):  # a guard model's verdict, or a list of labels
-        return [{"pred": said.get("content") or None}]
-    spellings = {_plain(name): c for name, c in schema.index.spellings.items() if c >= 0}
-    answer = None if said.get("refusal") else _answer(str(said.get("content") or ""), spellings)
-    if answer is None:
-        return [{"pred": NO_ANSWER}]
-    chances = _chances(dig(choice, "logprobs.content"), answer, spellings)
-    if (total := sum(chances.values())) > 0:
-        return [{"proba": {name: chances[c] / total for c, name in enumerate(schema.classes)}}]
-    return [{"pred": schema.classes[spellings[answer]]}]
+        return [{"pred": reply.text or None}]
+    if (verdict := verdict_reader(schema).read(reply.text)) is None:
+        return [{"pred": NO_ANSWER, UNREAD: reply.text}]
+    found: Outputs = {"pred": schema.classes[verdict.position]}
+    token = _token_at(reply, verdict.start)
+    chances = _chances(token, verdict) if token else Counter()
+    if (total := sum(chances.values())) > _LEAST_MASS:
+        found["proba"] = {name: chances[c] / total for c, name in enumerate(schema.classes)}
+    elif reply.tokens:
+        message.warnings["logprobs"] = _UNUSED
+    return [found]
 
 
-def _plain(text: str) -> str:
-    return " ".join(_WORD.findall(text.casefold())) or text.strip()
-
-
-def _answer(text: str, spellings: Mapping[str, int]) -> str | None:
-    """The spelling that the text begins with, or that follows a colon, as in ``Answer: yes``."""
-    for part in text.split(":", 3):
-        words = f"{_plain(part[:400])} "
-        if found := [name for name in spellings if words.startswith(f"{name} ")]:
-            return max(found, key=len)
+def _token_at(reply: Reply, start: int | None) -> Token | None:
+    """The tokens may also hold reasoning that the text lacks, so they are matched from the end."""
+    text = reply.text.rstrip()
+    tail = text[start:] if start is not None else ""
+    place = "".join(token.text for token in reply.tokens).rfind(tail) if tail else -1
+    for token in reply.tokens if place >= 0 else ():
+        if (place := place - len(token.text)) < 0:
+            return token
     return None
 
 
-def _chances(tokens: Any, answer: str, spellings: Mapping[str, int]) -> Counter[int]:
-    """From the alternatives to the token at which the answer begins. One that begins the
-    spellings of just one class counts for it."""
+def _chances(token: Token, verdict: Verdict) -> Counter[int]:
+    """An alternative that begins the spellings of just one class counts for it."""
+    spellings = verdict.spellings
     found: Any = Counter()
-    for token in tokens if isinstance(tokens, list) else ():
-        if (text := _plain(str(dig(token, "token")))) and answer.startswith(text):
-            others = dig(token, "top_logprobs")
-            listed_too = [token, *others] if isinstance(others, list) else [token]
-            chances = {str(dig(x, "token")): dig(x, "logprob") for x in listed_too}
-            for other, logprob in chances.items():
-                start = _plain(other)
-                named = {c for name, c in spellings.items() if name.startswith(start)}
-                named = {spellings[start]} if start in spellings else named
-                if len(named) == 1 and isinstance(logprob, int | float) and logprob <= 1e-6:
-                    found[named.pop()] += exp(logprob)
-                elif other == token["token"]:
-                    return Counter()  # the classes part only at a later token
-            if len(chances) == 1 and len(classes := set(spellings.values())) == 2:
-                found[(classes - {spellings[answer]}).pop()] = max(1 - found.total(), 0)
-            return found if len(chances) > 1 or len(found) == 2 else Counter()
+    for text, logprob in token.logprobs.items():
+        start = plain(text)
+        named = {c for name, c in spellings.items() if start and name.startswith(start)}
+        named = {spellings[start]} if start in spellings else named
+        is_chance = isinstance(logprob, int | float) and logprob <= 1e-6
+        if text == token.text and not (is_chance and named == {verdict.position}):
+            return Counter()  # the classes part only at a later token
+        if is_chance and len(named) == 1:
+            found[named.pop()] += exp(logprob)
+    if len(token.logprobs) > 1:
+        return found
+    if len(classes := set(spellings.values())) != 2:
+        return Counter()
+    found[(classes - {verdict.position}).pop()] = max(1 - found.total(), 0)
     return found

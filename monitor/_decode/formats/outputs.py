@@ -23,6 +23,8 @@ class Message:
     """What holds for all its records, such as ``ts`` and ``id``. A reader may add to it."""
     scored: Container[str] = ()
     """The outputs that are known to hold one score for each record."""
+    warnings: dict[str, str] = field(default_factory=dict)
+    """By event. A reader may add to it."""
 
 
 Reader = Callable[[Message, Schema], list[Outputs]]

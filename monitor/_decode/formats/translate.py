@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET
 
 from monitor._config.stream import MAX_CARRIED_BYTES
+from monitor._decode.doubts import Doubts
 from monitor._decode.fields.columns import Columns
 from monitor._decode.fields.values import MAX_ID_LENGTH
 from monitor._decode.files.json_rows import JsonRows
@@ -21,7 +22,10 @@ _OWN = ("proba", "score", "pred", "features")
 
 
 class Translator:
-    def __init__(self, name: str, schema: Schema, given: FieldMap, columns: Columns) -> None:
+    def __init__(
+        self, name: str, schema: Schema, given: FieldMap, columns: Columns, doubts: Doubts
+    ) -> None:
+        self._doubts = doubts
         self._name = name
         self._schema = schema
         self._lone = LoneOutputs(schema)
@@ -78,6 +82,8 @@ class Translator:
 
     def _records(self, message: Message) -> list[dict[str, Any]]:
         found = FORMATS[self._name](message, self._schema)
+        for event, warning in message.warnings.items():
+            self._doubts.warn(event, warning)
         shared = {
             key: _short(message.about.get(key, dig(message.body, key)), most)
             for key, most in self._shared.items()
@@ -89,7 +95,7 @@ class Translator:
             if len(found) > 1 and record.get(self._id or "") is not None:
                 record[str(self._id)] = f"{record[str(self._id)]}/{i}"
             record |= {key: outputs[key] for key in self._shared if key in outputs}
-            if self._chosen:
+            if self._chosen or self._name == "openai":
                 own = {key: value for key, value in outputs.items() if key != "label"}
                 record |= own | {"output_label": outputs["label"]} if "label" in outputs else own
             else:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from monitor._config.stream import AuditConfig
+from monitor._decode import questions
 from monitor._decode.fields.labels import LABEL_FIELDS, Cells, LabelReader
 from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.places import places_of
-from monitor._decode.multilabel.sets import EMPTY_CELL, SetReader
+from monitor._decode.multilabel.sets import MANY_GAPS, SetReader, Sets
 from monitor._records import ABSENT, Fault, Faults, LabelSchema, MissingLabel, Reason
 
 
@@ -28,6 +31,7 @@ class SetLabelReader(LabelReader):
         # A list that comes back half done has blanks whatever other files mean by them.
         self._is_list = is_table and "audit_probability" in self.columns.single
         self._sets = SetReader(schema, place, "label", "unknown" if self._is_list else missing)
+        self._missing = missing
 
     def _all_answers(
         self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
@@ -36,8 +40,9 @@ class SetLabelReader(LabelReader):
             found = self._sets.of(n, {}, [cells["label"]], False, faults)
         else:
             found = self._sets.read(rows, faults)
+            found = self._with_gaps(found) if self._is_list else found
         for row in range(n) if found.is_in_doubt else ():
-            faults.setdefault(row, Fault(Reason.BAD_FIELD, EMPTY_CELL))
+            faults.setdefault(row, Fault(Reason.BAD_FIELD, str(questions.missing_label())))
         skips = [found.skips.get(row) for row in range(n)]
         others = self._answers(cells | {"label": skips}, n, faults).tolist()
         columns = zip(others, found.answers(), found.is_given.tolist(), strict=True)
@@ -46,3 +51,12 @@ class SetLabelReader(LabelReader):
             other if other != ABSENT else answer or (None if is_given or is_explained else ABSENT)
             for other, answer, is_given in columns
         ]
+
+    def _with_gaps(self, found: Sets) -> Sets:
+        """Blanks between answers, none of which says `none`, may be the records without a label."""
+        gaps = np.flatnonzero(~found.is_given[: np.flatnonzero(found.is_given).max(initial=0)])
+        says_none = (found.has.max(axis=1, initial=ABSENT) == 0).any()
+        if len(gaps) < MANY_GAPS or says_none or self._missing == "unknown":
+            return found
+        found.has[gaps] = 0
+        return found._replace(is_in_doubt=self._missing is None)

@@ -8,7 +8,7 @@ from mlquantify.multilabel import ANY
 from monitor._errors import quoted
 from monitor._records import MAX_LABELS, folded, spelling, without
 
-_JOINTS = (re.compile(r"[|;,\n]"), re.compile(r"\s+and\s+|[+&/:]"), re.compile(r"\s+"))
+_JOINTS = (re.compile(r"[|;,\n]"), re.compile(r"\s+and\s+|[+&/:#]"), re.compile(r"\s+"))
 """In the order in which they are tried, since the later ones may also be part of a name."""
 _WRAPPING = " \t\r\n'\"[]{}()"
 _NONE = ("", "none", "safe", "set")

@@ -1,7 +1,7 @@
 """Makes a batch of multi-label records."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from mlquantify.multilabel import any_score
 from mlquantify.typing import Array, Floats, Ints
 from monitor._answers import NOBODY, SKIPS, Sheet
+from monitor._decode import questions
+from monitor._decode.doubts import Doubts
 from monitor._decode.fields.columns import Columns
 from monitor._decode.fields.records import NO_PREDICTION, Predictions, RecordReader, Rules, Wanted
 from monitor._decode.fields.times import TimeReader
@@ -17,15 +19,8 @@ from monitor._decode.files.json_rows import JsonDecoder
 from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.places import FIELDS, OWN_FIELDS, Place, places_of
 from monitor._decode.multilabel.scores import ScoreReader
-from monitor._decode.multilabel.sets import EMPTY_CELL, SetReader
+from monitor._decode.multilabel.sets import SetReader
 from monitor._records import ABSENT, Batch, Faults, LabelSchema, MissingLabel
-
-
-@dataclass
-class OpenQuestion:
-    """The first doubt about what some records mean."""
-
-    question: str | None = None
 
 
 class MultiLabelReader(RecordReader):
@@ -38,7 +33,7 @@ class MultiLabelReader(RecordReader):
         wanted: Wanted,
         rules: Rules,
         times: TimeReader,
-        doubt: Any,
+        doubts: Doubts,
     ) -> "MultiLabelReader":
         fields = [field for field in FIELDS if field not in rules.unread]
         places = places_of(schema, wanted.fields, keys, is_table, fields)
@@ -47,8 +42,9 @@ class MultiLabelReader(RecordReader):
             replace(schema, uses_proba=False), keys, is_table, wanted, rules
         )
         others = (*places["proba"].all_keys(), *places["pred"].all_keys())
+        others += (*places["label"].all_keys(),) if others else ()
         columns = replace(columns, others=others)
-        return cls(schema, columns, rules, times, doubt, places, wanted.missing_label)
+        return cls(schema, columns, rules, times, doubts, places, wanted.missing_label)
 
     def __init__(
         self,
@@ -56,13 +52,12 @@ class MultiLabelReader(RecordReader):
         columns: Columns,
         rules: Rules,
         times: TimeReader,
-        doubt: OpenQuestion,
+        doubts: Doubts,
         places: Mapping[str, Place],
         missing: MissingLabel | None,
     ) -> None:
-        super().__init__(schema, columns, rules, times)
+        super().__init__(schema, columns, rules, times, doubts)
         self.columns = replace(columns, proba=places["proba"].columns)
-        self._doubt = doubt
         schemas: Any = self._schemas
         self._scores = [ScoreReader(own, places["proba"]) for own in schemas]
         self._preds = SetReader(schema, places["pred"], "pred")
@@ -89,7 +84,7 @@ class MultiLabelReader(RecordReader):
         for i in [0] if version is None else sorted({0, *version[version >= 0].tolist()}):
             found = Faults()
             own, question = self._scores[i].read(rows, found)
-            self._doubt.question = self._doubt.question or question
+            self._doubts.ask(question)
             for row, fault in found.items():
                 if version is None or version[row] == i:
                     faults.setdefault(row, fault)
@@ -102,7 +97,7 @@ class MultiLabelReader(RecordReader):
     def _labelled(self, batch: Batch, rows: Rows, faults: Faults) -> Batch:
         found = self._truth.read(rows, faults)
         if found.is_in_doubt:
-            self._doubt.question = self._doubt.question or EMPTY_CELL
+            self._doubts.ask(questions.missing_label())
         if not (found.skips or (found.has >= 0).any()):
             return batch
         answers: list[Any] = found.answers()

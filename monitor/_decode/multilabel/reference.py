@@ -8,15 +8,16 @@ import numpy as np
 from mlquantify.typing import Ints
 from monitor._answers import class_in
 from monitor._config.stream import NATIVE
-from monitor._decode.fields.raters import Rated, one_for_each_record
+from monitor._decode.bad_rows import describe_bad_rows, refuse_unless_few
+from monitor._decode.doubts import Doubts
+from monitor._decode.fields.raters import Rated, about_raters, one_for_each_record, raters_of
 from monitor._decode.fields.records import Rules, Wanted
 from monitor._decode.fields.times import TimeReader
 from monitor._decode.files.opening import Input
 from monitor._decode.multilabel.places import FIELDS
-from monitor._decode.multilabel.records import MultiLabelReader, OpenQuestion, with_any
+from monitor._decode.multilabel.records import MultiLabelReader, with_any
 from monitor._decode.multilabel.scores import USUAL_LOW
 from monitor._decode.multilabel.survey import LabelSurvey, places_in
-from monitor._decode.reference import about_raters, describe_bad_rows, raters_of, refuse_unless_few
 from monitor._decode.survey import Options
 from monitor._errors import InputError
 from monitor._records import ABSENT, Batch, LabelSchema, Reference, Schema, without
@@ -52,7 +53,7 @@ def read_references(inputs: list[Input], options: Options) -> tuple[LabelReferen
             "--multi-label takes no --format. Say where the verdict is, as in "
             "--field pred=choices.0.message.content"
         )
-    schema, notes = _surveyed(inputs, options)
+    schema, notes = surveyed_labels(inputs, options)
     unsettled = replace(schema, low=(_LEFT_OUT,) * len(schema.scored))
     records, rated, bad = _records(inputs, options, unsettled)
     notes += f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
@@ -73,7 +74,7 @@ def read_references(inputs: list[Input], options: Options) -> tuple[LabelReferen
     return LabelReferences(schema, problems), notes
 
 
-def _surveyed(inputs: list[Input], options: Options) -> tuple[LabelSchema, list[str]]:
+def surveyed_labels(inputs: list[Input], options: Options) -> tuple[LabelSchema, list[str]]:
     survey = None
     for source in inputs:
         source.keep()
@@ -101,11 +102,12 @@ def _records(
                 fields, options.segment_by, options.weight_by, (), options.missing_label
             )
             rules = Rules(_UNREAD, checks_times=False, needs_times=False, is_reference=True)
-            doubt = OpenQuestion()
+            rules = replace(rules, notation=options.notation)
+            doubts = Doubts()
             reader = MultiLabelReader.of(
-                schema, contents.keys, contents.is_table, wanted, rules, TimeReader(), doubt
+                schema, contents.keys, contents.is_table, wanted, rules, TimeReader(), doubts
             )
-            about = about_raters(contents, options)
+            about = about_raters(contents.keys, options.fields, contents.is_table)
             where = f"{source.name}, row" if len(inputs) > 1 else "row"
             for rows in contents.chunks:
                 batch, faults = reader.batch(rows, 0)
@@ -113,8 +115,8 @@ def _records(
                 if batch.sheets is not None:
                     parts.append(batch := batch.where(batch.is_answered))
                     rated += raters_of(rows, about, batch.rows.tolist())
-            if doubt.question:
-                raise InputError(doubt.question)
+            if doubts.question:
+                raise doubts.question
             if source is inputs[-1] and bad:
                 refuse_unless_few(bad, sum(map(len, parts)), options.skip_bad_rows)
     if not parts:

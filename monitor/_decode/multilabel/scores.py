@@ -1,5 +1,6 @@
 """Reads a score for each label. One that is missing is low, or was not given; it is never 0."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Any, NamedTuple
@@ -9,20 +10,17 @@ from msgspec import UNSET
 from scipy.special import expit
 
 from mlquantify.typing import Bools, Floats
+from monitor._decode import questions
 from monitor._decode.fields.numbers import number, numbers, parsed_if_packed
 from monitor._decode.files.json_text import dig
 from monitor._decode.files.rows import Rows
 from monitor._decode.multilabel.places import Place, values_at
-from monitor._errors import listed, quoted
-from monitor._records import Fault, Faults, LabelSchema, Reason, is_blank
+from monitor._errors import Question, listed, quoted
+from monitor._records import MAX_LABELS, Fault, Faults, LabelSchema, Reason, folded, is_blank
 
 USUAL_LOW = 0.01
 """What stands in for a low score that was left out, where no reference has shown better."""
-MISSING_SCORE = (
-    "some records have no score for {}. If the service leaves out low scores, give "
-    "--missing-score low. If the label was not scored, give --missing-score unscored. A config has "
-    "the key `missing_score`."
-)
+_OFTEN = 50
 _NAME_KEYS = ("label", "Name", "name", "class", "category")
 _SCORE_KEYS = ("score", "Score", "Confidence", "confidence", "probability")
 _IN_PERCENT = "Confidence"
@@ -57,8 +55,11 @@ class ScoreReader:
         self._schema = schema
         self._place = place
         self._width = len(schema.scored)
+        self._ignored = set(map(folded, schema.ignored))
+        self._strangers = Counter[str]()
+        self._were_named = np.zeros(self._width, bool)
 
-    def read(self, rows: Rows, faults: Faults) -> tuple[Floats, str | None]:
+    def read(self, rows: Rows, faults: Faults) -> tuple[Floats, Question | None]:
         """A column for each label, and a question if some score is missing for no known reason."""
         shape = (len(rows), self._width)
         found = Scores(np.full(shape, nan, order="F"), np.zeros(shape, bool), np.zeros(shape, bool))
@@ -77,9 +78,13 @@ class ScoreReader:
         in_doubt = np.flatnonzero(
             (found.is_in_doubt & is_missing & ~is_missing.all(axis=1, keepdims=True)).any(axis=0)
         )
+        strangers = [name for name, count in self._strangers.items() if count >= _OFTEN]
+        if strangers and not (meaning or self._were_named.all()):
+            unnamed = [self._schema.scored[c] for c in np.flatnonzero(~self._were_named)]
+            return values, questions.never_scored(unnamed, strangers)
         if meaning or not len(in_doubt):
             return values, None
-        return values, MISSING_SCORE.format(listed(self._schema.scored[c] for c in in_doubt))
+        return values, questions.missing_score([self._schema.scored[c] for c in in_doubt])
 
     def _columns(self, rows: Rows, found: Scores, faults: Faults) -> None:
         columns = {
@@ -140,6 +145,9 @@ class ScoreReader:
                     score = dig(score, "summaryScore.value")
                 into[c] = _number(score)
                 were_there[c] = True
+            elif c < 0 and len(self._strangers) < MAX_LABELS and folded(name) not in self._ignored:
+                self._strangers[name] += 1
+        self._were_named |= were_there
         return were_there
 
     def _as_chances(self, values: Floats, faults: Faults) -> Floats:
@@ -150,9 +158,7 @@ class ScoreReader:
         for row in np.flatnonzero((np.abs(values - 0.5) > 0.5 + 1e-9).any(axis=1)).tolist():
             own = values[row][~np.isnan(values[row])]
             option = "percent" if own.min() >= 0 and 1 < own.max() <= 100 else "logits"
-            problem = (
-                f"its scores are not all between 0 and 1; fit the model with --scores {option}"
-            )
+            problem = f"its scores are not all from 0 to 1; give --scores {option} (`scores`)"
             faults.setdefault(row, _bad(problem))
         return values.clip(0, 1)
 

@@ -25,11 +25,7 @@ from monitor._records import (
     is_blank,
 )
 
-EMPTY_CELL = (
-    "some cells for the labels are empty, and none says `none`. If those records have no label, "
-    "give --missing-label none. If nobody has looked at them, give --missing-label unknown. A "
-    "config has the key `missing_label`."
-)
+MANY_GAPS = 10
 MARKS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": ABSENT}
 _LETTERS = np.frombuffer((NO + YES + NOT_KNOWN).encode(), np.uint8)
 
@@ -104,7 +100,12 @@ class SetReader:
         for cells in values:
             self._values(cells, is_plain_table, found, faults)
             is_in_doubt |= is_plain_table and not found.is_given.all()
-        if not is_in_doubt or self._missing or self._empty_is_none:
+        if self._missing or self._field != "label":
+            return found
+        partial = found.has[(found.has == ABSENT).any(axis=1) & (found.has == 1).any(axis=1)]
+        if len(partial) >= MANY_GAPS and not (partial == 0).any():  # they name only what applies
+            return found._replace(is_in_doubt=True)
+        if not is_in_doubt or self._empty_is_none:
             return found
         has_label = found.has.max(axis=1, initial=0) == 1
         return found._replace(is_in_doubt=bool(has_label.any() and has_label[found.is_given].all()))
@@ -116,7 +117,9 @@ class SetReader:
             for row in (row for row, x in enumerate(plain) if marks[x] is None):
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, self._no_mark(c, cells[row])))
         blank = 0 if self._missing == "none" else ABSENT
-        marks = {x: blank if is_blank(x) and x is not UNSET else mark for x, mark in marks.items()}
+        marks = {
+            x: blank if mark == ABSENT and x is not UNSET else mark for x, mark in marks.items()
+        }
         said = {value: not is_blank(value) for value in marks}
         found.has[:, c] = np.fromiter((marks[x] or 0 for x in plain), np.int8, len(plain))
         found.is_given[:] |= np.fromiter(map(said.__getitem__, plain), bool, len(plain))
@@ -146,7 +149,7 @@ class SetReader:
     def _value(self, value: Any) -> list[int] | str:
         """Or how the record was skipped."""
         is_guarded = is_verdict(value)
-        value = parsed_if_packed(value)
+        value = [] if value == "{}" else parsed_if_packed(value)  # PostgreSQL's empty array
         if isinstance(value, dict) and value.keys() == {"choices"}:  # as Label Studio has them
             value = value["choices"]
         if isinstance(value, dict):

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from mlquantify.multilabel import ANY
+from monitor._decode import questions
 from monitor._decode.fields.columns import ALIASES, Finder, fitting
 from monitor._decode.fields.numbers import parsed_if_packed
 from monitor._decode.files.json_rows import JsonDecoder
@@ -24,7 +25,7 @@ from monitor._decode.multilabel.places import (
 from monitor._decode.multilabel.scores import entries_of
 from monitor._decode.multilabel.sets import mark_of
 from monitor._decode.survey import Options
-from monitor._errors import InputError, listed
+from monitor._errors import InputError, Question, listed
 from monitor._records import FIELDS as ALL_FIELDS
 from monitor._records import MAX_LABELS, NO_VALUE, LabelSchema, folded, is_blank, spelling
 
@@ -97,8 +98,11 @@ def has_several_labels(rows: Rows, options: Options) -> bool:
         has_one = "label" in options.fields or present(KEYS["label"], rows.keys)
         return len(places["label"].columns) > 1 and bool(places["proba"]) and not has_one
     values = [value for key in places["label"].keys for value in _sample(rows, key)]
-    if any(isinstance(x, dict) or (isinstance(x, list) and len(x) != 1) for x in values):
+    sizes = {len(x) for x in values if isinstance(x, list)}
+    if any(isinstance(x, dict) for x in values) or max(sizes, default=0) > 1:
         return True
+    if sizes:  # no list has two, so only the predictions can show it
+        return 0 in sizes and bool(places["proba"])
     texts = set(map(str, values))
     known = set(map(folded, texts))
     return not options.classes and any(is_a_set(x, lambda y: folded(y) in known) for x in texts)
@@ -235,7 +239,7 @@ class LabelSurvey:
             self._texts["pred"] and not self._places["proba"]
         )
         if unscored and untrue and (self._is_listed or not lists_only_some):
-            raise InputError(_unpaired(untrue, unscored))
+            raise _unpaired(untrue, unscored)
         kept = [spelt.get(folded(x), x) for x in scored if not (self._is_listed and x in untrue)]
         if not lists_only_some:
             return kept
@@ -246,10 +250,7 @@ class LabelSurvey:
     def _by_position(self, true: list[str], width: int) -> list[str]:
         numbers = list(map(str, range(width)))
         if not set(true) <= set(numbers):
-            raise InputError(
-                "the scores are lists, and nothing says which number belongs to which label. Give "
-                f"their order, as in --classes {shlex.quote(','.join(true))}"
-            )
+            raise questions.which_order(true)
         return numbers
 
     def _kept_places(self, by_fold: dict[str, str]) -> Iterator[tuple[str, str, str]]:
@@ -264,7 +265,7 @@ def _never(name: str) -> bool:
     return False
 
 
-def _unpaired(scored: Sequence[str], true: Sequence[str]) -> str:
+def _unpaired(scored: Sequence[str], true: Sequence[str]) -> Question:
     def likeness(pair: tuple[str, str]) -> float:
         return SequenceMatcher(None, folded(pair[0]), folded(pair[1])).ratio()
 
@@ -272,9 +273,4 @@ def _unpaired(scored: Sequence[str], true: Sequence[str]) -> str:
     for own, name in sorted(((a, b) for a in scored for b in true), key=likeness, reverse=True):
         if own not in pairs and name not in pairs.values():
             pairs[own] = name
-    aliases = " ".join(f"--alias {shlex.quote(f'{own}={name}')}" for own, name in pairs.items())
-    return (
-        f"the scores of {listed(scored)} and the true labels {listed(true)} do not pair by name. "
-        f"If these are the pairs, give {aliases}\n"
-        "To leave them out, list the others with --classes."
-    )
+    return questions.unpaired(scored, true, pairs)

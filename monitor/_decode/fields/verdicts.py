@@ -1,0 +1,213 @@
+"""Finds the verdict in what a language model wrote."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from monitor._decode import questions
+from monitor._errors import Question
+from monitor._records import Schema, spelling
+
+_WORD = re.compile(r"[^\W_]+")
+_THINKING = re.compile(r".*</(?:think|thinking|reasoning)>|\s*<(?:think|thinking)>.*", re.S | re.I)
+_FOR_VERDICTS = re.compile(
+    r"(.* )?(answer|verdict|label|class|classification|category|decision|result|prediction|grade"
+    r"|rating|score|sentiment|judge?ment|conclusion)"
+)
+_FOR_REASONS = re.compile(r"(.* )?(id|reason\w*|explanation|rationale|thoughts?|evidence|comment)")
+_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
+_NEGATIONS = {"not", "no", "never", "non", "t", "neither", "nor", "or", "than"}
+_TAGGED = re.compile(r"<(?P<key>[\w -]+)>\s*(?P<value>[^<>]*?)\s*</(?P=key)>")
+_LABELLED = re.compile(
+    r"(?P<key>[^\W\d][\w ]{0,40}?)[*_\"'`]*:[\s*_\"'`]*"
+    r"(?=(?P<value>.*?)[*_\"'`]*(?:[.,;!](?!\w)|\s[-\u2013\u2014(]|\sbecause\b|$))",
+    re.M,
+)
+_OPENING = re.compile(r"[\W_]*?([^\W_].*?)[*_\"'`]*(?:[.,;!:](?!\w)|\s[-\u2013\u2014(]|$)", re.M)
+_LONGEST = 20_000
+"""Of a longer answer only the end is read."""
+
+
+def plain(text: str) -> str:
+    return " ".join(_WORD.findall(text.casefold())) or text.strip()
+
+
+class Verdict(NamedTuple):
+    position: int
+    """Of its class."""
+    start: int | None
+    """Where its own words begin in the text."""
+    spellings: Mapping[str, int]
+    """The words that could have stood there, each with its class."""
+
+
+class _Place(NamedTuple):
+    """Something that has a name: a value in JSON, a tag, or words after a colon."""
+
+    key: str
+    value: str
+    start: int | None
+    answer: str
+    """The option that names it."""
+
+
+class VerdictReader:
+    def __init__(self, schema: Schema, answer: str | None) -> None:
+        self._schema = schema
+        self._answer = answer
+        self._pattern = re.compile(answer, re.I | re.S) if answer and "(" in answer else None
+        # 1 and -1, or A+ and A-, cannot do without their signs.
+        named = [(plain(x), c) for x, c in schema.index.spellings.items() if c >= 0]
+        self._spellings = {x: c for x, c in named if all(c == d for y, d in named if x == y)}
+        words = "|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True)))
+        self._mention = re.compile(rf"(?<![^\W_])({words or '$^'})(?![^\W_])", re.I)
+
+    def read(self, text: str, is_reply: bool = True) -> Verdict | None:
+        """Unless the text ``is_reply``, a class at its start may be part of another value."""
+        start = _start_of_answer(text)
+        if self._pattern:
+            last = next(reversed([*self._pattern.finditer(text, start)]), None)
+            group = last and last.lastindex
+            return self._named(last[group], last.start(group)) if last and group else None
+        places = list(_places(text, start))
+        if self._answer:
+            own = (x for x in places if x.answer == self._answer.removeprefix("$."))
+            return next((self._flagged(x) or self._named(x.value, x.start) for x in own), None)
+        if whole := self._named(text[start:], start):
+            return whole
+        return self._one_of(places) or (self._opening(text, start, places) if is_reply else None)
+
+    def _named(self, words: str, start: int | None) -> Verdict | None:
+        position = self._schema.index.find(words.strip().strip("*_\"'`.!"))
+        if position < 0 and not re.search(r"[?+<>~]|-\d|-\s*$", words):
+            position = self._spellings.get(plain(words), -1)
+        if position < 0:
+            return None
+        first = _WORD.search(words)
+        start = None if start is None or not first else start + first.start()
+        return Verdict(position, start, self._spellings)
+
+    def _flagged(self, place: _Place) -> Verdict | None:
+        """As in "spam: no". The verdict is the yes or the no, and the key says to what."""
+        own = self._class_of_key(place)
+        if own is None or (is_so := _YES_OR_NO.get(plain(place.value))) is None:
+            return None
+        if len(self._schema.classes) > 2:
+            return Verdict(own, None, {}) if is_so else None
+        spellings = {word: own if means else 1 - own for word, means in _YES_OR_NO.items()}
+        return Verdict(spellings[plain(place.value)], place.start, spellings)
+
+    def _class_of_key(self, place: _Place) -> int | None:
+        return self._spellings.get(place.key, self._spellings.get(place.key.removeprefix("is ")))
+
+    def _one_of(self, places: list[_Place]) -> Verdict | None:
+        """The verdict, where only one place can hold it."""
+        places = [x for x in places if not _FOR_REASONS.fullmatch(x.key)]
+        meant = [x for x in places if _FOR_VERDICTS.fullmatch(x.key)]
+        found = [verdict for x in meant if (verdict := self._named(x.value, x.start))]
+        flags = list(filter(None, map(self._flagged, places)))
+        if len(found) > 1 or len({x.position for x in (*found, *flags)}) > 1:
+            return None
+        worded = [x for x in places if not _is_number(x.value)]
+        if found or (flags and not set(meant) & set(worded)):
+            return (found or flags)[0]
+        if meant:
+            return None
+        if len(only := worded or places) == 1 and self._class_of_key(only[0]) is None:
+            return self._named(only[0].value, only[0].start)
+        return None if worded else self._likeliest(places)
+
+    def _likeliest(self, places: list[_Place]) -> Verdict | None:
+        """Where it states a chance for each class."""
+        chances = {self._class_of_key(x): float(x.value) for x in places}
+        ranked = sorted(chances, key=chances.__getitem__, reverse=True)
+        is_whole = None not in chances and len(chances) == len(self._schema.classes)
+        if is_whole and chances[ranked[0]] > chances[ranked[1]]:
+            return Verdict(ranked[0] or 0, None, {})
+        return None
+
+    def _opening(self, text: str, start: int, places: list[_Place]) -> Verdict | None:
+        """A class that is a sentence of its own, where nothing after it says otherwise."""
+        opening = _OPENING.match(text, start)
+        verdict = self._named(opening[1], opening.start(1)) if opening else None
+        if not (opening and verdict) or "{" in text[start : opening.start(1)]:
+            return None
+        rest = text[opening.end() :]
+        others = {self._spellings.get(plain(x)) for x in self._mention.findall(rest)}
+        following = plain(rest).partition(" ")[0]
+        is_key = opening[0].endswith(":") and (following in _YES_OR_NO or following[:1].isdigit())
+        is_gainsaid = following in _NEGATIONS or others - {verdict.position}
+        has_its_place = any(_FOR_VERDICTS.fullmatch(x.key) for x in places)
+        return None if is_key or is_gainsaid or has_its_place else verdict
+
+    def question(self, text: str) -> Question | None:
+        """For an answer that could not be read. None if no option would read it."""
+        start = _start_of_answer(text)
+        places = {
+            x.answer if "(" not in x.answer else self._after(x.answer): f"{x.key}: {x.value}"
+            for x in reversed([*_places(text, start)])
+            if not _FOR_REASONS.fullmatch(x.key) and (self._named(x.value, 0) or self._flagged(x))
+        }
+        mentions = (
+            [] if places or "{" in text[start:][:20] else [*self._mention.finditer(text, start)]
+        )
+        for mention in mentions[-1:]:
+            before = re.search(r"([^\W_]+)\W+$", text[start : mention.start()][-80:])
+            if not before:
+                places[self._after(r"^\W*()")] = mention[0]
+            elif before[1].casefold() not in _NEGATIONS:
+                places[self._after(rf"\b{before[1]}\W+()")] = before[0] + mention[0]
+        works = {
+            x: words for x, words in places.items() if VerdictReader(self._schema, x).read(text)
+        }
+        return questions.where_is_the_verdict(text[start:].strip(), works) if works else None
+
+    def _after(self, pattern: str) -> str:
+        """With the classes in its empty group."""
+        names = sorted(self._schema.index.spellings, key=len, reverse=True)
+        choices = "|".join(re.escape(name).replace(r"\ ", r"[\W_]") for name in names)
+        return pattern.removesuffix("()") + (rf"({choices})\b" if len(names) <= 12 else r"(\w+)")
+
+
+@lru_cache(64)
+def verdict_reader(schema: Schema) -> VerdictReader:
+    return VerdictReader(schema, schema.answer)
+
+
+def _start_of_answer(text: str) -> int:
+    thinking = _THINKING.match(text) if "<" in text else None
+    return max(thinking.end() if thinking else 0, len(text) - _LONGEST)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"-?\d+(\.\d+)?(e-?\d+)?", text))
+
+
+def _places(text: str, start: int) -> Iterator[_Place]:
+    if (brace := text.find("{", start)) >= 0:
+        try:
+            document, end = json.JSONDecoder(strict=False).raw_decode(text, brace)
+        except (ValueError, RecursionError):
+            pass
+        else:
+            yield from _leaves(document, "", "", text, brace)
+            text = text[:brace] + " " * (end - brace) + text[end:]
+    for found in _TAGGED.finditer(text, start):
+        option = rf"<{found['key']}>\s*()"
+        yield _Place(plain(found["key"]), found["value"], found.start("value"), option)
+    for found in _LABELLED.finditer(text, start):
+        key = found["key"].strip()
+        yield _Place(plain(key), found["value"], found.start("value"), rf"\b{key}\W*:\W*()")
+
+
+def _leaves(value: Any, path: str, key: str, text: str, start: int) -> Iterator[_Place]:
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            own = name if isinstance(name, str) else key
+            yield from _leaves(inner, f"{path}.{name}".lstrip("."), own, text, start)
+    elif value is not None:
+        written = list(re.finditer(rf'"{re.escape(key)}"\s*:[\s\[]*"?', text[start:]))
+        at = start + written[0].end() if len(written) == 1 else None
+        yield _Place(plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)), spelling(value), at, path)
