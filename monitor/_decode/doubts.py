@@ -67,7 +67,8 @@ class LoneScores:
         negative = scores[self._called == 0]
         positive = scores[self._called == 1]
         if len(negative) >= 10 and len(negative) > n / 20:
-            if np.median(negative) < _HALF:
+            is_reversed = len(positive) > 0 and np.mean(positive < _HALF) > 0.9
+            if is_reversed or np.median(negative) < _HALF:
                 return False
             # A threshold above a half also leaves high scores on negatives, but the lowest ones.
             overlap = (negative[:, None] > positive[:100]).mean() if len(positive) else 1

@@ -82,12 +82,16 @@ def look(
     if schema.uses_proba and (question := hints.unused_scores(first, columns, schema.classes)):
         plan.warnings.append(str(question))
     for name, keys in _keys_by_field(columns).items():
-        if present := [key for key in keys if key in columns.others or first.column(key)]:
+        if present := [key for key in keys if _is_in(first, key)]:
             plan.fields.append(_described(name, present, plan, schema, settings))
     used = {key.partition(".")[0] for own in plan.fields for key in own.keys}
     used.update(key for own in plan.fields for key in own.keys)
     plan.unused = [key for key in first.keys if key not in used]
     return plan
+
+
+def _is_in(rows: Rows, key: str) -> bool:
+    return bool(rows.column(key)) or (rows.is_table and key.partition(".")[0] in rows.keys)
 
 
 def _later(again: Again) -> Iterator[Rows]:

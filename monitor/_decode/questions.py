@@ -144,12 +144,12 @@ def fractions_of_raters(labels: Mapping[str, float]) -> Question:
     )
 
 
-def several_labels(classes: Sequence[str] = ()) -> Question:
-    """``classes`` are the sets, where they are written as text."""
-    proposals = [Proposal("it may", ("--multi-label",))]
-    if classes and not any("," in name for name in classes):
-        proposals.append(Proposal("each set is one class", _classes(classes)))
-    return SeveralLabels("it looks multi-label: a record may have several labels.", *proposals)
+def several_labels() -> Question:
+    return SeveralLabels(
+        "it looks multi-label: a record may have several labels.",
+        Proposal("it may", ("--multi-label",)),
+        also="If each set of labels is one class, write it as text, and list all with --classes.",
+    )
 
 
 def missing_score(labels: Sequence[str]) -> Question:

@@ -31,8 +31,6 @@ _NO_LABEL = Fault(
     Reason.BAD_FIELD,
     "it has no label. NA, nan, NULL and ? count as none, unless --classes lists them",
 )
-_SOME_UNANSWERED = 0.05
-"""More unanswered records than this, which an option would read, are no refusals."""
 
 
 def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Columns, list[str]]:
@@ -175,7 +173,7 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
 def _about_unanswered(records: Batch, doubts: Doubts, options: Options) -> list[str]:
     if not (doubts.unanswered and records.unanswered is not None):
         return []
-    if np.mean(records.unanswered == 1) > _SOME_UNANSWERED and not options.answer:
+    if np.mean(records.unanswered == 1) > 0.5 and not options.answer:
         raise doubts.unanswered
     return [str(doubts.unanswered)]
 

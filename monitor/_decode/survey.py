@@ -179,7 +179,7 @@ class Survey:
         names, ordered = (list(classes), True) if classes else self._classes()
         known = set(map(folded, self.labels)).__contains__
         if not classes and any(is_a_set(x, lambda part: known(folded(part))) for x in names):
-            raise questions.several_labels(names)
+            raise questions.several_labels()
         if not classes:
             self._doubt_labels(names, positive)
         if len(names) > MAX_CLASSES:

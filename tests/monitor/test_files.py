@@ -105,7 +105,7 @@ def test_any_form_may_be_gzipped(tmp_path, clean, form):
         (lambda: gzip.compress(csv().encode())[:-200], "cut short"),
         (lambda: binary("to_parquet")[:-200], "cut short"),
         (lambda: as_json()[:-200], "cut short"),
-        (lambda: csv(renamed(label="y_true").assign(target=FRAME.label)), "--field 'label=y_true'"),
+        (lambda: csv(renamed(label="y_true").assign(target=FRAME.label)), "--field label=y_true"),
         (lambda: csv(renamed(label="verdict")), "--field label=COLUMN"),
         (lambda: csv(FRAME[:99], date_format="%d/%m/%Y %H:%M"), "--time-format day-first"),
         (lambda: csv(sep=";", decimal=",").replace(";", ","), "cells where the header has"),

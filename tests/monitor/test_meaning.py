@@ -85,7 +85,7 @@ def test_a_confidence_is_questioned_everywhere(tmp_path, caplog):
     told = monitor.replay(confident, model, "all", scores="confidence", fields={"pred": "label"})
     assert_same(told.windows[0]["estimates"], estimate(PLAIN))
     Stored(tmp_path / "m").send(confident.to_dict("records"))
-    assert "confidence of the predicted class" in caplog.text
+    assert "--scores confidence" in caplog.text
     (tmp_path / "array").write_text(PLAIN.astype({"label": str}).to_json(orient="records"))
     assert_same(
         monitor.replay(tmp_path / "array", model, "all").windows[0]["estimates"], estimate(PLAIN)
@@ -110,9 +110,7 @@ def test_na_is_a_missing_label_unless_it_is_declared():
 def test_init_asks_for_the_order_of_lists(tmp_path, reference):
     table = {key: reference.table()[key] for key in ("label", "proba_spam", "proba_ham")}
     files = write_csv(tmp_path / "r", table), write_jsonl(tmp_path / "s", draw(500).records())
-    assert "--classes ham,spam or --classes spam,ham" in refusal(
-        "init", *files, "-o", tmp_path / "c"
-    )
+    assert "give --classes spam,ham" in refusal("init", *files, "-o", tmp_path / "c")
     cli("init", *files, "-o", tmp_path / "c", "--classes=ham,spam")
     assert "allowed_hosts: [localhost]" in (tmp_path / "c").read_text()
 

@@ -70,7 +70,7 @@ def test_an_alias_is_kept_in_the_model(tmp_path):
 def test_several_labels_for_a_record_are_called_that(tmp_path):
     rows = [{"label": label, "pred": "a"} for label in ("a", "b", "a|b", ["a", "b"])]
     for kept in (rows[:3], rows[:2] + rows[3:]):
-        with pytest.raises(InputError, match=r"multi-label.*a stream of its own"):
+        with pytest.raises(InputError, match=r"give --multi-label"):
             monitor.fit(kept * 5)
 
 

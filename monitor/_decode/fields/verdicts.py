@@ -18,7 +18,7 @@ _FOR_VERDICTS = re.compile(
 )
 _FOR_REASONS = re.compile(r"(.* )?(id|reason\w*|explanation|rationale|thoughts?|evidence|comment)")
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
-_NEGATIONS = {"not", "no", "never", "non", "t", "neither", "nor", "or", "than"}
+_NEGATIONS = {"not", "no", "never", "cannot", "non", "t", "neither", "nor", "or", "than"}
 _TAGGED = re.compile(r"<(?P<key>[\w -]+)>\s*(?P<value>[^<>]*?)\s*</(?P=key)>")
 _LABELLED = re.compile(
     r"(?P<key>[^\W\d][\w ]{0,40}?)[*_\"'`]*:[\s*_\"'`]*"
@@ -157,7 +157,7 @@ class VerdictReader:
             before = re.search(r"([^\W_]+)\W+$", text[start : mention.start()][-80:])
             if not before:
                 places[self._after(r"^\W*()")] = mention[0]
-            elif before[1].casefold() not in _NEGATIONS:
+            elif _NEGATIONS.isdisjoint(plain(text[start : mention.start()]).split()[-3:]):
                 places[self._after(rf"\b{before[1]}\W+()")] = before[0] + mention[0]
         works = {
             x: words for x, words in places.items() if VerdictReader(self._schema, x).read(text)

@@ -41,7 +41,10 @@ def _token_at(reply: Reply, start: int | None) -> Token | None:
     """The tokens may also hold reasoning that the text lacks, so they are matched from the end."""
     text = reply.text.rstrip()
     tail = text[start:] if start is not None else ""
-    place = "".join(token.text for token in reply.tokens).rfind(tail) if tail else -1
+    spoken = "".join(token.text for token in reply.tokens)
+    place = spoken.rfind(tail) if tail else -1
+    if place < 0 and start is not None and text.startswith(spoken):  # a log kept the first tokens
+        place = start
     for token in reply.tokens if place >= 0 else ():
         if (place := place - len(token.text)) < 0:
             return token
