@@ -61,8 +61,10 @@ def _read(run: Replay, found: Inspection) -> None:
         for batch in checked(stream, run.chunks()):
             found.records = found.records or batch[:_SHOWN]
             found.accepted += len(batch)
+            found.times += [int(batch.ts.min()), int(batch.ts.max())] if len(batch) else []
     finally:
         found.plan = run.reading
         found.format = run.format
+        found.predicted = run.predicted.tolist()
         found.rejected = Counter(stream.rejected)
         found.examples = run.examples

@@ -10,6 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from monitor._answers import LabelOutcome
 from monitor._config.stream import NATIVE
 from monitor._decode.fields.labels import LABEL_FIELDS
@@ -37,6 +39,7 @@ _FEW_JOINED = (
     "most labels match no record's id. A spreadsheet changes ids such as 007, 2e5 or long numbers: "
     "import that column as text, or work from the list that `review` writes, whose ids survive."
 )
+_MANY_ALIKE = 50
 _SOME_AMOUNT = 0.01
 
 
@@ -94,6 +97,7 @@ class Replay:
         self.reading: ReadingPlan | None = None
         self._windows = Counter[str]()
         self._amount = 0.0
+        self.predicted = np.zeros(len(plan.model.classes), int)
         self.has_lists = False
         """Whether the first records give their scores by position."""
         for source in label_inputs:
@@ -158,6 +162,9 @@ class Replay:
                 f"the rejected records could change the figures of {marked:,} of the windows, "
                 "which are marked. `inspect` shows how the file is read."
             )
+        if self.predicted.max() == self.predicted.sum() > _MANY_ALIKE:
+            name = self.plan.model.classes[self.predicted.argmax()]
+            yield f"every record is read as {name!r}. `inspect` shows how the file is read."
         lost = doubts.rejected_amount
         if lost > _SOME_AMOUNT * (lost + self._amount):
             yield (
@@ -202,6 +209,8 @@ class Replay:
                     raise InputError("it has a header, but no records")
 
     def _seen(self, batch: Batch, faults: Faults) -> tuple[Batch, Faults]:
+        if batch.pred.ndim == 1:
+            self.predicted += np.bincount(batch.pred.clip(0), minlength=len(self.predicted))
         if batch.amount is not None:
             self._amount += float(batch.amount.sum())
         if self._has_labels and batch.label is not None and (batch.label >= 0).any():
@@ -266,8 +275,12 @@ class Replay:
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
             log(INFO, "columns", f"reading {name} from {shown}")
         keys = [columns.single.get("proba", ""), *columns.others[:1]]
-        firsts = (unpacked(x) for key in keys for x in (first.column(key) or ())[:1])
+        head = next(first.parts(1))
+        head.parse(reader.json)
+        firsts = (unpacked(x) for key in keys for x in (head.column(key) or ())[:1])
         self.has_lists = any(x and isinstance(x, list) and _is_score(x[0]) for x in firsts)
+        if "%" in (pattern := self.reading.time_format or "") and not self.plan.config.time_format:
+            log(INFO, "columns", f"reading its times as {pattern}; --time-format says otherwise")
         named = (key for name, key in columns.single.items() if name in self.plan.config.fields)
         for wanted in (*columns.shared, *named):
             if len(first) and first.column(wanted) is None:

@@ -326,7 +326,7 @@ class UniqueIds(Section):
 MAX_SEGMENTS = 10_000
 MAX_VERSIONS = 16
 NATIVE = "native"
-_TIME_FORMATS = ("day-first", "month-first", "epoch", "excel")
+_TIME_FORMATS = ("day-first", "month-first", "year-first", "epoch", "excel")
 _TAKEN_LABELS = {"stream", "method", "class", "kind", "direction", "job", "instance", "alertname"}
 
 

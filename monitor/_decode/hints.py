@@ -12,9 +12,12 @@ from monitor._decode.fields.numbers import numbers
 from monitor._decode.files.rows import Rows
 from monitor._decode.files.tables import UNNAMED
 from monitor._errors import InputError, Question
-from monitor._records import Schema
+from monitor._records import ABSENT, Schema
 
 _LOOKED_AT = 200
+_OF_A_TRUTH = re.compile(
+    r"^(?!.*(pred|model))(.*(label|true|truth|actual|target|gold))", re.IGNORECASE
+)
 _MOST = 0.8
 """A column is of a kind if this part of its values is, so that a few odd rows decide nothing."""
 
@@ -53,10 +56,20 @@ def score_like(rows: Rows, columns: Columns) -> list[str]:
 def class_like(rows: Rows, columns: Columns, schema: Schema, is_reference: bool) -> str | None:
     """A column that may hold the predicted class. Some classifiers call that their label."""
     for key in _unused(rows, columns) if is_reference else ("label", *_unused(rows, columns)):
-        values = (rows.column(key) or ())[:_LOOKED_AT]
-        if values and (schema.index.find_all(values) >= 0).mean() > _MOST:
+        if _holds_classes(rows, key, schema):
             return key
     return None
+
+
+def other_truths(rows: Rows, columns: Columns, schema: Schema) -> list[str]:
+    """The unused columns that hold classes, under a name that a truth might have."""
+    named = (key for key in _unused(rows, columns) if _OF_A_TRUTH.search(key))
+    return [key for key in named if _holds_classes(rows, key, schema)]
+
+
+def _holds_classes(rows: Rows, key: str, schema: Schema) -> bool:
+    found = schema.index.find_all((rows.column(key) or ())[:_LOOKED_AT])
+    return bool((found >= 0).sum() > _MOST * (found != ABSENT).sum())
 
 
 def header_note(keys: Sequence[str]) -> str:
@@ -78,10 +91,14 @@ def no_predictions(
 
 def unused_scores(rows: Rows, columns: Columns, classes: Sequence[str]) -> Question | None:
     """Where only hard predictions are read, although there seem to be scores."""
-    named = (columns.single.get(x) for x in ("proba", "score"))
-    if columns.proba or not rows.is_table or any(key in rows.keys for key in named):
+    if columns.proba or not rows.is_table or columns.single.get("proba") in rows.keys:
         return None
     problem = "no scores are read, which makes the estimates far weaker."
+    if (key := columns.single.get("score")) in rows.keys:
+        values = _given(rows, str(key))
+        if len(values) < _LOOKED_AT / 10 or not np.isin(values, [0, 1]).all():
+            return None
+        problem = f"the column {key!r} is read as the score, but holds only 0 and 1."
     found = score_like(rows, columns)
     return questions.which_scores(problem, found, classes) if found else None
 

@@ -11,13 +11,14 @@ from monitor._decode.fields.notation import Notation
 from monitor._decode.fields.time_formats import format_of_column
 from monitor._decode.files.rows import Rows
 from monitor._errors import Question
-from monitor._records import FieldMap, Schema
+from monitor._records import UNREAD, FieldMap, Schema
 
 Again = Callable[[], Iterable[Rows]]
 """Gives all of the input's rows once more, parsed."""
 
 _BY_OPTION = "an option says so"
 _BY_VALUES = "its values show it"
+_EXAMPLES = 5
 _MOST_VALUES = 1_000_000
 _READINGS = {
     "label": "the true class",
@@ -54,6 +55,8 @@ class ReadingPlan:
     notations: dict[str, Notation] = field(default_factory=dict)
     """By key, for the numbers that may have thousands."""
     unused: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    """The first rows, as they are written."""
     questions: list[Question] = field(default_factory=list)
     """While there is one, a command does not go on."""
     warnings: list[str] = field(default_factory=list)
@@ -86,12 +89,13 @@ def look(
             plan.fields.append(_described(name, present, plan, schema, settings))
     used = {key.partition(".")[0] for own in plan.fields for key in own.keys}
     used.update(key for own in plan.fields for key in own.keys)
-    plan.unused = [key for key in first.keys if key not in used]
+    plan.unused = [key for key in first.keys if key not in {*used, UNREAD}]
+    plan.examples = list(map(first.text, range(min(len(first), _EXAMPLES))))
     return plan
 
 
 def _is_in(rows: Rows, key: str) -> bool:
-    return bool(rows.column(key)) or (rows.is_table and key.partition(".")[0] in rows.keys)
+    return rows.has(key) or (rows.is_table and key.partition(".")[0] in rows.keys)
 
 
 def _later(again: Again) -> Iterator[Rows]:

@@ -13,6 +13,7 @@ _TIME_NAMES = {
     "%Y%m%d%H": "dates with an hour",
     "%Y%m%d%H%M": "dates with a time",
     "%y%m%d": "dates with the year first",
+    "%y%m%d%H%M": "dates and times with the year first",
     "%d%m%y": "dates with the day first",
     "%d%m%Y": "dates with the day first",
     "%m%d%y": "dates with the month first",
@@ -43,7 +44,7 @@ def which_column(field: str, keys: Sequence[str]) -> Question:
 def which_truth(taken: str, others: Sequence[str]) -> Question:
     keys = [*others, taken]
     return Question(
-        f"{taken!r} equals the prediction on every row, so is {listed(others)} the truth?",
+        f"{taken!r} equals the prediction on nearly every row, so is {listed(others)} the truth?",
         *(Proposal(f"it is {quoted(key)}", _field("label", key)) for key in keys),
     )
 
@@ -203,6 +204,16 @@ def day_or_month(example: str) -> Question:
         f"no row shows whether {quoted(example)} has the day or the month first.",
         Proposal("it is the day", ("--time-format", "day-first")),
         Proposal("it is the month", ("--time-format", "month-first")),
+    )
+
+
+def year_first(example: str) -> Question:
+    return Question(
+        f"dates such as {quoted(example)} may start with the year.",
+        *(
+            Proposal(f"the {x} is first", ("--time-format", f"{x}-first"))
+            for x in ("year", "day", "month")
+        ),
     )
 
 

@@ -11,7 +11,7 @@ from monitor._config.stream import NATIVE
 from monitor._decode import hints, questions
 from monitor._decode.bad_rows import describe_bad_rows, refuse_unless_few
 from monitor._decode.doubts import Doubts
-from monitor._decode.fields.columns import Columns, named_by_class, other_truths
+from monitor._decode.fields.columns import Columns, named_by_class
 from monitor._decode.fields.numbers import numbers
 from monitor._decode.fields.raters import Rated, about_raters, one_for_each_record, raters_of
 from monitor._decode.fields.records import RecordReader, Rules
@@ -27,6 +27,7 @@ from monitor._decode.survey import Options, Survey
 from monitor._errors import InputError, listed
 from monitor._records import NO_VALUE, Batch, Fault, Reason, Reference, Schema, folded
 
+_NEARLY_ALL = 0.98
 _NO_LABEL = Fault(
     Reason.BAD_FIELD,
     "it has no label. NA, nan, NULL and ? count as none, unless --classes lists them",
@@ -153,11 +154,13 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
     rows = survey.first
     assert rows
     label = columns.single["label"]
-    others = [] if "label" in survey.options.fields else other_truths(rows.keys, label)
+    is_named = "label" in survey.options.fields
+    others = [] if is_named else hints.other_truths(rows, columns, reference.schema)
     choice = f"Choose with --field label={others[0] if others else 'COLUMN'}."
-    if (reference.records.pred == reference.labels).all():
-        if others:
-            raise questions.which_truth(label, others)
+    agreement = np.mean(reference.records.pred == reference.labels)
+    if others and agreement > _NEARLY_ALL:
+        raise questions.which_truth(label, others)
+    if agreement == 1:
         yield f"{label!r} equals the prediction on every row. Is it really the truth? {choice}"
     elif others:
         yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"

@@ -90,10 +90,14 @@ def versions_in(readings: list[Reading]) -> Iterator[VersionShare]:
             yield VersionShare(name or found.key, float(found.records[WHOLE] / records), best)
 
 
+_MANY_REJECTED = 0.05
+"""Of the records, where there is no interval to go by."""
+
+
 def rejections_matter(rejected: float, records: float, bounds: Floats | None) -> bool:
     """Whether the records that were rejected could carry a class beyond its interval."""
     if not rejected or bounds is None:
-        return bool(rejected > records)
+        return bool(rejected > _MANY_REJECTED * records)
     return bool(rejected / (rejected + records) > np.fmin.reduce(np.diff(bounds), axis=None))
 
 

@@ -13,6 +13,7 @@ from monitor._records import Batch
 from monitor._views.text_table import table_text
 
 _MOST_CLASSES = 8
+_WIDEST = 200
 
 
 @dataclass
@@ -23,6 +24,9 @@ class Inspection:
     records: Batch | None = None
     """The first few."""
     accepted: int = 0
+    predicted: list[int] = field(default_factory=list)
+    times: list[int] = field(default_factory=list)
+    """The earliest and the latest of each batch."""
     rejected: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     question: str | None = None
@@ -36,11 +40,13 @@ def _parts(found: Inspection) -> Iterator[str]:
     if found.classes:
         yield f"Classes: {listed(found.classes)}"
     if found.format != NATIVE:
-        yield f"Format: {found.format}"
+        yield f"Format: {found.format}. The columns are those that its messages are turned into."
     if plan := found.plan:
         rows = [[x.name, listed(x.keys), x.reading, x.why] for x in plan.fields]
         yield table_text(["field", "column", "read as", "why"], rows, are_numbers=False)
         yield f"Not used: {listed(plan.unused) or 'nothing'}"
+        yield "The first rows:"
+        yield from (f"  {' '.join(text.split())[:_WIDEST]}" for text in plan.examples)
     if found.records:
         yield "The first records, as they are read:"
         columns = dict(_columns(found.records, found.classes))
@@ -49,6 +55,11 @@ def _parts(found: Inspection) -> Iterator[str]:
         part = "Up to the question, " if found.question else ""
         rejected = found.rejected.total()
         yield f"{part}{found.accepted:,} records would be used, and {rejected:,} rejected."
+    if any(found.predicted):
+        counts = (f"{n:,} {name!r}" for name, n in zip(found.classes, found.predicted, strict=True))
+        yield f"Their predictions: {', '.join(counts)}"
+    if any(found.times):
+        yield f"Their times: from {rfc3339(min(found.times))} to {rfc3339(max(found.times))}"
     for reason, count in found.rejected.most_common():
         yield f"  {count:,} {reason}, first at {found.examples[reason]}"
     if found.question:

@@ -169,7 +169,8 @@ def test_inspect_shows_the_plan_some_records_and_the_rest(tmp_path):
     text = " ".join(cli("inspect", file, "--positive", "spam", "--weight-by", "sum").out.split())
     for words in ("'truth' the true class", "Not used: 'note'", "ham 0.75 0.25 ham 1500"):
         assert words in text
-    assert "40 records would be used, and 1 rejected. 1 bad_proba, first at row 42" in text
+    assert "40 records would be used, and 1 rejected" in text
+    assert "20 'ham', 20 'spam' 1 bad_proba, first at row 42" in text
 
 
 def test_a_version_in_a_config_keeps_its_digits(tmp_path, model):
@@ -178,3 +179,15 @@ def test_a_version_in_a_config_keeps_its_digits(tmp_path, model):
     (tmp_path / "c.yml").write_text(config)
     records = [{"score": 0.2, "model_version": version} for version in ("1.1", "1.10")]
     assert monitor.replay(records, config=tmp_path / "c.yml").accepted == 2
+
+
+def test_a_joined_export_with_other_names_is_followed(tmp_path, model):
+    text = "id,score,other\n" + "1,0.2,0.8\n" * 30 + "ID,risk,probability\n" + "2,0.8,0.2\n" * 30
+    (file := tmp_path / "s.csv").write_text(text)
+    (window,) = monitor.replay(file, model, "all").windows
+    assert (window["records"], window["estimates"]["pcc"]["spam"]) == (60, pytest.approx(0.2))
+
+
+def test_a_flag_called_score_does_not_hide_the_real_one(model, caplog):
+    monitor.replay(pd.DataFrame({"score": [0, 1] * 30, "risk": 0.3}), model, "all")
+    assert "give --field score=risk" in caplog.text

@@ -209,7 +209,7 @@ def test_a_clients_tallies_equal_the_records(tmp_path, labels_model, daemon):
     frame = unlabelled(topics.topics(4000, seed=3))
     scores = frame.filter(like="score_")
     with Client(daemon.url, "tallied", labels_model, segment_by=["region"]) as client:
-        client.observe(scores.to_numpy()[:-1], ts=frame.ts[:-1], segment=frame[:-1].to_dict("list"))
+        client.observe(scores.iloc[:-1, ::-1], ts=frame.ts[:-1], segment=frame[:-1].to_dict("list"))
         last = dict(zip(SHARES, scores.iloc[-1], strict=True))
         client.observe(last, ts=frame.ts.iloc[-1], segment={"region": "eu"})
     frame.to_csv(file := tmp_path / "s.csv", index=False)

@@ -213,3 +213,33 @@ def test_label_studios_choices_answer_every_label(clean):
     stream.label(tasks)
     found = stream.periods()[0]["estimates"]["audited"]
     assert found == pytest.approx(topics.true_shares(NEW), abs=1e-6)
+
+
+@pytest.mark.parametrize("written", [lambda x: str(np.array(x)), lambda x: "{" + ",".join(x) + "}"])
+def test_sets_as_numpy_and_postgresql_print_them(clean, written):
+    frame = OLD.filter(like="score_").assign(labels=OLD.truth.map(written))
+    assert_same(estimates(monitor.fit(frame, multi_label=True), topics.unlabelled(NEW)), clean[1])
+
+
+def test_a_label_under_another_name_is_not_taken_for_a_low_one(clean):
+    names = {"hate": "hateful"}
+    rows = [[{"label": names.get(x, x), "score": p} for x, p in s.items()] for s in scores_of(NEW)]
+    with pytest.raises(InputError, match="--alias hateful=hate"):
+        estimates(clean[0], [{"scores": row} for row in rows])
+
+
+@pytest.mark.parametrize("shape", ["review list", "maps"])
+def test_answers_that_never_say_no_are_questioned(clean, caplog, shape):
+    labels = pd.DataFrame({"id": NEW.id, "audit_probability": 1, "label": NEW.truth.map("|".join)})
+    labels = labels.replace("", None)
+    if shape == "maps":
+        pairs = zip(NEW.id, NEW.truth, strict=True)
+        labels = [{"id": id_, "labels": dict.fromkeys(truth, True)} for id_, truth in pairs]
+    found = []
+    for missing in (None, "none"):
+        stream = Stream(clean[0], "all", audit=True, periods=["day"], missing_label=missing)
+        stream.feed(topics.unlabelled(NEW))
+        stream.label(labels)
+        found += stream.periods()
+    assert (found[0]["labels"], "--missing-label none" in caplog.text) == (0, True)
+    assert found[1]["estimates"]["audited"] == pytest.approx(topics.true_shares(NEW), abs=0.01)

@@ -158,6 +158,12 @@ CASES = {
         [0.75, 0.003],
     ),
     "day_or_month": ("ts,score\n01/02/2025,0.2\n", DAILY, start, ["2025-02-01", "2025-01-02"]),
+    "year_first": (
+        "ts,score\n11/03/04,0.2\n11/03/05,0.2\n",
+        DAILY,
+        start,
+        ["2011-03-04", "2004-03-11", "2004-11-03"],
+    ),
     "days_or_seconds": ("ts,score\n45658,0.2\n", DAILY, start, ["2025-01-01", "1970-01-01"]),
     "digits": (
         "ts,score\n" + "".join(f"{day}032025,0.2\n" for day in range(1, 13)),

@@ -41,6 +41,11 @@ UNCLEAR = [
     '{"spam": true, "label": "ham"}',
     '{"guess": "spam", "correct": false}',
     '{"spam": "maybe"}',
+    '{"label": "spam", "detected": false}',
+    '{"class": "spam", "probability": 0.05}',
+    "Spam: unlikely",
+    "Spam - none detected",
+    "Initial answer: spam\nOn reflection it is ham.",
 ]
 
 
@@ -58,6 +63,7 @@ def test_any_other_is_not(text):
     ("answer", "text"),
     [
         ("b.0", '{"a": "spam", "b": ["ham"]}'),
+        ("detected", '{"label": "spam", "detected": false}'),
         ("$.spam", '{"label": "spam", "spam": false}'),
         (r"\[\[(\w+)\]\]", "<think>[[spam]]</think> First [[spam]], then [[HAM]]"),
     ],
@@ -66,8 +72,11 @@ def test_an_option_says_where_it_is(answer, text):
     assert VerdictReader(SCHEMA, answer).read(text).position == 0
 
 
-def test_a_negation_gets_no_proposal():
-    assert VerdictReader(SCHEMA, None).question("This is not spam.") is None
+@pytest.mark.parametrize(
+    "text", ["This is not spam.", "Spam? No.", "Is it spam? No.", "Spam: 1/10"]
+)
+def test_a_class_that_is_denied_gets_no_proposal(text):
+    assert VerdictReader(SCHEMA, None).question(text) is None
 
 
 def token(text, **others):

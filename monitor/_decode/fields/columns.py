@@ -271,8 +271,3 @@ class Finder:
         if len(found) > 1:
             raise questions.which_column(field, found)
         return found[0] if found else None
-
-
-def other_truths(keys: Sequence[str], chosen: str) -> list[str]:
-    names = set(map(_bare, ALIASES["label"]))
-    return [key for key in keys if _bare(key) in names and key != chosen]

@@ -160,7 +160,7 @@ class LabelReader:
         answers = read_classes(values, "label", self._schema, unknown)
         for row, (reason, message) in unknown.items():
             answers[row] = SKIPS.get(folded(values[row]), UNKNOWN)
-            unknown[row] = Fault(reason, message.replace("give --answer", "give --labels-answer"))
+            unknown[row] = Fault(reason, message.replace(" --answer", " --labels-answer"))
         for row, value in _said(cells.get("skipped", ())):
             if folded(value) in SKIPS and answers[row] >= 0:
                 problem = "it has a label and is skipped; give only one of them"

@@ -29,7 +29,7 @@ from monitor._decode.fields.values import (
     reviewer_column,
 )
 from monitor._decode.fields.verdicts import verdict_reader
-from monitor._decode.files.json_rows import JsonDecoder
+from monitor._decode.files.json_rows import NUMBER, JsonDecoder
 from monitor._decode.files.rows import Rows
 from monitor._errors import InputError, listed, quoted
 from monitor._records import (
@@ -59,8 +59,8 @@ NO_PREDICTION = Fault(
 
 _NO_ANSWER = Fault(
     Reason.NO_ANSWER,
-    "its answer names no class, and the reference has no such record to go by. Label some and fit "
-    "again, with --alias for any answer that does spell a class",
+    "its answer has no clear verdict, and the reference has no such record to go by. Say where it "
+    "is with --answer, or fit again with such records, and with --alias for other words",
 )
 
 
@@ -162,10 +162,11 @@ class RecordReader:
         self._versions = ClassIndex(list(rules.versions))
         self._features = FeatureReader(schema, columns, self._numbers) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
-        self.json = JsonDecoder(
-            [*columns.single.values(), *columns.shared, *columns.carried],
-            {key: sizes[field] for field, key in columns.single.items() if field in sizes},
-        )
+        sizes |= {"ts": NUMBER, "score": NUMBER}
+        as_they_are = [*columns.shared, *columns.carried]
+        lengths = {key: sizes[field] for field, key in columns.single.items() if field in sizes}
+        lengths = {key: n for key, n in lengths.items() if n != NUMBER or key not in as_they_are}
+        self.json = JsonDecoder([*columns.single.values(), *as_they_are], lengths)
 
     def batch(self, rows: Rows, arrival: int) -> tuple[Batch, Faults]:
         """The good records, and what is wrong with each of the others."""
@@ -233,7 +234,7 @@ class RecordReader:
         schema = self._schema
         score = self._column(rows, "score")
         is_lone = score and not (isinstance(unpacked(score[0]), list | dict))
-        if not (is_lone and schema.positive) or self._column(rows, "proba"):
+        if not (is_lone and schema.positive) or rows.has(self.columns.single.get("proba", "")):
             self._lone = None
             return
         has_pred = bool(self._column(rows, "pred"))
@@ -388,7 +389,8 @@ class RecordReader:
             for row in np.flatnonzero(times > arrival + rules.max_future).tolist():
                 problem = (
                     f"its time, {rfc3339(int(times[row]))}, is more than "
-                    f"{format_duration(rules.max_future)} ahead of this machine's clock"
+                    f"{format_duration(rules.max_future)} ahead of this machine's clock. If it is "
+                    "no epoch number, set a time format"
                 )
                 faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
         return times

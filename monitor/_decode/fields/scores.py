@@ -77,5 +77,5 @@ def lone_diagnosis(score: float) -> str:
     percent = "--scores percent for percentages, " if 1 < score <= 100 else ""
     return (
         f"the score {score:g} is not between 0 and 1; give {percent}--scores logits for a logit "
-        "(`scores` in a config). For any other score, fit the model with --scores raw"
+        "(`scores` in a config). For another scale, fit on such scores with --scores raw"
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from monitor._decode import questions
@@ -29,6 +30,9 @@ def format_of_column(chunks: Iterable[Sequence[Any]], needs_times: bool) -> str 
         if undecided is None and not any(_is_short_date(text) for text in sample):
             return _of_numbers(sample, needs_times) if sample else None
         dates = list(filter(None, map(_is_short_date, _texts(values))))
+        firsts, lasts = ({date[i] for date in dates} for i in (1, 3))
+        if len(lasts) > len(firsts) and max(map(len, lasts)) < 4:  # years change least
+            raise questions.year_first(dates[0].string)
         if orders := list(filter(None, map(order_of, dates))):
             return max(("day-first", "month-first"), key=orders.count)
         undecided = undecided or dates[0].string
@@ -72,7 +76,8 @@ def _of_numbers(texts: list[str], needs_times: bool) -> str | None:
         return sum(bool(test(text)) for text in texts) >= _MOST * len(texts)
 
     def spells(pattern: str) -> bool:
-        return holds(lambda text: _spells(text, pattern))
+        misses = (text for text in texts if not _spells(text, pattern))
+        return next(islice(misses, int((1 - _MOST) * len(texts) + 1e-9), None), None) is None
 
     if not holds(re.compile(r"\d{1,14}([.,]\d+)?").fullmatch) or any(map(spells, _READ_ALONE)):
         return None
@@ -83,6 +88,8 @@ def _of_numbers(texts: list[str], needs_times: bool) -> str | None:
     if certain := [pattern for pattern in patterns if pattern in _CERTAIN]:
         return certain[0]
     patterns = [x for x in patterns if len(example) >= len(padded("0", x)) - 1]
+    if example < "2":  # as epoch seconds, the others lie far ahead
+        patterns = [x for x in patterns if x != "%y%m%d%H%M"]
     if needs_times and (patterns or holds(_FROM_A_YEAR.fullmatch)):
         raise questions.digits(example, patterns)
     return "epoch" if DAY_NUMBER.fullmatch(texts[0]) else None

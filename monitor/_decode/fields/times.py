@@ -69,7 +69,7 @@ class TimeReader:
 
     def read(self, values: Sequence[Any] | Array, faults: Faults) -> Ints:
         """Microseconds since the epoch, and NO_TIME where a record has no usable time."""
-        plain = self.format in (None, "epoch", "day-first", "month-first")
+        plain = self.format in (None, "epoch", "day-first", "month-first", "year-first")
         if plain and (quick := _all_at_once(values)) is not None and self._are_clear(quick):
             return quick
         if plain and (local := _without_zone(values)) is not None:
@@ -185,8 +185,8 @@ class TimeReader:
         a, b, c, hour, minute, second, fraction, half, offset = parts.groups("")
         if len(a) < 4 and self.format is None:
             self.state.settled = order_of(parts)
-        if len(a) == 4:
-            year = a
+        if len(a) == 4 or self.format == "year-first":
+            year = a if len(a) == 4 else str(datetime.strptime(a, "%y").year)
             month = b
             day = c
         elif self.format in ("day-first", "month-first"):

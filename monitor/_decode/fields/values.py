@@ -71,6 +71,8 @@ def _advice(text: str, schema: Schema) -> str:
         return f"It looks multi-label. {MULTI_LABEL}"
     if len(text.split()) > 2 and (question := verdict_reader(schema).question(text)):
         return "\n  ".join(["It may hold one.", *map(str, question.proposals)])
+    if len(text.split()) > 4:
+        return "If its verdict is inside, say where with --answer."
     return f"If it spells one of them, fit with --alias {quoted(f'{text}=CLASS')}"
 
 

@@ -13,19 +13,26 @@ from monitor._records import Schema, spelling
 _WORD = re.compile(r"[^\W_]+")
 _THINKING = re.compile(r".*</(?:think|thinking|reasoning)>|\s*<(?:think|thinking)>.*", re.S | re.I)
 _FOR_VERDICTS = re.compile(
+    r"(?!.*\b(initial|first|draft|preliminary|previous|original|expected|gold|true|wrong)\b)"
     r"(.* )?(answer|verdict|label|class|classification|category|decision|result|prediction|grade"
     r"|rating|score|sentiment|judge?ment|conclusion)"
 )
 _FOR_REASONS = re.compile(r"(.* )?(id|reason\w*|explanation|rationale|thoughts?|evidence|comment)")
+_FOR_FINDINGS = re.compile(
+    r"(.* )?(detected|violat\w+|flag(ged)?|present|found|match\w*|appli\w+|triggered"
+    r"|correct|valid|value)"
+)
+_FOR_CHANCES = re.compile(r"(.* )?(p|prob|probability|likelihood|chance)")
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
-_NEGATIONS = {"not", "no", "never", "cannot", "non", "t", "neither", "nor", "or", "than"}
+_NEGATIONS = {"none", "nothing", "unlikely", "hardly", "unclear", "absent", "false"}
+_NEGATIONS |= {"not", "no", "never", "cannot", "non", "t", "neither", "nor", "or", "than"}
 _TAGGED = re.compile(r"<(?P<key>[\w -]+)>\s*(?P<value>[^<>]*?)\s*</(?P=key)>")
 _LABELLED = re.compile(
     r"(?P<key>[^\W\d][\w ]{0,40}?)[*_\"'`]*:[\s*_\"'`]*"
     r"(?=(?P<value>.*?)[*_\"'`]*(?:[.,;!](?!\w)|\s[-\u2013\u2014(]|\sbecause\b|$))",
     re.M,
 )
-_OPENING = re.compile(r"[\W_]*?([^\W_].*?)[*_\"'`]*(?:[.,;!:](?!\w)|\s[-\u2013\u2014(]|$)", re.M)
+_OPENING = re.compile(r"[\W_]*?([^\W_].*?)[*_\"'`]*(?:[.,;!](?!\w)|\s[-\u2013\u2014(]|$)", re.M)
 _LONGEST = 20_000
 """Of a longer answer only the end is read."""
 
@@ -74,10 +81,31 @@ class VerdictReader:
         places = list(_places(text, start))
         if self._answer:
             own = (x for x in places if x.answer == self._answer.removeprefix("$."))
-            return next((self._flagged(x) or self._named(x.value, x.start) for x in own), None)
+            return next((self._at(place, places) for place in own), None)
         if whole := self._named(text[start:], start):
             return whole
-        return self._one_of(places) or (self._opening(text, start, places) if is_reply else None)
+        if verdict := self._one_of(places):
+            is_named = any(_FOR_VERDICTS.fullmatch(x.key) or self._flagged(x) for x in places)
+            is_prose = all("(" in x.answer for x in places)
+            return (
+                None
+                if is_prose and not is_named and self._others(text[start:], verdict)
+                else verdict
+            )
+        return self._opening(text, start, places) if is_reply else None
+
+    def _at(self, place: _Place, places: list[_Place]) -> Verdict | None:
+        """A yes or a no may be said of the one class that the answer names."""
+        if verdict := self._flagged(place) or self._named(place.value, place.start):
+            return verdict
+        named = [x.value for x in places if self._named(x.value, None)]
+        return self._flagged(place._replace(key=plain(named[0]))) if len(named) == 1 else None
+
+    def _others(self, text: str, verdict: Verdict) -> bool:
+        """Whether it mentions another class."""
+        return any(
+            self._spellings.get(plain(x)) != verdict.position for x in self._mention.findall(text)
+        )
 
     def _named(self, words: str, start: int | None) -> Verdict | None:
         position = self._schema.index.find(words.strip().strip("*_\"'`.!"))
@@ -110,6 +138,8 @@ class VerdictReader:
         flags = list(filter(None, map(self._flagged, places)))
         if len(found) > 1 or len({x.position for x in (*found, *flags)}) > 1:
             return None
+        if found and any(map(self._may_gainsay, places)):
+            return None
         worded = [x for x in places if not _is_number(x.value)]
         if found or (flags and not set(meant) & set(worded)):
             return (found or flags)[0]
@@ -118,6 +148,14 @@ class VerdictReader:
         if len(only := worded or places) == 1 and self._class_of_key(only[0]) is None:
             return self._named(only[0].value, only[0].start)
         return None if worded else self._likeliest(places)
+
+    def _may_gainsay(self, place: _Place) -> bool:
+        """As in ``{"label": "spam", "detected": false}``, whose class is only the question."""
+        if _FOR_CHANCES.fullmatch(place.key) and _is_number(place.value):
+            return float(place.value) < 1 / len(self._schema.classes)
+        is_yes_or_no = plain(place.value) in _YES_OR_NO and not self._named(place.value, None)
+        is_finding = _FOR_FINDINGS.fullmatch(place.key) or _FOR_VERDICTS.fullmatch(place.key)
+        return bool(is_yes_or_no and is_finding)
 
     def _likeliest(self, places: list[_Place]) -> Verdict | None:
         """Where it states a chance for each class."""
@@ -135,34 +173,38 @@ class VerdictReader:
         if not (opening and verdict) or "{" in text[start : opening.start(1)]:
             return None
         rest = text[opening.end() :]
-        others = {self._spellings.get(plain(x)) for x in self._mention.findall(rest)}
         following = plain(rest).partition(" ")[0]
-        is_key = opening[0].endswith(":") and (following in _YES_OR_NO or following[:1].isdigit())
-        is_gainsaid = following in _NEGATIONS or others - {verdict.position}
+        is_gainsaid = following in _NEGATIONS or self._others(rest, verdict)
         has_its_place = any(_FOR_VERDICTS.fullmatch(x.key) for x in places)
-        return None if is_key or is_gainsaid or has_its_place else verdict
+        return None if is_gainsaid or has_its_place else verdict
 
     def question(self, text: str) -> Question | None:
         """For an answer that could not be read. None if no option would read it."""
         start = _start_of_answer(text)
         places = {
-            x.answer if "(" not in x.answer else self._after(x.answer): f"{x.key}: {x.value}"
+            self._after(x.answer) if "(" in x.answer else x.answer: f"{x.key}: {x.value}"
             for x in reversed([*_places(text, start)])
-            if not _FOR_REASONS.fullmatch(x.key) and (self._named(x.value, 0) or self._flagged(x))
+            if not _FOR_REASONS.fullmatch(x.key)
+            and (self._named(x.value, None) or self._flagged(x) or self._may_gainsay(x))
         }
-        mentions = (
-            [] if places or "{" in text[start:][:20] else [*self._mention.finditer(text, start)]
-        )
-        for mention in mentions[-1:]:
-            before = re.search(r"([^\W_]+)\W+$", text[start : mention.start()][-80:])
-            if not before:
-                places[self._after(r"^\W*()")] = mention[0]
-            elif _NEGATIONS.isdisjoint(plain(text[start : mention.start()]).split()[-3:]):
-                places[self._after(rf"\b{before[1]}\W+()")] = before[0] + mention[0]
+        said = text[start:].strip()
         works = {
-            x: words for x, words in places.items() if VerdictReader(self._schema, x).read(text)
+            answer: words
+            for answer, words in (places or self._in_a_sentence(said)).items()
+            if VerdictReader(self._schema, answer).read(text)
         }
-        return questions.where_is_the_verdict(text[start:].strip(), works) if works else None
+        return questions.where_is_the_verdict(said, works) if works else None
+
+    def _in_a_sentence(self, text: str) -> dict[str, str]:
+        """The last class, by the word before it, unless it is denied or asked about."""
+        mentions = [] if text.startswith(("{", "```")) else [*self._mention.finditer(text)]
+        if not mentions or re.match(r"\s*[?:]", text[(last := mentions[-1]).end() :]):
+            return {}
+        sentence = re.split(r"[.!?]\s", text[: last.start()])[-1]
+        before = re.search(r"([^\W_]+)\W+$", text[: last.start()][-80:])
+        if not before or not _NEGATIONS.isdisjoint(plain(sentence).split()[-3:]):
+            return {}
+        return {self._after(rf"\b{before[1]}\W+()"): before[0] + last[0]}
 
     def _after(self, pattern: str) -> str:
         """With the classes in its empty group."""

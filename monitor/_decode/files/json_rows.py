@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify.typing import Floats
+from mlquantify.typing import Array, Floats
 from monitor._decode.files.json_text import (
     MAX_NESTING,
     UNREADABLE,
@@ -31,6 +31,9 @@ from monitor._records import Fault, Faults, Reason
 _PLAIN_KEY = re.compile(r"[\w -]+", re.ASCII)
 _NOT_AN_OBJECT = Fault(Reason.MALFORMED, 'a record must be an object, as {"pred": "a"}')
 _NOTHING: Any = Literal["\0 a value that no record has"]
+NUMBER = -1
+_EXACT = 2**53
+"""Larger whole numbers lose digits as floats."""
 _SAMPLED = 32
 _WORTH_SAMPLING = 500
 _VALUES_AT_ONCE = 8192
@@ -39,7 +42,7 @@ _VALUES_AT_ONCE = 8192
 
 class JsonDecoder:
     def __init__(self, keys: Iterable[str] = (), lengths: Mapping[str, int] | None = None):
-        """``lengths`` names the keys that should hold lists of that many numbers."""
+        """``lengths`` names the keys that should hold lists of that many numbers, or one NUMBER."""
         lengths = lengths or {}
         self._wanted = {key: lengths.get(key, 0) for key in keys if _PLAIN_KEY.fullmatch(key)}
 
@@ -52,31 +55,31 @@ class JsonDecoder:
         if faults:
             readable = [b"{}" if i in faults else line for i, line in enumerate(lines)]
         shape = self._shape(readable)
+        is_braced = isinstance(readable, Block) and readable.is_braced()
         odd = list[int]()
         values = {key: list[Any]() for key, width in shape.present.items() if not width}
-        matrices = {k: np.empty((width, len(lines))) for k, width in shape.present.items() if width}
+        matrices = {k: np.empty((abs(n), len(lines))) for k, n in shape.present.items() if n}
         for at in range(0, len(lines), shape.at_once):
-            records = shape.decode(readable[at : at + shape.at_once], at, odd)
+            records = shape.decode(readable[at : at + shape.at_once], at, odd, is_braced)
             for key, column in values.items():
                 column += map(shape.getters[key], records)
-            for key, matrix in matrices.items():
-                is_first = key == shape.first  # naming it is three times as fast as a getter
-                vectors = (
-                    [r.field0 for r in records] if is_first else [*map(shape.getters[key], records)]
-                )
-                matrix[:, at : at + len(records)] = _columns(vectors, len(matrix))
+            for key, columns in shape.numbers(records):
+                matrices[key][:, at : at + len(records)] = columns
         others = {row: _object(lines[row], row, faults) for row in odd}
-        return _Decoded(self._wanted, values, matrices, others)
+        singles = {k: matrices.pop(k)[0] for k, n in shape.present.items() if n == NUMBER}
+        return _Decoded(self._wanted, values, matrices, singles, others)
 
     def _shape(self, lines: Sequence[bytes]) -> "_Shape":
         if len(lines) < _WORTH_SAMPLING:
-            return _shape(tuple(self._wanted.items()))
+            return _shape(tuple((key, max(width, 0)) for key, width in self._wanted.items()))
         sample = [_object(lines[i], 0, {}) for i in range(0, len(lines), len(lines) // _SAMPLED)]
         found: list[tuple[str, int | None]] = []
         for key, width in self._wanted.items():
             seen = [record[key] for record in sample if key in record]
-            listed = 2 * sum(isinstance(value, list) for value in seen) >= len(seen)
-            found.append((key, width * listed if seen else None))
+            suits = 2 * sum(isinstance(value, list) for value in seen) >= len(seen)
+            if width == NUMBER:
+                suits = all(type(x) in (int, float) and abs(x) < _EXACT for x in seen)
+            found.append((key, width * suits if seen else None))
         return _shape(tuple(found))
 
 
@@ -85,7 +88,6 @@ class _Shape:
         """A key's width is 0 for any value, and None if it must be absent."""
         widths = tuple(sorted(widths, key=lambda pair: not pair[1]))
         names = {key: f"field{i}" for i, (key, _) in enumerate(widths)}
-        self.first = next(iter(names), None)
         fields = [(names[key], *_type_and_default(width)) for key, width in widths]
         rename = {name: key for key, name in names.items()}
         record = msgspec.defstruct("Record", fields, rename=rename, gc=False)
@@ -93,11 +95,37 @@ class _Shape:
         self._empty = record()
         self.present = {key: width for key, width in widths if width is not None}
         self.getters = {key: attrgetter(name) for key, name in names.items()}
-        self.at_once = max(_VALUES_AT_ONCE // (1 + sum(self.present.values())), 16)
+        self.at_once = max(_VALUES_AT_ONCE // (1 + sum(map(abs, self.present.values()))), 16)
+        self._is_numeric = all(self.present.values())
+        self._places = {key: self._place_of(key) for key, width in self.present.items() if width}
 
-    def decode(self, lines: Sequence[bytes], first: int, odd: list[int]) -> list[Any]:
+    def numbers(self, records: list[Any]) -> Iterator[tuple[str, Floats]]:
+        """For each key that has only numbers, a column for each record.
+
+        MessagePack gives each number a tag and 8 bytes, so records of numbers alone have one
+        length. Reading those in place is three times as fast as asking Python for each.
+        """
+        whole = _pack(records) if self._is_numeric else b""
+        for key, (size, start) in self._places.items():
+            packed = whole or _pack([*map(self.getters[key], records)])
+            shape = (abs(self.present[key]), len(records))
+            at = len(packed) - size * len(records) + start
+            yield key, np.ndarray(shape, ">f8", packed, at, (9, size))
+
+    def _place_of(self, key: str) -> tuple[int, int]:
+        """The bytes of one packed record, or of its value, and where the first number begins."""
+        value = _pack(self.getters[key](self._empty))
+        start = len(value) - 9 * abs(self.present[key]) + 1
+        if not self._is_numeric:
+            return len(value), start
+        record = _pack(self._empty)
+        return len(record), record.index(_pack(key) + value) + len(_pack(key)) + start
+
+    def decode(
+        self, lines: Sequence[bytes], first: int, odd: list[int], is_braced: bool
+    ) -> list[Any]:
         """An odd record comes out empty, and its row is added to ``odd``."""
-        if isinstance(lines, Block) and lines.is_braced():
+        if isinstance(lines, Block) and (is_braced or lines.is_braced()):
             try:
                 if len(records := self._decoder.decode_lines(lines.text)) == len(lines):
                     return records
@@ -115,9 +143,12 @@ class _Shape:
 
 
 _shape = lru_cache(256)(_Shape)
+_pack = msgspec.msgpack.encode
 
 
 def _type_and_default(width: int | None) -> tuple[Any, Any]:
+    if width == NUMBER:
+        return float, nan
     if not width:
         return (_NOTHING if width is None else Any), UNSET
     options: Any = {"array_like": True, "forbid_unknown_fields": True, "frozen": True, "gc": False}
@@ -125,14 +156,9 @@ def _type_and_default(width: int | None) -> tuple[Any, Any]:
     return vector, vector(*[nan] * width)  # JSON itself has no NaN
 
 
-def _columns(vectors: list[Any], width: int) -> Floats:
-    """MessagePack gives each vector a header, and each number a tag and 8 bytes. Reading those
-    in place is three times as fast as asking Python for every number."""
-    packed = msgspec.msgpack.encode(vectors)
-    header = 1 if width < 16 else 3
-    size = header + 9 * width
-    start = len(packed) - size * len(vectors) + header + 1
-    return np.ndarray((width, len(vectors)), ">f8", packed, start, (9, size))
+def _whole_if_all(found: Floats) -> Array:
+    is_whole = np.abs(found).max() < _EXACT and ((whole := found.astype(np.int64)) == found).all()
+    return whole if is_whole else found
 
 
 def _suspects(lines: Sequence[bytes]) -> Iterable[int]:
@@ -156,6 +182,7 @@ class _Decoded(msgspec.Struct):
     values: dict[str, list[Any]]
     matrices: Mapping[str, Floats]
     """With a column for each record, and NaN where one has no list."""
+    singles: Mapping[str, Floats]
     odd: dict[int, dict[str, Any]]
 
 
@@ -187,6 +214,10 @@ class JsonRows(Rows):
         decoded = self._decoded
         if key in decoded.wanted and key not in decoded.matrices:
             values = decoded.values.get(key, [])
+            if key in decoded.singles:
+                values = [
+                    UNSET if x != x else x for x in _whole_if_all(decoded.singles[key]).tolist()
+                ]
             if others := self._odd_values(key):
                 values = values or [UNSET] * len(self)
                 for row, value in others.items():
@@ -201,9 +232,21 @@ class JsonRows(Rows):
             return None
         return values
 
+    def array_or_column(self, key: str) -> Any:
+        found = self._decoded.singles.get(key)
+        return self.column(key) if found is None or np.isnan(found).any() else _whole_if_all(found)
+
+    def has(self, key: str) -> bool:
+        columns = self._decoded.matrices.get(key)
+        return (
+            super().has(key)
+            if columns is None
+            else not np.isnan(columns[0]).all() or bool(self._odd_values(key))
+        )
+
     def sparse(self, key: str) -> dict[int, Any] | None:
         decoded = self._decoded
-        usual = key in decoded.values or key in decoded.matrices
+        usual = key in decoded.values or key in decoded.matrices or key in decoded.singles
         return self._odd_values(key) if key in decoded.wanted and not usual else None
 
     def vectors(self, key: str, width: int) -> Vectors | None:

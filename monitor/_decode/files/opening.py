@@ -53,7 +53,7 @@ class Contents:
         """The chunks, each with its keys. JSON is read by the settings alone, unless we are to
         ``recognise`` its keys as we do a table's."""
         for rows in (part for chunk in self.chunks for part in chunk.parts(at_once)):
-            rows.keys = tuple(self.keys) if self.is_table or recognise else ()
+            rows.keys = rows.keys or (tuple(self.keys) if self.is_table or recognise else ())
             yield rows
 
 

@@ -47,6 +47,9 @@ class Rows(ABC):
     def column(self, key: str) -> Sequence[Any] | None:
         """The values under a key, with UNSET where a record lacks it; None if all do."""
 
+    def has(self, key: str) -> bool:
+        return self.array_or_column(key) is not None
+
     def parts(self, most: int) -> Iterator["Rows"]:
         """Tables are cut by their cells as they are read, so only JSON needs this."""
         yield self

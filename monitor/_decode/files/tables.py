@@ -13,7 +13,7 @@ from monitor._decode.fields.columns import recognised
 from monitor._decode.files.rows import MAX_LINE_BYTES, TableRows
 from monitor._errors import InputError
 from monitor._logs import log
-from monitor._records import FieldMap
+from monitor._records import NO_VALUE, FieldMap, folded
 from monitor._text import as_text
 
 # It starts as JSON, or has a line of it after a damaged first one.
@@ -160,12 +160,21 @@ def _plain(name: Any) -> str:
     return str(name).strip(" \ufeff").casefold()
 
 
-def _later_header(row: Sequence[Any], names: Mapping[str, str]) -> list[str] | None:
-    """A row most of whose cells name the table's columns, and none of which is a score."""
+def _later_header(
+    row: Sequence[Any], names: Mapping[str, str], before: Sequence[Any] = ()
+) -> list[str] | None:
+    """A row without scores, most of whose cells name the table's columns. After a row with scores,
+    one is enough if it is all words."""
     cells = _names(row)
-    if 2 * sum(_plain(cell) in names for cell in cells) <= len(cells) or any(
-        map(_FRACTION.fullmatch, cells)
-    ):
+    known = sum(_plain(cell) in names for cell in cells)
+    is_all_words = all(cell[:1].isalpha() and folded(cell) not in NO_VALUE for cell in cells)
+    stands_out = (
+        known
+        and len(cells) >= len(before)
+        and is_all_words
+        and any(map(_FRACTION.fullmatch, _names(before)))
+    )
+    if not (stands_out or 2 * known > len(cells)) or any(map(_FRACTION.fullmatch, cells)):
         return None
     return (
         [names.get(_plain(cell), cell) for cell in cells] if len(set(cells)) == len(cells) else None
@@ -254,7 +263,8 @@ def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Ite
         places, cells = zip(*part, strict=True)
         suspects = (i for i, row in enumerate(cells) if not marks.isdisjoint(row))
         start = 0
-        headers = [(i, found) for i in suspects if (found := _later_header(cells[i], names))]
+        tried = ((i, _later_header(cells[i], names, cells[i - 1])) for i in suspects)
+        headers = [(i, found) for i, found in tried if found]
         for end, following in (*headers, (len(cells), header)):
             if end > start:
                 yield TableRows(header, list(cells[start:end]), places[start:end])
