@@ -15,7 +15,7 @@ from monitor._config.stream import NATIVE, AuditConfig, StreamConfig, WindowConf
 from monitor._config.values import ALL, Section
 from monitor._decode.decoder import Decoder
 from monitor._decode.fields.notation import Notation
-from monitor._decode.fields.records import Rules
+from monitor._decode.fields.rules import Rules
 from monitor._decode.formats import FORMATS
 from monitor._decode.multilabel.names import fault_in_names
 from monitor._engine.alerts import AllAlertsConfig, alerts_for

@@ -36,8 +36,8 @@ from monitor._views.tables import tidy_columns, tidy_rows
 
 _NO_TRUTH = "If their label column is not the truth, leave it out with --field label="
 _FEW_JOINED = (
-    "most labels match no record's id. A spreadsheet changes ids such as 007, 2e5 or long numbers: "
-    "import that column as text, or work from the list that `review` writes, whose ids survive."
+    "some labels match no record's id, and the rest may be a biased part. A spreadsheet changes "
+    "ids such as 007 or 2e5: import them as text, or work from the list that `review` writes."
 )
 _MANY_ALIKE = 50
 _SOME_AMOUNT = 0.01
@@ -144,7 +144,7 @@ class Replay:
             log(WARNING, "labels", f"{problem}. {_NO_TRUTH}")
         if self._has_labels:
             log(INFO, "summary", f"{joined:,} of {waiting:,} labels found their record")
-        if self._has_labels and 2 * joined < waiting:
+        if self._has_labels and joined < 0.99 * waiting:
             log(WARNING, "labels", _FEW_JOINED)
         self._tell_of_gold()
         if self.plan.config.audit and not (joined or labels[LabelOutcome.INLINE]):
@@ -255,8 +255,12 @@ class Replay:
             if 2 * bad > seen:
                 raise InputError(f"most of its labels cannot be used, first at {example}")
         outcomes = self.stream.state.counters.labels
-        if (replaced := outcomes[LabelOutcome.CORRECTED] - corrected) and not has_reviewers:
-            log(WARNING, "labels", f"{source.name}: {repeated_ids(replaced, 'The last counts')}")
+        if replaced := outcomes[LabelOutcome.CORRECTED] - corrected:
+            own = (
+                f"{replaced:,} labels differ from the same reviewer's earlier one. The last counts."
+            )
+            problem = own if has_reviewers else repeated_ids(replaced, "The last counts")
+            log(WARNING, "labels", f"{source.name}: {problem}")
         if bad:
             log(WARNING, "labels", f"{source.name}: {bad:,} labels rejected, first at {example}")
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache, partial
+from logging import WARNING
 from typing import Any
 
 from monitor._answers import Label
 from monitor._config.stream import NATIVE, AuditConfig, StreamConfig
 from monitor._decode.doubts import Doubts
 from monitor._decode.fields.labels import LabelReader
-from monitor._decode.fields.records import RecordReader, Rules, Wanted
+from monitor._decode.fields.records import RecordReader
+from monitor._decode.fields.rules import Rules, Wanted
 from monitor._decode.fields.time_formats import doubt_about
 from monitor._decode.fields.times import TimeReader
 from monitor._decode.files.rows import Rows
@@ -18,6 +20,7 @@ from monitor._decode.multilabel.labels import SetLabelReader
 from monitor._decode.multilabel.records import MultiLabelReader
 from monitor._decode.plan import Again, ReadingPlan, Settings, look
 from monitor._errors import Question
+from monitor._logs import log
 from monitor._records import (
     Batch,
     Faults,
@@ -76,7 +79,7 @@ class Decoder:
         """It raises the plan's question, if that has one."""
         self.plan = plan.settled()
         for warning in plan.warnings:
-            self.doubts.warn("columns", warning)
+            log(WARNING, "columns", warning)
         self.times.state.settled = plan.time_format
         self._rules = replace(self._rules, notations=plan.notations)
         self.reader.cache_clear()

@@ -1,14 +1,15 @@
 """Looks at a table's first rows for columns that may not mean what their names say."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._decode import questions
 from monitor._decode.fields.columns import Columns
-from monitor._decode.fields.numbers import numbers
+from monitor._decode.fields.numbers import numbers, unpacked
 from monitor._decode.files.rows import Rows
 from monitor._decode.files.tables import UNNAMED
 from monitor._errors import InputError, Question
@@ -16,15 +17,20 @@ from monitor._records import ABSENT, Schema
 
 _LOOKED_AT = 200
 _OF_A_TRUTH = re.compile(
-    r"^(?!.*(pred|model))(.*(label|true|truth|actual|target|gold))", re.IGNORECASE
+    r"^(?!.*(pred|model|scored))(.*(label|true|truth|actual|target|gold))", re.IGNORECASE
 )
+_OF_A_CURRENCY = re.compile(r"currency|^ccy$", re.IGNORECASE)
+_YEAR_2000 = 946_684_800
 _MOST = 0.8
 """A column is of a kind if this part of its values is, so that a few odd rows decide nothing."""
 
 
 def _given(rows: Rows, key: str) -> Floats:
     """The first values that are not blank, with NaN for those that are no numbers."""
-    values, others = numbers((rows.column(key) or ())[:_LOOKED_AT])
+    found = rows.array_or_column(key)
+    if getattr(found, "dtype", np.dtype(float)).kind == "M":
+        return np.empty(0)
+    values, others = numbers(() if found is None else found[:_LOOKED_AT])
     return values[others | ~np.isnan(values)]
 
 
@@ -89,18 +95,18 @@ def no_predictions(
     )
 
 
-def unused_scores(rows: Rows, columns: Columns, classes: Sequence[str]) -> Question | None:
+def unused_scores(rows: Rows, columns: Columns, schema: Schema) -> Question | None:
     """Where only hard predictions are read, although there seem to be scores."""
     if columns.proba or not rows.is_table or columns.single.get("proba") in rows.keys:
         return None
     problem = "no scores are read, which makes the estimates far weaker."
     if (key := columns.single.get("score")) in rows.keys:
         values = _given(rows, str(key))
-        if len(values) < _LOOKED_AT / 10 or not np.isin(values, [0, 1]).all():
+        if len(values) < _LOOKED_AT / 10 or schema.scores != "probability" or (values % 1).any():
             return None
-        problem = f"the column {key!r} is read as the score, but holds only 0 and 1."
+        problem = f"the column {key!r} is read as the score, but holds only whole numbers."
     found = score_like(rows, columns)
-    return questions.which_scores(problem, found, classes) if found else None
+    return questions.which_scores(problem, found, schema.classes) if found else None
 
 
 def may_be_durations(rows: Rows, key: str) -> Question | None:
@@ -111,3 +117,33 @@ def may_be_durations(rows: Rows, key: str) -> Question | None:
     dated = [x for x in rows.keys if re.match(r"\d{4}-\d\d-\d\d", str((rows.column(x) or [""])[0]))]
     is_unordered = np.count_nonzero(np.diff(values) < 0) > len(values) / 4
     return questions.durations(key, dated) if dated or is_unordered else None
+
+
+def check_class_order(rows: Rows, columns: Columns, schema: Schema) -> None:
+    """Some records list the classes beside their scores."""
+    listed_too = (rows.column(key) for key in ("classes", "class_names") if key in rows.keys)
+    names = next((unpacked(values[0]) for values in listed_too if values), None)
+    if not (isinstance(names, list) and rows.has(columns.single.get("proba", ""))):
+        return
+    order = schema.index.find_all(names).tolist()
+    if order != sorted(order) == list(range(len(schema.classes))):
+        own = shlex.quote(",".join(map(str, names)))
+        raise InputError(
+            f"its records list the classes in another order; fit the model with --classes {own}"
+        )
+
+
+def remarks(rows: Rows, columns: Columns, schema: Schema, time_format: str | None) -> Iterator[str]:
+    """About readings that no option could better, but that may not be meant."""
+    for key in (x for x in rows.keys if columns.weight and _OF_A_CURRENCY.search(x)):
+        if key not in columns.segments and len(set(map(str, rows.column(key) or ()))) > 1:
+            yield f"the amounts are added up, but {key!r} has several currencies. Convert them."
+    scores = _given(rows, columns.single.get("score", ""))
+    is_judged = len(scores) >= _LOOKED_AT / 10 and schema.scores != "raw"
+    if is_judged and -0.1 < np.max(scores) <= 0 > np.median(scores):
+        yield "the scores look like log probabilities, which are no logits. Send their exp."
+    times = _given(rows, columns.single.get("ts", ""))
+    times = times[times >= 1e8]
+    seconds = times / 1000 ** np.floor(np.log10(times / 1e8) / 3)
+    if len(times) and not time_format and np.median(seconds) < _YEAR_2000:
+        yield "as epoch numbers, its times are before the year 2000. Do they count from 1970?"

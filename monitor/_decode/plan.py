@@ -82,8 +82,10 @@ def look(
         _settle_time(plan, first, key, values_of(key), settings)
     if (key := columns.single.get("pred", "")) and hints.holds_scores(first, key, schema):
         plan.questions.append(questions.pred_holds_scores(key))
-    if schema.uses_proba and (question := hints.unused_scores(first, columns, schema.classes)):
+    if schema.uses_proba and (question := hints.unused_scores(first, columns, schema)):
         plan.warnings.append(str(question))
+    hints.check_class_order(first, columns, schema)
+    plan.warnings += hints.remarks(first, columns, schema, plan.time_format)
     for name, keys in _keys_by_field(columns).items():
         if present := [key for key in keys if _is_in(first, key)]:
             plan.fields.append(_described(name, present, plan, schema, settings))

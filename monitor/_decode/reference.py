@@ -1,5 +1,6 @@
 """Reads a reference: once to survey its classes, and again for its records."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,8 @@ from monitor._decode.doubts import Doubts
 from monitor._decode.fields.columns import Columns, named_by_class
 from monitor._decode.fields.numbers import numbers
 from monitor._decode.fields.raters import Rated, about_raters, one_for_each_record, raters_of
-from monitor._decode.fields.records import RecordReader, Rules
+from monitor._decode.fields.records import RecordReader
+from monitor._decode.fields.rules import Rules
 from monitor._decode.fields.times import TimeReader
 from monitor._decode.files.json_rows import JsonDecoder
 from monitor._decode.files.opening import Input, parsed_rows
@@ -156,7 +158,7 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
     label = columns.single["label"]
     is_named = "label" in survey.options.fields
     others = [] if is_named else hints.other_truths(rows, columns, reference.schema)
-    choice = f"Choose with --field label={others[0] if others else 'COLUMN'}."
+    choice = f"Choose with --field label={shlex.quote(others[0]) if others else 'COLUMN'}."
     agreement = np.mean(reference.records.pred == reference.labels)
     if others and agreement > _NEARLY_ALL:
         raise questions.which_truth(label, others)
@@ -164,7 +166,7 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
         yield f"{label!r} equals the prediction on every row. Is it really the truth? {choice}"
     elif others:
         yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"
-    if question := hints.unused_scores(rows, columns, reference.schema.classes):
+    if question := hints.unused_scores(rows, columns, reference.schema):
         yield str(question)
     if len(survey.versions) > 1:
         yield (

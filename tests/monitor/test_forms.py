@@ -191,3 +191,31 @@ def test_a_joined_export_with_other_names_is_followed(tmp_path, model):
 def test_a_flag_called_score_does_not_hide_the_real_one(model, caplog):
     monitor.replay(pd.DataFrame({"score": [0, 1] * 30, "risk": 0.3}), model, "all")
     assert "give --field score=risk" in caplog.text
+
+
+def test_an_export_that_runs_into_the_next_header_loses_only_that_row(tmp_path, model):
+    first = "id,proba_ham,proba_spam\n" + "1,0.8,0.2\n" * 31
+    (file := tmp_path / "s.csv").write_text(
+        first[:-1] + "id,proba_spam,proba_ham\n" + "2,0.2,0.8\n" * 30
+    )
+    (window,) = monitor.replay(file, model, "all").windows
+    assert (window["records"], window["rejected"]) == (60, 1)
+    assert window["estimates"]["pcc"]["spam"] == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"currency": ["USD", "JPY"] * 30}, "several currencies"),
+        ({"ts": 638_765_568_000_000_000}, "before the year 2000"),
+    ],
+)
+def test_a_reading_that_may_not_be_meant_gets_a_warning(model, caplog, columns, words):
+    frame = pd.DataFrame({"score": [0.1, 0.7] * 30, "amount": 1} | columns)
+    monitor.replay(frame, model, "all", weight_by="amount")
+    assert words in caplog.text
+
+
+def test_records_that_list_their_classes_in_another_order_are_refused(model):
+    with pytest.raises(monitor.InputError, match="--classes spam,ham"):
+        monitor.replay([{"classes": ["spam", "ham"], "proba": [0.2, 0.8]}], model, "all")

@@ -21,6 +21,10 @@ HAM = [
     "It could be spam or ham. Answer: ham",
     "Tone: spam\n**Final verdict:** ham (just)",
     "Spam: no",
+    "The filter is wrong about this one.\nVerdict: ham",
+    '{"analysis": "A \\"filter\\" would be wrong here.", "label": "ham"}',
+    "Verdict: ham\nReason: a filter would be wrong here.",
+    "{'is_spam': False}",
     "<reason>spam</reason><answer>ham</answer>",
     '{"spam": false}',
     '{"isSpam": false, "reason": "spam"}',
@@ -44,6 +48,13 @@ UNCLEAR = [
     '{"label": "spam", "detected": false}',
     '{"class": "spam", "probability": 0.05}',
     "Spam: unlikely",
+    "Spam \u274c",
+    "Predicted label: spam\nThat is incorrect.",
+    "Verdict: spam (false positive)",
+    'The header says "Class: spam", but it is a receipt.',
+    '{"label": "spam", "status": "absent"}',
+    '{"label": "spam", "score": 0}',
+    '{"ruled_out": "spam"}',
     "Spam - none detected",
     "Initial answer: spam\nOn reflection it is ham.",
 ]
@@ -64,6 +75,7 @@ def test_any_other_is_not(text):
     [
         ("b.0", '{"a": "spam", "b": ["ham"]}'),
         ("detected", '{"label": "spam", "detected": false}'),
+        (r"Applies: (\w+)", "Label: spam\nApplies: No"),
         ("$.spam", '{"label": "spam", "spam": false}'),
         (r"\[\[(\w+)\]\]", "<think>[[spam]]</think> First [[spam]], then [[HAM]]"),
     ],
@@ -73,7 +85,14 @@ def test_an_option_says_where_it_is(answer, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["This is not spam.", "Spam? No.", "Is it spam? No.", "Spam: 1/10"]
+    "text",
+    [
+        "This is not spam.",
+        "Spam? No.",
+        "Is it spam? No.",
+        "Spam: 1/10",
+        "Verdict: spam is unlikely",
+    ],
 )
 def test_a_class_that_is_denied_gets_no_proposal(text):
     assert VerdictReader(SCHEMA, None).question(text) is None

@@ -50,7 +50,9 @@ def number(value: Any, thousands: str = "") -> float | None:
 
 
 def _written(text: str, thousands: str) -> float | None:
-    if text.endswith((",-", ".-")):  # a whole price, so any other mark is for thousands
+    if text.endswith(
+        (",-", ".-", ",\u2013", ".\u2013")
+    ):  # a whole price, so any other mark is for thousands
         text = re.sub("[.,]", "", text[:-2])
     if thousands and re.fullmatch(TWO_READINGS, text.strip()):
         text = text.replace(thousands, "")

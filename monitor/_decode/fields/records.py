@@ -1,9 +1,8 @@
 """Checks parsed rows against a model, and makes a batch of the good ones."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from monitor._decode import hints, questions
 from monitor._decode.doubts import Doubts, LoneScores
 from monitor._decode.fields.columns import Columns, choose
 from monitor._decode.fields.features import FeatureReader
-from monitor._decode.fields.notation import Notation
 from monitor._decode.fields.numbers import unpacked
 from monitor._decode.fields.posteriors import PosteriorReader
+from monitor._decode.fields.rules import Rules, Wanted
 from monitor._decode.fields.times import NO_TIME, TimeReader
 from monitor._decode.fields.values import (
     answer_text,
@@ -40,8 +39,6 @@ from monitor._records import (
     ClassIndex,
     Fault,
     Faults,
-    FieldMap,
-    MissingLabel,
     Reason,
     Schema,
     is_blank,
@@ -62,44 +59,6 @@ _NO_ANSWER = Fault(
     "its answer has no clear verdict, and the reference has no such record to go by. Say where it "
     "is with --answer, or fit again with such records, and with --alias for other words",
 )
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a stream asks of its records, beyond its model's schema."""
-
-    unread: tuple[str, ...] = ()
-    """The fields that it has no use for."""
-    undated: Literal["arrival", "zero", "rejected"] = "zero"
-    """The time of a record that has none."""
-    max_future: int | None = None
-    model_version: str | None = None
-    checks_labels: bool = True
-    """Whether a label of an unknown class rejects its record."""
-    checks_times: bool = True
-    needs_times: bool = True
-    """Unless it does, a column that merely has a name such as "time" need not hold times."""
-    recall: float | None = None
-    """Of the positive class at a score of a half, where it is in doubt what a lone score is."""
-    versions: Mapping[str, Schema] = dataclasses.field(default_factory=dict)
-    """Where each ``model_version`` has its own model. Records without one have
-    ``model_version``."""
-    reviewers: tuple[str, ...] = ()
-    is_reference: bool = False
-    """Then every record has been looked at, so an empty cell is an empty list of labels."""
-    notation: Notation = dataclasses.field(default_factory=Notation)
-    notations: Mapping[str, Notation] = dataclasses.field(default_factory=dict)
-    """As the options have it; and by key, as a plan has settled it."""
-
-
-class Wanted(NamedTuple):
-    """What the user has said of the columns."""
-
-    fields: FieldMap
-    segment_by: Sequence[str]
-    weight_by: str | None
-    carry: Sequence[str] = ()
-    missing_label: MissingLabel | None = None
 
 
 class Predictions(NamedTuple):

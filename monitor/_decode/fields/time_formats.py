@@ -16,7 +16,7 @@ NUMERIC_DATE = re.compile(r"(\d{1,4})[/.-](\d{1,2})[/.-](\d{1,4})" + _CLOCK)
 _CERTAIN = ("%Y%m", "%Y%m%d%H%M")
 """As epoch numbers, these would all lie in one hour of the 1970s."""
 _READ_ALONE = ("%Y%m%d", "%Y%m%d%H%M%S")
-_FROM_A_YEAR = re.compile(r"(19|20)\d\d\d{0,3}([.,]\d+)?")
+_FROM_A_YEAR = re.compile(r"(19|20)\d\d\d{0,4}([.,]\d+)?")
 _SAMPLED = 200
 _MOST = 0.9
 """Of the values must agree, so that a few odd rows decide nothing."""

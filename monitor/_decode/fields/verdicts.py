@@ -1,17 +1,15 @@
 """Finds the verdict in what a language model wrote."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from monitor._decode import questions
+from monitor._decode.fields.answer_places import WORD, Place, places_in, plain, start_of_answer
 from monitor._errors import Question
-from monitor._records import Schema, spelling
+from monitor._records import Schema
 
-_WORD = re.compile(r"[^\W_]+")
-_THINKING = re.compile(r".*</(?:think|thinking|reasoning)>|\s*<(?:think|thinking)>.*", re.S | re.I)
 _FOR_VERDICTS = re.compile(
     r"(?!.*\b(initial|first|draft|preliminary|previous|original|expected|gold|true|wrong)\b)"
     r"(.* )?(answer|verdict|label|class|classification|category|decision|result|prediction|grade"
@@ -20,25 +18,20 @@ _FOR_VERDICTS = re.compile(
 _FOR_REASONS = re.compile(r"(.* )?(id|reason\w*|explanation|rationale|thoughts?|evidence|comment)")
 _FOR_FINDINGS = re.compile(
     r"(.* )?(detected|violat\w+|flag(ged)?|present|found|match\w*|appli\w+|triggered"
-    r"|correct|valid|value)"
+    r"|correct|valid|value|agree\w*|confirm\w*|uph[eo]ld|status)"
 )
 _FOR_CHANCES = re.compile(r"(.* )?(p|prob|probability|likelihood|chance)")
+_DENIAL = re.compile(
+    r"\b(absent|incorrect|wrong|mistaken|false (positive|alarm)|overturn\w*|ruled out|excluded"
+    r"|unlikely|disagree\w*|not (found|present|detected|applicable))\b"
+)
+"""Beside one of these, a class may be only what was asked about."""
+_HARMLESS = re.compile(r"[\w\s*\"'`.,!:;#\[\]()/&-]*")
 _YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False}
 _NEGATIONS = {"none", "nothing", "unlikely", "hardly", "unclear", "absent", "false"}
 _NEGATIONS |= {"not", "no", "never", "cannot", "non", "t", "neither", "nor", "or", "than"}
-_TAGGED = re.compile(r"<(?P<key>[\w -]+)>\s*(?P<value>[^<>]*?)\s*</(?P=key)>")
-_LABELLED = re.compile(
-    r"(?P<key>[^\W\d][\w ]{0,40}?)[*_\"'`]*:[\s*_\"'`]*"
-    r"(?=(?P<value>.*?)[*_\"'`]*(?:[.,;!](?!\w)|\s[-\u2013\u2014(]|\sbecause\b|$))",
-    re.M,
-)
 _OPENING = re.compile(r"[\W_]*?([^\W_].*?)[*_\"'`]*(?:[.,;!](?!\w)|\s[-\u2013\u2014(]|$)", re.M)
-_LONGEST = 20_000
-"""Of a longer answer only the end is read."""
-
-
-def plain(text: str) -> str:
-    return " ".join(_WORD.findall(text.casefold())) or text.strip()
+_ENDS_CLAUSE = re.compile(r"[*_\"'`\]}$]*(\s*$|[.,;!\n]|\s(because|since|as)\b)")
 
 
 class Verdict(NamedTuple):
@@ -48,16 +41,6 @@ class Verdict(NamedTuple):
     """Where its own words begin in the text."""
     spellings: Mapping[str, int]
     """The words that could have stood there, each with its class."""
-
-
-class _Place(NamedTuple):
-    """Something that has a name: a value in JSON, a tag, or words after a colon."""
-
-    key: str
-    value: str
-    start: int | None
-    answer: str
-    """The option that names it."""
 
 
 class VerdictReader:
@@ -73,12 +56,14 @@ class VerdictReader:
 
     def read(self, text: str, is_reply: bool = True) -> Verdict | None:
         """Unless the text ``is_reply``, a class at its start may be part of another value."""
-        start = _start_of_answer(text)
+        start = start_of_answer(text)
+        places = list(places_in(text, start))
         if self._pattern:
             last = next(reversed([*self._pattern.finditer(text, start)]), None)
             group = last and last.lastindex
-            return self._named(last[group], last.start(group)) if last and group else None
-        places = list(_places(text, start))
+            if not (last and group):
+                return None
+            return self._at(Place("", last[group], last.start(group), ""), places)
         if self._answer:
             own = (x for x in places if x.answer == self._answer.removeprefix("$."))
             return next((self._at(place, places) for place in own), None)
@@ -86,20 +71,28 @@ class VerdictReader:
             return whole
         if verdict := self._one_of(places):
             is_named = any(_FOR_VERDICTS.fullmatch(x.key) or self._flagged(x) for x in places)
-            is_prose = all("(" in x.answer for x in places)
-            return (
-                None
-                if is_prose and not is_named and self._others(text[start:], verdict)
-                else verdict
-            )
-        return self._opening(text, start, places) if is_reply else None
+            if not (is_named or places[0].is_json) and self._others(text[start:], verdict):
+                return None
+        elif is_reply:
+            verdict = self._opening(text, start, places)
+        return None if verdict and self._is_denied(verdict, text, places) else verdict
 
-    def _at(self, place: _Place, places: list[_Place]) -> Verdict | None:
+    def _at(self, place: Place, places: list[Place]) -> Verdict | None:
         """A yes or a no may be said of the one class that the answer names."""
         if verdict := self._flagged(place) or self._named(place.value, place.start):
             return verdict
         named = [x.value for x in places if self._named(x.value, None)]
         return self._flagged(place._replace(key=plain(named[0]))) if len(named) == 1 else None
+
+    def _is_denied(self, verdict: Verdict, text: str, places: list[Place]) -> bool:
+        """By a short value beside it, or by the words after it. Its reasons may say anything."""
+        others = [x for x in places if not _FOR_REASONS.fullmatch(x.key)]
+        said = [f"{x.key} {x.value}" for x in others if x.is_json and len(x.value.split()) < 3]
+        if verdict.start is not None and not any(x.is_json for x in places):
+            reasons = (x.start or 0 for x in places if x not in others)
+            end = min((at for at in reasons if at > verdict.start), default=len(text))
+            said.append(text[verdict.start : end])
+        return any(_DENIAL.search(self._mention.sub("", plain(words))) for words in said)
 
     def _others(self, text: str, verdict: Verdict) -> bool:
         """Whether it mentions another class."""
@@ -109,15 +102,15 @@ class VerdictReader:
 
     def _named(self, words: str, start: int | None) -> Verdict | None:
         position = self._schema.index.find(words.strip().strip("*_\"'`.!"))
-        if position < 0 and not re.search(r"[?+<>~]|-\d|-\s*$", words):
+        if position < 0 and _HARMLESS.fullmatch(words) and not re.search(r"-\d|-\s*$", words):
             position = self._spellings.get(plain(words), -1)
         if position < 0:
             return None
-        first = _WORD.search(words)
+        first = WORD.search(words)
         start = None if start is None or not first else start + first.start()
         return Verdict(position, start, self._spellings)
 
-    def _flagged(self, place: _Place) -> Verdict | None:
+    def _flagged(self, place: Place) -> Verdict | None:
         """As in "spam: no". The verdict is the yes or the no, and the key says to what."""
         own = self._class_of_key(place)
         if own is None or (is_so := _YES_OR_NO.get(plain(place.value))) is None:
@@ -127,10 +120,10 @@ class VerdictReader:
         spellings = {word: own if means else 1 - own for word, means in _YES_OR_NO.items()}
         return Verdict(spellings[plain(place.value)], place.start, spellings)
 
-    def _class_of_key(self, place: _Place) -> int | None:
+    def _class_of_key(self, place: Place) -> int | None:
         return self._spellings.get(place.key, self._spellings.get(place.key.removeprefix("is ")))
 
-    def _one_of(self, places: list[_Place]) -> Verdict | None:
+    def _one_of(self, places: list[Place]) -> Verdict | None:
         """The verdict, where only one place can hold it."""
         places = [x for x in places if not _FOR_REASONS.fullmatch(x.key)]
         meant = [x for x in places if _FOR_VERDICTS.fullmatch(x.key)]
@@ -149,15 +142,17 @@ class VerdictReader:
             return self._named(only[0].value, only[0].start)
         return None if worded else self._likeliest(places)
 
-    def _may_gainsay(self, place: _Place) -> bool:
+    def _may_gainsay(self, place: Place) -> bool:
         """As in ``{"label": "spam", "detected": false}``, whose class is only the question."""
         if _FOR_CHANCES.fullmatch(place.key) and _is_number(place.value):
             return float(place.value) < 1 / len(self._schema.classes)
+        if place.key in ("score", "confidence") and not self._named(place.value, None):
+            return place.value == "0"
         is_yes_or_no = plain(place.value) in _YES_OR_NO and not self._named(place.value, None)
         is_finding = _FOR_FINDINGS.fullmatch(place.key) or _FOR_VERDICTS.fullmatch(place.key)
         return bool(is_yes_or_no and is_finding)
 
-    def _likeliest(self, places: list[_Place]) -> Verdict | None:
+    def _likeliest(self, places: list[Place]) -> Verdict | None:
         """Where it states a chance for each class."""
         chances = {self._class_of_key(x): float(x.value) for x in places}
         ranked = sorted(chances, key=chances.__getitem__, reverse=True)
@@ -166,7 +161,7 @@ class VerdictReader:
             return Verdict(ranked[0] or 0, None, {})
         return None
 
-    def _opening(self, text: str, start: int, places: list[_Place]) -> Verdict | None:
+    def _opening(self, text: str, start: int, places: list[Place]) -> Verdict | None:
         """A class that is a sentence of its own, where nothing after it says otherwise."""
         opening = _OPENING.match(text, start)
         verdict = self._named(opening[1], opening.start(1)) if opening else None
@@ -180,14 +175,14 @@ class VerdictReader:
 
     def question(self, text: str) -> Question | None:
         """For an answer that could not be read. None if no option would read it."""
-        start = _start_of_answer(text)
-        places = {
-            self._after(x.answer) if "(" in x.answer else x.answer: f"{x.key}: {x.value}"
-            for x in reversed([*_places(text, start)])
-            if not _FOR_REASONS.fullmatch(x.key)
-            and (self._named(x.value, None) or self._flagged(x) or self._may_gainsay(x))
-        }
+        start = start_of_answer(text)
         said = text[start:].strip()
+        found = [x for x in places_in(text, start) if not _FOR_REASONS.fullmatch(x.key)][::-1]
+        if findings := list(filter(self._may_gainsay, found)):
+            found = findings
+        else:
+            found = [x for x in found if self._named(x.value, None) or self._flagged(x)]
+        places = {self._option(x): f"{x.key}: {x.value}" for x in found}
         works = {
             answer: words
             for answer, words in (places or self._in_a_sentence(said)).items()
@@ -195,10 +190,17 @@ class VerdictReader:
         }
         return questions.where_is_the_verdict(said, works) if works else None
 
+    def _option(self, place: Place) -> str:
+        if place.is_json:
+            return place.answer
+        if self._named(place.value, None):
+            return self._after(place.answer)
+        return place.answer.replace("()", r"(yes|no|true|false)\b")
+
     def _in_a_sentence(self, text: str) -> dict[str, str]:
         """The last class, by the word before it, unless it is denied or asked about."""
         mentions = [] if text.startswith(("{", "```")) else [*self._mention.finditer(text)]
-        if not mentions or re.match(r"\s*[?:]", text[(last := mentions[-1]).end() :]):
+        if not mentions or not _ENDS_CLAUSE.match(text, (last := mentions[-1]).end()):
             return {}
         sentence = re.split(r"[.!?]\s", text[: last.start()])[-1]
         before = re.search(r"([^\W_]+)\W+$", text[: last.start()][-80:])
@@ -218,38 +220,5 @@ def verdict_reader(schema: Schema) -> VerdictReader:
     return VerdictReader(schema, schema.answer)
 
 
-def _start_of_answer(text: str) -> int:
-    thinking = _THINKING.match(text) if "<" in text else None
-    return max(thinking.end() if thinking else 0, len(text) - _LONGEST)
-
-
 def _is_number(text: str) -> bool:
     return bool(re.fullmatch(r"-?\d+(\.\d+)?(e-?\d+)?", text))
-
-
-def _places(text: str, start: int) -> Iterator[_Place]:
-    if (brace := text.find("{", start)) >= 0:
-        try:
-            document, end = json.JSONDecoder(strict=False).raw_decode(text, brace)
-        except (ValueError, RecursionError):
-            pass
-        else:
-            yield from _leaves(document, "", "", text, brace)
-            text = text[:brace] + " " * (end - brace) + text[end:]
-    for found in _TAGGED.finditer(text, start):
-        option = rf"<{found['key']}>\s*()"
-        yield _Place(plain(found["key"]), found["value"], found.start("value"), option)
-    for found in _LABELLED.finditer(text, start):
-        key = found["key"].strip()
-        yield _Place(plain(key), found["value"], found.start("value"), rf"\b{key}\W*:\W*()")
-
-
-def _leaves(value: Any, path: str, key: str, text: str, start: int) -> Iterator[_Place]:
-    if isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            own = name if isinstance(name, str) else key
-            yield from _leaves(inner, f"{path}.{name}".lstrip("."), own, text, start)
-    elif value is not None:
-        written = list(re.finditer(rf'"{re.escape(key)}"\s*:[\s\[]*"?', text[start:]))
-        at = start + written[0].end() if len(written) == 1 else None
-        yield _Place(plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)), spelling(value), at, path)

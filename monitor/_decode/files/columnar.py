@@ -51,8 +51,9 @@ def from_frame(frame: Any) -> tuple[list[str], Iterator[Rows]]:
 
     def column(values: Any) -> Any:
         values = values.sparse.to_dense() if hasattr(values, "sparse") else values
-        if str(getattr(values.dtype, "categories", values).dtype).startswith("interval"):
-            values = values.astype(object)
+        kind = getattr(values.dtype, "categories", values).dtype
+        if str(kind).startswith(("interval", "period")):
+            values = values.astype(kind if hasattr(kind, "freq") else object)
         try:
             return pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # values of several types are read as text

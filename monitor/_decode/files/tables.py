@@ -166,6 +166,11 @@ def _later_header(
     """A row without scores, most of whose cells name the table's columns. After a row with scores,
     one is enough if it is all words."""
     cells = _names(row)
+    if len(cells) > len(names) > 1:  # an export that lacks its last line end may run into the next
+        glued, *rest = cells[-len(names) :]
+        first = [name for plain, name in names.items() if _plain(glued).endswith(plain)]
+        if first and all(_plain(cell) in names for cell in rest):
+            return [max(first, key=len), *(names[_plain(cell)] for cell in rest)]
     known = sum(_plain(cell) in names for cell in cells)
     is_all_words = all(cell[:1].isalpha() and folded(cell) not in NO_VALUE for cell in cells)
     stands_out = (
@@ -266,8 +271,11 @@ def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Ite
         tried = ((i, _later_header(cells[i], names, cells[i - 1])) for i in suspects)
         headers = [(i, found) for i, found in tried if found]
         for end, following in (*headers, (len(cells), header)):
-            if end > start:
-                yield TableRows(header, list(cells[start:end]), places[start:end])
+            stop = end + (
+                end < len(cells) and len(_names(cells[end])) > len(following)
+            )  # it is rejected
+            if stop > start:
+                yield TableRows(header, list(cells[start:stop]), places[start:stop])
             start = end + 1
             header = following if end < len(cells) else header
 

@@ -4,7 +4,8 @@ from collections import Counter
 from math import exp
 from typing import Any
 
-from monitor._decode.fields.verdicts import Verdict, plain, verdict_reader
+from monitor._decode.fields.answer_places import plain
+from monitor._decode.fields.verdicts import Verdict, verdict_reader
 from monitor._decode.formats.outputs import Message, Outputs
 from monitor._decode.formats.replies import Reply, Token, read_reply
 from monitor._records import NO_ANSWER, UNREAD, LabelSchema, Schema

@@ -18,7 +18,7 @@ class Token(NamedTuple):
 
 class Reply(NamedTuple):
     text: str
-    """It is empty for a refusal."""
+    """It is empty for a refusal, and for several choices that differ."""
     tokens: list[Token]
     about: dict[str, Any]
     """Its own ``id``, ``ts`` and ``model``."""
@@ -38,8 +38,10 @@ def read_reply(body: Any) -> Reply:
     match reply := reply_in(body) or {}:
         case {"choices": [{"delta": _}, *_]} | {"done": False}:
             raise Unreadable(_STREAMED)
-        case {"choices": [dict(choice), *_]}:
-            text = _said(choice.get("message") or {"content": choice.get("text")})
+        case {"choices": [dict(choice), *others]}:
+            choices = (choice, *_listed(others))
+            texts = {_said(x.get("message") or {"content": x.get("text")}) for x in choices}
+            text = texts.pop() if len(texts) == 1 else ""
             logprobs = choice.get("logprobs")
         case {"output": list(items)}:  # the Responses API
             parts = [x for item in items for x in _of_item(item)]

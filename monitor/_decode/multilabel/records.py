@@ -12,7 +12,8 @@ from monitor._answers import NOBODY, SKIPS, Sheet
 from monitor._decode import questions
 from monitor._decode.doubts import Doubts
 from monitor._decode.fields.columns import Columns
-from monitor._decode.fields.records import NO_PREDICTION, Predictions, RecordReader, Rules, Wanted
+from monitor._decode.fields.records import NO_PREDICTION, Predictions, RecordReader
+from monitor._decode.fields.rules import Rules, Wanted
 from monitor._decode.fields.times import TimeReader
 from monitor._decode.fields.values import read_reviewers, reviewer_column
 from monitor._decode.files.json_rows import JsonDecoder

@@ -11,7 +11,7 @@ from monitor._config.stream import NATIVE
 from monitor._decode.bad_rows import describe_bad_rows, refuse_unless_few
 from monitor._decode.doubts import Doubts
 from monitor._decode.fields.raters import Rated, about_raters, one_for_each_record, raters_of
-from monitor._decode.fields.records import Rules, Wanted
+from monitor._decode.fields.rules import Rules, Wanted
 from monitor._decode.fields.times import TimeReader
 from monitor._decode.files.opening import Input
 from monitor._decode.multilabel.places import FIELDS
