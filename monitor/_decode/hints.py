@@ -8,12 +8,12 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._decode import questions
-from monitor._decode.fields.columns import Columns
+from monitor._decode.fields.columns import ALIASES, Columns
 from monitor._decode.fields.numbers import numbers, unpacked
 from monitor._decode.files.rows import Rows
 from monitor._decode.files.tables import UNNAMED
 from monitor._errors import InputError, Question
-from monitor._records import ABSENT, Schema
+from monitor._records import ABSENT, Schema, folded
 
 _LOOKED_AT = 200
 _OF_A_TRUTH = re.compile(
@@ -46,6 +46,13 @@ def holds_text(rows: Rows, key: str) -> bool:
 def holds_scores(rows: Rows, key: str, schema: Schema) -> bool:
     named = schema.index.find_all((rows.column(key) or ())[:_LOOKED_AT]) >= 0
     return bool(_are_fractions(_given(rows, key)) and named.mean() < _MOST)
+
+
+def holds_no_classes(rows: Rows, key: str, schema: Schema) -> bool:
+    """Whether it has many different words, such as ids, and so no spellings of the classes."""
+    values = (rows.column(key) or ())[:_LOOKED_AT]
+    words = {x for x in values if isinstance(x, str) and " " not in x and schema.index.find(x) < 0}
+    return len(words) > max(_MOST * len(values), _LOOKED_AT / 10)
 
 
 def _unused(rows: Rows, columns: Columns) -> list[str]:
@@ -100,12 +107,14 @@ def unused_scores(rows: Rows, columns: Columns, schema: Schema) -> Question | No
     if columns.proba or not rows.is_table or columns.single.get("proba") in rows.keys:
         return None
     problem = "no scores are read, which makes the estimates far weaker."
+    found = score_like(rows, columns)
     if (key := columns.single.get("score")) in rows.keys:
         values = _given(rows, str(key))
-        if len(values) < _LOOKED_AT / 10 or schema.scores != "probability" or (values % 1).any():
-            return None
         problem = f"the column {key!r} is read as the score, but holds only whole numbers."
-    found = score_like(rows, columns)
+        if len(values) < _LOOKED_AT / 10 or schema.scores != "probability" or (values % 1).any():
+            problem = f"the column {key!r} is read as the score, but another is named for a class."
+            words = {folded(name) for name in schema.classes if name.isalpha()}
+            found = [x for x in found if words & {*folded(x).split()} and key in ALIASES["score"]]
     return questions.which_scores(problem, found, schema.classes) if found else None
 
 

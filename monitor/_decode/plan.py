@@ -82,6 +82,8 @@ def look(
         _settle_time(plan, first, key, values_of(key), settings)
     if (key := columns.single.get("pred", "")) and hints.holds_scores(first, key, schema):
         plan.questions.append(questions.pred_holds_scores(key))
+    elif key and not schema.answer and hints.holds_no_classes(first, key, schema):
+        plan.questions.append(questions.pred_holds_no_classes(key))
     if schema.uses_proba and (question := hints.unused_scores(first, columns, schema)):
         plan.warnings.append(str(question))
     hints.check_class_order(first, columns, schema)

@@ -9,6 +9,7 @@ _MOST_PROPOSALS = 6
 _TIME_NAMES = {
     "%Y": "years",
     "%Y%m": "months",
+    "%y%m": "months",
     "%Y%j": "years with their days",
     "%Y%m%d%H": "dates with an hour",
     "%Y%m%d%H%M": "dates with a time",
@@ -71,6 +72,11 @@ def pred_holds_scores(key: str) -> Question:
         Proposal("they are the scores", _field("score", key)),
         Proposal("it is of no use", _field("pred", "")),
     )
+
+
+def pred_holds_no_classes(key: str) -> Question:
+    problem = f"the column {key!r} has another value on nearly every row, and no classes."
+    return Question(problem, Proposal("it is of no use", _field("pred", "")))
 
 
 def whose_score(names: Sequence[str], has_pred: bool) -> Question:

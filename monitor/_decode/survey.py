@@ -59,7 +59,8 @@ class Options:
 _MOST_SPELLINGS = 20 * MAX_CLASSES
 _UNREAD = ("id", "reviewer", "skipped", "retract")
 _PLACEHOLDER = re.compile(
-    r"\W*|\\n|-\d+|9{2,}|none|nil|nat|unknown|missing|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
+    r"\W*|\\n|[(<#\[].*|blank|empty|-\d+|9{2,}|none|nil|nat|"
+    r"unknown|missing|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
 )
 
 

@@ -219,3 +219,9 @@ def test_a_reading_that_may_not_be_meant_gets_a_warning(model, caplog, columns, 
 def test_records_that_list_their_classes_in_another_order_are_refused(model):
     with pytest.raises(monitor.InputError, match="--classes spam,ham"):
         monitor.replay([{"classes": ["spam", "ham"], "proba": [0.2, 0.8]}], model, "all")
+
+
+def test_scores_in_a_list_with_their_labels_are_matched_by_name(model):
+    entries = [{"label": "spam", "prob": 0.2}, {"label": "ham", "prob": 0.8}]
+    (window,) = monitor.replay([{"predicted_label_probs": entries}] * 60, model, "all").windows
+    assert window["estimates"]["pcc"]["spam"] == pytest.approx(0.2)

@@ -79,6 +79,12 @@ CASES = {
         has_scores,
         [True, False],
     ),
+    "pred_holds_no_classes": (
+        "prediction,score\n" + "".join(f"/p/{i},0.2\n" for i in range(50)),
+        REPLAY,
+        share(),
+        [0.2],
+    ),
     "whose_score": (
         "label,score,pred\n" + "ham,0.2,ham\nspam,0.9,spam\nham,0.6,spam\n" * 9,
         FIT,

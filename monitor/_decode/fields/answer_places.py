@@ -19,6 +19,7 @@ _LABELLED = re.compile(
     r"(?=(?P<value>.*?)[*_\"'`]*(?:[.,;!](?!\w)|\s[-\u2013\u2014(]|\sbecause\b|$))",
     re.M,
 )
+_HEADED = re.compile(r"^#+ *(?P<key>\w[\w ]{0,40}?) *\n[\s*_`]*(?P<value>.*?)[*_`.]* *$", re.M)
 _LONGEST = 20_000
 """Of a longer answer only the end is read."""
 
@@ -54,6 +55,9 @@ def places_in(text: str, start: int) -> Iterator[Place]:
             text = text[:brace] + " " * (end - brace) + text[end:]
     for found in _TAGGED.finditer(text, start):
         option = rf"<{found['key']}>\s*()"
+        yield Place(plain(found["key"]), found["value"], found.start("value"), option)
+    for found in _HEADED.finditer(text, start):
+        option = rf"# *{found['key']}\W+()"
         yield Place(plain(found["key"]), found["value"], found.start("value"), option)
     for found in _LABELLED.finditer(text, start):
         key = found["key"].strip()

@@ -14,7 +14,7 @@ from monitor._records import FIELDS, FieldMap, Schema, folded
 ALIASES: dict[str, tuple[str, ...]] = {
     "label": ("y_true", "target", "true_label", "actual", "truth", "ground_truth"),
     "pred": ("y_pred", "prediction", "predicted", "predicted_label", "predicted_class"),
-    "proba": ("probabilities", "probas", "probs", "posteriors"),
+    "proba": ("probabilities", "probas", "probs", "posteriors", "predicted_label_probs"),
     "score": ("y_score", "y_pred_proba", "y_proba", "y_prob", "probability"),
     "ts": ("timestamp", "event_time", "time", "datetime"),
     "reviewer": ("rater",),

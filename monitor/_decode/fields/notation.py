@@ -11,7 +11,9 @@ import numpy as np
 from mlquantify.typing import Array, Bools, Floats
 from monitor._decode.fields.numbers import TWO_READINGS, numbers
 
-_SIGN = r"[A-Z]{0,2}[$¢-¥\u20a0-\u20bf]|[円元원]|(?!(?i:bn|mn|mi[ol]|tsd|mrd))[^\W\d_]{2,3}\.?"
+_SIGN = (
+    r"(?:[A-Z]{1,3} ?)?[$¢-¥\u20a0-\u20bf]|[円元원]|(?!(?i:bn|mn|mi[ol]|tsd|mrd))[^\W\d_]{2,3}\.?"
+)
 _CURRENCY = re.compile(
     rf"(?m)^[^\S\n]*({_SIGN})(?=[^\S\n]*[\d.])|(?<=\d)[^\S\n]*({_SIGN})[^\S\n]*$"
 )

@@ -96,6 +96,9 @@ def unpacked(value: Any) -> Any:
             return inner
         case {"type": 1, "values": list(values)} | {"vectorType": "dense", "values": list(values)}:
             return values  # Spark's vectors
+        case [{"label": _}, *_] if all(isinstance(x, dict) and len(x) == 2 for x in value):
+            scores = ([x for key, x in entry.items() if key != "label"] for entry in value)
+            return {str(x.get("label")): own[0] for x, own in zip(value, scores, strict=True)}
         case {"indices": list(at), "values": list(values), **rest}:
             if (
                 isinstance(size := rest.get("size", rest.get("length")), int)

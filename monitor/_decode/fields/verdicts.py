@@ -131,9 +131,10 @@ class VerdictReader:
         flags = list(filter(None, map(self._flagged, places)))
         if len(found) > 1 or len({x.position for x in (*found, *flags)}) > 1:
             return None
-        if found and any(map(self._may_gainsay, places)):
-            return None
         worded = [x for x in places if not _is_number(x.value)]
+        has_rival = len([x for x in meant if x in worded and x.value]) > 1
+        if found and (has_rival or any(map(self._may_gainsay, places))):
+            return None
         if found or (flags and not set(meant) & set(worded)):
             return (found or flags)[0]
         if meant:
