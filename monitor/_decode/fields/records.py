@@ -99,7 +99,8 @@ class RecordReader:
             carry=wanted.carry,
         )
         is_guessed = columns.guesses_time(wanted.fields)
-        return columns, replace(rules, checks_times=rules.needs_times or not is_guessed)
+        checks_times = rules.checks_times and (rules.needs_times or not is_guessed)
+        return columns, replace(rules, checks_times=checks_times)
 
     def __init__(
         self,
