@@ -278,11 +278,11 @@ class Replay:
         for name, choice in columns.unusual().items():
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
             log(INFO, "columns", f"reading {name} from {shown}")
-        keys = [columns.single.get("proba", ""), *columns.others[:1]]
+        keys = [*(columns.single.get(x, "") for x in ("proba", "score")), *columns.others[:1]]
         head = next(first.parts(1))
         head.parse(reader.json)
         firsts = (unpacked(x) for key in keys for x in (head.column(key) or ())[:1])
-        self.has_lists = any(x and isinstance(x, list) and _is_score(x[0]) for x in firsts)
+        self.has_lists = any(isinstance(x, list) and x[1:] and _is_score(x[0]) for x in firsts)
         if "%" in (pattern := self.reading.time_format or "") and not self.plan.config.time_format:
             log(INFO, "columns", f"reading its times as {pattern}; --time-format says otherwise")
         named = (key for name, key in columns.single.items() if name in self.plan.config.fields)

@@ -58,7 +58,11 @@ def holds_no_classes(rows: Rows, key: str, schema: Schema) -> bool:
 def _unused(rows: Rows, columns: Columns) -> list[str]:
     groups = (columns.single, columns.proba, columns.features)
     used = {*columns.shared, *columns.others, *(key for x in groups for key in x.values())}
-    return [key for key in rows.keys if key not in used][:_LOOKED_AT]
+    found = []
+    for key in [key for key in rows.keys if key not in used][:_LOOKED_AT]:
+        first = None if rows.is_table else (rows.column(key) or [None])[0]
+        found += [f"{key}.{inner}" for inner in first] if isinstance(first, dict) else [key]
+    return [key for key in found if key not in used][:_LOOKED_AT]
 
 
 def score_like(rows: Rows, columns: Columns) -> list[str]:
@@ -78,6 +82,19 @@ def other_truths(rows: Rows, columns: Columns, schema: Schema) -> list[str]:
     """The unused columns that hold classes, under a name that a truth might have."""
     named = (key for key in _unused(rows, columns) if _OF_A_TRUTH.search(key))
     return [key for key in named if _holds_classes(rows, key, schema)]
+
+
+def repeated_records(rows: Rows, columns: Columns) -> str | None:
+    """An unused column of ids, some of which have the same score with different labels."""
+    named = (columns.single.get(x, "") for x in ("score", "proba"))
+    scores = next(filter(None, map(rows.column, (*named, *columns.proba.values()))), None)
+    labels = rows.column(columns.single["label"])
+    for key in _unused(rows, columns) if scores and labels else ():
+        if folded(key).endswith("id") and (ids := rows.column(key)):
+            found = set(zip(*(map(str, x or ()) for x in (ids, scores, labels)), strict=True))
+            if len(found) > len({row[:2] for row in found}) == len({row[0] for row in found}):
+                return key
+    return None
 
 
 def _holds_classes(rows: Rows, key: str, schema: Schema) -> bool:

@@ -168,6 +168,11 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
         yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"
     if question := hints.unused_scores(rows, columns, reference.schema):
         yield str(question)
+    if key := hints.repeated_records(rows, columns):
+        yield (
+            f"{key!r} repeats with different labels, and each row counts as a record. If they are "
+            f"raters, give --field id={shlex.quote(key)} --field reviewer=COLUMN."
+        )
     if len(survey.versions) > 1:
         yield (
             f"the records are of the model_versions {listed(survey.versions)}, whose errors may "

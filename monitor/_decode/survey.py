@@ -60,7 +60,7 @@ _MOST_SPELLINGS = 20 * MAX_CLASSES
 _UNREAD = ("id", "reviewer", "skipped", "retract")
 _PLACEHOLDER = re.compile(
     r"\W*|\\n|[(<#\[].*|blank|empty|-\d+|9{2,}|none|nil|nat|"
-    r"unknown|missing|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
+    r"unknown|missing\W*|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
 )
 
 

@@ -225,3 +225,22 @@ def test_scores_in_a_list_with_their_labels_are_matched_by_name(model):
     entries = [{"label": "spam", "prob": 0.2}, {"label": "ham", "prob": 0.8}]
     (window,) = monitor.replay([{"predicted_label_probs": entries}] * 60, model, "all").windows
     assert window["estimates"]["pcc"]["spam"] == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("written", ["S/. {}.00", "{},- Kč", "COP $ {}", "Rp{}"])
+def test_one_currency_is_ignored_however_it_is_written(model, written):
+    rows = [{"score": 0.2, "amount": written.format(683)}] * 60
+    assert monitor.replay(rows, model, "all", weight_by="amount").windows[0]["weight"] == 40_980
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        (lambda i: {"review": {"label": i % 3 % 2}}, "--field label=review.label"),
+        (lambda i: {"message_id": i // 3}, "--field id=message_id"),
+    ],
+)
+def test_a_reference_is_warned_of_another_truth_and_of_unnamed_raters(more, words):
+    rows = [{"label": i % 2, "score": i // 3 / 100} | more(i) for i in range(300)]
+    with pytest.warns(UserWarning, match=words):
+        monitor.fit(rows)

@@ -98,7 +98,7 @@ CASES = {
         [("ham", "spam"), ("spam", "ham")],
     ),
     "order_of_sample": (
-        jsonl([{"proba": [0.7, 0.3]}] * 9),
+        jsonl([{"probability": {"type": 1, "values": [0.7, 0.3]}}] * 9),
         "init reversed in -o m.yml --name m",
         lambda _: load_model(Path("m.model")).classes,
         [("ham", "spam"), ("spam", "ham")],

@@ -186,6 +186,9 @@ def choose(
             single[field] = key
         if field in several:
             several[field] = finder.usual_group(field, expected.get(field, ()))
+    has_other_score = "proba" not in given and single.get("score") in keys
+    if schema and has_other_score and all(schema.index[x] < 0 for x in several["proba"]):
+        several["proba"] = {}  # they are the chances of something else
     if (
         schema
         and schema.uses_proba

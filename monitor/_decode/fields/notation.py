@@ -12,10 +12,11 @@ from mlquantify.typing import Array, Bools, Floats
 from monitor._decode.fields.numbers import TWO_READINGS, numbers
 
 _SIGN = (
-    r"(?:[A-Z]{1,3} ?)?[$¢-¥\u20a0-\u20bf]|[円元원]|(?!(?i:bn|mn|mi[ol]|tsd|mrd))[^\W\d_]{2,3}\.?"
+    r"(?:[A-Z]{1,3} ?)?[$¢-¥\u20a0-\u20bf]|[円元원]|[SB]/\.?"
+    r"|(?!(?i:bn|mn|mi[ol]|tsd|mrd))[^\W\d_]{2,3}\.?"  # a code or a short word, but no multiple
 )
 _CURRENCY = re.compile(
-    rf"(?m)^[^\S\n]*({_SIGN})(?=[^\S\n]*[\d.])|(?<=\d)[^\S\n]*({_SIGN})[^\S\n]*$"
+    rf"(?m)^[^\S\n]*({_SIGN})(?=[^\S\n]*[\d.])|(?<=[\d-])[^\S\n]*({_SIGN})[^\S\n]*$"
 )
 _UNCLEAR = re.compile(rf"(?m)^[^\S\n]*({TWO_READINGS})[^\S\n]*$")
 _MARKED = re.compile(r"(?m)^[^.,\n]*(?:[.,]\d+)*?(?:([.,])\d{3}\1\d{3}|([.,])\d+)[^.,\n]*$")

@@ -197,11 +197,11 @@ class RecordReader:
         if not (is_lone and schema.positive) or rows.has(self.columns.single.get("proba", "")):
             self._lone = None
             return
-        has_pred = bool(self._column(rows, "pred"))
-        key = self.columns.single.get("pred")
-        if not has_pred:
-            key = hints.class_like(rows, self.columns, schema, self._rules.is_reference)
         positive = schema.classes.index(schema.positive)
+        has_pred = bool(self._column(rows, "pred"))
+        key = self.columns.single["pred"] if has_pred else None
+        if not has_pred and np.mean(proba[:, positive] < 0.5) < 0.5:  # looking for one is slow
+            key = hints.class_like(rows, self.columns, schema, self._rules.is_reference)
         named = schema.index.find_all((key and rows.column(key)) or [None] * len(rows))
         lone.add(proba[:, positive], np.where(named < 0, ABSENT, named == positive))
         self._doubts.confidence = (

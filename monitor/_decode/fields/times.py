@@ -178,7 +178,7 @@ class TimeReader:
     def _written(self, text: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-        if (named := _ABBREVIATED.fullmatch(text)) and named[2] != "GMT":
+        if (named := _ABBREVIATED.fullmatch(text)) and (named[2] != "GMT" or text[4] == "-"):
             return self._in_own_zone(self._written(named[1]), named[2])
         if not (parts := NUMERIC_DATE.fullmatch(text)):
             return _with_month_name(text)
@@ -201,6 +201,8 @@ class TimeReader:
 
     def _in_own_zone(self, moment: datetime, abbreviation: str) -> datetime:
         """Abbreviations are not unique, so only those of the configured zone are known."""
+        if abbreviation == "GMT":
+            return moment.replace(tzinfo=UTC)
         for fold in () if moment.tzinfo else (0, 1):
             if (own := moment.replace(tzinfo=self._zone, fold=fold)).tzname() == abbreviation:
                 return own

@@ -135,6 +135,8 @@ class LabelSurvey:
 
     def _note(self, field: str, value: Any) -> None:
         names = self._names[field]
+        if isinstance(value, dict) and value.keys() == {"choices"}:  # as Label Studio has them
+            value = value["choices"]
         if isinstance(value, list) and len(value) == 1 and entries_of(value[0]):
             value = value[0]
         if field == "proba" and (entries := entries_of(value)) is not None:
