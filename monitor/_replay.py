@@ -279,8 +279,7 @@ class Replay:
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
             log(INFO, "columns", f"reading {name} from {shown}")
         keys = [*(columns.single.get(x, "") for x in ("proba", "score")), *columns.others[:1]]
-        head = next(first.parts(1))
-        head.parse(reader.json)
+        head = first.head(1)
         firsts = (unpacked(x) for key in keys for x in (head.column(key) or ())[:1])
         self.has_lists = any(isinstance(x, list) and x[1:] and _is_score(x[0]) for x in firsts)
         if "%" in (pattern := self.reading.time_format or "") and not self.plan.config.time_format:

@@ -15,7 +15,7 @@ from monitor._decode.files.tables import UNNAMED
 from monitor._errors import InputError, Question
 from monitor._records import ABSENT, Schema, folded
 
-_LOOKED_AT = 200
+LOOKED_AT = 200
 _OF_A_TRUTH = re.compile(
     r"^(?!.*(pred|model|scored))(.*(label|true|truth|actual|target|gold))", re.IGNORECASE
 )
@@ -30,7 +30,7 @@ def _given(rows: Rows, key: str) -> Floats:
     found = rows.array_or_column(key)
     if getattr(found, "dtype", np.dtype(float)).kind == "M":
         return np.empty(0)
-    values, others = numbers(() if found is None else found[:_LOOKED_AT])
+    values, others = numbers(() if found is None else found[:LOOKED_AT])
     return values[others | ~np.isnan(values)]
 
 
@@ -44,25 +44,27 @@ def holds_text(rows: Rows, key: str) -> bool:
 
 
 def holds_scores(rows: Rows, key: str, schema: Schema) -> bool:
-    named = schema.index.find_all((rows.column(key) or ())[:_LOOKED_AT]) >= 0
+    named = schema.index.find_all((rows.column(key) or ())[:LOOKED_AT]) >= 0
     return bool(_are_fractions(_given(rows, key)) and named.mean() < _MOST)
 
 
 def holds_no_classes(rows: Rows, key: str, schema: Schema) -> bool:
     """Whether it has many different words, such as ids, and so no spellings of the classes."""
-    values = (rows.column(key) or ())[:_LOOKED_AT]
-    words = {x for x in values if isinstance(x, str) and " " not in x and schema.index.find(x) < 0}
-    return len(words) > max(_MOST * len(values), _LOOKED_AT / 10)
+    values = (rows.column(key) or ())[:LOOKED_AT]
+    others = [x for x in map(str, values) if " " not in x and schema.index.find(x) < 0]
+    return len(others) > _MOST * len(values) and len(set(others)) > max(
+        LOOKED_AT / 10, len(schema.classes)
+    )
 
 
 def _unused(rows: Rows, columns: Columns) -> list[str]:
     groups = (columns.single, columns.proba, columns.features)
     used = {*columns.shared, *columns.others, *(key for x in groups for key in x.values())}
     found = []
-    for key in [key for key in rows.keys if key not in used][:_LOOKED_AT]:
+    for key in [key for key in rows.keys if key not in used][:LOOKED_AT]:
         first = None if rows.is_table else (rows.column(key) or [None])[0]
         found += [f"{key}.{inner}" for inner in first] if isinstance(first, dict) else [key]
-    return [key for key in found if key not in used][:_LOOKED_AT]
+    return [key for key in found if key not in used][:LOOKED_AT]
 
 
 def score_like(rows: Rows, columns: Columns) -> list[str]:
@@ -98,7 +100,7 @@ def repeated_records(rows: Rows, columns: Columns) -> str | None:
 
 
 def _holds_classes(rows: Rows, key: str, schema: Schema) -> bool:
-    found = schema.index.find_all((rows.column(key) or ())[:_LOOKED_AT])
+    found = schema.index.find_all((rows.column(key) or ())[:LOOKED_AT])
     return bool((found >= 0).sum() > _MOST * (found != ABSENT).sum())
 
 
@@ -121,17 +123,18 @@ def no_predictions(
 
 def unused_scores(rows: Rows, columns: Columns, schema: Schema) -> Question | None:
     """Where only hard predictions are read, although there seem to be scores."""
-    if columns.proba or not rows.is_table or columns.single.get("proba") in rows.keys:
+    if any(map(rows.has, [columns.single.get("proba", ""), *columns.proba.values()])):
         return None
     problem = "no scores are read, which makes the estimates far weaker."
     found = score_like(rows, columns)
-    if (key := columns.single.get("score")) in rows.keys:
-        values = _given(rows, str(key))
+    if rows.has(key := columns.single.get("score", "")):
+        values = _given(rows, key)
         problem = f"the column {key!r} is read as the score, but holds only whole numbers."
-        if len(values) < _LOOKED_AT / 10 or schema.scores != "probability" or (values % 1).any():
+        if len(values) < LOOKED_AT / 10 or schema.scores != "probability" or (values % 1).any():
             problem = f"the column {key!r} is read as the score, but another is named for a class."
             words = {folded(name) for name in schema.classes if name.isalpha()}
-            found = [x for x in found if words & {*folded(x).split()} and key in ALIASES["score"]]
+            is_usual = key in ("score", *ALIASES["score"])
+            found = [x for x in found if is_usual and words & {*re.split(r"\W", folded(x))}]
     return questions.which_scores(problem, found, schema.classes) if found else None
 
 
@@ -159,17 +162,26 @@ def check_class_order(rows: Rows, columns: Columns, schema: Schema) -> None:
         )
 
 
-def remarks(rows: Rows, columns: Columns, schema: Schema, time_format: str | None) -> Iterator[str]:
+def remarks(rows: Rows, columns: Columns, schema: Schema) -> Iterator[str]:
     """About readings that no option could better, but that may not be meant."""
     for key in (x for x in rows.keys if columns.weight and _OF_A_CURRENCY.search(x)):
         if key not in columns.segments and len(set(map(str, rows.column(key) or ()))) > 1:
             yield f"the amounts are added up, but {key!r} has several currencies. Convert them."
     scores = _given(rows, columns.single.get("score", ""))
-    is_judged = len(scores) >= _LOOKED_AT / 10 and schema.scores != "raw"
+    is_judged = len(scores) >= LOOKED_AT / 10 and schema.scores != "raw"
     if is_judged and -0.1 < np.max(scores) <= 0 > np.median(scores):
         yield "the scores look like log probabilities, which are no logits. Send their exp."
+
+
+def early_times(rows: Rows, columns: Columns) -> Iterator[str]:
+    """Seconds that count up from 0 are no dates, and so cannot be wrong."""
     times = _given(rows, columns.single.get("ts", ""))
-    times = times[times >= 1e8]
-    seconds = times / 1000 ** np.floor(np.log10(times / 1e8) / 3)
-    if len(times) and not time_format and np.median(seconds) < _YEAR_2000:
-        yield "as epoch numbers, its times are before the year 2000. Do they count from 1970?"
+    if not len(times := times[times >= 0]) or times.min() <= 10 * np.ptp(times):
+        return
+    seconds = np.median(times) / 1000 ** max(np.log10(np.median(times) / 1e8) // 3, 0)
+    is_a_date = re.fullmatch(r"(19|20)\d{6}(\d{6})?", f"{np.median(times):.0f}")
+    if seconds < _YEAR_2000 and not is_a_date:
+        yield (
+            "as epoch numbers, its times are before the year 2000. If they are something else, "
+            "give their pattern as --time-format, or convert them."
+        )

@@ -80,6 +80,13 @@ def look(
         _settle_notation(plan, key, values_of(key), settings.notation)
     if key := columns.single.get("ts", ""):
         _settle_time(plan, first, key, values_of(key), settings)
+    _examine(plan, first.head(hints.LOOKED_AT), schema, settings)
+    return plan
+
+
+def _examine(plan: ReadingPlan, first: Rows, schema: Schema, settings: Settings) -> None:
+    """Whether the columns hold what their names say, and which are left."""
+    columns = plan.columns
     if (key := columns.single.get("pred", "")) and hints.holds_scores(first, key, schema):
         plan.questions.append(questions.pred_holds_scores(key))
     elif key and not schema.answer and hints.holds_no_classes(first, key, schema):
@@ -87,7 +94,9 @@ def look(
     if schema.uses_proba and (question := hints.unused_scores(first, columns, schema)):
         plan.warnings.append(str(question))
     hints.check_class_order(first, columns, schema)
-    plan.warnings += hints.remarks(first, columns, schema, plan.time_format)
+    plan.warnings += hints.remarks(first, columns, schema)
+    if settings.needs_times and not plan.time_format:
+        plan.warnings += hints.early_times(first, columns)
     for name, keys in _keys_by_field(columns).items():
         if present := [key for key in keys if _is_in(first, key)]:
             plan.fields.append(_described(name, present, plan, schema, settings))
@@ -95,7 +104,6 @@ def look(
     used.update(key for own in plan.fields for key in own.keys)
     plan.unused = [key for key in first.keys if key not in {*used, UNREAD}]
     plan.examples = list(map(first.text, range(min(len(first), _EXAMPLES))))
-    return plan
 
 
 def _is_in(rows: Rows, key: str) -> bool:

@@ -75,7 +75,7 @@ def pred_holds_scores(key: str) -> Question:
 
 
 def pred_holds_no_classes(key: str) -> Question:
-    problem = f"the column {key!r} has another value on nearly every row, and no classes."
+    problem = f"the column {key!r} has many different values, and they are no classes."
     return Question(problem, Proposal("it is of no use", _field("pred", "")))
 
 

@@ -168,7 +168,7 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
         yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"
     if question := hints.unused_scores(rows, columns, reference.schema):
         yield str(question)
-    if key := hints.repeated_records(rows, columns):
+    if (key := hints.repeated_records(rows, columns)) and not _has_ids(key, survey.options):
         yield (
             f"{key!r} repeats with different labels, and each row counts as a record. If they are "
             f"raters, give --field id={shlex.quote(key)} --field reviewer=COLUMN."
@@ -178,6 +178,10 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
             f"the records are of the model_versions {listed(survey.versions)}, whose errors may "
             "differ. Fit a model on each."
         )
+
+
+def _has_ids(key: str, options: Options) -> bool:
+    return "id" in options.fields or folded(key) == "id"
 
 
 def _about_unanswered(records: Batch, doubts: Doubts, options: Options) -> list[str]:

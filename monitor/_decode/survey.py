@@ -59,7 +59,7 @@ class Options:
 _MOST_SPELLINGS = 20 * MAX_CLASSES
 _UNREAD = ("id", "reviewer", "skipped", "retract")
 _PLACEHOLDER = re.compile(
-    r"\W*|\\n|[(<#\[].*|blank|empty|-\d+|9{2,}|none|nil|nat|"
+    r"\W*|\\n|[(<#\[].*|na .*|blank|empty|-\d+|9{2,}|none|nil|nat|"
     r"unknown|missing\W*|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
 )
 

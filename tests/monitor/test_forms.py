@@ -208,11 +208,13 @@ def test_an_export_that_runs_into_the_next_header_loses_only_that_row(tmp_path, 
     [
         ({"currency": ["USD", "JPY"] * 30}, "several currencies"),
         ({"ts": 638_765_568_000_000_000}, "before the year 2000"),
+        ({"ts": 1_250_303}, "before the year 2000"),
+        ({"out": [{"p_spam": 0.3}] * 60}, "give --field score=out.p_spam"),
     ],
 )
 def test_a_reading_that_may_not_be_meant_gets_a_warning(model, caplog, columns, words):
-    frame = pd.DataFrame({"score": [0.1, 0.7] * 30, "amount": 1} | columns)
-    monitor.replay(frame, model, "all", weight_by="amount")
+    frame = pd.DataFrame({"score": [0.1, 0.7] * 30, "amount": 1, "ts": START} | columns)
+    monitor.replay(frame.to_dict("records"), model, "1d", weight_by="amount")
     assert words in caplog.text
 
 

@@ -18,10 +18,11 @@ _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none", "\\n"}
 _PADDING = re.compile(r"[\s'\u2019]")
 _NUMPY_SCALAR = re.compile(r"np\.float\d+\(([^()]*)\)")
 _CALL = re.compile(
-    r"(?:array|tensor|DenseVector|c|)\((?:(\[.*\])[^\]]*|([^()=]*?)(?:, *\w+=.*)?)\)", re.S
+    r"(?:array|tensor|tf\.Tensor|DenseVector|c|)\((?:(\[.*\])[^\]]*|([^()=]*?)(?:, *\w+=.*)?)\)",
+    re.S,
 )
 _SQL_ARRAY = re.compile(r"\{([-+\deE., ]+)\}")
-_OPENINGS = ("[", "{", "(", "array(", "tensor(", "DenseVector(", "c(", "np.float")
+_OPENINGS = ("[", "{", "(", "array(", "tensor(", "tf.Tensor(", "DenseVector(", "c(", "np.float")
 _GROUPED = {
     re.compile(r"[+-]?[1-9]\d{0,2}((,\d{2,3})*,\d{3}\.\d+|(,\d{2,3})+,\d{3})"): {ord(","): None},
     re.compile(r"[+-]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})"): {ord("."): None},

@@ -147,7 +147,7 @@ class VerdictReader:
         """As in ``{"label": "spam", "detected": false}``, whose class is only the question."""
         if _FOR_CHANCES.fullmatch(place.key) and _is_number(place.value):
             return float(place.value) < 1 / len(self._schema.classes)
-        if place.key in ("score", "confidence") and not self._named(place.value, None):
+        if place.key in ("score", "confidence", "severity") and not self._named(place.value, None):
             return place.value == "0"
         is_yes_or_no = plain(place.value) in _YES_OR_NO and not self._named(place.value, None)
         is_finding = _FOR_FINDINGS.fullmatch(place.key) or _FOR_VERDICTS.fullmatch(place.key)

@@ -210,6 +210,12 @@ class JsonRows(Rows):
             faults = {row - at: fault for row, fault in self.faults.items() if 0 <= row - at < most}
             yield JsonRows(self.lines[at : at + most], self.places[at : at + most], faults)
 
+    def head(self, most: int) -> Rows:
+        found = next(self.parts(most))
+        found.keys = self.keys
+        found.parse(self._decoder)
+        return found
+
     def parse(self, decoder: JsonDecoder) -> None:
         if decoder is not self._decoder:
             self._decoder = decoder

@@ -50,6 +50,10 @@ class Rows(ABC):
     def has(self, key: str) -> bool:
         return self.array_or_column(key) is not None
 
+    def head(self, most: int) -> "Rows":
+        """At least that many of the first, in which any key is quick to find."""
+        return self
+
     def parts(self, most: int) -> Iterator["Rows"]:
         """Tables are cut by their cells as they are read, so only JSON needs this."""
         yield self

@@ -30,6 +30,8 @@ def guess(document: Any, is_alone: bool) -> str:
         return NATIVE
     if reply_in(document) or document.keys() >= {"custom_id", "response", "error"}:
         return "openai"
+    if document.keys() >= {"sequence", "labels", "scores"}:
+        return "huggingface"
     if "captureData" in document:
         return "sagemaker"
     if "specversion" in document or kserve.has_tensors(document):
