@@ -61,10 +61,13 @@ def with_faults(plain: Path) -> Path:
 
 def files(folder: Path) -> Iterator[Row]:
     plain = folder / "plain"
-    works = [replay(file, 100_000, 10_000) for file in (plain, with_faults(plain))]
-    clean, dirty, floor = best_seconds(*works, partial(only_decode, plain))
+    ids = {"ts": workloads.times(10_000), "id": lambda numbers: [f"r{i}" for i in numbers]}
+    files = (plain, with_faults(plain), workloads.write(folder / "timed", N, **ids))
+    works = [replay(file, 100_000, 10_000) for file in files]
+    clean, dirty, timed, floor = best_seconds(*works, partial(only_decode, plain))
     yield rates("`replay`, window 100,000, step 10,000", "msgspec alone", N / clean, N / floor, 0.7)
     yield rates("the same with 1% bad records", "the clean file", N / dirty, N / clean, 0.5)
+    yield rates("the same with a time and an id", "the clean file", N / timed, N / clean, 0.7)
 
     with plain.open("rb") as source:
         (short := folder / "short").write_bytes(b"".join(source.readline() for _ in range(N // 4)))

@@ -48,6 +48,7 @@ TRANSIENT |= {
     "_runs",
     "_slowest",
 }  # worked out again before each use
+TRANSIENT |= {"_looks_left", "doubts", "_doubts"}  # each start doubts its input afresh
 
 
 def contents(value):

@@ -102,8 +102,8 @@ class SetReader:
             is_in_doubt |= is_plain_table and not found.is_given.all()
         if self._missing or self._field != "label":
             return found
-        partial = found.has[(found.has == ABSENT).any(axis=1) & (found.has == 1).any(axis=1)]
-        if len(partial) >= MANY_GAPS and not (partial == 0).any():  # they name only what applies
+        partial = found.has[(found.has == ABSENT).any(axis=1)]
+        if (partial == 1).sum() >= MANY_GAPS and not (partial == 0).any():  # only what applies
             return found._replace(is_in_doubt=True)
         if not is_in_doubt or self._empty_is_none:
             return found
