@@ -92,9 +92,9 @@ class Decoder:
 
     def _doubt_times(self, rows: Rows) -> None:
         """A running stream cannot look ahead, so it reads each time by itself."""
-        reader = self.reader(rows.keys, rows.is_table)
-        rows.parse(reader.json)
         if self.config.needs_times and not self.times.format:
+            reader = self.reader(rows.keys, rows.is_table)
+            rows.parse(reader.json)
             self.doubts.ask(doubt_about(rows.column(reader.columns.single.get("ts", "")) or ()))
 
     def labels(self, rows: Rows) -> tuple[list[Label], Faults]:

@@ -14,7 +14,7 @@ from monitor._errors import Question
 from monitor._records import UNREAD, FieldMap, Schema
 
 Again = Callable[[], Iterable[Rows]]
-"""Gives all of the input's rows once more, parsed."""
+"""Gives all of the input's rows once more, parsed. It reads none until they are asked for."""
 
 _BY_OPTION = "an option says so"
 _BY_VALUES = "its values show it"
@@ -74,7 +74,7 @@ def look(
     plan = ReadingPlan(columns)
 
     def values_of(key: str) -> Iterator[Sequence[Any]]:
-        return (rows.column(key) or () for rows in chain([first], _later(again)))
+        return (rows.column(key) or () for rows in chain([first], again()))
 
     for key in _large_numbers(columns, schema):
         _settle_notation(plan, key, values_of(key), settings.notation)
@@ -108,10 +108,6 @@ def _examine(plan: ReadingPlan, first: Rows, schema: Schema, settings: Settings)
 
 def _is_in(rows: Rows, key: str) -> bool:
     return rows.has(key) or (rows.is_table and key.partition(".")[0] in rows.keys)
-
-
-def _later(again: Again) -> Iterator[Rows]:
-    yield from again()
 
 
 def _large_numbers(columns: Columns, schema: Schema) -> list[str]:
