@@ -58,3 +58,8 @@ def format_duration(length: int) -> str:
         if whole:
             parts.append(f"{whole}{unit}")
     return "".join(parts) or "0s"
+
+
+def utc(moment: int) -> str:
+    """For people to read."""
+    return f"{EPOCH + timedelta(microseconds=moment):%Y-%m-%d %H:%M:%S} UTC"

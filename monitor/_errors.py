@@ -101,3 +101,7 @@ def suggestion(wrong: object, known: Iterable[str]) -> str:
     names = list(known)
     near = difflib.get_close_matches(str(wrong), names, 1)
     return f"Did you mean {near[0]!r}?" if near else f"Choose from {listed(names)}."
+
+
+def counted(n: float, noun: str) -> str:
+    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"

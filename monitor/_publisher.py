@@ -1,6 +1,6 @@
 """Tells of a stream's windows and alerts: in its history, in the log, and as its results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from logging import INFO, WARNING
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from monitor._clock import MINUTE, Clock
 from monitor._engine.history import History, PastEvent
+from monitor._engine.incidents.book import IncidentBook
+from monitor._engine.incidents.incident import Moment, how_it_ended
 from monitor._engine.periods.calendars import Calendars
 from monitor._engine.plan import Plan
 from monitor._engine.problems import Problems
@@ -17,6 +19,7 @@ from monitor._logs import log
 from monitor._records import ENOUGH_PER_CLASS
 from monitor._snapshot import Counters, Results
 
+_PAST_INCIDENTS = 100
 _BIASED = (
     "the labelled records' scores do not look like the stream's, so they are not a random sample "
     "and the blend leaves them out. Review a random sample, or send each audit_probability."
@@ -31,6 +34,7 @@ class Publisher:
         self._plan = plan
         self._problems = problems
         self._history = history
+        self.incidents = IncidentBook(plan, _PAST_INCIDENTS)
         self._counters = counters
         self._window: Window | None = None
         self._results: Results | None = None
@@ -74,7 +78,7 @@ class Publisher:
         for window in windows:
             if self._plan.is_live and window.is_judged:
                 self._history.add(window)
-                self._announce(window.events, window.end, window.end_time)
+                self._announce(window, window.events, Moment(window.end, window.end_time))
             self._window = window
             self._counters.waiting_since = None
             yield window
@@ -98,19 +102,30 @@ class Publisher:
             message = "every class now has enough labels for a model. Make one with `refit`."
             log(INFO, "refit_ready", message, stream=self._plan.name)
 
-    def _announce(self, events: Iterable[Event], end: int, moment: int) -> None:
-        for state, alert in events:
-            self._history.note(PastEvent(state, end, moment, alert))
-            fields: Document = alert.document() | {"segment": self._plan.named(alert.segment)}
-            message = fields.pop("message")
-            fields["stream"] = self._plan.name
-            if state == "cleared":
-                about = " ".join(filter(None, alert.subject[1:]))
-                log(INFO, "alert_cleared", f"The alert has cleared: {about}.", **fields)
-                continue
-            log(WARNING, "alert_firing", message, **fields)
-            if hold := self._problems.alerts.kinds[alert.subject.kind].hold:
-                self._history.state.held[alert.subject] = (alert, self._clock.now() + hold)
+    def _announce(self, window: Window | None, events: Sequence[Event], at: Moment) -> None:
+        for event in events:
+            self._history.note(PastEvent(event.state, at.end, at.time, event.alert))
+            self._announce_alert(event)
+        if not self._plan.is_live:
+            return
+        firing = window.alerts if window else self._problems.alerts.firing()
+        for incident in self.incidents.follow(window, firing, events, at):
+            fields = incident.document(self._plan) | {"stream": self._plan.name}
+            level = INFO if incident.ending else WARNING
+            name = "incident_ended" if incident.ending else "incident_opened"
+            log(level, name, fields.pop("summary"), **fields)
+
+    def _announce_alert(self, event: Event) -> None:
+        alert = event.alert
+        fields: Document = alert.document() | {"segment": self._plan.named(alert.segment)}
+        message = fields.pop("message")
+        fields["stream"] = self._plan.name
+        if event.state == "cleared":
+            log(INFO, "alert_cleared", how_it_ended(alert), **fields)
+            return
+        log(WARNING, "alert_firing", message, **fields)
+        if hold := self._problems.alerts.kinds[alert.subject.kind].hold:
+            self._history.state.held[alert.subject] = (alert, self._clock.now() + hold)
 
     def _summarise(self) -> Results:
         alerts = self._problems.alerts
@@ -121,14 +136,17 @@ class Publisher:
             self._window = self._problems.latest()
             self._outdated = False
         window = self._window and replace(self._window, alerts=alerts.firing())
-        self._announce(alerts.take_events(), window.end if window else 0, now)
+        self._announce(window, alerts.take_events(), Moment(window.end if window else 0, now))
+        shown = window if window and window.complete else None
         self._primary = (window and window.primary_of(WHOLE)) or self._primary
         self._summarised = self.revision
         baseline = alerts.baselines(ONLY_WHOLE)[0]
         history.held = {subject: held for subject, held in history.held.items() if held[1] > now}
         return Results(
-            window=window if window and window.complete else None,
+            window=shown,
             firing=alerts.firing(),
+            incidents=tuple(self.incidents.current(shown, alerts.firing())),
+            past_incidents=tuple(self.incidents.state.past),
             held=tuple(history.held.values()),
             alert_totals=alerts.totals(),
             alert_series=alerts.series(self._primary),

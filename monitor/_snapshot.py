@@ -10,6 +10,7 @@ import msgspec
 from mlquantify.typing import Floats
 from monitor._clock import MINUTE
 from monitor._engine.history import PastEvent
+from monitor._engine.incidents.incident import Incident
 from monitor._engine.periods.calendars import Calendars
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Document, Subject, Window
@@ -55,11 +56,14 @@ class Counters(State):
     gaps: int = 0
     rejected_lately: float = 0.0
     """The part of the last hundred or so records that was left out."""
+    rejected_in_a_row: int = 0
+    """Since the last batch that had a usable record."""
     lag: float | None = None
     """How long after their event time records arrive, in seconds."""
 
     def note_batch(self, good: int, bad: int) -> None:
         """Call it before they are counted."""
+        self.rejected_in_a_row = 0 if good else self.rejected_in_a_row + bad
         if good or bad:
             before = min(self.accepted + self.rejected.total(), _LATELY)
             self.rejected_lately = (before * self.rejected_lately + bad) / (before + good + bad)
@@ -80,6 +84,8 @@ class Results:
 
     window: Window | None
     firing: tuple[Alert, ...]
+    incidents: tuple[Incident, ...]
+    past_incidents: tuple[Incident, ...]
     held: tuple[tuple[Alert, int], ...]
     alert_totals: Mapping[tuple[Subject, SegmentKey, str], int]
     alert_series: Mapping[str, list[tuple[str, str, str]]]
@@ -103,6 +109,12 @@ class Results:
         return sorted(found.values(), key=lambda alert: (alert.segment, alert.subject[1:]))
 
 
+class RefusedPost(NamedTuple):
+    time: int
+    status: int
+    error: str
+
+
 class SinkStatus(NamedTuple):
     problem: str | None
     backlog: int
@@ -119,7 +131,6 @@ class Snapshot:
     rule_differs: bool
     question: str | None
     """A doubt about what the records mean."""
-    rejected_in_a_row: int
     reviewers: Mapping[str, Document]
     gold_labels: list[int]
     """Of each class, that have rows and count."""
@@ -132,6 +143,8 @@ class Snapshot:
     """Why nothing can be stored."""
     source_problem: str | None = None
     sink: SinkStatus | None = None
+    refused: RefusedPost | None = None
+    """The latest post of records that was turned down whole."""
 
     def without_records(self) -> "Snapshot":
         hidden = "add this host's name to `allowed_hosts` to see the record and its fault"
@@ -160,3 +173,8 @@ class Snapshot:
     def window(self, now: int) -> Window | None:
         """The latest window, unless it is too old to show."""
         return None if self.is_silent(now) else self.results.window
+
+    def incidents(self, now: int) -> list[Incident]:
+        """Those that are open. A silent stream's have no current figure."""
+        found = self.results.incidents
+        return [replace(own, now=None) for own in found] if self.is_silent(now) else list(found)

@@ -2,7 +2,7 @@
 
 import sqlite3
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from logging import INFO, WARNING
@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats, Ints
+from monitor._accepting import Accepting, Choice
 from monitor._answers import LabelOutcome
 from monitor._clock import SECOND, SYSTEM, Clock, rfc3339
 from monitor._config.stream import NATIVE, AuditConfig
@@ -20,7 +21,6 @@ from monitor._decode.files.opening import Input
 from monitor._decode.files.rows import Chunk, Rows, Selection, Text
 from monitor._decode.formats.deliveries import Receipt
 from monitor._decode.formats.tallies import MILLISECOND, receive
-from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.framing import Framing
 from monitor._engine.history import History
 from monitor._engine.multilabel import framing_of
@@ -32,15 +32,14 @@ from monitor._engine.running import faded
 from monitor._engine.tally.layout import REJECTED
 from monitor._engine.tally.seen import SeenIds
 from monitor._engine.tally.watermarks import Watermarks
-from monitor._engine.windows import Document, Window, known, window_documents
-from monitor._errors import InputError, Refusal, listed
+from monitor._engine.windows import Document, Window, window_documents
+from monitor._errors import InputError
 from monitor._logs import log
 from monitor._loop import Decoded, Taken, read
-from monitor._model.methods import AUDITED
 from monitor._model.model import DecisionCheck, Model
 from monitor._planning import decoder_for, plan_from_options
 from monitor._publisher import Publisher
-from monitor._records import Batch, Fates, Fault, Faults, Reason, SegmentKey
+from monitor._records import Batch, Fates, Fault, Faults, Reason
 from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
 from monitor._state import Parts
 from monitor._store import database
@@ -122,6 +121,7 @@ class Stream:
                 plan, self._joins, self._label_rows, self._problems, remembers
             )
         self._remembers = remembers
+        self._publisher = Publisher(plan, self._problems, self._history, counters, clock)
         identity, *others = identities(framing)
         engines = self._problems.engines
         self.state = StreamState(
@@ -132,6 +132,7 @@ class Stream:
             self._watermarks.state,
             engines[0].state,
             self._history.state,
+            self._publisher.incidents.state,
             self._seen.state if self._seen else None,
             Parts(
                 (own.classes[1], ProblemState(own, engine.state))
@@ -141,7 +142,6 @@ class Stream:
         self._has_asked = False
         self._silence: tuple[int, int] | None = None
         """The wall time and the event time at which the source fell silent."""
-        self._publisher = Publisher(plan, self._problems, self._history, counters, clock)
         self._moving: set[str] = set()
 
     def feed(self, records: Any) -> list[Document]:
@@ -507,57 +507,22 @@ class Stream:
         counters.waiting_since = min(counters.waiting_since or now, now)
         counters.lag = faded(counters.lag, max(now - event_time, 0) / SECOND, _LAG_FADING)
 
-    def accept(self, choice: Mapping[str, str], force: bool) -> Document:
-        """Makes the latest mix the baseline of the segments that match ``choice``."""
+    def accept(self, choice: Choice, force: bool) -> Document:
+        """Makes the latest mix the baseline of the chosen segments."""
         window = self.snapshot().window(self._clock.now())
-        alerts = self._problems.alerts
-        if window is None:
-            raise Refusal(409, "this stream has no current window, so there is no mix to accept")
-        keys = enumerate(window.segments)
-        rows = [i for i, key in keys if self._matches(key, choice) and window.primary_of(i)]
-        if not rows:
-            names = listed(map(self.plan.named, window.segments[1:]))
-            others = f"; its segments are {names}" if choice else ""
-            raise Refusal(409, f"the latest window has no estimate to accept for that{others}")
-        if np.isnan(window.watched.shares[rows]).all():
-            raise Refusal(409, "raw scores are no baseline; wait until labels correct them")
-        rows = [row for row in rows if not np.isnan(window.watched.shares[row]).all()]
-        slots = window.slots[rows]
-        doubtful = {
-            int(window.slots[row]): str(window.primary_of(row))
-            for row in rows
-            if EVIDENCE[window.evidence[row]] != "labels" and window.primary_of(row) != AUDITED
-        }
-        found = [alert.subject for alert in window.alerts if alert.subject.slot in doubtful]
-        if not force and any(alerts.kinds[s.kind].spoils(doubtful[s.slot]) for s in found):
-            kinds = sorted({s.kind for s in found if not s.direction})
-            firing = ", ".join(f"{kind} is firing" for kind in kinds)
-            raise Refusal(409, f"the estimate may be wrong ({firing}); `force` accepts it")
-        alerts.accept(window, np.array(rows))
-        self._publisher.edited()
-        mixes = alerts.baselines(slots).tolist()
-        accepted = [
-            {
-                "segment": self.plan.named(window.segments[row]),
-                "baseline": known(self.plan.model.classes, mix),
-            }
-            for row, mix in zip(rows, mixes, strict=True)
-        ]
-        return {"baselines": accepted}
+        return Accepting(self.plan, self._problems, self._publisher).accept(window, choice, force)
 
-    def reset(self, choice: Mapping[str, str]) -> Document:
-        """Goes back to the config's baseline, and says for how many segments."""
-        keys = self.state.engine.slots.keys
-        waiting = self.state.engine.alerts.baselines.waiting
-        slots = [slot for slot in keys if self._matches(keys[slot], choice)]
-        self._problems.alerts.reset(slots, [x for x in waiting if self._matches(x, choice)])
-        self._publisher.edited()
-        return {"reset": len(slots)}
+    def reset(self, choice: Choice) -> Document:
+        """Goes back to the config's baseline."""
+        return Accepting(self.plan, self._problems, self._publisher).reset(choice)
 
-    def _matches(self, segment: SegmentKey, choice: Mapping[str, str]) -> bool:
-        if unknown := choice.keys() - set(self.plan.config.segment_by):
-            raise Refusal(400, f"this stream is not segmented by {listed(sorted(unknown))}")
-        return choice.items() <= self.plan.named(segment).items()
+    @property
+    def has_expired(self) -> bool:
+        """Whether something has waited too long for its label or its record."""
+        return bool(self._joiner) and self._joins.has_expired(self._clock.now())
+
+    def expire(self) -> None:
+        self._joins.sweep(self._clock.now())
 
     def restore(self, store: Store, in_use: list[list[str]]) -> list[str]:
         """Takes up what was stored. Returns what has changed, if it must start afresh."""
@@ -593,7 +558,6 @@ class Stream:
             frozen,
             *figures,
             str(self.decoder.question or "") or None,
-            state.skipped,
             reviewers=self.reviewers(),
             gold_labels=self._problems.gold_labels.tolist(),
             sealed=state.sealed,

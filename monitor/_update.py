@@ -27,7 +27,7 @@ from monitor._records import Reason
 from monitor._running.session import STORAGE_ERRORS, Session
 from monitor._snapshot import Counters, Snapshot
 from monitor._sources import Sources, check_sources
-from monitor._store import database
+from monitor._store import backups, database
 from monitor._views.update_report import Update
 
 _PROGRESS_SECONDS = 5
@@ -103,7 +103,7 @@ def outcomes_of(
     names = [config.choose(stream)] if stream else list(plans)
     days = {name: _last_day(through, plans[name].config.timezone) for name in names}
     outcomes = []
-    with database.locked(config.state_dir):
+    with backups.holding(config.state_dir):
         for name in names:
             plan = replace(plans[name], is_job=True)
             outcome = Outcome()

@@ -256,10 +256,13 @@ def annotation(kind: str, colour: str) -> dashboard.AnnotationQuery:
 
 
 def build() -> str:
-    # The primary method sorts first, which makes it the default.
+    # The primary method sorts first, which makes it the default. Those of the whole time range
+    # follow, so that the list is not empty while the monitor is down.
+    primary = f"prevalence_primary_info{{{STREAM}}}"
     methods = (
-        f"query_result(sort_desc(2 * max by (method) (prevalence_primary_info{{{STREAM}}})"
-        f" or group by (method) (prevalence_estimate_ratio{{{STREAM}}})))"
+        f"query_result(sort_desc(3 * group by (method) ({primary})"
+        f" or 2 * group by (method) (last_over_time({primary}[$__range]))"
+        f" or group by (method) (last_over_time(prevalence_estimate_ratio{{{STREAM}}}[$__range]))))"
     )
     classes = variable("class", f"label_values(prevalence_estimate_ratio{{{STREAM}}}, class)")
     board = dashboard.Dashboard("Class prevalence").uid("prevalence-monitor").refresh("30s")

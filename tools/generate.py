@@ -16,10 +16,14 @@ metadata:
   labels: {release: kube-prometheus-stack} # the name of that chart's Helm release
 spec:
 """
+_SEVERITIES = {"page": "critical", "ticket": "warning"}
+"""Those that kube-prometheus-stack's Alertmanager routes, for ours."""
 
 
 def kubernetes_rules() -> str:
     text = (ROOT / "config/prometheus/rules.yml").read_text()
+    for plain, routed in _SEVERITIES.items():
+        text = text.replace(f"severity: {plain}", f"severity: {routed}")
     return _RULES + textwrap.indent(text[text.index("groups:") :], "  ")
 
 

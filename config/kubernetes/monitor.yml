@@ -1,8 +1,28 @@
 # Build and push the image, put its name below, and then:
-#   kubectl create configmap prevalence-monitor --from-file=monitor.yml --from-file=default.model
+#   kubectl create configmap prevalence-monitor-models --from-file=default.model
 #   kubectl apply -f THIS_FOLDER
-# The config needs `listen: 0.0.0.0:9931` and `state_dir: /var/lib/prevalence-monitor`.
 # A ConfigMap holds 1 MiB. A larger model needs a volume of its own.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: prevalence-monitor-config
+data:
+  monitor.yml: |
+    listen: 0.0.0.0:9931
+    state_dir: /var/lib/prevalence-monitor
+    # The Service's and the pod's names, in any namespace. Add that of an Ingress here.
+    allowed_hosts:
+      - prevalence-monitor
+      - prevalence-monitor.*
+      - prevalence-monitor-0
+      - prevalence-monitor-0.*
+      - "*.cluster.local"
+
+    streams:
+      default:
+        model: /models/default.model
+        window: {size: 10000, step: 1000}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -25,6 +45,7 @@ spec:
       containers:
         - name: monitor
           image: registry.example.com/prevalence-monitor:0.1.0
+          args: [run, /etc/prevalence-monitor/monitor.yml]
           ports:
             - {name: http, containerPort: 9931}
           startupProbe:
@@ -46,10 +67,12 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/prevalence-monitor, readOnly: true}
+            - {name: models, mountPath: /models, readOnly: true}
             - {name: state, mountPath: /var/lib/prevalence-monitor}
             - {name: scratch, mountPath: /tmp}
       volumes:
-        - {name: config, configMap: {name: prevalence-monitor}}
+        - {name: config, configMap: {name: prevalence-monitor-config}}
+        - {name: models, configMap: {name: prevalence-monitor-models}}
         - {name: scratch, emptyDir: {}}
   volumeClaimTemplates:
     - metadata: {name: state}

@@ -30,17 +30,22 @@ spec:
         - alert: PrevalenceShift
           expr: group without (instance) (instance_stream_kind:prevalence_alert:last_firing{kind="shift"})
           labels:
-            severity: page
+            severity: critical
           annotations:
             summary: The true class mix of {{ $labels.stream }} has moved from its baseline.
             description: &incident >-
               {{- $of := printf "{job=%q, namespace=%q, stream=%q, kind=%q" $labels.job $labels.namespace $labels.stream $labels.kind -}}
               {{- range printf "bottomk(1, prevalence_incident_start_timestamp_seconds%s})" $of | query -}}
-              {{- $figure := printf "prevalence_incident_ratio%s, instance=%q, figure=%%q}" $of .Labels.instance -}}
-              Since {{ humanizeTimestamp .Value }}.{{ with .Labels.where }} Mostly in {{ . }}.{{ end }}
+              {{- $ratio := printf "prevalence_incident_ratio%s, instance=%q, figure=%%[1]q}" $of .Labels.instance -}}
+              {{- $figure := printf "round(%[1]s >= 0.01 <= 0.99, 0.001) or round(%[1]s >= 0.001 <= 0.999, 0.0001) or round(%[1]s >= 0.0001 <= 0.9999, 0.00001) or round(%[1]s, 0.000001)" $ratio -}}
+              Since {{ humanizeTimestamp .Value | reReplaceAll `\.\d+` "" }}.{{ with .Labels.where }} Mostly in {{ . }}.{{ end }}
+              {{- with .Labels.version }} It comes from model version {{ . }}.{{ end }}
               The share of {{ .Labels.class }}{{ with .Labels.segment }} in {{ . }}{{ end }} is
-              {{- with .Labels.direction }} {{ . }}, at{{ end }}
-              {{- range printf $figure "estimate" | query }} {{ humanizePercentage .Value }}{{ else }} unknown{{ end }}
+              {{- $direction := .Labels.direction -}}
+              {{- range printf $figure "estimate" | query }}{{ with $direction }} {{ . }}, at{{ end }} {{ humanizePercentage .Value }}
+              {{- else }} not known now
+              {{- range printf $figure "then" | query }}. It was {{ $direction }}, at {{ humanizePercentage .Value }}, when the alert fired{{ end }}
+              {{- end }}
               {{- range printf $figure "lower" | query }} ({{ humanizePercentage .Value }}{{ end }}
               {{- range printf $figure "upper" | query }} to {{ humanizePercentage .Value }}){{ end }}
               {{- range printf $figure "baseline" | query }}, against a baseline of {{ humanizePercentage .Value }}{{ end }}.
@@ -49,12 +54,12 @@ spec:
               {{- end -}}
             runbook: docs/runbook.md#prevalenceshift
             runbook_url: >-
-              http://{{ range printf "topk(1, prevalence_records_total{job=%q, stream=%q})" $labels.job $labels.stream | query }}{{ .Labels.instance }}{{ end }}/runbook#prevalenceshift
+              http://{{ range printf "topk(1, instance_stream_kind:prevalence_alert:last_firing{job=%q, namespace=%q, stream=%q, kind=%q})" $labels.job $labels.namespace $labels.stream $labels.kind | query }}{{ .Labels.instance }}{{ else }}127.0.0.1:9931{{ end }}/runbook#prevalenceshift
 
         - alert: PrevalenceAnomaly
           expr: group without (instance) (instance_stream_kind:prevalence_alert:last_firing{kind="anomaly"})
           labels:
-            severity: page
+            severity: critical
           annotations:
             summary: >-
               The scores of {{ $labels.stream }} have left their usual range. Look for a bad
@@ -62,7 +67,7 @@ spec:
             description: *incident
             runbook: docs/runbook.md#prevalenceanomaly
             runbook_url: >-
-              http://{{ range printf "topk(1, prevalence_records_total{job=%q, stream=%q})" $labels.job $labels.stream | query }}{{ .Labels.instance }}{{ end }}/runbook#prevalenceanomaly
+              http://{{ range printf "topk(1, instance_stream_kind:prevalence_alert:last_firing{job=%q, namespace=%q, stream=%q, kind=%q})" $labels.job $labels.namespace $labels.stream $labels.kind | query }}{{ .Labels.instance }}{{ else }}127.0.0.1:9931{{ end }}/runbook#prevalenceanomaly
 
         # These two only inform. A segment's carry its fields as labels, and `segment_key`.
         - alert: PrevalenceChange
@@ -92,7 +97,7 @@ spec:
         - alert: PrevalenceStreamSilent
           expr: prevalence_silent == 1
           labels:
-            severity: ticket
+            severity: warning
           annotations:
             summary: "{{ $labels.stream }} has had no usable record for its max_age."
             runbook: docs/runbook.md#prevalencestreamsilent
@@ -102,7 +107,7 @@ spec:
         - alert: PrevalenceStreamStalled
           expr: prevalence_stalled == 1
           labels:
-            severity: ticket
+            severity: warning
           annotations:
             summary: "{{ $labels.stream }} takes records, but closes no window."
             runbook: docs/runbook.md#prevalencestreamstalled
@@ -117,7 +122,7 @@ spec:
             > 0.05
           for: 15m
           labels:
-            severity: ticket
+            severity: warning
           annotations:
             summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.stream }} are rejected."
             runbook: docs/runbook.md#prevalencerecordsrejected
@@ -128,7 +133,7 @@ spec:
           expr: up{job="prevalence-monitor"} == 0 or absent(up{job="prevalence-monitor"})
           for: 5m
           labels:
-            severity: page
+            severity: critical
           annotations:
             summary: Prometheus cannot scrape prevalence-monitor, so no other alert can fire.
             description: >-
@@ -136,13 +141,13 @@ spec:
               a message that names the fix.
             runbook: docs/runbook.md#prevalencemonitordown
             runbook_url: >-
-              http://{{ with query "topk(1, prevalence_build_info)" }}{{ first . | label "instance" }}{{ end }}/runbook#prevalencemonitordown
+              http://{{ with query "topk(1, prevalence_build_info)" }}{{ first . | label "instance" }}{{ else }}{{ or $labels.instance "127.0.0.1:9931" }}{{ end }}/runbook#prevalencemonitordown
 
         - alert: PrevalenceStateUnwritable
           expr: prevalence_state_writable == 0
           for: 2m
           labels:
-            severity: page
+            severity: critical
           annotations:
             summary: "{{ $labels.stream }} cannot store its state, so it takes no records."
             runbook: docs/runbook.md#prevalencestateunwritable
@@ -153,7 +158,7 @@ spec:
           expr: prevalence_sink_writable == 0
           for: 15m
           labels:
-            severity: ticket
+            severity: warning
           annotations:
             summary: "The results of {{ $labels.stream }} do not reach their database."
             runbook: docs/runbook.md#prevalencesinkunwritable
@@ -164,7 +169,7 @@ spec:
           expr: prevalence_config_last_reload_successful == 0
           for: 10m
           labels:
-            severity: ticket
+            severity: warning
           annotations:
             summary: The config was refused at a reload. The monitor would not start with it.
             runbook: docs/runbook.md#prevalencereloadfailed
@@ -175,7 +180,7 @@ spec:
           expr: prevalence_audit_biased == 1
           for: 15m
           labels:
-            severity: ticket
+            severity: warning
           annotations:
             summary: The labelled records of {{ $labels.stream }} do not look like a random sample.
             runbook: docs/runbook.md#prevalenceauditbiased

@@ -5,7 +5,8 @@ route:
   group_by: [job, namespace, stream]
   group_wait: 30s
   routes:
-    - matchers: ['severity="page"']
+    # The plain rules say `page`, and those for Kubernetes `critical`.
+    - matchers: ['severity=~"page|critical"']
       receiver: pager
 
 receivers:

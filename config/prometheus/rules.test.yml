@@ -42,40 +42,89 @@ tests:
       - {expr: *firing, eval_time: 1m, exp_samples: *shift}
       - {expr: *firing, eval_time: 59m, exp_samples: *shift}
       - {expr: *firing, eval_time: 60m, exp_samples: []}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: PrevalenceShift
+        exp_alerts:
+          - exp_labels: {severity: page, stream: s, kind: shift}
+            exp_annotations:
+              summary: The true class mix of s has moved from its baseline.
+              description: It was firing when the monitor last reported on this stream.
+              runbook: docs/runbook.md#prevalenceshift
+              runbook_url: http://a/runbook#prevalenceshift
+
+  - name: a page rounds as the status page does, and says when it has no current figure
+    interval: 1m
+    input_series:
+      - series: prevalence_incident_start_timestamp_seconds{instance="a", stream="s", kind="shift", class="fraud", direction="up", version="v2"}
+        values: 60.5 60.5
+      - series: prevalence_incident_ratio{instance="a", stream="s", kind="shift", figure="estimate"}
+        values: 0.10263 stale
+      - series: prevalence_incident_ratio{instance="a", stream="s", kind="shift", figure="lower"}
+        values: 0.000000000039 stale
+      - series: prevalence_incident_ratio{instance="a", stream="s", kind="shift", figure="upper"}
+        values: 0.99972 stale
+      - series: prevalence_incident_ratio{instance="a", stream="s", kind="shift", figure="baseline"}
+        values: 0.003149 stale
+      - series: prevalence_incident_ratio{instance="a", stream="s", kind="shift", figure="then"}
+        values: 0.08111 0.08111
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: PrevalenceShift
+        exp_alerts:
+          - exp_labels: {severity: page, stream: s, kind: shift}
+            exp_annotations:
+              summary: The true class mix of s has moved from its baseline.
+              description: >-
+                Since 1970-01-01 00:01:00 +0000 UTC. It comes from model version v2. The share of fraud
+                is up, at 10.3% (0% to 99.97%), against a baseline of 0.31%.
+              runbook: docs/runbook.md#prevalenceshift
+              runbook_url: http://a/runbook#prevalenceshift
+      - eval_time: 1m
+        alertname: PrevalenceShift
+        exp_alerts:
+          - exp_labels: {severity: page, stream: s, kind: shift}
+            exp_annotations:
+              summary: The true class mix of s has moved from its baseline.
+              description: >-
+                Since 1970-01-01 00:01:00 +0000 UTC. It comes from model version v2. The share of fraud
+                is not known now. It was up, at 8.1%, when the alert fired.
+              runbook: docs/runbook.md#prevalenceshift
+              runbook_url: http://a/runbook#prevalenceshift
 
   - name: a silent stream
     interval: 1m
     input_series:
-      - {series: 'prevalence_silent{stream="s"}', values: 0 1}
+      - {series: 'prevalence_silent{instance="a", stream="s"}', values: 0 1}
     alert_rule_test:
       - {eval_time: 0m, alertname: PrevalenceStreamSilent, exp_alerts: []}
       - eval_time: 1m
         alertname: PrevalenceStreamSilent
         exp_alerts:
-          - exp_labels: {severity: ticket, stream: s}
+          - exp_labels: {severity: ticket, stream: s, instance: a}
             exp_annotations:
               summary: s has had no usable record for its max_age.
               runbook: docs/runbook.md#prevalencestreamsilent
-              runbook_url: http:///runbook#prevalencestreamsilent
+              runbook_url: http://a/runbook#prevalencestreamsilent
 
   - name: only a lasting, high rejection rate alerts
     interval: 1m
     input_series:
-      - {series: 'prevalence_records_total{stream="bad"}', values: 0+80x30}
-      - {series: 'prevalence_rejected_records_total{stream="bad", reason="late"}', values: 0+10x30}
-      - {series: 'prevalence_rejected_records_total{stream="bad", reason="malformed"}', values: 0+10x30}
-      - {series: 'prevalence_records_total{stream="good"}', values: 0+99x30}
-      - {series: 'prevalence_rejected_records_total{stream="good", reason="late"}', values: 0+1x30}
+      - {series: 'prevalence_records_total{instance="a", stream="bad"}', values: 0+80x30}
+      - {series: 'prevalence_rejected_records_total{instance="a", stream="bad", reason="late"}', values: 0+10x30}
+      - {series: 'prevalence_rejected_records_total{instance="a", stream="bad", reason="malformed"}', values: 0+10x30}
+      - {series: 'prevalence_records_total{instance="a", stream="good"}', values: 0+99x30}
+      - {series: 'prevalence_rejected_records_total{instance="a", stream="good", reason="late"}', values: 0+1x30}
     alert_rule_test:
       - {eval_time: 10m, alertname: PrevalenceRecordsRejected, exp_alerts: []}
       - eval_time: 20m
         alertname: PrevalenceRecordsRejected
         exp_alerts:
-          - exp_labels: {severity: ticket, stream: bad}
+          - exp_labels: {severity: ticket, stream: bad, instance: a}
             exp_annotations:
               summary: 20% of the records of bad are rejected.
               runbook: docs/runbook.md#prevalencerecordsrejected
-              runbook_url: http:///runbook#prevalencerecordsrejected
+              runbook_url: http://a/runbook#prevalencerecordsrejected
 
   - name: a monitor that is down for longer than a restart
     interval: 1m
@@ -93,37 +142,37 @@ tests:
                 Read its log, and start it again. A bad config, model or state file stops the start
                 with a message that names the fix.
               runbook: docs/runbook.md#prevalencemonitordown
-              runbook_url: http:///runbook#prevalencemonitordown
+              runbook_url: http://a/runbook#prevalencemonitordown
 
   - name: trouble in the monitor itself, once it has lasted
     interval: 1m
     input_series:
-      - {series: 'prevalence_state_writable{stream="s"}', values: 1 0x20}
-      - {series: prevalence_config_last_reload_successful, values: 1 0x20}
-      - {series: 'prevalence_audit_biased{stream="s"}', values: 0 1x20}
+      - {series: 'prevalence_state_writable{instance="a", stream="s"}', values: 1 0x20}
+      - {series: 'prevalence_config_last_reload_successful{instance="a"}', values: 1 0x20}
+      - {series: 'prevalence_audit_biased{instance="a", stream="s"}', values: 0 1x20}
     alert_rule_test:
       - {eval_time: 2m, alertname: PrevalenceStateUnwritable, exp_alerts: []}
       - eval_time: 20m
         alertname: PrevalenceStateUnwritable
         exp_alerts:
-          - exp_labels: {severity: page, stream: s}
+          - exp_labels: {severity: page, stream: s, instance: a}
             exp_annotations:
               summary: s cannot store its state, so it takes no records.
               runbook: docs/runbook.md#prevalencestateunwritable
-              runbook_url: http:///runbook#prevalencestateunwritable
+              runbook_url: http://a/runbook#prevalencestateunwritable
       - eval_time: 20m
         alertname: PrevalenceReloadFailed
         exp_alerts:
-          - exp_labels: {severity: ticket}
+          - exp_labels: {severity: ticket, instance: a}
             exp_annotations:
               summary: The config was refused at a reload. The monitor would not start with it.
               runbook: docs/runbook.md#prevalencereloadfailed
-              runbook_url: http:///runbook#prevalencereloadfailed
+              runbook_url: http://a/runbook#prevalencereloadfailed
       - eval_time: 20m
         alertname: PrevalenceAuditBiased
         exp_alerts:
-          - exp_labels: {severity: ticket, stream: s}
+          - exp_labels: {severity: ticket, stream: s, instance: a}
             exp_annotations:
               summary: The labelled records of s do not look like a random sample.
               runbook: docs/runbook.md#prevalenceauditbiased
-              runbook_url: http:///runbook#prevalenceauditbiased
+              runbook_url: http://a/runbook#prevalenceauditbiased

@@ -31,11 +31,16 @@ groups:
           description: &incident >-
             {{- $of := printf "{job=%q, namespace=%q, stream=%q, kind=%q" $labels.job $labels.namespace $labels.stream $labels.kind -}}
             {{- range printf "bottomk(1, prevalence_incident_start_timestamp_seconds%s})" $of | query -}}
-            {{- $figure := printf "prevalence_incident_ratio%s, instance=%q, figure=%%q}" $of .Labels.instance -}}
-            Since {{ humanizeTimestamp .Value }}.{{ with .Labels.where }} Mostly in {{ . }}.{{ end }}
+            {{- $ratio := printf "prevalence_incident_ratio%s, instance=%q, figure=%%[1]q}" $of .Labels.instance -}}
+            {{- $figure := printf "round(%[1]s >= 0.01 <= 0.99, 0.001) or round(%[1]s >= 0.001 <= 0.999, 0.0001) or round(%[1]s >= 0.0001 <= 0.9999, 0.00001) or round(%[1]s, 0.000001)" $ratio -}}
+            Since {{ humanizeTimestamp .Value | reReplaceAll `\.\d+` "" }}.{{ with .Labels.where }} Mostly in {{ . }}.{{ end }}
+            {{- with .Labels.version }} It comes from model version {{ . }}.{{ end }}
             The share of {{ .Labels.class }}{{ with .Labels.segment }} in {{ . }}{{ end }} is
-            {{- with .Labels.direction }} {{ . }}, at{{ end }}
-            {{- range printf $figure "estimate" | query }} {{ humanizePercentage .Value }}{{ else }} unknown{{ end }}
+            {{- $direction := .Labels.direction -}}
+            {{- range printf $figure "estimate" | query }}{{ with $direction }} {{ . }}, at{{ end }} {{ humanizePercentage .Value }}
+            {{- else }} not known now
+            {{- range printf $figure "then" | query }}. It was {{ $direction }}, at {{ humanizePercentage .Value }}, when the alert fired{{ end }}
+            {{- end }}
             {{- range printf $figure "lower" | query }} ({{ humanizePercentage .Value }}{{ end }}
             {{- range printf $figure "upper" | query }} to {{ humanizePercentage .Value }}){{ end }}
             {{- range printf $figure "baseline" | query }}, against a baseline of {{ humanizePercentage .Value }}{{ end }}.
@@ -44,7 +49,7 @@ groups:
             {{- end -}}
           runbook: docs/runbook.md#prevalenceshift
           runbook_url: >-
-            http://{{ range printf "topk(1, prevalence_records_total{job=%q, stream=%q})" $labels.job $labels.stream | query }}{{ .Labels.instance }}{{ end }}/runbook#prevalenceshift
+            http://{{ range printf "topk(1, instance_stream_kind:prevalence_alert:last_firing{job=%q, namespace=%q, stream=%q, kind=%q})" $labels.job $labels.namespace $labels.stream $labels.kind | query }}{{ .Labels.instance }}{{ else }}127.0.0.1:9931{{ end }}/runbook#prevalenceshift
 
       - alert: PrevalenceAnomaly
         expr: group without (instance) (instance_stream_kind:prevalence_alert:last_firing{kind="anomaly"})
@@ -57,7 +62,7 @@ groups:
           description: *incident
           runbook: docs/runbook.md#prevalenceanomaly
           runbook_url: >-
-            http://{{ range printf "topk(1, prevalence_records_total{job=%q, stream=%q})" $labels.job $labels.stream | query }}{{ .Labels.instance }}{{ end }}/runbook#prevalenceanomaly
+            http://{{ range printf "topk(1, instance_stream_kind:prevalence_alert:last_firing{job=%q, namespace=%q, stream=%q, kind=%q})" $labels.job $labels.namespace $labels.stream $labels.kind | query }}{{ .Labels.instance }}{{ else }}127.0.0.1:9931{{ end }}/runbook#prevalenceanomaly
 
       # These two only inform. A segment's carry its fields as labels, and `segment_key`.
       - alert: PrevalenceChange
@@ -131,7 +136,7 @@ groups:
             a message that names the fix.
           runbook: docs/runbook.md#prevalencemonitordown
           runbook_url: >-
-            http://{{ with query "topk(1, prevalence_build_info)" }}{{ first . | label "instance" }}{{ end }}/runbook#prevalencemonitordown
+            http://{{ with query "topk(1, prevalence_build_info)" }}{{ first . | label "instance" }}{{ else }}{{ or $labels.instance "127.0.0.1:9931" }}{{ end }}/runbook#prevalencemonitordown
 
       - alert: PrevalenceStateUnwritable
         expr: prevalence_state_writable == 0

@@ -10,6 +10,7 @@ import typer
 from monitor import __version__, _logs
 from monitor._cli import (
     accept,
+    backup,
     check,
     compare,
     demo,
@@ -46,6 +47,8 @@ for command in (
     compare.compare,
     refit.refit,
     export.export,
+    backup.backup,
+    backup.restore,
 ):
     app.command()(command)
 

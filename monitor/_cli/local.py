@@ -1,5 +1,6 @@
 """How commands reach a stream's state when no daemon has it."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -12,14 +13,17 @@ def on_state(config: Path, stream: str | None, task: Callable[[Any], Any]) -> An
     """What ``task`` gives for the stream, with its changes stored. It is None if there is no
     state on this machine, or if another process has it."""
     from monitor._config.load import load_config
-    from monitor._store import database
+    from monitor._store import backups, database
 
     settings = load_config(config, offline=True)[0]
     name = settings.choose(stream)
-    if not (settings.state_dir and (path := database.path_of(settings.state_dir, name)).exists()):
+    if not settings.state_dir:
+        return None
+    # A service's state is closed to other users, who reach it through the daemon.
+    if not os.access(path := database.path_of(settings.state_dir, name), os.F_OK):
         return None
     try:
-        with database.locked(settings.state_dir):
+        with backups.holding(settings.state_dir):
             answer = _command(config, name, path, task)
     except Busy:
         return None

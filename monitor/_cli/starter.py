@@ -36,8 +36,9 @@ _TEMPLATE = """\
 # Check changes with `prevalence-monitor check`. Paths are relative to this file.
 listen: 127.0.0.1:9931
 
-# The names by which clients may reach it, such as monitor.example.com. Addresses always work.
-allowed_hosts: [localhost]
+# The names by which clients may reach it. Add your own, such as monitor.example.com: any other
+# gets 403. These are for the shipped compose and Kubernetes files. Addresses always work.
+allowed_hosts: [localhost, monitor, prevalence-monitor, "*.svc", "*.cluster.local"]
 # Windows, alerts and positions in the source survive a restart here.
 state_dir: state
 

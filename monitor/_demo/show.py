@@ -16,6 +16,8 @@ from rich.console import Console
 from monitor._client.caller import Caller
 from monitor._demo import child
 from monitor._demo.scenario import CLASSES, SCRIPT, STEP, WINDOW, Scenario
+from monitor._model.methods import TEXTBOOK
+from monitor._shares import share_text, span_text
 
 _SECONDS_PER_STEP = 1.0
 _CONFIG = """\
@@ -68,9 +70,10 @@ def _play(scenario: Scenario, caller: Caller, out: Console, pause: float, keep: 
 
 
 def _row(window: dict[str, Any], truth: float) -> str:
-    naive, textbook, blend = (window["estimates"][k][CLASSES[1]] for k in ("cc", "wmm", "blend"))
-    low, high = window["intervals"]["blend"][CLASSES[1]]
-    shares = f"{truth:>9.1%}{naive:>14.1%}{textbook:>11.1%}{blend:>9.1%}   {low:.1%} to {high:.1%}"
+    estimates = (window["estimates"][key][CLASSES[1]] for key in ("cc", TEXTBOOK[0], "blend"))
+    true, naive, textbook, blend = map(share_text, (truth, *estimates))
+    interval = span_text(*window["intervals"]["blend"][CLASSES[1]])
+    shares = f"{true:>9}{naive:>14}{textbook:>11}{blend:>9}   {interval}"
     return f"{window['end']:>9,}{shares}, {window['evidence']}"
 
 

@@ -16,7 +16,7 @@ from monitor._engine.estimate.estimates import NO_METHOD
 from monitor._engine.running import faded
 from monitor._engine.tally.cells import WHOLE, Cells, Table
 from monitor._engine.windows import Alert, Subject, Window
-from monitor._model.methods import AUDITED
+from monitor._model.methods import AUDITED, TEXTBOOK
 from monitor._records import SegmentKey
 from monitor._state import State
 
@@ -149,12 +149,7 @@ def points(window: Window) -> Floats:
                 curves["lower"][rows], curves["upper"][rows] = estimate.bounds[rows].transpose(
                     2, 0, 1
                 )
-    for curve, key in (
-        ("naive", "cc"),
-        ("audited", AUDITED),
-        ("textbook", "gpacc"),
-        ("textbook", "gacc"),
-    ):
+    for curve, key in (("naive", "cc"), ("audited", AUDITED), *(("textbook", x) for x in TEXTBOOK)):
         if key in methods:
             np.copyto(curves[curve], methods[key].shares, where=np.isnan(curves[curve]))
     curves["baseline"][:] = window.baseline

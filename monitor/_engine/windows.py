@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from math import isnan
 from typing import Any, Literal, NamedTuple
 
@@ -33,6 +34,27 @@ class Subject(NamedTuple):
     direction: str = ""
 
 
+class Ending(StrEnum):
+    """How an alert or an incident ended. Where several apply, the first counts."""
+
+    ACCEPTED = "accepted"
+    RESET = "reset"
+    EXPIRED = "expired"
+    RECOVERED = "recovered"
+    LAPSED = "lapsed"
+
+    @property
+    def words(self) -> str:
+        """They follow "it"."""
+        return {
+            Ending.ACCEPTED: "was accepted as the new normal",
+            Ending.RESET: "was reset, by `accept --undo` or by a change of settings",
+            Ending.EXPIRED: "expired without a recovery, because its segment stopped sending",
+            Ending.RECOVERED: "recovered",
+            Ending.LAPSED: "lapsed, as an early warning does after one window",
+        }[self]
+
+
 @dataclass(frozen=True)
 class Alert:
     subject: Subject
@@ -42,6 +64,8 @@ class Alert:
     details: Mapping[str, Any] = field(default_factory=dict)
     began: int = 0
     """The event time at which it fired."""
+    ending: Ending | None = None
+    """It is None while it fires, and for one that cleared before endings were stored."""
 
     def document(self) -> Document:
         _, kind, name, direction = self.subject
@@ -52,6 +76,7 @@ class Alert:
             **about,
             "since": None,
             **self.details,
+            **({"ending": self.ending} if self.ending else {}),
             "message": self.message,
         }
 
@@ -314,11 +339,3 @@ def by_class(classes: Sequence[str], values: Floats) -> Document:
 
 def _listed(values: Floats | None) -> Any:
     return None if values is None else values.tolist()
-
-
-def share_text(share: float) -> str:
-    """
-    >>> share_text(0.3), share_text(0.0021)
-    ('30.0%', '0.21%')
-    """
-    return f"{share:.1%}" if share >= 0.01 or abs(share) < 1e-12 else f"{100 * share:.2g}%"

@@ -35,13 +35,13 @@ FAMILIES = {
     "alerts_total": Family("counter", _ALERT, "Times that the alert has fired.", True),
     "incident_start_timestamp_seconds": Family(
         "gauge",
-        ("stream", "kind", "class", "direction", "segment", "where"),
-        "While a paging kind fires anywhere in the stream: the event time at which it began.",
+        ("stream", "kind", "class", "direction", "segment", "where", "version"),
+        "While an incident is open: the event time at which it began.",
     ),
     "incident_ratio": Family(
         "gauge",
         ("stream", "kind", "figure"),
-        "That incident's estimate, lower, upper and baseline, for the text of a page.",
+        "The incident's current estimate, lower, upper and baseline; `then` is as it fired.",
     ),
     **{f"{k.name}_score": Family("gauge", _STREAM, str(k.score_help), True) for k in SCORED},
     **{

@@ -12,9 +12,9 @@ from prometheus_client.exposition import choose_encoder
 
 from monitor import _clock as clock
 from monitor._answers import LabelOutcome
-from monitor._engine.alerts.incidents import Incident, incidents
 from monitor._engine.estimate.estimates import Estimate
 from monitor._engine.estimate.evidence import EVIDENCE
+from monitor._engine.incidents.incident import Incident, assigned
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Window
 from monitor._metrics.catalogue import FAMILIES, FIGURES, SCORED
@@ -50,7 +50,7 @@ class Scraper:
     def __init__(self, own: CollectorRegistry) -> None:
         self._own = own
         self._started = clock.SYSTEM.now()
-        self._kept: dict[str, tuple[Any, SegmentSeries, list[Incident]]] = {}
+        self._kept: dict[str, tuple[Any, SegmentSeries]] = {}
 
     def page(self, snapshots: list[Snapshot], accept: str) -> tuple[list[bytes], str]:
         """Its parts, most of which are shared with other scrapes, and its content type."""
@@ -66,11 +66,12 @@ class Scraper:
             if (found := self._kept.pop(plan.name, None)) is None or found[0] != key:
                 found = None  # so that the old text is freed first
                 segments = SegmentSeries(plan, results, window, scene.all_alerts)
-                found = key, segments, incidents(plan, results.window, results.firing)
+                found = key, segments
             kept[plan.name] = found
             series = _StreamSeries(families, snapshot)
             series.flow(now - (snapshot.counters.last_record or self._started))
-            series.alerts(scene.all_alerts, found[2])
+            series.alerts(scene.all_alerts)
+            series.incidents(scene.incidents.values())
             series.periods()
             series.reviewers()
             series.verdicts(health.live(snapshot, scene, now))
@@ -81,7 +82,7 @@ class Scraper:
         end = b"# EOF\n" if "openmetrics" in content_type else b""
         parts = [encode(source).removesuffix(end) for source in (self._own, families)]
         for name, family in FAMILIES.items():
-            if blocks := [block for _, own, _ in kept.values() for block in own.text.get(name, ())]:
+            if blocks := [block for _, own in kept.values() for block in own.text.get(name, ())]:
                 full = f"prevalence_segment_{name.removesuffix('_total') if end else name}"
                 parts += [
                     f"# HELP {full} {family.help}\n# TYPE {full} {family.kind}\n".encode(),
@@ -161,7 +162,7 @@ class _StreamSeries:
         if window := self._results.window:
             self._add("window_end_timestamp_seconds", window.end_time / clock.SECOND)
 
-    def alerts(self, shown: list[Alert], open_incidents: list[Incident]) -> None:
+    def alerts(self, shown: list[Alert]) -> None:
         """The series exist from the start."""
         results = self._results
         series = dict(self._results.alert_series)
@@ -179,11 +180,24 @@ class _StreamSeries:
         for key, total in (dict.fromkeys(firing, 0) | totals).items():
             self._add("alert", key in firing, *key)
             self._add("alerts_total", total, *key)
-        for found in open_incidents:
-            labels = (found.kind, found.class_name, found.direction, found.segment, found.where)
-            self._add("incident_start_timestamp_seconds", found.began / clock.SECOND, *labels)
-            for figure, value in found.figures.items():
+
+    def incidents(self, incidents: Iterable[Incident]) -> None:
+        plan = self._snapshot.plan
+        for found in incidents:
+            self._add(
+                "incident_start_timestamp_seconds",
+                found.start.time / clock.SECOND,
+                found.kind,
+                found.class_name,
+                found.direction,
+                assigned(plan, found.segment),
+                found.where(plan),
+                found.version,
+            )
+            for figure, value in found.now.known().items() if found.now else ():
                 self._add("incident_ratio", value, found.kind, figure)
+            if found.then:
+                self._add("incident_ratio", found.then.estimate, found.kind, "then")
 
     def verdicts(self, findings: list[Finding]) -> None:
         for question, finding in verdicts(findings).items():

@@ -52,3 +52,6 @@ PREFERENCE = "blend wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc
 """The primary method is the first of these that covers most of a window."""
 BEST_FIRST = list(dict.fromkeys([BLEND, AUDITED, *PREFERENCE]))
 """The same where there are labels."""
+
+TEXTBOOK = ("gpacc", "gacc")
+"""The textbook correction, and its name where the records have only hard predictions."""

@@ -25,6 +25,7 @@ from monitor._stream import Stream
 _GROUP_BYTES = 4 << 20
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
+_SWEEP_SECONDS = 1.0
 _ATTEMPTS = 3
 _BEHIND_SECONDS = 30
 _CROWD = 16
@@ -73,6 +74,7 @@ class Worker(threading.Thread):
         """What the sources have given, until it is stored."""
         self._retry_at: float | None = None
         self._next_look = 0.0
+        self._next_sweep = 0.0
         self._awaited = 1
         self._failures = self._dropped = 0
         self._attempt = (0, 0)
@@ -193,8 +195,17 @@ class Worker(threading.Thread):
         before = stream.revision
         if not deliveries:
             session.tick(silent)
-        if deliveries or stream.revision != before or source.gaps or self._has_moved():
+        has_expired = not deliveries and self._has_expired()
+        if (
+            deliveries
+            or has_expired
+            or stream.revision != before
+            or source.gaps
+            or self._has_moved()
+        ):
             with session.transaction():
+                if has_expired:
+                    stream.expire()
                 session.note(self.sources.positions())
                 state.commits = state.commits + 1
                 self._attempt = (state.commits, len(self._polled))
@@ -225,6 +236,13 @@ class Worker(threading.Thread):
             self._dropped += sum(delivery.rows for delivery in records)
             self._polled = []
             self._failures = 0
+
+    def _has_expired(self) -> bool:
+        """What comes in sweeps the review queue, so an idle stream must do that by the clock."""
+        if time.monotonic() < self._next_sweep:
+            return False
+        self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+        return self._session.stream.has_expired
 
     def _has_moved(self) -> bool:
         """A source can move without giving records, as `start: end` makes it do."""

@@ -25,7 +25,7 @@ from monitor._server.connections import Connection, age_all
 from monitor._server.daemon import Daemon
 from monitor._server.requests import warn_if_exposed
 from monitor._server.routes import Routes
-from monitor._store import database
+from monitor._store import backups
 
 _SHUTDOWN_SECONDS = 5
 _WORKER_SECONDS = 3
@@ -58,9 +58,8 @@ def settings(app: Any, config: Config | None = None) -> uvicorn.Config:
 
 def run(path: Path) -> None:
     config, plans = load_plans(path)
-    lock = database.locked(config.state_dir) if config.state_dir else nullcontext()
+    lock = backups.holding(config.state_dir) if config.state_dir else nullcontext()
     with lock, _bind(config.listen) as listener:
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
         _logs.configure(config.log_format)
         _allow_files()
         tune_process()
@@ -70,7 +69,8 @@ def run(path: Path) -> None:
 async def _serve(
     path: Path, config: Config, plans: dict[str, Plan], listener: socket.socket
 ) -> None:
-    daemon = Daemon(path, config)
+    url = config.listen._replace(port=listener.getsockname()[1]).url(bool(config.tls))
+    daemon = Daemon(path, config, url)
     loop = asyncio.get_running_loop()
     server = _Server(settings(Routes(daemon), config))
     server.config.load()
@@ -90,11 +90,11 @@ async def _serve(
 
     async with daemon.reloading:
         loop.add_signal_handler(signal.SIGHUP, on_hangup)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # `main` has held it back
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_stop)
         await daemon.workers.apply(config, plans)
     warn_if_exposed(config)
-    url = config.listen._replace(port=listener.getsockname()[1]).url(bool(config.tls))
     log(INFO, "listening", f"listening on {url}", url=url, streams=[*plans], version=__version__)
 
     async def watch() -> None:

@@ -72,7 +72,7 @@ class Workers:
         return added, changed
 
     def snapshots(self) -> list[Snapshot]:
-        return [inbox.worker.snapshot for inbox in self.inboxes.values()]
+        return [inbox.snapshot() for inbox in self.inboxes.values()]
 
     def problems(self) -> list[str]:
         found = {s.plan.name: s.problem for s in self.snapshots()}
@@ -108,8 +108,10 @@ def _resolve(results: list[tuple[asyncio.Future[Any], Any]]) -> None:
 
 
 class Daemon:
-    def __init__(self, path: Path, config: Config) -> None:
+    def __init__(self, path: Path, config: Config, url: str) -> None:
         self._path = path
+        self.arguments = [str(path), *([] if config.listen.port else ["--url", url])]
+        """Those by which a command on this machine finds it."""
         self.config = config
         self.access = Access(config)
         self.instruments = Instruments()

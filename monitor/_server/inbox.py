@@ -1,11 +1,15 @@
 """The server's side of a worker's queue. Each has its own bounds, so a flood stays in one."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
+from monitor._clock import SYSTEM
 from monitor._errors import Refusal
+from monitor._logs import printable
 from monitor._running.worker import Job, Worker
 from monitor._server.limits import QUEUE_BYTES, QUEUE_REQUESTS
+from monitor._snapshot import RefusedPost, Snapshot
 
 
 class Inbox:
@@ -16,8 +20,16 @@ class Inbox:
         """Of the requests that are being read, or wait for their answer."""
         self.inflating = asyncio.Lock()
         self._closed = False
+        self._refused: RefusedPost | None = None
         worker.instruments.queue_bytes.set_function(lambda: self.bytes)
         worker.instruments.queue_requests.set_function(lambda: self.requests)
+
+    def snapshot(self) -> Snapshot:
+        return replace(self.worker.snapshot, refused=self._refused)
+
+    def note(self, refusal: Refusal) -> None:
+        """A post of records was turned down."""
+        self._refused = RefusedPost(SYSTEM.now(), refusal.status, printable(str(refusal)))
 
     def check_room(self) -> None:
         if self.bytes > QUEUE_BYTES or self.requests > QUEUE_REQUESTS:

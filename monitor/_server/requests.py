@@ -30,6 +30,8 @@ from monitor._server.inbox import Inbox
 from monitor._server.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
 
 _PORT = re.compile(r":\d*$")
+_LOGGED_HOSTS = 100
+_HOST_CHARACTERS = 253
 _ADDRESS = re.compile(r"[\d.]+|\[[\da-f:.]+\]")
 
 
@@ -37,6 +39,7 @@ class Access:
     def __init__(self, config: Config) -> None:
         tokens = config.tokens
         self._hosts = config.allowed_hosts
+        self._refused: set[str] = set()
         self._knows = lru_cache(16)(self._is_known)
         self._write, self._read = map(
             _digest, (tokens.write, tokens.read) if tokens else [None] * 2
@@ -65,11 +68,15 @@ class Access:
             fnmatch(name, x.lower()) for x in ("localhost", *(self._hosts or ()))
         ):
             return True
-        if self._hosts is not None:
-            raise Refusal(
-                403, f"the host name {quoted(name)} is not among this monitor's allowed_hosts"
-            )
-        return False
+        if self._hosts is None:
+            return False
+        problem = f"the host name {quoted(name)} is not among this monitor's allowed_hosts"
+        if name not in self._refused and len(self._refused) < _LOGGED_HOSTS:
+            self._refused.add(name)
+            cure = "If that name is yours, add it to `allowed_hosts` in the config, and reload."
+            message = f"requests get 403, since {problem}. {cure}"
+            log(WARNING, "host_refused", message, host=name[:_HOST_CHARACTERS])
+        raise Refusal(403, problem)
 
 
 def _digest(token: Token | None) -> bytes | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from logging import INFO
@@ -11,11 +11,14 @@ from typing import Any, get_args
 import msgspec
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from monitor._accepting import Choice
 from monitor._clock import SYSTEM
 from monitor._config.stream import AuditConfig, Period
 from monitor._decode.formats.deliveries import Receipt
@@ -32,7 +35,7 @@ from monitor._store.label_export import LabelExport
 from monitor._stream import Stream
 from monitor._views import page
 from monitor._views.review_list import review_csv, review_tasks
-from monitor._views.runbook import runbook_page
+from monitor._views.steps import UNKNOWN_DAEMON
 from monitor._views.tables import as_csv, tidy_columns, tidy_rows
 
 _STREAM = "/v1/streams/{name}"
@@ -40,6 +43,7 @@ _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
 _PIECE_BYTES = 1 << 20
 _DOCUMENTS_AT_ONCE = 200
 _QUESTION_BYTES = 64 << 10
+_GZIP = Middleware(GZipMiddleware, compresslevel=1)
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     405: {"Allow": "POST"},
@@ -112,6 +116,9 @@ class Routes:
             answer = await self._deliver(found[1], found[2] or "records", scope, receive)
         except Refusal as refusal:
             answer = self._refusal(refusal)
+            inbox = self._workers.inboxes.get(found[1])
+            if inbox and scope["method"] == "POST" and found[2] != "labels":
+                inbox.note(refusal)
         return await answer(scope, receive, send)
 
     def _router(self) -> Starlette:
@@ -123,12 +130,12 @@ class Routes:
             Route(f"{_STREAM}/labels", self.labels),
             Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
-            Route("/metrics", self.metrics),
+            Route("/metrics", self.metrics, middleware=[_GZIP]),
             Route("/-/healthy", self.healthy),
             Route("/-/ready", self.ready),
             Route("/-/reload", self.reload, methods=["POST"]),
             Route("/-/view", self.view),
-            Route("/runbook", lambda _: HTMLResponse(runbook_page())),
+            Route("/runbook", self.runbook),
             Route("/", self.index),
         ]
         handlers = dict.fromkeys((HTTPException, Refusal), self._explain)
@@ -154,10 +161,13 @@ class Routes:
 
     async def baseline(self, request: Request) -> Response:
         self._daemon.access.check_write(dict(request.scope["headers"]))
-        choice = dict(request.query_params)
-        force = choice.pop("force", "false").lower() not in ("false", "0")
+        query = request.query_params
+        flags = ("force", "only_incident")
+        force, only_incident = (query.get(x, "false").lower() not in ("false", "0") for x in flags)
+        pairs = [(name, value) for name, value in query.multi_items() if name not in flags]
+        choice = Choice.of(pairs, only_incident)
         plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
-        about = {"stream": plan.name, "segment": choice}
+        about = {"stream": plan.name, "segment": dict(pairs)}
         if request.method == "DELETE":
             answer = await inbox.ask(partial(Stream.reset, choice=choice))
             log(INFO, "baseline_reset", "the baseline is the config's again", **about)
@@ -242,7 +252,7 @@ class Routes:
 
     def stream(self, request: Request) -> Response:
         may_quote = self._check_read(request)
-        snapshot = self._inbox_of(request.path_params["name"]).worker.snapshot
+        snapshot = self._inbox_of(request.path_params["name"]).snapshot()
         snapshot = snapshot if may_quote else snapshot.without_records()
         return as_json(status.stream_document(snapshot, SYSTEM.now()))
 
@@ -257,7 +267,19 @@ class Routes:
         query = request.query_params
         snapshots = self._snapshots(request)
         segment = tuple(query.getlist("segment"))
-        return as_json(status.view(snapshots, query.get("stream"), segment, SYSTEM.now()))
+        daemon = self._arguments(request)
+        return as_json(status.view(snapshots, query.get("stream"), segment, SYSTEM.now(), daemon))
+
+    def runbook(self, request: Request) -> Response:
+        """Anyone may read its text. The open incidents are for those who may read the streams."""
+        try:
+            page = status.runbook(self._snapshots(request), SYSTEM.now(), self._arguments(request))
+        except Refusal:
+            page = status.runbook([], SYSTEM.now(), UNKNOWN_DAEMON)
+        return HTMLResponse(page, headers={"Cache-Control": "no-store"})
+
+    def _arguments(self, request: Request) -> Sequence[str]:
+        return self._daemon.arguments if self._check_read(request) else UNKNOWN_DAEMON
 
     async def metrics(self, request: Request) -> Response:
         """Scrapes take turns, and are sent in pieces, so that many cost no more memory than one."""

@@ -1,6 +1,7 @@
 """A stream's state, as the JSON API and the status page give it."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import takewhile
 from operator import itemgetter
@@ -12,6 +13,9 @@ from monitor._records import SegmentKey
 from monitor._snapshot import Snapshot
 from monitor._views import charts, health, sections
 from monitor._views.calendar import calendar_view
+from monitor._views.findings import Finding, Tone
+from monitor._views.runbook import runbook_page
+from monitor._views.steps import UNKNOWN_DAEMON, next_steps
 
 _TREND = 60
 _PERIODS = 26
@@ -23,18 +27,32 @@ def stream_document(snapshot: Snapshot, now: int) -> Document:
     return _summary(snapshot, now) | {"windows": windows}
 
 
-def view(snapshots: list[Snapshot], name: str | None, segment: SegmentKey, now: int) -> Document:
-    """One stream, or else the overview of all."""
+def view(
+    snapshots: list[Snapshot],
+    name: str | None,
+    segment: SegmentKey,
+    now: int,
+    daemon: Sequence[str] = UNKNOWN_DAEMON,
+) -> Document:
+    """One stream, or else the overview of all. ``daemon`` is how a command names this one."""
     names = [snapshot.plan.name for snapshot in snapshots]
     if name is None and len(names) == 1:
         name = names[0]
     if name not in names:
         rows = sorted((_overview_row(snapshot, now) for snapshot in snapshots), key=itemgetter(0))
         return {"overview": [row for _, row in rows], "missing": name}
-    return _stream_view(snapshots[names.index(name)], segment, now) | {"streams": sorted(names)}
+    found = _stream_view(snapshots[names.index(name)], segment, now, daemon)
+    return found | {"streams": sorted(names)}
 
 
-def _stream_view(snapshot: Snapshot, segment: SegmentKey, now: int) -> Document:
+def runbook(snapshots: list[Snapshot], now: int, daemon: Sequence[str]) -> str:
+    scenes = [health.scene_of(snapshot, now) for snapshot in snapshots]
+    return runbook_page((x.plan, step) for x in scenes for step in next_steps(x, daemon))
+
+
+def _stream_view(
+    snapshot: Snapshot, segment: SegmentKey, now: int, daemon: Sequence[str]
+) -> Document:
     plan = snapshot.plan
     results = snapshot.results
     scene = health.scene_of(snapshot, now, segment)
@@ -42,10 +60,19 @@ def _stream_view(snapshot: Snapshot, segment: SegmentKey, now: int) -> Document:
     parts = [*results.history, *([points(results.window)] if results.window else [])]
     (own,) = charts.points_of(parts, [segment], len(scene.classes))
     whole = health.scene_of(snapshot, now) if segment else scene
+    # A count window's end is a number of records, which says nothing of its age.
+    age = health.roughly(now - results.newest)
+    remark = "" if plan.config.window.size.is_time else f"Its newest record is {age} old."
+    steps = [
+        {"kind": step.incident.kind, "advice": step.advice, "command": step.command}
+        for step in next_steps(scene, daemon)
+    ]
     return (
         sections.about_stream(plan, snapshot)
-        | sections.about_scene(scene, findings, own, health.is_current(findings))
+        | sections.about_scene(scene, findings, own, remark, health.is_current(findings))
         | {
+            "steps": steps,
+            "incidents": charts.past_incidents(scene, results.past_incidents)[::-1],
             "spans": charts.spans(scene, results.events),
             "events": charts.past_alerts(scene, results.events)[::-1],
             "segments": sections.segment_rows(whole, whole.all_alerts, results.stopped),
@@ -67,6 +94,7 @@ def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Docume
     return (findings[0].entry.rank, snapshot.plan.name), {
         "name": snapshot.plan.name,
         "state": findings[0].document(),
+        "notices": [own.document() for own in findings[1:] if _concerns_flow(own)],
         "class": scene.classes[c],
         "share": share,
         "interval": [lower, upper],
@@ -77,6 +105,10 @@ def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Docume
         "age": results.window and health.roughly(now - results.newest),
         "alerts": sections.alert_rows(scene),
     }
+
+
+def _concerns_flow(finding: Finding) -> bool:
+    return finding.entry.question == "state" and finding.entry.tone >= Tone.WARN
 
 
 def _rejections(snapshot: Snapshot) -> list[Document]:
@@ -118,7 +150,11 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
             alert.document() | {"segment": plan.named(alert.segment)}
             for alert in results.alerts(now)
         ],
+        "incidents": [own.document(plan) for own in snapshot.incidents(now)],
+        "past_incidents": [own.document(plan) for own in reversed(results.past_incidents)],
         "rejections": _rejections(snapshot),
+        "refused": (post := snapshot.refused)
+        and post._asdict() | {"time": clock.rfc3339(post.time)},
     }
 
 

@@ -123,8 +123,8 @@ def copied(path: Path) -> sqlite3.Connection:
 
 def damaged(path: Path | None, cause: str) -> InputError:
     return InputError(
-        f"the state {path} is damaged or cut short ({cause}). It was left as it is: restore it "
-        "from a backup, or move it away to start that stream afresh."
+        f"the state {path} is damaged or cut short ({cause}). It was left as it is: `restore` "
+        "a backup, or move it away to start that stream afresh."
     )
 
 

@@ -91,6 +91,9 @@ class JoinStore:
         self.queue.clear()
         self._db.execute("delete from waiting")
 
+    def has_expired(self, now: int) -> bool:
+        return any(excess(self._db, table, self._config, now) for table in ("review", "waiting"))
+
     def sweep(self, now: int, has_read_all: bool = False) -> None:
         """Deletes what is past its bounds."""
         db = self._db

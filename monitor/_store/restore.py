@@ -11,6 +11,7 @@ from monitor._engine.alerts.baselines import BaselinesState
 from monitor._engine.engine import Engine, EngineState
 from monitor._engine.framing import Framing
 from monitor._engine.history import HistoryState
+from monitor._engine.incidents.book import IncidentsState
 from monitor._engine.multilabel import framing_of
 from monitor._engine.periods.book import Periods
 from monitor._engine.plan import Plan, with_models
@@ -50,6 +51,7 @@ class StreamState(State):
     watermarks: WatermarksState
     engine: EngineState
     history: HistoryState
+    incidents: IncidentsState
     seen: SeenState | None
     others: Parts
     """The other problems, by their labels."""

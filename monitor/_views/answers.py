@@ -11,11 +11,12 @@ from monitor._engine.alerts import alert_settings
 from monitor._engine.alerts.baselines import SIGNS, Tolerances
 from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Alert, Window, share_text
-from monitor._errors import listed
+from monitor._engine.windows import Alert, Window
+from monitor._errors import counted, listed
 from monitor._model.methods import AUDITED, BLEND, RECIPES
+from monitor._shares import points_text, share_text, span_text
 from monitor._views.findings import Finding
-from monitor._views.scene import Scene, counted
+from monitor._views.scene import Scene
 
 _FACTOR = 2
 """A class that has grown or shrunk this many times has moved, whatever the tolerance. And to be
@@ -30,25 +31,13 @@ _NEEDS_ESTIMATE = "That needs a current estimate."
 
 def alerts_fired(scene: Scene) -> Iterator[Finding]:
     """These hold whether or not there is an estimate."""
-    if shifts := scene.firing("shift"):
-        lead = shifts[0]
-        classes = {a.subject.class_name for a in shifts}
-        _, _, name, direction = lead.subject
-        text = f"It fired at {scene.since(lead)}. {first_sentence(lead)}"
-        text += f" {len(classes)} classes have moved in all." * (len(classes) > 2)
-        own = lead.segment == scene.segment
-        headline = f"“{name}” is {direction}" if own else f"A shift{spread(scene, shifts)}"
-        yield Finding("shift", text + also(shifts[0], shifts), headline)
-    if faults := scene.firing("anomaly"):
-        yield Finding(
-            "anomaly",
-            f"It fired at {scene.since(faults[0])}. {faults[0].message}{also(faults[0], faults)}",
-            f"An anomaly{spread(scene, faults)}",
-        )
+    for incident in scene.incidents.values():
+        yield Finding(incident.kind, incident.story(scene.plan), incident.headline())
     if misfits := scene.firing("misfit"):
+        first = min(misfits, key=lambda alert: (bool(alert.segment), alert.began))
         text = (
-            f"No class mix explains the scores{scene.place(misfits[0].segment)}, since "
-            f"{scene.since(misfits[0])}.{also(misfits[0], misfits)}"
+            f"No class mix explains the scores{scene.place(first.segment)}, since "
+            f"{scene.since(first)}.{_also(first, misfits)}"
         )
         if _rest_on_labels(scene.window, misfits):
             yield Finding("drifted", f"{text} True labels make up for that.")
@@ -61,17 +50,13 @@ def alerts_fired(scene: Scene) -> Iterator[Finding]:
     if changes := scene.firing("change"):
         new = max(changes, key=lambda alert: alert.began)
         _, _, name, direction = new.subject
+        versions = listed(new.details.get("versions", ()))
         yield Finding(
             "change",
-            (
-                f"“{name}” moved {direction} by about {100 * abs(new.details['size']):.2g} "
-                f"points{scene.place(new.segment)}, at {scene.since(new)}."
-            ),
+            f"“{name}” moved {direction} by about {points_text(new.details['size'])} "
+            f"points{scene.place(new.segment)}, at {scene.since(new)}."
+            + (f" That was seen in model version {versions}." if versions else ""),
         )
-
-
-def first_sentence(alert: Alert) -> str:
-    return f"{alert.message.partition('. ')[0]}."
 
 
 def spread(scene: Scene, alerts: list[Alert]) -> str:
@@ -79,7 +64,7 @@ def spread(scene: Scene, alerts: list[Alert]) -> str:
     return "" if scene.segment in segments else f" in {counted(len(segments), 'segment')}"
 
 
-def also(lead: Alert, alerts: list[Alert]) -> str:
+def _also(lead: Alert, alerts: list[Alert]) -> str:
     others = sorted({alert.segment for alert in alerts} - {lead.segment})
     names = [" / ".join(key) or "the whole stream" for key in others]
     more = f" and {counted(len(names) - _NAMED, 'more segment')}" * (len(names) > _NAMED)
@@ -172,7 +157,7 @@ def _unsure(scene: Scene, window: Window, rows: Ints, tolerances: Tolerances) ->
         unsure &= ~np.isnan(baseline + bounds[..., 0])
     if unsure[0].any():
         c = next(c for c in scene.order if unsure[0, c])
-        span = " to ".join(map(share_text, bounds[0, c, ::-1]))
+        span = span_text(*bounds[0, c, ::-1])
         yield Finding(
             "unsure",
             (
@@ -192,7 +177,7 @@ def _unsure(scene: Scene, window: Window, rows: Ints, tolerances: Tolerances) ->
 
 
 def _span(scene: Scene, c: int) -> str:
-    return " to ".join(map(share_text, scene.figures[1:3, c]))
+    return span_text(*scene.figures[1:3, c])
 
 
 def trusted(scene: Scene, window: Window, has_had_labels: bool) -> Iterator[Finding]:
@@ -200,7 +185,8 @@ def trusted(scene: Scene, window: Window, has_had_labels: bool) -> Iterator[Find
     if is_doubted(scene):
         yield Finding(
             "doubted",
-            f"No class mix explains the scores, and {scene.primary} assumes that one does.",
+            f"No class mix explains the scores, and {scene.primary} does not allow for that.",
+            f"{scene.primary} no longer suits the scores",
         )
     if (
         has_had_labels

@@ -11,9 +11,9 @@ from monitor._engine.alerts.sensitivity import Traffic
 from monitor._engine.plan import Plan
 from monitor._engine.sample import gold
 from monitor._engine.sample.review import even_part
-from monitor._engine.windows import share_text
 from monitor._logs import printable
 from monitor._model.precision import ScoreCurves
+from monitor._shares import share_text
 from monitor._views.text_table import table_text
 
 _DAYS = {"day": 1, "week": 7, "month": 30}

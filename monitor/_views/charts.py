@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._clock import utc
 from monitor._engine.history import CURVES, POINT_HEAD, PastEvent, segment_mark
+from monitor._engine.incidents.describing import without_mirrors
+from monitor._engine.incidents.incident import Incident, Moment, how_it_ended
 from monitor._engine.windows import Document
 from monitor._records import SegmentKey
-from monitor._views.scene import Scene, utc
+from monitor._views.scene import Scene
 
 
 def points_of(parts: Iterable[Floats], segments: Sequence[SegmentKey], k: int) -> list[Floats]:
@@ -30,7 +33,7 @@ def points_of(parts: Iterable[Floats], segments: Sequence[SegmentKey], k: int) -
 
 def series(points: Floats) -> Document:
     """Points as columns. A curve has a list for each class, or is left out."""
-    columns = points.round(6).T
+    columns = points.round(9).T
     found: dict[str, Any] = dict(
         zip(POINT_HEAD[1:], columns[1 : len(POINT_HEAD)].tolist(), strict=True)
     )
@@ -46,7 +49,7 @@ def spans(scene: Scene, events: Iterable[PastEvent]) -> list[Document]:
         for alert, end in (*ended, *((alert, None) for alert in scene.all_alerts))
         if alert.segment == scene.segment
         and alert.subject.kind != "change"
-        and (start := scene.start_of(alert))
+        and (start := Moment.of(scene.plan, alert).end)
     ]
 
 
@@ -60,16 +63,22 @@ def past_alerts(scene: Scene, events: Iterable[PastEvent]) -> list[Document]:
             together[event.end, event.time, event.state].append(event.alert)
     found = []
     for (end, time, state), alerts in sorted(together.items()):
-        for alert in sorted(scene.without_mirrors(alerts), key=lambda alert: alert.segment):
-            _, kind, name, direction = alert.subject
-            over = f"“{name}” is no longer {direction}" if name else f"The {kind} has ended"
+        for alert in sorted(without_mirrors(scene.plan, alerts), key=lambda alert: alert.segment):
+            is_start = state == "firing"
             found.append(
                 {
                     "when": utc(time) if scene.plan.is_live else scene.position(end),
-                    "kind": kind if state == "firing" else "cleared",
-                    "text": alert.message
-                    if state == "firing"
-                    else f"{over}{scene.place(alert.segment)}.",
+                    "kind": alert.subject.kind if is_start else alert.ending or "cleared",
+                    "text": alert.message if is_start else how_it_ended(alert),
                 }
             )
     return found
+
+
+def past_incidents(scene: Scene, incidents: Iterable[Incident]) -> list[Document]:
+    """Those that have ended, and that concerned it."""
+    return [
+        {"kind": own.kind, "ending": own.ending, "text": own.summary(scene.plan)}
+        for own in incidents
+        if scene.segment in ((), own.segment, *own.segments)
+    ]

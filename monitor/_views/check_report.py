@@ -14,9 +14,9 @@ from monitor._engine.alerts.base import DIRECTIONS
 from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
 from monitor._engine.multilabel import framing_of
 from monitor._engine.plan import Plan
-from monitor._engine.windows import share_text
 from monitor._errors import listed
 from monitor._logs import log, printable
+from monitor._shares import share_text
 from monitor._views.budget import points_text, print_budget
 from monitor._views.cost import Cost, cost_of
 from monitor._views.text_table import table_text

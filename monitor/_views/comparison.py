@@ -1,24 +1,16 @@
 """A comparison in words, and as the ``compare`` command prints it."""
 
 from mlquantify.multilabel import ANY
-from monitor._engine.windows import Document, share_text
+from monitor._engine.windows import Document
 from monitor._logs import printable
+from monitor._shares import move_text, share_text
 from monitor._views.text_table import table_text
 
 _PARTS_SHOWN = 10
 
 
-def _points(move: float) -> str:
-    """
-    >>> _points(0.0152), _points(-0.0004), _points(-1e-9)
-    ('+1.5', '-0.04', '+0.00')
-    """
-    digits = 1 if abs(move) >= 0.001 else 2
-    return f"{round(100 * move, digits) + 0:+.{digits}f}"
-
-
 def _span(triple: list[float]) -> str:
-    return f"{_points(triple[1])} to {_points(triple[2])}"
+    return f"{move_text(triple[1])} to {move_text(triple[2])}"
 
 
 def change_sentence(result: Document, name: str, subject: str, other: str) -> str:
@@ -26,7 +18,7 @@ def change_sentence(result: Document, name: str, subject: str, other: str) -> st
     gap = result["difference"][name]
     sides = (result["a"], result["b"])
     before = sides[0]["estimates"][sides[0]["primary"]][name]
-    size = f"{_points(gap[0])} points ({_span(gap)}) from {share_text(before)}"
+    size = f"{move_text(gap[0])} points ({_span(gap)}) from {share_text(before)}"
     if direction := result["changed"][name]:
         return f"{subject} is {'higher' if direction == 'up' else 'lower'} than {other}: {size}."
     if "uncorrected" in (x.get("evidence_by_class", {}).get(name, x["evidence"]) for x in sides):
@@ -39,8 +31,8 @@ def change_sentence(result: Document, name: str, subject: str, other: str) -> st
 def cause_sentence(result: Document, name: str) -> str:
     own = sum(part["own"][name][0] for part in result["parts"])
     text = (
-        f"The segments' own shares added {_points(own)} points, and the change in the mix of "
-        f"traffic {_points(result['mix'][name][0])}."
+        f"The segments' own shares added {move_text(own)} points, and the change in the mix of "
+        f"traffic {move_text(result['mix'][name][0])}."
     )
     moved = [part for part in ranked_parts(result, name) if part["changed"][name]]
     named = [f"{_segment(part)} is {part['changed'][name]}" for part in moved[:3]]
@@ -70,7 +62,7 @@ def comparison_text(result: Document, name: str | None) -> str:
     name = name or (ANY if ANY in result["difference"] else min(shares, key=shares.__getitem__))
     rows = []
     for own, gap in result["difference"].items():
-        cells = [*(_figure(result[side], own) for side in "ab"), (_points(gap[0]), _span(gap))]
+        cells = [*(_figure(result[side], own) for side in "ab"), (move_text(gap[0]), _span(gap))]
         figures, bounds = zip(*cells, _ratio(result["ratio"][own]), strict=True)
         rows += [[own, *figures], ["", *bounds]]
         ranges = [_range(result[side], own) for side in "ab"]
@@ -121,12 +113,12 @@ def _parts_table(result: Document, name: str) -> str:
             _segment(part),
             " to ".join(map(share_text, part["traffic"])),
             " to ".join("-" if x is None else share_text(max(x, 0)) for x in part["shares"][name]),
-            _points(part["own"][name][0]),
-            _points(part["mix"][name]),
+            move_text(part["own"][name][0]),
+            move_text(part["mix"][name]),
         ]
         for part in parts[:_PARTS_SHOWN]
     ]
     if others := parts[_PARTS_SHOWN:]:
         sums = (sum(x["own"][name][0] for x in others), sum(x["mix"][name] for x in others))
-        rows.append([f"{len(others):,} others", "", "", *map(_points, sums)])
+        rows.append([f"{len(others):,} others", "", "", *map(move_text, sums)])
     return table_text(["segment", "traffic", "share", "own share adds", "mix adds"], rows)

@@ -32,6 +32,7 @@ _TABLE = {
     },
     Tone.WARN: {
         "silent": ("state", "The stream is silent"),
+        "refused": ("state", "Its posts are refused"),
         "stalled": ("state", "No window closes"),
         "sink": ("state", "The sink cannot be written"),
         "no_labels": ("state", "The labels cannot be read"),
@@ -78,6 +79,24 @@ _TABLE = {
 }
 
 
+# The section of the runbook for each finding that has one.
+_RUNBOOK = {
+    "failed": "prevalencestateunwritable",
+    "rejecting": "prevalencerecordsrejected",
+    "some_rejected": "prevalencerecordsrejected",
+    "anomaly": "prevalenceanomaly",
+    "shift": "prevalenceshift",
+    "disconnected": "prevalencestreamsilent",
+    "silent": "prevalencestreamsilent",
+    "refused": "prevalencestreamsilent",
+    "stalled": "prevalencestreamstalled",
+    "sink": "prevalencesinkunwritable",
+    "change": "prevalencechange",
+    "biased": "prevalenceauditbiased",
+    "misfit": "prevalencemisfit",
+}
+
+
 class Entry(NamedTuple):
     rank: int
     tone: Tone
@@ -108,6 +127,7 @@ class Finding(NamedTuple):
             "tone": self.entry.tone.name.lower(),
             "title": title,
             "text": self.text,
+            "runbook": _RUNBOOK.get(self.name),
         }
 
 

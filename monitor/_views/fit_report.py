@@ -11,6 +11,7 @@ from monitor._model.model import Model
 from monitor._model.precision import expected_uncertainty, precision
 from monitor._model.quality import errors_on_history, separation
 from monitor._records import Reference
+from monitor._shares import share_text
 from monitor._views.text_table import table_text
 
 
@@ -45,8 +46,8 @@ def _about_label(reference: Reference, model: Model, window: int) -> list[str]:
     uncertainty = expected_uncertainty(method, model.mix, window)
     return [
         *counts,
-        f"{model.mix[1]:.1%}",
-        "-" if apart.recall is None else f"{apart.recall:.1%}",
+        share_text(model.mix[1]),
+        "-" if apart.recall is None else share_text(apart.recall),
         "-" if apart.auc is None else f"{apart.auc:.3f}",
         "-" if uncertainty is None else f"±{100 * precision(uncertainty).expected[1]:.2f}",
     ]
@@ -63,15 +64,16 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
     ):
         yield printable(f"A lone score is the probability of: {model.schema.positive}")
     if (silent := reference.records.unanswered) is not None:
-        yield f"{silent.mean():.1%} of the answers name no class. The estimates allow for them."
+        part = share_text(silent.mean())
+        yield f"{part} of the answers name no class. The estimates allow for them."
     if model.weight_by:
         yield printable(f"Shares are of: {model.weight_by}")
     rows = [
         [
             name,
             f"{count:,}",
-            f"{share:.1%}",
-            "-" if apart.recall is None else f"{apart.recall:.1%}",
+            share_text(share),
+            "-" if apart.recall is None else share_text(apart.recall),
             "-" if apart.auc is None else f"{apart.auc:.3f}",
         ]
         for name, count, share, apart in zip(

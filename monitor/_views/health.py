@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from monitor._clock import DAY, HOUR, MINUTE, SECOND
 from monitor._engine.periods.calendar import PERIODS
-from monitor._engine.windows import share_text
-from monitor._errors import listed
+from monitor._errors import counted, listed
 from monitor._model.methods import AUDITED
 from monitor._records import ENOUGH_PER_CLASS, SegmentKey
+from monitor._shares import share_text
 from monitor._snapshot import Snapshot
 from monitor._views import answers
 from monitor._views.findings import Finding, worst_first
-from monitor._views.scene import Scene, counted
+from monitor._views.scene import Scene
 
 _SOME_REJECTED = 0.01
 _MANY_REJECTED = 0.05
@@ -21,7 +21,8 @@ _NOT_CURRENT = {"failed", "disconnected", "rejecting", "silent", "stalled", "old
 
 
 def scene_of(snapshot: Snapshot, now: int, segment: SegmentKey = ()) -> Scene:
-    return Scene(snapshot.plan, snapshot.window(now), snapshot.results.alerts(now), segment)
+    alerts = snapshot.results.alerts(now)
+    return Scene(snapshot.plan, snapshot.window(now), alerts, segment, snapshot.incidents(now))
 
 
 def live(snapshot: Snapshot, scene: Scene, now: int) -> list[Finding]:
@@ -106,7 +107,7 @@ def rejections(snapshot: Snapshot, part: float) -> Iterator[Finding]:
     lost = (
         window.rejected / (window.rejected + window.records[0]) if window and window.rejected else 0
     )
-    if snapshot.rejected_in_a_row >= _IN_A_ROW or (
+    if counters.rejected_in_a_row >= _IN_A_ROW or (
         counters.rejected.total() and not counters.accepted
     ):
         title = (
@@ -150,6 +151,7 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
             if config.source.type == "http"
             else f"Nothing has come from its {config.source.type} source.",
         )
+    yield from _refused(snapshot, now)
     if snapshot.is_silent(now):
         silence = roughly(now - (counters.last_record or 0))
         yield Finding(
@@ -167,6 +169,19 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
         yield Finding(
             "warming_up",
             f"{counted(counters.accepted, 'record')} so far. The first window closes {when}.",
+        )
+
+
+def _refused(snapshot: Snapshot, now: int) -> Iterator[Finding]:
+    """It is told only as the cause of a silence. While records come, it is one sender's matter."""
+    last_record = snapshot.counters.last_record
+    if (post := snapshot.refused) is None or post.time < (last_record or 0):
+        return
+    if last_record is None or snapshot.is_silent(now):
+        yield Finding(
+            "refused",
+            f"The last one came {roughly(now - post.time)} ago. It was told: {post.error}.",
+            f"Its posts are refused with {post.status}",
         )
 
 

@@ -11,18 +11,21 @@ import numpy as np
 from mlquantify.typing import Floats
 from monitor._engine.alerts.season import cycle_in
 from monitor._engine.history import POINT_HEAD, PastEvent, points
+from monitor._engine.incidents.book import IncidentBook
+from monitor._engine.incidents.incident import Moment
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Document, Subject, Window
 from monitor._errors import InputError
 from monitor._records import SegmentKey
+from monitor._shares import share_text
 from monitor._snapshot import Snapshot
 from monitor._views import answers, charts, health, sections
 from monitor._views.calendar import calendar_view
 from monitor._views.findings import FINDINGS, Finding, Tone
 from monitor._views.page import report_page
 from monitor._views.scene import Scene
-from monitor._views.scorecard import Scorecard, advice, against_labels
+from monitor._views.scorecard import Scorecard, advice, in_the_light_of
 
 _MOST_POINTS = 1000
 _MOST_NUMBERS = 4_000_000
@@ -45,6 +48,9 @@ class Report:
         self._events: tuple[list[PastEvent], list[PastEvent]] = ([], [])
         self._first = defaultdict[SegmentKey, dict[Subject, Alert]](dict)
         """Every subject's first alert, however many events there are."""
+        self._incidents = IncidentBook(plan, _MOST_EVENTS)
+        self._by_method: dict[int, dict[str, Floats]] = {}
+        """The whole stream's shares, by the end of each window that is charted."""
         self._held = Counter[str]()
         self._examples = dict[str, Finding]()
         self._windows = 0
@@ -60,6 +66,8 @@ class Report:
             if len(kept := self._events[bool(alert.segment)]) < _MOST_EVENTS:
                 kept.append(PastEvent(state, window.end, window.end_time, alert))
             self._first[alert.segment].setdefault(alert.subject._replace(slot=0), alert)
+        at = Moment(window.end, window.end_time)
+        self._incidents.follow(window, window.alerts, window.events, at)
         if window.partial and self._last:
             self._tail = window
         if not window.complete or self._tail:
@@ -69,10 +77,14 @@ class Report:
         if self._windows % self._every == 0:
             self._points.append(rows := points(window))
             self._numbers += rows.size
+            if window.truth:
+                self._by_method[window.end] = _whole_shares(window)
             if len(self._points) > _MOST_POINTS or self._numbers > _MOST_NUMBERS:
                 self._points = self._points[::2]
                 self._every = 2 * self._every
                 self._numbers = sum(rows.size for rows in self._points)
+                ends = {rows[WHOLE, POINT_HEAD.index("end")] for rows in self._points}
+                self._by_method = {x: own for x, own in self._by_method.items() if x in ends}
         self._windows = self._windows + 1
         self._last = window
 
@@ -96,7 +108,8 @@ class Report:
         plan = self._plan
         last = self._last
         counters = snapshot.counters
-        whole = Scene(plan, last, last.alerts if last else ())
+        alerts = last.alerts if last else ()
+        whole = Scene(plan, last, alerts, (), self._incidents.current(last, alerts))
         card = self._scorecard.document()
         fired = [alert for own in self._first.values() for alert in own.values()]
         rows = sections.segment_rows(whole, fired)
@@ -108,6 +121,7 @@ class Report:
         lost = counters.rejected.total() / max(counters.rejected.total() + counters.accepted, 1)
         of_file = [*health.of_records(snapshot), *health.rejections(snapshot, lost)]
         primary = whole.primary or plan.ranked[0]
+        advised = card and advice(card, primary, plan.config.confidence)
         scenes = []
         for i, (key, found) in enumerate(zip(keys, own_points, strict=True)):
             scene = Scene(plan, last, whole.all_alerts, key) if key else whole
@@ -116,18 +130,26 @@ class Report:
                 *self._findings(scene, list(self._first.get(key, {}).values()) if key else fired),
                 *of_file,
             ]
-            findings += () if key else against_labels(card, primary, plan.config.confidence)
+            remark = ""
+            if advised and not key:
+                findings = in_the_light_of(advised, findings)
+                remark = _by_advised(scene, advised.method)
             calendar = snapshot.results.calendar if i <= _CALM_SEGMENTS else None
             scenes.append(
-                sections.about_scene(scene, findings, found[::-every][::-1] if key else found)
+                sections.about_scene(
+                    scene, findings, found[::-every][::-1] if key else found, remark
+                )
                 | {
                     "spans": charts.spans(scene, events),
                     "events": charts.past_alerts(scene, events),
+                    "incidents": charts.past_incidents(scene, self._incidents.state.past),
                     "calendar": calendar_view(
                         calendar, key, _SEGMENT_PERIODS if key else None, is_one_of_many=True
                     ),
                 }
             )
+        if advised and last and advised.method != primary:
+            self._show(advised.method, scenes[0], last)
         return sections.about_stream(plan, snapshot) | {
             "source": Path(source).name.encode(errors="replace").decode(),
             "windows": self._windows,
@@ -138,8 +160,19 @@ class Report:
             "scenes": scenes,
             "cycle": None if plan.config.alerts.season else _cycle(parts, plan),
             "scorecard": card,
-            "advice": card and advice(card, primary, plan.config.confidence),
+            "advice": advised and advised.document(),
         }
+
+    def _show(self, method: str, view: Document, last: Window) -> None:
+        """Adds the method that is advised to the whole stream's chart and table."""
+        classes = self._plan.model.classes
+        by_end = self._by_method | {last.end: _whole_shares(last)}
+        unknown = np.full(len(classes), np.nan)
+        curve = [by_end.get(end, {}).get(method, unknown) for end in view["series"]["end"]]
+        view["advised"] = method
+        view["series"]["advised"] = np.transpose(curve).tolist()
+        for row in view["shares"]:
+            row["advised"] = float(curve[-1][classes.index(row["name"])])
 
     def _findings(self, scene: Scene, fired: list[Alert]) -> Iterator[Finding]:
         """Those of the last window, of every alert that fired, and of what lasted."""
@@ -156,13 +189,14 @@ class Report:
                 found for found in answers.moved(tail, self._tail) if found.name == "moving"
             ):
                 yield found._replace(text=f"In the unfinished window after the last, {found.text}")
-        past = Scene(self._plan, None, fired, scene.segment)
-        for kind in {alert.subject.kind for alert in fired}:
-            first = min(own := past.firing(kind), key=lambda alert: past.start_of(alert) or 0)
-            text = (
-                f"The first came at {past.since(first)}. "
-                f"{answers.first_sentence(first)}{answers.also(first, own)}"
-            )
+        told = self._last_incidents(scene)
+        yield from told
+        rest = (alert for alert in fired if all(alert.subject.kind != own.name for own in told))
+        past = Scene(self._plan, None, rest, scene.segment)
+        for kind in {alert.subject.kind for alert in past.alerts}:
+            own = past.firing(kind)
+            first = min(own, key=lambda alert: Moment.of(self._plan, alert))
+            text = f"The first came at {past.since(first)}. {first.message.partition('. ')[0]}."
             if kind == "misfit" and scene.evidence == "labels":
                 yield Finding("drifted", f"{text} True labels made up for that.")
             else:
@@ -171,6 +205,30 @@ class Report:
         for name, windows in () if scene.segment else self._held.items():
             if FINDINGS[name].tone != Tone.GOOD and windows >= _LASTING * self._windows:
                 yield self._examples[name]
+
+    def _last_incidents(self, scene: Scene) -> list[Finding]:
+        """Of each kind, the one that is open at the end, or else the stream's last."""
+        every = [*([] if scene.segment else self._incidents.state.past), *scene.incidents.values()]
+        counts = Counter(incident.kind for incident in every)
+        found = []
+        for kind, last in {incident.kind: incident for incident in every}.items():
+            earlier = f" It is the last of {counts[kind]:,} incidents." if counts[kind] > 1 else ""
+            found.append(Finding(kind, last.story(self._plan) + earlier, last.headline()))
+        return found
+
+
+def _whole_shares(window: Window) -> dict[str, Floats]:
+    return {
+        key: own.shares[WHOLE].copy() for key, own in window.estimates.items() if own.solved[WHOLE]
+    }
+
+
+def _by_advised(scene: Scene, method: str) -> str:
+    """For the card of the share, which gives the figure of the method in use."""
+    if not scene.window or method == scene.primary or method not in _whole_shares(scene.window):
+        return ""
+    share = share_text(scene.window.estimates[method].shares[WHOLE, scene.order[0]])
+    return f"That is by {scene.primary}. By {method}, which the labels favour, it is {share}."
 
 
 def _cycle(parts: list[Floats], plan: Plan) -> str | None:

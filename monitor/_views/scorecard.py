@@ -1,7 +1,7 @@
 """Each method against a log's own labels, and what follows from that."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from mlquantify.typing import Floats
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Document, Window
 from monitor._model.methods import RECIPES
+from monitor._shares import points_text, share_text
 from monitor._views.findings import Finding
 
 # Another method is advised only if it has under this part of the error, in nearly as many windows.
@@ -57,56 +58,72 @@ class Scorecard:
         }
 
 
-def _points(method: Document) -> str:
-    held = (
-        ""
-        if method["coverage"] is None
-        else f", and its intervals held the truth {method['coverage']:.1%} of the time"
-    )
-    return f"was off by {100 * method['error']:.2g} points on average{held}"
-
-
-def against_labels(card: Document | None, primary: str, confidence: float) -> Iterator[Finding]:
-    for own in card["methods"] if card else ():
-        if (
-            own["method"] == primary
-            and own["coverage"] is not None
-            and own["coverage"] < confidence - _FAR_BELOW
-        ):
-            name = "missed" if own["coverage"] < confidence / 2 else "narrow"
-            yield Finding(name, f"Against the labels, {primary} {_points(own)}.")
-
-
-def advice(card: Document, primary: str, confidence: float) -> Document:
+class Advice(NamedTuple):
     """Which method to believe."""
+
+    method: str
+    is_in_use: bool
+    is_narrow: bool
+    """Whether its intervals held the truth too seldom."""
+    text: str
+    on_primary: list[Finding]
+    """What the labels say against the method in use."""
+
+    def document(self) -> Document:
+        return {
+            "name": "advice",
+            "tone": "plain" if self.is_in_use and not self.is_narrow else "warn",
+            "title": f"Believe {self.method}"
+            + (", but not its intervals" if self.is_narrow else ""),
+            "text": self.text,
+        }
+
+
+def _record(method: Document) -> str:
+    error = f"was off by {points_text(method['error'])} points on average"
+    if method["coverage"] is None:
+        return error
+    return f"{error}, and its intervals held the truth {share_text(method['coverage'])} of the time"
+
+
+def _against(method: Document, confidence: float) -> list[Finding]:
+    coverage = method["coverage"]
+    if coverage is None or coverage >= confidence - _FAR_BELOW:
+        return []
+    name = "missed" if coverage < confidence / 2 else "narrow"
+    return [Finding(name, f"Against the labels, {method['method']} {_record(method)}.")]
+
+
+def advice(card: Document, primary: str, confidence: float) -> Advice:
     most = max(method["windows"] for method in card["methods"])
     best = next(m for m in card["methods"] if m["windows"] >= _CLEARLY_BETTER * most)
     own = next((m for m in card["methods"] if m["method"] == primary), best)
+    on_primary = _against(own, confidence)
     is_better = best["error"] < _CLEARLY_BETTER * own["error"]
     aside = ""
     # A plain count is near only while the mix stays where the classifier was trained.
-    if (
-        is_better
-        and not RECIPES[best["method"]].corrects
-        and not any(against_labels(card, primary, confidence))
-    ):
+    if is_better and not RECIPES[best["method"]].corrects and not on_primary:
         is_better = False
         aside = (
-            f" Here {best['method']} {_points(best)}, but it has no interval, and misses "
+            f" Here {best['method']} {_record(best)}, but it has no interval, and misses "
             f"much of a real move."
         )
     best = best if is_better else own
     name = best["method"]
-    text = f"Against this log's labels, it {_points(best)}.{aside}"
-    is_narrow = any(against_labels(card, name, confidence))
+    text = f"Against this log's labels, it {_record(best)}.{aside}"
     if name != primary:
         text += (
-            f" The method in use, {primary}, {_points(own)}. `alerts: {{method: {name}}}` switches."
+            f" The method in use, {primary}, {_record(own)}. The charts show both, and "
+            f"`alerts: {{method: {name}}}` switches."
         )
-    title = f"Believe {name}" + ", but not its intervals" * is_narrow
-    return {
-        "name": "advice",
-        "tone": "warn" if is_narrow or name != primary else "plain",
-        "title": title,
-        "text": text,
-    }
+    return Advice(name, name == primary, bool(_against(best, confidence)), text, on_primary)
+
+
+def in_the_light_of(advised: Advice, findings: list[Finding]) -> list[Finding]:
+    """What the scores suggest of the method in use gives way to what the labels show of it."""
+    doubts = ("doubted", "confounded")
+    if advised.is_in_use and any(finding.name in doubts for finding in findings):
+        text = f"The scores have drifted, but against the labels no method beat {advised.method}."
+        findings = [finding for finding in findings if finding.name not in doubts]
+        findings.append(Finding("misfit", text))
+    return findings + advised.on_primary

@@ -10,19 +10,19 @@ from mlquantify import comparison
 from mlquantify.multilabel import ANY
 from mlquantify.typing import Floats
 from monitor._clock import format_duration
-from monitor._engine.alerts import KINDS
 from monitor._engine.history import CURVES, POINT_HEAD
+from monitor._engine.incidents.describing import PAGING, without_mirrors
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Alert, Document, Window, share_text
+from monitor._engine.windows import Alert, Document, Window
+from monitor._model.methods import TEXTBOOK
 from monitor._records import SegmentKey
+from monitor._shares import share_text
 from monitor._snapshot import Snapshot
-from monitor._views.answers import is_doubted
 from monitor._views.charts import series
 from monitor._views.findings import Finding, verdicts, worst_first
 from monitor._views.scene import Scene
 
-_PAGING = {kind.name for kind in KINDS if kind.pages}
 _UNLISTED_SHOWN = 20
 
 
@@ -54,9 +54,9 @@ def about_stream(plan: Plan, snapshot: Snapshot) -> Document:
 
 
 def about_scene(
-    scene: Scene, findings: list[Finding], points: Floats, is_current: bool = True
+    scene: Scene, findings: list[Finding], points: Floats, remark: str, is_current: bool = True
 ) -> Document:
-    """The last of its ``points`` is of its window."""
+    """The last of its ``points`` is of its window. The ``remark`` ends the card of the share."""
     found = verdicts(findings)
     window = scene.window
     return {
@@ -64,12 +64,13 @@ def about_scene(
         "state": found["state"].document(),
         "notices": [f.document() for f in worst_first(findings) if f.entry.question == "state"],
         "cards": [
-            _share_card(scene, findings, is_current),
+            _share_card(scene, findings, remark, is_current),
             found["moved"].document(),
             found["trusted"].document(),
         ],
         "order": scene.order,
         "primary": scene.primary,
+        "textbook": window and _textbook(window),
         "evidence": scene.evidence,
         "latest": window
         and scene.row is not None
@@ -81,7 +82,12 @@ def about_scene(
     }
 
 
-def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Document:
+def _textbook(window: Window) -> str | None:
+    solved = (key for key, own in window.estimates.items() if own.solved[WHOLE])
+    return min(set(solved).intersection(TEXTBOOK), key=TEXTBOOK.index, default=None)
+
+
+def _share_card(scene: Scene, findings: list[Finding], remark: str, is_current: bool) -> Document:
     if not (scene.window and scene.primary):
         return {
             "tone": "unknown",
@@ -98,7 +104,7 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
     what = "with any label" if scene.classes[c] == ANY else f"“{scene.classes[c]}”"
     title = f"{share_text(share)} {what}"
     text = [f"By {scene.plan.config.weight_by}."] if scene.plan.config.weight_by else []
-    if is_doubted(scene):
+    if any(finding.name == "doubted" for finding in findings):
         text.append("The scores have changed, so this may be far off.")
     elif evidence == "uncorrected":
         text.append("It is uncorrected, so it may be far off.")
@@ -112,6 +118,8 @@ def _share_card(scene: Scene, findings: list[Finding], is_current: bool) -> Docu
             f"Counting the classifier's answers gives "
             f"{share_text(float(naive.shares[scene.row, c]))}."
         )
+    if remark:
+        text.append(remark)
     if not is_current:
         text.insert(0, f"As of {scene.position(scene.window.end)}.")
     is_rough = any(f.name in ("doubted", "wide", "anomaly") for f in findings)
@@ -138,7 +146,7 @@ def _classes(scene: Scene, latest: Floats) -> list[Document]:
 
 def alert_rows(scene: Scene) -> list[Document]:
     """Those that page come first."""
-    alerts = sorted(scene.alerts, key=lambda alert: alert.subject.kind not in _PAGING)
+    alerts = sorted(scene.alerts, key=lambda alert: alert.subject.kind not in PAGING)
     return [_alert(scene, alert) for alert in alerts]
 
 
@@ -203,7 +211,7 @@ def segment_rows(
 ) -> list[Document]:
     """For the whole stream's scene. Each segment names the class of its alert, or else the one
     that has moved most. Those with alerts come first, and then those that add most to a move."""
-    alerts = [alert for alert in scene.without_mirrors(list(alerts)) if alert.segment]
+    alerts = [alert for alert in without_mirrors(scene.plan, list(alerts)) if alert.segment]
     found: dict[SegmentKey, Document] = {
         key: {"segment": key, "alerts": [], "stopped": True} for key in absent
     }
@@ -234,7 +242,7 @@ def segment_rows(
             }
 
     def rank(entry: Document) -> tuple[bool, bool, bool, float]:
-        pages = any(kind in _PAGING for kind, *_ in entry["alerts"])
+        pages = any(kind in PAGING for kind, *_ in entry["alerts"])
         return not pages, not entry["alerts"], "stopped" not in entry, -abs(entry.get("adds") or 0)
 
     return sorted(found.values(), key=rank)

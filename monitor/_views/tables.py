@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 
 from monitor._engine.plan import Plan
-from monitor._engine.windows import Document, share_text
+from monitor._engine.windows import Document
 from monitor._logs import printable
 from monitor._model.methods import AUDITED
+from monitor._shares import share_text
 
 
 class WindowTable:
@@ -78,7 +79,7 @@ class WindowTable:
                 [
                     *start,
                     name,
-                    *("-" if share is None else f"{share:.2%}" for share in shares),
+                    *("-" if share is None else share_text(share) for share in shares),
                     " to ".join(map(share_text, bounds)) if bounds else "-",
                     ", ".join(own + general),
                 ]

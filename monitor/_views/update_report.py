@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from monitor._answers import LabelOutcome
-from monitor._engine.windows import Document, share_text
+from monitor._engine.windows import Document
+from monitor._shares import share_text
 
 _PERIODS_SHOWN = 3
 """Of each kind."""

@@ -28,6 +28,7 @@ GRAFANA = Path(__file__).parents[1] / "support" / "grafana"
 
 def filled(query, stream, name):
     values = {"stream": stream, "class": name, "method": "blend", "__rate_interval": "1m"}
+    values["__range"] = "6h"
     return re.sub(r"\$(\w+)", lambda found: values[found[1]], query)
 
 
@@ -112,11 +113,20 @@ def seen(tmp_path_factory, model):
             ]
         methods = BOARD["templating"]["list"][-1]["query"].removeprefix("query_result")
         assert server.query(filled(methods, "mail", ""))[0]["metric"] == {"method": "blend"}
-        return results, tiles, server.query("prevalence_segment_window_records")
+        segments = server.query("prevalence_segment_window_records")
+        daemon.kill()
+        until(lambda: server.query("absent(prevalence_primary_info)"))
+        listed = [s["metric"]["method"] for s in server.query(filled(methods, "mail", ""))]
+        return results, tiles, segments, listed
+
+
+def test_the_methods_can_be_chosen_while_the_monitor_is_down(seen):
+    assert seen[3][0] == "blend"
+    assert "wmm" in seen[3]
 
 
 def test_every_query_has_data_and_no_label_of_the_operators(seen):
-    results, _, segments = seen
+    results, _, segments, _ = seen
     for query in (
         target["expr"] for panel in BOARD["panels"] for target in panel.get("targets", ())
     ):

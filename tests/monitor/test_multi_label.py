@@ -160,7 +160,7 @@ def test_only_the_label_that_moved_alerts_and_accept_ends_it(labels_model):
     assert stream.firing() == []
     stream.send(records(topics.topics(9000, SHARES | {"threat": 0.3}, seed=2)))
     assert set(stream.firing()) - {("__any__", "up")} == {("threat", "up")}
-    stream.command(Stream.accept, choice={}, force=False)
+    stream.command(Stream.accept, choice=Choice(), force=False)
     stream.send(records(topics.topics(6000, SHARES | {"threat": 0.3}, seed=3)))
     assert stream.firing() == []
 

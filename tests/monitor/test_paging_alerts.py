@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import monitor
+from monitor._accepting import Choice
 from monitor._stream import Stream
 from tests.support.commands import assert_same, cli
 from tests.support.data import START, draw, write_csv, write_jsonl
@@ -60,7 +61,7 @@ def test_an_accepted_anomaly_is_the_new_normal(model):
     stream = Stored(model, window={"size": 2000})
     stream.send(draw(6000, seed=1).records() + faulty(2000, 2))
     assert stream.firing("anomaly")
-    stream.command(Stream.accept, choice={}, force=True)
+    stream.command(Stream.accept, choice=Choice(), force=True)
     stream.send(faulty(10_000, 3))
     assert stream.firing("anomaly") == []
 

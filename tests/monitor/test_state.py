@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from monitor import InputError
+from monitor._accepting import Choice
 from monitor._engine.plan import Plan
 from monitor._errors import Refusal
 from monitor._store import retries
@@ -54,7 +55,7 @@ TRANSIENT |= {"_looks_left", "doubts", "_doubts"}  # each start doubts its input
 def contents(value):
     """All that our objects hold, however deep, whether or not they declare it as state."""
     if isinstance(value, np.ndarray):
-        return value.tolist()
+        return value.copy()
     if isinstance(value, dict):
         return {key: contents(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -148,12 +149,12 @@ def test_other_settings_keep_the_windows(tmp_path, model):
 def test_an_accepted_baseline_clears_the_shift_and_outlives_the_model(tmp_path, model, refitted):
     stream = Stored(model, tmp_path / "s", window=WINDOW, segment_by=["region"])
     with pytest.raises(Refusal, match="no current window"):
-        stream.command(Stream.accept, choice={}, force=False)
+        stream.command(Stream.accept, choice=Choice(), force=False)
     stream.send(SHIFTED)
     assert len(stream.firing()) == 6
-    stream.command(Stream.accept, choice={"region": "eu"}, force=False)
+    stream.command(Stream.accept, choice=Choice({"region": ["eu"]}), force=False)
     assert len(stream.firing()) == 4
-    stream.command(Stream.accept, choice={}, force=False)
+    stream.command(Stream.accept, choice=Choice(), force=False)
     accepted = [window["baseline"] for window in stream.state()["windows"]]
     assert accepted[0]["spam"] == pytest.approx(0.6, abs=0.04)
     for change in ({}, {"model": refitted}):
@@ -162,7 +163,7 @@ def test_an_accepted_baseline_clears_the_shift_and_outlives_the_model(tmp_path, 
         stream.send(SHIFTED)
         assert stream.firing() == []
         assert_same([window["baseline"] for window in stream.state()["windows"]], accepted)
-    stream.command(Stream.reset, choice={})
+    stream.command(Stream.reset, choice=Choice())
     stream.send(SHIFTED)
     assert len(stream.firing()) == 6
 
@@ -170,7 +171,7 @@ def test_an_accepted_baseline_clears_the_shift_and_outlives_the_model(tmp_path, 
 def test_a_new_baseline_in_the_config_replaces_an_accepted_one(model):
     stream = Stored(model, window=WINDOW)
     stream.send(SHIFTED)
-    stream.command(Stream.accept, choice={}, force=False)
+    stream.command(Stream.accept, choice=Choice(), force=False)
     stream.reload(alerts={"baseline": {"ham": 0.9, "spam": 0.1}})
     assert stream.state()["baseline"]["spam"] == pytest.approx(0.1)
 
@@ -179,8 +180,8 @@ def test_a_mix_is_accepted_during_a_misfit_only_by_force(model):
     stream = Stored(model, window=WINDOW)
     stream.send([{"proba": [0.5, 0.5]}] * 2000)
     with pytest.raises(Refusal, match="misfit is firing"):
-        stream.command(Stream.accept, choice={}, force=False)
-    assert stream.command(Stream.accept, choice={}, force=True)["baselines"]
+        stream.command(Stream.accept, choice=Choice(), force=False)
+    assert stream.command(Stream.accept, choice=Choice(), force=True)["baselines"]
 
 
 def test_another_model_version_is_rejected_under_its_own_reason(model):

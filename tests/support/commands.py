@@ -2,9 +2,11 @@
 
 import json
 import logging
+import math
 from dataclasses import dataclass
 from unittest import mock
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -49,7 +51,13 @@ def assert_same(actual, expected, path="result"):
         assert len(actual) == len(expected), path
         for i, pair in enumerate(zip(actual, expected, strict=True)):
             assert_same(*pair, f"{path}[{i}]")
-    elif isinstance(expected, float):
-        assert actual == pytest.approx(expected, abs=1e-9, rel=1e-9, nan_ok=True), path
+    elif isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
+        np.testing.assert_allclose(actual, expected, 1e-9, 1e-9, err_msg=path, strict=True)
+    elif isinstance(expected, np.ndarray):
+        np.testing.assert_array_equal(actual, expected, path)
+    elif isinstance(expected, float):  # pytest.approx would take most of the suite's time
+        assert actual is not None, path
+        is_close = math.isclose(actual, expected, rel_tol=1e-9, abs_tol=1e-9)
+        assert is_close or (math.isnan(actual) and math.isnan(expected)), (path, actual, expected)
     else:
         assert actual == expected, (path, actual, expected)

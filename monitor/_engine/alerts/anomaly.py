@@ -36,6 +36,8 @@ _ORDINARY_TIES = 2
 """Ties that the reference has too may grow by this many times their share."""
 _SHARE_OF_BUDGET = 0.05
 _CLEARS_BELOW = 0.5
+_TAKES_NEXT = np.inf
+"""In place of a range: the next window sets it, whatever the reference says."""
 
 
 class RangeState(State):
@@ -108,6 +110,9 @@ class Range:
     def _highest(self, window: Solved, reading: Reading, signs: Floats) -> Floats:
         """A slot starts from its reference, or where that does not say, from its first window."""
         highest = self.state.highest[window.slots]
+        if (is_next := highest == _TAKES_NEXT).any():
+            highest = np.where(is_next & ~np.isnan(signs), signs, highest)
+            self.state.highest[window.slots] = highest
         if np.isnan(highest).any():
             start = signs.copy()
             for reference, rows in _references(reading):
@@ -198,7 +203,8 @@ class Anomaly(Kind):
             "is the new normal, accept it."
         )
         subject = Subject(int(window.slots[row]), self.name)
-        self._active.fire(Alert(subject, window.segments[row], "wmm", message), window)
+        details = {"sign": [*_SIGNS][sign], **({"version": version} if version else {})}
+        self._active.fire(Alert(subject, window.segments[row], "wmm", message, details), window)
 
     def accept(self, window: Solved, rows: Ints) -> None:
         slots = window.slots[rows]
@@ -206,8 +212,11 @@ class Anomaly(Kind):
             highest = self._ranges[reading.key].state.highest
             highest[slots] = np.fmax(highest[slots], _signs(window, reading)[rows])
         self.state.firing[slots] = False
-        for slot in slots.tolist():
-            self._active.clear(Subject(slot, self.name))
+
+    def relearn(self, slots: list[int]) -> None:
+        self.forget(slots)
+        for found in self._ranges.values():
+            found.state.highest[slots] = _TAKES_NEXT
 
     def forget(self, slots: list[int]) -> None:
         self.state.firing[slots] = False

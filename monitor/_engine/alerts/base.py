@@ -1,7 +1,7 @@
 """What every kind of alert is given and must offer, and the stage that runs them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -18,11 +18,12 @@ from monitor._engine.alerts.baselines import (
     clip,
 )
 from monitor._engine.alerts.season import Phase, Season
+from monitor._engine.estimate.estimates import NO_METHOD
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE, Table
 from monitor._engine.tally.layout import RECORDS
-from monitor._engine.windows import Alert, Event, Solved, Subject, Window
+from monitor._engine.windows import Alert, Ending, Event, Solved, Subject, Window
 from monitor._records import SegmentKey
 from monitor._state import Parts, State
 
@@ -99,9 +100,9 @@ class ActiveAlerts:
         state.totals[key] = state.totals.get(key, 0) + 1
         self._events.append(Event("firing", alert))
 
-    def clear(self, subject: Subject) -> None:
+    def clear(self, subject: Subject, ending: Ending = Ending.RECOVERED) -> None:
         if alert := self.state.alerts.pop(subject, None):
-            self._events.append(Event("cleared", alert))
+            self._events.append(Event("cleared", replace(alert, ending=ending)))
 
     def firing(self) -> tuple[Alert, ...]:
         return tuple(self.state.alerts.values())
@@ -166,6 +167,9 @@ class Kind(ABC):
     def accept(self, window: Solved, rows: Ints) -> None:  # noqa: B027
         """These rows are the new normal."""
 
+    def relearn(self, slots: list[int]) -> None:  # noqa: B027
+        """Whatever these slots show next is the new normal."""
+
     def is_brewing(self, slots: Ints) -> Bools:
         """Where evidence for an alert is gathering, so that the window is not learnt as normal."""
         return np.zeros(len(slots), dtype=bool)
@@ -181,6 +185,9 @@ class Kind(ABC):
         """The method, class and direction of each alert that the whole stream can have."""
         classes = self._context.plan.model.classes
         return [(primary, name, direction) for name in classes for direction in DIRECTIONS]
+
+
+KindChoice = Callable[[Kind], bool]
 
 
 class AlertsState(State):
@@ -227,8 +234,7 @@ class Alerts:
         for kind in self.enabled:
             kind.update(window, scores.get(kind.name))
         if window.complete and (phase or self.baselines.state.weights.any()):
-            moved = [s.slot for s in self.active.state.alerts if self.kinds[s.kind].pages]
-            calm = in_use & ~np.isin(window.slots, moved)
+            calm = in_use & ~np.isin(window.slots, list(self.paging_slots()))
             for kind in () if phase else self.enabled:  # one phase is too noisy to judge by
                 calm &= ~kind.is_brewing(window.slots)
             self.baselines.learn(window.slots, self._as_baseline(window), calm, phase)
@@ -263,34 +269,58 @@ class Alerts:
         scores = ((name, kind.score(window)) for name, kind in self.kinds.items())
         return self.baselines.shares(window.slots), {k: s for k, s in scores if s is not None}
 
-    def accept(self, window: Solved, rows: Ints) -> None:
-        """Makes these rows' estimates their baselines."""
-        self.baselines.accept(window.slots[rows], self._as_baseline(window)[rows])
+    def paging_slots(self) -> set[int]:
+        return {own.slot for own in self.active.state.alerts if self.kinds[own.kind].pages}
+
+    def accept(self, window: Solved, slots: Collection[int]) -> None:
+        """Makes these slots' estimates their baselines. One that pages, but has no estimate in the
+        window, learns its baseline from its next windows."""
+        rows = np.flatnonzero(np.isin(window.slots, list(slots)) & can_be_baseline(window))
+        known = window.slots[rows].tolist()
+        unknown = sorted(self.paging_slots().intersection(slots).difference(known))
+        shown = window.uncertainty.shares[rows]
+        self.baselines.accept(window.slots[rows], self._as_baseline(window)[rows], shown)
+        self.baselines.relearn(unknown)
         for kind in self.enabled:
             kind.accept(window, rows)
-        self._clear(window.slots[rows].tolist(), lambda kind: kind.uses_baseline)
+            kind.relearn(unknown)
+        self._forget(known + unknown, lambda kind: kind.uses_baseline)
+        self._clear(known + unknown, lambda kind: kind.pages, Ending.ACCEPTED)
 
     def reset(self, slots: list[int]) -> None:
         """Goes back to the baseline that the config gives."""
         self.baselines.forget(slots)
-        self._clear(slots, lambda kind: kind.uses_baseline)
+        self._start_afresh(slots, lambda kind: kind.uses_baseline, Ending.RESET)
 
     def resume(self) -> None:
         """The settings may have changed since the state was stored."""
         self.baselines.claim(ONLY_WHOLE, [()])
-        self._clear(list(range(self._slots)), lambda kind: kind not in self.enabled)
+        slots = list(range(self._slots))
+        self._start_afresh(slots, lambda kind: kind not in self.enabled, Ending.RESET)
 
     def forget(self, slots: list[int]) -> None:
+        """Their segments have expired."""
         self.baselines.forget(slots)
-        self._clear(slots, lambda _: True)
+        self._start_afresh(slots, lambda _: True, Ending.EXPIRED)
         totals = self.active.state.totals
         gone = set(slots)
         self.active.state.totals = {key: n for key, n in totals.items() if key[0].slot not in gone}
 
-    def _clear(self, slots: list[int], chosen: Callable[[Kind], bool]) -> None:
-        names = [name for name, kind in self.kinds.items() if chosen(kind)]
+    def _start_afresh(self, slots: list[int], chosen: KindChoice, ending: Ending) -> None:
+        self._forget(slots, chosen)
+        self._clear(slots, chosen, ending)
+
+    def _forget(self, slots: list[int], chosen: KindChoice) -> None:
+        for kind in filter(chosen, self.kinds.values()):
+            kind.forget(slots)
+
+    def _clear(self, slots: list[int], chosen: KindChoice, ending: Ending) -> None:
         gone = set(slots)
-        for name in names:
-            self.kinds[name].forget(slots)
-        for subject in [s for s in self.active.state.alerts if s.kind in names and s.slot in gone]:
-            self.active.clear(subject)
+        for subject in list(self.active.state.alerts):
+            if subject.slot in gone and chosen(self.kinds[subject.kind]):
+                self.active.clear(subject, ending)
+
+
+def can_be_baseline(window: Solved) -> Bools:
+    """The rows that have an estimate, other than one from raw scores."""
+    return (window.primary != NO_METHOD) & ~np.isnan(window.watched.shares).all(axis=1)

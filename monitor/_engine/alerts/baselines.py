@@ -64,6 +64,9 @@ class BaselinesState(State):
     seasons: Table = msgspec.field(default_factory=Table)
     waiting: dict[SegmentKey, tuple[Floats, Floats]] = {}
     """Carried baselines, with their variances, whose segments have not come again yet."""
+    accepted: dict[int, Floats] = {}
+    """The shares that were shown as each was accepted. The centre, which is what the test compares
+    with, is not kept within 0 and 1, and so differs from them."""
 
 
 # With `catch`, learning goes on until the baseline's standard error is this part of the move, or
@@ -119,6 +122,12 @@ class Baselines:
         self.state.carried[slots] = False
         self.state.weights[slots] = 0
         self.state.seasons.forget(slots)
+        self._unaccept(slots)
+
+    def relearn(self, slots: list[int]) -> None:
+        self.forget(slots)
+        self.state.centre[slots] = np.nan
+        self.state.measured[slots] = True
 
     def renew(self) -> None:
         """After a change of model, what came from the old reference comes from the new one."""
@@ -133,7 +142,8 @@ class Baselines:
         """
         slots = [slot for slot in np.flatnonzero(old.measured).tolist() if slot in keys]
         found = {key: pair for key, pair in old.waiting.items() if not key or len(keys) > 1}
-        found |= {keys[slot]: (old.centre[slot], old.variance[slot]) for slot in slots}
+        for slot in slots:
+            found[keys[slot]] = (old.accepted.get(slot, old.centre[slot]), old.variance[slot])
         for key in sorted(found, key=len)[: len(old.measured)]:
             self.state.waiting[key] = (found[key][0][order], found[key][1][order])
 
@@ -157,6 +167,9 @@ class Baselines:
 
     def shares(self, slots: Ints) -> Floats:
         clipped = clip(self.state.centre[slots], 0, 1)
+        for row, slot in enumerate(slots.tolist() if self.state.accepted else ()):
+            if slot in self.state.accepted:
+                clipped[row] = self.state.accepted[slot]
         return clipped / clipped.sum(axis=1, keepdims=True)
 
     def turn(self, phase: Phase, slots: Ints) -> None:
@@ -201,19 +214,25 @@ class Baselines:
         self.set(slots[shown], centre[shown], variance[shown])
         state.weights[slots[done]] = 0
 
-    def accept(self, slots: Ints, found: Uncertainty) -> None:
+    def accept(self, slots: Ints, found: Uncertainty, shown: Floats) -> None:
         if self.season:
             # Every phase moves as this one has, in its odds, so that the cycle keeps its shape.
             factors = clip(found.shares, 1e-4, 1) / clip(self.state.centre[slots], 1e-4, 1)
             self.season.rescale(slots, np.nan_to_num(np.hstack([factors, factors]), nan=1))
         self.set(slots, found.centre, rate_variance(found))
         self.state.weights[slots] = 0
+        self.state.accepted.update(zip(slots.tolist(), shown, strict=True))
 
     def set(self, slots: Ints, centre: Floats, variance: Floats) -> None:
         self.state.centre[slots] = centre
         self.state.variance[slots] = variance
         self.state.measured[slots] = True
         self.state.carried[slots] = False
+        self._unaccept(slots.tolist())
+
+    def _unaccept(self, slots: list[int]) -> None:
+        for slot in self.state.accepted.keys() & slots:
+            del self.state.accepted[slot]
 
 
 def rate_variance(found: Uncertainty) -> Floats:

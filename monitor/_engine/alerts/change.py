@@ -1,5 +1,6 @@
 """``change``: the mix has just moved from the stream's own recent level."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -20,10 +21,12 @@ from monitor._engine.alerts.detectors import (
     RiverState,
     ShiryaevRoberts,
 )
+from monitor._engine.estimate.solving import Reading
 from monitor._engine.tally.cells import WHOLE, Table
 from monitor._engine.tally.layout import RECORDS
-from monitor._engine.windows import Alert, Solved, Subject, share_text
+from monitor._engine.windows import Alert, Document, Ending, Solved, Subject
 from monitor._model.model import Signal
+from monitor._shares import points_text, share_text
 from monitor._state import Parts, State
 
 # A signal that moves less than this per unit of share is treated as if it moved this much.
@@ -180,7 +183,7 @@ class Change(Kind):
             )
             if self.state.remaining[subject] < 0:
                 del self.state.remaining[subject]
-                self._active.clear(subject)
+                self._active.clear(subject, Ending.LAPSED)
         for reading in window.readings:  # each model's scores have their own level
             cells = window.pane.cells
             layout = reading.plan.layout
@@ -190,15 +193,16 @@ class Change(Kind):
                 if reads in layout and waiting.any():
                     panes = layout.tallies(tallies, reads)
                     if (rows := waiting & (3 * panes.count >= records)).all():
-                        self._watch(window, f"{reading.key}.{reads}", cells.slots, panes)
+                        self._watch(window, reading, reads, cells.slots, panes)
                         break
                     if rows.any():
-                        self._watch(
-                            window, f"{reading.key}.{reads}", cells.slots[rows], panes[rows]
-                        )
+                        self._watch(window, reading, reads, cells.slots[rows], panes[rows])
                     waiting &= ~rows
 
-    def _watch(self, window: Solved, key: str, slots: Ints, panes: Tally) -> None:
+    def _watch(
+        self, window: Solved, reading: Reading, reads: str, slots: Ints, panes: Tally
+    ) -> None:
+        key = f"{reading.key}.{reads}"
         detector = self._detectors[key]
         season = self._seasons[key]
         cycle = None
@@ -215,9 +219,11 @@ class Change(Kind):
             budget = self._context.budget.per_record
             start = window.pane.start
             for slot, finding in detector.update(slots, panes, budget, start, cycle):
-                self._fire(window, slot, detector, finding)
+                self._fire(window, reading, slot, detector, finding)
 
-    def _fire(self, window: Solved, slot: int, detector: Detector, found: Finding) -> None:
+    def _fire(
+        self, window: Solved, reading: Reading, slot: int, detector: Detector, found: Finding
+    ) -> None:
         c = found.signal
         before, size = detector.shares(found)
         if detector.signals == 1:
@@ -230,16 +236,32 @@ class Change(Kind):
         subject = Subject(slot, "change", self._plan.model.classes[c], "up" if size > 0 else "down")
         row = int(np.searchsorted(window.slots, slot))
         onset = window.bound(int(found.onset))
+        details: Document = {"onset": onset, "size": size}
         origin = f" from {share_text(before)}" if 0 <= before + size <= 1 else ""
+        whose = ""
+        if (
+            len(traffic := _traffic_by_version(window, slot)) > 1
+            and reading.plan.version in traffic
+        ):
+            earlier = self._active.state.alerts.get(subject)
+            moves = dict(earlier.details.get("versions", {})) if earlier else {}
+            moves[reading.plan.version] = size
+            details["versions"] = moves
+            details["size"] = sum(traffic.get(name, 0) * move for name, move in moves.items())
+            origin = ""
+            whose = "".join(
+                f" Version {name!r}, with {share_text(traffic.get(name, 0))} of the records, moved "
+                f"by about {points_text(move)} points."
+                for name, move in moves.items()
+            )
         message = (
             f"The share of {subject.class_name!r}{window.place(row)} has just moved "
-            f"{subject.direction} by about {100 * abs(size):.2g} points{origin}, "
-            f"starting near {onset if window.is_time else f'record {onset:,}'}. This is an early "
-            "warning: see what changed then."
+            f"{subject.direction} by about {points_text(details['size'])} points{origin}, "
+            f"starting near {onset if window.is_time else f'record {onset:,}'}.{whose} This is an "
+            "early warning: see what changed then."
         )
-        self._active.clear(subject)
+        self._active.clear(subject, Ending.LAPSED)
         method = self._method(window.primary_of(row))
-        details = {"onset": onset, "size": size}
         self._active.fire(Alert(subject, window.segments[row], method, message, details), window)
         self.state.remaining[subject] = self._plan.config.window.panes
 
@@ -249,3 +271,14 @@ class Change(Kind):
         }
         for detector in self._detectors.values():
             detector.forget(slots)
+
+
+def _traffic_by_version(window: Solved, slot: int) -> dict[str, float]:
+    """Each named version's part of a slot's records in the newest pane."""
+    cells = window.pane.cells
+    row = cells.rows[np.searchsorted(cells.slots, slot)]
+    records = Counter[str]()
+    for reading in window.readings:
+        if reading.plan.version:
+            records[reading.plan.version] += round(row[reading.stretch][RECORDS])
+    return {name: count / records.total() for name, count in records.items() if count}

@@ -1,9 +1,7 @@
 """The alerts of all a stream's problems, under the stream's own classes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
-
-import numpy as np
 
 from mlquantify.typing import Floats, Ints
 from monitor._engine.alerts.base import Alerts
@@ -54,11 +52,12 @@ class JointAlerts:
     def baselines(self, slots: Ints) -> Floats:
         return self._framing.by_class([part.baselines.shares(slots) for part in self.parts])
 
-    def accept(self, window: Window, rows: Ints) -> None:
-        """Makes these rows' estimates their baselines, in each problem that has them."""
+    def paging_slots(self) -> set[int]:
+        return {slot for part in self.parts for slot in part.paging_slots()}
+
+    def accept(self, window: Window, slots: Collection[int]) -> None:
         for part, own in zip(self.parts, window.parts, strict=True):
-            if len(known := rows[~np.isnan(own.watched.shares[rows, 0])]):
-                part.accept(own, known)
+            part.accept(own, slots)
 
     def reset(self, slots: list[int], segments: Sequence[SegmentKey]) -> None:
         """Goes back to the config's baseline, also for ``segments`` that have not come again."""

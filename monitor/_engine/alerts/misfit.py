@@ -91,6 +91,6 @@ class Misfit(Kind):
 def _message(window: Solved, row: int) -> str:
     return (
         f"No class mix explains the scores{window.place(row)}: they have drifted from the "
-        "reference, so the textbook corrections are off. The blend allows for that. True labels, "
-        "or a refit on newer ones, would narrow its interval."
+        "reference, so gacc, gpacc and wmm are off. The blend allows for that. True labels, or a "
+        "refit on newer ones, would narrow its interval."
     )

@@ -8,10 +8,11 @@ from mlquantify.uncertainty import Uncertainty
 from monitor._config.stream import StreamConfig
 from monitor._engine.alerts.base import DIRECTIONS, Context, Kind
 from monitor._engine.alerts.baselines import SIGNS, Tolerances, clip
-from monitor._engine.windows import Alert, Document, Solved, Subject, share_text
+from monitor._engine.alerts.causes import segments_behind
+from monitor._engine.windows import Alert, Document, Solved, Subject
 from monitor._errors import listed
 from monitor._model.methods import RECIPES
-from monitor._records import SegmentKey
+from monitor._shares import share_text
 from monitor._state import State
 
 # The reference's error is the same at every look, so it gets a plain confidence level.
@@ -171,8 +172,9 @@ class Shift(Kind):
         baseline = baselines.centre[slots]
         measured = baselines.measured[slots]
         was = self.state.firing[slots]
-        allowed = self._tolerances.around(start := clip(baseline, 0, 1))
-        beyond = (window.uncertainty.shares - start)[..., None] * SIGNS > allowed
+        allowed = self._tolerances.around(clip(baseline, 0, 1))
+        shown_move = window.uncertainty.shares - self._context.baselines.shares(slots)
+        beyond = shown_move[..., None] * SIGNS > allowed
         beyond &= self._tolerances.watched
         if not (self._gathers or was.any() or beyond.any()):
             return
@@ -216,7 +218,7 @@ class Shift(Kind):
         bounds = [
             float(x[0, c]) for x in found[[row]].interval(self._context.plan.config.confidence)
         ]
-        causes = [] if row else _causes(window, found.shares[:, c] - baselines)
+        causes = [] if row else segments_behind(window, found.shares[:, c] - baselines)
         tolerance = self._tolerances.of_class[c]
         size = (
             f"towards the {tolerance} to catch"
@@ -225,7 +227,7 @@ class Shift(Kind):
         )
         mostly = f" Most of it is in {listed('/'.join(key) for key in causes)}." if causes else ""
         message = (
-            f"The true share of {subject.class_name!r}{window.place(row)} is about "
+            f"The true share of {subject.class_name!r}{window.place(row)} reached about "
             f"{share_text(share)} ({' to '.join(map(share_text, bounds))}), {subject.direction} "
             f"from {share_text(baseline)} {size}.{mostly} Look for the cause in the traffic; if it "
             "is the new normal, accept it as the baseline."
@@ -240,21 +242,3 @@ class Shift(Kind):
     def forget(self, slots: list[int]) -> None:
         self.state.firing[slots] = False
         self.state.evidence[slots] = 0
-
-
-_MOST_CAUSES = 3
-_MOST_OF_IT = 0.6
-
-
-def _causes(window: Solved, moves: Floats) -> list[SegmentKey]:
-    """The few segments that account for most of the whole stream's move, if a few do."""
-    parts = np.nan_to_num(window.weight * moves * np.sign(moves[0]))
-    order = 1 + np.argsort(-parts[1:], kind="stable")[:_MOST_CAUSES]
-    count = int(np.searchsorted(np.cumsum(parts[order].clip(0)), _MOST_OF_IT * parts[0])) + 1
-    # In a move that is everywhere, the largest segments have most of it only by their size.
-    if (
-        count > len(order)
-        or parts[order[:count]].sum() < 1.2 * abs(moves[0]) * window.weight[order[:count]].sum()
-    ):
-        return []
-    return [window.segments[row] for row in order[:count].tolist()]

@@ -5,6 +5,7 @@ const CURVES = {
   naive: { label: "naive count", width: 1.25 },
   textbook: { label: "textbook correction", width: 1, dash: [2, 3], auto: false },
   baseline: { label: "baseline", width: 1.25, dash: [5, 4] },
+  advised: { label: "advised method", width: 2 },
   audited: { label: "from audit labels", width: 1.5 },
   truth: { label: "from the file's labels", width: 1.5 },
 };
@@ -43,7 +44,12 @@ function drawCharts(view, classes) {
 }
 
 function drawKey(view, names, spans) {
-  const items = names.map((name) => [name, name === "baseline" ? baselineName(view, name) : CURVES[name].label, CURVES[name].dash ? "dashed" : ""]);
+  const labels = {
+    baseline: baselineName(view, "baseline"),
+    textbook: textbookName(view, CURVES.textbook.label),
+    advised: `${view.advised}, as advised`,
+  };
+  const items = names.map((name) => [name, labels[name] ?? CURVES[name].label, CURVES[name].dash ? "dashed" : ""]);
   if (view.series.lower) items.splice(1, 0, ["band", `${100 * view.confidence}% interval`, "area"]);
   for (const kind of ["shift", "anomaly", "misfit"]) {
     if (spans.some((span) => span.kind === kind)) items.push([kind, `${kind} alert`, "area"]);

@@ -46,7 +46,10 @@ function chooser(label, options, chosen, choose) {
 
 // What stands between backticks is code.
 const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
-const notice = ({ tone, title, text }) => h(`div.panel.${tone}`, {}, h("h2", {}, title), h("p", {}, withCode(text)));
+// A report has no daemon behind it, and so no runbook.
+const isReport = () => byId("data").textContent !== "null";
+const runbookLink = (section) => section && !isReport() ? [" ", h("a", { href: `runbook#${section}` }, "Runbook")] : null;
+const notice = ({ tone, title, text, runbook }) => h(`div.panel.${tone}`, {}, h("h2", {}, title), h("p", {}, withCode(text), runbookLink(runbook)));
 const pill = ({ tone, title, text }) => h(`span.pill.${tone}`, { title: text }, title);
 
 const ALERT_TONES = { shift: "bad", anomaly: "bad", change: "warn", misfit: "warn" };
@@ -58,6 +61,7 @@ const estimate = (share, interval, suffix = "") =>
 
 const EVIDENCE = { labels: "true labels", partly_labelled: "labels for a part", scores: "scores that fit", drifted: "drifted scores", unchecked: "unchecked predictions", uncorrected: "uncorrected scores or verdicts" };
 const baselineName = (view, plain) => (view.season ? `${plain} for the time of ${view.season === "7d" ? "week" : "day"}` : plain);
+const textbookName = (view, plain) => (view.textbook ? `${plain} (${view.textbook})` : plain);
 const onThemeChange = (redraw) => matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 
 const count = (n) => Math.round(n).toLocaleString("en");
@@ -65,15 +69,21 @@ const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const named = (name) => `“${name}”`;
 const segmentName = (segment) => segment.join(" / ");
 
-function percent(share) {
-  if (share == null) return "–";
-  const digits = share > 0 && Math.min(share, 1 - share) < 0.01 && share < 1 ? 2 : 1;
-  return `${(100 * share).toFixed(digits)}%`;
+// These three follow monitor/_shares.py.
+function inPercent(value, nearness, mostDigits) {
+  let digits = 1;
+  while (digits < mostDigits && nearness < Number(`1e-${digits + 1}`)) digits += 1;
+  if (nearness < Number(`1e-${mostDigits + 2}`)) digits = 1;
+  const units = Math.floor(value * 10 ** (digits + 2) + 0.5);
+  return (units / 10 ** digits).toFixed(digits);
 }
+
+const percent = (share) => (share == null ? "–" : `${inPercent(share, Math.min(share, 1 - share), 4)}%`);
 
 function points(move) {
   if (move == null) return "–";
-  return `${move <= -0.00005 ? "−" : "+"}${Math.abs(100 * move).toFixed(Math.abs(move) < 0.001 ? 2 : 1)}`;
+  const size = inPercent(Math.abs(move), Math.abs(move), 3);
+  return Number(size) ? `${move < 0 ? "−" : "+"}${size}` : size;
 }
 
 const utc = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ") + " UTC";

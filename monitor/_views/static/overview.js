@@ -24,6 +24,9 @@ function firingList({ name, alerts }) {
   return h("ul.firing", {}, (all ? alerts : alerts.slice(0, FIRST_ALERTS)).map(item), !all && h("li", {}, expander(name, `Show all ${count(alerts.length)}`)));
 }
 
+// Trouble with the flow of records shows even beside a worse finding.
+const flowList = ({ notices }) => h("ul.firing", {}, notices.map((found) => h("li", {}, pill(found))));
+
 function drawOverview({ overview }) {
   const share = (s) => (s.share == null ? "–" : h(`span.${s.is_current ? "" : "faded"}`, {}, estimate(s.share, s.interval, ` ${s.class}`)));
   const columns = [
@@ -32,7 +35,7 @@ function drawOverview({ overview }) {
     ["Trend", "", sparkline],
     ["Rests on", "quiet", (s) => EVIDENCE[s.evidence] ?? ""],
     ["Age", "tight.quiet", (s) => (s.age ? `${s.age} old` : "")],
-    ["State", "", (s) => [pill(s.state), firingList(s)]],
+    ["State", "", (s) => [pill(s.state), flowList(s), firingList(s)]],
   ];
   const sums = Object.entries({ bad: "in trouble", warn: "with a warning", unknown: "not known to be fine", good: "fine" })
     .map(([tone, words]) => [overview.filter((s) => s.state.tone === tone).length, words]);

@@ -13,11 +13,11 @@ const METHODS = {
   audited: "corrects with a sample of true labels",
 };
 
-function drawScorecard({ scorecard, primary, segment }) {
+function drawScorecard({ scorecard, primary, advised, segment }) {
   const columns = [
-    ["Method", "tight", (m) => [m.method, " ", m.method === primary && badge("in use")]],
+    ["Method", "tight", (m) => [m.method, " ", m.method === primary && badge("in use"), m.method === advised && badge("advised")]],
     ["What it does", "wide", (m) => METHODS[m.method] ?? "corrects for one class at a time"],
-    ["Error, points", "number", (m) => (100 * m.error).toFixed(2)],
+    ["Error, points", "number", (m) => inPercent(m.error, m.error, 3)],
     ["Coverage", "number", (m) => percent(m.coverage)],
     ["Windows", "number.wide", (m) => count(m.windows)],
   ];

@@ -3,8 +3,8 @@
 const MOST_CHARTS = 5;
 const FIRST_ROWS = 8;
 
-const card = (question, { tone, title, text }) =>
-  h(`div.panel.${tone}`, {}, h("h2", {}, question), h("p.verdict", {}, title), h("p.quiet", {}, withCode(text)));
+const card = (question, { tone, title, text, runbook }) =>
+  h(`div.panel.${tone}`, {}, h("h2", {}, question), h("p.verdict", {}, title), h("p.quiet", {}, withCode(text), runbookLink(runbook)));
 
 function drawSection(id, heading, about, columns, rows, style) {
   const all = isExpanded(id) || rows.length <= FIRST_ROWS + 2;
@@ -18,11 +18,32 @@ function drawSection(id, heading, about, columns, rows, style) {
 
 const segmentLink = (segment) => link(linkTo({ segment }), segmentName(segment));
 
+function drawSteps({ steps = [] }) {
+  const step = ({ kind, advice, command }) => [
+    h("p", {}, badge(kind), advice),
+    h("pre", {}, command),
+  ];
+  fill("steps", steps.length > 0 && [
+    h("h2", {}, "What to do next"),
+    ...steps.map(step),
+    h("p.quiet", {}, withCode("The same command with `--undo` goes back to the config's baseline."), runbookLink(`prevalence${steps[0].kind}`)),
+  ]);
+}
+
+function drawIncidents(view) {
+  const columns = [
+    ["Kind", "tight", (i) => badge(i.kind)],
+    ["How it ended", "tight", (i) => i.ending],
+    ["What happened", "", (i) => withCode(i.text)],
+  ];
+  drawSection("incidents", "Incidents that have ended", null, columns, view.incidents, "prose");
+}
+
 function drawAlerts(view) {
   const columns = [
     ["Alert", "tight", (a) => badge(a.kind, a.class, a.direction)],
     ...(view.segment_by.length ? [["Where", "", (a) => (a.segment.length ? segmentLink(a.segment) : "whole stream")]] : []),
-    ["Start", "", (a) => `since ${a.since}`],
+    ["Firing", "", (a) => `since ${a.since}`],
   ];
   drawSection("alerts", view.source ? "Firing at the end" : "Firing", null, columns, view.alerts, "prose");
 }
@@ -39,7 +60,8 @@ function drawClasses(view) {
     ["True share", "number", (row) => estimate(row.share, [row.lower, row.upper])],
     ...(rows.some((row) => row.evidence) ? [["Rests on", "", (row) => EVIDENCE[row.evidence] ?? "–"]] : []),
     ...optional("naive", "Naive count"),
-    ...optional("textbook", "Textbook correction"),
+    ...optional("textbook", textbookName(view, "Textbook correction")),
+    ...optional("advised", `By ${view.advised}, as advised`),
     ...(view.evidence === "labels" ? [] : optional("audited", "From audit labels")),
     [baselineName(view, "Baseline"), "number", (row) => percent(row.baseline)],
     ["Move, points", "number.wide", (row) => points(row.baseline == null ? null : row.share - row.baseline)],
@@ -145,7 +167,7 @@ function drawView(view, title, questions) {
   fill("answers", view.cards.map((answer, i) => card(questions[i], answer)));
   const picked = view.order.filter((c) => view.classes[c] === chosen().get("class"));
   drawCharts(view, [...new Set([...picked, ...view.order])].slice(0, view.order.length === 2 ? 1 : MOST_CHARTS));
-  [drawAlerts, drawClasses, drawSegments, drawVersions, drawPeriods, drawReview, drawReviewers, drawEvents, drawRejections].forEach((draw) => draw(view));
+  [drawSteps, drawAlerts, drawClasses, drawSegments, drawVersions, drawPeriods, drawReview, drawReviewers, drawIncidents, drawEvents, drawRejections].forEach((draw) => draw(view));
   scrollIfNew();
 }
 

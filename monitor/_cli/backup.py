@@ -1,0 +1,85 @@
+"""The ``backup`` and ``restore`` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor._cli.options import ConfigPath, StreamName
+from monitor._errors import Busy, InputError, listed
+
+
+def backup(
+    config: ConfigPath,
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write the copies.")],
+    stream: StreamName = None,
+) -> None:
+    """Copy each stream's state into a folder. The daemon may be running."""
+    from monitor._store import backups, database
+
+    state_dir, names = _streams(config, folder, stream)
+    for name in _stored_in(state_dir, names):
+        target = database.path_of(folder, name)
+        backups.copy_state(database.path_of(state_dir, name), target)
+        print(f"Wrote {target}")
+
+
+def restore(
+    config: ConfigPath,
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="One that `backup` wrote.")],
+    stream: StreamName = None,
+    at_next_start: Annotated[
+        bool, typer.Option("--at-next-start", help="Prepare it while the daemon still runs.")
+    ] = False,
+) -> None:
+    """Put a backup in the place of each stream's state. The old state is kept beside it."""
+    from monitor._store import backups, database
+
+    state_dir, names = _streams(config, folder, stream)
+    names = _stored_in(folder, names)
+    for name in names:  # one that is damaged must stop them all
+        backups.check(database.path_of(folder, name))
+
+    def stage() -> None:
+        for name in names:
+            backups.stage(database.path_of(folder, name), database.path_of(state_dir, name))
+
+    if at_next_start:
+        stage()
+        print(f"{listed(names)} will be restored when the daemon next starts. Restart it now.")
+        return
+    try:
+        with database.locked(state_dir):
+            stage()
+    except Busy:
+        raise InputError(
+            f"a daemon or an `update` is using {state_dir}. Stop it first, or give "
+            "--at-next-start and then restart it."
+        ) from None
+    with backups.holding(state_dir):
+        print(f"Restored {listed(names)}")
+
+
+def _streams(config: Path, folder: Path, stream: str | None) -> tuple[Path, list[str]]:
+    from monitor._config.load import load_config
+
+    settings = load_config(config, offline=True)[0]
+    if not settings.state_dir:
+        raise InputError(f"{config} has no state_dir, so nothing is stored")
+    if folder.resolve() == settings.state_dir.resolve():
+        raise InputError(f"{folder} is the state_dir itself; choose another folder")
+    return settings.state_dir, [settings.choose(stream)] if stream else list(settings.streams)
+
+
+def _stored_in(folder: Path, names: list[str]) -> list[str]:
+    from monitor._store import database
+
+    try:
+        found = [name for name in names if database.path_of(folder, name).exists()]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}") from None
+    if not found:
+        raise InputError(f"{folder} holds no state of {listed(names)}")
+    if missing := [name for name in names if name not in found]:
+        print(f"{folder} holds no state of {listed(missing)}, which is left out")
+    return found

@@ -1,0 +1,1 @@
+"""All that fires of one paging kind in one stream is one incident."""
