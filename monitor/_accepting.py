@@ -101,17 +101,14 @@ class Accepting:
         for row in rows:
             if EVIDENCE[window.evidence[row]] != "labels" and window.primary_of(row) != AUDITED:
                 doubtful[int(window.slots[row])] = str(window.primary_of(row))
-        spoiling = {
-            alert.subject.kind: alert
-            for alert in sorted(window.alerts, key=lambda alert: alert.segment, reverse=True)
-            if alert.subject.slot in doubtful
-            and self._alerts.kinds[alert.subject.kind].spoils(doubtful[alert.subject.slot])
-        }
-        if spoiling:
-            firing = ", ".join(
-                f"{kind} is firing{place(alert.segment)}"
-                for kind, alert in sorted(spoiling.items())
-            )
+        found = [alert for alert in window.alerts if alert.subject.slot in doubtful]
+        kinds = self._alerts.kinds
+        if any(kinds[x.subject.kind].spoils(doubtful[x.subject.slot]) for x in found):
+            places: dict[str, str] = {}
+            for alert in sorted(found, key=lambda alert: (alert.subject.kind, alert.segment)):
+                if not alert.subject.direction:
+                    places.setdefault(alert.subject.kind, place(alert.segment))
+            firing = ", ".join(f"{kind} is firing{where}" for kind, where in places.items())
             raise Refusal(409, f"the estimate may be wrong ({firing}); `force` accepts it")
 
     def _open_kinds(self) -> set[str]:

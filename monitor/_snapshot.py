@@ -131,6 +131,8 @@ class Snapshot:
     rule_differs: bool
     question: str | None
     """A doubt about what the records mean."""
+    rejected_in_a_row: int
+    """In whole batches, or for a replay, at the end of its file."""
     reviewers: Mapping[str, Document]
     gold_labels: list[int]
     """Of each class, that have rows and count."""

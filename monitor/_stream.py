@@ -558,6 +558,7 @@ class Stream:
             frozen,
             *figures,
             str(self.decoder.question or "") or None,
+            counters.rejected_in_a_row if self.plan.is_live else state.skipped,
             reviewers=self.reviewers(),
             gold_labels=self._problems.gold_labels.tolist(),
             sealed=state.sealed,

@@ -81,7 +81,9 @@ def test_links_and_metric_names_lead_somewhere(page):
         headings = (
             re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M) if anchor else [""]
         )
-        assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+        assert anchor in [
+            re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+        ], anchor
     table = read("docs/metrics.md").partition("| name |")[2]
     for name in set(re.findall(r"prevalence_(?:segment_)?(\w*[a-z])\b", text)) - SINK_TABLES:
         assert re.search(rf"`prevalence_(segment_)?{name}`", table), name

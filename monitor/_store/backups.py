@@ -43,7 +43,10 @@ def check(backup: Path) -> None:
 
 def stage(backup: Path, state: Path) -> None:
     """The next process that holds the folder puts it in place."""
-    copy_state(backup, Path(f"{state}{_WAITING}"))
+    copy_state(backup, waiting := Path(f"{state}{_WAITING}"))
+    if os.geteuid() == 0:  # the daemon's own user must be able to write it
+        folder = state.parent.stat()
+        os.chown(waiting, folder.st_uid, folder.st_gid)
 
 
 @contextmanager

@@ -107,7 +107,7 @@ def rejections(snapshot: Snapshot, part: float) -> Iterator[Finding]:
     lost = (
         window.rejected / (window.rejected + window.records[0]) if window and window.rejected else 0
     )
-    if counters.rejected_in_a_row >= _IN_A_ROW or (
+    if snapshot.rejected_in_a_row >= _IN_A_ROW or (
         counters.rejected.total() and not counters.accepted
     ):
         title = (

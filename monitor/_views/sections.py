@@ -118,6 +118,8 @@ def _share_card(scene: Scene, findings: list[Finding], remark: str, is_current: 
             f"Counting the classifier's answers gives "
             f"{share_text(float(naive.shares[scene.row, c]))}."
         )
+    if c and scene.classes[0] == ANY and not isnan(some := scene.figures[0, 0]):
+        text.append(f"The share with any label is {share_text(some)}.")
     if remark:
         text.append(remark)
     if not is_current:

@@ -112,7 +112,7 @@ def test_init_asks_for_the_order_of_lists(tmp_path, reference):
     files = write_csv(tmp_path / "r", table), write_jsonl(tmp_path / "s", draw(500).records())
     assert "give --classes spam,ham" in refusal("init", *files, "-o", tmp_path / "c")
     cli("init", *files, "-o", tmp_path / "c", "--classes=ham,spam")
-    assert "allowed_hosts: [localhost]" in (tmp_path / "c").read_text()
+    assert "allowed_hosts: [localhost, " in (tmp_path / "c").read_text()
 
 
 def test_a_field_reaches_the_labels_file():

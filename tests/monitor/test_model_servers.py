@@ -5,14 +5,13 @@ import os
 import signal
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import monitor
 from tests.support.data import draw
-from tests.support.processes import Daemon, Process, free_port, http, until
+from tests.support.processes import Daemon, Process, free_port, given, http, until
 
 X = draw(3000, seed=1).features.round(3)
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "OTEL_SDK_DISABLED": "true"}
@@ -38,13 +37,12 @@ mlflow.pyfunc.save_model("mlflow", python_model=Served(), pip_requirements=[])
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     """Their programs, a folder with the classifier and our model, and the scores to expect."""
-    if not (home := os.environ.get("MODEL_SERVERS")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs MODEL_SERVERS, as in .ci/run")
+    home = given("MODEL_SERVERS")
     folder = tmp_path_factory.mktemp("servers")
     data = draw(5000)
     for name, values in {"X": data.features, "y": data.labels, "new": X}.items():
         np.save(folder / name, values)
-    programs = Path(home).absolute() / "bin"
+    programs = home.absolute() / "bin"
     options = {
         "cwd": folder,
         "env": os.environ | QUIET | {"PATH": f"{programs}:{os.environ['PATH']}"},

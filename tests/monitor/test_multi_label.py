@@ -6,6 +6,7 @@ import pytest
 
 import monitor
 from monitor import Client, Stream
+from monitor._accepting import Choice
 from tests.support import topics
 from tests.support.browser import PHONE, Tab
 from tests.support.commands import assert_same, cli, replay

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import monitor
+from monitor._shares import move_text, share_text
 from tests.support.browser import PHONE, Tab
 from tests.support.commands import assert_same, cli, refusal, replay
 from tests.support.data import START, draw, drifted, write_csv, write_jsonl
@@ -145,7 +146,8 @@ def test_the_report_keeps_every_alerting_segment_and_its_links(tmp_path, browser
     ]
     later = [r | {"ts": START + 60 * at} for at in (1, 2, 3) for r in parts[-at]]
     tab = report_of(tmp_path, browser, [*chain(*parts), *later], model, "1m", segment_by="region")
-    tab.shows("Shift alert in 40 segments", "#answers")
+    tab.shows("“spam” was ", "#answers")
+    tab.shows(" more. Also, “spam” was ", "#answers")
     tab.page.locator("#segments").get_by_text("Show all").click()
     expect(tab.page.locator("#segments .badge", has_text="shift")).to_have_count(40)
     zoomed = zoom_in(tab)
@@ -188,7 +190,33 @@ def test_a_report_opens_with_the_method_to_believe(tmp_path, browser):
     first = tab.page.locator("#notice .panel").first
     expect(first).to_contain_text(re.compile("Believe (blend|pcc).*The method in use, gpacc"))
     assert tab.tones()[2] == "bad"
+    advised = first.locator("h2").inner_text().split()[1].strip(",")
+    tab.shows(f"By {advised}, which the labels favour", "#answers")
+    tab.shows(f"{advised}, as advised", "#key")
     tab.shows("2025-01-02", "#periods table")
+    tab.assert_clean()
+
+
+def test_a_report_does_not_doubt_the_method_that_it_says_to_believe(tmp_path, browser):
+    model = monitor.fit(pd.DataFrame(draw(4000, separation=1).table()), classes=["ham", "spam"])
+    records = drifted(20_000).records("proba", "label")
+    options = {"primary": "pcc", "methods": ["pcc", "wmm"]}
+    tab = report_of(tmp_path, browser, pd.DataFrame(records), model, 2000, **options)
+    tab.shows("Believe pcc", "#notice")
+    assert "no longer suits" not in tab.page.inner_text("body")
+    tab.assert_clean()
+
+
+def test_the_page_writes_shares_and_moves_as_python_does(tmp_path, browser, model):
+    rng = np.random.default_rng(0)
+    small = [*10 ** rng.uniform(-12, 0, 2000), *np.arange(2001) / 2000, *np.arange(200) / 20_000]
+    shares = [*small, *(1 - share for share in small)]
+    tab = report_of(tmp_path, browser, draw(100).records(), model, 50)
+    written = tab.page.evaluate("all => all.map(x => [percent(x), points(x - 0.5)])", shares)
+    assert written == [[share_text(x), move_text(x - 0.5).replace("-", "−")] for x in shares]  # noqa: RUF001
+    assert not [
+        pair for pair in written if re.search(r"e|^\W0\.0*$", pair[0] + "\n" + pair[1], re.M)
+    ]
     tab.assert_clean()
 
 
@@ -212,8 +240,8 @@ def test_the_report_is_one_file_with_alerts_and_errors(tmp_path, browser, nasty)
     naive = [w["estimates"]["cc"]["<script>"] for w in windows if not w["segment"]]
     for options in ({}, PHONE):
         tab = Tab(browser, report.as_uri(), **options)
-        tab.shows("The first came at record 8,000. The true share of '<script>'")
-        tab.shows(f"{100 * np.abs(naive - truth).mean():.2f}", "#scorecard")
+        tab.shows("It began at record 8,000. Its true share is now")
+        tab.shows(f"{100 * np.abs(naive - truth).mean():.1f}", "#scorecard")
         assert tab.page.locator("canvas").count() == 2
         tab.shows("Believe ", "#notice")
         tab.page.get_by_label("Segment").select_option(label=REGION)

@@ -36,8 +36,8 @@ def test_the_table_has_a_row_for_each_window_and_class(tmp_path, model):
     source = write_jsonl(tmp_path / "s", [{"pred": "ham"}] * 15 + [{"pred": "spam"}] * 5)
     header, ham, spam = cli("replay", source, "--model", model, "--window", 20).out.splitlines()
     assert header.split()[:4] == ["end", "records", "class", "cc"]
-    assert ham.split()[:4] == ["20", "20", "ham", "75.00%"]
-    assert spam.split()[:2] == ["spam", "25.00%"]
+    assert ham.split()[:4] == ["20", "20", "ham", "75.0%"]
+    assert spam.split()[:2] == ["spam", "25.0%"]
 
 
 def test_labels_in_a_stream_change_nothing(tmp_path, model):

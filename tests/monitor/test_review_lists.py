@@ -7,7 +7,6 @@ import os
 import signal
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -16,7 +15,7 @@ from monitor import Stream
 from monitor._views.review_list import review_csv
 from tests.support.commands import cli
 from tests.support.posts import REVIEWERS, answers, posts, public, share_of
-from tests.support.processes import Daemon, Process, free_port, http, until
+from tests.support.processes import Daemon, Process, free_port, given, http, until
 from tests.support.sessions import Stored
 
 EVERYTHING = {"budget": 100_000, "carry": ["text"]}
@@ -125,10 +124,9 @@ TOKEN = "a-token-for-this-test"
 @pytest.fixture
 def label_studio(tmp_path):
     """Calls its API."""
-    if not (home := os.environ.get("LABEL_STUDIO")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs LABEL_STUDIO, as in .ci/run")
+    home = given("LABEL_STUDIO")
     port = free_port()
-    command = [Path(home) / "bin/label-studio", "start", "--no-browser", "--port", port]
+    command = [home / "bin/label-studio", "start", "--no-browser", "--port", port]
     command += ["--internal-host", "127.0.0.1", "--data-dir", tmp_path / "label-studio"]
     command += ["--username", "tester@example.com", "--password", TOKEN, "--user-token", TOKEN]
     command += ["--enable-legacy-api-token"]

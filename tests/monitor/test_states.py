@@ -102,12 +102,17 @@ def look(browser, daemon):
 
 def test_a_stream_that_is_fine_is_green(daemon, look):
     daemon.post(usual(), "fine")
-    assert look("fine", "steady").tones() == ["plain", "good", "good"]
+    tab = look("fine", "steady")
+    assert tab.tones() == ["plain", "good", "good"]
+    tab.shows("Its newest record is", "#answers")
 
 
 @pytest.mark.parametrize(("stream", "before"), [("refused", []), ("broken", usual())])
 def test_a_stream_whose_records_are_all_rejected(daemon, look, stream, before):
-    daemon.post([*before, *[{"proba": [83, 17]}] * 30], stream)
+    bad = [{"proba": [83, 17]}] * 30
+    daemon.post(before + bad, stream)
+    assert bool(daemon.samples("verdict", stream=stream, finding="rejecting")) != bool(before)
+    daemon.post(bad, stream)
     tab = look(stream, "rejecting")
     expect(tab.page.get_by_text("None of the latest records")).to_be_in_viewport()
     assert "No records yet" not in tab.page.inner_text("body")
@@ -144,7 +149,7 @@ def test_event_time_that_is_days_behind(daemon, look):
 def test_a_segments_shift_shows_on_its_stream_and_outlasts_a_silence(daemon, look):
     daemon.post(shuffled(usual(4700) + usual(300, (0.2, 0.8), ["us"])), "shifted")
     tab = look("shifted", "shift")
-    for words in ("A shift in 1 segment", "The stream is silent", "A shift in 1 segment"):
+    for words in ("“spam” is up in us", "The stream is silent", "no current estimate of its share"):
         tab.shows(words)
     tab.shows("shift: spam up", "#segments")
     tab.shows("us", "#alerts")
@@ -263,6 +268,38 @@ def test_versions_periods_the_season_and_the_review_queue_are_shown(daemon, look
     tab.shows(str(daemon.state("new")["review"]["backlog"]), "#review")
     for words in ("naive count", "textbook correction", "baseline for the time of day"):
         tab.shows(words, "#key")
+
+
+def test_the_front_page_tells_of_a_silence_beside_an_alert_and_of_its_cause(
+    tmp_path, browser, model
+):
+    (tmp_path / "token").write_text("t" * 20)
+    stream = {"model": model, "window": {"size": 5000, "max_age": "1s"}}
+    tokens = {"write": {"file": "token"}}
+    with Daemon(tmp_path, {"a": stream, "b": stream}, tokens=tokens, allowed_hosts=[]) as daemon:
+        daemon.post(usual(mix=(0.4, 0.6)), headers={"Authorization": f"Bearer {'t' * 20}"})
+        daemon.post(usual(1), "a")
+        for _ in range(3):
+            daemon.post(usual(1), "b", headers={"Host": "monitor.example"})
+        tab = Tab(browser, daemon.url)
+        rows = tab.page.locator("#overview tbody tr")
+        for words in ("“spam” is up", "The stream is silent", "refused with 401", " old"):
+            expect(rows.first).to_contain_text(words)
+        expect(rows.last).to_contain_text("refused with 403")
+        rows.last.get_by_role("link", name="b").click()
+        tab.shows("'monitor.example' is not among this monitor's allowed_hosts", "#notice")
+        (logged,) = daemon.events("host_refused")
+        assert "add it to `allowed_hosts`" in logged["message"]
+        tab.assert_clean()
+
+
+def test_the_review_queue_of_an_idle_stream_is_given_up_on_time(tmp_path, model):
+    audit = {"review": {"budget": 50, "per": 1000}, "retention": "1s"}
+    with Daemon(tmp_path, {"s": {"model": model, "window": COUNTED, "audit": audit}}) as daemon:
+        daemon.post(draw(1000).records("proba", id=range(1000)))
+        until(lambda: daemon.value("review_backlog_records") == 0)
+        counts = daemon.state()["review"]
+        assert counts["chosen"] == counts["unlabelled"] > 20
 
 
 def test_a_kafka_outage(tmp_path, browser, model):

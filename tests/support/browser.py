@@ -2,11 +2,14 @@
 
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.processes import program
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
+# On a busy machine a page can take long. A test that passes never waits for this.
+PATIENCE_MILLISECONDS = 60_000
+expect.set_options(timeout=PATIENCE_MILLISECONDS)
 
 
 @contextmanager
@@ -19,6 +22,7 @@ def chromium():
 class Tab:
     def __init__(self, browser, url, **options):
         self.page = browser.new_page(**options)
+        self.page.set_default_timeout(PATIENCE_MILLISECONDS)
         self.errors = []
         self.requests = []
         self.page.on("console", lambda message: self.errors.append(message.text))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from importlib import import_module
+from pathlib import Path
 
 import httpx
 import pytest
@@ -30,7 +31,31 @@ def module(name):
     return import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
 
 
-def until(condition, seconds=30):
+def given(variable):
+    """A folder of programs that only .ci/run installs."""
+    if variable not in os.environ and not os.environ.get("CI"):
+        pytest.skip(f"needs {variable}, as in .ci/run")
+    return Path(os.environ[variable])
+
+
+ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+"""As a user's is, once the virtual environment has been activated."""
+
+
+def shell(commands, folder):
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", commands],
+        cwd=folder,
+        env=ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, (commands, done.stdout, done.stderr)
+    return done.stdout
+
+
+def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while True:
         try:

@@ -84,8 +84,11 @@ class Incident:
     def headline(self) -> str:
         if not self.direction:
             return f"An anomaly{place(self.segment)}"
-        verb = "was" if self.ending else "is"
-        return f"“{self.class_name}” {verb} {self.direction}{place(self.segment)}"
+        return f"“{self.class_name}” {self._verb} {self.direction}{place(self.segment)}"
+
+    @property
+    def _verb(self) -> str:
+        return "was" if self.ending else "is"
 
     def story(self, plan: Plan) -> str:
         """The sentences that follow the headline."""
@@ -98,9 +101,9 @@ class Incident:
             sentences.append(f"Most of it is in {names}." if is_cause else f"So too in {names}.")
         if self.version:
             sentences.append(f"It comes from model version “{self.version}”.")
-        if self.others and not self.ending:
+        if self.others:
             moves = (
-                f"“{name}” is {direction}{place(key) or ' in the whole stream'}"
+                f"“{name}” {self._verb} {direction}{place(key) or ' in the whole stream'}"
                 for key, name, direction in self.others[:_NAMED_MOVES]
             )
             sentences.append(f"Also, {', and '.join(moves)}.")

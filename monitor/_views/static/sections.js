@@ -26,7 +26,7 @@ function drawSteps({ steps = [] }) {
   fill("steps", steps.length > 0 && [
     h("h2", {}, "What to do next"),
     ...steps.map(step),
-    h("p.quiet", {}, withCode("The same command with `--undo` goes back to the config's baseline."), runbookLink(`prevalence${steps[0].kind}`)),
+    h("p.quiet", {}, withCode("If that turns out to be a mistake, `accept --undo` goes back to the config's baseline."), runbookLink(`prevalence${steps[0].kind}`)),
   ]);
 }
 
@@ -43,7 +43,7 @@ function drawAlerts(view) {
   const columns = [
     ["Alert", "tight", (a) => badge(a.kind, a.class, a.direction)],
     ...(view.segment_by.length ? [["Where", "", (a) => (a.segment.length ? segmentLink(a.segment) : "whole stream")]] : []),
-    ["Firing", "", (a) => `since ${a.since}`],
+    ["Start", "", (a) => `since ${a.since}`],
   ];
   drawSection("alerts", view.source ? "Firing at the end" : "Firing", null, columns, view.alerts, "prose");
 }

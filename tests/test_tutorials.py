@@ -1,0 +1,88 @@
+"""Runs the commands of the README and the tutorials, and compares what the pages say they print."""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import ENVIRONMENT, Process, free_port, http, program, shell, until
+
+ROOT = Path(__file__).parents[1]
+SERVERS = {
+    "prevalence-monitor run": "9931",
+    "prometheus --": "9090",
+    "prometheus-alertmanager": "9093",
+}
+
+
+def blocks(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M)
+
+
+def roughly(text):
+    """Figures may differ in their last digits between machines, and times do."""
+    return re.sub(r"\s+", " ", re.sub(r"\d[\d.,:e+-]*", "#", text)).strip()
+
+
+class Reader:
+    """Types each block into a terminal, on ports that are free, and leaves the servers running."""
+
+    def __init__(self, folder, stack):
+        self.folder = folder
+        self._stack = stack
+        self.ports = {usual: str(free_port()) for usual in (*SERVERS.values(), "5001")}
+        self._printed = ""
+
+    def _moved(self, text):
+        return re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda x: self.ports.get(x[0], x[0]), text)
+
+    def follow(self, language, text):
+        for config in self.folder.rglob("*.yml"):
+            config.write_text(self._moved(config.read_text()))
+        port = next((self.ports[x] for start, x in SERVERS.items() if text.startswith(start)), None)
+        if language == "yaml":
+            (self.folder / "monitor.yml").write_text(text)
+        elif language == "text":
+            for line in text.splitlines():
+                assert roughly(line) in roughly(self._printed), self._printed
+        elif port:
+            command = ["bash", "-c", f"exec {self._moved(text)}"]
+            log = self.folder / f"{port}.log"
+            self._stack.enter_context(Process(command, log, cwd=self.folder, env=ENVIRONMENT))
+            until(lambda: http.get(f"http://127.0.0.1:{port}/-/ready").is_success)
+        else:
+            *printed, folder = shell(f"{self._moved(text)}\necho; pwd", self.folder).splitlines()
+            self._printed = "\n".join(printed)
+            self.folder = Path(folder)
+
+
+@pytest.fixture
+def reader(tmp_path):
+    program("curl")
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    with ExitStack() as stack:
+        yield Reader(tmp_path, stack)
+
+
+def test_the_tutorial_on_being_paged(reader):
+    program("prometheus")
+    program("prometheus-alertmanager")
+    for block in blocks("docs/tutorial-paging.md"):
+        reader.follow(*block)
+    state = http.get(f"http://127.0.0.1:{reader.ports['9931']}/v1/streams/mail").json()
+    assert [found["ending"] for found in state["past_incidents"]] == ["accepted"]
+    rules = http.get(f"http://127.0.0.1:{reader.ports['9090']}/api/v1/rules").text
+    assert "PrevalenceShift" in rules
+
+
+def test_the_tutorial_on_publishing(reader):
+    for block in blocks("docs/tutorial-publishing.md"):
+        reader.follow(*block)
+    url = f"http://127.0.0.1:{reader.ports['9931']}/v1/streams/mail/periods?period=week&from=2025-03-10"
+    week = http.get(url).json()["periods"][0]
+    lower, upper = week["intervals"][week["primary"]]["spam"]
+    assert week["evidence"] == "labels"
+    assert lower < (0.1 + 0.1 + 0.2) / 3 < upper < lower + 0.02
+    assert (reader.folder / "labels.csv").read_text().count("\n") == week["labels"] + 1
