@@ -58,9 +58,9 @@ def settings(app: Any, config: Config | None = None) -> uvicorn.Config:
 
 def run(path: Path) -> None:
     config, plans = load_plans(path)
+    _logs.configure(config.log_format)
     lock = backups.holding(config.state_dir) if config.state_dir else nullcontext()
     with lock, _bind(config.listen) as listener:
-        _logs.configure(config.log_format)
         _allow_files()
         tune_process()
         uvloop.run(_serve(path.absolute(), config, plans, listener))

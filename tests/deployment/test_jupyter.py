@@ -14,6 +14,11 @@ from tests.support.processes import Process, free_port, given, http, until
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
 
 
+def has_a_kernel(url, token):
+    kernels = http.get(f"{url}/api/kernels", params={"token": token}).json()
+    return any(own["connections"] and own["execution_state"] == "idle" for own in kernels)
+
+
 def test_a_replay_shows_its_charts_as_a_cells_output(tmp_path, browser):
     jupyter = given("OTHER_TOOLS") / "bin/jupyter-notebook"
     (kernel := tmp_path / "kernels" / "ours").mkdir(parents=True)
@@ -41,6 +46,7 @@ def test_a_replay_shows_its_charts_as_a_cells_output(tmp_path, browser):
         until(lambda: http.get(f"{url}/api").is_success)
         page = browser.new_page(viewport={"width": 1300, "height": 2600})
         page.goto(f"{url}/notebooks/n.ipynb?token={token}")
+        until(lambda: has_a_kernel(url, token))
         page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
         page.locator(".jp-Cell .cm-content").first.click()
         page.keyboard.press("Control+Enter")

@@ -51,7 +51,7 @@ def test_the_card_gives_the_figure_now_and_none_once_the_stream_is_silent(stream
     stream.send(traffic(3000, 1, eu=0.7))
     now = stream.window()["estimates"]["blend"]["spam"]
     share, moved, _ = stream.view()["cards"]
-    assert share["title"].startswith(f"{now:.1%}")
+    assert f"{now:.1%} “spam”" in share["title"]
     assert f"is now {now:.1%}" in moved["text"]
     assert f"That was {then:.1%} when the alert fired" in moved["text"]
     stream.clock.wait(3600)
