@@ -24,3 +24,9 @@ def test_a_stream_without_features_does_not_import_scikit_learn(tmp_path, model)
     found = imported("replay", file, "--model", model, "--window", 50)
     assert "numpy" in found
     assert not found & {"sklearn", "pandas", "pyarrow"}
+
+
+def test_a_missing_argument_is_named():
+    done = subprocess.run([sys.executable, "-m", "monitor", "fit"], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "Missing argument" in done.stderr
