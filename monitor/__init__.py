@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from monitor._stream import Stream
     from monitor._update import update
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Client", "InputError", "Stream", "fit", "fit_model", "replay", "update"]
 
 # Imported on first use, so that the command line starts without the numeric stack.

@@ -25,7 +25,7 @@ def accept(
         bool, typer.Option("--incident", help="Only where shift or anomaly is firing.")
     ] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the config's baseline.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Even while anomaly fires.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even while the estimate is in doubt, as when anomaly fires.")] = False,
     url: Url = None,
 ) -> None:
     """Make a stream's current mix its baseline. That ends its shift and its anomaly."""

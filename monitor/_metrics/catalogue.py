@@ -41,7 +41,7 @@ FAMILIES = {
     "incident_ratio": Family(
         "gauge",
         ("stream", "kind", "figure"),
-        "The incident's current estimate, lower, upper and baseline; `then` is as it fired.",
+        "The incident's estimate, lower, upper and baseline, and `then`, the estimate as it fired.",
     ),
     **{f"{k.name}_score": Family("gauge", _STREAM, str(k.score_help), True) for k in SCORED},
     **{
@@ -86,7 +86,7 @@ FAMILIES = {
         "gauge", _STREAM, "Records left out during the latest window."
     ),
     "rejections_matter": Family(
-        "gauge", _STREAM, "1 if those could carry a share beyond its interval."
+        "gauge", _STREAM, "1 if the rejected records could carry a share beyond its interval."
     ),
     "unanswered_ratio": Family(
         "gauge",
@@ -100,31 +100,31 @@ FAMILIES = {
     "version_estimate_ratio": Family(
         "gauge", _VERSION, "Estimated share of the class among that version's records."
     ),
-    "version_lower_ratio": Family("gauge", _VERSION, "Lower end of its interval."),
-    "version_upper_ratio": Family("gauge", _VERSION, "Upper end of its interval."),
+    "version_lower_ratio": Family("gauge", _VERSION, "Lower bound of the version's share."),
+    "version_upper_ratio": Family("gauge", _VERSION, "Upper bound of the version's share."),
     "period_estimate_ratio": Family(
         "gauge", _PERIOD, "Estimated share of the class in the latest closed period.", True
     ),
-    "period_lower_ratio": Family("gauge", _PERIOD, "Lower end of its interval.", True),
-    "period_upper_ratio": Family("gauge", _PERIOD, "Upper end of its interval.", True),
+    "period_lower_ratio": Family("gauge", _PERIOD, "Lower bound of the period's share.", True),
+    "period_upper_ratio": Family("gauge", _PERIOD, "Upper bound of the period's share.", True),
     "period_records": Family("gauge", _PERIOD[:2], "Records in that period.", True),
     "period_labels": Family("gauge", _PERIOD[:2], "True labels for that period so far.", True),
     "period_end_timestamp_seconds": Family("gauge", _PERIOD[:2], "When that period ended."),
     "period_precision_ratio": Family(
         "gauge", _QUALITY, "The classifier's precision in that period: estimate, lower and upper."
     ),
-    "period_recall_ratio": Family("gauge", _QUALITY, "Its recall, likewise."),
+    "period_recall_ratio": Family("gauge", _QUALITY, "The classifier's recall in that period."),
     "period_missed": Family(
-        "gauge", _QUALITY, "The class's records, or amount, that it missed, likewise."
+        "gauge", _QUALITY, "The class's records, or amount, that the classifier missed."
     ),
     "period_evidence_info": Family(
         "gauge", ("stream", "period", "evidence"), "What that period's figure rests on."
     ),
     "period_skipped_records": Family(
-        "gauge", ("stream", "period", "skipped"), "Its records that were left unsure, or were gone."
+        "gauge", ("stream", "period", "skipped"), "The period's records that were left unsure, or were gone."
     ),
     "period_skips_matter": Family(
-        "gauge", _PERIOD[:2], "1 if those could carry a share far beyond its interval."
+        "gauge", _PERIOD[:2], "1 if the skipped records could carry a share far beyond its interval."
     ),
     "reviewer_backlog_records": Family("gauge", _REVIEWER, "Records in the reviewer's list."),
     "reviewer_answers": Family(
@@ -134,10 +134,10 @@ FAMILIES = {
         "gauge", (*_REVIEWER, "class"), "The part of that true class which the reviewer gets wrong."
     ),
     "reviewer_error_lower_ratio": Family(
-        "gauge", (*_REVIEWER, "class"), "Lower end of its interval."
+        "gauge", (*_REVIEWER, "class"), "Lower bound of the reviewer's error."
     ),
     "reviewer_error_upper_ratio": Family(
-        "gauge", (*_REVIEWER, "class"), "Upper end of its interval."
+        "gauge", (*_REVIEWER, "class"), "Upper bound of the reviewer's error."
     ),
     "refit_ready": Family(
         "gauge", _STREAM, "For a stream without a model: 1 once it has enough labels for one."

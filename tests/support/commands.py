@@ -41,6 +41,11 @@ def replay(file, model, window, *options):
     return cli("replay", file, "--model", model, "--window", window, "--output=jsonl", *options)
 
 
+def is_identical(actual, expected):
+    is_alike = isinstance(actual, np.ndarray) and actual.dtype == expected.dtype
+    return is_alike and actual.shape == expected.shape and actual.tobytes() == expected.tobytes()
+
+
 def assert_same(actual, expected, path="result"):
     """Equal throughout, with numbers within 1e-9."""
     if isinstance(expected, dict):
@@ -51,6 +56,8 @@ def assert_same(actual, expected, path="result"):
         assert len(actual) == len(expected), path
         for i, pair in enumerate(zip(actual, expected, strict=True)):
             assert_same(*pair, f"{path}[{i}]")
+    elif isinstance(expected, np.ndarray) and is_identical(actual, expected):
+        pass  # numpy's assertions are slow
     elif isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
         np.testing.assert_allclose(actual, expected, 1e-9, 1e-9, err_msg=path, strict=True)
     elif isinstance(expected, np.ndarray):
