@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor._engine.alerts.base import can_be_baseline
 from monitor._engine.estimate.evidence import EVIDENCE
-from monitor._engine.incidents.incident import place
+from monitor._engine.incidents.incident import assigned, place
 from monitor._engine.plan import Plan
 from monitor._engine.problems import Problems
 from monitor._engine.windows import Document, Window, known
@@ -91,9 +91,11 @@ class Accepting:
             return f"no incident is open{' in those segments' if choice.values else ''}"
         if any(map(window.primary_of, rows)):
             return "raw scores are no baseline; wait until labels correct them"
-        names = listed(map(self._plan.named, window.segments[1:]))
-        others = f"; its segments are {names}" if choice.values else ""
-        return f"the latest window has no estimate to accept for that{others}"
+        if rows:
+            records = int(window.records[rows].sum())
+            return f"the latest window has too few records there for an estimate ({records:,})"
+        names = listed(assigned(self._plan, key) for key in window.segments[1:])
+        return f"the latest window has no such segment; its segments are {names}"
 
     def _check_fit(self, window: Window, rows: list[int], absent: set[int]) -> None:
         """An estimate that rests on labels is fit whatever the scores do."""

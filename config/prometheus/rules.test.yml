@@ -92,6 +92,28 @@ tests:
               runbook: docs/runbook.md#prevalenceshift
               runbook_url: http://a/runbook#prevalenceshift
 
+  - name: an anomaly's page says what is unusual, and gives no share
+    interval: 1m
+    input_series:
+      - series: prevalence_incident_start_timestamp_seconds{instance="a", stream="s", kind="anomaly", class="fraud", where="region=eu", sign="the classifier is surer than usual"}
+        values: 60
+      - series: prevalence_incident_ratio{instance="a", stream="s", kind="anomaly", figure="estimate"}
+        values: 0.1
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: PrevalenceAnomaly
+        exp_alerts:
+          - exp_labels: {severity: page, stream: s, kind: anomaly}
+            exp_annotations:
+              summary: >-
+                The scores of s have left their usual range. Look for a bad deployment, lost
+                features or default scores.
+              description: >-
+                Since 1970-01-01 00:01:00 +0000 UTC. Seen in region=eu. The sign is that the
+                classifier is surer than usual.
+              runbook: docs/runbook.md#prevalenceanomaly
+              runbook_url: http://a/runbook#prevalenceanomaly
+
   - name: a silent stream
     interval: 1m
     input_series:

@@ -33,17 +33,20 @@ groups:
             {{- range printf "bottomk(1, prevalence_incident_start_timestamp_seconds%s})" $of | query -}}
             {{- $ratio := printf "prevalence_incident_ratio%s, instance=%q, figure=%%[1]q}" $of .Labels.instance -}}
             {{- $figure := printf "round(%[1]s >= 0.01 <= 0.99, 0.001) or round(%[1]s >= 0.001 <= 0.999, 0.0001) or round(%[1]s >= 0.0001 <= 0.9999, 0.00001) or round(%[1]s, 0.000001)" $ratio -}}
-            Since {{ humanizeTimestamp .Value | reReplaceAll `\.\d+` "" }}.{{ with .Labels.where }} Mostly in {{ . }}.{{ end }}
+            Since {{ humanizeTimestamp .Value | reReplaceAll `\.\d+` "" }}.{{ with .Labels.where }} Seen in {{ . }}.{{ end }}
             {{- with .Labels.version }} It comes from model version {{ . }}.{{ end }}
+            {{- with .Labels.sign }} The sign is that {{ . }}.{{ end }}
+            {{- if .Labels.direction }}
             The share of {{ .Labels.class }}{{ with .Labels.segment }} in {{ . }}{{ end }} is
             {{- $direction := .Labels.direction -}}
-            {{- range printf $figure "estimate" | query }}{{ with $direction }} {{ . }}, at{{ end }} {{ humanizePercentage .Value }}
+            {{- range printf $figure "estimate" | query }} {{ $direction }}, at {{ humanizePercentage .Value }}
             {{- else }} not known now
             {{- range printf $figure "then" | query }}. It was {{ $direction }}, at {{ humanizePercentage .Value }}, when the alert fired{{ end }}
             {{- end }}
             {{- range printf $figure "lower" | query }} ({{ humanizePercentage .Value }}{{ end }}
             {{- range printf $figure "upper" | query }} to {{ humanizePercentage .Value }}){{ end }}
             {{- range printf $figure "baseline" | query }}, against a baseline of {{ humanizePercentage .Value }}{{ end }}.
+            {{- end }}
             {{- else -}}
             It was firing when the monitor last reported on this stream.
             {{- end -}}

@@ -9,7 +9,7 @@ import typer
 from monitor._cli.local import on_state
 from monitor._cli.options import ConfigPath, StreamName
 from monitor._cli.remote import Url, ask
-from monitor._errors import InputError
+from monitor._errors import InputError, counted
 from monitor._logs import printable
 from monitor._shares import share_text
 
@@ -25,7 +25,10 @@ def accept(
         bool, typer.Option("--incident", help="Only where shift or anomaly is firing.")
     ] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the config's baseline.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Even while the estimate is in doubt, as when anomaly fires.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Even while the estimate is in doubt, as when anomaly fires."),
+    ] = False,
     url: Url = None,
 ) -> None:
     """Make a stream's current mix its baseline. That ends its shift and its anomaly."""
@@ -44,6 +47,15 @@ def accept(
     name, answer = (not url and on_state(config, stream, change)) or ask(
         config, stream, url, "DELETE" if undo else "POST", route
     )
+    if undo and not answer["reset"]:
+        why = "no incident is open there" if incident else "no segment matches"
+        raise InputError(
+            f"{why}, so nothing was undone. Name the segments with --segment, or leave out both "
+            "--segment and --incident to undo the whole stream and all its segments."
+        )
+    if undo:
+        chosen = counted(answer["reset"], "segment") if pairs or incident else ""
+        print(printable(f"{name}: the baseline{chosen and f' of {chosen}'} is the config's again"))
     for line in _lines(name, answer, undo):
         print(printable(line))
 
@@ -60,10 +72,6 @@ def _lines(name: str, answer: dict[str, Any], undo: bool) -> Iterator[str]:
             f"{named(segment)}: the latest window has no estimate for it, so it will learn its "
             "baseline from its next windows"
         )
-    if undo and answer["reset"]:
-        yield f"{name}: the baseline is the config's again"
-    elif undo:
-        yield f"{name}: no segment matches, so nothing has changed"
     for found in answer.get("ended", ()):
         yield f"The {found['kind']} incident has ended. {found['summary']}"
     for found in answer.get("remaining", ()):

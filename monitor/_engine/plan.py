@@ -143,8 +143,17 @@ class Plan:
 
     def reference_of(self, segment: SegmentKey) -> SegmentReference | None:
         """A segment's own reference. The stream may have more segment fields than the model."""
-        places = self._model_fields
-        return self.model.segments.get(tuple(segment[i] for i in places)) if segment else None
+        return self.model.segments.get(self._in_model(segment)) if segment else None
+
+    def is_unlike_the_whole(self, segment: SegmentKey) -> bool:
+        return bool(segment) and self._in_model(segment) in self._unlike_the_whole
+
+    @cached_property
+    def _unlike_the_whole(self) -> frozenset[SegmentKey]:
+        return frozenset(self.model.unlike_the_whole)
+
+    def _in_model(self, segment: SegmentKey) -> SegmentKey:
+        return tuple(segment[i] for i in self._model_fields)
 
     @cached_property
     def _model_fields(self) -> list[int]:

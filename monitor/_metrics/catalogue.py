@@ -35,7 +35,7 @@ FAMILIES = {
     "alerts_total": Family("counter", _ALERT, "Times that the alert has fired.", True),
     "incident_start_timestamp_seconds": Family(
         "gauge",
-        ("stream", "kind", "class", "direction", "segment", "where", "version"),
+        ("stream", "kind", "class", "direction", "segment", "where", "version", "sign"),
         "While an incident is open: the event time at which it began.",
     ),
     "incident_ratio": Family(
@@ -121,10 +121,14 @@ FAMILIES = {
         "gauge", ("stream", "period", "evidence"), "What that period's figure rests on."
     ),
     "period_skipped_records": Family(
-        "gauge", ("stream", "period", "skipped"), "The period's records that were left unsure, or were gone."
+        "gauge",
+        ("stream", "period", "skipped"),
+        "The period's records that were left unsure, or were gone.",
     ),
     "period_skips_matter": Family(
-        "gauge", _PERIOD[:2], "1 if the skipped records could carry a share far beyond its interval."
+        "gauge",
+        _PERIOD[:2],
+        "1 if the skipped records could carry a share far beyond its interval.",
     ),
     "reviewer_backlog_records": Family("gauge", _REVIEWER, "Records in the reviewer's list."),
     "reviewer_answers": Family(

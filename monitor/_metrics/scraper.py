@@ -193,6 +193,7 @@ class _StreamSeries:
                 assigned(plan, found.segment),
                 found.where(plan),
                 found.version,
+                found.sign,
             )
             for figure, value in found.now.known().items() if found.now else ():
                 self._add("incident_ratio", value, found.kind, figure)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtr
 
 from mlquantify.neighbors import PWK
 from mlquantify.representations import ShareSignals, ShiftedPosteriors
@@ -26,6 +27,7 @@ from monitor._records import LEAST_PER_CLASS, Observed, Reference, SegmentKey
 LEAST_PER_SEGMENT = 10
 """Of each class. With fewer, a segment's own error is about as large as the pooled bias."""
 MAX_SEGMENT_REFERENCES = 1000
+_UNLIKE_BY_CHANCE = 0.01
 _BLOCKS = 10
 MAX_NEIGHBOR_POINTS = 50_000
 
@@ -72,6 +74,7 @@ def fit_reference(reference: Reference) -> Model:
         sureness=pooled.sureness,
         weight_by=reference.weight_by,
         knows_its_mix=True,
+        unlike_the_whole=_unlike_the_whole(reference, pooled.counts),
     ).fingerprinted()
 
 
@@ -133,6 +136,19 @@ def _segments(
         }
         found[key] = _described(own, methods, solvers)
     return found
+
+
+def _unlike_the_whole(reference: Reference, pooled: tuple[int, ...]) -> tuple[SegmentKey, ...]:
+    """The segments that lack a class for a reference, and whose labels show another mix."""
+    shares = np.array(pooled) / sum(pooled)
+    found = []
+    for key, (rows, counts) in segment_counts(reference).items():
+        at_most = bdtr(counts, len(rows), shares)
+        at_least = bdtr(len(rows) - counts, len(rows), 1 - shares)
+        chance = 2 * len(counts) * min(at_most.min(), at_least.min())
+        if counts.min() < LEAST_PER_SEGMENT and chance < _UNLIKE_BY_CHANCE:
+            found.append(key)
+    return tuple(found[:MAX_SEGMENT_REFERENCES])
 
 
 def _signals(reference: Reference, methods: dict[str, Method], mix: Floats) -> dict[str, Signal]:

@@ -158,6 +158,8 @@ class Model:
     weight_by: str | None = None
     knows_its_mix: bool = False
     """Whether its mix is that of ordinary traffic. Files of versions 1 and 2 do not say."""
+    unlike_the_whole: tuple[SegmentKey, ...] = ()
+    """Segments without a reference of their own, for which its mix is known to be no baseline."""
     fingerprint: str = field(default="", metadata={"stored": False})
     """A digest of the stored fields."""
     summary: str = field(default="", metadata={"stored": False})

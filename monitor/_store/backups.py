@@ -37,6 +37,8 @@ def copy_state(source: Path, target: Path) -> None:
 def check(backup: Path) -> None:
     try:
         database.reading(backup).close()
+    except database.Damaged:
+        raise InputError(f"the backup {backup} is damaged or cut short; use another") from None
     except (OSError, sqlite3.Error) as error:
         raise InputError(f"{backup} cannot be read: {error}") from None
 

@@ -121,8 +121,12 @@ def copied(path: Path) -> sqlite3.Connection:
     return copy
 
 
-def damaged(path: Path | None, cause: str) -> InputError:
-    return InputError(
+class Damaged(InputError):
+    pass
+
+
+def damaged(path: Path | None, cause: str) -> Damaged:
+    return Damaged(
         f"the state {path} is damaged or cut short ({cause}). It was left as it is: `restore` "
         "a backup, or move it away to start that stream afresh."
     )

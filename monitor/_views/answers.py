@@ -1,7 +1,7 @@
 """Has the mix moved, and can the estimate be trusted? Each answer is the worst of its findings."""
 
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 from scipy.special import ndtri
@@ -252,8 +252,10 @@ def _disagreement(scene: Scene, window: Window) -> Iterator[Finding]:
         for name, _, own in window.versions()
         if own.solved[WHOLE] and own.bounds is not None and name in scene.plan.config.models
     ]
-    for (name, shares, bounds), (other, theirs, their_bounds) in permutations(known, 2):
-        for c in [c for c in scene.order if bounds[c, 0] - their_bounds[c, 1] > _GAP][:1]:
+    for c, (higher, lower) in product(scene.order, permutations(known, 2)):
+        name, shares, bounds = higher
+        other, theirs, their_bounds = lower
+        if bounds[c, 0] - their_bounds[c, 1] > _GAP:
             yield Finding(
                 "versions_disagree",
                 (
@@ -261,6 +263,7 @@ def _disagreement(scene: Scene, window: Window) -> Iterator[Finding]:
                     f"at {share_text(theirs[c])}. One is off, unless they get different traffic."
                 ),
             )
+            return
 
 
 _EVIDENCE = {

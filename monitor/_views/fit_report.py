@@ -93,6 +93,8 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
         if pooled := ["/".join(key) for key in segments if key not in model.segments]:
             few = f"fewer than {LEAST_PER_SEGMENT} labels of some class"
             yield (f"These have {few}, and use the pooled one: {listed(pooled)}")
+        if unlike := ["/".join(key) for key in model.unlike_the_whole]:
+            yield f"These differ from the whole in mix, and learn a baseline: {listed(unlike)}"
 
 
 def _precision(model: Model, window: int) -> Iterator[str]:

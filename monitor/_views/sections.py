@@ -147,8 +147,9 @@ def _classes(scene: Scene, latest: Floats) -> list[Document]:
 
 
 def alert_rows(scene: Scene) -> list[Document]:
-    """Those that page come first."""
-    alerts = sorted(scene.alerts, key=lambda alert: alert.subject.kind not in PAGING)
+    """Those that page come first, and an anomaly before the shifts that may be its doing."""
+    alerts = sorted(scene.alerts, key=lambda alert: alert.subject.kind != "anomaly")
+    alerts.sort(key=lambda alert: alert.subject.kind not in PAGING)
     return [_alert(scene, alert) for alert in alerts]
 
 

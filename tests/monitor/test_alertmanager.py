@@ -97,7 +97,7 @@ def test_one_incident_is_one_page_that_outlasts_a_restart(tmp_path, model, pager
         ((page,),) = until(lambda: pager.pages)
         share = a.state()["windows"][0]["estimates"]["blend"]["spam"]
         assert re.fullmatch(
-            r"Since 2025-01-01 00:00:00 \+0000 UTC\. Mostly in region=eu\.\s+"
+            r"Since 2025-01-01 00:00:00 \+0000 UTC\. Seen in region=eu\.\s+"
             rf"The share of spam is up, at {round(100 * share, 1):g}% \([\d.]+% to [\d.]+%\), "
             r"against a baseline of [\d.]+%\.",
             page["annotations"]["description"],

@@ -12,7 +12,9 @@ from monitor._errors import Refusal
 from monitor._stream import Stream
 from tests.support import topics
 from tests.support.agreement import Screens
-from tests.support.data import START, draw
+from tests.support.commands import cli, refusal
+from tests.support.data import START, draw, drifted
+from tests.support.processes import write_config
 from tests.support.sessions import Stored
 
 
@@ -52,10 +54,10 @@ def test_the_card_gives_the_figure_now_and_none_once_the_stream_is_silent(stream
     now = stream.window()["estimates"]["blend"]["spam"]
     share, moved, _ = stream.view()["cards"]
     assert f"{now:.1%} “spam”" in share["title"]
-    assert f"is now {now:.1%}" in moved["text"]
+    assert f"estimate of its share is {now:.1%}" in moved["text"]
     assert f"That was {then:.1%} when the alert fired" in moved["text"]
     stream.clock.wait(3600)
-    assert "is now" not in stream.view()["cards"][1]["text"]
+    assert "latest estimate" not in stream.view()["cards"][1]["text"]
     (found,) = stream.state()["incidents"]
     assert (found["now"], found["then"]["estimate"]) == (None, pytest.approx(then))
 
@@ -76,6 +78,8 @@ def test_the_start_is_the_first_alerts_even_after_that_has_cleared_and_a_restart
     (found,) = stream.state()["incidents"]
     assert (found["segment"], found["start"]) == ({"region": "us"}, "2025-01-01T00:00:00Z")
     assert "began at 2025-01-01 00:00:00 UTC" in stream.view()["cards"][1]["text"]
+    stream.send(traffic(seed=2, ts=START + 120, eu=0.2, us=0.6, asia=0.1))
+    assert "at 2025-01-01 00:01:00 UTC, when this alert joined" in stream.view()["cards"][1]["text"]
     assert endings(stream) == []
 
 
@@ -104,6 +108,7 @@ def test_a_shift_names_a_version_only_if_that_moved_alone(model, old, new, versi
     stream = Stored(None, models={"v1": model, "v2": model}, **settings)
     stream.send(canary(old, new, 20_000))
     assert [x["version"] for x in stream.state()["incidents"] if x["kind"] == "shift"] == [version]
+    assert ("roll it back" in stream.view()["steps"][-1]["advice"]) == bool(version)
 
 
 @pytest.mark.parametrize("choice", [{}, {"only_incident": True}, {"region": "asia"}])
@@ -149,6 +154,56 @@ def test_accepting_a_part_says_what_remains_and_leaves_the_others_baselines(stre
     assert (asia["segment"], asia["baseline"]) == ({"region": "asia"}, before)
     with pytest.raises(Refusal, match="no incident is open"):
         accept(stream, only_incident=True)
+
+
+def test_what_is_accepted_is_the_move_that_was_shown_last(stream):
+    stream.send(traffic(eu=0.8, us=0.8, asia=0.8))
+    stream.send(traffic(seed=1, eu=0.02, us=0.02, asia=0.02))
+    (found,) = stream.state()["incidents"]
+    (ended,) = accept(stream)["ended"]
+    assert found["direction"] == ended["direction"] == "down"
+    assert ended["start"] == found["start"]
+
+
+def test_the_step_offers_no_command_that_would_just_be_refused(model):
+    alerts = {"method": "wmm", "kinds": ["shift", "misfit"]}
+    stream = Stored(model, window={"size": 3000}, alerts=alerts)
+    stream.send(drifted(3000, (0.3, 0.7), lean=3, separation=2).records())
+    with pytest.raises(Refusal, match="misfit is firing"):
+        accept(stream)
+    (step,) = stream.view()["steps"]
+    assert step["command"].endswith("--force")
+    assert "may not be real" in step["advice"]
+    stream.clock.wait(3600)
+    assert "First get its records flowing" in stream.view()["steps"][0]["advice"]
+
+
+def test_a_segment_that_never_has_a_class_does_not_page_for_that(tmp_path):
+    usual = {"eu": 0.4, "us": 0.4, "bots": 0}
+    parts = [
+        draw(1000, (1 - share, share), seed=i).table(region=[region] * 1000)
+        for i, (region, share) in enumerate(usual.items())
+    ]
+    model = monitor.fit(pd.concat(map(pd.DataFrame, parts)), tmp_path / "m", segment_by="region")
+    assert "learn a baseline: 'bots'" in str(model)
+    stream = Stored(tmp_path / "m", tmp_path / "s", window={"size": 3000}, segment_by=["region"])
+    for seed in range(1, 7):
+        stream.send(traffic(seed=seed, **usual))
+        stream.restart()
+        assert stream.firing() == []
+    stream.send(traffic(seed=7, **usual | {"bots": 0.27}))
+    assert {"region": "bots"} in [x["segment"] for x in stream.state()["alerts"]]
+
+
+def test_undo_says_what_it_has_undone(tmp_path, model):
+    settings = {"window": {"size": 3000}, "segment_by": ["region"]}
+    config = write_config(tmp_path, {"s": {"model": model, **settings}}, state_dir=".")
+    stream = Stored(model, tmp_path / "s.sqlite", **settings)
+    stream.send(traffic(eu=0.2, us=0.2, asia=0.2))
+    stream.session.close()
+    assert "baseline of 1 segment is" in cli("accept", config, "--undo", "--segment=region=eu").out
+    assert "no segment matches" in refusal("accept", config, "--undo", "--segment=region=typo")
+    assert "its segments are 'region=eu'" in refusal("accept", config, "--segment=region=typo")
 
 
 def test_accept_stores_the_share_that_is_shown_even_at_the_edge(tmp_path):

@@ -146,8 +146,8 @@ def test_the_report_keeps_every_alerting_segment_and_its_links(tmp_path, browser
     ]
     later = [r | {"ts": START + 60 * at} for at in (1, 2, 3) for r in parts[-at]]
     tab = report_of(tmp_path, browser, [*chain(*parts), *later], model, "1m", segment_by="region")
-    tab.shows("“spam” was ", "#answers")
-    tab.shows(" more. Also, “spam” was ", "#answers")
+    tab.shows("“spam” is up in ", "#answers")
+    tab.shows(" more. Also, “spam” is down in ", "#answers")
     tab.page.locator("#segments").get_by_text("Show all").click()
     expect(tab.page.locator("#segments .badge", has_text="shift")).to_have_count(40)
     zoomed = zoom_in(tab)
@@ -240,7 +240,7 @@ def test_the_report_is_one_file_with_alerts_and_errors(tmp_path, browser, nasty)
     naive = [w["estimates"]["cc"]["<script>"] for w in windows if not w["segment"]]
     for options in ({}, PHONE):
         tab = Tab(browser, report.as_uri(), **options)
-        tab.shows("It began at record 8,000. Its true share is now")
+        tab.shows("It began at record 8,000. The latest estimate of its share is")
         tab.shows(f"{100 * np.abs(naive - truth).mean():.1f}", "#scorecard")
         assert tab.page.locator("canvas").count() == 2
         tab.shows("Believe ", "#notice")

@@ -10,7 +10,9 @@ import pytest
 
 from monitor import InputError
 from monitor._accepting import Choice
+from monitor._engine.engine import Engine
 from monitor._engine.plan import Plan
+from monitor._engine.problems import Problems
 from monitor._errors import Refusal
 from monitor._store import retries
 from monitor._stream import Stream
@@ -52,19 +54,24 @@ TRANSIENT |= {
 TRANSIENT |= {"_looks_left", "doubts", "_doubts"}  # each start doubts its input afresh
 
 
-def contents(value):
-    """All that our objects hold, however deep, whether or not they declare it as state."""
+def contents(value, seen):
+    """All that our objects hold, however deep, whether or not they declare it as state.
+    A part that several others hold is given once."""
     if isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, dict):
-        return {key: contents(item) for key, item in value.items()}
+        return {key: contents(item, seen) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(contents, value))
+        return [contents(item, seen) for item in value]
     if isinstance(value, Plan) or not type(value).__module__.startswith("monitor._"):
         return value if isinstance(value, int | float | str | set) else None
+    if isinstance(value, Problems | Engine):
+        if id(value) in seen:
+            return "as above"
+        seen.add(id(value))
     names = getattr(value, "__struct_fields__", None) or vars(value)
-    own = (name for name in names if name not in TRANSIENT and name != "_schema")
-    return {name: contents(getattr(value, name)) for name in own}
+    own = (name for name in sorted(names) if name not in TRANSIENT and name != "_schema")
+    return {name: contents(getattr(value, name), seen) for name in own}
 
 
 def without_percentages(view):
@@ -101,9 +108,9 @@ def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings,
         records = data.records("proba", "label", ts=ts, region=rng.integers(5, size=1013).tolist())
         for stream in (calm, shaken):
             stream.send(records)
-        live = contents(shaken.session.stream)
+        live = contents(shaken.session.stream, set())
         getattr(shaken, interrupt)()
-        assert_same(contents(shaken.session.stream), live)
+        assert_same(contents(shaken.session.stream, set()), live)
         views = [stream.view() for stream in (calm, shaken)]
         for view in views:
             view["rejections"] = [rejection["record"] for rejection in view["rejections"]]

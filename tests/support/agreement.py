@@ -118,7 +118,7 @@ def _of_share(found, card, samples, state):
         for x in samples
         if x.name == "prevalence_incident_ratio" and x.labels["kind"] == "shift"
     }
-    shown = re.search(r"is now ([\d.]+%).*? baseline of ([\d.]+%)", card["text"])
+    shown = re.search(r"estimate of its share is ([\d.]+%).*? baseline of ([\d.]+%)", card["text"])
     if share is None:
         return {"shift: no share": not (shown or found["now"] or "estimate" in scraped)}
     return {

@@ -87,7 +87,7 @@ def _comparable(frame):
     for name in ("start", "end"):
         if frame[name].dtype.kind != "i":
             frame[name] = pd.to_datetime(frame[name], utc=True).dt.as_unit("s")
-    frame["alerts"] = frame["alerts"].fillna("")
+    frame["alerts"] = frame["alerts"].astype("string").fillna("").astype(str)
     keys = [x for x in ("period", "end", "region", "method", "class") if x in frame]
     frame = frame.sort_values(keys).reset_index(drop=True)
     numbers = [

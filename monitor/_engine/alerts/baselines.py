@@ -13,7 +13,6 @@ from monitor._engine.alerts.season import Phase, Season
 from monitor._engine.plan import Plan, class_positions
 from monitor._engine.tally.cells import Table
 from monitor._model.methods import RECIPES
-from monitor._model.model import SegmentReference
 from monitor._records import Schema, SegmentKey
 from monitor._state import State
 
@@ -77,6 +76,7 @@ MOST_WINDOWS = 100
 
 class Baselines:
     def __init__(self, plan: Plan, slots: int) -> None:
+        self._plan = plan
         model = plan.model
         config = plan.config.alerts
         panes = plan.config.window.panes
@@ -155,15 +155,20 @@ class Baselines:
                 self.set(np.array([slot]), *found)
                 self.state.carried[slot] = True
 
-    def adopt(self, slots: Ints, references: list[SegmentReference | None]) -> None:
-        """A segment with its own reference starts from that reference's mix."""
-        if not self._follows_reference:
+    def adopt(self, slots: Ints, segments: list[SegmentKey]) -> None:
+        """A segment with its own reference starts from that reference's mix. One that has none
+        learns its mix, if the labels showed that it is not the whole stream's."""
+        model = self._plan.model
+        if not (self._follows_reference and (model.segments or model.unlike_the_whole)):
             return
-        for slot, reference in zip(slots.tolist(), references, strict=False):
-            if reference and not self.state.measured[slot]:
-                mix = reference.known_mix
-                self.state.centre[slot] = mix.shares
-                self.state.variance[slot] = mix.variance
+        for slot, segment in zip(slots.tolist(), segments, strict=True):
+            if self.state.measured[slot]:
+                continue
+            if reference := self._plan.reference_of(segment):
+                self.state.centre[slot] = reference.known_mix.shares
+                self.state.variance[slot] = reference.known_mix.variance
+            elif self._plan.is_unlike_the_whole(segment):
+                self.relearn([slot])
 
     def shares(self, slots: Ints) -> Floats:
         clipped = clip(self.state.centre[slots], 0, 1)

@@ -13,7 +13,9 @@ from monitor._state import State
 class IncidentsState(State):
     stepwise = True
     open: dict[str, Incident] = {}
-    """By kind, each as it stood at its largest. That is how the history tells of it."""
+    """By kind, each as it stood at its largest. That is how the history tells of a recovery."""
+    latest: dict[str, Incident] = {}
+    """And as it stood last, which is what someone accepts."""
     past: list[Incident] = []
 
 
@@ -40,18 +42,22 @@ class IncidentBook:
                 continue
             if (largest := self.state.open.get(kind)) is None:
                 self.state.open[kind] = describer.incident(alerts[kind])
+                self.state.latest[kind] = self.state.open[kind]
                 changed.append(self.state.open[kind])
             elif window and window.is_judged:
                 latest = describer.incident(alerts[kind], largest.start)
+                self.state.latest[kind] = latest
                 self.state.open[kind] = max(largest, latest, key=_extent)
         return changed
 
     def _end(self, kind: str, describer: Describer, events: list[Event], at: Moment) -> Incident:
         largest = self.state.open.pop(kind)
+        latest = self.state.latest.pop(kind, largest)
         endings = {event.alert.ending for event in events}
         ending = next((own for own in Ending if own in endings), Ending.RESET)
-        now = describer.figure(largest.segment, largest.class_name)
-        ended = replace(largest, now=now, ending=ending, end=at)
+        told = latest if ending == Ending.ACCEPTED else largest
+        now = describer.figure(told.segment, told.class_name)
+        ended = replace(told, now=now, ending=ending, end=at)
         self.state.past = [*self.state.past, ended][-self._kept :]
         return ended
 

@@ -87,6 +87,8 @@ class Describer:
             for alert, alike in zip(ranked, is_alike, strict=True)
             if not alike
         ]
+        start = start or min(Moment.of(self._plan, alert) for alert in alerts)
+        fired = Moment.of(self._plan, lead)
         return Incident(
             kind=kind,
             class_name=name,
@@ -98,10 +100,11 @@ class Describer:
             others=tuple(others[:_KEPT]),
             version=self._version(lead, now),
             sign=lead.details.get("sign", ""),
-            start=start or min(Moment.of(self._plan, alert) for alert in alerts),
+            start=start,
             then=_as_it_fired(lead),
             now=now,
             size=self._size(lead),
+            fired=None if fired == start else fired,
         )
 
     def _class_of(self, alert: Alert) -> str:

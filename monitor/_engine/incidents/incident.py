@@ -80,6 +80,8 @@ class Incident:
     """What the move adds to the whole stream's share."""
     ending: Ending | None = None
     end: Moment | None = None
+    fired: Moment | None = None
+    """When the alert that it is named for fired, if that was after its start."""
 
     def headline(self) -> str:
         if not self.direction:
@@ -93,20 +95,20 @@ class Incident:
     def story(self, plan: Plan) -> str:
         """The sentences that follow the headline."""
         sentences = [f"It began at {self.start.text(plan)}."]
-        sentences += self._of_figures() if self.direction else self._of_scores()
+        sentences += self._of_figures(plan) if self.direction else self._of_scores()
         if elsewhere := [key for key in self.segments if key != self.segment]:
             count = self.segment_count - bool(self.segment)
             names = _some([" / ".join(key) for key in elsewhere], count)
-            is_cause = self.is_local and not self.segment
-            sentences.append(f"Most of it is in {names}." if is_cause else f"So too in {names}.")
+            if not self.direction:
+                sentences.append(f"They are also unusual in {names}.")
+            elif self.is_local and not self.segment:
+                sentences.append(f"Most of it is in {names}.")
+            else:
+                sentences.append(f"So too in {names}.")
         if self.version:
             sentences.append(f"It comes from model version “{self.version}”.")
         if self.others:
-            moves = (
-                f"“{name}” {self._verb} {direction}{place(key) or ' in the whole stream'}"
-                for key, name, direction in self.others[:_NAMED_MOVES]
-            )
-            sentences.append(f"Also, {', and '.join(moves)}.")
+            sentences.append(f"Also, {', and '.join(self._other_moves())}.")
         if self.ending and self.end:
             share = f", at {share_text(self.now.estimate)}" if self.now and self.direction else ""
             sentences.append(f"At {self.end.text(plan)} it {self.ending.words}{share}.")
@@ -115,24 +117,34 @@ class Incident:
     def summary(self, plan: Plan) -> str:
         return f"{self.headline()}. {self.story(plan)}"
 
-    def _of_figures(self) -> list[str]:
+    def _of_figures(self, plan: Plan) -> list[str]:
         then = self.then
         now = None if self.ending else self.now
+        when = "when the alert fired"
+        if self.fired:
+            when = f"at {self.fired.text(plan)}, when this alert joined the incident"
         sentences = []
         if now:
             interval = "" if isnan(now.lower) else f" ({span_text(now.lower, now.upper)})"
-            sentences = [
-                f"Its true share is now {share_text(now.estimate)}{interval}{_against(now)}."
-            ]
+            share = share_text(now.estimate)
+            sentences = [f"The latest estimate of its share is {share}{interval}{_against(now)}."]
         elif not self.ending:
             sentences = ["There is no current estimate of its share."]
         if then and not now:
-            sentences += [
-                f"Its share was {share_text(then.estimate)} when the alert fired{_against(then)}."
-            ]
+            sentences += [f"Its share was {share_text(then.estimate)} {when}{_against(then)}."]
         elif then and now and share_text(then.estimate) != share_text(now.estimate):
-            sentences += [f"That was {share_text(then.estimate)} when the alert fired."]
+            sentences += [f"That was {share_text(then.estimate)} {when}."]
         return sentences
+
+    def _other_moves(self) -> list[str]:
+        places: dict[tuple[str, str], list[str]] = {}
+        for key, name, direction in self.others:
+            places.setdefault((name, direction), []).append(" / ".join(key) or "the whole stream")
+        return [
+            f"“{name}” {self._verb} {direction} in {', '.join(own[:_NAMED_SEGMENTS])}"
+            + " and more" * (len(own) > _NAMED_SEGMENTS)
+            for (name, direction), own in list(places.items())[:_NAMED_MOVES]
+        ]
 
     def _of_scores(self) -> list[str]:
         return [f"The scores left their usual range{f': {self.sign}' if self.sign else ''}."]

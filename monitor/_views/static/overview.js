@@ -28,7 +28,7 @@ function firingList({ name, alerts }) {
 const flowList = ({ notices }) => h("ul.firing", {}, notices.map((found) => h("li", {}, pill(found))));
 
 function drawOverview({ overview }) {
-  const share = (s) => (s.share == null ? "–" : h(`span.${s.is_current ? "" : "faded"}`, {}, estimate(s.share, s.interval, ` ${s.class}`)));
+  const share = (s) => (s.share == null ? "–" : h(`span.${s.is_current ? "" : "faded"}`, {}, estimate(s.share, s.interval, s.class === "__any__" ? " with any label" : ` ${s.class}`)));
   const columns = [
     ["Stream", "", (s) => h("b", {}, link(streamLink(s.name), s.name))],
     ["True share", "", share],
