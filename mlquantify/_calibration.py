@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # it imports the slow scipy.optimize at its first use
 from scipy.special import log_softmax
 
 from mlquantify.typing import Floats, Ints
@@ -78,5 +78,5 @@ def _fit(logs: Floats, labels: Ints, weights: Floats) -> tuple[float, float, Flo
 
     bounds = [(-_STEEPEST * scale, _STEEPEST * scale), *[(-50, 50)] * k]
     options = {"ftol": 1e-14, "gtol": 1e-9}
-    best = minimize(loss, np.zeros(k + 1), jac=True, bounds=bounds, options=options)
+    best = scipy.optimize.minimize(loss, np.zeros(k + 1), jac=True, bounds=bounds, options=options)
     return float(best.fun), float(best.x[0] / scale), best.x[1:]

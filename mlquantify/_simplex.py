@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy  # it imports the slow scipy.optimize at its first use
 from scipy.linalg.lapack import dposv
-from scipy.optimize import linprog, minimize, nnls
 
 from mlquantify.typing import Bools, Floats
 
@@ -34,7 +34,7 @@ def exact_squares(matrix: Floats, target: Floats) -> Floats:
     system[:-1] = residuals / (np.abs(residuals).max() or 1)
     goal = np.zeros(len(system))
     goal[-1] = 1
-    weights = nnls(system, goal, maxiter=30 * matrix.shape[1])[0]
+    weights = scipy.optimize.nnls(system, goal, maxiter=30 * matrix.shape[1])[0]
     return weights / weights.sum()
 
 
@@ -76,7 +76,7 @@ def _by_support(gram: Floats, pull: Floats, present: Bools) -> Floats | None:
 def exact_absolute(matrix: Floats, target: Floats) -> Floats:
     """Least absolute deviations, as a linear programme."""
     cost, equations, goal = _absolute_programme(matrix, target)
-    result = linprog(cost, A_eq=equations, b_eq=goal)
+    result = scipy.optimize.linprog(cost, A_eq=equations, b_eq=goal)
     if not result.success:
         raise RuntimeError(f"the linear programme failed: {result.message}")
     return normalised(result.x[: matrix.shape[1]])
@@ -119,7 +119,7 @@ def _absolute_programme(matrix: Floats, target: Floats) -> tuple[Floats, Floats,
 
 
 def _slsqp(loss: Callable[[Floats], Any], start: Floats, equations: Floats, goal: Floats) -> Floats:
-    result = minimize(
+    result = scipy.optimize.minimize(
         loss,
         start,
         jac=True,

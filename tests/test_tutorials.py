@@ -66,6 +66,7 @@ def reader(tmp_path):
         yield Reader(tmp_path, stack)
 
 
+@pytest.mark.long
 def test_the_tutorial_on_being_paged(reader):
     program("prometheus")
     program("prometheus-alertmanager")
@@ -77,6 +78,7 @@ def test_the_tutorial_on_being_paged(reader):
     assert "PrevalenceShift" in rules
 
 
+@pytest.mark.long
 def test_the_tutorial_on_publishing(reader):
     for block in blocks("docs/tutorial-publishing.md"):
         reader.follow(*block)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy  # it imports the slow scipy.optimize at its first use
 from scipy.special import rel_entr
 
 from mlquantify._binary import OneVsRestSolver
@@ -47,5 +47,5 @@ class HistogramSolver(OneVsRestSolver):
             mixed = share * positive + (1 - share) * negative
             return float(DISTANCES[self.distance](mixed, seen).sum())
 
-        inside = minimize_scalar(cost, bounds=(0, 1), options={"xatol": 1e-6}).x
+        inside = scipy.optimize.minimize_scalar(cost, bounds=(0, 1), options={"xatol": 1e-6}).x
         return float(min((inside, 0, 1), key=cost))

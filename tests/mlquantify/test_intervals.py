@@ -15,6 +15,7 @@ def fitted(method, data):
 
 
 @METHODS
+@pytest.mark.long
 def test_intervals_cover_over_redrawn_references(method):
     """Windows of 100, 1,000 and 100,000 records, with a class at 0, 0.1%, 1% and 30%."""
     pool = draw(1000, (0.5, 0.5), seed=999, separation=1.3)

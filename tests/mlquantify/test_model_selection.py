@@ -68,6 +68,7 @@ def test_different_grid_points_give_different_models():
     assert search.predict(X[:50]) == PWK(**search.best_params_).fit(X, Y).predict(X[:50])
 
 
+@pytest.mark.long
 def test_the_search_reaches_the_classifier_and_runs_in_parallel():
     search = GridSearchQ(CC(LogisticRegression()), {"estimator__C": [1e-6, 1]}, n_jobs=2)
     assert clone(search).fit(X, Y).best_params_ == {"estimator__C": 1}

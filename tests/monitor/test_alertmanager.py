@@ -81,6 +81,7 @@ def test_promtool_passes(command):
     subprocess.run([program("promtool"), *command], cwd=CONFIG, check=True)
 
 
+@pytest.mark.long
 def test_one_incident_is_one_page_that_outlasts_a_restart(tmp_path, model, pager):
     listens = [f"127.0.0.1:{free_port()}" for _ in "ab"]
     calm = traffic(eu=0.2, us=0.2, asia=0.2)
@@ -115,6 +116,7 @@ def test_one_incident_is_one_page_that_outlasts_a_restart(tmp_path, model, pager
     assert last["startsAt"] == page["startsAt"]
 
 
+@pytest.mark.long
 def test_from_the_page_by_the_runbook_to_an_incident_that_is_accepted(
     tmp_path, model, pager, browser
 ):

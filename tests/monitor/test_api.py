@@ -31,6 +31,7 @@ RECORDS = DATA.records("proba", "label", ts=TIMES, region=REGIONS)
 @pytest.mark.parametrize("window", [{"size": 600, "step": 200}, {"size": "60s", "step": "20s"}])
 @settings(max_examples=8)
 @given(cuts=st.sets(st.integers(1, N - 1), max_size=6))
+@pytest.mark.long
 def test_the_api_replay_and_the_daemon_agree_for_any_cut(tmp_path, model, window, cuts):
     options = {"window": window, "segment_by": ["region"], "audit": True}
     config = write_config(tmp_path, {"default": options | {"model": model}})

@@ -137,6 +137,7 @@ def test_a_rare_class_that_no_label_shows_keeps_an_interval(model):
     assert lower <= 0.001 < upper < 0.1
 
 
+@pytest.mark.long
 def test_a_refit_on_the_labels_ends_a_misfit(tmp_path, model):
     records, labels = labelled(DRIFTED, sample(0.2))
     audit = {"source": {"type": "file", "path": "labels.csv"}, "fields": {"label": "verdict"}}

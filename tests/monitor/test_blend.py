@@ -23,6 +23,7 @@ def weak():
     return monitor.fit(pd.DataFrame(draw(6000, separation=1.0).table()))
 
 
+@pytest.mark.long
 def test_the_evidence_follows_the_scores_and_the_labels(weak):
     stream = monitor.Stream(weak, 2000, audit=True)
     moved = drifted(2000, seed=2)
@@ -127,6 +128,7 @@ def test_with_an_earlier_model_file_a_baseline_still_stands_for_the_mix(version,
 
 
 @pytest.mark.parametrize("sampled", [fraud.by_class, fraud.by_score])
+@pytest.mark.long
 def test_a_stratified_reference_gives_a_rare_share_and_no_page(tmp_path, sampled):
     rng = np.random.default_rng(1)
     sampled(rng).to_csv(tmp_path / "r", index=False)

@@ -50,6 +50,7 @@ def daemon(tmp_path_factory, model):
         yield daemon
 
 
+@pytest.mark.long
 def test_forked_workers_together_equal_one_stream(tmp_path, model, daemon):
     ts = (START + np.arange(6001) / 20).tolist()
     data = draw(6001, (0.5, 0.5), seed=3)
@@ -91,6 +92,7 @@ def test_a_refusal_is_counted_and_explained(model, daemon, caplog):
         Client(daemon.url, "live", model, step="100")
 
 
+@pytest.mark.long
 def test_it_holds_a_bounded_backlog_while_the_monitor_is_down(tmp_path, model, monkeypatch):
     monkeypatch.setattr(sender, "_HELD_NUMBERS", 10_000)
     listen = f"127.0.0.1:{free_port()}"
@@ -118,6 +120,7 @@ def test_a_monitor_that_hangs_never_holds_up_the_server(model):
             assert (client.sent, client.dropped) == (0, 10**6 + 1)
 
 
+@pytest.mark.long
 def test_clients_that_start_during_an_outage_lose_nothing(tmp_path, model):
     listen = f"127.0.0.1:{free_port()}"
     clients = [Client(f"http://{listen}", "s", model, interval=i) for i in (0.02, 0.5)]

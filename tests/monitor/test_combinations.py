@@ -10,6 +10,8 @@ def models(tmp_path_factory):
     return combinations.make_models(tmp_path_factory.mktemp("models"))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    "seed", [x if x in (1, 2) else pytest.param(x, marks=pytest.mark.long) for x in range(10)]
+)
 def test_any_mix_of_features_agrees_with_keeping_every_record(tmp_path, models, seed):
     combinations.run(seed, models, tmp_path)

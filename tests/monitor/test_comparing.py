@@ -181,6 +181,7 @@ def test_days_of_a_model_that_is_long_gone_can_be_compared(tmp_path, model):
     assert stream.command(Stream.compare, a=days, b=SECOND)["model_changed"]
 
 
+@pytest.mark.long
 def test_the_daemon_the_command_and_python_agree(tmp_path, model):
     frame = weeks(STEADY, WORSE, {"en": (50, 0.1)}, labelled=0.2)
     frame.to_csv(tmp_path / "log.csv", index=False)
@@ -236,6 +237,7 @@ def test_what_the_segments_add_to_a_windows_move_adds_up(tmp_path):
 
 
 @pytest.mark.parametrize("screen", [{}, PHONE])
+@pytest.mark.long
 def test_the_periods_view_opens_on_last_week(tmp_path, browser, model, screen):
     frame = weeks(STEADY, STEADY, WORSE, {"en": (50, 0.1)}, labelled=0.25)[1000:]
     options = {"periods": ["day", "week"], "timezone": "UTC", "weight_by": "amount"}

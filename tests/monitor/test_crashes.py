@@ -1,7 +1,10 @@
+import pytest
+
 from tests.support.commands import assert_same
 from tests.support.crashes import PART, SOURCES, Trial
 
 
+@pytest.mark.long
 def test_kills_under_load_change_nothing(tmp_path, model):
     calm = Trial(tmp_path / "calm", model, 80).run(kills=0)
     assert_same(Trial(tmp_path / "killed", model, 80).run(kills=3), calm)

@@ -120,11 +120,13 @@ def seen(tmp_path_factory, model):
         return results, tiles, segments, listed
 
 
+@pytest.mark.long
 def test_the_methods_can_be_chosen_while_the_monitor_is_down(seen):
     assert seen[3][0] == "blend"
     assert "wmm" in seen[3]
 
 
+@pytest.mark.long
 def test_every_query_has_data_and_no_label_of_the_operators(seen):
     results, _, segments, _ = seen
     for query in (
@@ -138,6 +140,7 @@ def test_every_query_has_data_and_no_label_of_the_operators(seen):
     }
 
 
+@pytest.mark.long
 def test_grafana_shows_green_only_for_a_stream_that_is_fine(seen):
     if not (os.environ.get("CI") or (GRAFANA / "node_modules").exists()):
         pytest.skip(f"needs `npm install` in {GRAFANA}")

@@ -58,6 +58,7 @@ def counted(stream):
 
 @pytest.mark.parametrize("kind", ["records", "labels"])
 @given(sent=st.lists(lines, max_size=6))
+@pytest.mark.long
 def test_each_line_is_accepted_or_rejected(streams, kind, sent):
     body = b"\n".join([b"{}  ", *sent])
     receipt = streams["native"].send(body, kind=kind, is_lines=True)

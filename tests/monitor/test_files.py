@@ -126,6 +126,7 @@ def test_a_replay_sums_up_its_rejections_and_fails_on_mostly_those(tmp_path, mod
     assert "most of the file" in refusal("replay", file, "--model", model, "--window", 3)
 
 
+@pytest.mark.long
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "monitor", "fit", "r.csv", "-o", "m"]

@@ -151,6 +151,7 @@ def test_the_promised_precision_is_what_a_replay_gives(tmp_path, window, advice)
     assert (high - low) / 2 == pytest.approx(promised, rel=0.2)
 
 
+@pytest.mark.long
 def test_a_hundred_classes_of_a_few_dozen_records_fit_in_a_small_file(tmp_path):
     reference = draw(4000, [0.01] * 100, separation=3)
     window = draw(5000, [0.505] + [0.005] * 99, seed=1, separation=3)

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from tests.support.commands import assert_same, replay
@@ -57,6 +58,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.long
 def test_it_recovers_when_the_broker_comes_back_and_logs_no_secret(tmp_path, model, monkeypatch):
     monkeypatch.setenv("TEST_KAFKA_SECRET", "hunter2hunter2")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
@@ -83,6 +85,7 @@ def test_it_recovers_when_the_broker_comes_back_and_logs_no_secret(tmp_path, mod
     assert "hunter2" not in d.log.read_text()
 
 
+@pytest.mark.long
 def test_a_restart_and_a_partition_of_junk_make_nothing_late_and_stall_nothing(tmp_path, model):
     cluster = Cluster()
     source = cluster.source(partition_idle="2s", settings=QUICK | {"group.instance.id": "one"})
@@ -102,6 +105,7 @@ def test_a_restart_and_a_partition_of_junk_make_nothing_late_and_stall_nothing(t
         assert (daemon.state()["accepted"], [*daemon.state()["rejected"]]) == (2001, ["malformed"])
 
 
+@pytest.mark.long
 def test_framed_messages_a_late_start_and_a_quick_stop(tmp_path, model):
     cluster = Cluster()
     frame = b"\0\0\0\0\x2a"

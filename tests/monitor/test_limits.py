@@ -130,6 +130,7 @@ def test_waiting_requests_and_connections(tmp_path, model):
         assert daemon.post(RECORD).status_code == 200
 
 
+@pytest.mark.long
 def test_slow_clients(tmp_path, model):
     hasty = f"{LIMITS}; limits.HEADER_SECONDS = limits.REQUEST_SECONDS = 2"
     with Daemon(tmp_path, {"flooded": {"model": model, "window": {"size": 9}}}, hasty) as daemon:
@@ -175,6 +176,7 @@ def test_panes_and_segments(tmp_path, model, make, limit, words):
         assert words in refusal("check", write_config(tmp_path, {"s": {"model": model} | make(n)}))
 
 
+@pytest.mark.long
 def test_classes_and_features(tmp_path):
     def classes(k):
         return write_csv(tmp_path / "r", {"label": [*range(k)] * 2, "pred": [*range(k)] * 2})

@@ -70,6 +70,7 @@ def test_shares_by_amount_and_by_version(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_one_queue_gives_periods_quality_and_a_comparison(labels_model):
     weeks = [topics.topics(7000, seed=1, days=7), topics.topics(7000, MORE_HATE, 2, 7, 7)]
     stream = reviewed(labels_model, pd.concat(weeks), segment_by=["region"])
@@ -99,6 +100,7 @@ def test_a_reviewer_may_answer_some_labels_and_add_the_rest_later(labels_model):
     assert stream.periods()[0]["estimates"]["audited"] == pytest.approx(true_shares(frame))
 
 
+@pytest.mark.long
 def test_gold_labels_correct_a_judge_for_each_label(labels_model):
     frame = topics.topics(7000, seed=4, days=7)
     reviewers = {"judge": {}, "expert": {"gold": True, "budget": 60}}
@@ -194,6 +196,7 @@ def daemon(tmp_path_factory, labels_model):
         yield daemon
 
 
+@pytest.mark.long
 def test_shares_are_under_the_class_label_of_the_same_metrics(daemon):
     window = daemon.state()["windows"][0]
     samples = daemon.samples("estimate_ratio", stream="posted", method="blend")
@@ -230,6 +233,7 @@ def test_the_page_opens_on_any_label_and_on_what_moved(daemon, browser, device):
     tab.assert_clean()
 
 
+@pytest.mark.long
 def test_the_report_does_too(tmp_path, labels_model, browser):
     moved = topics.topics(9000, SHARES | {"threat": 0.3}, 2, 3, 7)
     frame = pd.concat([topics.topics(14_000, seed=1, days=7), moved]).drop(columns="truth")

@@ -30,6 +30,7 @@ def traffic(n, share, seed):
     return data.records("proba", "label", region=["eu", REGION] * (n // 2))
 
 
+@pytest.mark.long
 def test_the_live_page_tells_the_story_as_it_happens(tmp_path, browser, nasty):
     many = draw(3000, [0.02] * 50, separation=4)
     cli("fit", write_csv(tmp_path / "r", many.table()), "-o", tmp_path / "many")
@@ -64,6 +65,7 @@ def test_the_live_page_tells_the_story_as_it_happens(tmp_path, browser, nasty):
         tab.assert_clean()
 
 
+@pytest.mark.long
 def test_every_token_gets_an_answer_and_a_rotated_one_hides_the_figures(tmp_path, browser, model):
     (tmp_path / "token").write_text("t" * 20)
     tokens = dict.fromkeys(("read", "write"), {"file": "token"})  # noqa: RUF024
@@ -84,6 +86,7 @@ def test_every_token_gets_an_answer_and_a_rotated_one_hides_the_figures(tmp_path
         tab.page.close()
 
 
+@pytest.mark.long
 def test_a_link_restores_the_view_and_a_dead_monitor_shows_nothing(tmp_path, browser, nasty):
     stream = {"model": nasty, "window": {"size": 2000, "step": 500}, "segment_by": ["region"]}
     with Daemon(tmp_path, {"a": stream, "b": stream}) as daemon:

@@ -85,6 +85,7 @@ def swing(hour):
     return 0.3 + 0.25 * np.sin(hour * np.pi / 12) + 0.3 * (hour >= 24 * 5)
 
 
+@pytest.mark.long
 def test_a_season_quiets_a_cycle_but_not_a_step_on_top_of_it(tmp_path, model):
     records = timed(swing, 24 * 5 + 5)
     assert len(fired(Driver(model, "2h").feed(records), "shift")) > 5
@@ -123,6 +124,7 @@ def test_init_suggests_a_season_only_for_a_cycle(tmp_path, reference):
         assert ('season: "1d"' in (tmp_path / name).read_text()) == (name == "cycle")
 
 
+@pytest.mark.long
 def test_check_foretells_how_long_a_move_takes_to_page(tmp_path, model):
     alerts = {"catch": 0.1, "baseline": "learn"}
     config = write_config(

@@ -79,6 +79,7 @@ def test_periods_outlive_changes_of_window_and_model(tmp_path, model):
     assert week["estimates"]["pcc"]["spam"] == pytest.approx(log.proba_spam[: 168 * 20].mean())
 
 
+@pytest.mark.long
 def test_the_daemon_keeps_400_days_and_no_more_than_431(model):
     stream = Stored(model, window={"size": "10d"}, periods=["day"])
     stream.send([{"pred": "ham", "ts": START - 86_400 * day} for day in range(600, -1, -1)])
@@ -97,6 +98,7 @@ def share_of_money(frame):
 
 
 @pytest.mark.parametrize("audit", [None, 0.2])
+@pytest.mark.long
 def test_shares_by_amount_are_covered_and_quiet(audit):
     covered = []
     for seed in range(10):

@@ -26,6 +26,7 @@ def library_estimates(reference, proba, features):
     return {k: dict(zip(reference.classes, s.values(), strict=True)) for k, s in found.items()}
 
 
+@pytest.mark.long
 def test_promql_replay_and_the_library_agree(tmp_path, model, reference):
     data = draw(3000, (0.55, 0.45), seed=3)
     records = data.records("proba", "features", region=['a"b\n', "<eu>", "=1+1"] * 1000)

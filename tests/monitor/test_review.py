@@ -58,6 +58,7 @@ def test_the_budget_holds_when_the_volume_changes(model):
 
 
 @pytest.mark.parametrize("done", [1, 0.4])
+@pytest.mark.long
 def test_a_rare_class_is_favoured_and_stopping_early_causes_no_bias(tmp_path, done):
     model = monitor.fit(pd.DataFrame(draw(8000, (0.98, 0.02), separation=2).table()))
     errors = []
@@ -160,6 +161,7 @@ def test_check_foretells_what_a_budget_buys(tmp_path, model):
     )
 
 
+@pytest.mark.long
 def test_the_whole_loop_outlasts_a_kill(tmp_path, model):
     records, truth = traffic([4000] * 3, share=0.3)
     shutil.copy(model, tmp_path / "m")

@@ -115,6 +115,7 @@ def test_an_answer_in_doubt_is_rejected(model, fields, words):
     assert words in receipt.errors[0]["message"]
 
 
+@pytest.mark.long
 def test_unchecked_verdicts_are_called_so_everywhere_and_never_page(tmp_path, model, browser):
     frame = posts(3, share=0.2, errs=0.3)
     settings = {"model": model, "window": {"size": "1d", "max_age": "3650d"}, "periods": ["day"]}

@@ -103,6 +103,7 @@ def test_any_rising_type_is_a_cursor_and_only_the_overlap_is_read_again(database
     ("kind", "values", "problem"),
     [("text", ("9", "10"), "numbers as text"), ("timestamptz", ("2025-01-01", "infinity"), "inf")],
 )
+@pytest.mark.long
 def test_a_cursor_that_would_lose_rows_is_refused(postgres, kind, values, problem):
     database = postgres.new_database()
     database.run(
@@ -113,6 +114,7 @@ def test_a_cursor_that_would_lose_rows_is_refused(postgres, kind, values, proble
         Reader(database).read()
 
 
+@pytest.mark.long
 def test_a_column_may_change_its_type(postgres):
     database = postgres.new_database()
     database.add("log", {"c": [1, 1], "x": [1, 2]})
@@ -172,6 +174,7 @@ def test_sqlites_types_may_widen_after_many_rows(tmp_path, model):
     assert found.windows[0]["estimates"]["pcc"]["spam"] == pytest.approx(0.5 / 40_001)
 
 
+@pytest.mark.long
 def test_postgresqls_own_types_are_read(model, postgres):
     key = uuid.UUID(int=7)
     query = (
@@ -267,6 +270,7 @@ def test_a_table_of_another_shape_is_refused_and_nothing_is_written(tmp_path, mo
     assert_same_tables(job.table("periods"), before)
 
 
+@pytest.mark.long
 def test_a_daemon_follows_a_table_and_outlives_its_database(tmp_path, model, database, monkeypatch):
     frame = predictions(4)
     monkeypatch.setenv("DATABASE", database.uri)
@@ -294,6 +298,7 @@ def test_a_daemon_follows_a_table_and_outlives_its_database(tmp_path, model, dat
     assert PASSWORD not in shown + daemon.log.read_text() + stored.decode("latin-1")
 
 
+@pytest.mark.long
 def test_a_daemon_serves_while_its_sink_is_down_and_then_catches_up(tmp_path, model, database):
     frame = predictions(3).drop(columns="hidden")
     settings = {"model": model, "window": {"size": 100}}

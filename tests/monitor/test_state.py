@@ -85,7 +85,10 @@ def without_percentages(view):
         {"window": WINDOW, "alerts": {"baseline": "learn", "learn_windows": 2}},
         {"window": WINDOW, "alerts": {"baseline": "learn", "catch": 0.1}},
         {"window": WINDOW, "audit": {"review": {"budget": 50, "per": "1m"}}, "periods": ["day"]},
-        {"window": WINDOW | {"step": 100}, "alerts": {"detector": "adwin"}, "audit": True},
+        pytest.param(
+            {"window": WINDOW | {"step": 100}, "alerts": {"detector": "adwin"}, "audit": True},
+            marks=pytest.mark.long,
+        ),
         {
             "window": {"size": "20s", "step": "5s", "lateness": "3s"},
             "segment_by": ["region"],
@@ -95,7 +98,7 @@ def without_percentages(view):
         },
     ],
 )
-@pytest.mark.parametrize("interrupt", ["restart", "reload"])
+@pytest.mark.parametrize("interrupt", ["restart", pytest.param("reload", marks=pytest.mark.long)])
 def test_an_interruption_at_any_point_changes_nothing(tmp_path, model, settings, interrupt):
     calm = Stored(model, **settings)
     shaken = Stored(model, tmp_path / "s" if interrupt == "restart" else None, **settings)

@@ -100,6 +100,7 @@ def look(browser, daemon):
         tab.assert_clean()
 
 
+@pytest.mark.long
 def test_a_stream_that_is_fine_is_green(daemon, look):
     daemon.post(usual(), "fine")
     tab = look("fine", "steady")
@@ -128,6 +129,7 @@ def test_a_segment_that_stopped_sending(daemon, look):
     tab.assert_nothing_green()
 
 
+@pytest.mark.long
 def test_one_record_after_a_silence_does_not_make_the_estimate_new(daemon, look):
     daemon.post(usual(), "woken")
     until(lambda: daemon.state("woken")["status"] == "silent")
@@ -146,6 +148,7 @@ def test_event_time_that_is_days_behind(daemon, look):
     tab.assert_nothing_green()
 
 
+@pytest.mark.long
 def test_a_segments_shift_shows_on_its_stream_and_outlasts_a_silence(daemon, look):
     daemon.post(shuffled(usual(4700) + usual(300, (0.2, 0.8), ["us"])), "shifted")
     tab = look("shifted", "shift")
@@ -175,6 +178,7 @@ def test_an_anomaly(daemon, look):
     tab.shows("anomaly alert", "#key")
 
 
+@pytest.mark.long
 def test_labels_that_have_stopped(daemon, look):
     daemon.post(draw(3000, seed=1).records("proba", "label"), "labelled")
     look("labelled", "steady").shows("It rests on true labels", "#answers")
@@ -216,12 +220,14 @@ def test_what_no_alert_covers_is_not_green_either(daemon, look, stream, finding,
     look(stream, finding)
 
 
+@pytest.mark.long
 def test_the_noise_of_many_segments_is_no_move(daemon):
     for seed in range(1, 21):
         daemon.post(usual(5000, regions=range(20), seed=seed, separation=3), "noisy")
         assert not daemon.samples("verdict", stream="noisy", finding="moving")
 
 
+@pytest.mark.long
 def test_an_alert_keeps_its_start_through_a_crowd_of_others(daemon, look):
     regions = [f"r{i}" for i in range(50)]
     for seed, share in enumerate([0.2] * 4 + [0.95, 0.2] * 4):
@@ -270,6 +276,7 @@ def test_versions_periods_the_season_and_the_review_queue_are_shown(daemon, look
         tab.shows(words, "#key")
 
 
+@pytest.mark.long
 def test_the_front_page_tells_of_a_silence_beside_an_alert_and_of_its_cause(
     tmp_path, browser, model
 ):
@@ -293,6 +300,7 @@ def test_the_front_page_tells_of_a_silence_beside_an_alert_and_of_its_cause(
         tab.assert_clean()
 
 
+@pytest.mark.long
 def test_the_review_queue_of_an_idle_stream_is_given_up_on_time(tmp_path, model):
     audit = {"review": {"budget": 50, "per": 1000}, "retention": "1s"}
     with Daemon(tmp_path, {"s": {"model": model, "window": COUNTED, "audit": audit}}) as daemon:
@@ -302,6 +310,7 @@ def test_the_review_queue_of_an_idle_stream_is_given_up_on_time(tmp_path, model)
         assert counts["chosen"] == counts["unlabelled"] > 20
 
 
+@pytest.mark.long
 def test_a_kafka_outage(tmp_path, browser, model):
     cluster = Cluster()
     with Daemon(
@@ -317,6 +326,7 @@ def test_a_kafka_outage(tmp_path, browser, model):
         tab.assert_clean()
 
 
+@pytest.mark.long
 def test_the_overview_lists_a_hundred_streams_worst_first(tmp_path, browser, model):
     stream = {"model": model, "window": COUNTED, "methods": ["blend", "cc"], **BY_REGION}
     with Daemon(tmp_path, {f"s{i:02}": stream for i in range(100)}) as daemon:

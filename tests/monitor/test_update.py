@@ -44,6 +44,7 @@ def _impatient(monkeypatch):
     monkeypatch.setattr(sql, "_RETRY_SECONDS", (0.01,))
 
 
+@pytest.mark.long
 def test_seven_nights_equal_one_replay(tmp_path, model, database):
     frame = predictions(8).rename(columns={"hidden": "label"})
     frame["label"] = frame.label.where(frame.index % 9 == 0)
@@ -82,6 +83,7 @@ def test_seven_nights_equal_one_replay(tmp_path, model, database):
     assert_same_tables(job.table("periods"), found)
 
 
+@pytest.mark.long
 def test_a_transaction_that_commits_after_a_run_is_read_by_the_next(tmp_path, model, postgres):
     database = postgres.new_database()
     frame = predictions(2).assign(loaded=lambda x: x.index)
@@ -97,6 +99,7 @@ def test_a_transaction_that_commits_after_a_run_is_read_by_the_next(tmp_path, mo
     assert first.accepted + job.update(1).accepted == 1200
 
 
+@pytest.mark.long
 def test_the_whole_circle_needs_only_sql(tmp_path, model, database):
     frame = predictions(each=1000).assign(text=lambda x: "'); drop table log; -- " + x.id)
     database.run("create table answers (n integer, id text, label text)")
@@ -164,6 +167,7 @@ def test_rows_for_a_closed_day_are_late_and_change_nothing(tmp_path, model, sqli
     assert_same_tables(job.table("periods")[: len(before)], before, but=["final"])
 
 
+@pytest.mark.long
 def test_later_rows_wait_through_a_change_of_settings_and_a_daemon_takes_them(
     tmp_path, model, sqlite
 ):
@@ -219,6 +223,7 @@ def test_a_day_that_has_not_ended_cannot_be_closed(tmp_path, model, sqlite):
         monitor.update(Job(tmp_path, model, sqlite).config, datetime.now(UTC).date())
 
 
+@pytest.mark.long
 def test_exit_codes_tell_what_to_do_and_a_missed_sink_is_made_up(tmp_path, model, sqlite):
     frame = predictions(2)
     other = Database(f"sqlite:///{tmp_path}/results/r.db")
@@ -253,6 +258,7 @@ def test_its_metrics_suit_the_textfile_collector(tmp_path, model, sqlite):
     subprocess.run([program("promtool"), "check", "metrics"], input=text.encode(), check=True)
 
 
+@pytest.mark.long
 def test_the_tutorials_commands_lead_to_a_weekly_figure(tmp_path, database):
     page = (Path(__file__).parents[2] / "docs" / "nightly.md").read_text(encoding="utf-8")
 

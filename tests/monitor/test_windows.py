@@ -91,6 +91,7 @@ def test_time_windows_under_any_disorder_within_lateness(
     cuts=CUTS,
     size=st.sampled_from(["2s", 2]),
 )
+@pytest.mark.long
 def test_late_records_and_segment_churn_do_not_depend_on_the_cut(model, times, cuts, size):
     times = np.array(sorted(times)) - np.arange(len(times)) % 3 * 9
     users = [f"u{t // 40 + i % 3}" for i, t in enumerate(times)]

@@ -54,6 +54,7 @@ def test_a_commit_that_failed_but_reached_the_disk_is_not_repeated(tmp_path, mod
         assert left == []
 
 
+@pytest.mark.long
 def test_a_dead_worker_ends_the_process(tmp_path, model):
     prelude = "import time; from monitor._running.worker import Worker; "
     prelude += "Worker._next_jobs = lambda _: time.sleep(1) or 1 / 0"

@@ -4,10 +4,12 @@ import json
 import logging
 import math
 from dataclasses import dataclass
+from functools import cache
 from unittest import mock
 
 import numpy as np
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from monitor import InputError
@@ -24,8 +26,14 @@ class Result:
         return [json.loads(line) for line in self.out.splitlines()]
 
 
+built_once = cache(get_command)
+
+
 def cli(*arguments, stdin=None):
-    with mock.patch.object(logging.root, "handlers", []):  # its handler's stream closes with it
+    with (
+        mock.patch.object(logging.root, "handlers", []),  # its handler's stream closes with it
+        mock.patch("typer.testing._get_command", built_once),
+    ):
         result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return Result(result.stdout, result.stderr)

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pytest
 
 from monitor._config.databases import Address
 from monitor._sql.dialects import dialect_of
 from tests.support.processes import free_port, program
 
 PASSWORD = "s3cret-Pa55word"
-KINDS = ["sqlite", "duckdb", "postgresql"]
+KINDS = ["sqlite", "duckdb", pytest.param("postgresql", marks=pytest.mark.long)]
 
 
 class Postgres:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -108,19 +108,26 @@ _NOT_SCORES = set(
 """A pattern never takes these."""
 
 
+_KNOWN = frozenset(map(_bare, chain(FIELDS, *ALIASES.values(), ["labels"])))
+
+
 def fitting(pattern: str, keys: Sequence[str]) -> dict[str, str]:
     """The keys that fit a pattern, by what stands for its ``*``."""
+    fits = _compiled(pattern).fullmatch
+    return {found[1]: key for key in keys if (found := fits(key))}
+
+
+@lru_cache
+def _compiled(pattern: str) -> re.Pattern[str]:
     before, _, after = (re.escape(part) for part in pattern.partition("*"))
     if before.endswith("_"):
         before = before[:-1].replace("_", _GAP) + r"[ _.-]"
-    fits = re.compile(rf" *{before}(.+?){after} *", re.IGNORECASE | re.DOTALL).fullmatch
-    return {found[1]: key for key in keys if (found := fits(key))}
+    return re.compile(rf" *{before}(.+?){after} *", re.IGNORECASE | re.DOTALL)
 
 
 def recognised(keys: Sequence[str], given: FieldMap) -> int:
     """How many of some names are ones that we look for, which marks a row as the header."""
-    known = set(map(_bare, chain(FIELDS, *ALIASES.values())))
-    known.add("labels")
+    known = set(_KNOWN)
     patterns = [pattern for group in _PATTERNS.values() for pattern in group]
     patterns += ["score_*", "*_score", "label_*", "pred_*"]  # a multi-label classifier's
     for choice in filter(None, given.values()):
