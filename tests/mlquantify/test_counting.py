@@ -1,13 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from sklearn.svm import SVC
 
-from mlquantify import _simplex
 from mlquantify.counting import CC, GACC, GPACC, PCC
 
 X, y = make_classification(300, weights=[0.7, 0.3], class_sep=0.5, random_state=0)
@@ -60,9 +60,9 @@ def test_the_two_losses_differ_where_no_mix_fits():
 
 def test_the_default_solver_is_slsqp(monkeypatch):
     used = []
-    minimize = _simplex.minimize
+    minimize = optimize.minimize
     monkeypatch.setattr(
-        _simplex, "minimize", lambda *a, **k: used.append(k["method"]) or minimize(*a, **k)
+        optimize, "minimize", lambda *a, **k: used.append(k["method"]) or minimize(*a, **k)
     )
     GACC(solver="exact").aggregate([0, 1], [0, 1], [0, 1])
     GACC().aggregate([0, 1], [0, 1], [0, 1])

@@ -42,12 +42,9 @@ def test_they_give_what_json_does(daemon):
     table = pa.Table.from_pylist(records * 2)
     daemon.post(records * 2, "json")
     daemon.post(labels, "json", "labels")
+    regions = pa.array(table["region"].to_pylist(), pa.string_view())
     for kind in WRITERS:
-        own = (
-            table
-            if kind == "parquet"
-            else table.set_column(2, "region", table["region"].cast(pa.string_view()))
-        )
+        own = table if kind == "parquet" else table.set_column(2, "region", regions)
         receipt = daemon.post(body(kind, own), kind).json()
         assert [error["record"] for error in receipt["errors"]] == [8, 308]
         assert (

@@ -187,7 +187,9 @@ class Shift(Kind):
         # A plain count is biased, so it can only be compared with its own earlier value.
         corrects = np.array([RECIPES[key].corrects for key in window.estimates])[window.primary]
         distance[~(corrects | measured)] = np.nan
-        stays = ~(distance < clear) & self._tolerances.watched
+        # Where no mix fits, the centre can stay far out although the share that is shown is back.
+        is_back = (distance < clear) | (shown_move[..., None] * SIGNS <= 0)
+        stays = ~is_back & self._tolerances.watched
         now = np.where(was, stays, beyond & (distance > fire))
         if self._gathers:
             config = self._context.plan.config
