@@ -143,10 +143,12 @@ def _unlike_the_whole(reference: Reference, pooled: tuple[int, ...]) -> tuple[Se
     shares = np.array(pooled) / sum(pooled)
     found = []
     for key, (rows, counts) in segment_counts(reference).items():
+        if counts.min() >= LEAST_PER_SEGMENT:
+            continue
         at_most = bdtr(counts, len(rows), shares)
         at_least = bdtr(len(rows) - counts, len(rows), 1 - shares)
         chance = 2 * len(counts) * min(at_most.min(), at_least.min())
-        if counts.min() < LEAST_PER_SEGMENT and chance < _UNLIKE_BY_CHANCE:
+        if chance < _UNLIKE_BY_CHANCE:
             found.append(key)
     return tuple(found[:MAX_SEGMENT_REFERENCES])
 

@@ -147,8 +147,9 @@ async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -
             size = len(body)
         if kind != "tallies" and body.startswith(COLUMNAR):
             table = await _decoded(body, inbox)
-            inbox.bytes += table.get_total_buffer_size()
-            size += table.get_total_buffer_size()
+            decoded = table.get_total_buffer_size()
+            inbox.bytes += decoded
+            size += decoded
             return await inbox.ask(replace(_delivery(body, kind, headers), table=table))
         if size > BODY_LINES:
             _check_counts(body)

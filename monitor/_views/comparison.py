@@ -3,7 +3,7 @@
 from mlquantify.multilabel import ANY
 from monitor._engine.windows import Document
 from monitor._logs import printable
-from monitor._shares import move_text, share_text
+from monitor._shares import move_text, share_text, span_text
 from monitor._views.text_table import table_text
 
 _PARTS_SHOWN = 10
@@ -94,11 +94,11 @@ def _about(side: Document) -> str:
 def _figure(side: Document, name: str) -> tuple[str, str]:
     share = share_text(side["estimates"][side["primary"]][name])
     bounds = side["intervals"].get(side["primary"], {}).get(name, ())
-    return share, " to ".join(map(share_text, bounds))
+    return share, span_text(*bounds)
 
 
 def _range(side: Document, name: str) -> str:
-    return " to ".join(map(share_text, side["range"][name])) if side.get("skips_matter") else ""
+    return span_text(*side["range"][name]) if side.get("skips_matter") else ""
 
 
 def _ratio(triple: list[float | None]) -> tuple[str, str]:
@@ -111,7 +111,7 @@ def _parts_table(result: Document, name: str) -> str:
     rows = [
         [
             _segment(part),
-            " to ".join(map(share_text, part["traffic"])),
+            span_text(*part["traffic"]),
             " to ".join("-" if x is None else share_text(max(x, 0)) for x in part["shares"][name]),
             move_text(part["own"][name][0]),
             move_text(part["mix"][name]),

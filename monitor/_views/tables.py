@@ -14,7 +14,7 @@ from monitor._engine.plan import Plan
 from monitor._engine.windows import Document
 from monitor._logs import printable
 from monitor._model.methods import AUDITED
-from monitor._shares import share_text
+from monitor._shares import share_text, span_text
 
 
 class WindowTable:
@@ -74,13 +74,13 @@ class WindowTable:
             if window.get("evidence_by_class", {}).get(name) == "uncorrected":
                 own.append("uncorrected")
             if window.get("skips_matter") and name in window["range"]:
-                own.append(" to ".join(map(share_text, window["range"][name])) + " at worst")
+                own.append(span_text(*window["range"][name]) + " at worst")
             yield self._line(
                 [
                     *start,
                     name,
                     *("-" if share is None else share_text(share) for share in shares),
-                    " to ".join(map(share_text, bounds)) if bounds else "-",
+                    span_text(*bounds) if bounds else "-",
                     ", ".join(own + general),
                 ]
             )

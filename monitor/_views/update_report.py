@@ -6,7 +6,7 @@ from datetime import date
 
 from monitor._answers import LabelOutcome
 from monitor._engine.windows import Document
-from monitor._shares import share_text
+from monitor._shares import share_text, span_text
 
 _PERIODS_SHOWN = 3
 """Of each kind."""
@@ -96,7 +96,7 @@ def _period(found: Document) -> str:
     figures = []
     names = sorted(shares, key=shares.get, reverse=True)
     for name in (names if "evidence_by_class" in found else names[1:])[:_CLASSES_SHOWN]:
-        interval = f" ({' to '.join(map(share_text, bounds[name]))})" if name in bounds else ""
+        interval = f" ({span_text(*bounds[name])})" if name in bounds else ""
         figures.append(f"{name} {share_text(shares[name])}{interval}")
     if (more := len(names) - _CLASSES_SHOWN - ("evidence_by_class" not in found)) > 0:
         figures.append(f"and {more} more")

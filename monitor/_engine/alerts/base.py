@@ -265,7 +265,7 @@ class Alerts:
         )
 
     def _measure(self, window: Solved) -> tuple[Floats, dict[str, Floats]]:
-        self.baselines.adopt(window.slots, window.segments)
+        self.baselines.adopt(window.slots, window.segments, window.references)
         scores = ((name, kind.score(window)) for name, kind in self.kinds.items())
         return self.baselines.shares(window.slots), {k: s for k, s in scores if s is not None}
 

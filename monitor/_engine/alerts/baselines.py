@@ -1,6 +1,7 @@
 """The mix that each segment is compared with."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from monitor._engine.alerts.season import Phase, Season
 from monitor._engine.plan import Plan, class_positions
 from monitor._engine.tally.cells import Table
 from monitor._model.methods import RECIPES
+from monitor._model.model import SegmentReference
 from monitor._records import Schema, SegmentKey
 from monitor._state import State
 
@@ -155,16 +157,17 @@ class Baselines:
                 self.set(np.array([slot]), *found)
                 self.state.carried[slot] = True
 
-    def adopt(self, slots: Ints, segments: list[SegmentKey]) -> None:
+    def adopt(
+        self, slots: Ints, segments: list[SegmentKey], references: list[SegmentReference | None]
+    ) -> None:
         """A segment with its own reference starts from that reference's mix. One that has none
         learns its mix, if the labels showed that it is not the whole stream's."""
-        model = self._plan.model
-        if not (self._follows_reference and (model.segments or model.unlike_the_whole)):
+        if not (self._follows_reference and (references or self._plan.model.unlike_the_whole)):
             return
-        for slot, segment in zip(slots.tolist(), segments, strict=True):
+        for slot, segment, reference in zip_longest(slots.tolist(), segments, references):
             if self.state.measured[slot]:
                 continue
-            if reference := self._plan.reference_of(segment):
+            if reference:
                 self.state.centre[slot] = reference.known_mix.shares
                 self.state.variance[slot] = reference.known_mix.variance
             elif self._plan.is_unlike_the_whole(segment):

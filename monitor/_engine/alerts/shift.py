@@ -12,7 +12,7 @@ from monitor._engine.alerts.causes import segments_behind
 from monitor._engine.windows import Alert, Document, Solved, Subject
 from monitor._errors import listed
 from monitor._model.methods import RECIPES
-from monitor._shares import share_text
+from monitor._shares import share_text, span_text
 from monitor._state import State
 
 # The reference's error is the same at every look, so it gets a plain confidence level.
@@ -230,7 +230,7 @@ class Shift(Kind):
         mostly = f" Most of it is in {listed('/'.join(key) for key in causes)}." if causes else ""
         message = (
             f"The true share of {subject.class_name!r}{window.place(row)} reached about "
-            f"{share_text(share)} ({' to '.join(map(share_text, bounds))}), {subject.direction} "
+            f"{share_text(share)} ({span_text(*bounds)}), {subject.direction} "
             f"from {share_text(baseline)} {size}.{mostly} Look for the cause in the traffic; if it "
             "is the new normal, accept it as the baseline."
         )
