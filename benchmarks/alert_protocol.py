@@ -7,9 +7,11 @@ import numpy as np
 
 from benchmarks.datasets import Labelled
 from monitor import Stream
+from monitor._data.batch import Batch
+from monitor._data.reference import Reference
+from monitor._data.schema import Schema
 from monitor._model.fitting import fit_reference
 from monitor._model.model import Model
-from monitor._records import Batch, Reference, Schema
 
 ONSET = 20_000
 RATE = 100

@@ -12,12 +12,12 @@ import pyarrow as pa
 from benchmarks import workloads
 from benchmarks.tables import print_table
 from monitor import Client
-from monitor import _clock as clock
+from monitor._base import clock as clock
+from monitor._base.runtime import tune_process
 from monitor._client.tallier import Tallier
-from monitor._decode.files.columnar import ArrowRows
-from monitor._decode.files.json_rows import JsonRows
 from monitor._model.model import load_model
-from monitor._runtime import tune_process
+from monitor._read.files.columnar import ArrowRows
+from monitor._read.files.json_rows import JsonRows
 from tests.support.data import START, draw
 from tests.support.processes import Daemon
 

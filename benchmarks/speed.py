@@ -19,7 +19,7 @@ from benchmarks.tables import geometric_mean, print_table
 from benchmarks.workloads import Row, best_seconds, rates
 from mlquantify.counting import GPACC
 from mlquantify.neighbors import PWK
-from monitor._runtime import tune_process
+from monitor._base.runtime import tune_process
 from tests.support.data import draw
 
 N = 2_000_000

@@ -6,21 +6,21 @@ The names in ``__all__`` are public. Modules that start with an underscore are n
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from monitor._errors import InputError
+from monitor._base.errors import InputError
 
 if TYPE_CHECKING:
     from monitor._client.client import Client
-    from monitor._fit import fit, fit_model
-    from monitor._replay import replay
+    from monitor._jobs.fit import fit, fit_model
+    from monitor._jobs.replay import replay
+    from monitor._jobs.update import update
     from monitor._stream import Stream
-    from monitor._update import update
 
 __version__ = "0.2.0"
 __all__ = ["Client", "InputError", "Stream", "fit", "fit_model", "replay", "update"]
 
 # Imported on first use, so that the command line starts without the numeric stack.
-_LAZY = {"Client": "_client.client", "Stream": "_stream", "replay": "_replay"}
-_LAZY |= {"fit": "_fit", "fit_model": "_fit", "update": "_update"}
+_LAZY = {"Client": "_client.client", "Stream": "_stream", "replay": "_jobs.replay"}
+_LAZY |= {"fit": "_jobs.fit", "fit_model": "_jobs.fit", "update": "_jobs.update"}
 
 
 def __getattr__(name: str) -> Any:

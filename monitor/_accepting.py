@@ -6,16 +6,16 @@ from typing import Self
 
 import numpy as np
 
+from monitor._base.errors import Refusal, listed
+from monitor._data.batch import SegmentKey
 from monitor._engine.alerts.base import can_be_baseline
 from monitor._engine.estimate.evidence import EVIDENCE
 from monitor._engine.incidents.incident import assigned, place
 from monitor._engine.plan import Plan
 from monitor._engine.problems import Problems
 from monitor._engine.windows import Document, Window, known
-from monitor._errors import Refusal, listed
 from monitor._model.methods import AUDITED, BLEND
 from monitor._publisher import Publisher
-from monitor._records import SegmentKey
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ they end, and where the windows go.
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from monitor._decode.files.rows import Chunk, Rows, Selection, Text
+from monitor._data.batch import Batch
+from monitor._data.faults import Fates, Faults
 from monitor._engine.tally.ordering import in_time_order
 from monitor._engine.windows import Window
-from monitor._records import Batch, Fates, Faults
+from monitor._read.files.rows import Chunk, Rows, Selection, Text
 
 
 class Decoded(NamedTuple):

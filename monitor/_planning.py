@@ -8,25 +8,26 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from monitor._clock import parse_duration
+from monitor._base.clock import parse_duration
+from monitor._base.errors import InputError, SettingError, listed, suggestion
+from monitor._base.logs import log
 from monitor._config.load import describe, load_config
 from monitor._config.root import Config
 from monitor._config.stream import NATIVE, AuditConfig, StreamConfig, WindowConfig, checked_mix
 from monitor._config.values import ALL, Section
-from monitor._decode.decoder import Decoder
-from monitor._decode.fields.notation import Notation
-from monitor._decode.fields.rules import Rules
-from monitor._decode.formats import FORMATS
-from monitor._decode.multilabel.names import fault_in_names
+from monitor._data.names import positive_class, spelling
+from monitor._data.schema import LabelSchema, Schema
 from monitor._engine.alerts import AllAlertsConfig, alerts_for
 from monitor._engine.estimate.usual_mix import baseline_warning
 from monitor._engine.multilabel import framing_of
 from monitor._engine.plan import Plan, methods_of, with_models
-from monitor._errors import InputError, SettingError, listed, suggestion
-from monitor._logs import log
 from monitor._model.methods import RECIPES
 from monitor._model.model import Model, MultiLabelModel, load_model
-from monitor._records import LabelSchema, Schema, positive_class, spelling
+from monitor._read.decoder import Decoder
+from monitor._read.fields.notation import Notation
+from monitor._read.fields.rules import Rules
+from monitor._read.formats import FORMATS
+from monitor._read.multilabel.names import fault_in_names
 
 _SECTIONS: dict[str, type[Section]] = {
     "window": WindowConfig,

@@ -6,7 +6,9 @@ from logging import INFO, WARNING
 
 import numpy as np
 
-from monitor._clock import MINUTE, Clock
+from monitor._base.clock import MINUTE, Clock
+from monitor._base.logs import log
+from monitor._data.reference import ENOUGH_PER_CLASS
 from monitor._engine.history import History, PastEvent
 from monitor._engine.incidents.book import IncidentBook
 from monitor._engine.incidents.incident import Moment, how_it_ended
@@ -15,8 +17,6 @@ from monitor._engine.plan import Plan
 from monitor._engine.problems import Problems
 from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE
 from monitor._engine.windows import Document, Event, Window
-from monitor._logs import log
-from monitor._records import ENOUGH_PER_CLASS
 from monitor._snapshot import Counters, Results
 
 _PAST_INCIDENTS = 100

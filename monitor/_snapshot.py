@@ -8,14 +8,16 @@ from typing import NamedTuple, Self
 import msgspec
 
 from mlquantify.typing import Floats
-from monitor._clock import MINUTE
+from monitor._base.clock import MINUTE
+from monitor._base.state import State
+from monitor._data.batch import SegmentKey
+from monitor._data.faults import Fault
+from monitor._data.reference import ENOUGH_PER_CLASS
 from monitor._engine.history import PastEvent
 from monitor._engine.incidents.incident import Incident
 from monitor._engine.periods.calendars import Calendars
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Document, Subject, Window
-from monitor._records import ENOUGH_PER_CLASS, Fault, SegmentKey
-from monitor._state import State
 
 RECENT_REJECTIONS = 20
 _EXAMPLE_CHARACTERS = 300

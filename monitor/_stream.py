@@ -13,14 +13,14 @@ import numpy as np
 
 from mlquantify.typing import Floats, Ints
 from monitor._accepting import Accepting, Choice
-from monitor._answers import LabelOutcome
-from monitor._clock import SECOND, SYSTEM, Clock, rfc3339
+from monitor._base.clock import SECOND, SYSTEM, Clock, rfc3339
+from monitor._base.errors import InputError
+from monitor._base.logs import log
+from monitor._base.state import Parts
 from monitor._config.stream import NATIVE, AuditConfig
-from monitor._decode.files.inputs import inputs_of
-from monitor._decode.files.opening import Input
-from monitor._decode.files.rows import Chunk, Rows, Selection, Text
-from monitor._decode.formats.deliveries import Receipt
-from monitor._decode.formats.tallies import MILLISECOND, receive
+from monitor._data.answers import LabelOutcome
+from monitor._data.batch import Batch
+from monitor._data.faults import Fates, Fault, Faults, Reason
 from monitor._engine.framing import Framing
 from monitor._engine.history import History
 from monitor._engine.multilabel import framing_of
@@ -33,15 +33,16 @@ from monitor._engine.tally.layout import REJECTED
 from monitor._engine.tally.seen import SeenIds
 from monitor._engine.tally.watermarks import Watermarks
 from monitor._engine.windows import Document, Window, window_documents
-from monitor._errors import InputError
-from monitor._logs import log
 from monitor._loop import Decoded, Taken, read
 from monitor._model.model import DecisionCheck, Model
 from monitor._planning import decoder_for, plan_from_options
 from monitor._publisher import Publisher
-from monitor._records import Batch, Fates, Fault, Faults, Reason
+from monitor._read.files.inputs import inputs_of
+from monitor._read.files.opening import Input
+from monitor._read.files.rows import Chunk, Rows, Selection, Text
+from monitor._read.formats.deliveries import Receipt
+from monitor._read.formats.tallies import MILLISECOND, receive
 from monitor._snapshot import RECENT_REJECTIONS, Counters, Rejection, Snapshot
-from monitor._state import Parts
 from monitor._store import database
 from monitor._store.identity import identities
 from monitor._store.join import JoinStore

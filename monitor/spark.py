@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from monitor._base.errors import InputError
 from monitor._client.caller import Caller
 from monitor._client.spark_sink import Sink
-from monitor._errors import InputError
 
 __all__ = ["write"]
 

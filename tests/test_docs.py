@@ -8,10 +8,10 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
-from monitor._answers import LabelOutcome
 from monitor._config import databases, root, sources, stream
+from monitor._data.answers import LabelOutcome
+from monitor._data.faults import Reason
 from monitor._engine.alerts import AllAlertsConfig
-from monitor._records import Reason
 from tools.generate import GENERATED
 
 ROOT = Path(__file__).parents[1]

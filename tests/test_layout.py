@@ -8,9 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import only those before it.
 ORDER = """
-_errors _clock _logs _text _shares _runtime _state _hashes _records _answers _config _sql _model
-_decode _engine _planning _sources _snapshot _publisher _accepting _store _loop _stream _views
-_fit_labels _fit _replay _inspection _metrics _running _update _server _client spark _demo _cli
+_base _data _config _model _read _engine _planning _sources _snapshot _publisher _accepting _store
+_loop _stream _outputs _jobs _client spark _cli
 """.split()  # noqa: SIM905
 
 

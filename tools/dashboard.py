@@ -14,7 +14,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
 
-from monitor._views.findings import Tone
+from monitor._outputs.pages.findings import Tone
 
 SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
 STREAM = 'stream="$stream"'

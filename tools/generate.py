@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from monitor._metrics.catalogue import FAMILIES, OF_UPDATE, OWN, full_names
+from monitor._outputs.metrics.catalogue import FAMILIES, OF_UPDATE, OWN, full_names
 from tools import dashboard
 
 ROOT = Path(__file__).parents[1]

@@ -16,14 +16,6 @@ from mlquantify.audit._answers import (
     skip_range,
     unchecked,
 )
-from mlquantify.audit._columns import (
-    Sample,
-    audited,
-    sums_of_sample,
-    sums_of_survey,
-    survey_rows,
-    surveyed,
-)
 from mlquantify.audit._correction import Line, Prior, corrected, recalibrated
 from mlquantify.audit._forecast import History, forecast
 from mlquantify.audit._quality import Quality, by_outcome, quality
@@ -40,8 +32,6 @@ __all__ = [
     "Part",
     "Prior",
     "Quality",
-    "Sample",
-    "audited",
     "by_outcome",
     "corrected",
     "expansions",
@@ -55,9 +45,5 @@ __all__ = [
     "recalibrated",
     "skip_range",
     "strangeness",
-    "sums_of_sample",
-    "sums_of_survey",
-    "survey_rows",
-    "surveyed",
     "unchecked",
 ]

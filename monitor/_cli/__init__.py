@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from monitor import __version__, _logs
+from monitor import __version__
+from monitor._base import logs
+from monitor._base.errors import InputError
 from monitor._cli import (
     accept,
     backup,
@@ -24,7 +26,6 @@ from monitor._cli import (
     run,
     update,
 )
-from monitor._errors import InputError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -66,7 +67,7 @@ def _options(
     ] = False,
 ) -> None:
     """Estimate the true share of each class in a classifier's prediction stream."""
-    _logs.configure("plain")
+    logs.configure("plain")
 
 
 def main() -> None:
@@ -78,6 +79,6 @@ def main() -> None:
             lines.append(
                 f"See how it is read: prevalence-monitor inspect {shlex.quote(error.file)}"
             )
-        sys.exit("error: " + "\n".join(map(_logs.printable, lines)))
+        sys.exit("error: " + "\n".join(map(logs.printable, lines)))
     except BrokenPipeError:
         os._exit(1)  # the reader has gone, and flushing at exit would fail again

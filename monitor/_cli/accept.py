@@ -6,12 +6,12 @@ from urllib.parse import urlencode
 
 import typer
 
+from monitor._base.errors import InputError, counted
+from monitor._base.logs import printable
+from monitor._base.shares import share_text
 from monitor._cli.local import on_state
 from monitor._cli.options import ConfigPath, StreamName
 from monitor._cli.remote import Url, ask
-from monitor._errors import InputError, counted
-from monitor._logs import printable
-from monitor._shares import share_text
 
 
 def accept(

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from monitor._base.errors import Busy, InputError, listed
 from monitor._cli.options import ConfigPath, StreamName
-from monitor._errors import Busy, InputError, listed
 
 
 def backup(

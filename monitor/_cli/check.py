@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from monitor._base.errors import InputError
 from monitor._cli.options import ConfigPath
-from monitor._errors import InputError
 
 
 def check(
@@ -28,17 +28,17 @@ def check(
 
     The rate and the mix of a stream that has run are taken from its state.
     """
+    from monitor._base.clock import SECOND
+    from monitor._base.runtime import tune_process
     from monitor._cli.check_databases import check_databases
-    from monitor._clock import SECOND
     from monitor._config.stream import shares_in
     from monitor._engine.alerts.sensitivity import Traffic
     from monitor._engine.multilabel import framing_of
+    from monitor._outputs.terminal.check_report import print_cost, print_stream
     from monitor._planning import load_plans
-    from monitor._runtime import tune_process
     from monitor._sources import check_sources
     from monitor._store.database import path_of
     from monitor._store.traffic import stored_traffic
-    from monitor._views.check_report import print_cost, print_stream
 
     settings, plans = load_plans(config)
     keeps_up = True

@@ -6,10 +6,10 @@ from dataclasses import replace
 from logging import WARNING
 from typing import Any
 
+from monitor._base.errors import InputError, Unreachable
+from monitor._base.logs import log
 from monitor._config.sources import SqlSource
 from monitor._engine.plan import Plan
-from monitor._errors import InputError, Unreachable
-from monitor._logs import log
 
 _WITHOUT_IDS = (
     "its query has no id column. A load that is run twice then counts twice, and so does a row "
@@ -30,7 +30,7 @@ def check_databases(plan: Plan) -> None:
             with _tolerating_an_outage(plan, kind):
                 _check_source(plan, kind, source)
     if config.sink:
-        from monitor._running.sink_tables import check  # it needs an extra
+        from monitor._outputs.sink.tables import check  # it needs an extra
 
         with _tolerating_an_outage(plan, "sink"):
             check(plan)
@@ -47,11 +47,11 @@ def _tolerating_an_outage(plan: Plan, what: str) -> Iterator[None]:
 
 
 def _check_source(plan: Plan, kind: str, source: SqlSource) -> None:
+    from monitor._read.sql.connection import transaction
+    from monitor._read.sql.cursor import CursorColumn
+    from monitor._read.sql.query import Query
     from monitor._sources import IDENTITIES
     from monitor._sources.columns import id_column
-    from monitor._sql.connection import transaction
-    from monitor._sql.cursor import CursorColumn
-    from monitor._sql.query import Query
 
     if kind == "records" and not plan.config.unique_ids:
         log(WARNING, "database", f"{plan.name}: {_NOT_UNIQUE}")

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from monitor._base.errors import InputError, listed
 from monitor._cli.options import Encoding, Fields, StreamName, WeightBy, comma_separated, field_map
 from monitor._cli.remote import Url, ask
 from monitor._cli.replay import Gold, Models, gold_reviewers, model_paths
-from monitor._errors import InputError, listed
 
 _SIDE = "FROM..TO[,FIELD=VALUE...]"
 
@@ -58,7 +58,7 @@ def compare(
 
     A side is a range of days, as in 2026-11-02..2026-11-09,language=es or ...,model_version=v2.
     """
-    from monitor._views.comparison import comparison_text
+    from monitor._outputs.terminal.comparison import comparison_text
 
     asked = {"a": _side(a, "--a"), "b": _side(b, "--b"), "by": comma_separated(by)}
     options = {
@@ -108,8 +108,8 @@ def _side(text: str, option: str) -> dict[str, Any]:
 
 def _of_daemon(config: Path, stream: str | None, url: str | None, asked: dict[str, Any]) -> Any:
     """A state on this machine is read whether or not its daemon runs."""
+    from monitor._jobs.stored.session import stream_as_stored
     from monitor._planning import load_plans
-    from monitor._running.session import stream_as_stored
     from monitor._store.database import path_of
 
     if not url:
@@ -121,8 +121,8 @@ def _of_daemon(config: Path, stream: str | None, url: str | None, asked: dict[st
 
 
 def _of_log(files: list[Path], asked: dict[str, Any], options: dict[str, Any]) -> Any:
-    from monitor._replay import Replay
-    from monitor._runtime import tune_process
+    from monitor._base.runtime import tune_process
+    from monitor._jobs.replay import Replay
 
     if not options["config"]:
         fields = [*asked["a"]["segment"], *asked["b"]["segment"], *asked["by"]]

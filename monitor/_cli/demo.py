@@ -16,6 +16,6 @@ def demo(
     ] = False,
 ) -> None:
     """Watch the monitor correct a real classifier. It needs no files or network."""
-    from monitor._demo.show import show
+    from monitor._cli.demonstration.show import show
 
     show(port, fast, keep)

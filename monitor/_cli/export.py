@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor._errors import InputError
+from monitor._base.errors import InputError
 
 _FOLDERS = ("prometheus", "grafana", "systemd", "kubernetes")
 _RUNBOOK_URL = re.compile(rb"(runbook_url: >-\s+).*(?=#)")
@@ -20,7 +20,7 @@ def export(
     ] = None,
 ) -> None:
     """Write the dashboard, the alerting rules, the runbook and deployment examples."""
-    from monitor._views.runbook import runbook_page, shipped
+    from monitor._outputs.pages.runbook import runbook_page, shipped
 
     home = shipped("config")
     sources = sorted(p for name in _FOLDERS for p in (home / name).rglob("*") if p.is_file())

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from monitor._base.errors import InputError, SeveralLabels
+from monitor._base.logs import log, printable
 from monitor._cli import fit
 from monitor._cli.options import (
     Answer,
@@ -21,8 +23,6 @@ from monitor._cli.options import (
     field_map,
     warnings_logged,
 )
-from monitor._errors import InputError, SeveralLabels
-from monitor._logs import log, printable
 
 if TYPE_CHECKING:
     from monitor._cli.sample import Sample
@@ -86,8 +86,8 @@ def init(
     from monitor._cli.starter import starter_config
     from monitor._config.root import check_stream_name
     from monitor._engine.estimate.usual_mix import mix_text
+    from monitor._outputs.terminal.check_report import print_forecast
     from monitor._planning import load_plans
-    from monitor._views.check_report import print_forecast
 
     if output.exists():
         raise InputError(f"{output} already exists; move it away, or choose another with --output")
@@ -231,8 +231,8 @@ def _read(
 def _all_in(
     path: Path, names: list[str], fields: Any, encoding: str | None, records_at: str | None
 ) -> bool:
-    from monitor._decode.files.inputs import inputs_of
-    from monitor._records import folded
+    from monitor._data.names import folded
+    from monitor._read.files.inputs import inputs_of
 
     if not names or (file := inputs_of(path, fields, encoding, records_at=records_at)[0]).is_pipe:
         return True

@@ -56,8 +56,8 @@ def inspect(
     missing_label: fit.MissingLabel = None,
 ) -> None:
     """Show how a file would be read: its columns, a few records, and what would be rejected."""
-    from monitor._inspection import inspection
-    from monitor._views.inspection import inspection_text
+    from monitor._jobs.inspection import inspection
+    from monitor._outputs.terminal.inspection import inspection_text
 
     own = ("file", "model", "field", "skip_bad_rows")
     options = {name: value or None for name, value in context.params.items() if name not in own}

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from monitor._errors import Busy, InputError, Refusal
+from monitor._base.errors import Busy, InputError, Refusal
 
 
 def on_state(config: Path, stream: str | None, task: Callable[[Any], Any]) -> Any:
@@ -33,10 +33,10 @@ def on_state(config: Path, stream: str | None, task: Callable[[Any], Any]) -> An
 
 
 def _command(config: Path, name: str, path: Path, task: Callable[[Any], Any]) -> Any:
-    from monitor._clock import SYSTEM
-    from monitor._metrics.instruments import Instruments
+    from monitor._base.clock import SYSTEM
+    from monitor._jobs.stored.session import Session
+    from monitor._outputs.metrics.instruments import Instruments
     from monitor._planning import load_plans
-    from monitor._running.session import Session
 
     plan = load_plans(config, offline=True)[1][name]
     with closing(Session(plan, path, Instruments().of_stream(name), SYSTEM)) as session:

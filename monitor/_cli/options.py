@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from monitor._errors import InputError
-from monitor._logs import log
+from monitor._base.errors import InputError
+from monitor._base.logs import log
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config file.")]
 StreamName = Annotated[

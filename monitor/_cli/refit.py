@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from monitor import _clock as clock
+from monitor._base import clock as clock
+from monitor._base.errors import InputError, listed
 from monitor._cli.fit import ModelOutput, UsualMix
 from monitor._cli.options import ConfigPath, StreamName, warnings_logged
-from monitor._errors import InputError, listed
 
 
 def refit(
@@ -27,12 +27,12 @@ def refit(
     mix: UsualMix = None,
 ) -> None:
     """Make a new model from a stream's recently labelled records."""
-    from monitor._decode.multilabel.reference import LabelReferences
-    from monitor._fit import finished, with_mix
-    from monitor._fit_labels import fit_labels
+    from monitor._data.schema import LabelSchema
+    from monitor._jobs.fit import finished, with_mix
+    from monitor._jobs.fit_labels import fit_labels
     from monitor._model.fitting import fit_reference
     from monitor._planning import load_plans
-    from monitor._records import LabelSchema
+    from monitor._read.multilabel.reference import LabelReferences
     from monitor._store.database import path_of
     from monitor._store.recent import recent_references
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from monitor._errors import InputError, Refusal
+from monitor._base.errors import InputError, Refusal
 
 Url = Annotated[
     str | None, typer.Option("--url", metavar="URL", help="The daemon, if not at `listen`.")

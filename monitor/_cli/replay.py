@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from monitor._base.errors import InputError
+from monitor._base.logs import log
 from monitor._cli.fit import MissingLabel, MissingScore, MultiLabel
 from monitor._cli.options import (
     Answer,
@@ -25,8 +27,6 @@ from monitor._cli.options import (
     comma_separated,
     field_map,
 )
-from monitor._errors import InputError
-from monitor._logs import log
 
 
 class Output(StrEnum):
@@ -139,12 +139,12 @@ def replay(
 
     Give --model and --window, or --config. Options override the config.
     """
+    from monitor._base.runtime import tune_process
     from monitor._config.stream import shares_in
     from monitor._engine.windows import window_documents
-    from monitor._replay import Replay
-    from monitor._runtime import tune_process
-    from monitor._views.report import Report, check_report_path, write_report
-    from monitor._views.tables import printer
+    from monitor._jobs.replay import Replay
+    from monitor._outputs.pages.report import Report, check_report_path, write_report
+    from monitor._outputs.tables import printer
 
     own = ("files", "model", "output", "report", "field", "gold")
     options = {name: value for name, value in context.params.items() if name not in own}

@@ -30,7 +30,7 @@ def review(
     """Print the records that a stream wants labelled. Label them from the top."""
     from monitor._config.load import load_config
     from monitor._config.stream import AuditConfig
-    from monitor._views.review_list import review_csv, review_tasks
+    from monitor._outputs.review_list import review_csv, review_tasks
 
     records = None if url else on_state(config, stream, lambda own: own.review(limit, reviewer))
     if records is None:

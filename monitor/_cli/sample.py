@@ -10,16 +10,16 @@ from typing import Any, Self
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._base.errors import InputError
+from monitor._base.logs import log
 from monitor._config.stream import NATIVE
-from monitor._decode import questions
+from monitor._data.batch import Batch
 from monitor._engine.estimate.usual_mix import differ, mix_text
 from monitor._engine.windows import Document
-from monitor._errors import InputError
-from monitor._logs import log
+from monitor._jobs.replay import Replay
 from monitor._loop import checked
 from monitor._model.model import Model
-from monitor._records import Batch
-from monitor._replay import Replay
+from monitor._read import questions
 
 _MOST_SURVEYED = 3_000_000
 _LEAST_LABELS = 30

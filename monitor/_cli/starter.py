@@ -10,14 +10,14 @@ import numpy as np
 
 from mlquantify.representations import Posteriors
 from mlquantify.typing import Floats
+from monitor._base.clock import HOUR, format_duration, parse_duration
+from monitor._base.logs import log
 from monitor._cli.sample import Sample
-from monitor._clock import HOUR, format_duration, parse_duration
+from monitor._data.batch import Batch
 from monitor._engine.alerts.season import cycle_in
 from monitor._engine.alerts.sensitivity import Traffic
 from monitor._engine.tally.cells import numbered
-from monitor._logs import log
 from monitor._model.model import load_model
-from monitor._records import Batch
 
 _RECORDS = 10_000
 _RECORDS_PER_POINT = 500

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from monitor._base.errors import Busy, InputError, Unreachable
+from monitor._base.logs import printable
 from monitor._cli.options import ConfigPath, StreamName
-from monitor._errors import Busy, InputError, Unreachable
-from monitor._logs import printable
 
 
 class Exit(IntEnum):
@@ -45,9 +45,9 @@ def update(
     Exit codes: 0 done; 1 a mistake to mend; 3 another run has the state; 4 a source cannot be
     reached, and nothing was changed; 5 all is stored, but the sink was not written.
     """
-    from monitor._runtime import tune_process
-    from monitor._update import Incomplete, SinkError, Terms, outcomes_of
-    from monitor._views.update_report import has_left_out, update_lines
+    from monitor._base.runtime import tune_process
+    from monitor._jobs.update import Incomplete, SinkError, Terms, outcomes_of
+    from monitor._outputs.terminal.update_report import has_left_out, update_lines
 
     tune_process()
     kinds: dict[type, Exit] = {

@@ -10,7 +10,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
-from monitor._errors import InputError, Refusal
+from monitor._base.errors import InputError, Refusal
 
 _PASSING = (408, 429, 500, 502, 503, 504)
 _OF_THE_MESSAGE = (400, 409, 413, 415, 422)

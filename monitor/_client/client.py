@@ -13,13 +13,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from monitor._base.errors import InputError
 from monitor._client.caller import Caller
 from monitor._client.observed import columns_of
 from monitor._client.sender import Sender
 from monitor._client.tallier import Tallier
-from monitor._errors import InputError
+from monitor._data.faults import Reason
 from monitor._model.model import load_model
-from monitor._records import Reason
 
 _TIMEOUT_SECONDS = 5
 

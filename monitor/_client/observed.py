@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
-from monitor._decode.files.rows import Rows
+from monitor._read.files.rows import Rows
 
 
 def columns_of(given: Mapping[str, Any], widths: Mapping[str, int]) -> dict[str, list[Any]]:

@@ -10,13 +10,14 @@ from typing import Any
 from uuid import uuid4
 
 from mlquantify.typing import Floats
-from monitor import _clock as clock
+from monitor._base import clock as clock
+from monitor._base.errors import Refusal
 from monitor._client.caller import Caller, is_hopeless
 from monitor._client.observed import ObservedRows
 from monitor._client.tallier import Cell, Tallier
+from monitor._data.batch import SegmentKey
+from monitor._data.faults import Reason
 from monitor._engine.tally.layout import RECORDS
-from monitor._errors import Refusal
-from monitor._records import Reason, SegmentKey
 
 _QUEUED_NUMBERS = 1_000_000
 _HELD_NUMBERS = 2_000_000

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from monitor import _clock as clock
+from monitor._base import clock as clock
+from monitor._base.errors import InputError, Refusal, listed
 from monitor._client.caller import Caller
 from monitor._client.tallier import Cell, Tallied, Tallier
-from monitor._decode.files.columnar import ArrowRows
-from monitor._errors import InputError, Refusal, listed
+from monitor._data.faults import Reason
 from monitor._model.model import load_model
-from monitor._records import Reason
+from monitor._read.files.columnar import ArrowRows
 
 _PARTS_PER_BATCH = 1 << 20
 _PATIENCE_SECONDS = 300

@@ -10,10 +10,19 @@ import numpy as np
 from pydantic import ValidationError
 
 from mlquantify.typing import Floats
+from monitor._base.errors import InputError
 from monitor._config.load import describe
 from monitor._config.stream import StreamConfig
-from monitor._decode.files.rows import Rows
-from monitor._decode.formats.tallies import (
+from monitor._data.batch import SegmentKey
+from monitor._data.faults import Reason
+from monitor._engine.multilabel import framing_of
+from monitor._engine.plan import Plan
+from monitor._engine.tally.cells import numbered
+from monitor._engine.tally.layout import RECORDS, WEIGHT
+from monitor._model.model import Model
+from monitor._planning import decoder_for, make_plan
+from monitor._read.files.rows import Rows
+from monitor._read.formats.tallies import (
     MILLISECOND,
     WITH_PROBLEMS,
     WITH_WEIGHTS,
@@ -22,14 +31,6 @@ from monitor._decode.formats.tallies import (
     sendable,
     tally_name,
 )
-from monitor._engine.multilabel import framing_of
-from monitor._engine.plan import Plan
-from monitor._engine.tally.cells import numbered
-from monitor._engine.tally.layout import RECORDS, WEIGHT
-from monitor._errors import InputError
-from monitor._model.model import Model
-from monitor._planning import decoder_for, make_plan
-from monitor._records import Reason, SegmentKey
 
 _NUMBERS_PER_MESSAGE = 200_000
 

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
+from monitor._base.errors import InputError, without_passwords
 from monitor._config.values import Section, is_offline
-from monitor._errors import InputError, without_passwords
 
 _URI = re.compile(r"([a-z]\w*)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
 _SERVER = re.compile(r"(?:([^:@/?#]*)(?::([^@/?#]*))?@)?([^@?]*)(?:\?(.*))?", re.DOTALL)

@@ -10,11 +10,11 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from monitor._base.errors import InputError, listed, quoted
+from monitor._base.text import as_text
 from monitor._config.root import Config
 from monitor._config.stream import AlertsConfig, StreamConfig
 from monitor._config.values import Section
-from monitor._errors import InputError, listed, quoted
-from monitor._text import as_text
 
 _MAX_BYTES = 1 << 20
 _NAMED = ((Config, "streams"), (StreamConfig, "models"), (AlertsConfig, "classes"))

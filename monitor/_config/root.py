@@ -17,11 +17,11 @@ from pydantic import (
     model_validator,
 )
 
+from monitor._base.errors import InputError, listed
+from monitor._base.text import as_text
 from monitor._config.databases import Sink
 from monitor._config.stream import StreamConfig
 from monitor._config.values import Location, Name, Names, Section, is_offline
-from monitor._errors import InputError, listed
-from monitor._text import as_text
 
 _LEAST_CHARACTERS = 16
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from monitor._clock import HOUR, MINUTE, SECOND
+from monitor._base.clock import HOUR, MINUTE, SECOND
 from monitor._config.databases import Database
 from monitor._config.values import (
     Duration,

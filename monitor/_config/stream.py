@@ -21,7 +21,8 @@ from pydantic import (
     model_validator,
 )
 
-from monitor._clock import DAY, HOUR, MINUTE
+from monitor._base.clock import DAY, HOUR, MINUTE
+from monitor._base.errors import InputError, listed, suggestion
 from monitor._config.databases import Sink
 from monitor._config.sources import FileSource, HttpSource, SourceConfig
 from monitor._config.values import (
@@ -36,16 +37,8 @@ from monitor._config.values import (
     Span,
     as_list,
 )
-from monitor._errors import InputError, listed, suggestion
-from monitor._records import (
-    FIELDS,
-    MAX_CLASSES,
-    FieldMap,
-    MissingLabel,
-    MissingScore,
-    folded,
-    spelling,
-)
+from monitor._data.names import folded, spelling
+from monitor._data.schema import FIELDS, MAX_CLASSES, FieldMap, MissingLabel, MissingScore
 
 
 def _field_map(value: Any) -> FieldMap:

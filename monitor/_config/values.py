@@ -15,8 +15,8 @@ from pydantic import (
     ValidationInfo,
 )
 
-from monitor._clock import DAY, format_duration, parse_duration
-from monitor._records import spelling
+from monitor._base.clock import DAY, format_duration, parse_duration
+from monitor._data.names import spelling
 
 _LONGEST = 3660 * DAY
 _MOST_RECORDS = 10**15

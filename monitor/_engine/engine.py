@@ -8,6 +8,8 @@ import numpy as np
 
 from mlquantify.audit import LabelSums
 from mlquantify.typing import Bools, Floats, Ints
+from monitor._base.state import Parts, State
+from monitor._data.batch import NO_PANE, Batch, LabelRows, SegmentKey, Segments
 from monitor._engine.alerts import alerts_for
 from monitor._engine.alerts.base import AlertsState
 from monitor._engine.correct.labels import LabelsState, LabelTallies
@@ -34,8 +36,6 @@ from monitor._engine.tally.panes import Panes, PanesState
 from monitor._engine.tally.segments import OVERFLOW, Slots, SlotsState
 from monitor._engine.tally.timeline import Timeline, TimelineState
 from monitor._engine.windows import Pane, Solved, Window
-from monitor._records import NO_PANE, Batch, LabelRows, SegmentKey, Segments
-from monitor._state import Parts, State
 
 IDLE_WINDOWS = 10
 """A segment is forgotten after this many windows without a record."""

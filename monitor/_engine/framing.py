@@ -9,10 +9,10 @@ from typing import Any
 
 from mlquantify.typing import Array, Floats, Ints
 from monitor._config.stream import checked_mix
+from monitor._data.batch import Batch
 from monitor._engine.correct.panel import Panel
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Document, Window
-from monitor._records import Batch
 
 
 class Framing:

@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._base.state import State
 from monitor._config.stream import WindowConfig
+from monitor._data.batch import SegmentKey
 from monitor._engine.estimate.estimates import NO_METHOD
 from monitor._engine.running import faded
 from monitor._engine.tally.cells import WHOLE, Cells, Table
 from monitor._engine.windows import Alert, Subject, Window
 from monitor._model.methods import AUDITED, TEXTBOOK
-from monitor._records import SegmentKey
-from monitor._state import State
 
 MOST_POINTS = 360
 _POINTS_PER_WINDOW = 10

@@ -11,12 +11,14 @@ import numpy as np
 from mlquantify.representations import Posteriors
 from mlquantify.solvers import MeanSolver
 from mlquantify.typing import Floats
+from monitor._base.errors import SettingError, listed, suggestion
 from monitor._config.stream import StreamConfig
+from monitor._data.batch import SegmentKey
+from monitor._data.names import folded
+from monitor._data.schema import Schema
 from monitor._engine.tally.layout import Layout, Row
-from monitor._errors import SettingError, listed, suggestion
 from monitor._model.methods import AUDITED, BLEND, PREFERENCE, RECIPES
 from monitor._model.model import SURENESS, Method, Model, SegmentReference, Signal
-from monitor._records import Schema, SegmentKey, folded
 
 TRUTH = "truth"
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._clock import rfc3339
+from monitor._base.clock import rfc3339
+from monitor._data.batch import Batch, LabelRows, Segments
+from monitor._data.faults import Fault, Faults, Reason
 from monitor._engine.alerts.joint import JointAlerts
 from monitor._engine.engine import Engine
 from monitor._engine.framing import Framing
@@ -18,7 +20,6 @@ from monitor._engine.sample.gold import GoldSampler
 from monitor._engine.sample.review import Sampler, even_part
 from monitor._engine.tally.timeline import Placement, Timeline
 from monitor._engine.windows import Document, Window
-from monitor._records import Batch, Fault, Faults, LabelRows, Reason, Segments
 
 _LATE = "its window had already closed; a longer `lateness` would have kept it"
 _STRAY = "that is over a year ahead of the records before it"

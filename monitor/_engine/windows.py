@@ -11,7 +11,8 @@ import numpy as np
 
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._clock import rfc3339
+from monitor._base.clock import rfc3339
+from monitor._data.batch import SegmentKey
 from monitor._engine.correct.truth import Truth
 from monitor._engine.estimate.estimates import NO_METHOD, Estimate
 from monitor._engine.estimate.evidence import EVIDENCE
@@ -20,7 +21,6 @@ from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._model.methods import AUDITED
 from monitor._model.model import SegmentReference
-from monitor._records import SegmentKey
 
 Document = dict[str, Any]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from mlquantify.typing import Array
 from monitor import __version__
-from monitor._errors import InputError
+from monitor._base.errors import InputError
 
 FORMAT = "prevalence-monitor model"
 VERSION = 3

@@ -10,7 +10,9 @@ from mlquantify.neighbors import PWK
 from mlquantify.representations import ShareSignals, ShiftedPosteriors
 from mlquantify.solvers import PastDrift
 from mlquantify.typing import Floats, Ints
-from monitor._errors import InputError, listed
+from monitor._base.errors import InputError, listed
+from monitor._data.batch import SegmentKey
+from monitor._data.reference import LEAST_PER_CLASS, Observed, Reference
 from monitor._model.methods import BLEND, RECIPES, Recipe
 from monitor._model.model import (
     SURENESS,
@@ -22,7 +24,6 @@ from monitor._model.model import (
     Signal,
     SurenessReference,
 )
-from monitor._records import LEAST_PER_CLASS, Observed, Reference, SegmentKey
 
 LEAST_PER_SEGMENT = 10
 """Of each class. With fewer, a segment's own error is about as large as the pooled bias."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import mlquantify
 from mlquantify import counting, matching, neighbors
-from monitor._records import InputName
+from monitor._data.batch import InputName
 
 
 @dataclass(frozen=True)

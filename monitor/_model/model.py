@@ -33,10 +33,12 @@ from mlquantify.solvers import (
     WeightedSolver,
 )
 from mlquantify.typing import Floats, Ints
-from monitor._errors import InputError, listed
+from monitor._base.errors import InputError, listed
+from monitor._base.state import State
+from monitor._data.batch import Batch, InputName, SegmentKey
+from monitor._data.names import without
+from monitor._data.schema import LabelSchema, Schema
 from monitor._model import file
-from monitor._records import Batch, InputName, LabelSchema, Schema, SegmentKey, without
-from monitor._state import State
 
 # Scores that were rounded to two decimals can seem to be this far on the wrong side.
 _ROUNDING = 0.011

@@ -10,11 +10,11 @@ from sklearn.metrics import recall_score, roc_auc_score
 from mlquantify import Tally
 from mlquantify.representations import OneHot
 from mlquantify.solvers import LinearSolver, PastDrift
-from monitor._errors import listed
+from monitor._base.errors import listed
+from monitor._data.reference import ENOUGH_PER_CLASS, Reference
 from monitor._model.fitting import MAX_NEIGHBOR_POINTS
 from monitor._model.methods import RECIPES
 from monitor._model.model import Model
-from monitor._records import ENOUGH_PER_CLASS, Reference
 
 # Two classes count as told apart when their mean outputs differ by this many standard errors.
 _APART = 3.0

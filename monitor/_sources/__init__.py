@@ -9,20 +9,20 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from monitor._clock import Clock
+from monitor._base.clock import Clock
+from monitor._base.errors import InputError
+from monitor._base.state import State
 from monitor._config import sources
 from monitor._config.sources import KafkaSource, SourceConfig
-from monitor._decode.files.opening import PARQUET
-from monitor._decode.formats.deliveries import Delivery
+from monitor._data.schema import FieldMap
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import Shelf
-from monitor._errors import InputError
-from monitor._records import FieldMap
+from monitor._read.files.opening import PARQUET
+from monitor._read.formats.deliveries import Delivery
 from monitor._sources.base import Pushed, Source
 from monitor._sources.columns import identity_of_labels, identity_of_records
 from monitor._sources.file import FollowedFiles, matching
 from monitor._sources.stdin import StandardInput
-from monitor._state import State
 
 _Kind = Literal["records", "labels"]
 IDENTITIES = {"records": identity_of_records, "labels": identity_of_labels}

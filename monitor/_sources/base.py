@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from monitor._decode.formats.deliveries import Delivery
-from monitor._errors import Unreachable
+from monitor._base.errors import Unreachable
+from monitor._read.formats.deliveries import Delivery
 
 _PATIENCE_SECONDS = 15
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from monitor._decode.fields.columns import choose
-from monitor._decode.files.columnar import ArrowRows, from_frame
+from monitor._base.errors import InputError, suggestion
+from monitor._data.schema import FIELDS
 from monitor._engine.plan import Plan
-from monitor._errors import InputError, suggestion
 from monitor._planning import decoder_for
-from monitor._records import FIELDS
+from monitor._read.fields.columns import choose
+from monitor._read.files.columnar import ArrowRows, from_frame
 
 
 def id_column(plan: Plan, schema: Any) -> str | None:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from monitor._clock import Clock
-from monitor._decode.files.json_text import is_json
-from monitor._decode.files.opening import GZIP, PARQUET
-from monitor._decode.formats.deliveries import Delivery
-from monitor._records import FieldMap
+from monitor._base.clock import Clock
+from monitor._data.schema import FieldMap
+from monitor._read.files.json_text import is_json
+from monitor._read.files.opening import GZIP, PARQUET
+from monitor._read.formats.deliveries import Delivery
 from monitor._sources.framing import Framer
 
 BLOCK_BYTES = 1 << 19

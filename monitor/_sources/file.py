@@ -13,11 +13,11 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any
 
-from monitor._clock import SECOND, Clock
+from monitor._base.clock import SECOND, Clock
+from monitor._base.logs import log
 from monitor._config.sources import FileSource
-from monitor._decode.formats.deliveries import Delivery
-from monitor._logs import log
-from monitor._records import FieldMap
+from monitor._data.schema import FieldMap
+from monitor._read.formats.deliveries import Delivery
 from monitor._sources.base import Source
 from monitor._sources.cursor import BLOCK_BYTES, QUIET_SECONDS, Cursor, Rewritten
 

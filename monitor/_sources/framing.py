@@ -1,8 +1,8 @@
 """Turns a flow of JSON Lines or delimited text into deliveries."""
 
-from monitor._decode.files.tables import LineCutter, detect, last_header
-from monitor._decode.formats.deliveries import Delivery
-from monitor._records import FieldMap
+from monitor._data.schema import FieldMap
+from monitor._read.files.tables import LineCutter, detect, last_header
+from monitor._read.formats.deliveries import Delivery
 
 _QUOTED_BYTES = 1 << 16
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from monitor._clock import SECOND, Clock
+from monitor._base.clock import SECOND, Clock
+from monitor._base.errors import InputError
+from monitor._base.logs import log
+from monitor._base.runtime import in_background
 from monitor._config.sources import KafkaSource
-from monitor._decode.formats.deliveries import Delivery, event_key
-from monitor._errors import InputError
-from monitor._logs import log
-from monitor._runtime import in_background
+from monitor._read.formats.deliveries import Delivery, event_key
 from monitor._sources.base import Source
 
 # A partition that was taken away often comes straight back, with a backlog.

@@ -8,15 +8,15 @@ from contextlib import closing, suppress
 from logging import INFO, WARNING
 from typing import Any, NamedTuple
 
-from monitor._clock import SECOND
+from monitor._base.clock import SECOND
+from monitor._base.errors import Unreachable
+from monitor._base.logs import log
 from monitor._config.sources import SqlSource
-from monitor._decode.formats.deliveries import Delivery
-from monitor._errors import Unreachable
-from monitor._logs import log
+from monitor._read.formats.deliveries import Delivery
+from monitor._read.sql.connection import transaction
+from monitor._read.sql.query import Query
 from monitor._sources.base import Source
-from monitor._sql.connection import transaction
-from monitor._sql.following import Block, Follower, Place
-from monitor._sql.query import Query
+from monitor._sources.following import Block, Follower, Place
 
 _PAGES_AHEAD = 2
 _REST = 5

@@ -5,9 +5,9 @@ import select
 from collections.abc import Iterator
 from logging import INFO
 
-from monitor._decode.formats.deliveries import Delivery
-from monitor._logs import log
-from monitor._records import FieldMap
+from monitor._base.logs import log
+from monitor._data.schema import FieldMap
+from monitor._read.formats.deliveries import Delivery
 from monitor._sources.base import Source
 from monitor._sources.framing import Framer
 

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from logging import WARNING
 from pathlib import Path
 
-from monitor._errors import InputError
-from monitor._logs import log
+from monitor._base.errors import InputError
+from monitor._base.logs import log
 from monitor._store import database
 
 _WAITING = ".restored"

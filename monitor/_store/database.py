@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from monitor._errors import Busy, InputError
+from monitor._base.errors import Busy, InputError
 from monitor._store import held, join, label_rows, outbox, pending, queue
 from monitor._store.migrations import STATE_VERSION, migrate
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlquantify.typing import Ints
-from monitor._decode.formats.deliveries import Delivery
+from monitor._read.formats.deliveries import Delivery
 from monitor._store import codec
 
 TABLE = "create table held (seq integer primary key, earliest integer, rows integer, parcel blob);"

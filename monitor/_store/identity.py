@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._base.state import State
 from monitor._engine.framing import Framing
 from monitor._engine.plan import Plan
 from monitor._engine.tally.layout import UNANSWERED
-from monitor._state import State
 
 
 class Stretch(msgspec.Struct, frozen=True):

@@ -3,8 +3,8 @@
 import sqlite3
 from collections.abc import Sequence
 
-from monitor._answers import RETRACTED, Label, LabelOutcome, Sheet
 from monitor._config.stream import AuditConfig
+from monitor._data.answers import RETRACTED, Label, LabelOutcome, RecordAnswers
 from monitor._snapshot import Counters
 from monitor._store import codec
 from monitor._store.bounds import excess
@@ -40,22 +40,24 @@ class JoinStore:
     def has_early_labels(self) -> bool:
         return bool(self._db.execute("select 1 from waiting limit 1").fetchone())
 
-    def early(self, ids: Sequence[str | None]) -> dict[str, Sheet]:
-        found: dict[str, Sheet] = {}
+    def early(self, ids: Sequence[str | None]) -> dict[str, RecordAnswers]:
+        found: dict[str, RecordAnswers] = {}
         for at in range(0, len(ids), _AT_ONCE):
             part = list(ids[at : at + _AT_ONCE])
             query = f"select id, sheet from waiting where id in ({','.join('?' * len(part))})"
-            found |= {id_: codec.decode(x, Sheet) for id_, x in self._db.execute(query, part)}
+            found |= {
+                id_: codec.decode(x, RecordAnswers) for id_, x in self._db.execute(query, part)
+            }
         return found
 
-    def claim(self, ids: Sequence[str | None]) -> dict[str, Sheet]:
+    def claim(self, ids: Sequence[str | None]) -> dict[str, RecordAnswers]:
         """Takes the labels that were waiting for these ids."""
         found = self.early(ids)
         self._db.executemany("delete from waiting where id = ?", zip(found))
         self.counters.labels[LabelOutcome.JOINED] += sum(len(x.answers) for x in found.values())
         return found
 
-    def wait(self, id_: str, sheet: Sheet, now: int) -> None:
+    def wait(self, id_: str, sheet: RecordAnswers, now: int) -> None:
         if not sheet.answers:
             self._db.execute("delete from waiting where id = ?", [id_])
             return
@@ -104,7 +106,7 @@ class JoinStore:
             return
         if last := excess(db, "waiting", self._config, now):
             rows = db.execute("delete from waiting where seq <= ? returning sheet", [last])
-            dropped = sum(len(codec.decode(blob, Sheet).answers) for (blob,) in rows)
+            dropped = sum(len(codec.decode(blob, RecordAnswers).answers) for (blob,) in rows)
             self.counters.labels[LabelOutcome.UNKNOWN] += dropped
 
     def sweep_keys(self, now: int) -> None:

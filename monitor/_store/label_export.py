@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from monitor._answers import SKIPS
-from monitor._clock import rfc3339
+from monitor._base.clock import rfc3339
+from monitor._data.answers import SKIPS
+from monitor._data.batch import Batch
+from monitor._data.names import ABSENT
 from monitor._engine.correct.panel import GONE_EARLY
 from monitor._engine.engine import Engine
 from monitor._engine.periods.calendar import date_of
@@ -16,7 +18,6 @@ from monitor._engine.plan import Plan
 from monitor._engine.problems import Problems
 from monitor._engine.windows import Document, by_class
 from monitor._model.model import MultiLabelModel
-from monitor._records import ABSENT, Batch
 from monitor._store.label_rows import Block, LabelStore
 
 _SKIPPED = {code: name for name, code in SKIPS.items()} | {GONE_EARLY: "gone"}

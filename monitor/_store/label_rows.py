@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._answers import Sheet
-from monitor._records import NO_PANE, Batch, LabelRows, SegmentKey, Segments, spelt
+from monitor._data.answers import RecordAnswers
+from monitor._data.batch import NO_PANE, Batch, LabelRows, SegmentKey, Segments
+from monitor._data.names import spelt
 from monitor._store import codec
 
 TABLE = "create table label_rows (first integer primary key, block blob);"
@@ -43,7 +44,7 @@ class Block(msgspec.Struct):
     proba: Floats | None
     features: Floats | None
     expected: Floats | None
-    sheets: list[Sheet | None] | None = None
+    sheets: list[RecordAnswers | None] | None = None
 
     @classmethod
     def of(cls, rows: LabelRows, versions: list[str], times: Ints, generation: int) -> Self:
@@ -71,7 +72,7 @@ class Block(msgspec.Struct):
             proba=batch.proba,
             features=batch.features,
             expected=batch.expected,
-            sheets=None if batch.sheets is None else batch.sheets.tolist(),
+            sheets=None if batch.answers is None else batch.answers.tolist(),
         )
 
     def rows(self, generation: int) -> LabelRows:
@@ -89,7 +90,7 @@ class Block(msgspec.Struct):
             version_name=np.array(self.versions, dtype=object) if any(self.versions) else None,
             amount=self.amount,
             expected=self.expected,
-            sheets=None if self.sheets is None else np.fromiter(self.sheets, object),
+            answers=None if self.sheets is None else np.fromiter(self.sheets, object),
             pane=self.pane if is_current else np.full(len(self.ids), NO_PANE),
             slot=self.slot if self.fields and is_current else None,
         )
@@ -117,10 +118,10 @@ class Place(NamedTuple):
     at: int
 
     @property
-    def sheet(self) -> Sheet:
+    def sheet(self) -> RecordAnswers:
         """A copy."""
         sheets = self.block.sheets
-        return Sheet.of(int(self.block.label[self.at]), sheets[self.at] if sheets else None)
+        return RecordAnswers.of(int(self.block.label[self.at]), sheets[self.at] if sheets else None)
 
     @property
     def ts(self) -> int:
@@ -134,7 +135,7 @@ class Place(NamedTuple):
     def amount(self) -> float:
         return 1.0 if self.block.amount is None else float(self.block.amount[self.at])
 
-    def put(self, sheet: Sheet, weight: float, now: int) -> None:
+    def put(self, sheet: RecordAnswers, weight: float, now: int) -> None:
         block = self.block
         block.label[self.at], kept = sheet.stored
         block.weight[self.at] = weight

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor._answers import NOBODY, Draw, Label, LabelOutcome, Sheet, agreed
+from monitor._base.errors import quoted
+from monitor._base.logs import log
+from monitor._data.answers import NOBODY, Draw, Label, LabelOutcome, RecordAnswers, agreed
+from monitor._data.batch import Batch, LabelRows
+from monitor._data.names import ABSENT, spelt
 from monitor._engine.plan import Plan
 from monitor._engine.problems import Problems
-from monitor._errors import quoted
-from monitor._logs import log
-from monitor._records import ABSENT, Batch, LabelRows, spelt
 from monitor._store import codec
 from monitor._store.join import JoinStore
 from monitor._store.label_rows import LabelStore, Place
@@ -80,17 +81,17 @@ class LabelJoiner:
             return batch
         label = np.full(len(batch), ABSENT) if batch.label is None else batch.label.copy()
         weight = np.full(len(batch), np.nan) if batch.weight is None else batch.weight.copy()
-        sheets = np.full(len(batch), None) if batch.sheets is None else batch.sheets.copy()
+        sheets = np.full(len(batch), None) if batch.answers is None else batch.answers.copy()
         for row, id_ in enumerate(ids):
             if sheet := found.pop(id_ or "", None):
                 self._merge_inline(sheet, int(label[row]), sheets[row])
                 label[row], sheets[row] = sheet.stored
                 weight[row] = sheet.weight or weight[row]
-        return replace(batch, label=label, weight=weight, sheets=sheets if sheets.any() else None)
+        return replace(batch, label=label, weight=weight, answers=sheets if sheets.any() else None)
 
-    def _merge_inline(self, early: Sheet, label: int, inline: Sheet | None) -> None:
+    def _merge_inline(self, early: RecordAnswers, label: int, inline: RecordAnswers | None) -> None:
         """A record's own label gives way, unless it is another reviewer's."""
-        own = Sheet.of(label, inline).answers
+        own = RecordAnswers.of(label, inline).answers
         if self._panel.listed and not own.keys() & early.answers.keys():
             early.answers |= own
         elif label >= 0:
@@ -111,7 +112,7 @@ class LabelJoiner:
         if answered.any():
             part = batch.where(answered)
             self._keep(part, version_names(part, self._plan), now)
-            asked = answered & chosen if batch.sheets is None else answered
+            asked = answered & chosen if batch.answers is None else answered
             self.reviewing.follow(batch[asked], now)
         if batch.ids is not None and self._config.keeps_all and not (answered | chosen).all():
             part = batch[~answered & ~chosen]
@@ -181,7 +182,7 @@ class LabelJoiner:
         sheets = []
         for id_, numbers in zip(ids, self._store.pending.find(ids), strict=True):
             labels = by_id[id_]
-            sheet = early.get(id_) or Sheet()
+            sheet = early.get(id_) or RecordAnswers()
             outcomes = self._take(sheet, labels)
             chosen = self._store.queue.record(id_)
             if not (sheet.answers and (chosen or numbers)):
@@ -205,13 +206,15 @@ class LabelJoiner:
             self._count(records, sheets, now)
         return list(records)
 
-    def _count(self, records: dict[str, StoredRecord], sheets: list[Sheet], now: int) -> None:
+    def _count(
+        self, records: dict[str, StoredRecord], sheets: list[RecordAnswers], now: int
+    ) -> None:
         batch = unpacked(records, self._generation, self._plan)
         labels, kept = zip(*(sheet.stored for sheet in sheets), strict=True)
         batch = replace(
             batch,
             label=np.array(labels),
-            sheets=np.fromiter(kept, object) if any(kept) else None,
+            answers=np.fromiter(kept, object) if any(kept) else None,
             slot=None
             if batch.segments is None
             else self._problems.first.slots.find(batch.segments),
@@ -221,10 +224,10 @@ class LabelJoiner:
             self.reviewing.follow(batch, now)
         self._keep(batch, [record.version for record in records.values()], now)
 
-    def _take(self, sheet: Sheet, labels: list[Label]) -> list[LabelOutcome]:
+    def _take(self, sheet: RecordAnswers, labels: list[Label]) -> list[LabelOutcome]:
         return [sheet.take(label, self._panel.is_second_phase(label.reviewer)) for label in labels]
 
-    def _enter_draw(self, sheet: Sheet, mass: float) -> None:
+    def _enter_draw(self, sheet: RecordAnswers, mass: float) -> None:
         if not self._panel.budgets:
             return
         if sheet.draw in (Draw.NONE, Draw.WAITING):
@@ -232,7 +235,7 @@ class LabelJoiner:
         elif sheet.draw == Draw.PASSED and self._panel.split(sheet)[0] and not sheet.gold_weight:
             self._warn(_NOT_DRAWN)
 
-    def _wait(self, id_: str, sheet: Sheet, outcomes: list[LabelOutcome], now: int) -> None:
+    def _wait(self, id_: str, sheet: RecordAnswers, outcomes: list[LabelOutcome], now: int) -> None:
         self._store.wait(id_, sheet, now)
         self._outcomes.update(
             LabelOutcome.WAITING if x == LabelOutcome.JOINED else x for x in outcomes

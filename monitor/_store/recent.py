@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from monitor._base.errors import InputError
+from monitor._data.batch import Batch
+from monitor._data.reference import Reference
 from monitor._engine.correct.sums import with_truth
 from monitor._engine.framing import Framing
 from monitor._engine.multilabel import framing_of
 from monitor._engine.plan import Plan
-from monitor._errors import InputError
-from monitor._records import Batch, Reference
 from monitor._store import database
 from monitor._store.identity import Identity, identities
 from monitor._store.label_rows import LabelStore

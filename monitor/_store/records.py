@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._data.batch import NO_PANE, Batch, SegmentKey, Segments
+from monitor._data.names import ABSENT
 from monitor._engine.plan import Plan
-from monitor._records import ABSENT, NO_PANE, Batch, SegmentKey, Segments
 
 
 class StoredRecord(NamedTuple):

@@ -6,7 +6,9 @@ from logging import WARNING
 from pathlib import Path
 from typing import NamedTuple
 
-from monitor._decode.fields.times import TimeState
+from monitor._base.errors import listed
+from monitor._base.logs import log
+from monitor._base.state import Parts, State
 from monitor._engine.alerts.baselines import BaselinesState
 from monitor._engine.engine import Engine, EngineState
 from monitor._engine.framing import Framing
@@ -19,11 +21,9 @@ from monitor._engine.problems import Problems
 from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._engine.tally.seen import SeenState
 from monitor._engine.tally.watermarks import WatermarksState
-from monitor._errors import listed
-from monitor._logs import log
 from monitor._model.model import DecisionCheck, Model, load_model
+from monitor._read.fields.times import TimeState
 from monitor._snapshot import Counters
-from monitor._state import Parts, State
 from monitor._store import codec
 from monitor._store.identity import Identity
 from monitor._store.join import JoinStore

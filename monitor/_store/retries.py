@@ -6,10 +6,10 @@ from logging import WARNING
 from math import isclose
 from zlib import crc32
 
-from monitor._clock import DAY
-from monitor._decode.formats.deliveries import Receipt
-from monitor._errors import Refusal
-from monitor._logs import log
+from monitor._base.clock import DAY
+from monitor._base.errors import Refusal
+from monitor._base.logs import log
+from monitor._read.formats.deliveries import Receipt
 from monitor._store import codec
 
 HORIZON = DAY

@@ -5,10 +5,11 @@ from itertools import repeat
 
 import numpy as np
 
-from monitor._answers import Draw, Sheet
 from monitor._config.stream import AuditConfig
+from monitor._data.answers import Draw, RecordAnswers
+from monitor._data.batch import Batch
+from monitor._data.names import spelt
 from monitor._engine.problems import Problems
-from monitor._records import Batch, spelt
 from monitor._store.join import JoinStore
 from monitor._store.label_rows import LabelStore, Place
 from monitor._store.queue import Chosen, Entry, Needs, ReviewOutcome, carried_blob
@@ -47,15 +48,15 @@ class Reviewing:
         """These label rows are new, or have changed."""
         if rows.ids is None or rows.label is None:
             return
-        sheets = repeat(None) if rows.sheets is None else rows.sheets
+        sheets = repeat(None) if rows.answers is None else rows.answers
         columns = (rows.label.tolist(), sheets, rows.ts.tolist(), rows.weights.tolist())
         for id_, label, sheet, ts, weight in zip(spelt(rows.ids), *columns, strict=False):
             if id_:
                 self._queue.update(
-                    id_, self._needs(id_, Sheet.of(label, sheet), weight), ts, weight, now
+                    id_, self._needs(id_, RecordAnswers.of(label, sheet), weight), ts, weight, now
                 )
 
-    def _needs(self, id_: str, sheet: Sheet, weight: float) -> Needs:
+    def _needs(self, id_: str, sheet: RecordAnswers, weight: float) -> Needs:
         is_sampled = bool(self._config.review and weight)
         owed = []
         if self._panel.is_judged(sheet):

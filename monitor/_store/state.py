@@ -14,8 +14,8 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
+from monitor._base.state import Parts, State
 from monitor._engine.tally.cells import Cells, Shelf
-from monitor._state import Parts, State
 from monitor._store import codec
 
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from monitor._config.load import load_config
-from monitor._server.requests import Access
+from monitor._jobs.daemon.requests import Access
 from tests.support.commands import cli
 from tests.support.data import draw, write_csv
 from tests.support.processes import Daemon, Process, until, write_config

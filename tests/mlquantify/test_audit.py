@@ -7,15 +7,11 @@ from mlquantify.audit import (
     AnswerSums,
     LabelSums,
     Part,
-    Sample,
-    audited,
     corrected,
     expansions,
     fitted_trust,
     hinted,
     lifted,
-    survey_rows,
-    surveyed,
 )
 
 N = 6000
@@ -71,26 +67,6 @@ def test_a_lone_label_does_not_stand_for_a_whole_day():
     labels = np.array([100.0] * 6 + [1.0])
     factors = expansions(np.full(7, 10_000.0), labels, labels)
     assert factors[-1] < 10_000 / 5
-
-
-def test_survey_rows_give_the_weighted_residual():
-    scores, labels, amounts = population(by_amount=False)
-    rows = survey_rows(scores[::10], labels[::10], np.full(600, 10.0), amounts[::10]).sum(axis=0)
-    found = surveyed(rows[None, None], np.ones(1), scores.mean(axis=0)[None], np.array([N]))
-    residual = (labels - scores[:, 1])[::10].mean()
-    assert found.shares[0, 1] == pytest.approx(scores[:, 1].mean() + residual, abs=1e-3)
-
-
-def test_sample_rows_correct_a_windows_estimate():
-    scores, labels, _ = population(by_amount=False)
-    rows = Sample.rows(scores[::4], labels[::4], np.ones(1500), np.zeros(1500)).sum(axis=0)
-    mean = scores.mean(axis=0)[None]
-    wrong = np.array([[0.7, 0.3]])
-    variance = np.full((1, 2), 0.2**2)
-    found = audited(
-        rows[None, None], np.ones(1), 0, mean, wrong, variance, np.array([N]), 0 * wrong
-    )
-    assert found.shares[0, 1] == pytest.approx(labels.mean(), abs=0.015)
 
 
 @pytest.mark.parametrize(("errs", "most"), [(0.02, 0.8), (0.5, 1.05)])

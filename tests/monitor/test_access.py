@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from monitor._config.root import Config
-from monitor._server.requests import warn_if_exposed
+from monitor._jobs.daemon.requests import warn_if_exposed
 from tests.support.commands import cli, refusal
 from tests.support.data import draw, jsonl
 from tests.support.processes import Daemon, free_port, until, write_config

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import yaml
 
-from monitor._metrics.catalogue import OWN, full_names
+from monitor._outputs.metrics.catalogue import OWN, full_names
 from tests.support.commands import cli, refusal
 from tests.support.data import START, draw
 from tests.support.posts import answers, posts, public

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor import InputError
-from monitor._decode.formats import FORMATS
-from monitor._errors import Refusal
+from monitor._base.errors import Refusal
+from monitor._read.formats import FORMATS
 from tests.support.commands import replay
 from tests.support.sessions import Stored
 

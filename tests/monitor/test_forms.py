@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import monitor
-from monitor._errors import Question
+from monitor._base.errors import Question
 from tests.support.commands import assert_same, cli, replay
 from tests.support.data import START, draw
 from tests.support.sessions import Stored

@@ -8,7 +8,7 @@ import pytest
 
 import monitor
 from monitor._accepting import Choice
-from monitor._errors import Refusal
+from monitor._base.errors import Refusal
 from monitor._stream import Stream
 from tests.support import topics
 from tests.support.agreement import Screens

@@ -9,17 +9,17 @@ from contextlib import ExitStack
 
 import pytest
 
-from monitor._clock import SYSTEM
+from monitor._base.clock import SYSTEM
+from monitor._base.errors import Refusal
 from monitor._config.sources import HttpSource
 from monitor._engine.tally.watermarks import Watermarks
-from monitor._errors import Refusal
-from monitor._server import limits
+from monitor._jobs.daemon import limits
 from tests.support.commands import cli, refusal
 from tests.support.data import draw, write_csv, write_jsonl
 from tests.support.processes import Daemon, until, write_config
 from tests.support.sessions import Stored
 
-LIMITS = "from monitor._server import limits"
+LIMITS = "from monitor._jobs.daemon import limits"
 RECORD = b'{"pred":"ham"}'
 POST = "POST /v1/streams/flooded/records HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n"
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import monitor
-from monitor._errors import InputError
+from monitor._base.errors import InputError
 from monitor._sources.framing import Framer
 from tests.support.commands import assert_same, cli, refusal
 from tests.support.data import draw, write_csv, write_jsonl

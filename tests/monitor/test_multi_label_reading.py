@@ -9,7 +9,7 @@ import pytest
 
 import monitor
 from monitor import InputError, Stream
-from monitor._records import MAX_LABELS
+from monitor._data.schema import MAX_LABELS
 from tests.support import topics
 from tests.support.commands import assert_same, cli, refusal, replay
 from tests.support.data import write_jsonl

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import monitor
-from monitor._shares import move_text, share_text
+from monitor._base.shares import move_text, share_text
 from tests.support.browser import PHONE, Tab
 from tests.support.commands import assert_same, cli, refusal, replay
 from tests.support.data import START, draw, drifted, write_csv, write_jsonl

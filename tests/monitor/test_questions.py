@@ -11,8 +11,8 @@ import pytest
 
 import monitor
 from monitor import InputError
-from monitor._decode import questions
 from monitor._model.model import load_model
+from monitor._read import questions
 from tests.support.commands import cli
 from tests.support.data import jsonl
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from monitor import Stream
-from monitor._views.review_list import review_csv
+from monitor._outputs.review_list import review_csv
 from tests.support.commands import cli
 from tests.support.posts import REVIEWERS, answers, posts, public, share_of
 from tests.support.processes import Daemon, Process, free_port, given, http, until

@@ -9,7 +9,7 @@ import pytest
 
 import monitor
 from monitor import InputError, Stream
-from monitor._views.health import of_records
+from monitor._outputs.pages.health import of_records
 from tests.support.auditor import recomputed
 from tests.support.browser import Tab
 from tests.support.commands import assert_same, cli

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logit
 
 import monitor
-from monitor._errors import InputError
+from monitor._base.errors import InputError
 from monitor._model.model import load_model
 from tests.support.commands import cli, refusal
 from tests.support.data import draw, write_csv, write_jsonl

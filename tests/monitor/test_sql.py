@@ -10,10 +10,10 @@ import pytest
 import monitor
 from monitor import InputError
 from monitor._config.sources import SqlSource
-from monitor._sql import query as paging
-from monitor._sql.connection import transaction
-from monitor._sql.following import Follower, Place
-from monitor._sql.query import Query
+from monitor._read.sql import query as paging
+from monitor._read.sql.connection import transaction
+from monitor._read.sql.query import Query
+from monitor._sources.following import Follower, Place
 from tests.support.commands import assert_same, cli, refusal
 from tests.support.databases import PASSWORD, Database
 from tests.support.nightly import Job, assert_same_tables, predictions

@@ -10,10 +10,10 @@ import pytest
 
 from monitor import InputError
 from monitor._accepting import Choice
+from monitor._base.errors import Refusal
 from monitor._engine.engine import Engine
 from monitor._engine.plan import Plan
 from monitor._engine.problems import Problems
-from monitor._errors import Refusal
 from monitor._store import retries
 from monitor._stream import Stream
 from tests.support.commands import assert_same, cli, refusal

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 import monitor
-from monitor._metrics.instruments import Instruments
-from monitor._metrics.scraper import Scraper
-from monitor._server import status
+from monitor._outputs.metrics.instruments import Instruments
+from monitor._outputs.metrics.scraper import Scraper
+from monitor._outputs.pages import status
 from tests.support.browser import PHONE, Tab
 from tests.support.data import START, draw, drifted
 from tests.support.kafka import Cluster

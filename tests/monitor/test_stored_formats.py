@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from monitor import InputError, Stream
-from monitor._metrics.instruments import Instruments
-from monitor._metrics.scraper import Scraper
 from monitor._model.model import load_model
+from monitor._outputs.metrics.instruments import Instruments
+from monitor._outputs.metrics.scraper import Scraper
 from monitor._store.database import path_of
 from tests.support.commands import assert_same, cli, refusal
 from tests.support.data import write_jsonl

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from monitor._errors import Refusal
+from monitor._base.errors import Refusal
 from monitor._model.model import load_model
 from tests.support.data import START
 from tests.support.sessions import Stored

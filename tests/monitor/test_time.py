@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import monitor
-from monitor import _clock as clock
+from monitor._base import clock as clock
 from tests.support.commands import assert_same
 from tests.support.data import START, draw, jsonl
 from tests.support.processes import until

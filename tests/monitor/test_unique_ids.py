@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import monitor
-from monitor._hashes import of_values
+from monitor._base.hashes import of_values
 from tests.support.data import draw
 from tests.support.sessions import Stored
 

@@ -27,8 +27,8 @@ from tests.support.processes import Daemon, program, write_config
 
 KILLS = {
     2: "from monitor._stream import Stream; Stream.close_before",
-    4: "from monitor._sql.tables import ResultTable; ResultTable.delete",
-    5: "from monitor._running import sink; sink._acknowledge",
+    4: "from monitor._outputs.sink.result_table import ResultTable; ResultTable.delete",
+    5: "from monitor._jobs.stored import sink; sink._acknowledge",
 }
 """By night: while it counts, halfway through the sink, and just after that."""
 
@@ -240,7 +240,7 @@ def test_exit_codes_tell_what_to_do_and_a_missed_sink_is_made_up(tmp_path, model
     with closing(sqlite3.connect(tmp_path / "db" / "log.db")) as db:
         db.execute("begin exclusive")
         prelude = "from monitor._sources import sql; sql._RETRY_SECONDS = (); "
-        prelude += "from monitor._sql.dialects import Sqlite; Sqlite.begin_reading = ()"
+        prelude += "from monitor._read.sql.dialects import Sqlite; Sqlite.begin_reading = ()"
         assert job.command(prelude=prelude).returncode == 4
 
 

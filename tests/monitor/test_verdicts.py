@@ -7,8 +7,8 @@ import pytest
 
 import monitor
 from monitor import InputError, Stream
-from monitor._decode.fields.verdicts import VerdictReader
-from monitor._records import Schema
+from monitor._data.schema import Schema
+from monitor._read.fields.verdicts import VerdictReader
 from tests.support.sessions import Stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -3,9 +3,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from monitor._decode.formats.deliveries import Delivery
-from monitor._running import worker
-from monitor._running.session import Session
+from monitor._jobs.daemon import worker
+from monitor._jobs.stored.session import Session
+from monitor._read.formats.deliveries import Delivery
 from tests.support.data import draw, write_jsonl
 from tests.support.processes import Daemon, until
 from tests.support.sessions import Stored, working
@@ -56,7 +56,7 @@ def test_a_commit_that_failed_but_reached_the_disk_is_not_repeated(tmp_path, mod
 
 @pytest.mark.long
 def test_a_dead_worker_ends_the_process(tmp_path, model):
-    prelude = "import time; from monitor._running.worker import Worker; "
+    prelude = "import time; from monitor._jobs.daemon.worker import Worker; "
     prelude += "Worker._next_jobs = lambda _: time.sleep(1) or 1 / 0"
     with Daemon(tmp_path, {"s": {"model": model, "window": {"size": 9}}}, prelude) as daemon:
         assert daemon.process.wait(20) == 1

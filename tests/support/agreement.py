@@ -5,8 +5,8 @@ from datetime import datetime
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor._metrics.instruments import Instruments
-from monitor._metrics.scraper import Scraper
+from monitor._outputs.metrics.instruments import Instruments
+from monitor._outputs.metrics.scraper import Scraper
 
 CARDS = {"shift": 1, "anomaly": 2}
 

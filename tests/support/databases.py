@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from monitor._config.databases import Address
-from monitor._sql.dialects import dialect_of
+from monitor._read.sql.dialects import dialect_of
 from tests.support.processes import free_port, program
 
 PASSWORD = "s3cret-Pa55word"

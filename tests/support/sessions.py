@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from monitor._clock import SECOND, SYSTEM, Clock
+from monitor._base.clock import SECOND, SYSTEM, Clock
 from monitor._config.stream import StreamConfig
-from monitor._decode.formats.deliveries import Delivery
-from monitor._metrics.instruments import Instruments
+from monitor._jobs.daemon.worker import Worker
+from monitor._jobs.stored.session import Session
+from monitor._outputs.metrics.instruments import Instruments
+from monitor._outputs.pages import status
 from monitor._planning import make_plan
-from monitor._running.session import Session
-from monitor._running.worker import Worker
-from monitor._server import status
+from monitor._read.formats.deliveries import Delivery
 from tests.support.data import jsonl
 from tests.support.streams import Driver
 

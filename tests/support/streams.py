@@ -4,11 +4,11 @@ import json
 from functools import partial
 
 from monitor._config.stream import StreamConfig
-from monitor._decode.files.json_rows import JsonRows
-from monitor._decode.files.rows import Chunk
 from monitor._engine.windows import window_documents
 from monitor._loop import read
 from monitor._planning import make_plan
+from monitor._read.files.json_rows import JsonRows
+from monitor._read.files.rows import Chunk
 from monitor._stream import Stream
 
 

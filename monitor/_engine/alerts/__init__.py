@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError, create_model
 
+from monitor._base.errors import SettingError
 from monitor._config.load import describe
 from monitor._config.stream import AlertsConfig
 from monitor._config.values import Section
@@ -13,7 +14,6 @@ from monitor._engine.alerts.change import Change
 from monitor._engine.alerts.misfit import Misfit
 from monitor._engine.alerts.shift import Shift
 from monitor._engine.plan import Plan
-from monitor._errors import SettingError
 
 KINDS: tuple[type[Kind], ...] = (Change, Shift, Misfit, Anomaly)
 

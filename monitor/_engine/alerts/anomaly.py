@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
+from monitor._base.state import Parts, State
 from monitor._engine.alerts.base import Context, Kind
 from monitor._engine.estimate.solving import Reading
 from monitor._engine.tally.cells import Table
 from monitor._engine.windows import Alert, Solved, Subject
 from monitor._model.model import SURENESS, SegmentReference
-from monitor._state import Parts, State
 
 # Each sign of a fault, and how far beyond its usual range it must go: in the end, and more at
 # first. They are the logarithm of the mean logarithm of the doubt, both ways; the share of tied

@@ -9,8 +9,10 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
-from monitor._clock import DAY
+from monitor._base.clock import DAY
+from monitor._base.state import Parts, State
 from monitor._config.values import Section, Span
+from monitor._data.batch import SegmentKey
 from monitor._engine.alerts.baselines import (
     Baselines,
     BaselinesState,
@@ -24,8 +26,6 @@ from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE, Table
 from monitor._engine.tally.layout import RECORDS
 from monitor._engine.windows import Alert, Ending, Event, Solved, Subject, Window
-from monitor._records import SegmentKey
-from monitor._state import Parts, State
 
 DEFAULT_RECORDS = 10_000_000
 DEFAULT_TIME = 30 * DAY

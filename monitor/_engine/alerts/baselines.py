@@ -9,14 +9,15 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._base.state import State
 from monitor._config.stream import AlertsConfig, ClassAlerts
+from monitor._data.batch import SegmentKey
+from monitor._data.schema import Schema
 from monitor._engine.alerts.season import Phase, Season
 from monitor._engine.plan import Plan, class_positions
 from monitor._engine.tally.cells import Table
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
-from monitor._records import Schema, SegmentKey
-from monitor._state import State
 
 
 def clip(values: Any, low: Any, high: Any) -> Floats:

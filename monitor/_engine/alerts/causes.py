@@ -3,9 +3,9 @@
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._data.batch import SegmentKey
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Solved
-from monitor._records import SegmentKey
 
 _MOST_SEGMENTS = 3
 _MOST_OF_IT = 0.6

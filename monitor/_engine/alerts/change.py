@@ -9,7 +9,9 @@ import numpy as np
 
 from mlquantify import Tally
 from mlquantify.typing import Floats, Ints
-from monitor._clock import MINUTE
+from monitor._base.clock import MINUTE
+from monitor._base.shares import points_text, share_text
+from monitor._base.state import Parts, State
 from monitor._config.values import Duration, Section
 from monitor._engine.alerts.base import Context, Kind
 from monitor._engine.alerts.baselines import SIGNS, Tolerances, clip
@@ -26,8 +28,6 @@ from monitor._engine.tally.cells import WHOLE, Table
 from monitor._engine.tally.layout import RECORDS
 from monitor._engine.windows import Alert, Document, Ending, Solved, Subject
 from monitor._model.model import Signal
-from monitor._shares import points_text, share_text
-from monitor._state import Parts, State
 
 # A signal that moves less than this per unit of share is treated as if it moved this much.
 _LEAST_GAIN = 0.01

@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
+from monitor._base.state import State
 from monitor._engine.alerts.baselines import clip
-from monitor._state import State
 
 # The level is a mean over at most this many records, or panes where that is more.
 _MEMORY_RECORDS = 100_000

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from mlquantify.typing import Floats, Ints
+from monitor._data.batch import SegmentKey
 from monitor._engine.alerts.base import Alerts
 from monitor._engine.framing import Framing
 from monitor._engine.windows import Alert, Event, Subject, Window
-from monitor._records import SegmentKey
 
 
 class JointAlerts:

@@ -8,12 +8,12 @@ from pydantic import Field
 
 from mlquantify.solvers import Residual
 from mlquantify.typing import Bools, Floats
+from monitor._base.state import State
 from monitor._config.values import Section
 from monitor._engine.alerts.base import Context, Kind
 from monitor._engine.estimate.solving import Reading
 from monitor._engine.windows import Alert, Solved, Subject
 from monitor._model.methods import BLEND
-from monitor._state import State
 
 # The score's own level of significance. It is low enough to hold for nearly any reference.
 _SCORE_CHANCE = 2e-6

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._clock import DAY, EPOCH, MINUTE
+from monitor._base.clock import DAY, EPOCH, MINUTE
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import Cells, Table
 

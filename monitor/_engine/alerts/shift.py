@@ -5,15 +5,15 @@ from scipy.special import ndtr, ndtri
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._base.errors import listed
+from monitor._base.shares import share_text, span_text
+from monitor._base.state import State
 from monitor._config.stream import StreamConfig
 from monitor._engine.alerts.base import DIRECTIONS, Context, Kind
 from monitor._engine.alerts.baselines import SIGNS, Tolerances, clip
 from monitor._engine.alerts.causes import segments_behind
 from monitor._engine.windows import Alert, Document, Solved, Subject
-from monitor._errors import listed
 from monitor._model.methods import RECIPES
-from monitor._shares import share_text, span_text
-from monitor._state import State
 
 # The reference's error is the same at every look, so it gets a plain confidence level.
 _FIXED_ERROR_CHANCE = 0.05

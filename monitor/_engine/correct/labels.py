@@ -12,11 +12,11 @@ import numpy as np
 
 from mlquantify.audit import AnswerSums, LabelSums, Part
 from mlquantify.typing import Floats, Ints
+from monitor._base.state import State
+from monitor._data.batch import NO_PANE, Batch
 from monitor._engine.correct.randomness import RandomnessCheck, RandomnessState
 from monitor._engine.correct.sums import WindowSums, answer_cells, label_cells, with_truth
 from monitor._engine.tally.cells import WHOLE, Cells, Table
-from monitor._records import NO_PANE, Batch
-from monitor._state import State
 
 _MOST_STRETCHES = 32
 

@@ -10,10 +10,11 @@ from zlib import crc32
 import numpy as np
 
 from mlquantify.typing import Ints
-from monitor._answers import GONE, NOBODY, UNSURE, Answer, Draw, Sheet, agreed
+from monitor._base.errors import InputError, listed
 from monitor._config.stream import AuditConfig
-from monitor._errors import InputError, listed
-from monitor._records import ABSENT, Batch
+from monitor._data.answers import GONE, NOBODY, UNSURE, Answer, Draw, RecordAnswers, agreed
+from monitor._data.batch import Batch
+from monitor._data.names import ABSENT
 
 GONE_EARLY = -7
 """The label of a record that fallible reviewers found gone, and that no gold one has answered."""
@@ -64,7 +65,7 @@ class Panel:
             return False, [team] if team in self.budgets else list(self.budgets)
         return True, [team]
 
-    def split(self, sheet: Sheet) -> tuple[list[Any], list[Any]]:
+    def split(self, sheet: RecordAnswers) -> tuple[list[Any], list[Any]]:
         """The gold answers, and the fallible ones."""
         gold = list[Answer]()
         fallible = list[Answer]()
@@ -72,14 +73,14 @@ class Panel:
             (gold if self.is_gold(reviewer) else fallible).append(answer)
         return gold, fallible
 
-    def is_judged(self, sheet: Sheet) -> bool:
+    def is_judged(self, sheet: RecordAnswers) -> bool:
         return any(answer != GONE for answer in self.split(sheet)[1])
 
-    def yet_to_judge(self, sheet: Sheet) -> list[str]:
+    def yet_to_judge(self, sheet: RecordAnswers) -> list[str]:
         answered = set(map(self.team_of, sheet.answers))
         return [name for name in self.fallible if name not in answered]
 
-    def yet_to_check(self, id_: str, sheet: Sheet) -> list[str]:
+    def yet_to_check(self, id_: str, sheet: RecordAnswers) -> list[str]:
         """The gold reviewer who owes an answer, if any. They share the queue by their budgets."""
         if sheet.draw != Draw.DRAWN or not self.budgets or self.split(sheet)[0]:
             return []
@@ -88,12 +89,12 @@ class Panel:
 
     def read(self, rows: Batch) -> Batch:
         """Rows whose ``label`` and ``weight`` are the gold ones, with the others' ``votes``."""
-        if rows.sheets is None:
+        if rows.answers is None:
             return rows
-        has_sheet = rows.sheets.astype(bool)
-        sheets: list[Sheet] = rows.sheets[has_sheet].tolist()
+        has_sheet = rows.answers.astype(bool)
+        sheets: list[RecordAnswers] = rows.answers[has_sheet].tolist()
         kinds, distinct = self.kinds_of(sheets)
-        found = [self._finding(Sheet(dict(answers))) for answers in distinct]
+        found = [self._finding(RecordAnswers(dict(answers))) for answers in distinct]
         label = np.full(len(rows), ABSENT) if rows.label is None else rows.label.copy()
         label[has_sheet] = np.array([x.label for x in found], dtype=np.int64)[kinds]
         votes = np.zeros((len(rows), self._k))
@@ -110,13 +111,13 @@ class Panel:
         weight = np.where((stated > 0) & (label != GONE_EARLY), stated, weight)
         return replace(rows, label=label, weight=weight, first_weight=first_weight, votes=votes)
 
-    def _finding(self, sheet: Sheet) -> _Finding:
+    def _finding(self, sheet: RecordAnswers) -> _Finding:
         gold, fallible = self.split(sheet)
         is_judged = self.is_judged(sheet)
         label = GONE_EARLY if fallible and not (gold or is_judged) else agreed(gold)
         return _Finding(label, [fallible.count(c) for c in range(self._k)], is_judged)
 
-    def kinds_of(self, sheets: Iterable[Sheet]) -> tuple[Ints, list[list[tuple[str, int]]]]:
+    def kinds_of(self, sheets: Iterable[RecordAnswers]) -> tuple[Ints, list[list[tuple[str, int]]]]:
         """Each sheet's place among the distinct sets of answers, which are few, and those sets."""
         places: dict[tuple[tuple[str, Answer], ...], int] = defaultdict(count().__next__)
         kinds = np.array([places[tuple(x.answers.items())] for x in sheets], dtype=np.int64)

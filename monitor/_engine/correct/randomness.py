@@ -5,8 +5,8 @@ import numpy as np
 
 from mlquantify.audit import strangeness
 from mlquantify.typing import Floats, Ints
+from monitor._base.state import State
 from monitor._engine.tally.cells import Table, by_pane, summing
-from monitor._state import State
 
 _WINDOWS_KEPT = 1000
 _LABELS_JUDGED = 2000

@@ -9,10 +9,10 @@ from scipy.special import ndtri
 
 from mlquantify.audit import AnswerSums, LabelSums, fitted_trust
 from mlquantify.typing import Floats
-from monitor._answers import GONE, UNSURE
+from monitor._data.answers import GONE, UNSURE
+from monitor._data.batch import OTHER, Batch
 from monitor._engine.correct.panel import Panel
 from monitor._engine.correct.sums import answer_cells, label_cells, with_truth
-from monitor._records import OTHER, Batch
 
 RECENT_LABELS = 3000
 """A stream without a model learns its calibration from about this many."""
@@ -85,7 +85,7 @@ class Reviewers:
         self.labels += np.bincount(gold.label, minlength=self._k)
         if self._keeps_recent and len(gold):
             self._keep(gold)
-        if rows.sheets is not None:
+        if rows.answers is not None:
             self._note_answers(rows)
             self._documents = None
         if self._panel.budgets:
@@ -114,10 +114,10 @@ class Reviewers:
             self.recent = deque([joined[-RECENT_LABELS:]])
 
     def _note_answers(self, rows: Batch) -> None:
-        assert rows.sheets is not None
+        assert rows.answers is not None
         assert rows.label is not None
-        has_sheet = rows.sheets.astype(bool)
-        kinds, distinct = self._panel.kinds_of(rows.sheets[has_sheet])
+        has_sheet = rows.answers.astype(bool)
+        kinds, distinct = self._panel.kinds_of(rows.answers[has_sheet])
         truths = np.zeros(len(distinct), dtype=np.int64)
         truths[kinds] = rows.label[has_sheet]
         weights = rows.weights[has_sheet]

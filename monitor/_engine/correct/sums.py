@@ -7,11 +7,11 @@ import numpy as np
 
 from mlquantify.audit import LabelSums, Part, by_outcome, hinted
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._answers import GONE, UNSURE
+from monitor._data.answers import GONE, UNSURE
+from monitor._data.batch import Batch
 from monitor._engine.correct.panel import GONE_EARLY
 from monitor._engine.tally.cells import Cells, Table, by_pane
 from monitor._engine.tally.sliding import SlidingSum
-from monitor._records import Batch
 
 
 def with_truth(rows: Batch) -> Batch:

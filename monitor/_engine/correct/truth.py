@@ -7,8 +7,8 @@ import numpy as np
 
 from mlquantify.audit import LabelSums, corrected
 from mlquantify.typing import Floats, Ints
+from monitor._data.batch import Batch
 from monitor._engine.correct.sums import WindowSums, label_cells
-from monitor._records import Batch
 
 
 class Truth(NamedTuple):

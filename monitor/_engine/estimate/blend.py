@@ -12,6 +12,7 @@ from mlquantify import Tally
 from mlquantify.solvers import BlendSolver, PastDrift, Residual
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._base.state import State
 from monitor._engine.estimate import evidence
 from monitor._engine.estimate.estimates import Estimate, Estimator, Stack
 from monitor._engine.estimate.evidence import Evidence
@@ -21,7 +22,6 @@ from monitor._engine.tally.cells import WHOLE
 from monitor._engine.tally.layout import RECORDS
 from monitor._model.methods import RECIPES
 from monitor._model.model import SegmentReference
-from monitor._state import State
 
 
 class BlendState(State):

@@ -12,6 +12,7 @@ from mlquantify import IntervalSolver, Solver, Tally
 from mlquantify.solvers import Residual, SharedWeightsSolver, WeightedSolver
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._base.state import State
 from monitor._engine.correct.labels import LabelHistory
 from monitor._engine.estimate import evidence
 from monitor._engine.estimate.evidence import Evidence
@@ -19,7 +20,6 @@ from monitor._engine.estimate.recall import Recall
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._model.model import SegmentReference
-from monitor._state import State
 
 NO_METHOD = -1
 # One window alone shows drift when its residual is this many times its 5% critical value.

@@ -8,6 +8,8 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._base.state import Parts
+from monitor._data.batch import SegmentKey
 from monitor._engine.correct.audited import Audited
 from monitor._engine.correct.labels import LabelTallies
 from monitor._engine.estimate.blend import Blend
@@ -28,8 +30,6 @@ from monitor._engine.tally.layout import RECORDS
 from monitor._model.methods import BLEND
 from monitor._model.model import SegmentReference
 from monitor._model.precision import stand_in_uncertainty
-from monitor._records import SegmentKey
-from monitor._state import Parts
 
 ESTIMATORS: dict[str, type[Estimator]] = {BLEND: Blend}
 """The methods that need more than one window's tally."""

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from monitor._base.state import State
 from monitor._engine.incidents.describing import PAGING, Describer, by_kind
 from monitor._engine.incidents.incident import Incident, Moment
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Ending, Event, Window
-from monitor._state import State
 
 
 class IncidentsState(State):

@@ -5,13 +5,13 @@ from math import nan
 
 import numpy as np
 
+from monitor._data.batch import SegmentKey
 from monitor._engine.alerts import KINDS
 from monitor._engine.alerts.causes import segments_behind, version_behind
 from monitor._engine.incidents.incident import Figure, Incident, Moment, Move
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Alert, Window
-from monitor._records import SegmentKey
 
 PAGING = tuple(kind.name for kind in KINDS if kind.pages)
 _KEPT = 20

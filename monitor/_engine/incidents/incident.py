@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from math import isnan
 from typing import NamedTuple, Self
 
-from monitor._clock import rfc3339, utc
+from monitor._base.clock import rfc3339, utc
+from monitor._base.shares import share_text, span_text
+from monitor._data.batch import SegmentKey
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Alert, Document, Ending
-from monitor._records import SegmentKey
-from monitor._shares import share_text, span_text
 
 _NAMED_SEGMENTS = 3
 _NAMED_MOVES = 2

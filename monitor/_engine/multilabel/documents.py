@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mlquantify.multilabel import ANY, bounded_any
+from monitor._data.names import without
 from monitor._engine.estimate.evidence import WEAKEST_FIRST
 from monitor._engine.windows import Document, in_counts
 from monitor._model.methods import BEST_FIRST
-from monitor._records import without
 
 ByLabel = Mapping[str, Any]
 _LISTS_BY = {"parts": "segment", "day": "start", "week": "start", "month": "start"}

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Array, Floats, Ints
-from monitor._answers import class_in
 from monitor._config.stream import ClassAlerts, StreamConfig, checked_shares
+from monitor._data.answers import class_in
+from monitor._data.batch import Batch
+from monitor._data.names import without
 from monitor._engine.correct.panel import Panel
 from monitor._engine.framing import Framing
 from monitor._engine.multilabel.documents import joint_document, joint_reviewers
 from monitor._engine.multilabel.windows import joint_window
 from monitor._engine.plan import Plan, class_positions, methods_of, with_models
 from monitor._engine.windows import Alert, Document, Window
-from monitor._records import Batch, without
 
 
 class EachLabel(Framing):

@@ -10,8 +10,10 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Ints
-from monitor._clock import HOUR
+from monitor._base.clock import HOUR
+from monitor._base.state import State
 from monitor._config.stream import AuditConfig, Period
+from monitor._data.batch import OTHER, Batch, SegmentKey
 from monitor._engine.correct.sums import answer_cells, label_cells
 from monitor._engine.periods.calendar import PERIODS, Calendar, Midnights
 from monitor._engine.periods.days import Counts, Days, DaysState, Guesses, LabelTables, Share
@@ -31,8 +33,6 @@ from monitor._engine.tally.cells import (
 )
 from monitor._engine.tally.layout import RECORDS, REJECTED, UNANSWERED
 from monitor._model.model import Model
-from monitor._records import OTHER, Batch, SegmentKey
-from monitor._state import State
 
 DAYS_KEPT = 431
 """So that every month which reaches into the last 400 days is whole."""
@@ -202,8 +202,10 @@ class Periods:
 
     def fold(self, rows: Batch, fields: tuple[str, ...]) -> None:
         self._count(rows, fields, self.state.days.folded_tables)
-        if rows.sheets is not None and rows.expected is not None:
-            others = rows.ts[rows.sheets.astype(bool) & ~(rows.input("label")[1] & (rows.mass > 0))]
+        if rows.answers is not None and rows.expected is not None:
+            others = rows.ts[
+                rows.answers.astype(bool) & ~(rows.input("label")[1] & (rows.mass > 0))
+            ]
             self._note_dropped([others] if len(others) else [])
 
     def start_recount(self) -> None:

@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from mlquantify.typing import Ints
-from monitor._clock import DAY, EPOCH
+from monitor._base.clock import DAY, EPOCH
+from monitor._base.errors import InputError
 from monitor._config.stream import Period, Weekday
 from monitor._engine.tally.cells import numbered
-from monitor._errors import InputError
 
 PERIODS: tuple[Period, ...] = get_args(Period)
 Midnights = dict[int, tuple[int, str]]

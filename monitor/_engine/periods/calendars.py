@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from monitor._base.errors import InputError
 from monitor._config.stream import Period
+from monitor._data.batch import SegmentKey
 from monitor._engine.framing import Framing
 from monitor._engine.periods.comparing import compare
 from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.plan import Plan
 from monitor._engine.windows import Document
-from monitor._errors import InputError
-from monitor._records import SegmentKey
 
 
 class Mark(NamedTuple):

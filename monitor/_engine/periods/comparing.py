@@ -11,14 +11,14 @@ from scipy.special import ndtri
 from mlquantify import comparison
 from mlquantify.typing import Bools, Floats
 from mlquantify.uncertainty import Uncertainty
+from monitor._base.errors import InputError, listed
+from monitor._data.batch import OTHER
 from monitor._engine.estimate.estimates import NO_METHOD
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.periods.regrouping import VERSION
 from monitor._engine.periods.sides import Choice, Side, Sides, Solved
 from monitor._engine.windows import Document, by_class
-from monitor._errors import InputError, listed
-from monitor._records import OTHER
 
 _TINY = 1e-100
 _LABELLED = (Evidence.LABELS, Evidence.PARTLY_LABELLED)

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats, Ints
+from monitor._base.state import State
+from monitor._data.batch import Batch, SegmentKey
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import Cells, Shelf, Table
 from monitor._engine.tally.layout import RECORDS, WEIGHT
-from monitor._records import Batch, SegmentKey
-from monitor._state import State
 
 Segment = tuple[tuple[str, ...], SegmentKey]
 """Its fields and their values. The whole stream has none."""

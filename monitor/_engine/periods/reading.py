@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor._config.stream import AuditConfig, Period
+from monitor._data.batch import SegmentKey
 from monitor._engine.periods.calendar import PERIODS, Calendar, days_between
 from monitor._engine.periods.days import Days, Segment
 from monitor._engine.periods.figure import Figure, Terms, documents
@@ -16,7 +17,6 @@ from monitor._engine.plan import Plan
 from monitor._engine.windows import Document
 from monitor._model.methods import AUDITED, BLEND
 from monitor._model.model import Model
-from monitor._records import SegmentKey
 
 
 @dataclass(frozen=True, eq=False)

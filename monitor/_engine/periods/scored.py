@@ -9,6 +9,7 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._data.batch import OTHER, SegmentKey
 from monitor._engine.alerts import alert_settings
 from monitor._engine.alerts.misfit import misfit_scores
 from monitor._engine.estimate import evidence
@@ -21,7 +22,6 @@ from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._engine.tally.layout import RECORDS, WEIGHT
 from monitor._engine.windows import about_versions, versions_in
 from monitor._model.model import Model
-from monitor._records import OTHER, SegmentKey
 
 
 class Shown(msgspec.Struct, frozen=True):

@@ -9,6 +9,8 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
+from monitor._base.errors import InputError, listed, quoted, suggestion
+from monitor._data.names import identifier
 from monitor._engine.periods import regrouping
 from monitor._engine.periods.calendar import PERIODS, date_of, days_between
 from monitor._engine.periods.days import Counts, Days, Segment
@@ -17,8 +19,6 @@ from monitor._engine.periods.reading import PeriodReader
 from monitor._engine.periods.regrouping import VERSION
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Document
-from monitor._errors import InputError, listed, quoted, suggestion
-from monitor._records import identifier
 
 _KEYS = ("from", "to", "segment", VERSION)
 _MOST_DAYS = 3660

@@ -7,14 +7,14 @@ import numpy as np
 
 from mlquantify.representations import Recalibration
 from mlquantify.typing import Floats
+from monitor._base.state import State
+from monitor._data.batch import Batch
 from monitor._engine.correct.reviewers import RECENT_LABELS, Reviewers
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE
 from monitor._engine.windows import Solved
 from monitor._model.model import Model
-from monitor._records import Batch
-from monitor._state import State
 
 # Until a window has closed, the mix is learnt by one EM step on each block of records. The first
 # has this many, and each is twice as long as the last.

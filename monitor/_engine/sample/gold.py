@@ -10,10 +10,10 @@ import numpy as np
 
 from mlquantify.audit import hinted
 from mlquantify.typing import Floats, Ints
-from monitor._answers import Draw
 from monitor._config.stream import AuditConfig
+from monitor._data.answers import Draw
+from monitor._data.batch import Batch
 from monitor._engine.sample.spread import SpreadState, spread
-from monitor._records import Batch
 
 EVEN_PART = 0.15
 """Of the budget, which ignores the verdicts. It finds what a reviewer is wrongly sure of."""
@@ -143,8 +143,8 @@ class GoldSampler:
         return chance
 
     def _mark(self, rows: Batch, chances: Floats) -> None:
-        assert rows.sheets is not None
+        assert rows.answers is not None
         chances, is_drawn = spread(chances, self.state, self._seed)
-        for sheet, chance, drawn in zip(rows.sheets, chances.tolist(), is_drawn, strict=True):
+        for sheet, chance, drawn in zip(rows.answers, chances.tolist(), is_drawn, strict=True):
             sheet.draw = Draw.DRAWN if drawn else Draw.PASSED
             sheet.gold_chance = chance

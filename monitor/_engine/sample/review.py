@@ -10,9 +10,9 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._config.stream import ReviewConfig
+from monitor._data.batch import Batch
 from monitor._engine.alerts.baselines import clip
 from monitor._engine.sample.spread import SpreadState, spread, uniforms
-from monitor._records import Batch
 
 _SLICES = 48
 """The last period is kept as this many sums."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlquantify.typing import Bools, Floats
-from monitor._state import State
+from monitor._base.state import State
 
 
 class SpreadState(State):

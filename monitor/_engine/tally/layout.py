@@ -10,10 +10,10 @@ import numpy as np
 
 from mlquantify import Representation, Tally
 from mlquantify.typing import Floats, Ints
-from monitor._decode.formats.tallies import ProblemTallies
+from monitor._data.batch import Batch, InputName
 from monitor._engine.tally.cells import summing
 from monitor._model.model import Method, Signal
-from monitor._records import Batch, InputName
+from monitor._read.formats.tallies import ProblemTallies
 
 RECORDS, REJECTED, UNANSWERED = range(3)
 """The first columns of a stream's row. Each model's stretch also starts with its records."""

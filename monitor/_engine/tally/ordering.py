@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor._records import Batch
+from monitor._data.batch import Batch
 
 _RECORDS_PER_BLOCK = 2048
 _RECORDS_PER_BATCH = 32_768

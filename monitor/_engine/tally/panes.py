@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from monitor._base.state import State
 from monitor._engine.tally.cells import ONLY_WHOLE, WHOLE, Cells, Table
 from monitor._engine.tally.layout import Row
 from monitor._engine.tally.sliding import SlidingSum
-from monitor._state import State
 
 _GAP_AFTER = 3
 

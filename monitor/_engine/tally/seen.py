@@ -4,10 +4,11 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Array, Bools
+from monitor._base.state import State
 from monitor._config.stream import UniqueIds
+from monitor._data.batch import Batch
+from monitor._data.names import spelt
 from monitor._engine.tally.cells import Shelf
-from monitor._records import Batch, spelt
-from monitor._state import State
 
 _RUNS = 8
 """Ids are forgotten a run at a time, and a run has at most this part of them."""
@@ -92,6 +93,6 @@ def _hashes(ids: Array) -> Array:
     """0 for a record without one."""
     import pyarrow as pa  # slow to import, and most streams have no use for it
 
-    from monitor._hashes import of_values
+    from monitor._base.hashes import of_values
 
     return of_values(pa.array(spelt(ids), pa.large_string()))

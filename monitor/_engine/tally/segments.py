@@ -5,8 +5,8 @@ import heapq
 import numpy as np
 
 from mlquantify.typing import Ints
-from monitor._records import OTHER, SegmentKey, Segments
-from monitor._state import State
+from monitor._base.state import State
+from monitor._data.batch import OTHER, SegmentKey, Segments
 
 OVERFLOW = 1
 """The slot of the segments that found no free one."""

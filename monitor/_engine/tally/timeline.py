@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mlquantify.typing import Ints
-from monitor._clock import DAY, MINUTE
+from monitor._base.clock import DAY, MINUTE
+from monitor._base.state import State
 from monitor._config.stream import WindowConfig
-from monitor._state import State
 
 # One record far ahead of all others would make them all late. A leap of over a year is believed
 # only once this many records in a row have made it.

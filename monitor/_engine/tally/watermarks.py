@@ -9,12 +9,12 @@ import heapq
 from collections.abc import Collection
 from logging import WARNING
 
-from monitor._clock import SECOND, Clock
+from monitor._base.clock import SECOND, Clock
+from monitor._base.errors import Refusal
+from monitor._base.logs import log
+from monitor._base.state import State
 from monitor._config.sources import HttpSource, SourceConfig
 from monitor._engine.tally.timeline import LEAP
-from monitor._errors import Refusal
-from monitor._logs import log
-from monitor._state import State
 
 MOST_SENDERS = 10_000
 _UNKNOWN = -(1 << 62)

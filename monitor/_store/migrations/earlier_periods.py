@@ -14,9 +14,9 @@ import numpy as np
 from msgspec import Raw
 from scipy.special import ndtri
 
-from mlquantify.audit import sums_of_survey
 from mlquantify.typing import Floats, Ints
 from mlquantify.uncertainty import Uncertainty, drift_quantile
+from monitor._data.batch import SegmentKey
 from monitor._engine.engine import Engine
 from monitor._engine.estimate.evidence import Evidence
 from monitor._engine.periods.calendar import PERIODS
@@ -27,10 +27,10 @@ from monitor._engine.periods.scored import Presolved, Shown
 from monitor._engine.plan import Plan
 from monitor._engine.tally.cells import WHOLE, Cells
 from monitor._model.methods import AUDITED
-from monitor._records import SegmentKey
 from monitor._store import codec
 from monitor._store.identity import Identity
 from monitor._store.label_rows import LabelStore
+from monitor._store.migrations.sums_of_2 import sums_of_survey
 
 OPEN_DAYS = "version-2.periods.open"
 Tables = dict[int, Cells]

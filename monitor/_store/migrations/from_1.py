@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Raw
 
 from mlquantify.typing import Floats
-from monitor._clock import rfc3339
+from monitor._base.clock import rfc3339
 from monitor._store import codec
 from monitor._store.pending import hashes_of
 

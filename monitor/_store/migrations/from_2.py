@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from msgspec import Raw
 
-from mlquantify.audit import sums_of_sample
 from monitor._store import codec
+from monitor._store.migrations.sums_of_2 import sums_of_sample
 
 _STREAM = "daemon.stream"
 _LABELS = f"{_STREAM}.engine.labels"

@@ -1,0 +1,62 @@
+"""Logs to standard error: sentences on a terminal, and JSON lines anywhere else."""
+
+import json
+import logging
+import sys
+from typing import Any
+
+from monitor._base.clock import SECOND, rfc3339
+
+_logger = logging.getLogger("monitor")
+
+
+def log(level: int, event: str, message: str, **fields: Any) -> None:
+    """A question's lines become one."""
+    message = message.replace("\n  ", "  |  ")
+    _logger.log(level, "%s", message, extra={"fields": {"event": event, **fields}})
+
+
+def printable(text: str) -> str:
+    """Text that cannot forge a line or steer a terminal."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    )
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": rfc3339(round(record.created * SECOND)),
+            "level": record.levelname.lower(),
+            **getattr(record, "fields", {"event": record.name}),
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+class _Text(logging.Formatter):
+    def __init__(self, timed: bool) -> None:
+        super().__init__()
+        self._timed = timed
+
+    def format(self, record: logging.LogRecord) -> str:
+        stream = getattr(record, "fields", {}).get("stream")
+        parts = [f"{record.levelname.lower()}:", printable(record.getMessage())]
+        if self._timed:
+            parts = [self.formatTime(record, "%H:%M:%S"), *([f"[{stream}]"] * bool(stream)), *parts]
+        trace = "\n" + self.formatException(record.exc_info) if record.exc_info else ""
+        return " ".join(parts) + trace
+
+
+def configure(style: str) -> None:
+    """``style`` is a config's ``log_format``, or "plain" for a command that runs and ends."""
+    if style == "auto":
+        style = "text" if sys.stderr.isatty() else "json"
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Json() if style == "json" else _Text(timed=style == "text"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    _logger.setLevel(logging.INFO)

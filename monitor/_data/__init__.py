@@ -1,0 +1,1 @@
+"""The types that pass between the stages. They have no logic of any stage."""

@@ -1,0 +1,134 @@
+"""What reviewers have said of a record."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+import msgspec
+
+from monitor._data.names import ABSENT
+
+UNSURE = -4
+GONE = -5
+"""Answers that are no class. A class is its position."""
+RETRACTED = -6
+SKIPS = {"unsure": UNSURE, "gone": GONE}
+YES, NO, NOT_KNOWN = "yn?"
+Answer = int | str
+"""On a multi-label record, an answer that is no skip has one of those letters for each label."""
+NOBODY = ""
+"""The reviewer of a label that names none."""
+
+
+class LabelOutcome(StrEnum):
+    """What became of a label. The values are metric labels."""
+
+    INLINE = "inline"
+    JOINED = "joined"
+    WAITING = "waiting"
+    REPEATED = "repeated"
+    CORRECTED = "corrected"
+    RETRACTED = "retracted"
+    EXPIRED = "expired"
+    UNKNOWN = "unknown"
+    REJECTED = "rejected"
+
+
+class Label(NamedTuple):
+    """One that came apart from its record."""
+
+    id: str
+    answer: Answer
+    weight: float | None = None
+    """1 over the chance that it states."""
+    reviewer: str = NOBODY
+    key: str | None = None
+    """Its name in the tool that it came from. A retraction may have only this, and no id."""
+    updated: str = ""
+    """The time that the tool gave it."""
+
+
+class Draw(IntEnum):
+    """Where a record stands with the gold queue."""
+
+    NONE = 0
+    WAITING = 1
+    PASSED = 2
+    DRAWN = 3
+
+
+class RecordAnswers(msgspec.Struct, array_like=True):
+    """One record's answers. The order of its fields is the file format."""
+
+    answers: dict[str, Answer] = {}
+    """Each reviewer's latest."""
+    weight: float | None = None
+    gold_weight: float | None = None
+    """Those that its labels stated. Gold ones have their own where there are fallible reviewers."""
+    draw: Draw = Draw.NONE
+    gold_chance: float = 1.0
+    """Of being drawn for the gold queue, once it had been judged."""
+
+    def take(self, label: Label, is_second_phase: bool) -> LabelOutcome:
+        old = self.answers.get(label.reviewer, RETRACTED)
+        if isinstance(old, str) and isinstance(label.answer, str):  # it may add to a partial one
+            letters = (a if b == NOT_KNOWN else b for a, b in zip(old, label.answer, strict=True))
+            label = label._replace(answer="".join(letters))
+        if label.answer == old:
+            return LabelOutcome.REPEATED
+        if label.answer == RETRACTED:
+            del self.answers[label.reviewer]
+            return LabelOutcome.RETRACTED
+        self.answers[label.reviewer] = label.answer
+        if is_second_phase:
+            self.gold_weight = self.gold_weight or label.weight
+        else:
+            self.weight = self.weight or label.weight
+        return LabelOutcome.JOINED if old == RETRACTED else LabelOutcome.CORRECTED
+
+    @property
+    def gold_factor(self) -> float:
+        """What the weight of a judged record's gold label is multiplied by."""
+        return 0 if self.draw in (Draw.WAITING, Draw.PASSED) else 1 / self.gold_chance
+
+    @property
+    def stored(self) -> "tuple[int, RecordAnswers | None]":
+        """A row's label and sheet. One class from nobody in particular needs no sheet."""
+        lone = self.answers.get(NOBODY) if len(self.answers) == 1 else None
+        is_plain = self.gold_weight is None and self.draw == Draw.NONE
+        if isinstance(lone, int) and lone >= 0 and is_plain:
+            return lone, None
+        return ABSENT, self
+
+    @classmethod
+    def of(cls, label: int, sheet: "RecordAnswers | None") -> "RecordAnswers":
+        """The reverse, as a copy."""
+        if sheet is None:
+            return cls({NOBODY: label} if label >= 0 else {})
+        return msgspec.structs.replace(sheet, answers=dict(sheet.answers))
+
+
+def agreed(answers: Iterable[int]) -> int:
+    """The class that most name. A tie is UNSURE, and a skip counts only where none names a class.
+
+    >>> agreed([1, GONE]), agreed([0, 1, 1]), agreed([0, 1]) == UNSURE, agreed([]) == ABSENT
+    (1, 1, True, True)
+    """
+    counts = Counter(answers)
+    classes = [pair for pair in counts.most_common() if pair[0] >= 0]
+    if not classes:
+        return min(counts, default=ABSENT)
+    is_tie = len(classes) > 1 and classes[0][1] == classes[1][1]
+    return UNSURE if is_tie else classes[0][0]
+
+
+def class_in(problem: int, answer: str) -> int:
+    """Whether a record has some label is taken only from an answer on all of them. A partial one
+    can show that it has, but never that it has not, so those would bias the share upwards.
+
+    >>> [class_in(problem, "ny?") for problem in range(4)], class_in(0, "nyn")
+    ([-1, 0, 1, -1], 1)
+    """
+    letters = answer[problem - 1] if problem else answer
+    return ABSENT if NOT_KNOWN in letters else int(YES in letters)

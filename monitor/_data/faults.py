@@ -1,0 +1,43 @@
+"""Why rows are left out."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Reason(StrEnum):
+    """Why a record was left out. The values are metric labels."""
+
+    MALFORMED = "malformed"
+    TOO_LONG = "too_long"
+    NO_PREDICTION = "no_prediction"
+    BAD_PROBA = "bad_proba"
+    UNKNOWN_CLASS = "unknown_class"
+    BAD_FEATURES = "bad_features"
+    BAD_TIMESTAMP = "bad_timestamp"
+    FUTURE_TIMESTAMP = "future_timestamp"
+    LATE = "late"
+    BAD_FIELD = "bad_field"
+    MODEL_VERSION = "model_version"
+    DROPPED = "dropped"
+    NO_ANSWER = "no_answer"
+
+
+class Fault(NamedTuple):
+    reason: Reason
+    message: str
+
+
+Faults = dict[int, Fault]
+"""The first thing wrong with each bad row."""
+
+
+class Fates(NamedTuple):
+    """Of the rows that were not counted."""
+
+    faults: Faults
+    repeated: Sequence[int] = ()
+    """Those whose ids had been seen."""
+
+    def beside(self, others: Faults) -> "Fates":
+        return self._replace(faults=others | self.faults) if others else self

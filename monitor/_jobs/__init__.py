@@ -1,0 +1,1 @@
+"""The ways in: fit, replay, update, inspect, the Python stream and the daemon."""

@@ -1,0 +1,216 @@
+"""Who may read and write, and how a POST is read into a delivery within the limits."""
+
+import asyncio
+import gzip
+import io
+import ipaddress
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatch
+from functools import lru_cache
+from hashlib import sha256
+from hmac import compare_digest
+from logging import WARNING
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+from starlette.types import Receive
+
+from monitor._base.errors import Refusal, quoted
+from monitor._base.logs import log
+from monitor._config.root import Config, Token
+from monitor._jobs.daemon.inbox import Inbox
+from monitor._jobs.daemon.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
+from monitor._read.files.json_text import UNREADABLE
+from monitor._read.files.opening import GZIP
+from monitor._read.formats.bodies import COLUMNAR, Size, table_in
+from monitor._read.formats.deliveries import Delivery, event_key
+
+_PORT = re.compile(r":\d*$")
+_LOGGED_HOSTS = 100
+_HOST_CHARACTERS = 253
+_ADDRESS = re.compile(r"[\d.]+|\[[\da-f:.]+\]")
+
+
+class Access:
+    def __init__(self, config: Config) -> None:
+        tokens = config.tokens
+        self._hosts = config.allowed_hosts
+        self._refused: set[str] = set()
+        self._knows = lru_cache(16)(self._is_known)
+        self._write, self._read = map(
+            _digest, (tokens.write, tokens.read) if tokens else [None] * 2
+        )
+
+    def check_write(self, headers: Mapping[bytes, bytes]) -> None:
+        # Browsers put an Origin on every write, and our own page makes none.
+        if b"origin" in headers:
+            raise Refusal(403, "web pages may not write here; send it without an Origin header")
+        self.knows_host(headers)
+        _check(self._write, headers, "write")
+
+    def check_read(self, headers: Mapping[bytes, bytes]) -> bool:
+        """Says whether the answer may hold records' own text."""
+        is_known = self.knows_host(headers)
+        _check(self._read, headers, "read")
+        return is_known or self._read is not None
+
+    def knows_host(self, headers: Mapping[bytes, bytes]) -> bool:
+        return self._knows(headers.get(b"host", b"localhost"))
+
+    def _is_known(self, host: bytes) -> bool:
+        """A web page can point a DNS name of its own at this daemon, but not an address."""
+        name = _PORT.sub("", host.decode("latin-1").lower()).rstrip(".")
+        if _ADDRESS.fullmatch(name) or any(
+            fnmatch(name, x.lower()) for x in ("localhost", *(self._hosts or ()))
+        ):
+            return True
+        if self._hosts is None:
+            return False
+        problem = f"the host name {quoted(name)} is not among this monitor's allowed_hosts"
+        if name not in self._refused and len(self._refused) < _LOGGED_HOSTS:
+            self._refused.add(name)
+            cure = "If that name is yours, add it to `allowed_hosts` in the config, and reload."
+            message = f"requests get 403, since {problem}. {cure}"
+            log(WARNING, "host_refused", message, host=name[:_HOST_CHARACTERS])
+        raise Refusal(403, problem)
+
+
+def _digest(token: Token | None) -> bytes | None:
+    """Digests are all one length, so comparing them does not give away the token's."""
+    return sha256(token.secret.encode()).digest() if token else None
+
+
+def _check(expected: bytes | None, headers: Mapping[bytes, bytes], name: str) -> None:
+    if expected is None:
+        return
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    if not compare_digest(sha256(given.strip()).digest(), expected) or scheme.lower() != b"bearer":
+        raise Refusal(401, f"this needs the {name} token, as `Authorization: Bearer TOKEN`")
+
+
+def warn_if_exposed(config: Config) -> None:
+    host = config.listen.host
+    try:
+        local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost"
+    risks = {
+        "anyone who can reach it can post records (set `tokens`)": not config.tokens,
+        "anyone can read its estimates (set `tokens.read`)": config.tokens
+        and not config.tokens.read,
+        "its traffic is not encrypted (set `tls`)": not config.tls,
+    }
+    if not local and (found := [risk for risk, holds in risks.items() if holds]):
+        log(WARNING, "exposed", f"listening on {host}, beyond loopback: {', and '.join(found)}")
+
+
+Headers = Mapping[bytes, bytes]
+_SMALL_BYTES = 1 << 12
+_TABLE_TYPES = (b"text/csv", b"text/tab-separated-values")
+
+
+class _Envelope(msgspec.Struct):
+    id: str
+    source: str
+    type: str
+
+
+async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -> Any:
+    """The worker's answer."""
+    if int(headers.get(b"content-length", 0)) > BODY_BYTES:
+        raise _too_large("the body")
+    parts = []
+    size = 0
+    more = True
+    inbox.requests += 1
+    try:
+        while more:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise Refusal(400, "the client went away")
+            parts.append(part := message.get("body", b""))
+            size = size + len(part)
+            more = message.get("more_body", False)
+            inbox.bytes += len(part)
+            if size > BODY_BYTES:
+                raise _too_large("the body")
+            inbox.check_room()
+        body = b"".join(parts)
+        parts = []
+        if b"content-encoding" in headers or body.startswith(GZIP):
+            body = await _inflated(body, headers.get(b"content-encoding", b"gzip").lower(), inbox)
+            inbox.bytes = inbox.bytes + len(body) - size
+            size = len(body)
+        if kind != "tallies" and body.startswith(COLUMNAR):
+            table = await _decoded(body, inbox)
+            decoded = table.get_total_buffer_size()
+            inbox.bytes += decoded
+            size += decoded
+            return await inbox.ask(replace(_delivery(body, kind, headers), table=table))
+        if size > BODY_LINES:
+            _check_counts(body)
+        return await inbox.ask(_delivery(body, kind, headers))
+    finally:
+        inbox.requests -= 1
+        inbox.bytes -= size
+
+
+async def _inflated(body: bytes, encoding: bytes, inbox: Inbox) -> bytes:
+    if encoding == b"identity":
+        return body
+    if encoding not in (b"gzip", b"x-gzip"):
+        raise Refusal(415, f"the encoding {quoted(encoding.decode('latin-1'))} is not gzip")
+    if len(body) < _SMALL_BYTES:
+        return _inflate(body)
+    async with inbox.inflating:  # one at a time, so that the queue's limit holds
+        inbox.check_room()
+        return await asyncio.to_thread(_inflate, body)
+
+
+async def _decoded(body: bytes, inbox: Inbox) -> Any:
+    async with inbox.inflating:
+        inbox.check_room()
+        return await asyncio.to_thread(table_in, body, Size(BODY_BYTES, BODY_LINES, BODY_VALUES))
+
+
+def _inflate(body: bytes) -> bytes:
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refusal(400, f"the body's gzip is damaged or cut short ({error})") from None
+    if len(plain) > BODY_BYTES:
+        raise _too_large("the decompressed body")
+    return plain
+
+
+def _too_large(what: str) -> Refusal:
+    return Refusal(413, f"{what} is over the limit of {BODY_BYTES >> 20} MiB; send it in parts")
+
+
+def _check_counts(body: bytes) -> None:
+    for mark, limit, what in ((b"\n", BODY_LINES, "lines"), (b",", BODY_VALUES, "values")):
+        if len(body) > limit and body.count(mark) > limit:
+            raise Refusal(413, f"the body is over the limit of {limit:,} {what}; send it in parts")
+
+
+def _delivery(body: bytes, kind: Any, headers: Headers) -> Delivery:
+    media = headers.get(b"content-type", b"").lower()
+    event = None
+    if b"ce-type" in headers:
+        pairs = ((name[3:], value) for name, value in headers.items() if name.startswith(b"ce-"))
+        event = {name.decode("latin-1"): unquote(value) for name, value in pairs}
+    elif media.startswith(b"application/cloudevents-batch") and body.strip(b"[] \r\n") == b"":
+        body = b""
+        event = {"specversion": "1.0"}
+    elif media.startswith(b"application/cloudevents+json"):
+        try:
+            msgspec.json.decode(body, type=_Envelope)
+        except UNREADABLE:
+            raise Refusal(400, "a CloudEvent is a JSON object with id, source and type") from None
+    key = headers.get(b"idempotency-key", b"").decode("latin-1") or event_key(event, body)
+    is_table = False if event else media.startswith(_TABLE_TYPES) or None
+    return Delivery(body, is_table, False, kind, event, key and f"{kind} {key}")

@@ -1,0 +1,339 @@
+"""The HTTP routes."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import islice
+from logging import INFO
+from typing import Any, get_args
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from monitor._accepting import Choice
+from monitor._base.clock import SYSTEM
+from monitor._base.errors import InputError, Refusal, listed, quoted
+from monitor._base.logs import log
+from monitor._config.stream import AuditConfig, Period
+from monitor._engine.periods.calendar import days_between
+from monitor._engine.periods.calendars import Calendars
+from monitor._jobs.daemon.daemon import Daemon
+from monitor._jobs.daemon.inbox import Inbox
+from monitor._jobs.daemon.requests import deliver
+from monitor._outputs.pages import page, status
+from monitor._outputs.pages.steps import UNKNOWN_DAEMON
+from monitor._outputs.review_list import review_csv, review_tasks
+from monitor._outputs.tables import as_csv, tidy_columns, tidy_rows
+from monitor._read.formats.deliveries import Receipt
+from monitor._snapshot import Snapshot
+from monitor._store.label_export import LabelExport
+from monitor._stream import Stream
+
+_STREAM = "/v1/streams/{name}"
+_DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
+_PIECE_BYTES = 1 << 20
+_DOCUMENTS_AT_ONCE = 200
+_QUESTION_BYTES = 64 << 10
+_GZIP = Middleware(GZipMiddleware, compresslevel=1)
+_ADVICE = {
+    401: {"WWW-Authenticate": "Bearer"},
+    405: {"Allow": "POST"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+@lru_cache
+def _all_accepted(records: int) -> Response:
+    return as_json(Receipt(records, 0, []))
+
+
+def _wants_csv(request: Request) -> bool:
+    return (
+        request.query_params.get("format") == "csv" or request.headers.get("accept") == "text/csv"
+    )
+
+
+def _number(request: Request, name: str) -> int | None:
+    if (text := request.query_params.get(name)) and not re.fullmatch(r"[1-9][0-9]{0,9}", text):
+        raise Refusal(400, f"{name} must be a whole number above 0")
+    return int(text) if text else None
+
+
+def _days(request: Request) -> range:
+    try:
+        return days_between(*(request.query_params.get(name) or None for name in ("from", "to")))
+    except InputError as error:
+        raise Refusal(400, str(error)) from None
+
+
+class _Question(msgspec.Struct, forbid_unknown_fields=True):
+    a: Any
+    b: Any
+    by: Any = None
+
+
+async def _question(request: Request) -> _Question:
+    body = b""
+    async for part in request.stream():
+        if len(body := body + part) > _QUESTION_BYTES:
+            raise Refusal(413, f"the body is over the limit of {_QUESTION_BYTES >> 10} KiB")
+    try:
+        return msgspec.json.decode(body, type=_Question)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise Refusal(
+            400, f"the body must be JSON with `a`, `b` and perhaps `by`: {error}"
+        ) from None
+
+
+class Routes:
+    """Handlers that are not async run in a thread, and so never hold up a POST."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._workers = daemon.workers
+        self._others = self._router()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Deliveries skip Starlette's layers, which would cost as much as all their other work."""
+        found = _DELIVERY.fullmatch(scope["path"])
+        if not found or (scope["method"] != "POST" and found[2] in (None, "labels")):
+            return await self._others(scope, receive, send)
+        try:
+            answer = await self._deliver(found[1], found[2] or "records", scope, receive)
+        except Refusal as refusal:
+            answer = self._refusal(refusal)
+            inbox = self._workers.inboxes.get(found[1])
+            if inbox and scope["method"] == "POST" and found[2] != "labels":
+                inbox.note(refusal)
+        return await answer(scope, receive, send)
+
+    def _router(self) -> Starlette:
+        routes = [
+            Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
+            Route(f"{_STREAM}/review", self.review),
+            Route(f"{_STREAM}/periods", self.periods),
+            Route(f"{_STREAM}/compare", self.compare, methods=["POST"]),
+            Route(f"{_STREAM}/labels", self.labels),
+            Route(_STREAM, self.stream),
+            Route("/v1/streams", self.streams),
+            Route("/metrics", self.metrics, middleware=[_GZIP]),
+            Route("/-/healthy", self.healthy),
+            Route("/-/ready", self.ready),
+            Route("/-/reload", self.reload, methods=["POST"]),
+            Route("/-/view", self.view),
+            Route("/runbook", self.runbook),
+            Route("/", self.index),
+        ]
+        handlers = dict.fromkeys((HTTPException, Refusal), self._explain)
+        return Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
+
+    async def _deliver(self, name: str, kind: str, scope: Scope, receive: Receive) -> Response:
+        if scope["method"] != "POST":
+            raise Refusal(405, "this route takes a POST")
+        self._daemon.access.check_write(headers := dict(scope["headers"]))
+        inbox = self._inbox_of(name)
+        source = inbox.worker.plan.config.source.type
+        if kind != "labels" and source != "http":
+            raise Refusal(409, f"this stream's source is {source}, so it takes no POST")
+        receipt: Receipt = await deliver(inbox, kind, headers, receive)
+        usable = receipt.accepted or receipt.repeated or receipt.skipped or kind == "tallies"
+        if not (usable or receipt.rejected):
+            raise Refusal(400, f"the body has no {kind}")
+        if usable and (b"ce-knativearrivaltime" in headers or headers.get(b"prefer") == b"reply"):
+            return Response(status_code=202)  # Knative fails any other answer that is no CloudEvent
+        if receipt == Receipt(receipt.accepted, 0, []) and usable:
+            return _all_accepted(receipt.accepted)
+        return as_json(receipt, 200 if usable else 422)
+
+    async def baseline(self, request: Request) -> Response:
+        self._daemon.access.check_write(dict(request.scope["headers"]))
+        query = request.query_params
+        flags = ("force", "only_incident")
+        force, only_incident = (query.get(x, "false").lower() not in ("false", "0") for x in flags)
+        pairs = [(name, value) for name, value in query.multi_items() if name not in flags]
+        choice = Choice.of(pairs, only_incident)
+        plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
+        about = {"stream": plan.name, "segment": dict(pairs)}
+        if request.method == "DELETE":
+            answer = await inbox.ask(partial(Stream.reset, choice=choice))
+            log(INFO, "baseline_reset", "the baseline is the config's again", **about)
+            return as_json(answer)
+        answer = await inbox.ask(partial(Stream.accept, choice=choice, force=force))
+        log(INFO, "baseline_accepted", "the current mix is now the baseline", **about)
+        return as_json(answer)
+
+    async def review(self, request: Request) -> Response:
+        self._check_may_see_ids(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        reviewer = request.query_params.get("reviewer") or None
+        records = await inbox.ask(
+            partial(Stream.review, limit=_number(request, "limit"), reviewer=reviewer)
+        )
+        audit = inbox.worker.plan.config.audit
+        if request.query_params.get("format") == "label-studio":
+            return as_json(review_tasks(records))
+        if _wants_csv(request):
+            table = review_csv(records, reviewer, audit or AuditConfig())
+            return Response(table, media_type="text/csv")
+        return as_json({"records": records})
+
+    async def periods(self, request: Request) -> Response:
+        """The answer is made as it is sent."""
+        self._check_read(request)
+        days = _days(request)
+        reader: Calendars = await self._inbox_of(request.path_params["name"]).ask(Stream.calendar)
+        plan = reader.plan
+        wanted: Any = request.query_params.getlist("period") or plan.config.periods
+        if not set(wanted) <= set(get_args(Period)):
+            raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
+        chosen = list(reader.first.chosen(wanted, _number(request, "last"), days))
+
+        documents = (found for period, span in chosen for found in reader.documents(period, span))
+        pieces = iter(lambda: list(islice(documents, _DOCUMENTS_AT_ONCE)), [])
+
+        def as_table() -> Iterator[str]:
+            fields = reader.first.segment_fields
+            yield as_csv([tidy_columns(fields, True)])
+            for piece in pieces:
+                yield as_csv(row for document in piece for row in tidy_rows(document, fields))
+
+        def as_list() -> Iterator[bytes]:
+            yield b'{"periods":['
+            for i, piece in enumerate(pieces):
+                yield (b"," if i else b"") + b",".join(map(msgspec.json.encode, piece))
+            yield b"]}"
+
+        if _wants_csv(request):
+            return StreamingResponse(as_table(), media_type="text/csv")
+        return StreamingResponse(as_list(), media_type="application/json")
+
+    async def compare(self, request: Request) -> Response:
+        """It only reads, and is worked out beside the stream's thread."""
+        self._check_read(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        asked = await _question(request)
+        reader: Calendars = await inbox.ask(Stream.whole_calendar)
+        try:
+            return as_json(await asyncio.to_thread(reader.compare, asked.a, asked.b, asked.by))
+        except InputError as error:
+            raise Refusal(400, str(error)) from None
+
+    async def labels(self, request: Request) -> Response:
+        self._check_may_see_ids(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        found: LabelExport = await inbox.ask(partial(Stream.label_export, days=_days(request)))
+        if _wants_csv(request):
+            return Response(await asyncio.to_thread(as_csv, found.table()), media_type="text/csv")
+        return as_json(found.document())
+
+    async def reload(self, request: Request) -> Response:
+        self._daemon.access.check_write(dict(request.scope["headers"]))
+        if not self._daemon.config.reload_route:
+            raise Refusal(403, "this route is off; set `reload_route: true`, or send SIGHUP")
+        try:
+            await self._daemon.reload()
+        except InputError as error:
+            raise Refusal(500, f"the old config is still running. {error}") from None
+        return as_json({"streams": list(self._workers.inboxes)})
+
+    def stream(self, request: Request) -> Response:
+        may_quote = self._check_read(request)
+        snapshot = self._inbox_of(request.path_params["name"]).snapshot()
+        snapshot = snapshot if may_quote else snapshot.without_records()
+        return as_json(status.stream_document(snapshot, SYSTEM.now()))
+
+    def streams(self, request: Request) -> Response:
+        now = SYSTEM.now()
+        return as_json(
+            {"streams": [status.stream_document(x, now) for x in self._snapshots(request)]}
+        )
+
+    def view(self, request: Request) -> Response:
+        """What the status page draws. Its shape is private to the page."""
+        query = request.query_params
+        snapshots = self._snapshots(request)
+        segment = tuple(query.getlist("segment"))
+        daemon = self._arguments(request)
+        return as_json(status.view(snapshots, query.get("stream"), segment, SYSTEM.now(), daemon))
+
+    def runbook(self, request: Request) -> Response:
+        """Anyone may read its text. The open incidents are for those who may read the streams."""
+        try:
+            page = status.runbook(self._snapshots(request), SYSTEM.now(), self._arguments(request))
+        except Refusal:
+            page = status.runbook([], SYSTEM.now(), UNKNOWN_DAEMON)
+        return HTMLResponse(page, headers={"Cache-Control": "no-store"})
+
+    def _arguments(self, request: Request) -> Sequence[str]:
+        return self._daemon.arguments if self._check_read(request) else UNKNOWN_DAEMON
+
+    async def metrics(self, request: Request) -> Response:
+        """Scrapes take turns, and are sent in pieces, so that many cost no more memory than one."""
+        self._check_read(request)
+        async with self._daemon.scraping:
+            given = self._workers.snapshots(), request.headers.get("accept", "")
+            parts, content_type = await asyncio.to_thread(self._daemon.scraper.page, *given)
+
+        async def pieces() -> AsyncIterator[memoryview]:
+            for part in parts:
+                for at in range(0, len(part), _PIECE_BYTES):
+                    yield memoryview(part)[at : at + _PIECE_BYTES]
+
+        headers = {"Content-Type": content_type, "Content-Length": str(sum(map(len, parts)))}
+        return StreamingResponse(pieces(), headers=headers)
+
+    async def healthy(self, _: Request) -> Response:
+        if not self._workers.dead():
+            return PlainTextResponse("healthy\n")
+        return PlainTextResponse("a stream's thread has ended\n", 500)
+
+    async def ready(self, _: Request) -> Response:
+        problems = self._workers.problems()
+        return PlainTextResponse("\n".join(problems or ["ready"]) + "\n", 503 if problems else 200)
+
+    def index(self, _: Request) -> Response:
+        headers = {"X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"}
+        return Response(page.live_page(), headers=headers, media_type="text/html")
+
+    def _check_read(self, request: Request) -> bool:
+        return self._daemon.access.check_read(dict(request.scope["headers"]))
+
+    def _check_may_see_ids(self, request: Request) -> None:
+        if not self._check_read(request):
+            raise Refusal(
+                403, "ids are given only under a name in `allowed_hosts`, or with a read token"
+            )
+
+    def _snapshots(self, request: Request) -> list[Snapshot]:
+        may_quote = self._check_read(request)
+        return [
+            found if may_quote else found.without_records() for found in self._workers.snapshots()
+        ]
+
+    def _inbox_of(self, name: str) -> Inbox:
+        if name not in (inboxes := self._workers.inboxes):
+            raise Refusal(404, f"there is no stream {quoted(name)}, only {listed(inboxes)}")
+        return inboxes[name]
+
+    async def _explain(self, _: Request, error: HTTPException | Refusal) -> Response:
+        if isinstance(error, HTTPException):
+            return as_json({"error": error.detail}, error.status_code, error.headers)
+        return self._refusal(error)
+
+    def _refusal(self, error: Refusal) -> Response:
+        self._daemon.instruments.refused(error.status)
+        problem = str(error).encode(errors="replace").decode()
+        return as_json({"error": problem}, error.status, _ADVICE.get(error.status))

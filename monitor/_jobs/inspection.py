@@ -1,0 +1,70 @@
+"""Reads a file as a replay would, and keeps what that shows of the reading."""
+
+from collections import Counter
+from dataclasses import replace
+from inspect import signature
+from typing import Any
+
+from monitor._base.errors import InputError, Question
+from monitor._data.schema import LabelSchema
+from monitor._jobs.fit import fit, reading_options
+from monitor._jobs.replay import Replay
+from monitor._loop import checked
+from monitor._model.model import Model, MultiLabelModel
+from monitor._outputs.terminal.inspection import Inspection
+from monitor._read.files.inputs import inputs_of
+from monitor._read.reference import schema_of
+
+_SHOWN = 5
+_IN_THE_MODEL = ("alias", "classes", "positive", "scores", "multi_label")
+
+
+def inspection(file: str, model: Any, options: dict[str, Any]) -> Inspection:
+    """``options`` are those of ``fit`` and of ``replay``."""
+    options = {name: value for name, value in options.items() if value is not None}
+    found = Inspection()
+    try:
+        if not (model or "config" in options):
+            model = _blank_model(file, options)
+            options = {name: x for name, x in options.items() if name not in _IN_THE_MODEL}
+        elif "alias" in options:
+            raise InputError("--alias belongs to the model; give it to fit")
+        _read(Replay(file, model, True, window="all", kinds=(), **options), found)
+    except Question as question:
+        found.question = str(question)
+    return found
+
+
+def _blank_model(file: str, options: dict[str, Any]) -> Model:
+    """One that reads records as a model fitted on this file would."""
+    own = {name: x for name, x in options.items() if name in signature(fit).parameters}
+    encoding = own.pop("encoding", None)
+    query = own.pop("query", None)
+    records_at = own.pop("records_at", None)
+    is_multi_label = bool(own.pop("multi_label", None))
+    reading = reading_options(**own)
+    inputs = inputs_of(file, reading.fields, encoding, query, records_at=records_at)
+    if inputs[0].is_pipe and file == "-":
+        raise InputError("standard input can be read only once; give --model or --config")
+    schema = schema_of(inputs, reading, is_multi_label)
+    if isinstance(schema, LabelSchema):
+        blank: Model = MultiLabelModel.without_reference(schema.scored, reading.weight_by)
+    else:
+        blank = Model.blank(schema.classes, schema.positive, reading.weight_by)
+    return replace(blank, schema=schema)
+
+
+def _read(run: Replay, found: Inspection) -> None:
+    stream = run.stream
+    found.classes = run.plan.model.classes
+    try:
+        for batch in checked(stream, run.chunks()):
+            found.records = found.records or batch[:_SHOWN]
+            found.accepted += len(batch)
+            found.times += [int(batch.ts.min()), int(batch.ts.max())] if len(batch) else []
+    finally:
+        found.plan = run.reading
+        found.format = run.format
+        found.predicted = run.predicted.tolist()
+        found.rejected = Counter(stream.rejected)
+        found.examples = run.examples

@@ -1,0 +1,258 @@
+"""A scheduled run: it reads what is new, closes time through a day, writes the sink and ends."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from logging import INFO
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from monitor._base.clock import EPOCH, SYSTEM
+from monitor._base.errors import InputError, Unreachable
+from monitor._base.logs import log
+from monitor._data.answers import LabelOutcome
+from monitor._data.faults import Reason
+from monitor._engine.periods.calendar import date_of, day_of
+from monitor._engine.plan import Plan
+from monitor._engine.windows import Document
+from monitor._jobs.stored.session import STORAGE_ERRORS, Session
+from monitor._outputs.metrics.instruments import Instruments
+from monitor._outputs.metrics.textfile import write_textfile
+from monitor._outputs.terminal.update_report import Update
+from monitor._planning import load_plans
+from monitor._read.formats.deliveries import Delivery
+from monitor._snapshot import Counters, Snapshot
+from monitor._sources import Sources, check_sources
+from monitor._store import backups, database
+
+_PROGRESS_SECONDS = 5
+_FEW_ROWS = 10
+
+
+class SinkError(Unreachable):
+    """The state has been stored, but the sink has not been written."""
+
+
+class Incomplete(InputError):
+    """The records end before the last day that was to be closed."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    skip_bad_rows: bool = False
+    strict: bool = False
+
+
+def update(
+    config: str | PathLike[str],
+    through: date | str | None = None,
+    *,
+    stream: str | None = None,
+    metrics: str | PathLike[str] | None = None,
+    skip_bad_rows: bool = False,
+    strict: bool = False,
+) -> dict[str, Update]:
+    """Read what is new, close time through a day, and write the sink.
+
+    It gives what it did for each stream. If one fails, the others are still updated, and then its
+    ``InputError`` is raised.
+
+    Parameters
+    ----------
+    config : path
+        It needs ``state_dir``.
+    through : date or str, optional
+        The last day to close, in each stream's timezone. By default it is yesterday.
+    stream : str, optional
+        Only this one.
+    metrics : path, optional
+        A file to write for node_exporter's textfile collector.
+    skip_bad_rows : bool, default False
+        Go on even if most of the new rows are rejected.
+    strict : bool, default False
+        Change nothing if the records end before that day, as they do when a load is missing.
+    """
+    terms = Terms(skip_bad_rows, strict)
+    outcomes = dict(outcomes_of(Path(config), through, stream, metrics, terms))
+    for outcome in outcomes.values():
+        if outcome.error:
+            raise outcome.error
+    return {name: outcome.done for name, outcome in outcomes.items() if outcome.done}
+
+
+@dataclass
+class Outcome:
+    done: Update | None = None
+    error: InputError | None = None
+    snapshot: Snapshot | None = None
+
+
+def outcomes_of(
+    path: Path, through: Any, stream: str | None, metrics: Any, terms: Terms
+) -> Iterator[tuple[str, Outcome]]:
+    config, plans = load_plans(path)
+    if not config.state_dir:
+        raise InputError(f"{path}: `update` goes on from its last run, so it needs `state_dir`")
+    if metrics and not Path(metrics).absolute().parent.is_dir():
+        raise InputError(f"--metrics: there is no folder {Path(metrics).parent}")
+    names = [config.choose(stream)] if stream else list(plans)
+    days = {name: _last_day(through, plans[name].config.timezone) for name in names}
+    outcomes = []
+    with backups.holding(config.state_dir):
+        for name in names:
+            plan = replace(plans[name], is_job=True)
+            outcome = Outcome()
+            try:
+                _run(
+                    plan,
+                    database.path_of(config.state_dir, name),
+                    days[name],
+                    terms,
+                    outcome,
+                )
+            except InputError as error:
+                outcome.error = error
+            outcomes.append(outcome)
+            yield name, outcome
+        if metrics and not any(outcome.error for outcome in outcomes):
+            write_textfile(Path(metrics), [x.snapshot for x in outcomes if x.snapshot])
+
+
+def _last_day(through: Any, zone: str) -> int:
+    today = _day_at(SYSTEM.now(), zone)
+    day = today - 1 if through is None else day_of(through, "through")
+    if day >= today:
+        raise InputError(
+            f"{date_of(day)} has not ended in {zone}, so it cannot be closed. The last day that "
+            f"has is {date_of(today - 1)}."
+        )
+    return day
+
+
+def _day_at(moment: int, zone: str) -> int:
+    local: datetime = (EPOCH + timedelta(microseconds=moment)).astimezone(ZoneInfo(zone))
+    return (local.date() - EPOCH.date()).days
+
+
+def _run(plan: Plan, path: Path, day: int, terms: Terms, outcome: Outcome) -> None:
+    check_sources(plan)
+    with ExitStack() as stack:
+        session = stack.enter_context(
+            closing(Session(plan, path, Instruments().of_stream(plan.name), SYSTEM))
+        )
+        sources = stack.enter_context(closing(Sources(plan, SYSTEM)))
+        sources.resume(session.positions)
+        try:
+            with session.transaction():
+                done = _read(session, sources, day, terms)
+            outcome.done = done
+            sources.stored()
+            if plan.config.sink:
+                _write_sink(session)
+                done.sink = plan.config.sink.address.name
+        except STORAGE_ERRORS as error:
+            raise InputError(f"the state {path} cannot be stored: {error}") from None
+        outcome.snapshot = session.stream.snapshot()
+
+
+def _read(session: Session, sources: Sources, day: int, terms: Terms) -> Update:
+    """Labels come first, so that the windows which close have theirs."""
+    stream = session.stream
+    plan = stream.plan
+    zone = plan.config.timezone
+    before = stream.snapshot()
+    end = max(stream.midnight(day + 1), stream.state.sealed or stream.midnight(day + 1))
+    waited = len(session.held)
+    for deliveries in _with_progress(sources.drain("labels"), plan.name, "labels"):
+        session.take(deliveries)
+    arrivals = _with_progress(sources.drain("records"), plan.name, "records")
+    windows = session.take_before(end, arrivals)
+    if stream.decoder.question:
+        raise InputError(f"{stream.decoder.question}\nNothing was changed.")
+    windows += session.close_before(end)
+    session.note(sources.positions())
+    stream.state.counters.gaps += sources.records.gaps
+    after = stream.snapshot()
+    rejected = after.counters.rejected - before.counters.rejected
+    newest = stream.newest
+    done = Update(
+        through=date_of(_day_at(end - 1, zone)),
+        accepted=after.counters.accepted - before.counters.accepted,
+        repeated=after.counters.repeated - before.counters.repeated,
+        late=rejected.pop(Reason.LATE.value, 0),
+        rejected=dict(rejected),
+        waiting=len(session.held),
+        labels={str(k): n for k, n in (after.counters.labels - before.counters.labels).items()},
+        windows=windows,
+        periods=_changed_periods(before, after),
+        alerts=[x.document() | {"segment": plan.named(x.segment)} for x in after.results.firing],
+        last_record=None if newest is None else date_of(_day_at(newest, zone)),
+    )
+    if terms.strict and not (done.last_record and done.last_record >= done.through):
+        raise Incomplete(
+            f"there is no record from {done.through}, so nothing was changed. If there will be "
+            "none, run it without --strict."
+        )
+    if not terms.skip_bad_rows:
+        _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters)
+    return done
+
+
+def _refuse_if_mostly_bad(done: Update, held: int, counters: Counters) -> None:
+    """A wrong setting would otherwise use up the rows for good."""
+    labels = Counter(done.labels)
+    bad_labels = labels.pop(LabelOutcome.REJECTED, 0)
+    good_records = done.accepted + done.repeated + done.late + held
+    for what, bad, good, ever in (
+        ("records", sum(done.rejected.values()), good_records, counters.accepted),
+        ("labels", bad_labels, labels.total(), counters.labels_used),
+    ):
+        if bad > good and (bad >= _FEW_ROWS or not ever):
+            raise InputError(
+                f"{bad:,} of the {bad + good:,} new {what} were rejected, so nothing was changed. "
+                "Mend them or the config, or go on without them with --skip-bad-rows."
+            )
+
+
+def _changed_periods(before: Snapshot, after: Snapshot) -> list[Document]:
+    old = before.results.calendar
+    new = after.results.calendar
+    if not (old and new):
+        return []
+    earlier = {key: mark.revision for key, mark in old.marks().items()}
+    changed = (key for key, mark in new.marks().items() if earlier.get(key) != mark.revision)
+    return [document for key in changed for document in new.documents(*key, only=())]
+
+
+def _write_sink(session: Session) -> None:
+    from monitor._jobs.stored.sink import flush  # it needs an extra
+
+    try:
+        flush(session)
+    except InputError as error:
+        problem = str(error).removesuffix(".")
+        raise SinkError(
+            f"{problem}. The results are stored, and the next run writes them."
+        ) from None
+
+
+def _with_progress(
+    arrivals: Iterable[Sequence[Delivery]], stream: str, what: str
+) -> Iterator[Sequence[Delivery]]:
+    rows = 0
+    told = time.monotonic()
+    is_long = False
+    for deliveries in arrivals:
+        yield deliveries
+        rows += sum(delivery.rows for delivery in deliveries)
+        if time.monotonic() - told >= _PROGRESS_SECONDS:
+            told = time.monotonic()
+            is_long = True
+            log(INFO, "progress", f"{stream}: read {rows:,} new {what} so far", stream=stream)
+    if is_long:
+        log(INFO, "progress", f"{stream}: read all {rows:,}, and is counting them", stream=stream)

@@ -1,0 +1,166 @@
+"""A stream's state, as the JSON API and the status page give it."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import takewhile
+from operator import itemgetter
+
+from monitor._base import clock as clock
+from monitor._data.batch import SegmentKey
+from monitor._engine.history import POINT_HEAD, points, segment_mark
+from monitor._engine.windows import Document, known, window_documents
+from monitor._outputs.pages import charts, health, sections
+from monitor._outputs.pages.calendar import calendar_view
+from monitor._outputs.pages.findings import Finding, Tone
+from monitor._outputs.pages.runbook import runbook_page
+from monitor._outputs.pages.steps import UNKNOWN_DAEMON, next_steps
+from monitor._snapshot import Snapshot
+
+_TREND = 60
+_PERIODS = 26
+
+
+def stream_document(snapshot: Snapshot, now: int) -> Document:
+    window = snapshot.window(now)
+    windows = list(window_documents(snapshot.plan, window)) if window else []
+    return _summary(snapshot, now) | {"windows": windows}
+
+
+def view(
+    snapshots: list[Snapshot],
+    name: str | None,
+    segment: SegmentKey,
+    now: int,
+    daemon: Sequence[str] = UNKNOWN_DAEMON,
+) -> Document:
+    """One stream, or else the overview of all. ``daemon`` is how a command names this one."""
+    names = [snapshot.plan.name for snapshot in snapshots]
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name not in names:
+        rows = sorted((_overview_row(snapshot, now) for snapshot in snapshots), key=itemgetter(0))
+        return {"overview": [row for _, row in rows], "missing": name}
+    found = _stream_view(snapshots[names.index(name)], segment, now, daemon)
+    return found | {"streams": sorted(names)}
+
+
+def runbook(snapshots: list[Snapshot], now: int, daemon: Sequence[str]) -> str:
+    scenes = [health.scene_of(snapshot, now) for snapshot in snapshots]
+    return runbook_page((x.plan, step) for x in scenes for step in next_steps(x, daemon))
+
+
+def _stream_view(
+    snapshot: Snapshot, segment: SegmentKey, now: int, daemon: Sequence[str]
+) -> Document:
+    plan = snapshot.plan
+    results = snapshot.results
+    scene = health.scene_of(snapshot, now, segment)
+    findings = health.live(snapshot, scene, now)
+    parts = [*results.history, *([points(results.window)] if results.window else [])]
+    (own,) = charts.points_of(parts, [segment], len(scene.classes))
+    whole = health.scene_of(snapshot, now) if segment else scene
+    # A count window's end is a number of records, which says nothing of its age.
+    age = health.roughly(now - results.newest)
+    remark = "" if plan.config.window.size.is_time else f"Its newest record is {age} old."
+    steps = [
+        {"kind": step.incident.kind, "advice": step.advice, "command": step.command}
+        for step in next_steps(scene, daemon)
+    ]
+    return (
+        sections.about_stream(plan, snapshot)
+        | sections.about_scene(scene, findings, own, remark, health.is_current(findings))
+        | {
+            "steps": steps,
+            "incidents": charts.past_incidents(scene, results.past_incidents)[::-1],
+            "spans": charts.spans(scene, results.events),
+            "events": charts.past_alerts(scene, results.events)[::-1],
+            "segments": sections.segment_rows(whole, whole.all_alerts, results.stopped),
+            "move": sections.whole_move(whole),
+            "calendar": calendar_view(results.calendar, segment, _PERIODS),
+            "rejections": _rejections(snapshot),
+        }
+    )
+
+
+def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Document]:
+    scene = health.scene_of(snapshot, now)
+    results = snapshot.results
+    findings = health.live(snapshot, scene, now)
+    c = scene.order[0]
+    whole = takewhile(lambda part: part[0, 0] == segment_mark(()), results.history)
+    trend = [part[0, len(POINT_HEAD) + c].item() for part in deque(whole, maxlen=_TREND)]
+    share, lower, upper, baseline = scene.figures[:, c].tolist()
+    return (findings[0].entry.rank, snapshot.plan.name), {
+        "name": snapshot.plan.name,
+        "state": findings[0].document(),
+        "notices": [own.document() for own in findings[1:] if _concerns_flow(own)],
+        "class": scene.classes[c],
+        "share": share,
+        "interval": [lower, upper],
+        "baseline": baseline,
+        "is_current": health.is_current(findings),
+        "trend": trend,
+        "evidence": scene.evidence,
+        "age": results.window and health.roughly(now - results.newest),
+        "alerts": sections.alert_rows(scene),
+    }
+
+
+def _concerns_flow(finding: Finding) -> bool:
+    return finding.entry.question == "state" and finding.entry.tone >= Tone.WARN
+
+
+def _rejections(snapshot: Snapshot) -> list[Document]:
+    return [
+        asdict(r) | {"time": clock.rfc3339(r.time)} for r in reversed(snapshot.counters.rejections)
+    ]
+
+
+def _summary(snapshot: Snapshot, now: int) -> Document:
+    plan = snapshot.plan
+    results = snapshot.results
+    counters = snapshot.counters
+    classes = plan.model.classes
+    return {
+        "name": plan.name,
+        "status": _status(snapshot, now),
+        "problem": snapshot.problem,
+        "classes": classes,
+        "model": plan.model.fingerprint,
+        "primary": results.primary,
+        "window": str(plan.config.window),
+        "baseline": results.baseline and known(classes, results.baseline),
+        "accepted": counters.accepted,
+        "rejected": counters.rejected,
+        "repeated": counters.repeated if plan.config.unique_ids else None,
+        "sink": snapshot.sink and snapshot.sink._asdict(),
+        "labels": counters.labels,
+        "review": {**counters.reviews, "backlog": counters.backlog}
+        if plan.config.audit and plan.config.audit.review
+        else None,
+        "reviewers": snapshot.reviewers,
+        "refit": None
+        if plan.model.has_reference
+        else {
+            "ready": snapshot.can_refit,
+            "labels": dict(zip(classes, snapshot.gold_labels, strict=True)),
+        },
+        "alerts": [
+            alert.document() | {"segment": plan.named(alert.segment)}
+            for alert in results.alerts(now)
+        ],
+        "incidents": [own.document(plan) for own in snapshot.incidents(now)],
+        "past_incidents": [own.document(plan) for own in reversed(results.past_incidents)],
+        "rejections": _rejections(snapshot),
+        "refused": (post := snapshot.refused)
+        and post._asdict() | {"time": clock.rfc3339(post.time)},
+    }
+
+
+def _status(snapshot: Snapshot, now: int) -> str:
+    if snapshot.is_silent(now):
+        return "silent"
+    if (window := snapshot.results.window) is None:
+        return "warming_up" if snapshot.counters.accepted else "empty"
+    return "ok" if window.primary_of(0) else "too_few_records"

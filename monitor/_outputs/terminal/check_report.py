@@ -1,0 +1,135 @@
+"""What ``check`` says about a stream."""
+
+import os
+from dataclasses import astuple
+from logging import WARNING
+from math import inf
+
+import numpy as np
+from pydantic import ByteSize
+
+from monitor._base.clock import DAY, HOUR, MINUTE, SECOND, format_duration
+from monitor._base.errors import listed
+from monitor._base.logs import log, printable
+from monitor._base.shares import share_text
+from monitor._engine.alerts import alert_settings
+from monitor._engine.alerts.base import DIRECTIONS
+from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
+from monitor._engine.multilabel import framing_of
+from monitor._engine.plan import Plan
+from monitor._outputs.terminal.budget import points_text, print_budget
+from monitor._outputs.terminal.cost import Cost, cost_of
+from monitor._outputs.terminal.text_table import table_text
+
+_FAR_ABOVE = 2.5
+_MANY_SERIES = 100_000
+_ASSUMED_RECORDS = 10_000
+
+
+def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
+    config = plan.config
+    kinds = alert_settings(plan.config.alerts).kinds
+    print(f"Stream {plan.name}")
+    print(printable(f"  classes: {', '.join(plan.model.classes)}"))
+    print(f"  methods: {', '.join(plan.methods)}")
+    print(f"  source:  {config.source.type}")
+    print(f"  window:  {config.window}")
+    if not plan.model.has_reference:
+        print("  model:   none yet, so scores are uncorrected, and only labels can raise an alert")
+    elif "misfit" in kinds and "wmm" not in plan.methods:
+        print("  misfit:  cannot be tested, since it needs posteriors and the method wmm")
+    elif "misfit" in kinds and any(map(misfit_is_weak, plan.model.problems)):
+        print("  misfit:  will see only gross faults, since the reference is small")
+    if "shift" in kinds and plan.model.has_reference:
+        print_forecast(plan, traffic)
+    if config.audit:
+        rarest, own = min(_problems(plan, traffic), key=lambda problem: problem[1].mix.min())
+        print_budget(rarest, config.audit, own, wanted)
+
+
+def _problems(plan: Plan, traffic: Traffic) -> list[tuple[Plan, Traffic]]:
+    framing = framing_of(plan)
+    mixes = framing.mixes(traffic.mix)
+    return [(own, Traffic(mix, traffic.gap)) for own, mix in zip(framing.plans, mixes, strict=True)]
+
+
+def print_cost(plan: Plan, traffic: Traffic) -> bool:
+    """Says whether this machine can keep up."""
+    costs = [astuple(cost_of(*problem)) for problem in _problems(plan, traffic)]
+    cost = Cost(*map(sum, zip(*costs, strict=True)))
+    step = plan.config.window.stride
+    config = plan.config
+    full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
+    memory = ByteSize(cost.memory).human_readable(decimal=True, separator=" ")
+    print(
+        f"  cost:    {memory} of memory, {cost.step_seconds:.2g} s for a step and about "
+        f"{cost.series:,} series{full}"
+    )
+    every = step.amount * (1 if step.is_time else traffic.gap or inf) / SECOND
+    problems = []
+    if cost.memory > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+        problems.append(f"it may need {memory} of memory, more than this machine has")
+    if cost.step_seconds > every:
+        problems.append(
+            f"a step may take {cost.step_seconds:.2g} s, and one comes every {every:.2g} s"
+        )
+    for problem in problems:
+        advice = "Lengthen `step`, or lower `max_segments`."
+        log(WARNING, "cost", f"{plan.name} cannot keep up: {problem}. {advice}")
+    if cost.series > _MANY_SERIES:
+        log(
+            WARNING,
+            "cost",
+            f"{plan.name} may export {cost.series:,} series. Choose fewer with `segment_metrics`.",
+        )
+    return not problems
+
+
+def print_forecast(plan: Plan, traffic: Traffic) -> None:
+    size = plan.config.window.size
+    gap = traffic.gap
+    classes = plan.model.classes
+    records = size.amount / gap if size.is_time and gap else _ASSUMED_RECORDS
+    records = max(records, 1) if size.is_time else size.amount
+    framing = framing_of(plan)
+    forecasts = [Forecast(*problem, records) for problem in _problems(plan, traffic)]
+    smallest = framing.by_class([forecast.smallest_shifts() for forecast in forecasts], 0)
+    allowed = framing.by_class([forecast.allowed for forecast in forecasts], 0)
+    delays = framing.by_class([forecast.delays() for forecast in forecasts], 0)
+    rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
+    rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
+    print(f"  By {plan.ranked[0]} without labels or drift, at {rate}, and with {rarest}:")
+    if (tolerant := np.isnan(delays).all(axis=1) & ~np.isnan(smallest).all(axis=1)).any():
+        assumed = " (set with --records)" if size.is_time and not gap else ""
+        print(f"  The smallest detectable shift on {records:,.0f} records{assumed}, in points:")
+        rows = [
+            [classes[c], *map(points_text, (*allowed[c], *smallest[c]))]
+            for c in np.flatnonzero(tolerant)
+        ]
+        print(table_text(["class", "tolerated up", "down", "detectable up", "down"], rows))
+    for c, side in np.argwhere(~np.isnan(delays)).tolist():
+        move = (
+            f"{classes[c]!r} going {DIRECTIONS[side]} by {points_text(2 * allowed[c, side])} points"
+        )
+        length = size.amount if size.is_time else records * (gap or 0)
+        if np.isinf(delays[c, side]):
+            print(f"  {move} would not page")
+        elif length:
+            print(f"  {move} should page after about {_roughly(delays[c, side] * length)}")
+        else:
+            print(f"  {move} should page after about {delays[c, side] * records:,.0f} records")
+    far = np.where(
+        np.reshape(tolerant, (-1, 1)), smallest > _FAR_ABOVE * allowed, np.isinf(delays)
+    ).any(axis=1)
+    if far.any():
+        names = listed(classes[c] for c in np.flatnonzero(far))
+        message = (
+            f"in {plan.name}, a shift of {names} must be far above the tolerance to be detected. "
+            "Use `catch` with `baseline: learn`, a larger window, or more labelled records."
+        )
+        log(WARNING, "sensitivity", message)
+
+
+def _roughly(length: float) -> str:
+    unit = next((unit for unit in (DAY, HOUR, MINUTE) if length >= 3 * unit), SECOND)
+    return format_duration(max(round(length / unit), 1) * unit)

@@ -1,0 +1,126 @@
+"""What ``fit`` says about a model."""
+
+from collections.abc import Iterator, Sequence
+
+from mlquantify.solvers import PastDrift
+from monitor._base.errors import listed
+from monitor._base.logs import printable
+from monitor._base.shares import share_text
+from monitor._data.reference import Reference
+from monitor._model.fitting import LEAST_PER_SEGMENT, segment_counts
+from monitor._model.methods import BLEND, PREFERENCE, RECIPES
+from monitor._model.model import Model
+from monitor._model.precision import expected_uncertainty, precision
+from monitor._model.quality import errors_on_history, separation
+from monitor._outputs.terminal.text_table import table_text
+
+
+def fit_summary(reference: Reference, model: Model, window: int) -> str:
+    return "\n".join(
+        [*_contents(reference, model), *_precision(model, window), *_history(reference, model)]
+    )
+
+
+def labels_summary(references: Sequence[Reference], model: Model, window: int) -> str:
+    """Of a multi-label model."""
+    parts = zip(model.classes, references, model.problems, strict=True)
+    rows = [[name, *_about_label(reference, part, window)] for name, reference, part in parts]
+    lines = [
+        printable(f"Label order: {', '.join(model.schema.scored)}"),
+        table_text(["label", "known for", "have it", "share", "recall", "AUC", "points"], rows),
+        "__any__ is the records with some label, learnt from those whose labels are all known.",
+        f"The last column is the 95% interval on {window:,} records, while only the shares change.",
+    ]
+    if any(part.segments for part in model.problems):
+        counts = [len(part.segments) for part in model.problems]
+        lines.append(f"Segments with their own reference: {min(counts)} to {max(counts)}, by label")
+    return "\n".join(lines)
+
+
+def _about_label(reference: Reference, model: Model, window: int) -> list[str]:
+    counts = [f"{len(reference.labels):,}", f"{int(reference.labels.sum()):,}"]
+    if not model.has_reference:
+        return [*counts, "-", "-", "-", "-"]
+    apart = separation(reference)[1]
+    method = model.methods[next(key for key in PREFERENCE if key in model.methods)]
+    uncertainty = expected_uncertainty(method, model.mix, window)
+    return [
+        *counts,
+        share_text(model.mix[1]),
+        "-" if apart.recall is None else share_text(apart.recall),
+        "-" if apart.auc is None else f"{apart.auc:.3f}",
+        "-" if uncertainty is None else f"±{100 * precision(uncertainty).expected[1]:.2f}",
+    ]
+
+
+def _contents(reference: Reference, model: Model) -> Iterator[str]:
+    yield printable(f"Class order: {', '.join(model.classes)}")
+    if (kind := model.schema.scores) != "probability":
+        yield f"Scores are read as: {kind}"
+    if (
+        model.schema.positive is not None
+        and model.schema.uses_proba
+        and kind not in ("raw", "confidence")
+    ):
+        yield printable(f"A lone score is the probability of: {model.schema.positive}")
+    if (silent := reference.records.unanswered) is not None:
+        part = share_text(silent.mean())
+        yield f"{part} of the answers name no class. The estimates allow for them."
+    if model.weight_by:
+        yield printable(f"Shares are of: {model.weight_by}")
+    rows = [
+        [
+            name,
+            f"{count:,}",
+            share_text(share),
+            "-" if apart.recall is None else share_text(apart.recall),
+            "-" if apart.auc is None else f"{apart.auc:.3f}",
+        ]
+        for name, count, share, apart in zip(
+            model.classes, model.counts, model.mix, separation(reference), strict=True
+        )
+    ]
+    yield table_text(["class", "records", "share", "recall", "AUC"], rows)
+    yield ("AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect.")
+    usual = [key for key in model.methods if RECIPES[key].default]
+    usual += [BLEND] if model.past_drift else []
+    others = [key for key in model.methods if key not in usual]
+    yield (
+        f"Methods: {', '.join(usual)}" + (f"; on request: {', '.join(others)}" if others else "")
+    )
+    if segments := segment_counts(reference):
+        yield (f"Segments with their own reference: {len(model.segments)} of {len(segments)}")
+        if pooled := ["/".join(key) for key in segments if key not in model.segments]:
+            few = f"fewer than {LEAST_PER_SEGMENT} labels of some class"
+            yield (f"These have {few}, and use the pooled one: {listed(pooled)}")
+        if unlike := ["/".join(key) for key in model.unlike_the_whole]:
+            yield f"These differ from the whole in mix, and learn a baseline: {listed(unlike)}"
+
+
+def _precision(model: Model, window: int) -> Iterator[str]:
+    key = next(key for key in PREFERENCE if key in model.methods)
+    if (uncertainty := expected_uncertainty(model.methods[key], model.mix, window)) is None:
+        return
+    found = precision(uncertainty)
+    columns = (found.expected, found.with_larger_window, found.with_more_labels)
+    yield f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval)."
+    yield "That holds while only the mix changes. The blend's interval also allows for drift."
+    rows = [
+        [name, *(f"±{100 * c[i]:.2f}" for c in columns)] for i, name in enumerate(model.classes)
+    ]
+    yield table_text(["class", "expected", "4x the window", "4x the labels"], rows)
+    if found.with_larger_window.mean() < found.with_more_labels.mean():
+        yield ("A larger window would help more than more labels.")
+    else:
+        yield ("More labelled records would help more than a larger window.")
+
+
+def _history(reference: Reference, model: Model) -> Iterator[str]:
+    if errors := errors_on_history(reference, model):
+        yield "\nThe reference moves over time, and the blend has learnt how. Fitted on its first"
+        yield "half and tried on five stretches of the second, the methods were off by:"
+        rows = [[key, f"{100 * errors[key]:.2f}"] for key in sorted(errors, key=errors.__getitem__)]
+        yield table_text(["method", "points"], rows)
+    elif all(past == PastDrift() for past in model.past_drift.values()):
+        yield "\nThe reference shows no moves over time. One that spans days, in order of time or"
+        yield "with a ts column, would teach the blend how your stream drifts."

@@ -1,0 +1,78 @@
+"""What a reader could not settle. A command stops and asks; a running stream warns and goes on."""
+
+from logging import WARNING
+
+import numpy as np
+from scipy.special import bdtr
+
+from mlquantify.typing import Floats, Ints
+from monitor._base.errors import Question
+from monitor._base.logs import log
+
+_HALF = 0.5 - 1e-6
+_SETTLED_BY = 10_000
+
+
+class Doubts:
+    def __init__(self) -> None:
+        self._asked: Question | None = None
+        self.confidence: Question | None = None
+        """More scores may yet take this one back."""
+        self.unanswered: Question | None = None
+        """About an answer that an option would read."""
+        self.rejected_amount = 0.0
+        self._warned: set[str] = set()
+
+    @property
+    def question(self) -> Question | None:
+        return self._asked or self.confidence
+
+    def ask(self, question: Question | None) -> None:
+        self._asked = self._asked or question
+
+    def has_warned(self, event: str) -> bool:
+        return event in self._warned
+
+    def warn(self, event: str, message: object) -> None:
+        """Once for each event."""
+        if event not in self._warned:
+            self._warned.add(event)
+            log(WARNING, event, str(message))
+
+
+class LoneScores:
+    """The first lone scores. If they are the predicted class's, and are read as the positive
+    one's, nearly every record falls into one class."""
+
+    def __init__(self, recall: float) -> None:
+        """``recall`` is the part of the positive class that the reference scores above a half."""
+        self._recall = recall
+        self._scores = np.empty(0)
+        self._called = np.empty(0, int)
+
+    @property
+    def is_settled(self) -> bool:
+        return len(self._scores) >= _SETTLED_BY
+
+    def add(self, scores: Floats, called: Ints) -> None:
+        """``called`` is 1 where the record is said to be positive, 0 where negative, or -1."""
+        kept = np.flatnonzero(~np.isnan(scores))[: _SETTLED_BY - len(self._scores)]
+        self._scores = np.append(self._scores, scores[kept])
+        self._called = np.append(self._called, called[kept])
+
+    @property
+    def are_confidences(self) -> bool:
+        scores = self._scores
+        n = len(scores)
+        negative = scores[self._called == 0]
+        positive = scores[self._called == 1]
+        if len(negative) >= 10 and len(negative) > n / 20:
+            is_reversed = len(positive) > 0 and np.mean(positive < _HALF) > 0.9
+            if is_reversed or np.median(negative) < _HALF:
+                return False
+            # A threshold above a half also leaves high scores on negatives, but the lowest ones.
+            overlap = (negative[:, None] > positive[:100]).mean() if len(positive) else 1
+            return bool(overlap > 0.1 and np.mean(negative < _HALF) < 0.25)
+        low = int(np.count_nonzero(scores < _HALF))
+        is_lopsided = n >= 200 and low <= n / 50 and len(np.unique(scores)) > 20
+        return is_lopsided or (low <= n / 20 and bool(bdtr(low, n, 1 - self._recall) < 1e-6))

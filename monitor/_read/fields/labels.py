@@ -1,0 +1,187 @@
+"""Reads labels that come apart from their records."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlquantify.typing import Ints
+from monitor._base.errors import InputError, listed, quoted
+from monitor._config.stream import AuditConfig
+from monitor._data.answers import RETRACTED, SKIPS, Label
+from monitor._data.faults import Fault, Faults, Reason
+from monitor._data.names import ABSENT, UNKNOWN, folded, is_blank, spelt
+from monitor._data.schema import FIELDS, Schema
+from monitor._read.fields.columns import choose
+from monitor._read.fields.values import (
+    read_classes,
+    read_ids,
+    read_reviewers,
+    read_weights,
+    reviewer_column,
+)
+from monitor._read.fields.verdicts import verdict_reader
+from monitor._read.files.json_rows import JsonDecoder, JsonRows
+from monitor._read.files.rows import Rows
+from monitor._read.formats import label_studio
+from monitor._read.formats.outputs import Unreadable
+from monitor._read.formats.replies import read_reply, reply_in
+
+LABEL_FIELDS = ("id", "label", "audit_probability", "reviewer", "skipped", "retract")
+ID_TEXT = "id_text"
+ID_MARK = "id:"
+"""Our list repeats its ids in that column, after this, if a spreadsheet would change some."""
+_SHIELDED = re.compile(r"^'(?=[-=+@])")
+"""Our CSV puts an apostrophe before an id that a spreadsheet would run."""
+_OF_REPLIES = ("choices", "response", "output", "done", "custom_id")
+_NO = {"", "false", "0", "no", "none", "null", "nan"}
+_YES = {"true", "1", "yes"}
+
+Cells = dict[str, Sequence[Any]]
+"""The values of those of our fields that some label has."""
+
+
+class LabelReader:
+    _FIELDS: Sequence[str] = LABEL_FIELDS
+    _TAKES_SEVERAL = False
+
+    def __init__(
+        self,
+        schema: Schema,
+        config: AuditConfig,
+        keys: Sequence[str],
+        is_table: bool,
+        label_keys: Sequence[str] = (),
+    ) -> None:
+        """``label_keys`` are where a subclass reads the labels."""
+        unread = [field for field in FIELDS if field not in self._FIELDS]
+        self.columns = choose(keys, config.fields, complete=is_table, unread=unread)
+        single = self.columns.single
+        if not ("id" in single or {ID_TEXT, label_studio.RECORD_ID} & set(keys)):
+            raise InputError(f"there is no id column among {listed(keys)}")
+        if not (label_keys or single.keys() & {"label", "skipped", "retract"}):
+            raise InputError(f"there is no label column among {listed(keys)}")
+        self._schema = replace(schema, answer=config.answer)
+        self._config = config
+        self._json = JsonDecoder(
+            [*single.values(), *label_keys, "rater", *label_studio.MARKS, *_OF_REPLIES]
+        )
+
+    def read(self, rows: Rows) -> tuple[list[Label], Faults]:
+        rows.parse(self._json)
+        faults = dict(rows.faults)
+        if label_studio.is_from(rows):
+            answers = list(
+                label_studio.answers(rows, self._config.fields, faults, self._TAKES_SEVERAL)
+            )
+            own = Faults()
+            cells = {name: [getattr(x, name) for x in answers] for name in label_studio.FIELDS}
+            labels = self._labels(dict(cells), len(answers), own, False, None)
+            return labels, {answers[at].row: fault for at, fault in own.items()} | faults
+        found = {field: rows.column(key) for field, key in self.columns.single.items()}
+        found["reviewer"] = reviewer_column(rows, self.columns)
+        if rows.is_table:
+            found["id"] = _ids_of_table(found.get("id"), rows.column(ID_TEXT))
+        if isinstance(rows, JsonRows) and any(map(rows.column, _OF_REPLIES)):
+            found |= self._of_replies(rows.objects, found, faults)
+        # The review list may come back with its last rows still blank.
+        is_list = rows.has_nulls or (rows.is_table and "audit_probability" in self.columns.single)
+        present = {field: values for field, values in found.items() if values}
+        return self._labels(present, len(rows), faults, is_list, rows), faults
+
+    def _of_replies(
+        self, records: list[dict[str, Any]], cells: dict[str, Any], faults: Faults
+    ) -> Cells:
+        """A judge's own replies. Unless they name a reviewer, that is their model."""
+        found = {
+            x: list(cells.get(x) or [None] * len(records)) for x in ("id", "label", "reviewer")
+        }
+        for row, record in enumerate(records):
+            if not is_blank(found["label"][row]) or not (reply_in(record) or "custom_id" in record):
+                continue
+            try:
+                reply = read_reply(record)
+            except Unreadable as error:
+                faults.setdefault(row, Fault(Reason.MALFORMED, str(error)))
+                continue
+            verdict = None if self._TAKES_SEVERAL else verdict_reader(self._schema).read(reply.text)
+            said = self._schema.classes[verdict.position] if verdict else reply.text
+            found["label"][row] = said or "unsure"
+            if "custom_id" in record and "id" not in self._config.fields:
+                found["id"][row] = record["custom_id"]
+            if is_blank(found["reviewer"][row]):
+                found["reviewer"][row] = reply.about.get("model", "judge")
+        return dict(found)
+
+    def _labels(
+        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+    ) -> list[Label]:
+        """``rows`` are None if the ``cells`` have been taken out of another tool's."""
+        blank = [None] * n
+        ids = spelt(read_ids(cells.get("id", blank), faults))
+        answers = self._all_answers(cells, n, faults, may_be_blank, rows)
+        weights = read_weights(cells.get("audit_probability", blank), faults).tolist()
+        reviewers = read_reviewers(
+            cells.get("reviewer", blank), list(self._config.reviewers), faults
+        )
+        labels = []
+        origins = (cells.get("key", blank), cells.get("updated", [""] * n))
+        columns = zip(ids, answers, weights, reviewers, *origins, strict=True)
+        for row, (id_, answer, weight, reviewer, key, updated) in enumerate(columns):
+            is_named = id_ or (key and answer == RETRACTED)
+            if not is_named or (answer == ABSENT and not may_be_blank):
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
+            if row not in faults and answer not in (ABSENT, None):
+                stated = weight if weight == weight else None
+                labels.append(Label(id_ or "", answer, stated, reviewer, key, updated))
+        return labels
+
+    def _all_answers(
+        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+    ) -> list[Any]:
+        """Each one's answer. It is None where a label says only that the truth is not known."""
+        return self._answers(cells, n, faults).tolist()
+
+    def _answers(self, cells: Cells, n: int, faults: Faults) -> Ints:
+        """A label that is no class may also be spelt as a skip."""
+        values = cells.get("label", [None] * n)
+        unknown = Faults()
+        answers = read_classes(values, "label", self._schema, unknown)
+        for row, (reason, message) in unknown.items():
+            answers[row] = SKIPS.get(folded(values[row]), UNKNOWN)
+            unknown[row] = Fault(reason, message.replace(" --answer", " --labels-answer"))
+        for row, value in _said(cells.get("skipped", ())):
+            if folded(value) in SKIPS and answers[row] >= 0:
+                problem = "it has a label and is skipped; give only one of them"
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+            elif folded(value) in SKIPS:
+                answers[row] = SKIPS[folded(value)]
+            elif answers[row] == ABSENT:
+                problem = f"skipped must be unsure or gone, not {quoted(value)}"
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+        for row, value in _said(cells.get("retract", ())):
+            answers[row] = RETRACTED
+            if folded(value) not in _YES:
+                problem = f"retract must be true or false, not {quoted(value)}"
+                faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+        for row in np.flatnonzero(answers == UNKNOWN).tolist():
+            faults.setdefault(row, unknown[row])
+        return np.where(
+            np.isin(answers, [*SKIPS.values(), RETRACTED]), answers, answers.clip(ABSENT)
+        )
+
+
+def _said(values: Sequence[Any]) -> list[tuple[int, Any]]:
+    return [(row, x) for row, x in enumerate(values) if not is_blank(x) and folded(x) not in _NO]
+
+
+def _ids_of_table(ids: Sequence[Any] | None, texts: Sequence[Any] | None) -> list[Any]:
+    found = [
+        _SHIELDED.sub("", x) if isinstance(x, str) else x for x in ids or [None] * len(texts or ())
+    ]
+    for row, text in enumerate(texts or ()):
+        if isinstance(text, str) and text.startswith(ID_MARK):
+            found[row] = text.removeprefix(ID_MARK)
+    return found

@@ -1,0 +1,369 @@
+"""Checks parsed rows against a model, and makes a batch of the good ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlquantify.typing import Array, Bools, Floats, Ints
+from monitor._base.clock import format_duration, rfc3339
+from monitor._base.errors import InputError, listed, quoted
+from monitor._data.answers import RecordAnswers
+from monitor._data.batch import Batch
+from monitor._data.faults import Fault, Faults, Reason
+from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, spelling
+from monitor._data.schema import Schema
+from monitor._read import hints, questions
+from monitor._read.doubts import Doubts, LoneScores
+from monitor._read.fields.columns import Columns, choose
+from monitor._read.fields.features import FeatureReader
+from monitor._read.fields.numbers import unpacked
+from monitor._read.fields.posteriors import PosteriorReader
+from monitor._read.fields.rules import Rules, Wanted
+from monitor._read.fields.times import NO_TIME, TimeReader
+from monitor._read.fields.values import (
+    answer_text,
+    read_amounts,
+    read_classes,
+    read_ids,
+    read_reviewers,
+    read_segments,
+    read_weights,
+    reviewer_column,
+)
+from monitor._read.fields.verdicts import verdict_reader
+from monitor._read.files.json_rows import NUMBER, JsonDecoder
+from monitor._read.files.rows import Rows
+
+_FEW_CLASSES = 6
+_ANSWERS_TRIED = 20
+NO_PREDICTION = Fault(
+    Reason.NO_PREDICTION,
+    "it has no proba, score, pred or features that the model can use; if they have other "
+    "names, map them with `fields` or --field, and for a model server's message, set `format`",
+)
+
+
+_NO_ANSWER = Fault(
+    Reason.NO_ANSWER,
+    "its answer has no clear verdict, and the reference has no such record to go by. Say where it "
+    "is with --answer, or fit again with such records, and with --alias for other words",
+)
+
+
+class Predictions(NamedTuple):
+    pred: Ints
+    proba: Floats | None
+    features: Floats | None = None
+    unanswered: Bools | None = None
+
+
+class RecordReader:
+    @classmethod
+    def of(
+        cls,
+        schema: Any,
+        keys: Sequence[str],
+        is_table: bool,
+        wanted: Wanted,
+        rules: Rules,
+        times: TimeReader,
+        doubts: Doubts,
+    ) -> "RecordReader":
+        columns, rules = cls._chosen(schema, keys, is_table, wanted, rules)
+        return cls(schema, columns, rules, times, doubts)
+
+    @staticmethod
+    def _chosen(
+        schema: Schema, keys: Sequence[str], is_table: bool, wanted: Wanted, rules: Rules
+    ) -> tuple[Columns, Rules]:
+        columns = choose(
+            keys,
+            wanted.fields,
+            wanted.segment_by,
+            complete=is_table,
+            schema=schema,
+            unread=rules.unread,
+            weight_by=wanted.weight_by,
+            scores=schema.scores,
+            carry=wanted.carry,
+        )
+        is_guessed = columns.guesses_time(wanted.fields)
+        checks_times = rules.checks_times and (rules.needs_times or not is_guessed)
+        return columns, replace(rules, checks_times=checks_times)
+
+    def __init__(
+        self,
+        schema: Schema,
+        columns: Columns,
+        rules: Rules,
+        times: TimeReader,
+        doubts: Doubts,
+    ) -> None:
+        self.columns = columns
+        self._schema = schema
+        self._rules = rules
+        self._time_reader = times
+        own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
+        self._doubts = doubts
+        self._lone = None if rules.recall is None else LoneScores(rules.recall)
+        self._posteriors = [PosteriorReader(x, columns, self._numbers) for x in own]
+        self._schemas = own
+        self._versions = ClassIndex(list(rules.versions))
+        self._features = FeatureReader(schema, columns, self._numbers) if schema.features else None
+        sizes = {"proba": len(schema.classes), "features": len(schema.features)}
+        sizes |= {"ts": NUMBER, "score": NUMBER}
+        as_they_are = [*columns.shared, *columns.carried]
+        lengths = {key: sizes[field] for field, key in columns.single.items() if field in sizes}
+        lengths = {key: n for key, n in lengths.items() if n != NUMBER or key not in as_they_are}
+        self.json = JsonDecoder([*columns.single.values(), *as_they_are], lengths)
+
+    def batch(self, rows: Rows, arrival: int) -> tuple[Batch, Faults]:
+        """The good records, and what is wrong with each of the others."""
+        rows.parse(self.json)
+        faults = dict(rows.faults)
+        version = self._version(rows, faults)
+        pred, proba, features, unanswered = self._predictions(rows, version, faults)
+        keys = self.columns.segments
+        ids = self._column(rows, "id")
+        chances = self._column(rows, "audit_probability")
+        label_faults = faults if self._rules.checks_labels else {}
+        batch = Batch(
+            rows=np.arange(len(rows)),
+            ts=self._times(rows, arrival, faults if self._rules.checks_times else {}),
+            pred=pred,
+            proba=proba if self._schema.uses_proba else None,
+            features=features,
+            segments=read_segments(rows, keys, faults) if keys else None,
+            weight=None if chances is None else read_weights(chances, label_faults),
+            ids=None if ids is None else read_ids(ids, faults),
+            amount=self._amounts(rows, faults),
+            version=version,
+            unanswered=unanswered,
+        )
+        if self.columns.carried:
+            batch = replace(batch, carried=self._carried(rows))
+        batch = self._labelled(batch, rows, label_faults)
+        if faults and batch.amount is not None:
+            self._doubts.rejected_amount += float(np.nansum(batch.amount[list(faults)].clip(0)))
+        return (batch.without(list(faults)) if faults else batch), faults
+
+    def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
+        """Where no plan has settled the notation, these values may."""
+        notation = self._rules.notations.get(key, self._rules.notation).settled_by(values)
+        if notation.unclear and (key == self.columns.weight or "," in notation.unclear):
+            self._doubts.ask(questions.thousands(key, notation.unclear))
+        return notation.read(values)
+
+    def _amounts(self, rows: Rows, faults: Faults) -> Floats | None:
+        key = self.columns.weight
+        return read_amounts(rows, key, self._numbers, faults) if key else None
+
+    def _predictions(self, rows: Rows, version: Ints | None, faults: Faults) -> Predictions:
+        pred = self._classes(rows, "pred", faults)
+        proba = self._proba(rows, pred, version, faults)
+        if self._lone and not self._lone.is_settled and proba is not None:
+            self._doubt_scores(self._lone, rows, proba)
+        if pred is None:
+            pred = np.full(len(rows), ABSENT)
+        if (unanswered := pred == DECLINED).any():
+            fault = self._no_answer(rows, unanswered)
+            proba = self._stand_in(unanswered, pred, proba, version, faults, fault)
+        features = self._features.read(rows, faults) if self._features else None
+        empty = pred < 0
+        if proba is not None and empty.any():
+            pred = np.where(empty & ~np.isnan(proba[:, 0]), _likeliest(proba), pred)
+            empty = pred < 0
+        if features is not None:
+            empty &= np.isnan(features[:, 0])
+        for row in np.flatnonzero(empty).tolist():
+            faults.setdefault(row, NO_PREDICTION)
+        return Predictions(pred, proba, features, unanswered if unanswered.any() else None)
+
+    def _doubt_scores(self, lone: LoneScores, rows: Rows, proba: Floats) -> None:
+        schema = self._schema
+        score = self._column(rows, "score")
+        is_lone = score and not (isinstance(unpacked(score[0]), list | dict))
+        if not (is_lone and schema.positive) or rows.has(self.columns.single.get("proba", "")):
+            self._lone = None
+            return
+        positive = schema.classes.index(schema.positive)
+        has_pred = bool(self._column(rows, "pred"))
+        key = self.columns.single["pred"] if has_pred else None
+        if not has_pred and np.mean(proba[:, positive] < 0.5) < 0.5:  # looking for one is slow
+            key = hints.class_like(rows, self.columns, schema, self._rules.is_reference)
+        named = schema.index.find_all((key and rows.column(key)) or [None] * len(rows))
+        lone.add(proba[:, positive], np.where(named < 0, ABSENT, named == positive))
+        self._doubts.confidence = (
+            questions.is_confidence(None if has_pred else key) if lone.are_confidences else None
+        )
+
+    def _no_answer(self, rows: Rows, unanswered: Bools) -> Fault:
+        """With an option that would read the first that any would."""
+        texts = rows.column(UNREAD) or self._column(rows, "pred") or ()
+        for row in np.flatnonzero(unanswered)[:_ANSWERS_TRIED].tolist():
+            if question := verdict_reader(self._schema).question(answer_text(texts[row])):
+                self._doubts.unanswered = self._doubts.unanswered or question
+                return Fault(Reason.NO_ANSWER, str(question))
+        return _NO_ANSWER
+
+    def _labelled(self, batch: Batch, rows: Rows, faults: Faults) -> Batch:
+        if (label := self._classes(rows, "label", faults)) is None:
+            return batch
+        batch = replace(batch, label=label)
+        if names := reviewer_column(rows, self.columns):
+            return _with_sheets(batch, read_reviewers(names, self._rules.reviewers, faults))
+        return batch
+
+    def _carried(self, rows: Rows) -> Array:
+        columns = (rows.column(key) or [None] * len(rows) for key in self.columns.carried)
+        return np.column_stack([np.fromiter(values, object, len(rows)) for values in columns])
+
+    def check_columns(self, rows: Rows) -> None:
+        """Refuses a table none of whose rows could be used."""
+        columns = self.columns
+        keys = listed(rows.keys)
+        inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
+        if rows.is_table and not (inputs or columns.proba or columns.features or columns.others):
+            problem = f"there are no predictions among the columns {keys}."
+            raise hints.no_predictions(problem, rows, columns, self._schema.classes)
+        if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
+            raise InputError(
+                f"these settings need a ts column, for times; there is none among {keys}. Name it "
+                "with --field ts=COLUMN (`fields` in a config), or give the window in records."
+            )
+
+    def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
+        key = self.columns.single.get(field)
+        return None if key is None else rows.column(key)
+
+    def _version(self, rows: Rows, faults: Faults) -> Ints | None:
+        wanted = self._rules.model_version
+        values = self._column(rows, "model_version")
+        if not (names := list(self._rules.versions)):
+            self._check_version(wanted, values, faults)
+            return None
+        found = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
+        if wanted or len(names) == 1:
+            found[found == ABSENT] = names.index(wanted) if wanted else 0
+        for row in np.flatnonzero(found < 0).tolist():
+            own = quoted(values[row]) if values and found[row] != ABSENT else "missing"
+            problem = f"its model_version is {own}, and this stream has models for {listed(names)}"
+            faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
+        return found
+
+    def _check_version(
+        self, wanted: str | None, values: Sequence[Any] | None, faults: Faults
+    ) -> None:
+        expected = wanted or self._schema.version
+        if expected is None or values is None or values.count(expected) == len(values):
+            return
+        if wanted is None:
+            others = (x for x in values if not is_blank(x) and spelling(x) != expected)
+            if not self._doubts.has_warned("version") and (other := next(others, None)) is not None:
+                self._doubts.warn("version", questions.other_version(expected, spelling(other)))
+            return
+        for row, value in enumerate(values):
+            if not is_blank(value) and spelling(value) != spelling(wanted):
+                problem = f"its model_version is {quoted(value)}, and this stream's is {wanted!r}"
+                faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
+
+    def _proba(
+        self, rows: Rows, pred: Ints | None, version: Ints | None, faults: Faults
+    ) -> Floats | None:
+        """Each version's records are read as its own model says."""
+        proba = None
+        for i in [0] if version is None else np.unique(version[version >= 0]).tolist():
+            own, found = self._posteriors[i].read(rows, pred)
+            for row, fault in found.items():
+                needed = self._schemas[i].uses_proba or pred is None or pred[row] < 0
+                if needed and (version is None or version[row] == i):
+                    faults.setdefault(row, fault)
+            if proba is None or own is None or version is None:
+                proba = own
+            else:
+                proba[version == i] = own[version == i]
+        return proba
+
+    def _stand_in(
+        self,
+        unanswered: Bools,
+        pred: Ints,
+        proba: Floats | None,
+        version: Ints | None,
+        faults: Faults,
+        fault: Fault,
+    ) -> Floats:
+        """A record without an answer gets the mix that such records had in the reference."""
+        proba = np.full((len(pred), len(self._schema.classes)), np.nan) if proba is None else proba
+        for i, schema in enumerate(self._schemas):
+            own = unanswered if version is None else unanswered & (version == i)
+            if schema.unanswered:
+                pred[own] = np.argmax(schema.unanswered)
+                proba[own] = schema.unanswered
+            else:
+                for row in np.flatnonzero(own).tolist():
+                    faults.setdefault(row, fault)
+        return proba
+
+    def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
+        if few := rows.sparse(self.columns.single.get(field, "")):
+            places = list(few)
+            found = np.full(len(rows), ABSENT)
+            own = Faults()
+            found[places] = read_classes(list(few.values()), field, self._schema, own)
+            for i, fault in own.items():
+                faults.setdefault(places[i], fault)
+            return found
+        if (values := self._column(rows, field)) is None:
+            return None
+        return read_classes(values, field, self._schema, faults)
+
+    def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
+        values = rows.array_or_column(self.columns.single.get("ts", ""))
+        rules = self._rules
+        times = (
+            np.full(len(rows), NO_TIME)
+            if values is None
+            else self._time_reader.read(values, faults)
+        )
+        absent = times == NO_TIME
+        if rules.undated == "rejected":
+            for row in np.flatnonzero(absent).tolist():
+                problem = (
+                    "it has no ts, which time windows, seasons and periods need outside the daemon"
+                )
+                faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
+        times[absent] = arrival if rules.undated == "arrival" else 0
+        if values is not None and rules.max_future is not None:
+            for row in np.flatnonzero(times > arrival + rules.max_future).tolist():
+                problem = (
+                    f"its time, {rfc3339(int(times[row]))}, is more than "
+                    f"{format_duration(rules.max_future)} ahead of this machine's clock. If it is "
+                    "no epoch number, set a time format"
+                )
+                faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
+        return times
+
+
+def _with_sheets(batch: Batch, reviewers: list[str]) -> Batch:
+    """For the labels that name their reviewers."""
+    assert batch.label is not None
+    pairs = zip(reviewers, batch.label.tolist(), strict=True)
+    sheets = np.fromiter(
+        (RecordAnswers({name: x}) if name and x >= 0 else None for name, x in pairs), object
+    )
+    return replace(batch, answers=sheets, label=np.where(sheets.astype(bool), ABSENT, batch.label))
+
+
+def _likeliest(proba: Floats) -> Ints:
+    """For a few classes, comparing whole columns is several times quicker than ``argmax``."""
+    if proba.shape[1] > _FEW_CLASSES:
+        return proba.argmax(axis=1)
+    best = proba[:, 0]
+    found = np.zeros(len(proba), dtype=np.int8)
+    for c, column in enumerate(proba.T[1:], 1):
+        np.maximum(found, (column > best) * np.int8(c), out=found)
+        best = np.maximum(best, column)
+    return found.astype(np.int64)

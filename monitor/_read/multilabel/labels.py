@@ -1,0 +1,64 @@
+"""Reads the labels of multi-label records that come apart from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from monitor._config.stream import AuditConfig
+from monitor._data.faults import Fault, Faults, Reason
+from monitor._data.names import ABSENT
+from monitor._data.schema import LabelSchema, MissingLabel
+from monitor._read import questions
+from monitor._read.fields.labels import LABEL_FIELDS, Cells, LabelReader
+from monitor._read.files.rows import Rows
+from monitor._read.multilabel.places import places_of
+from monitor._read.multilabel.sets import MANY_GAPS, SetReader, Sets
+
+
+class SetLabelReader(LabelReader):
+    _FIELDS = [field for field in LABEL_FIELDS if field != "label"]
+    _TAKES_SEVERAL = True
+
+    def __init__(
+        self,
+        schema: LabelSchema,
+        config: AuditConfig,
+        keys: Sequence[str],
+        is_table: bool,
+        missing: MissingLabel | None,
+    ) -> None:
+        place = places_of(schema, config.fields, keys, is_table, ["label"])["label"]
+        super().__init__(schema, config, keys, is_table, place.all_keys())
+        # A list that comes back half done has blanks whatever other files mean by them.
+        self._is_list = is_table and "audit_probability" in self.columns.single
+        self._sets = SetReader(schema, place, "label", "unknown" if self._is_list else missing)
+        self._missing = missing
+
+    def _all_answers(
+        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+    ) -> list[Any]:
+        if rows is None:
+            found = self._sets.of(n, {}, [cells["label"]], False, faults)
+        else:
+            found = self._sets.read(rows, faults)
+            found = self._with_gaps(found) if self._is_list else found
+        for row in range(n) if found.is_in_doubt else ():
+            faults.setdefault(row, Fault(Reason.BAD_FIELD, str(questions.missing_label())))
+        skips = [found.skips.get(row) for row in range(n)]
+        others = self._answers(cells | {"label": skips}, n, faults).tolist()
+        columns = zip(others, found.answers(), found.is_given.tolist(), strict=True)
+        is_explained = self._sets.knows_blanks
+        return [
+            other if other != ABSENT else answer or (None if is_given or is_explained else ABSENT)
+            for other, answer, is_given in columns
+        ]
+
+    def _with_gaps(self, found: Sets) -> Sets:
+        """Blanks between answers, none of which says `none`, may be the records without a label."""
+        gaps = np.flatnonzero(~found.is_given[: np.flatnonzero(found.is_given).max(initial=0)])
+        says_none = (found.has.max(axis=1, initial=ABSENT) == 0).any()
+        if len(gaps) < MANY_GAPS or says_none or self._missing == "unknown":
+            return found
+        found.has[gaps] = 0
+        return found._replace(is_in_doubt=self._missing is None)

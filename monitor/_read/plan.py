@@ -1,0 +1,181 @@
+"""Looks at an input, and says how each field is to be read, and why. Decoding then follows that."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, NamedTuple
+
+from monitor._base.errors import Question
+from monitor._data.names import UNREAD
+from monitor._data.schema import FieldMap, Schema
+from monitor._read import hints, questions
+from monitor._read.fields.columns import Columns
+from monitor._read.fields.notation import Notation
+from monitor._read.fields.time_formats import format_of_column
+from monitor._read.files.rows import Rows
+
+Again = Callable[[], Iterable[Rows]]
+"""Gives all of the input's rows once more, parsed. It reads none until they are asked for."""
+
+_BY_OPTION = "an option says so"
+_BY_VALUES = "its values show it"
+_EXAMPLES = 5
+_MOST_VALUES = 1_000_000
+_READINGS = {
+    "label": "the true class",
+    "pred": "the predicted class",
+    "id": "text",
+    "model_version": "text",
+    "reviewer": "text",
+    "audit_probability": "a chance",
+    "features": "numbers",
+}
+
+
+class Settings(NamedTuple):
+    """What the user has said."""
+
+    fields: FieldMap
+    notation: Notation
+    time_format: str | None = None
+    needs_times: bool = False
+
+
+class FieldPlan(NamedTuple):
+    name: str
+    keys: Sequence[str]
+    reading: str
+    why: str
+
+
+@dataclass
+class ReadingPlan:
+    columns: Columns
+    fields: list[FieldPlan] = field(default_factory=list)
+    time_format: str | None = None
+    notations: dict[str, Notation] = field(default_factory=dict)
+    """By key, for the numbers that may have thousands."""
+    unused: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    """The first rows, as they are written."""
+    questions: list[Question] = field(default_factory=list)
+    """While there is one, a command does not go on."""
+    warnings: list[str] = field(default_factory=list)
+
+    def settled(self) -> "ReadingPlan":
+        if self.questions:
+            raise self.questions[0]
+        return self
+
+
+def look(
+    first: Rows, again: Again, columns: Columns, schema: Schema, settings: Settings
+) -> ReadingPlan:
+    """``first`` has been parsed. The rest is read only for what those rows leave open."""
+    plan = ReadingPlan(columns)
+
+    def values_of(key: str) -> Iterator[Sequence[Any]]:
+        return (rows.column(key) or () for rows in chain([first], again()))
+
+    for key in _large_numbers(columns, schema):
+        _settle_notation(plan, key, values_of(key), settings.notation)
+    if key := columns.single.get("ts", ""):
+        _settle_time(plan, first, key, values_of(key), settings)
+    _examine(plan, first.head(hints.LOOKED_AT), schema, settings)
+    return plan
+
+
+def _examine(plan: ReadingPlan, first: Rows, schema: Schema, settings: Settings) -> None:
+    """Whether the columns hold what their names say, and which are left."""
+    columns = plan.columns
+    if (key := columns.single.get("pred", "")) and hints.holds_scores(first, key, schema):
+        plan.questions.append(questions.pred_holds_scores(key))
+    elif key and not schema.answer and hints.holds_no_classes(first, key, schema):
+        plan.questions.append(questions.pred_holds_no_classes(key))
+    if schema.uses_proba and (question := hints.unused_scores(first, columns, schema)):
+        plan.warnings.append(str(question))
+    hints.check_class_order(first, columns, schema)
+    plan.warnings += hints.remarks(first, columns, schema)
+    if settings.needs_times and not plan.time_format:
+        plan.warnings += hints.early_times(first, columns)
+    for name, keys in _keys_by_field(columns).items():
+        if present := [key for key in keys if _is_in(first, key)]:
+            plan.fields.append(_described(name, present, plan, schema, settings))
+    used = {key.partition(".")[0] for own in plan.fields for key in own.keys}
+    used.update(key for own in plan.fields for key in own.keys)
+    plan.unused = [key for key in first.keys if key not in {*used, UNREAD}]
+    plan.examples = list(map(first.text, range(min(len(first), _EXAMPLES))))
+
+
+def _is_in(rows: Rows, key: str) -> bool:
+    return rows.has(key) or (rows.is_table and key.partition(".")[0] in rows.keys)
+
+
+def _large_numbers(columns: Columns, schema: Schema) -> list[str]:
+    """A probability or a logit has no thousands."""
+    raw = (columns.single.get(x) for x in ("score", "proba") if schema.scores == "raw")
+    return list(filter(None, [columns.weight, *raw, *columns.features.values()]))
+
+
+def _settle_notation(
+    plan: ReadingPlan, key: str, chunks: Iterator[Sequence[Any]], given: Notation
+) -> None:
+    values = list(next(chunks))
+    found = given.settled_by(values)
+    if found.unclear and key == plan.columns.weight:
+        for more in chunks:
+            values += more
+            if len(values) > _MOST_VALUES:
+                break
+        found = given.settled_by(values)
+    if found.unclear:
+        plan.questions.append(questions.thousands(key, found.unclear))
+    plan.notations[key] = found
+
+
+def _settle_time(
+    plan: ReadingPlan, first: Rows, key: str, chunks: Iterator[Sequence[Any]], settings: Settings
+) -> None:
+    is_guessed = plan.columns.guesses_time(settings.fields)
+    plan.time_format = settings.time_format
+    if settings.time_format or (is_guessed and not settings.needs_times):
+        return
+    if is_guessed and (question := hints.may_be_durations(first, key)):
+        plan.questions.append(question)
+        return
+    try:
+        plan.time_format = format_of_column(chunks, settings.needs_times)
+    except Question as question:
+        plan.questions.append(question)
+
+
+def _keys_by_field(columns: Columns) -> Mapping[str, Sequence[str]]:
+    found = {name: [key] for name, key in columns.single.items()}
+    found["proba"] = [*found.get("proba", ()), *columns.proba.values()]
+    found["features"] = [*found.get("features", ()), *columns.features.values()]
+    found["labels"] = [key for key in columns.others if key not in found["proba"]]
+    found["weight_by"] = [columns.weight] if columns.weight else []
+    return found | {"segment_by": list(columns.segments), "carry": list(columns.carried)}
+
+
+def _described(
+    name: str, keys: Sequence[str], plan: ReadingPlan, schema: Schema, settings: Settings
+) -> FieldPlan:
+    is_named = name in {*settings.fields, "weight_by", "segment_by", "carry"}
+    is_ours = keys[0].casefold().partition("_")[0] == name.partition("_")[0]
+    why = "you named it" if is_named else "it has our name" if is_ours else "it has a usual name"
+    reading = _READINGS.get(name, "text")
+    if name == "ts":
+        reading = plan.time_format or "RFC 3339, or epoch numbers"
+        why += f"; {_BY_OPTION if settings.time_format else _BY_VALUES}"
+    elif name == "weight_by":
+        reading = str(plan.notations[keys[0]])
+        why += f"; {_BY_VALUES if settings.notation.thousands is None else _BY_OPTION}"
+    elif name in ("score", "proba"):
+        whose = {"confidence": "the predicted class"}.get(schema.scores, repr(schema.positive))
+        reading = f"{schema.scores}, of {whose if name == 'score' else 'each class'}"
+    elif name == "labels":
+        reading = "each label's score, prediction or truth"
+    elif name == "pred" and schema.answer:
+        reading = f"the verdict at {schema.answer}"
+    return FieldPlan(name, keys, reading, why)

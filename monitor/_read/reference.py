@@ -1,0 +1,231 @@
+"""Reads a reference: once to survey its classes, and again for its records."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+
+import numpy as np
+
+from monitor._base.errors import InputError, listed
+from monitor._config.stream import NATIVE
+from monitor._data.batch import Batch
+from monitor._data.faults import Fault, Reason
+from monitor._data.names import NO_VALUE, folded
+from monitor._data.reference import Reference
+from monitor._data.schema import Schema
+from monitor._read import hints, questions
+from monitor._read.bad_rows import describe_bad_rows, refuse_unless_few
+from monitor._read.doubts import Doubts
+from monitor._read.fields.columns import Columns, named_by_class
+from monitor._read.fields.numbers import numbers
+from monitor._read.fields.raters import Rated, about_raters, one_for_each_record, raters_of
+from monitor._read.fields.records import RecordReader
+from monitor._read.fields.rules import Rules
+from monitor._read.fields.times import TimeReader
+from monitor._read.files.json_rows import JsonDecoder
+from monitor._read.files.opening import Input, parsed_rows
+from monitor._read.files.rows import Rows
+from monitor._read.formats.translate import Translator
+from monitor._read.multilabel.reference import surveyed_labels
+from monitor._read.multilabel.survey import has_several_labels
+from monitor._read.plan import Settings, look
+from monitor._read.survey import Options, Survey
+
+_NEARLY_ALL = 0.98
+_NO_LABEL = Fault(
+    Reason.BAD_FIELD,
+    "it has no label. NA, nan, NULL and ? count as none, unless --classes lists them",
+)
+
+
+def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Columns, list[str]]:
+    """The reference, the columns that it came from, and some warnings."""
+    survey, schema = _surveyed(inputs, options, needs_labels=True)
+    options = survey.options
+    k = len(schema.classes)
+    doubts = Doubts()
+    translator = None
+    if survey.has_replies or options.answer:
+        schema = replace(schema, unanswered=(1 / k,) * k)
+    if survey.has_replies:
+        translator = Translator("openai", schema, {}, survey.columns, doubts)
+    parts = []
+    bad = []
+    rated: list[Rated] = []
+    for source in inputs:
+        with source.open(lambda _: translator) as contents:
+            columns = survey.columns if translator else survey.columns_of(contents)
+            about = about_raters(contents.keys, options.fields, contents.is_table)
+            where = f"{source.name}, row" if len(inputs) > 1 else "row"
+            reader = None
+            for rows in contents.keyed(recognise=True):
+                reader = reader or _reader(source, rows, columns, schema, options, doubts)
+                batch, faults = reader.batch(rows, 0)
+                labelled = batch.input("label")[1]
+                faults |= dict.fromkeys(batch.rows[~labelled].tolist(), _NO_LABEL)
+                bad += [f"{where} {rows.places[i]}: {faults[i].message}" for i in sorted(faults)]
+                parts += [batch[labelled]] if labelled.any() else []
+                rated += raters_of(rows, about, batch.rows[labelled].tolist())
+            if doubts.question:
+                raise doubts.question
+            if source is inputs[-1] and bad:
+                refuse_unless_few(bad, sum(map(len, parts)), options.skip_bad_rows)
+    records, notes = one_for_each_record(Batch.joined(parts), rated)
+    if not len(records):
+        raise InputError("the raters of every record are tied")
+    if records.ts.all():
+        records = records[np.argsort(records.ts, kind="stable")]
+    if schema.unanswered:
+        notes += _about_unanswered(records, doubts, options)
+        schema, records = _with_unanswered(schema, records)
+    assert records.label is not None
+    found = Reference(schema, records, records.label, tuple(options.segment_by), options.weight_by)
+    left_out = f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
+    return found, survey.columns, [*left_out, *notes, *_doubts(found, survey)]
+
+
+def schema_of(inputs: list[Input], options: Options, is_multi_label: bool) -> Schema:
+    """Of any file. Without labels, its predictions show the classes."""
+    if is_multi_label:
+        return surveyed_labels(inputs, options)[0]
+    return _surveyed(inputs, options, needs_labels=False)[1]
+
+
+def _surveyed(inputs: list[Input], options: Options, needs_labels: bool) -> tuple[Survey, Schema]:
+    formats = {options.format} - {None, NATIVE}
+
+    def notice(guessed: str) -> None:
+        formats.update({guessed} & {"openai"} if options.format is None else ())
+
+    survey = None
+    for source in inputs:
+        source.keep()
+        with source.open(notice) as contents:
+            chunks = contents.keyed(recognise=True)
+            first = list(islice(chunks, 1))
+            if first and not survey and has_several_labels(first[0], options):
+                raise questions.several_labels()
+            survey = survey or Survey.of(contents, first, options, needs_labels)
+            for rows in chain(first, chunks):
+                survey.add(rows)
+            if source is not inputs[-1]:
+                continue
+            if by_class := _scores_by_class(survey):
+                fields = {**options.fields, "proba": by_class}
+                return _surveyed(inputs, replace(options, fields=fields), needs_labels)
+            survey.has_replies = bool(formats)
+            if not formats:
+                _check_predictions(survey, contents.keys)
+            return survey, survey.schema()
+    raise InputError("there is no reference")
+
+
+def _reader(
+    source: Input, first: Rows, columns: Columns, schema: Schema, options: Options, doubts: Doubts
+) -> RecordReader:
+    """Times only put the records in order, so doubt about them is no fault."""
+    keys = JsonDecoder([*columns.single.values(), *columns.shared, *columns.features.values()])
+    first.parse(keys)
+    again = partial(parsed_rows, [source], keys)
+    untimed = replace(columns, single={x: key for x, key in columns.single.items() if x != "ts"})
+    settings = Settings(options.fields, options.notation)
+    notations = look(first, again, untimed, schema, settings).settled().notations
+    time_format = look(first, again, columns, schema, settings).time_format
+    recall = 0.5 if options.scores is None else None
+    rules = Rules(checks_times=False, is_reference=True, notations=notations, recall=recall)
+    return RecordReader(schema, columns, rules, TimeReader(format=time_format), doubts)
+
+
+def _scores_by_class(survey: Survey) -> dict[str, str]:
+    """Columns that are named by the labels, and add up to 1, where nothing else holds scores."""
+    rows = survey.first
+    classes = [x for x in survey.labels if folded(x) not in NO_VALUE]
+    has_scores = survey.columns.proba or {"proba", "score"} & {
+        *survey.examples,
+        *survey.options.fields,
+    }
+    if not rows or has_scores or not (found := named_by_class(rows.keys, classes)):
+        return {}
+    columns = [numbers(rows.column(key) or [None] * len(rows))[0] for key in found]
+    is_plain = survey.options.scores in (None, "probability")
+    add_up = (np.abs(np.sum(columns, axis=0) - 1) < 0.05).mean() > 0.5
+    return found if add_up or not is_plain else {}
+
+
+def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
+    """Raises a question where a wrong guess would spoil every estimate."""
+    columns = survey.columns
+    rows = survey.first
+    assert rows
+    label = columns.single["label"]
+    is_named = "label" in survey.options.fields
+    others = [] if is_named else hints.other_truths(rows, columns, reference.schema)
+    choice = f"Choose with --field label={shlex.quote(others[0]) if others else 'COLUMN'}."
+    agreement = np.mean(reference.records.pred == reference.labels)
+    if others and agreement > _NEARLY_ALL:
+        raise questions.which_truth(label, others)
+    if agreement == 1:
+        yield f"{label!r} equals the prediction on every row. Is it really the truth? {choice}"
+    elif others:
+        yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"
+    if question := hints.unused_scores(rows, columns, reference.schema):
+        yield str(question)
+    if (key := hints.repeated_records(rows, columns)) and not _has_ids(key, survey.options):
+        yield (
+            f"{key!r} repeats with different labels, and each row counts as a record. If they are "
+            f"raters, give --field id={shlex.quote(key)} --field reviewer=COLUMN."
+        )
+    if len(survey.versions) > 1:
+        yield (
+            f"the records are of the model_versions {listed(survey.versions)}, whose errors may "
+            "differ. Fit a model on each."
+        )
+
+
+def _has_ids(key: str, options: Options) -> bool:
+    return "id" in options.fields or folded(key) == "id"
+
+
+def _about_unanswered(records: Batch, doubts: Doubts, options: Options) -> list[str]:
+    if not (doubts.unanswered and records.unanswered is not None):
+        return []
+    if np.mean(records.unanswered == 1) > 0.5 and not options.answer:
+        raise doubts.unanswered
+    return [str(doubts.unanswered)]
+
+
+def _with_unanswered(schema: Schema, records: Batch) -> tuple[Schema, Batch]:
+    """Records that name no class get the class mix that they really have, as their posteriors."""
+    assert records.label is not None
+    silent = np.zeros(len(records), bool) if records.unanswered is None else records.unanswered
+    if silent.all():
+        raise InputError(
+            "no answer names a class. Say where the verdict is with --answer, and what its words "
+            "mean with --alias, as in --alias yes=CLASS"
+        )
+    mix = 1.0 * np.bincount(records.label[silent], records.mass[silent], len(schema.classes))
+    mix += (mix.sum() + 1e-9) / (silent.sum() + 1) / len(mix)
+    mix /= mix.sum()
+    records.pred[silent] = mix.argmax()
+    if records.proba is not None and records.input("proba")[1][~silent].any():
+        records.proba[silent] = mix
+    else:
+        records = replace(records, proba=None)
+    return replace(schema, unanswered=tuple(mix.tolist()) if silent.any() else ()), records
+
+
+def _check_predictions(survey: Survey, keys: list[str]) -> None:
+    columns = survey.columns
+    named = (columns.single.get(name, "") for name in ("proba", "score", "pred", "features"))
+    if (
+        columns.proba
+        or columns.features
+        or any(x and {x, x.partition(".")[0]} & {*keys} for x in named)
+    ):
+        return
+    problem = f"there are no predictions among {listed(keys)}."
+    if not survey.first:
+        raise InputError(f"{problem} It has no rows.")
+    raise hints.no_predictions(problem, survey.first, columns, sorted(survey.labels))

@@ -1,0 +1,334 @@
+"""Works out a reference's classes and their order, without ever guessing."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mlquantify.typing import Floats
+from monitor._base.errors import InputError, listed
+from monitor._data.names import NO_VALUE, UNKNOWN, ClassIndex, folded, is_blank, spelling
+from monitor._data.schema import (
+    MAX_CLASSES,
+    MAX_FEATURES,
+    FieldMap,
+    MissingLabel,
+    MissingScore,
+    Schema,
+    Scores,
+)
+from monitor._read import hints, questions
+from monitor._read.fields.columns import Columns, choose
+from monitor._read.fields.notation import Notation
+from monitor._read.fields.numbers import numbers, unpacked
+from monitor._read.fields.scores import fitted_scale
+from monitor._read.files.json_rows import JsonDecoder
+from monitor._read.files.opening import Contents
+from monitor._read.files.rows import Rows
+from monitor._read.multilabel.names import is_a_set
+
+
+@dataclass(frozen=True)
+class Options:
+    fields: FieldMap = field(default_factory=dict)
+    classes: Sequence[str] | None = None
+    positive: str | None = None
+    segment_by: Sequence[str] = ()
+    skip_bad_rows: bool = False
+    previous: Schema | None = None
+    """That of the model which this one replaces."""
+    scores: Scores | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    weight_by: str | None = None
+    format: str | None = None
+    missing_score: MissingScore | None = None
+    missing_label: MissingLabel | None = None
+    notation: Notation = field(default_factory=Notation)
+    answer: str | None = None
+
+
+_MOST_SPELLINGS = 20 * MAX_CLASSES
+_UNREAD = ("id", "reviewer", "skipped", "retract")
+_PLACEHOLDER = re.compile(
+    r"\W*|\\n|[(<#\[].*|na .*|blank|empty|-\d+|9{2,}|none|nil|nat|"
+    r"unknown|missing\W*|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
+)
+
+
+@dataclass
+class Survey:
+    """What a first pass over a reference has seen."""
+
+    columns: Columns
+    options: Options
+    scored: list[tuple[Floats, list[str]]] = field(default_factory=list)
+    """The lone scores, with their labels."""
+    labels: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, Any] = field(default_factory=dict)
+    """The first value of each field."""
+    first: Rows | None = None
+    fault: str | None = None
+    """Of the first row that could not be parsed."""
+    predicted: set[str] = field(default_factory=set)
+    versions: Counter[str] = field(default_factory=Counter)
+    has_replies: bool = False
+    """Whether the predictions are a language model's."""
+    needs_labels: bool = True
+
+    @classmethod
+    def of(
+        cls, contents: Contents, first: list[Rows], options: Options, needs_labels: bool
+    ) -> Self:
+        if not contents.keys:
+            raise InputError("it holds no record that can be read")
+        found = cls(Columns({}, {}, {}), options, first=next(iter(first), None))
+        found.needs_labels = needs_labels
+        found.columns = found.columns_of(contents)
+        return found
+
+    def columns_of(self, contents: Contents) -> Columns:
+        options = self.options
+        keys = contents.keys
+        given = (keys, options.fields, options.segment_by)
+        settings: Any = {"weight_by": options.weight_by, "scores": options.scores or "probability"}
+        try:
+            found = choose(*given, complete=contents.is_table, unread=_UNREAD, **settings)
+        except InputError:  # times only put the records in order, so doubt about them is no fault
+            found = choose(*given, complete=contents.is_table, unread=(*_UNREAD, "ts"), **settings)
+        label = found.single.get("label", "")
+        if self.needs_labels and not (label and {label, label.partition(".")[0]} & {*keys}):
+            raise InputError(
+                f"there is no label column among {listed(keys)}. {hints.header_note(keys)}Name "
+                "the one that holds the true class with --field label=COLUMN."
+            )
+        if not (first := self.first) or "features" in options.fields:
+            return found
+        first.parse(JsonDecoder(found.features.values()))
+        named = found.features.items()
+        return replace(
+            found, features={x: key for x, key in named if not hints.holds_text(first, key)}
+        )
+
+    def add(self, rows: Rows) -> None:
+        rows.parse(JsonDecoder(self.columns.single.values()))
+        self.first = self.first or rows
+        if rows.faults and not self.fault:
+            self.fault = f"row {rows.places[row := min(rows.faults)]}: {rows.faults[row].message}"
+        for name in ("proba", "score", "pred", "features"):
+            given = (unpacked(value) for value in self._values(rows, name))
+            if name not in self.examples and (first := next(given, None)) is not None:
+                is_vector = isinstance(first, list | dict) and len(first) > 1
+                is_lone = isinstance(first, list) and len(first) == 1 and name != "features"
+                self.examples["proba" if name == "score" and is_vector else name] = (
+                    first[0] if is_lone else first
+                )
+        self.labels.update(map(self._named, self._values(rows, "label")))
+        if len(self.predicted) <= _MOST_SPELLINGS:
+            self.predicted.update(map(self._named, self._values(rows, "pred")))
+        if len(self.versions) <= _MOST_SPELLINGS:
+            self.versions.update(map(spelling, self._values(rows, "model_version")))
+        single = self.columns.single
+        scores = rows.column(single.get("score", "")) or rows.column(single.get("proba", ""))
+        if (
+            self.options.scores == "raw"
+            and scores
+            and (labels := rows.column(single.get("label", "")))
+        ):
+            values = self.options.notation.settled_by(scores).read(scores)[0]
+            self.scored.append((values, list(map(self._named, labels))))
+        if len(self.labels) > _MOST_SPELLINGS:
+            raise InputError(_too_many(len(self.labels)))
+
+    def _named(self, value: Any) -> str:
+        if isinstance(value, list) and len(value) < 2:
+            value = value[0] if value else "null"
+        return (self._aliases and self._aliases.get(folded(value))) or spelling(value)
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return {folded(other): spelling(name) for other, name in self.options.aliases.items()}
+
+    def _values(self, rows: Rows, name: str) -> list[Any]:
+        key = self.columns.single.get(name)
+        return [value for value in (key and rows.column(key)) or () if not is_blank(value)]
+
+    def schema(self) -> Schema:
+        classes = self.options.classes
+        previous = self.options.previous
+        kind = self.options.scores
+        positive = self.options.positive and self._named(self.options.positive)
+        keys = list(map(folded, self.columns.proba))
+        for marker in [
+            x for x in self.labels if folded(x) in NO_VALUE - {*keys, *map(folded, classes or ())}
+        ]:
+            del self.labels[marker]
+        if not (self.labels or self.needs_labels):
+            self.labels.update(classes or self._predicted_classes())
+        if not self.labels and self.fault:
+            raise InputError(f"no labelled record can be read; {self.fault}")
+        if not self.labels:
+            raise InputError("no record has a label; a reference needs each record's true class")
+        names, ordered = (list(classes), True) if classes else self._classes()
+        known = set(map(folded, self.labels)).__contains__
+        if not classes and any(is_a_set(x, lambda part: known(folded(part))) for x in names):
+            raise questions.several_labels()
+        if not classes:
+            self._doubt_labels(names, positive)
+        if len(names) > MAX_CLASSES:
+            raise InputError(_too_many(len(names)))
+        if len(names) < 2 or len(set(names)) < len(names):
+            raise InputError(f"at least two distinct classes are needed, not {listed(names)}")
+        if previous and sorted(map(folded, previous.classes)) == sorted(map(folded, names)):
+            positive = positive or previous.positive
+            if not classes and previous.ordered:
+                names = list(previous.classes)
+                ordered = True
+        proba = self.examples.get("proba")
+        if isinstance(proba, list | tuple) and not ordered:
+            raise questions.which_order(names)
+        positive = self._positive(names, positive)
+        if positive and not ordered and self._is_scored():
+            names = sorted(names, key=positive.__eq__)
+            ordered = True
+        # With more than two classes, a score beside pred is only a confidence.
+        scored = "score" in self.examples and (len(names) == 2 or kind == "confidence")
+        uses_proba = bool(self.columns.proba) or "proba" in self.examples or scored
+        index = ClassIndex(names)
+        for other, name in self._aliases.items():
+            if index[name] < 0 or index[other] not in (UNKNOWN, index[name]):
+                raise InputError(
+                    f"--alias {other}={name}: the left must be a new spelling of one of "
+                    f"{listed(names)}"
+                )
+        aliases = tuple((other, names[index[name]]) for other, name in self._aliases.items())
+        scale = self._scale(names, positive) if kind == "raw" else ()
+        return Schema(
+            tuple(names),
+            positive,
+            ordered,
+            uses_proba or self.has_replies,
+            self._features(),
+            kind or "probability",
+            scale,
+            aliases,
+            answer=self.options.answer,
+            version=next(iter(self.versions)) if len(self.versions) == 1 else None,
+        )
+
+    def _predicted_classes(self) -> list[str]:
+        """Where there are no labels to go by."""
+        proba = self.examples.get("proba")
+        if isinstance(proba, list):
+            return list(map(str, range(len(proba))))
+        named = [*(proba if isinstance(proba, dict) else self.columns.proba)]
+        if len(named) > 1 or 1 < len(self.predicted) <= MAX_CLASSES:
+            return named if len(named) > 1 else sorted(self.predicted)
+        if self.has_replies or self.options.answer:
+            raise InputError("it has no labels, so give the classes with --classes, or --model")
+        return ["other", self.options.positive] if self.options.positive else ["0", "1"]
+
+    def _doubt_labels(self, names: list[str], positive: str | None) -> None:
+        """For labels that may be no classes."""
+        shares = dict(zip(names, numbers(names)[0].tolist(), strict=True))
+        fractions = {name: x for name, x in shares.items() if 0 < x < 1}
+        are_classes = fractions.keys() & {*self.predicted, *self.columns.proba}
+        if fractions and not are_classes and all(0 <= x <= 1 for x in shares.values()):
+            raise questions.fractions_of_raters(fractions)
+        if len(names) < 3 or len(names) > MAX_CLASSES:
+            return
+        predicted = ClassIndex(sorted(self.predicted))
+        unseen = [x for x in names if predicted.find(x) < 0]
+        marks = [x for x in unseen if _PLACEHOLDER.fullmatch(folded(x))]
+        has_scores = "proba" in self.examples or self.columns.proba
+        if self._is_scored() and "pred" not in self.examples:
+            ranked = sorted(
+                names, key=lambda x: (folded(x) != folded(positive), x in marks, -self.labels[x])
+            )
+            raise questions.third_label(ranked[1::-1], ranked[2:])
+        if marks and len(names) - len(marks) > 1 and self.predicted and not has_scores:
+            raise questions.placeholder([x for x in names if x not in marks], marks)
+
+    def _scale(self, names: list[str], positive: str | None) -> tuple[tuple[float, ...], ...]:
+        if not (self.scored and self._is_scored() and positive):
+            raise InputError(
+                "--scores raw takes one score for two classes; name it with --field score=COLUMN"
+            )
+        scores = np.concatenate([scores for scores, _ in self.scored])
+        labels = ClassIndex(names).find_all(
+            [label for _, labels in self.scored for label in labels]
+        )
+        kept = np.isfinite(scores) & (labels >= 0)
+        return fitted_scale(scores[kept], labels[kept] == names.index(positive))
+
+    def _classes(self) -> tuple[list[str], bool]:
+        usual: dict[str, str] = {}
+        for name, _ in self.labels.most_common():
+            usual.setdefault(folded(name), name)
+        proba = self.examples.get("proba")
+        keys = [
+            self._aliases.get(folded(key), key)
+            for key in (proba if isinstance(proba, dict) else self.columns.proba)
+        ]
+        if len(keys) > 1:
+            alike = Counter(map(folded, keys))
+            # A header may have been saved in another case than the labels were.
+            return [
+                usual.get(folded(key), spelling(key)) if alike[folded(key)] == 1 else key
+                for key in keys
+            ], True
+        names = sorted(usual.values(), key=lambda n: (not n.isdecimal(), n.isdecimal() * len(n), n))
+        k = len(proba) if isinstance(proba, list | tuple) else len(names)
+        numbered = [self._named(number) for number in range(k)]
+        if set(names) <= set(numbered):
+            return numbered, True
+        return names, names == ["false", "true"]
+
+    def _is_scored(self) -> bool:
+        """Whether one number a record is all that there is."""
+        proba = self.examples.get("proba")
+        several = isinstance(proba, list | tuple | dict) or len(self.columns.proba) > 1
+        return not several and (proba is not None or "score" in self.examples)
+
+    def _positive(self, names: list[str], chosen: str | None) -> str | None:
+        index = ClassIndex(names)
+        if len(names) > 2 and (chosen or (self._is_scored() and "pred" not in self.examples)):
+            raise InputError(
+                f"a score and --positive describe two classes, but there are {len(names)}: "
+                f"{listed(names)}. Leave --positive out, or name two with --classes."
+            )
+        if chosen is not None:
+            if index[chosen] < 0:
+                raise InputError(f"--positive {chosen!r} is not one of {listed(names)}")
+            return names[index[chosen]]
+        if sorted(names) in (["0", "1"], ["false", "true"]):
+            return max(names)
+        if (
+            self.options.scores == "raw" and len(names) == 2
+        ):  # the reference shows which way it points
+            return min(names, key=self.labels.__getitem__)
+        if self._is_scored() and len(names) == 2 and self.options.scores != "confidence":
+            raise questions.whose_score(names, "pred" in self.examples)
+        return None
+
+    def _features(self) -> tuple[str, ...]:
+        example = self.examples.get("features")
+        names = tuple(example if isinstance(example, dict) else self.columns.features)
+        if isinstance(example, list | tuple):
+            names = tuple(map(str, range(len(example))))
+        if len(names) > MAX_FEATURES:
+            raise InputError(
+                f"there are {len(names)} features, over the limit of {MAX_FEATURES}; leave them "
+                "out with --field features="
+            )
+        return names
+
+
+def _too_many(found: int) -> str:
+    return (
+        f"there are at least {found} classes, over the limit of {MAX_CLASSES}; is the label "
+        "column the right one?"
+    )
