@@ -30,8 +30,8 @@ class LinearSolver(IntervalSolver):
     """The mix of the reference's class means that is closest to the tally's mean."""
 
     moments: Moments
-    loss: str = "ls"
-    algorithm: str = "exact"
+    loss: str
+    algorithm: str
 
     def __post_init__(self) -> None:
         if self.loss not in ("ls", "l1"):

@@ -91,17 +91,13 @@ class Moments:
         slopes = solved(total, joint.T[None])[0]
         return slopes, joint @ slopes
 
-    def calibrated(self, means: Floats, mixes: Floats) -> tuple[Floats, Floats]:
-        """For each row: the mean of the best linear guesses at a record's class, as they would be
-        calibrated for that mix; and the part of a label's variance which they explain."""
-        found = np.empty_like(mixes)
-        gains = np.empty(len(mixes))
-        for mix in np.unique(mixes, axis=0):
-            rows = (mixes == mix).all(axis=1)
-            slopes, explained = self.regression(mix)
-            found[rows] = mix + (means[rows] - mix @ self.means) @ slopes
-            gains[rows] = explained.trace() / (mix @ (1 - mix))
-        return found, np.clip(gains, 1e-3, 1)
+    def calibrated(self, means: Floats, mix: Floats) -> tuple[Floats, float]:
+        """Each row's mean of the best linear guesses at a record's class, calibrated for this mix;
+        and the part of a label's variance that those guesses explain."""
+        slopes, explained = self.regression(mix)
+        scores = mix + (means - mix @ self.means) @ slopes
+        gain = explained.trace() / (mix @ (1 - mix))
+        return scores, np.clip(gain, 1e-3, 1)
 
     @cached_property
     def strength(self) -> float:

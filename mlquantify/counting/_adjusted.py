@@ -7,11 +7,11 @@ from mlquantify._linear import LinearSolver
 from mlquantify._moments import Moments
 from mlquantify._representations import OneHot, Posteriors
 from mlquantify._tally import Representation, Solver
-from mlquantify.typing import Array, Floats, Ints, Weights
+from mlquantify.typing import Array, Ints, Weights
 
 
 class AdjustedCount(IntervalQuantifier):
-    """Solves ``confusion_.T @ p = counted shares`` on the simplex."""
+    """Finds the mix of the classes' mean outputs that is closest to the counted shares."""
 
     solver_: LinearSolver
 
@@ -32,12 +32,6 @@ class AdjustedCount(IntervalQuantifier):
         self.stratified = stratified
         self.shuffle = shuffle
         self.random_state = random_state
-
-    @property
-    def confusion_(self) -> Floats:
-        """The mean output for each true class, with the true classes in rows."""
-        self._check_fitted()
-        return self.solver_.moments.means
 
     def _solver(
         self,

@@ -13,7 +13,7 @@ from mlquantify.typing import Array, Floats
 class AdjustingSolver(OneVsRestSolver):
     """The median, over thresholds, of ``(counted - fpr) / (tpr - fpr)``."""
 
-    least_gap: float = 0.0
+    least_gap: float
     """Thresholds at which tpr and fpr differ by no more than this are used only if all do."""
 
     def _positive_shares(self, observed: Floats) -> Floats:

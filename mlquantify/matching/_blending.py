@@ -5,9 +5,9 @@ or GACC) is right about the first, and the calibrated mean score about the other
 usually is, on this stream, is learnt from the moves and from what no mix explains.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -61,30 +61,26 @@ class BlendSolver(IntervalSolver):
     mix: Floats
     """That of ordinary traffic."""
     past: PastDrift
-    raw_scores: Floats | None = None
+    raw_scores: Floats | None
     """The representation's ``raw_scores``, if it has any."""
     tuning: ClassVar[BlendConstants] = BlendConstants.shipped()
-    memory: ClassVar[float] = tuning.renewal
     belief_size: ClassVar[int] = len(MIX_VARIANCE)
 
     def solve(self, tallies: Tally) -> Floats:
         return self.uncertainty(tallies).shares
 
     def uncertainty(self, tallies: Tally) -> Uncertainty:
-        return self._alone(tallies, *self.matched(tallies))
+        matched, residual = self.matched(tallies)
+        moves = self.moves(tallies, matched, residual)
+        likelihood = self.likelihood(moves)
+        beliefs = self.updated(np.zeros_like(likelihood), likelihood)
+        return self.posterior(moves, matched, beliefs)
 
     def matched(self, tallies: Tally) -> tuple[Uncertainty, Residual | None]:
         """The matcher's estimate. Hard predictions leave no residual."""
         if isinstance(self.matcher, WeightedSolver):
             return self.matcher.analyse(tallies)
         return self.matcher.uncertainty(tallies), None
-
-    def _alone(
-        self, tallies: Tally, matched: Uncertainty, residual: Residual | None
-    ) -> Uncertainty:
-        moves = self.moves(tallies, matched, residual)
-        likelihood = self.likelihood(moves)
-        return self.posterior(moves, matched, self.updated(0 * likelihood, likelihood))
 
     @cached_property
     def _directions(self) -> Directions:
@@ -228,42 +224,3 @@ class BlendSolver(IntervalSolver):
         mix = self._directions.mix
         per_label = mix**2 @ (1 / self.matcher.moments.counts)
         return per_label * mix * (1 - mix) / (mix**2 + (1 - mix) ** 2)
-
-    # These four measure drift apart from the estimate, for a caller that keeps running means.
-
-    def levels(self, residual: Residual) -> tuple[Floats, Floats]:
-        """The logarithm of each residual's size, and of what the reference leads one to expect,
-        over the size that chance exceeds one time in twenty."""
-        critical = residual.critical(0.05)
-        expected = residual.degrees_of_freedom + self.past.drift / residual.scale
-        own, usual = np.log(np.array([residual.statistic, expected]) / critical + 1e-9)
-        return own, usual
-
-    @property
-    def allowance(self) -> float:
-        """The level, without its logarithm, that is put down to chance."""
-        return 1.0
-
-    @staticmethod
-    def drift(
-        residual: Residual, records: Floats, own: Floats, running: Floats, allowance: Any = 1.0
-    ) -> Floats:
-        """The squared size of what chance does not explain, by the higher of two levels. It is NaN
-        where none can show."""
-        excess = np.maximum(np.exp(np.maximum(own, running)) - allowance, 0)
-        size = excess * residual.critical(0.05) * residual.scale
-        return np.where(residual.is_testable, size, np.nan)
-
-    def blend(
-        self, tallies: Tally, matched: Uncertainty, drift: Floats, scale: Floats, usual: Floats
-    ) -> Uncertainty:
-        """Each row alone, from its own ``usual`` mix, and with that much :meth:`drift`."""
-        freedom = max(self.matcher.moments.means.shape[1] - len(self.mix) + 1, 0)
-        parts = []
-        for row, mix in enumerate(usual):
-            residual = None
-            if not np.isnan(drift[row]):
-                columns = [freedom + drift[row] / scale[row], freedom, np.inf, 0, scale[row]]
-                residual = Residual(*np.array(columns)[:, None])
-            parts.append(replace(self, mix=mix)._alone(tallies[[row]], matched[[row]], residual))
-        return Uncertainty.joined(parts)

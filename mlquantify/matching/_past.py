@@ -52,10 +52,9 @@ class PastDrift:
         size = tallies.count**2 / np.bincount(blocks, None if weights is None else weights**2)
         tallies = Tally(tallies.mean * size[:, None], size)
         mix = truth.mean(axis=0)
-        scores, gains = matcher.moments.calibrated(tallies.mean, np.tile(mix, (_BLOCKS, 1)))
+        scores, gain = matcher.moments.calibrated(tallies.mean, mix)
         x = scores - scores.mean(axis=0)
         y = truth - mix
-        gain = gains[0]
         spread = mix @ (1 - mix)
 
         drift = 0.0

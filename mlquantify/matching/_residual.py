@@ -1,6 +1,6 @@
 """Whether any class mix explains a tally: Hansen's test of the leftover residual."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,8 @@ class Residual(Stacked):
     scale: Floats
     """The residual's variance, as a fraction of one record's. The statistic times this is the
     squared size of the residual, in standard deviations of a record's features."""
-    overshoot: Floats = field(default_factory=lambda: np.zeros(0))
+    overshoot: Floats
     """The part of the statistic that is a move as of the mix, but further than a mix can go."""
-
-    def __post_init__(self) -> None:
-        if not self.overshoot.size:
-            object.__setattr__(self, "overshoot", np.zeros_like(self.statistic))
 
     @property
     def inflation(self) -> Floats:

@@ -43,11 +43,11 @@ class Precision:
     with_more_labels: Floats
 
 
-def precision(uncertainty: Uncertainty, factor: float = 4) -> Precision:
-    """As things are, and with ``factor`` times the window or the reference."""
+def precision(uncertainty: Uncertainty) -> Precision:
+    """As things are, and with four times the window or the reference."""
     window = uncertainty.window_variance(uncertainty.shares)[0]
     reference = uncertainty.reference_variance(uncertainty.shares)[0]
-    variances = (window + reference, window / factor + reference, window + reference / factor)
+    variances = (window + reference, window / 4 + reference, window + reference / 4)
     return Precision(*(np.minimum(1.96 * np.sqrt(variance), 1) for variance in variances))
 
 

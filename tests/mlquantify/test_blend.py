@@ -94,20 +94,6 @@ def test_each_of_the_three_errors_shrinks_only_with_its_own_cure():
     assert more_labels.drift / base.drift == pytest.approx(1, rel=0.5)
 
 
-def test_a_caller_may_measure_drift_itself():
-    reference = draw(6000, separation=1.0)
-    q = Blend().fit_outputs(reference.proba, reference.labels)
-    solver = q.solver_
-    windows = [draw(3000, (0.3, 0.7), 1, 1.0), drifted(3000, seed=2)]
-    tallies = Tally([q.tally(data.proba).sums for data in windows], [3000, 3000])
-    matched, residual = solver.matcher.analyse(tallies)
-    own, _ = solver.levels(residual)
-    drift = solver.drift(residual, tallies.count, own, own, solver.allowance)
-    assert (drift > 0).tolist() == [False, True]
-    found = solver.blend(tallies, matched, drift, residual.scale, np.tile(solver.mix, (2, 1)))
-    assert found.shares[:, 1] == pytest.approx([data.labels.mean() for data in windows], abs=0.06)
-
-
 @pytest.mark.parametrize("spread", [0.05, 1])
 def test_shared_weights_are_nearly_as_good_as_each_tallys_own(spread):
     k = 35

@@ -81,14 +81,15 @@ def test_the_default_solver_is_slsqp(monkeypatch):
 )
 def test_the_confusion_matrix_comes_from_the_folds_asked_for(parameters, folds):
     expected = confusion_matrix(y, cross_val_predict(SVC(), X, y, cv=folds), normalize="true")
-    assert GACC(SVC(), **parameters).fit(X, y).confusion_ == pytest.approx(expected)
+    q = GACC(SVC(), **parameters).fit(X, y)
+    assert q.solver_.moments.means == pytest.approx(expected)
 
 
 def test_a_classifier_may_name_its_classes():
     names = np.array(["ham", "spam"])[y]
     by_name = GPACC(LogisticRegression(class_weight={"spam": 3})).fit(X, names)
     by_index = GPACC(LogisticRegression(class_weight={1: 3})).fit(X, y)
-    assert by_name.confusion_ == pytest.approx(by_index.confusion_)
+    assert by_name.solver_.moments.means == pytest.approx(by_index.solver_.moments.means)
 
 
 @pytest.mark.parametrize(
