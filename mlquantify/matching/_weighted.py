@@ -83,9 +83,10 @@ def smoothing_for(variances: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class WeightedSolver(IntervalSolver):
     moments: Moments
-    evening: float = _MOST_EVENING
-    own_diagonal: float = 0.0
-    """These defaults are what solvers that were stored without the two fields had."""
+    evening: float
+    """How far the mix is moved towards even, for choosing the weights."""
+    own_diagonal: float
+    """The part of the shrinkage that is towards the covariance's own diagonal."""
 
     @classmethod
     def of(cls, moments: Moments) -> Self:

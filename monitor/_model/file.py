@@ -20,6 +20,12 @@ from monitor._base.errors import InputError
 FORMAT = "prevalence-monitor model"
 VERSION = 3
 
+_FORMER_VALUES: dict[str, dict[str, Any]] = {
+    "weighted-solver": {"evening": 0.12, "own_diagonal": 0.0},
+    "model": {"knows_its_mix": False},
+}
+"""By kind, the fields that older files lack, where that does not mean the field's default."""
+
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -156,5 +162,6 @@ def _unpack(objects: list[dict[str, Any]], arrays: list[Array], kinds: Mapping[s
 
     for entry in objects:
         state = {name: value(packed) for name, packed in entry["fields"].items()}
-        built.append(kinds[entry["kind"]](**state))
+        kind = entry["kind"]
+        built.append(kinds[kind](**_FORMER_VALUES.get(kind, {}) | state))
     return built[-1]

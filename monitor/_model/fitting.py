@@ -74,7 +74,6 @@ def fit_reference(reference: Reference) -> Model:
         past_drift=pooled.past_drift,
         sureness=pooled.sureness,
         weight_by=reference.weight_by,
-        knows_its_mix=True,
         unlike_the_whole=_unlike_the_whole(reference, pooled.counts),
     ).fingerprinted()
 

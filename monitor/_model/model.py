@@ -158,7 +158,7 @@ class Model:
     past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
     sureness: SurenessReference | None = None
     weight_by: str | None = None
-    knows_its_mix: bool = False
+    knows_its_mix: bool = True
     """Whether its mix is that of ordinary traffic. Files of versions 1 and 2 do not say."""
     unlike_the_whole: tuple[SegmentKey, ...] = ()
     """Segments without a reference of their own, for which its mix is known to be no baseline."""
@@ -185,7 +185,6 @@ class Model:
             signals={},
             weighted=Mix(shares / shares.sum(), np.full(k, 0.25)),
             weight_by=weight_by,
-            knows_its_mix=True,
         ).fingerprinted()
 
     @property
@@ -238,7 +237,6 @@ class MultiLabelModel(Model):
             signals={},
             segment_by=fullest.segment_by,
             weight_by=fullest.weight_by,
-            knows_its_mix=True,
             parts=tuple(parts),
         ).fingerprinted()
 
