@@ -11,7 +11,7 @@ import numpy as np
 from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
 
-__all__ = ["Parts", "difference", "parts", "ratio", "reconciled", "triples"]
+__all__ = ["difference", "parts", "ratio", "reconciled", "triples"]
 
 _TINY = 1e-100
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Array", "Bools", "Data", "Floats", "Ints", "Shares", "Weights"]
+__all__ = ["Array", "Bools", "Data", "Floats", "Ints", "Weights"]
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]

@@ -15,7 +15,7 @@ from mlquantify._simplex import normalised
 from mlquantify._stacked import Stacked
 from mlquantify.typing import Floats, Ints
 
-__all__ = ["Errors", "Uncertainty"]
+__all__ = ["Uncertainty", "drift_quantile"]
 
 # A reference that shows no mistakes does not prove that there are none. As in Agresti and Coull's
 # interval, imagined mistakes are added to those that were seen.

@@ -1,5 +1,6 @@
-"""What a release offered is still there. Its lists are only ever added to."""
+"""What the docs have promised is still there. Of Python names, that is only those they show."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -8,13 +9,23 @@ import trustme
 from tests.support import surface
 from tests.support.commands import cli
 
-FIXTURES = Path(__file__).parent / "fixtures"
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+PINNED = set((FIXTURES / "surface.txt").read_text().splitlines())
+PYTHON_NAMES = {line.split()[1] for line in PINNED if line.startswith("python ")}
 
 
-def test_released_flags_names_routes_keys_and_metrics_remain(tmp_path):
-    released = set((FIXTURES / "surface-0.1.txt").read_text().splitlines())
-    found = {*surface.flags(), *surface.python_names(), *surface.served(tmp_path)}
-    assert sorted(released - found) == []
+def test_pinned_flags_names_routes_keys_and_metrics_remain(tmp_path):
+    offered = {*surface.flags(), *surface.python_names(PYTHON_NAMES), *surface.served(tmp_path)}
+    assert sorted(PINNED - offered) == []
+
+
+def test_only_python_names_that_the_docs_show_are_pinned():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    code = " ".join(re.findall(r"```python.*?```|`[^`\n]+`", text, re.S))
+    shown = set(re.findall(r"\w+", code))
+    assert [name for name in sorted(PYTHON_NAMES) if name.split(".")[-1] not in shown] == []
 
 
 def test_released_config_keys_remain(tmp_path, monkeypatch):

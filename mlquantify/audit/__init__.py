@@ -16,7 +16,7 @@ from mlquantify.audit._answers import (
     skip_range,
     unchecked,
 )
-from mlquantify.audit._correction import Line, Prior, corrected, recalibrated
+from mlquantify.audit._correction import corrected, recalibrated
 from mlquantify.audit._forecast import History, forecast
 from mlquantify.audit._quality import Quality, by_outcome, quality
 from mlquantify.audit._reach import expansions, reached, strangeness
@@ -27,10 +27,8 @@ __all__ = [
     "History",
     "LabelSums",
     "Lifted",
-    "Line",
     "Moments",
     "Part",
-    "Prior",
     "Quality",
     "by_outcome",
     "corrected",

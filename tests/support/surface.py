@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from importlib import import_module
+from pkgutil import resolve_name
 
 import typer
 from prometheus_client.parser import text_string_to_metric_families
@@ -12,10 +12,6 @@ from tests.support.commands import cli
 from tests.support.data import START, draw, write_csv, write_jsonl
 from tests.support.processes import Daemon, http
 
-MODULES = (
-    "monitor monitor.spark mlquantify mlquantify.counting mlquantify.likelihood "
-    "mlquantify.matching mlquantify.metrics mlquantify.model_selection mlquantify.neighbors"
-)
 ROUTES = (
     "GET /, GET /metrics, GET /-/healthy, GET /-/ready, POST /-/reload, GET /v1/streams, "
     "GET /v1/streams/s, POST /v1/streams/s, POST /v1/streams/s/records, "
@@ -32,26 +28,26 @@ def flags():
         yield f"command {name}"
 
 
-def python_names():
-    for module in map(import_module, MODULES.split()):
-        for name in module.__all__:
-            value = getattr(module, name)
-            yield from _signature(f"{module.__name__}.{name}", value)
-            if inspect.isclass(value):
-                for member, found in inspect.getmembers(value):
-                    owner = getattr(getattr(found, "fget", found), "__module__", None) or ""
-                    if not member.startswith("_") and owner.startswith(("monitor", "mlquantify")):
-                        yield from _signature(f"{module.__name__}.{name}.{member}", found)
+def python_names(names):
+    """A line for each of these dotted names that exists, and for each of its parameters."""
+    for name in names:
+        try:
+            value = resolve_name(name)
+        except (ImportError, AttributeError):
+            continue
+        yield f"python {name}"
+        if callable(value) and not (inspect.isclass(value) and issubclass(value, Exception)):
+            yield from _parameters(name, value)
 
 
-def _signature(name, value):
-    """A line for each parameter, with its position and its default. More may follow it."""
-    yield f"python {name}"
-    if callable(value) and not (inspect.isclass(value) and issubclass(value, Exception)):
-        for i, p in enumerate(inspect.signature(value).parameters.values()):
-            place = "keyword" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else i
-            default = re.sub(r" at 0x\w+", "", "" if p.default is p.empty else f"={p.default!r}")
-            yield f"python {name} {place} {p.name}{default}"
+def _parameters(name, function):
+    """Each has a line for its use as a keyword, with its default, and one for its position."""
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for position, p in enumerate(parameters):
+        default = "" if p.default is p.empty else re.sub(r" at 0x\w+", "", f"={p.default!r}")
+        yield f"python {name} keyword {p.name}{default}"
+        if p.kind is p.POSITIONAL_OR_KEYWORD:
+            yield f"python {name} {position} {p.name}"
 
 
 def served(folder):
