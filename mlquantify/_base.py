@@ -222,7 +222,7 @@ class Quantifier(BaseEstimator, ABC):
 
 
 class CrossValidated(Quantifier):
-    """The parameters of a quantifier that has no others than those of its reference's folds."""
+    """A quantifier whose only parameters are its classifier and the folds of its reference."""
 
     def __init__(
         self,

@@ -34,9 +34,11 @@ class Rates:
         by_class = representation.weighed(values, labels, k, weights)
         chosen = positive_classes(k)
         sums = by_class.sums.reshape(k, len(chosen), -1)
-        own = sums[chosen, range(len(chosen))]
-        counts = by_class.count[chosen][:, None]
-        return cls(own / counts, (sums.sum(axis=0) - own) / (by_class.count.sum() - counts))
+        positives = by_class.count[chosen][:, None]
+        negatives = by_class.count.sum() - positives
+        in_positives = sums[chosen, range(len(chosen))]
+        in_negatives = sums.sum(axis=0) - in_positives
+        return cls(in_positives / positives, in_negatives / negatives)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,4 +55,4 @@ class OneVsRestSolver(Solver):
 
     @abstractmethod
     def _positive_shares(self, observed: Floats) -> Floats:
-        """From indicator means of shape (tallies, problems, indicators) to (tallies, problems)."""
+        """The shares, by tally and problem, from means by tally, problem and indicator."""

@@ -29,7 +29,7 @@ class Recalibration:
     def of(
         cls, posteriors: Floats, labels: Ints, balanced: bool, weights: Floats | None = None
     ) -> Self:
-        """The likeliest one; if ``balanced``, as though the classes were equally common."""
+        """Fits the likeliest one; if ``balanced``, as though the classes were equally common."""
         weights = np.ones(len(labels)) if weights is None else weights / weights.mean()
         if balanced:
             counts = np.bincount(labels, weights, posteriors.shape[1])
@@ -45,7 +45,7 @@ class Recalibration:
         return weights
 
     def odds_against(self, columns: Floats, last: int) -> Floats:
-        """The same for the last few classes, as the odds against each."""
+        """The recalibrated odds against each of the ``last`` few classes."""
         weights = self._weights(columns)
         with np.errstate(divide="ignore", over="ignore"):
             odds = np.divide(weights.sum(axis=0), weights[-last:], out=weights[-last:])

@@ -11,15 +11,15 @@ _LARGE = 16
 
 
 def _inverse_roots(matrices: Floats) -> Floats | None:
-    """Each inverse is ``root @ root.T``. It is None if rounding has left one indefinite."""
+    """Roots for which each inverse is ``root @ root.T``; None if small or indefinite."""
     if matrices.shape[1] < _LARGE:
         return None
     roots = matrices.copy()
     for root in roots:
-        if (
-            dpotrf(root.T, lower=True, overwrite_a=True)[1]
-            or dtrtri(root.T, lower=True, overwrite_c=True)[1]
-        ):
+        _, failed = dpotrf(root.T, lower=True, overwrite_a=True)
+        if not failed:
+            _, failed = dtrtri(root.T, lower=True, overwrite_c=True)
+        if failed:
             return None
     return roots
 

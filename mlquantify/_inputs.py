@@ -97,8 +97,8 @@ def _class_columns(outputs: Data, classes: Array) -> list[Any] | None:
     texts = {str(column): column for column in columns}
     first = str(names[0])
     for prefix in (text.removesuffix(first) for text in texts if text.endswith(first)):
-        named = (prefix or isinstance(columns[0], str)) and {f"{prefix}{n}" for n in names}
-        if named == texts.keys():
+        are_names = prefix or isinstance(columns[0], str)
+        if are_names and {f"{prefix}{name}" for name in names} == texts.keys():
             return [texts[f"{prefix}{name}"] for name in names]
     return None
 

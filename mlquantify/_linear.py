@@ -19,7 +19,7 @@ _RESOLUTION = 1e-7
 
 @dataclass(frozen=True)
 class MeanSolver(Solver):
-    """No correction: the mean vector is the estimate."""
+    """Takes the mean vector for the estimate, with no correction."""
 
     def solve(self, tallies: Tally) -> Floats:
         return normalised(tallies.mean)
@@ -57,7 +57,7 @@ class LinearSolver(IntervalSolver):
             self._unconstrained(tallies.mean),
             tallies.count,
             counts,
-            own=np.diag(self._spreads),
+            class_spread=np.diag(self._spreads),
             spread=mix @ self._spreads,
             error=(mix**2 / counts) @ self._spreads,
             unresolved=self._unresolved,
@@ -69,7 +69,7 @@ class LinearSolver(IntervalSolver):
 
     @cached_property
     def _unresolved(self) -> Floats:
-        """Large for the classes that a mix can move between without moving its mean vector."""
+        """A variance for the classes that a mix can move between without moving its mean vector."""
         means = self.moments.means
         seen = np.diag((means - means.mean(axis=0)) @ self._inverse) + 1 / len(means)
         return 10 * np.maximum(1 - seen, 0).round(9)

@@ -49,15 +49,17 @@ class Moments:
         factors = np.empty((k, rank, width), dtype=float if k <= _LEAST_RANK else np.float32)
         for c in range(k):
             vectors = representation.transform(values[labels == c])
-            own = None if weights is None else weights[labels == c] / weights[labels == c].sum()
-            means[c] = np.average(vectors, axis=0, weights=own)
+            portions = None
+            if weights is not None:
+                portions = weights[labels == c] / weights[labels == c].sum()
+            means[c] = np.average(vectors, axis=0, weights=portions)
             centred = vectors - means[c]
-            if own is None:
+            if portions is None:
                 covariance = centred.T @ centred / max(len(vectors) - 1, 1)
             else:
                 squares = (centred**2).sum(axis=1) + 1e-12
-                counts[c] = min(own @ squares / (own**2 @ squares), counts[c])
-                covariance = centred.T * own @ centred / max(1 - own @ own, 0.5)
+                counts[c] = min(portions @ squares / (portions**2 @ squares), counts[c])
+                covariance = centred.T * portions @ centred / max(1 - portions @ portions, 0.5)
             sizes, directions = np.linalg.eigh(covariance)
             sizes = np.where(sizes > 1e-15, sizes, 0)
             factors[c] = (directions[:, -rank:] * np.sqrt(sizes[-rank:])).T
@@ -67,9 +69,9 @@ class Moments:
     @cached_property
     def covariances(self) -> Floats:
         factors = self.factors.astype(float)
-        found = factors.mT @ factors
-        np.einsum("cii->ci", found)[:] += self.remainders
-        return found
+        covariances = factors.mT @ factors
+        np.einsum("cii->ci", covariances)[:] += self.remainders
+        return covariances
 
     def mixed(self, weights: Floats) -> Floats:
         """A weighted sum of the covariances for each row of weights."""
@@ -81,8 +83,8 @@ class Moments:
         return ((self.factors @ directions) ** 2).sum(axis=1) + self.remainders @ directions**2
 
     def regression(self, mix: Floats) -> tuple[Floats, Floats]:
-        """Of a record's one-hot label on its vector, at this mix: the slopes, with a column for
-        each class, and the covariance of the fitted values."""
+        """Regresses a record's one-hot label on its vector, at this mix. Gives the slopes, with a
+        column for each class, and the covariance of the fitted values."""
         apart = self.means - mix @ self.means
         joint = apart * mix[:, None]
         total = self.mixed(mix[None]) + apart.T @ joint

@@ -44,12 +44,12 @@ class ShareSignals(Representation):
 
     def _columns(self, values: Array) -> Floats:
         against = self.recalibration.odds_against(by_column(values), len(self.odds))
-        found = np.empty((3, *against.shape))
+        powers = np.empty((3, *against.shape))
         odds = self.odds[:, None]
-        np.divide(odds, np.add(against, odds, out=against), out=found[0])
-        np.multiply(found[0], found[0], out=found[1])
-        np.multiply(found[0], found[1], out=found[2])
-        return found.reshape(self.width, -1)
+        np.divide(odds, np.add(against, odds, out=against), out=powers[0])
+        np.multiply(powers[0], powers[0], out=powers[1])
+        np.multiply(powers[0], powers[1], out=powers[2])
+        return powers.reshape(self.width, -1)
 
 
 # Scores that are closer than this to 0 and 1 have been rounded, and say nothing of their size.
@@ -76,11 +76,11 @@ class Sureness(Representation):
         return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
-        found = np.empty((3, len(values)))
+        features = np.empty((3, len(values)))
         k = values.shape[1]
         doubt = (1 - by_column(values).max(axis=0)) * (k / (k - 1))
-        found[1] = doubt > _SATURATED
-        found[2] = doubt > _TIED
-        np.log(np.clip(doubt, _SATURATED, 1), out=found[0])
-        found[0] *= found[1] / np.log(_SATURATED)
-        return found
+        features[1] = doubt > _SATURATED
+        features[2] = doubt > _TIED
+        np.log(np.clip(doubt, _SATURATED, 1), out=features[0])
+        features[0] *= features[1] / np.log(_SATURATED)
+        return features

@@ -44,7 +44,8 @@ def exact_squares_of_many(matrix: Floats, targets: Floats, free: Floats) -> Floa
     shares = free.copy()
     if free.min(initial=0) >= 0:
         return normalised(shares)
-    centred = matrix - (middle := matrix.mean(axis=1))[:, None]
+    middle = matrix.mean(axis=1)
+    centred = matrix - middle[:, None]
     gram = centred.T @ centred
     gram += gram.trace() / len(gram) ** 2  # which changes nothing where the shares sum to 1
     pulls = (targets - middle) @ centred
@@ -65,8 +66,9 @@ def _by_support(gram: Floats, pull: Floats, present: Bools) -> Floats | None:
         totals = solutions.sum(axis=0)
         multiplier = (1 - totals[0]) / totals[1]
         shares = np.zeros(len(pull))
-        shares[present] = own = solutions @ (1, multiplier)
-        better = np.where(present, shares > 0, pull + multiplier > own @ rows)
+        present_shares = solutions @ (1, multiplier)
+        shares[present] = present_shares
+        better = np.where(present, shares > 0, pull + multiplier > present_shares @ rows)
         if (better == present).all():
             return shares
         present = better
@@ -111,7 +113,7 @@ ALGORITHMS: dict[tuple[str, str], Callable[[Floats, Floats], Floats]] = {
 
 
 def _absolute_programme(matrix: Floats, target: Floats) -> tuple[Floats, Floats, Floats]:
-    """Variables: the shares, then each residual's positive part, then its negative part."""
+    """The programme over the shares, then the residuals' positive and negative parts."""
     d, k = matrix.shape
     cost = np.concatenate([np.zeros(k), np.ones(2 * d)])
     equations = np.vstack([np.hstack([matrix, np.eye(d), -np.eye(d)]), 1 - cost])

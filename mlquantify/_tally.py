@@ -89,8 +89,8 @@ class Representation(ABC):
 
     @property
     def raw_scores(self) -> Floats | None:
-        """Where the vector holds the classifier's own scores: the matrix that takes a change in
-        the vector to the change in those scores."""
+        """The matrix that takes a change in the vector to the change in the classifier's own
+        scores, or None if the vector does not hold those."""
         return None
 
     def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
@@ -115,7 +115,7 @@ class Representation(ABC):
 
 
 def by_column(values: Array) -> Array:
-    """A row for each column, each of which lies together in memory."""
+    """The transpose, with each of its rows contiguous in memory."""
     return values.T if values.strides[0] == values.itemsize else np.ascontiguousarray(values.T)
 
 
@@ -135,9 +135,11 @@ def sum_columns(
     present = np.flatnonzero(np.diff(edges))
     for at in range(0, len(groups), at_once):
         first, last = np.searchsorted(present, groups[at : at + at_once][[0, -1]])
-        own = present[first : last + 1]
-        part = columns(values[at : at + at_once])
-        sums[own] += np.add.reduceat(part, np.maximum(edges[own] - at, 0), axis=1).T
+        chunk_groups = present[first : last + 1]
+        vectors = columns(values[at : at + at_once])
+        sums[chunk_groups] += np.add.reduceat(
+            vectors, np.maximum(edges[chunk_groups] - at, 0), axis=1
+        ).T
     return Tally(sums, np.diff(edges))
 
 

@@ -16,12 +16,12 @@ __all__ = ["difference", "parts", "ratio", "reconciled", "triples"]
 _TINY = 1e-100
 
 
-def triples(found: Uncertainty, confidence: float) -> Floats:
-    return np.stack([found.shares, *found.interval(confidence)], axis=-1)
+def triples(estimate: Uncertainty, confidence: float) -> Floats:
+    return np.stack([estimate.shares, *estimate.interval(confidence)], axis=-1)
 
 
 def difference(a: Floats, b: Floats, correlation: Floats | float = 0.0) -> Floats:
-    """``b`` less ``a``.
+    """The triple of ``b`` less ``a``.
 
     >>> difference(np.array([0.2, 0.17, 0.23]), np.array([0.3, 0.26, 0.34])).round(3)
     array([0.1 , 0.05, 0.15])
@@ -37,8 +37,8 @@ def difference(a: Floats, b: Floats, correlation: Floats | float = 0.0) -> Float
 
 
 def ratio(a: Floats, b: Floats, correlation: Floats | float = 0.0) -> Floats:
-    """``b`` over ``a``: the *t* for which the interval of ``b - t * a`` holds 0. Where ``a`` may be
-    0, it has no upper bound.
+    """The triple of ``b`` over ``a``: the *t* for which the interval of ``b - t * a`` holds 0.
+    Where ``a`` may be 0, it has no upper bound.
 
     >>> ratio(np.array([0.1, 0.1, 0.1]), np.array([0.3, 0.2, 0.5])).round(3)
     array([3., 2., 5.])
@@ -67,7 +67,7 @@ def reconciled(whole: Floats, traffic: Floats, shares: Floats, variances: Floats
 
 
 class Parts(NamedTuple):
-    """With a row for each segment and a column for each class."""
+    """The two causes of a difference, with a row for each segment and a column for each class."""
 
     own: Floats
     """What the change in the segment's own share added."""
@@ -78,8 +78,8 @@ class Parts(NamedTuple):
 def parts(traffic: Floats, shares: Floats) -> Parts:
     """Splits a difference between two sides, which are the arrays' first axis (Kitagawa, 1955).
 
-    >>> found = parts(np.array([[0.5, 0.5], [0.25, 0.75]]), np.array([[[0.1], [0.3]]] * 2))
-    >>> float(found.own.sum()), round(float(found.mix.sum()), 3)
+    >>> split = parts(np.array([[0.5, 0.5], [0.25, 0.75]]), np.array([[[0.1], [0.3]]] * 2))
+    >>> float(split.own.sum()), round(float(split.mix.sum()), 3)
     (0.0, 0.05)
     """
     usual = traffic.mean(axis=0)[:, None]

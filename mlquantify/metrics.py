@@ -72,13 +72,14 @@ def _smoothed(p: Floats, q: Floats, size: int | None, infinite: Any) -> tuple[Fl
 
 
 def _aligned(true: Any, estimated: Any) -> tuple[Floats, Floats]:
-    """Dicts are matched by class, and a class that one lacks has share 0 there."""
+    """Both sides as rows. Dicts are matched by class, and a missing class has share 0."""
     sides = [[side] if isinstance(side, Mapping) else list(side) for side in (true, estimated)]
     classes = {c: None for side in sides for row in side if isinstance(row, Mapping) for c in row}
-    p, q = (
-        np.atleast_2d([[r.get(c, 0) for c in classes] if isinstance(r, Mapping) else r for r in s])
-        for s in sides
-    )
+
+    def in_order(row: Any) -> Any:
+        return [row.get(c, 0) for c in classes] if isinstance(row, Mapping) else row
+
+    p, q = (np.atleast_2d([in_order(row) for row in side]) for side in sides)
     if p.shape != q.shape or not p.size:
         raise ValueError(f"shares of shapes {p.shape} and {q.shape} cannot be compared")
     if not ((p >= 0).all() and (q >= 0).all()):

@@ -38,7 +38,8 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty(Stacked):
-    """Every array has a row for each tally and a column for each class."""
+    """Estimated shares and their variances, with a row for each tally and a column for each
+    class."""
 
     shares: Floats
     centre: Floats
@@ -60,30 +61,31 @@ class Uncertainty(Stacked):
         centre: Floats,
         records: Floats,
         counts: Floats,
-        own: Floats,
+        class_spread: Floats,
         spread: Floats,
         error: Floats,
         unresolved: Floats,
     ) -> Self:
-        """From each class's ``own`` variance, and the sums over all classes of the variances
-        weighted by ``interior(shares)`` (``spread``) and by its square over ``counts`` (``error``).
+        """Builds it from each class's own variance (``class_spread``) and two sums of all the
+        classes' variances: ``spread`` weighs them by ``interior(shares)``, and ``error`` by its
+        square over ``counts``.
 
         ``unresolved`` is the variance from directions that the reference says nothing about.
         """
         mix = interior(shares)
         rest = 1 - mix
         weights = mix**2 / counts
-        rest_spread = np.maximum(spread - mix * own, 0) / rest
-        rest_error = np.maximum(error - weights * own, 0) / rest**2
+        rest_spread = np.maximum(spread - mix * class_spread, 0) / rest
+        rest_error = np.maximum(error - weights * class_spread, 0) / rest**2
         per_rest_record = (weights.sum(axis=1, keepdims=True) - weights) / rest**2
         missed = _IMAGINED_MISTAKES * (1 + rest_spread) / counts
-        mistaken = _IMAGINED_MISTAKES * (1 + own) * per_rest_record
+        mistaken = _IMAGINED_MISTAKES * (1 + class_spread) * per_rest_record
         return cls(
             shares,
             centre,
-            own + missed,
+            class_spread + missed,
             rest_spread + mistaken,
-            (own + missed) / counts + unresolved,
+            (class_spread + missed) / counts + unresolved,
             rest_error + mistaken * per_rest_record + unresolved,
             np.repeat(records[:, None], shares.shape[1], axis=1),
             np.zeros_like(shares),
@@ -102,8 +104,8 @@ class Uncertainty(Stacked):
         """
         w = weights[:, None]
         mix = interior(parts.shares)
-        own = w * mix / (weights @ mix)
-        rest = w * (1 - mix) / (weights @ (1 - mix))
+        class_portions = w * mix / (weights @ mix)
+        rest_portions = w * (1 - mix) / (weights @ (1 - mix))
         records = 1 / (w**2 / parts.records).sum(axis=0)
         noise = w * records / parts.records
 
@@ -115,10 +117,10 @@ class Uncertainty(Stacked):
         columns = (
             weights @ parts.shares,
             weights @ parts.centre,
-            (own * noise * parts.own_spread).sum(axis=0),
-            (rest * noise * parts.rest_spread).sum(axis=0),
-            error(own, parts.own_error),
-            error(rest, parts.rest_error),
+            (class_portions * noise * parts.own_spread).sum(axis=0),
+            (rest_portions * noise * parts.rest_spread).sum(axis=0),
+            error(class_portions, parts.own_error),
+            error(rest_portions, parts.rest_error),
             records,
             (weights @ np.sqrt(parts.drift)) ** 2,
         )
@@ -138,27 +140,28 @@ class Uncertainty(Stacked):
 
     @classmethod
     def of_sums(cls, sums: Floats) -> Self:
-        """For all the records behind each row of added :meth:`sums`."""
+        """The estimate for all the records behind each row of added :meth:`sums`."""
         w = np.where(sums[:, :1] > 0, sums[:, :1], np.nan)
-        shares, centre, noise, own, rest, *errors = np.split(sums[:, 1:] / w, 8, axis=1)
+        shares, centre, noise, class_noise, rest_noise, *errors = np.hsplit(sums[:, 1:] / w, 8)
         own_error, rest_error, drift = (error**2 for error in errors)
-        spreads = (own / noise, rest / noise)
+        spreads = (class_noise / noise, rest_noise / noise)
         return cls(shares, centre, *spreads, own_error, rest_error, w / noise, drift)._near_centre()
 
     def _near_centre(self) -> Self:
-        """Each part is kept from going below 0, so the sum of many small ones would be too high."""
+        """Pulls the shares to within a standard error of the centre. No part goes below 0, so the
+        sum of many small ones would be too high."""
         reach = np.sqrt(self.variance(self.shares))
         shares = np.clip(self.shares, self.centre - reach, self.centre + reach)
         return replace(self, shares=normalised(np.maximum(shares, 1e-12)))
 
     @property
     def errors(self) -> Errors:
-        """At the estimate."""
+        """The three variances at the estimated shares."""
         shares = self.shares
         return Errors(self.window_variance(shares), self.reference_variance(shares), self.drift)
 
     def as_drift(self, part: Floats) -> Self:
-        """With this part of the sampling variance put down to drift."""
+        """A copy with this part of the sampling variance put down to drift."""
         return replace(
             self,
             own_spread=(1 - part) * self.own_spread,
@@ -200,9 +203,9 @@ class Uncertainty(Stacked):
         lower = np.where(c <= 0, 0, (b - root) / a)
         upper = np.where(a - 2 * b + c <= 0, 1, (b + root) / a)
         # Where no share passes, the nearer end stands in.
-        none = (lower < 0) | (lower > 1) | (upper < lower) | (upper > 1)
+        is_empty = (lower < 0) | (lower > 1) | (upper < lower) | (upper > 1)
         end = np.clip(centre, 0, 1)
-        return np.where(none, end, lower), np.where(none, end, upper)
+        return np.where(is_empty, end, lower), np.where(is_empty, end, upper)
 
 
 def drift_quantile(confidence: float) -> float:

@@ -84,12 +84,12 @@ class AnswerSums:
         return LabelSums(self.part(Part.JUDGED).rows + self.part(Part.GONE_EARLY).rows)
 
     def expanded(self, first: Floats, gold: Floats) -> Self:
-        """With the weights of the fallible answers and of the gold ones multiplied."""
+        """A copy with the weights of the fallible answers and of the gold ones multiplied."""
         parts = [self.part(x).expanded(first if x in _BY_FIRST_WEIGHT else gold) for x in Part]
         return type(self)(np.concatenate([part.rows for part in parts], axis=-1))
 
     def skipped(self) -> LabelSums:
-        """With weights on the scale of the gold labels'."""
+        """The skipped records, with weights on the scale of the gold labels'."""
         checked = self.part(Part.CHECKED).records
         late = self.part(Part.UNSURE).rows + self.part(Part.GONE).rows
         gold = checked + LabelSums(late).records
@@ -99,9 +99,9 @@ class AnswerSums:
 
 def fitted_trust(gold: LabelSums, answers: AnswerSums) -> Floats:
     """The part of the lifts that the gold labels bear out, from 0 to 1, for each class."""
-    own = gold.unlabelled
-    total = np.maximum(own.total, _TINY)
-    means = Moments.of(own.rows / total)
+    gold_moments = gold.unlabelled
+    total = np.maximum(gold_moments.total, _TINY)
+    means = Moments.of(gold_moments.rows / total)
     errors = Moments.of(answers.part(Part.ERRORS).unlabelled.rows / total)
     spread = np.maximum(errors.score_square - errors.score**2, 0)
     covariance = errors.product - errors.score * means.residual
@@ -125,22 +125,22 @@ def lifted(gold: LabelSums, answers: AnswerSums, scores: Floats, trust: Floats) 
     judged = answers.part(Part.JUDGED)
     moves = [
         Move(
-            trust * own.residual,
-            trust**2 * own.residual_square,
-            trust * own.product,
+            trust * lifts.residual,
+            trust**2 * lifts.residual_square,
+            trust * lifts.product,
             trust * errors.product,
         )
-        for own, errors in zip(checked.moments, answers.part(Part.ERRORS).moments, strict=True)
+        for lifts, errors in zip(checked.moments, answers.part(Part.ERRORS).moments, strict=True)
     ]
     part = trust * checked.once.total / np.maximum(gold.once.total, _TINY)
     means = Moments.of(judged.unlabelled.rows / np.maximum(judged.unlabelled.total, _TINY))
     scatter = np.maximum(means.residual_square - means.residual**2, 0)
-    lift, variance = measured(judged, np.zeros_like(scores), Line(0 * scatter, scatter))
+    lift, variance = measured(judged, np.zeros_like(scores), Line(np.zeros_like(scatter), scatter))
     return Lifted(gold.moved(moves), scores + part * lift, part**2 * variance)
 
 
 def is_checked_at_random(answers: AnswerSums) -> bool:
-    """Of one set: whether the records that gold reviewers got have verdicts like the others'."""
+    """Whether, in one set, the records that gold reviewers got have verdicts like the others'."""
     judged = answers.part(Part.JUDGED).once
     sent = LabelSums(
         np.sum([answers.part(x).rows for x in (Part.CHECKED, Part.UNSURE, Part.GONE)], axis=0)
@@ -158,30 +158,30 @@ def unchecked(
 ) -> Uncertainty:
     """The shares if the ``votes`` were true. Nothing says that they are, so the interval also
     reaches over that of a ``guess`` that was made without them, and has this ``variance``."""
-    found = corrected(votes, scores, records)
-    reach = np.abs(found.shares - guess) / ndtri(0.975) + np.sqrt(variance)
-    return replace(found, drift=np.nan_to_num(reach) ** 2)
+    by_votes = corrected(votes, scores, records)
+    reach = np.abs(by_votes.shares - guess) / ndtri(0.975) + np.sqrt(variance)
+    return replace(by_votes, drift=np.nan_to_num(reach) ** 2)
 
 
 class Skipped(NamedTuple):
     part: Floats
-    """Of the traffic, that the skipped records stand for."""
+    """The part of the traffic that the skipped records stand for."""
     down: Floats
     up: Floats
     """How far a share falls if none of them is of its class, and rises if all are."""
 
 
 def skip_range(
-    found: Lifted, skipped: LabelSums, shares: Floats, trust: Floats, confidence: float
+    answered: Lifted, skipped: LabelSums, shares: Floats, trust: Floats, confidence: float
 ) -> Skipped:
-    """An estimate takes the ``skipped`` records to be like answered ones with the same scores.
-    This undoes that, and allows for the part of them being known only from a sample."""
-    own = skipped.once
-    total = np.maximum(own.total + found.sums.once.total, _TINY)
-    part = own.total / total
+    """How far the ``skipped`` records could move the shares. An estimate takes them to be like
+    answered ones with the same scores, and their part is known only from a sample."""
+    skips = skipped.once
+    total = np.maximum(skips.total + answered.sums.once.total, _TINY)
+    part = skips.total / total
     error = (1 - part) * np.sqrt(np.maximum(skipped.unlabelled.total, 0)) / total
     most = np.minimum(part + ndtri(0.5 + confidence / 2) * error, 1)
-    scores = (own.score + trust * own.residual) / np.maximum(own.total, _TINY)
-    slope = Line.of(found.sums.unlabelled, found.sums.labels).slope
-    assumed = shares + (1 + slope) * (scores - found.scores)
+    scores = (skips.score + trust * skips.residual) / np.maximum(skips.total, _TINY)
+    slope = Line.of(answered.sums.unlabelled, answered.sums.labels).slope
+    assumed = shares + (1 + slope) * (scores - answered.scores)
     return Skipped(part, most * np.maximum(assumed, 0), most * np.maximum(1 - assumed, 0))

@@ -31,8 +31,8 @@ class Line:
 
     @classmethod
     def of(cls, moments: Moments, labels: Floats, are_calibrated: bool = True) -> Self:
-        """From the ``unlabelled`` moments of this many labels. Only calibrated scores can foresee
-        mistakes that the labels do not show."""
+        """Fits it to the ``unlabelled`` moments of this many labels. Only calibrated scores can
+        foresee mistakes that the labels do not show."""
         means = Moments.of(moments.rows / np.maximum(moments.total, _TINY))
         spread = np.maximum(means.score_square - means.score**2, 0)
         covariance = means.product - means.residual * means.score
@@ -54,7 +54,7 @@ class Prior(NamedTuple):
     means: Floats
     variances: Floats
     line: Line
-    """From more labels than the set's own."""
+    """The line, fitted to more labels than the set's own."""
 
 
 def measured(
@@ -106,8 +106,9 @@ def corrected(
     once = sums.once
     mass = np.maximum(once.total, _TINY)
     # What one mistake of the usual weight adds to a share. For an even sample it is 1 / labels.
-    doubts = [np.maximum(x.doubt + _LEAST_DOUBT * x.total, 0) for x in (unlabelled, once)]
-    mistake = doubts[0] / np.maximum(doubts[1], _TINY) / mass
+    unlabelled_doubt = np.maximum(unlabelled.doubt + _LEAST_DOUBT * unlabelled.total, 0)
+    doubt = np.maximum(once.doubt + _LEAST_DOUBT * once.total, _TINY)
+    mistake = unlabelled_doubt / doubt / mass
     if prior is None:
         return wilson(shares, variance + _IMAGINED_MISTAKES * mistake**2, mistake, records)
     shares, variance = _posterior(prior, sums, shares, variance)
@@ -124,9 +125,11 @@ def _posterior(
         prior.log_weights - is_measured * (np.log(total) + surprise**2 / total) / 2, 0
     )
     gain = is_measured * (1 - noise / total)
-    each = prior.means + gain * surprise
-    mean = (weights * each).sum(axis=0)
-    variance = (weights * (prior.variances * (1 - gain) + (each - mean) ** 2)).sum(axis=0)
+    component_means = prior.means + gain * surprise
+    mean = (weights * component_means).sum(axis=0)
+    variance = (weights * (prior.variances * (1 - gain) + (component_means - mean) ** 2)).sum(
+        axis=0
+    )
     # For a class that no label has, the likelihood is (1 - share) ** labels, and far from normal.
     once = sums.once
     effective = once.total**2 / np.maximum(sums.twice.total, _TINY)
@@ -136,18 +139,18 @@ def _posterior(
 
 
 def wilson(centre: Floats, variance: Floats, least: Floats, records: Floats) -> Uncertainty:
-    """The variance grows with the share as a count's does, and so a rare class's interval leans up.
-    ``least`` is the size of a share that the labels could hardly tell from 0."""
+    """An estimate whose variance grows with the share as a count's does, so that a rare class's
+    interval leans up. ``least`` is a share that the labels could hardly tell from 0."""
     shares = normalised(np.clip(centre, 0, 1) + _TINY)
     growth = variance * (1 - 2 * shares) / (shares * (1 - shares) + least + _TINY)
-    none = np.zeros_like(shares)
+    zeros = np.zeros_like(shares)
     return Uncertainty(
         shares=shares,
         centre=shares,
         own_spread=records[:, None] * (variance + growth * (1 - shares)),
         rest_spread=records[:, None] * (variance - growth * shares),
-        own_error=none,
-        rest_error=none,
-        records=none + records[:, None],
-        drift=none,
+        own_error=zeros,
+        rest_error=zeros,
+        records=zeros + records[:, None],
+        drift=zeros,
     )

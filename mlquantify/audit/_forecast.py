@@ -38,7 +38,7 @@ class History(NamedTuple):
     """Stretches of time in the first axis, oldest first, and last the window itself."""
 
     sums: LabelSums
-    """With weights that stand for all the records."""
+    """The labels, with weights that stand for all the records."""
     scores: Floats
     """The mean over all the records."""
     shares: Floats
@@ -56,22 +56,22 @@ def forecast(history: History, now: float) -> Prior:
     line = _recent_line(sums)
     shares, noise = measured(sums, history.scores, line, history.noise)
     errors = shares - history.shares
-    some = sums.labels > 0
-    times = sums.time / np.where(some, sums.once.total, 1)
+    has_labels = sums.labels > 0
+    times = sums.time / np.where(has_labels, sums.once.total, 1)
     unseen = _UNSEEN * line.scatter**2
     # The lasting part of the error, in its own standard deviations, and the doubt about it.
     level = np.zeros((len(_SIZE), *shares.shape[1:]))
     doubt = level + 1
     merit = level.copy()
     last = np.full_like(times[0], now)
-    for i in [*np.flatnonzero(some[:-1].any(axis=(1, 2))).tolist(), -1]:
-        time = np.where(some[i], times[i], last) if i >= 0 else np.full_like(last, now)
+    for i in [*np.flatnonzero(has_labels[:-1].any(axis=(1, 2))).tolist(), -1]:
+        time = np.where(has_labels[i], times[i], last) if i >= 0 else np.full_like(last, now)
         gap = np.abs(time - last)
         last = time
         kept = _KEPT_PART**gap
         level = kept * level
         doubt = 1 - kept**2 * (1 - doubt)
-        merit *= _MERIT_KEPT_IDLE**gap * np.where(some[i], _MERIT_KEPT, 1)
+        merit *= _MERIT_KEPT_IDLE**gap * np.where(has_labels[i], _MERIT_KEPT, 1)
         size = _SIZE * history.variance[i] + unseen
         lasting = np.sqrt(size * (1 - _FRESH_PART))
         mean = lasting * level
@@ -79,16 +79,16 @@ def forecast(history: History, now: float) -> Prior:
         if i < 0:
             break
         total = variance + noise[i] + 1e-18
-        surprise = (errors[i] - mean) * some[i]
-        merit -= some[i] * (np.log(total) + surprise**2 / total) / 2
-        gain = some[i] * lasting * doubt / total
+        surprise = (errors[i] - mean) * has_labels[i]
+        merit -= has_labels[i] * (np.log(total) + surprise**2 / total) / 2
+        gain = has_labels[i] * lasting * doubt / total
         level = level + gain * surprise
         doubt = doubt * (1 - gain * lasting)
     return Prior(merit + _PRIOR, history.shares[-1] + mean, variance, line)
 
 
 def _recent_line(sums: LabelSums) -> Line:
-    """Each stretch counts by its labels, and less for each newer one."""
+    """Fits the line to the newest labels. A stretch counts less for each label that is newer."""
     unlabelled = sums.unlabelled
     is_sampled = unlabelled.total > 1e-9 * sums.twice.total
     effective = is_sampled * sums.once.total**2 / (sums.twice.total + 1e-100)

@@ -20,8 +20,8 @@ def by_outcome(values: Floats, predictions: Ints) -> Floats:
     >>> by_outcome(np.array([[0.7, 0.3]]), np.array([0]))
     array([[0.7, 0. , 0. , 0.3]])
     """
-    found = values * (predictions[:, None] == np.arange(values.shape[1]))
-    return np.hstack([found, values - found])
+    hits = values * (predictions[:, None] == np.arange(values.shape[1]))
+    return np.hstack([hits, values - hits])
 
 
 class Quality(NamedTuple):
@@ -35,7 +35,7 @@ class Quality(NamedTuple):
 
 
 def quality(outcomes: Uncertainty, predicted: Floats, confidence: float) -> Quality:
-    """``predicted`` is the share of the records that were given each class, which is known."""
+    """Each class's precision, recall and misses, given the share that was ``predicted`` as it."""
     k = predicted.shape[1]
     divisor = np.maximum(predicted, 1e-12)
     estimate = np.minimum(outcomes.shares[:, :k] / divisor, 1).reshape(-1, 1)
@@ -43,9 +43,9 @@ def quality(outcomes: Uncertainty, predicted: Floats, confidence: float) -> Qual
     both = wilson(np.hstack([estimate, 1 - estimate]), variance, variance**0.5, np.ones(1))
     precision = triples(both, confidence)[:, 0].reshape(-1, k, 3)
     missed = triples(outcomes, confidence)[:, k:]
-    found = precision * predicted[..., None]
-    recall = 1 / (1 + ratio(found, missed)[..., [0, 2, 1]])
-    is_present = found[..., :1] + missed[..., :1] > 1e-12
+    hits = precision * predicted[..., None]
+    recall = 1 / (1 + ratio(hits, missed)[..., [0, 2, 1]])
+    is_present = hits[..., :1] + missed[..., :1] > 1e-12
     return Quality(
         precision=np.where(predicted[..., None] > 0, precision, np.nan),
         recall=np.where(is_present, recall, np.nan),

@@ -19,7 +19,8 @@ _MATERIAL = 0.15
 def reached(
     records: Floats, labels: Floats, weights: Floats, enough: float, in_runs: bool = True
 ) -> Bools:
-    """For consecutive slices of time with these records, labels and sums of the labels' weights.
+    """Whether labels speak for each of some consecutive slices of time. ``weights`` has the sum of
+    each slice's labels' weights.
 
     A run of slices is not reached if each is labelled at under a quarter of the usual rate, chance
     cannot explain that, and the run does not have ``enough`` labels of its own. For groups that
@@ -28,16 +29,16 @@ def reached(
     >>> reached(np.full(4, 1000), np.array([50, 1, 0, 45]), np.array([50, 1, 0, 45]), 30).tolist()
     [True, False, False, True]
     """
-    found = np.full(len(records), labels.sum() > 0)
+    is_reached = np.full(len(records), labels.sum() > 0)
     parts = records / max(records.sum(), 1e-100)
     is_thin = weights <= _THIN * parts * weights.sum()
     edges = np.flatnonzero(np.diff(is_thin, prepend=False, append=False))
     runs = edges.reshape(-1, 2) if in_runs else np.flatnonzero(is_thin)[:, None] + [0, 1]
     for run in starmap(slice, runs):
-        own = labels[run].sum()
-        if own < enough and pdtr(own, parts[run].sum() * labels.sum()) < _CHANCE:
-            found[run] = False
-    return found
+        run_labels = labels[run].sum()
+        if run_labels < enough and pdtr(run_labels, parts[run].sum() * labels.sum()) < _CHANCE:
+            is_reached[run] = False
+    return is_reached
 
 
 def expansions(records: Floats, labels: Floats, weights: Floats) -> Floats:
@@ -50,8 +51,8 @@ def expansions(records: Floats, labels: Floats, weights: Floats) -> Floats:
 
 
 def strangeness(gaps: Floats, variances: Floats, effective: float) -> float:
-    """Above 1, labelled records whose mean scores are ``gaps`` from those of all the records are
-    no random sample. ``variances`` are of one record's scores."""
+    """How unlike a random sample some labelled records are; above 1, they are none. Their mean
+    scores are ``gaps`` from those of all the records, and ``variances`` are of one record's."""
     # Two imagined extremes keep a rare class's first labelled record from looking strange.
     deviations = np.sqrt(np.maximum(variances, 0) + 2 / effective)
     return float((np.abs(gaps) / deviations).max() / max(_SIGNIFICANT / effective**0.5, _MATERIAL))

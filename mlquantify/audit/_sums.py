@@ -57,7 +57,7 @@ class Moments:
         )
 
     def along(self, offset: Floats, slope: Floats) -> Move:
-        """For a change of ``offset + slope * score``."""
+        """The move for a change of ``offset + slope * score``."""
         change = offset * self.total + slope * self.score
         by_score = offset * self.score + slope * self.score_square
         by_residual = offset * self.residual + slope * self.product
@@ -69,7 +69,7 @@ _COUNTS = 3
 
 @dataclass(frozen=True, eq=False)
 class LabelSums:
-    """Of any number of sets of labels. ``rows`` has the sets in its leading axes, and adds.
+    """Sums of any number of sets of labels. ``rows`` has the sets in its leading axes, and adds.
 
     A label's *weight* is 1 over its record's chance of being labelled, and its *mass* is that times
     the record's amount, which is 1 for shares by count.
@@ -92,8 +92,8 @@ class LabelSums:
         groups: Ints | None = None,
         n_groups: int = 1,
     ) -> Self:
-        """A set for each of ``n_groups``. A label is a position among the scores' columns, or
-        a row like the scores'."""
+        """Sums labels into a set for each of ``n_groups``. A label is a position among the scores'
+        columns, or a row like the scores'."""
         n, k = scores.shape
         ones = np.ones(n)
         weights = ones if weights is None else weights
@@ -122,9 +122,9 @@ class LabelSums:
         time: Floats,
         once: Moments,
         twice: Moments,
-        own: Moments,
+        by_amount: Moments,
     ) -> Self:
-        parts = [labels, records, time, once.rows, twice.rows - own.rows, own.rows]
+        parts = [labels, records, time, once.rows, twice.rows - by_amount.rows, by_amount.rows]
         return cls(np.concatenate(parts, axis=-1))
 
     def __getitem__(self, sets: Any) -> Self:
@@ -146,17 +146,17 @@ class LabelSums:
 
     @property
     def once(self) -> Moments:
-        """By mass."""
+        """The moments weighted by mass."""
         return Moments.of(self._block(0))
 
     @property
     def twice(self) -> Moments:
-        """By the square of the mass."""
+        """The moments weighted by the square of the mass."""
         return Moments.of(self._block(1) + self._block(2))
 
     @property
     def own(self) -> Moments:
-        """By mass times amount."""
+        """The moments weighted by mass times amount."""
         return Moments.of(self._block(2))
 
     @property
@@ -165,24 +165,26 @@ class LabelSums:
 
     @property
     def unlabelled(self) -> Moments:
-        """By ``amount² * weight * (weight - 1)``, a label's part in a total's variance. It is 0
-        for a record that was sure to be labelled, whatever the chances of the others. It is summed
-        as such, since beside a huge amount a difference would have no digits left."""
+        """The moments weighted by ``amount² * weight * (weight - 1)``, a label's part in a total's
+        variance. That is 0 for a record that was sure to be labelled. It is summed as such, since
+        beside a huge amount a difference would have no digits left."""
         return Moments.of(self._block(1))
 
     def expanded(self, factors: Floats) -> Self:
-        """With each set's weights multiplied by its factor, as where only a part was answered."""
+        """Multiplies each set's weights by its factor, as where only a part was answered."""
         size = (self.rows.shape[-1] - _COUNTS) // 3
         powers = np.repeat([0, 1, 1, 1, 2, 1], [1, 1, 1, size, size, size])
         factors = np.asarray(factors)[..., None]
-        each = np.concatenate([np.ones_like(factors), factors, factors**2], axis=-1)
-        found = type(self)(self.rows * each[..., powers])
-        found._block(1)[:] += factors * (factors - 1) * self._block(2)
-        return found
+        factor_powers = np.concatenate([np.ones_like(factors), factors, factors**2], axis=-1)
+        scaled = type(self)(self.rows * factor_powers[..., powers])
+        scaled._block(1)[:] += factors * (factors - 1) * self._block(2)
+        return scaled
 
     def moved(self, moves: Sequence[Move]) -> Self:
-        """With other scores. There is a move for each of :attr:`moments`."""
-        moments = (own.moved(move).rows for own, move in zip(self.moments, moves, strict=True))
+        """The sums for other scores. There is a move for each of :attr:`moments`."""
+        moments = (
+            before.moved(move).rows for before, move in zip(self.moments, moves, strict=True)
+        )
         return type(self)(np.concatenate([self.rows[..., :_COUNTS], *moments], axis=-1))
 
     def _block(self, number: int) -> Floats:

@@ -107,13 +107,15 @@ class BestThreshold(ThresholdAdjusted):
     """Tries a threshold between each two neighbouring scores of the reference."""
 
     def _thresholds(self, scores: Floats, positive: Array) -> Any:
-        distinct, place = np.unique(scores, return_inverse=True)
+        distinct, ranks = np.unique(scores, return_inverse=True)
         if len(distinct) == 1:
             return distinct
-        true, false = (
-            1 - np.bincount(place[side], minlength=len(distinct)).cumsum()[:-1] / side.sum()
-            for side in (positive, ~positive)
-        )
+
+        def rate_above(side: Array) -> Floats:
+            return 1 - np.bincount(ranks[side], minlength=len(distinct)).cumsum()[:-1] / side.sum()
+
+        true = rate_above(positive)
+        false = rate_above(~positive)
         best = np.lexsort((false - true, self._cost(true, false).round(12)))[0]
         return [distinct[best : best + 2].mean()]
 

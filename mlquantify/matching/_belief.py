@@ -35,5 +35,5 @@ def updated(earlier: Floats, likelihood: Floats, constants: BlendConstants) -> F
     """Beliefs after one more window. An ``earlier`` row of zeros has seen none."""
     prior, transitions = _transitions(constants)
     is_first = ~earlier.any(axis=-1, keepdims=True)
-    found = likelihood * (earlier @ transitions + is_first * prior)
-    return found / found.sum(axis=-1, keepdims=True)
+    posterior = likelihood * (earlier @ transitions + is_first * prior)
+    return posterior / posterior.sum(axis=-1, keepdims=True)

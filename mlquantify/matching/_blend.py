@@ -1,4 +1,4 @@
-"""The blend."""
+"""The blend of WMM and the calibrated mean score."""
 
 from typing import Any
 

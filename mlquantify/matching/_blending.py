@@ -53,13 +53,13 @@ class Moves(Stacked):
 
 @dataclass(frozen=True, eq=False)
 class BlendSolver(IntervalSolver):
-    """:meth:`uncertainty` judges each tally alone. For a series of windows, take their
-    :meth:`moves` and their :meth:`likelihood`, carry a belief from each to the next with
-    :meth:`updated`, and give those beliefs to :meth:`posterior`."""
+    """Blends the matcher's estimate with the calibrated mean score. :meth:`uncertainty` judges each
+    tally alone. For a series of windows, take their :meth:`moves` and :meth:`likelihood`, carry a
+    belief along with :meth:`updated`, and give the beliefs to :meth:`posterior`."""
 
     matcher: WeightedSolver | LinearSolver
     mix: Floats
-    """That of ordinary traffic."""
+    """The class mix of ordinary traffic."""
     past: PastDrift
     raw_scores: Floats | None
     """The representation's ``raw_scores``, if it has any."""
@@ -94,19 +94,19 @@ class BlendSolver(IntervalSolver):
         if self.raw_scores is not None:
             raw = features @ self.raw_scores @ directions.contrasts
         noise = 1 / tallies.count + matched.shares**2 @ (1 / self.matcher.moments.counts)
-        none = np.zeros(len(noise))
+        zeros = np.zeros(len(noise))
         return Moves(
             matched=(matched.shares - directions.mix) @ directions.contrasts,
             calibrated=calibrated,
             raw=raw,
             noise=noise,
-            residual=residual.statistic * residual.scale if residual else none,
+            residual=residual.statistic * residual.scale if residual else zeros,
             residual_noise=residual.scale * residual.inflation if residual else noise,
-            freedom=residual.degrees_of_freedom if residual else none,
+            freedom=residual.degrees_of_freedom if residual else zeros,
         )
 
     def likelihood(self, moves: Moves) -> Floats:
-        """Of each window at each point of the grid, over that of its likeliest point."""
+        """Each window's likelihood at each point of the grid, over that at its likeliest point."""
         strengths = self._directions.strengths
         leftover = moves.residual_noise[:, None] + self.tuning.residual_part * DRIFT_VARIANCE
         deviance = moves.freedom[:, None] * np.log(leftover) + moves.residual[:, None] / leftover
@@ -135,7 +135,7 @@ class BlendSolver(IntervalSolver):
         )
 
     def _posterior(self, moves: Moves, matched: Uncertainty, beliefs: Floats) -> Uncertainty:
-        """Arrays with three axes are by window, point of the grid and direction."""
+        """Solves a chunk. Arrays with three axes are by window, point of the grid and direction."""
         directions = self._directions
         strengths = directions.strengths
         weakness = 1 - strengths
@@ -146,18 +146,17 @@ class BlendSolver(IntervalSolver):
             return (beliefs[:, None] @ values)[:, 0]
 
         def by_class(variances: Floats) -> Floats:
-            """As a part of the variance of one label."""
+            """Each class's variance from the directions', as a part of that of one label."""
             return variances @ squared_loadings / label_variance
 
         total = self._move_variance(moves.noise)
         trust = MIX_VARIANCE[:, None] * strengths / total
         rest = 1 - trust
-        scores = moves.calibrated + self.tuning.raw_trust * weakness * (
-            moves.raw - moves.calibrated
-        )
+        raw_gap = moves.raw - moves.calibrated
+        scores = moves.calibrated + self.tuning.raw_trust * weakness * raw_gap
         followed = (self._slopes * DRIFT_VARIANCE[:, None] + moves.noise[:, None, None]) / total
-        each = trust * moves.matched[:, None] + followed * scores[:, None] + rest * self._luck
-        move = expected(each)
+        grid_moves = trust * moves.matched[:, None] + followed * scores[:, None] + rest * self._luck
+        move = expected(grid_moves)
         shares = normalised(np.maximum(directions.mix + move @ directions.loadings.T, _LEAST_SHARE))
 
         # Sampling and the reference: the matcher's errors as far as it counts, and a label's.
@@ -180,7 +179,7 @@ class BlendSolver(IntervalSolver):
         gained = part * inside
         lost = inside**2 * (gained.sum(axis=1, keepdims=True) - gained)
         hidden = (self.tuning.hidden_drift * spread) ** 2 * by_class(weakness)
-        between = expected(((each - move[:, None]) @ directions.loadings.T) ** 2)
+        between = expected(((grid_moves - move[:, None]) @ directions.loadings.T) ** 2)
         return Uncertainty(
             shares=shares,
             centre=shares + np.sqrt(matcher_part) * (matched.centre - matched.shares),

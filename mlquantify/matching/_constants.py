@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 
 class BlendConstants(NamedTuple):
-    """Moves are in standard deviations of one record. All twelve are above 0."""
+    """The model's twelve constants, all above 0. Moves are in standard deviations of one record."""
 
     typical_mix_move: float
     """The median size of a change of mix, over streams."""

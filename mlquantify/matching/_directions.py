@@ -52,5 +52,5 @@ class Directions:
         return self.contrasts * self.mix[:, None]
 
     def mean(self, values: Floats) -> float:
-        """Over the directions, each counted by how far it moves the shares."""
+        """The mean over the directions, each counted by how far it moves the shares."""
         return float(np.average(values, weights=(self.loadings**2).sum(axis=0)))

@@ -12,7 +12,7 @@ _DAMPING = 0.6
 
 
 def confined_mean(means: Floats, covariances: Floats) -> Floats:
-    """By expectation propagation (Minka, 2001), with one factor for each share's bound at 0."""
+    """Each row's mean, by expectation propagation (Minka, 2001) with a factor for each bound."""
     identity = np.eye(means.shape[1])
     precision = np.zeros_like(means)
     shift = np.zeros_like(means)
@@ -30,8 +30,9 @@ def confined_mean(means: Floats, covariances: Floats) -> Floats:
 
 
 def confined_mean_of_many(means: Floats, covariance: Floats, scales: Floats) -> Floats:
-    """The same where each row's covariance is a multiple of one. A row's factors then share one
-    precision (Rangan, Schniter and Fletcher, 2019), so that no row needs a solve of its own."""
+    """Each row's mean, where its covariance is a multiple of a common one. A row's factors then
+    share one precision (Rangan, Schniter and Fletcher, 2019), so that no row needs its own
+    solve."""
     deviations = np.sqrt(np.diag(covariance))
     sizes, axes = np.linalg.eigh(covariance / np.outer(deviations, deviations))
     sizes = np.maximum(sizes, 0) * scales[:, None]
@@ -59,7 +60,7 @@ def _without_factors(
 
 
 def _cut_off(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """The same of a normal distribution's part above 0."""
+    """The mean and the variance of a normal distribution's part above 0."""
     z = mean / np.sqrt(variance)
     hazard = np.sqrt(2 / np.pi) / erfcx(-np.minimum(z, 25) / np.sqrt(2))
     return mean + np.sqrt(variance) * hazard, variance * np.clip(1 - hazard * (hazard + z), 1e-4, 1)

@@ -30,7 +30,7 @@ class ShiftedPosteriors(Representation):
 
     @property
     def _free(self) -> int:
-        """With two classes, one's features say all that the other's would."""
+        """How many classes have features. Of two, one's say all that the other's would."""
         k = len(self.recalibration.bias)
         return 1 if k == 2 else k
 
@@ -43,9 +43,9 @@ class ShiftedPosteriors(Representation):
         if not self.with_raw:
             return None
         k = len(self.recalibration.bias)
-        found = np.zeros((self.width, k))
-        found[-1 - self._free : -1] = [[-1, 1]] if k == 2 else np.eye(k)
-        return found
+        matrix = np.zeros((self.width, k))
+        matrix[-1 - self._free : -1] = [[-1, 1]] if k == 2 else np.eye(k)
+        return matrix
 
     def transform(self, values: Array) -> Floats:
         return self._columns(values).T
@@ -57,13 +57,13 @@ class ShiftedPosteriors(Representation):
         raw = by_column(values)
         free = self._free
         against = self.recalibration.odds_against(raw, free)
-        found = np.empty((self.width, len(values)))
+        features = np.empty((self.width, len(values)))
         for i, odds in enumerate(self.odds):
-            block = found[i * free : (i + 1) * free]
+            block = features[i * free : (i + 1) * free]
             np.divide(odds, np.add(against, odds, out=block), out=block)
         if self.with_raw:
-            found[-1 - free : -1] = raw[-free:]
+            features[-1 - free : -1] = raw[-free:]
         spread = np.einsum("cn,cn->n", raw, raw)
         spread -= (1 - 1 / _INDECISION_SCALE) / len(raw)
-        np.divide(1 / (_INDECISION_SCALE * len(raw)), spread, out=found[-1])
-        return found
+        np.divide(1 / (_INDECISION_SCALE * len(raw)), spread, out=features[-1])
+        return features

@@ -31,16 +31,16 @@ class HistogramSolver(OneVsRestSolver):
 
     def _positive_shares(self, observed: Floats) -> Floats:
         edges = inner_edges(self.bins)
-        found = np.empty((len(self.bins), *observed.shape[:2]))
+        shares = np.empty((len(self.bins), *observed.shape[:2]))
         for b, n in enumerate(self.bins):
-            own = np.searchsorted(edges, inner_edges([n]))
+            binning = np.searchsorted(edges, inner_edges([n]))
             seen, positive, negative = (
-                np.maximum(-np.diff(above[..., own], prepend=1, append=0), 0)
+                np.maximum(-np.diff(above[..., binning], prepend=1, append=0), 0)
                 for above in (observed, self.rates.true_positive, self.rates.false_positive)
             )
             for i, c in np.ndindex(observed.shape[:2]):
-                found[b, i, c] = self._best_mix(seen[i, c], positive[c], negative[c])
-        return np.median(found, axis=0)
+                shares[b, i, c] = self._best_mix(seen[i, c], positive[c], negative[c])
+        return np.median(shares, axis=0)
 
     def _best_mix(self, seen: Floats, positive: Floats, negative: Floats) -> float:
         def cost(share: float) -> float:

@@ -22,7 +22,7 @@ _ONE_WAY = 0.9
 
 @dataclass(frozen=True)
 class PastDrift:
-    """The defaults are for a reference that shows nothing."""
+    """How a stream drifted within its reference. The defaults are for one that shows nothing."""
 
     slope: float = 1.0
     """How far the truth moved for each point that the calibrated mean score did."""

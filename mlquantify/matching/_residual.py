@@ -20,7 +20,7 @@ _LEAST_FREEDOM = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Residual(Stacked):
-    """Every array has a value for each tally."""
+    """What the best mix leaves unexplained. Every array has a value for each tally."""
 
     statistic: Floats
     degrees_of_freedom: Floats

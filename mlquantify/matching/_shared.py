@@ -13,11 +13,12 @@ from mlquantify.uncertainty import Uncertainty, interior
 
 
 class SharedWeightsSolver(IntervalSolver):
-    """The weights are those for the reference's own mix, where the size of a window only scales
-    them. They are less efficient for a tally of another mix, and its interval allows for that."""
+    """Solves every tally with the weights for the reference's own mix, which a window's size only
+    scales. They are less efficient for another mix, and the interval allows for that."""
 
     def __init__(self, solver: WeightedSolver) -> None:
-        self.moments = moments = solver.moments
+        moments = solver.moments
+        self.moments = moments
         self._records = moments.counts.sum()
         fit = solver.fit_at(moments.counts / self._records, self._records)
         self._spare = solver.spare(fit)[0]
@@ -32,8 +33,10 @@ class SharedWeightsSolver(IntervalSolver):
         self._covariance = solver.basis.T @ fit.covariance[0] @ solver.basis
         self._root = np.linalg.cholesky(fit.information[0]).T @ solver.basis
         self._features_per_record = len(self._weights) / fit.support[0]
-        each = fit.leftover[0] @ moments.covariances
-        self._overlaps = each.reshape(len(each), -1) @ each.mT.reshape(len(each), -1).T
+        products = fit.leftover[0] @ moments.covariances
+        self._overlaps = (
+            products.reshape(len(products), -1) @ products.mT.reshape(len(products), -1).T
+        )
 
     def solve(self, tallies: Tally) -> Floats:
         return self.uncertainty(tallies).shares
@@ -48,17 +51,17 @@ class SharedWeightsSolver(IntervalSolver):
         nearest = exact_squares_of_many(self._root, free @ self._root.T, free)
         shares = self._smoothed(free, nearest, tallies.count)
         mix = interior(shares)
-        found = Uncertainty.of(
+        estimate = Uncertainty.of(
             shares,
             free + free @ self._correction,
             tallies.count,
             counts,
-            own=np.diag(self._spreads),
+            class_spread=np.diag(self._spreads),
             spread=mix @ self._spreads,
             error=(mix**2 / counts) @ self._spreads,
             unresolved=self._unresolved,
         )
-        return found, self._residual(tallies, free, nearest)
+        return estimate, self._residual(tallies, free, nearest)
 
     def _smoothed(self, free: Floats, nearest: Floats, records: Floats) -> Floats:
         scales = (1 + self._records / records) / 2
@@ -71,8 +74,8 @@ class SharedWeightsSolver(IntervalSolver):
         return shares
 
     def _residual(self, tallies: Tally, free: Floats, nearest: Floats) -> Residual:
-        """Under weights that are not its own, the statistic is a weighted sum of squares. It is
-        scaled to the chi-square that has its mean and its variance (Satterthwaite, 1946)."""
+        """The residual, scaled to the chi-square that has its mean and variance (Satterthwaite,
+        1946). Under weights that are not its own, the statistic is a weighted sum of squares."""
         counts = self.moments.counts
         parts = nearest / tallies.count[:, None] + nearest**2 / counts
         mean = np.maximum(parts @ self._spare, 1e-12)

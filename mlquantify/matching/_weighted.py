@@ -69,7 +69,7 @@ class Unbiased(NamedTuple):
     correction: Floats
     """The free estimate, times this, is what the centre of the intervals adds to it."""
     directions: Floats
-    """Of the features, for each class's share."""
+    """The direction in the features that gives each class's share."""
     unresolved: Floats
 
 
@@ -127,7 +127,7 @@ class WeightedSolver(IntervalSolver):
         return fit.leftover.reshape(len(fit.free), -1) @ covariances.reshape(len(covariances), -1).T
 
     def fit_at(self, mix: Floats, records: float) -> Fit:
-        """Of a window that has exactly this mix's mean vector."""
+        """Fits a window that has exactly this mix's mean vector."""
         targets = (mix - 1 / len(mix)) @ self.moments.means
         return self._fit(targets[None], np.array([records]))
 
@@ -143,15 +143,15 @@ class WeightedSolver(IntervalSolver):
         for remaining in reversed(range(_ROUNDS)):
             first: Any = slice(None)
             same: Any = first
-            if (
-                remaining == _ROUNDS - 1 and len(records) > 1
-            ):  # the mix is even, so only the counts differ
+            if remaining == _ROUNDS - 1 and len(records) > 1:
+                # The mix is still even, so only the counts differ.
                 _, first, same = np.unique(records, return_index=True, return_inverse=True)
             spread, support = self._spread(mix[first], records[first])
             if remaining:  # only the last round needs the whole inverse
                 gains = solved(spread, self.slopes)
             else:
-                gains = (weights := inverse(spread)) @ self.slopes
+                weights = inverse(spread)
+                gains = weights @ self.slopes
             information = self.slopes.T @ gains + _PRIOR_PRECISION * np.eye(k - 1)
             covariance = inverse(information)[same]
             information = information[same]
@@ -193,9 +193,9 @@ class WeightedSolver(IntervalSolver):
             shares[blurred] = confined_mean(fit.free[blurred], scaled)
         return shares
 
-    def unbiased(self, fit: Fit, noise: Floats) -> "Unbiased":
-        """Noise in the reference's means passes for signal, and draws the estimate towards the
-        reference's mix. Intervals are built around an estimate from which that is taken out."""
+    def unbiased(self, fit: Fit, noise: Floats) -> Unbiased:
+        """Gives the centre for the intervals, without the pull towards the reference's mix that
+        noise in the reference's means causes by passing for signal."""
         basis = self.basis
         k = len(self.moments.counts)
         root = np.linalg.cholesky(fit.covariance).mT
@@ -223,7 +223,7 @@ class WeightedSolver(IntervalSolver):
             fit.free + (fit.free[:, None] @ correction)[:, 0],
             fit.records,
             moments.counts,
-            own=((by_class @ moments.covariances) * by_class).sum(axis=2).T,
+            class_spread=((by_class @ moments.covariances) * by_class).sum(axis=2).T,
             spread=(moments.mixed(mix) @ directions * directions).sum(axis=1),
             error=(moments.mixed(mix**2 / moments.counts) @ directions * directions).sum(axis=1),
             unresolved=unresolved,

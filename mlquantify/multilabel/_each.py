@@ -45,7 +45,7 @@ class MultiLabel(BaseEstimator):
         self.quantifier = quantifier
 
     def fit(self, X: Data, y: Data) -> Self:
-        """``y`` has a column for each label: 1, 0, or NaN or -1 where it is not known."""
+        """Train a classifier for each column of ``y``: 1, 0, or NaN or -1 where it is not known."""
         self.quantifiers_ = {
             name: self._copy().fit(_safe_indexing(X, known), truth)
             for name, known, truth in self._problems(y, X)
@@ -54,37 +54,38 @@ class MultiLabel(BaseEstimator):
         return self
 
     def fit_outputs(self, scores: Data, y: Data) -> Self:
-        """From a multi-label classifier's scores on records that it was not trained on. They have
-        a column for each label, with NaN where one was not scored."""
+        """Fit on a multi-label classifier's scores for records that it was not trained on. They
+        have a column for each label, with NaN where one was not scored."""
         problems = self._problems(y, scores)
         columns = self._columns(scores)
         self.quantifiers_ = {}
         for (name, known, truth), column in zip(problems, columns, strict=True):
-            is_scored = ~np.isnan(own := column[known])
-            posteriors = np.column_stack([1 - own, own])[is_scored]
+            score = column[known]
+            is_scored = ~np.isnan(score)
+            posteriors = np.column_stack([1 - score, score])[is_scored]
             self.quantifiers_[name] = self._copy().fit_outputs(posteriors, truth[is_scored], [0, 1])
         self._reads_scores = True
         return self
 
     def predict(self, X: Data) -> dict[Any, float]:
-        """After :meth:`fit`."""
+        """Each label's estimated share in ``X``, after :meth:`fit`."""
         check_is_fitted(self)
-        return self._shares([own.predict(X)[1] for own in self.quantifiers_.values()])
+        return self._shares([q.predict(X)[1] for q in self.quantifiers_.values()])
 
     def aggregate(self, scores: Data) -> dict[Any, float]:
-        """After :meth:`fit_outputs`."""
+        """Each label's estimated share from a classifier's scores, after :meth:`fit_outputs`."""
         check_is_fitted(self)
         if not self._reads_scores:
             raise ValueError("aggregate follows fit_outputs; after fit, use predict")
         scored = (column[~np.isnan(column)] for column in self._columns(scores))
         pairs = zip(self.quantifiers_.values(), scored, strict=True)
-        return self._shares([own.aggregate(np.column_stack([1 - x, x]))[1] for own, x in pairs])
+        return self._shares([q.aggregate(np.column_stack([1 - x, x]))[1] for q, x in pairs])
 
     def _copy(self) -> Any:
         return Blend() if self.quantifier is None else clone(self.quantifier)
 
     def _problems(self, y: Data, records: Data) -> list[tuple[Any, Any, Any]]:
-        """Each one's name, the records whose truth is known, and that truth."""
+        """Each two-class problem's name, the records whose truth is known, and that truth."""
         try:
             truth = check_array(y, dtype=float, ensure_all_finite="allow-nan", input_name="y")
         except ValueError as error:
@@ -96,22 +97,22 @@ class MultiLabel(BaseEstimator):
         if len(truth) != np.shape(records)[0]:
             raise ValueError(f"y has {len(truth)} rows, for {np.shape(records)[0]} records")
         self.labels_ = list(getattr(y, "columns", range(truth.shape[1])))
-        found = []
+        problems = []
         for name, column in zip([ANY, *self.labels_], [truth.max(axis=1), *truth.T], strict=True):
             known = np.flatnonzero(~np.isnan(column))
             if len(np.unique(column[known])) < 2:
                 raise ValueError(f"the label {name!r} needs records with it and records without")
-            found.append((name, known, column[known].astype(int)))
-        return found
+            problems.append((name, known, column[known].astype(int)))
+        return problems
 
     def _columns(self, scores: Data) -> list[Floats]:
-        """Columns that are named as the labels are matched by name."""
+        """Each problem's scores. Columns that are named as the labels are matched by name."""
         if set(getattr(scores, "columns", ())) == set(self.labels_):
             scores = scores[self.labels_]
-        found = check_array(scores, dtype=float, ensure_all_finite="allow-nan", input_name="scores")
-        if found.shape[1] != len(self.labels_) or (np.abs(found - 0.5) > 0.5).any():
+        table = check_array(scores, dtype=float, ensure_all_finite="allow-nan", input_name="scores")
+        if table.shape[1] != len(self.labels_) or (np.abs(table - 0.5) > 0.5).any():
             raise ValueError(f"give a score from 0 to 1 for each of {len(self.labels_)} labels")
-        return [any_score(found), *found.T]
+        return [any_score(table), *table.T]
 
     def _shares(self, shares: list[float]) -> dict[Any, float]:
         some = float(bounded_any(np.array(shares[0]), np.array(shares[1:])))

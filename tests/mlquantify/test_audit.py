@@ -40,11 +40,11 @@ def sampled(scores, labels, amounts, chances, draws=DRAWS):
 @pytest.mark.parametrize(("flagged", "others"), [(1, 0.03), (1, 0.1), (0.5, 0.2), (0.3, 0.05)])
 def test_stratified_labels_cover_as_often_as_they_claim(flagged, others, by_amount):
     scores, labels, amounts = population(by_amount)
-    found = sampled(scores, labels, amounts, np.where(scores[:, 1] > 0.5, flagged, others))
+    estimate = sampled(scores, labels, amounts, np.where(scores[:, 1] > 0.5, flagged, others))
     truth = np.average(labels, weights=amounts)
-    assert found.shares[:, 1].mean() == pytest.approx(truth, abs=0.003)
+    assert estimate.shares[:, 1].mean() == pytest.approx(truth, abs=0.003)
     for level, slack in ((0.95, 0.02), (0.9, 0.035), (0.8, 0.05)):
-        lower, upper = found.interval(level)
+        lower, upper = estimate.interval(level)
         covered = (lower[:, 1] <= truth) & (truth <= upper[:, 1])
         assert covered.mean() == pytest.approx(level, abs=slack)
 
@@ -91,9 +91,9 @@ def test_verdicts_narrow_an_interval_as_far_as_they_deserve(errs, most):
     }
     answers = AnswerSums(np.hstack([parts[x].rows if x in parts else 0 * gold.rows for x in Part]))
     mean = np.tile(scores.mean(axis=0), (1000, 1))
-    found = lifted(gold, answers, mean, fitted_trust(gold, answers))
+    moved = lifted(gold, answers, mean, fitted_trust(gold, answers))
     lower, upper = corrected(
-        found.sums, found.scores, np.full(1000, N), noise=found.noise
+        moved.sums, moved.scores, np.full(1000, N), noise=moved.noise
     ).interval(0.95)
     alone = np.ptp(corrected(gold, mean, np.full(1000, N)).interval(0.95), axis=0).mean()
     assert 0.93 < np.mean((lower[:, 1] <= labels.mean()) & (labels.mean() <= upper[:, 1])) < 0.98

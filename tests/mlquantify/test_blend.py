@@ -63,7 +63,8 @@ def test_the_estimate_is_the_posterior_mean_that_the_docs_state():
         return odds / (1 + odds) ** 2 / np.sum(odds / (1 + odds) ** 2)
 
     drifting = (1 - c.no_drift) * prior(sizes[:-1], c.typical_drift)
-    total = moved = 0
+    total = 0
+    moved = 0
     for sigma, first in zip(sizes, prior(sizes, c.typical_mix_move), strict=True):
         for tau, second in zip([0, *sizes[:-1]], [c.no_drift, *drifting], strict=True):
             variance = sigma**2 * strength + tau**2 + noise
@@ -75,8 +76,8 @@ def test_the_estimate_is_the_posterior_mean_that_the_docs_state():
             move = trust * matched + (slope * tau**2 + noise) / variance * scores
             total += weight
             moved += weight * (move + (1 - trust) * luck)
-    found = Blend().aggregate(np.repeat([0, 1], [300, 200]), predictions, labels)[1]
-    assert found == pytest.approx(0.2 + deviation * moved / total, abs=0.001)
+    estimate = Blend().aggregate(np.repeat([0, 1], [300, 200]), predictions, labels)[1]
+    assert estimate == pytest.approx(0.2 + deviation * moved / total, abs=0.001)
 
 
 def test_each_of_the_three_errors_shrinks_only_with_its_own_cure():
@@ -103,11 +104,10 @@ def test_shared_weights_are_nearly_as_good_as_each_tallys_own(spread):
     windows = [draw(500, mix, seed, 3) for seed, mix in enumerate(mixes, 1)]
     tallies = Tally([q.tally(data.proba).sums for data in windows], [500] * len(windows))
     truth = np.array([np.bincount(data.labels, minlength=k) / 500 for data in windows])
-    found, residual = SharedWeightsSolver(q.solver_).analyse(tallies)
-    lower, upper = found.interval(0.95)
-    assert (
-        np.abs(found.shares - truth).mean() < 1.1 * np.abs(q.solver_.solve(tallies) - truth).mean()
-    )
+    shared, residual = SharedWeightsSolver(q.solver_).analyse(tallies)
+    lower, upper = shared.interval(0.95)
+    error_alone = np.abs(q.solver_.solve(tallies) - truth).mean()
+    assert np.abs(shared.shares - truth).mean() < 1.1 * error_alone
     assert 0.92 < np.mean((lower <= truth) & (truth <= upper)) < 0.995
     assert (residual.statistic < residual.critical(1e-4)).all()
 

@@ -9,8 +9,8 @@ from mlquantify.comparison import difference, ratio
 from tests.mlquantify.test_audit import N, population
 
 
-def holds(found, truth):
-    return np.mean((found[..., 1] <= truth) & (truth <= found[..., 2]))
+def holds(triples, truth):
+    return np.mean((triples[..., 1] <= truth) & (truth <= triples[..., 2]))
 
 
 def wilson(hits, n):
@@ -21,8 +21,8 @@ def wilson(hits, n):
 
 
 def test_newcombes_example():
-    found = difference(wilson(np.array(48), 80), wilson(np.array(56), 70))
-    assert found == pytest.approx([0.2, 0.0524, 0.3339], abs=1e-4)
+    triple = difference(wilson(np.array(48), 80), wilson(np.array(56), 70))
+    assert triple == pytest.approx([0.2, 0.0524, 0.3339], abs=1e-4)
 
 
 @pytest.mark.parametrize("shared", [0, 200])
@@ -52,10 +52,10 @@ def test_precision_recall_and_misses_cover(by_amount):
     sums = LabelSums.of(
         split[rows], outcomes[rows], 1 / chances[rows], amounts[rows], None, groups, 1500
     )
-    found = corrected(sums, np.average(split, axis=0, weights=amounts), np.full(1500, N))
+    estimate = corrected(sums, np.average(split, axis=0, weights=amounts), np.full(1500, N))
     predicted = np.average(np.eye(2)[flagged * 1], axis=0, weights=amounts)
     hits, missed = (np.average(labels * x, weights=amounts) for x in (flagged, ~flagged))
     truths = (hits / predicted[1], hits / (hits + missed), missed)
-    for triples, truth in zip(quality(found, predicted[None], 0.95), truths, strict=True):
+    for triples, truth in zip(quality(estimate, predicted[None], 0.95), truths, strict=True):
         assert holds(triples[:, 1], truth) > 0.93
         assert np.diff(triples[:, 1, 1:]).mean() < 7 * triples[:, 1, 0].std()

@@ -74,9 +74,9 @@ def test_classes_that_cannot_be_told_apart_get_wide_intervals(method, identical)
     split = np.array([[1, 0, 0], [0, 0.5, 0.5]])
     data.proba = data.proba @ split
     q = fitted(method, data)
-    found = q.interval(q.tally(draw(10_000, (0.4, 0.6), seed=1).proba @ split))
-    assert found[0] == pytest.approx((0.4, 0.4), abs=0.1)
-    for low, high in (found[1], found[2]):
+    intervals = q.interval(q.tally(draw(10_000, (0.4, 0.6), seed=1).proba @ split))
+    assert intervals[0] == pytest.approx((0.4, 0.4), abs=0.1)
+    for low, high in (intervals[1], intervals[2]):
         assert low < 0.05 < 0.55 < high <= 1
 
 

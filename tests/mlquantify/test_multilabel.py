@@ -19,9 +19,9 @@ def test_scores_give_each_share_and_that_of_any_label():
     old = topics(4000)
     new = topics(4000, MOVED, seed=1)
     fitted = MultiLabel(GPACC()).fit_outputs(part(old, "score"), part(old, "label"))
-    found = fitted.aggregate(part(new, "score"))
-    assert found == pytest.approx(true_shares(new), abs=0.02)
-    assert fitted.aggregate(part(new, "score").iloc[:, ::-1]) == found
+    shares = fitted.aggregate(part(new, "score"))
+    assert shares == pytest.approx(true_shares(new), abs=0.02)
+    assert fitted.aggregate(part(new, "score").iloc[:, ::-1]) == shares
 
 
 def test_it_trains_a_classifier_for_each_label():
@@ -41,15 +41,15 @@ def test_an_unknown_truth_costs_a_record_no_other_label(unknown):
     truth = part(frame, "label").astype(float)
     whole = MultiLabel().fit_outputs(scores, truth).aggregate(scores)
     truth.loc[::2, "spam"] = unknown
-    found = MultiLabel().fit_outputs(scores, truth).aggregate(scores)
-    assert found["hate"] == whole["hate"]
-    assert found == pytest.approx(whole, abs=0.02)
+    shares = MultiLabel().fit_outputs(scores, truth).aggregate(scores)
+    assert shares["hate"] == whole["hate"]
+    assert shares == pytest.approx(whole, abs=0.02)
 
 
 def test_any_label_lies_between_the_largest_and_the_sum():
     truth = pd.DataFrame([[0, 0], [1, 0], [0, 1], [1, 1]] * 5)
-    found = MultiLabel(CC()).fit_outputs(truth, truth).aggregate(np.full((9, 2), 0.4))
-    assert found == {ANY: 0, 0: 0, 1: 0}
+    shares = MultiLabel(CC()).fit_outputs(truth, truth).aggregate(np.full((9, 2), 0.4))
+    assert shares == {ANY: 0, 0: 0, 1: 0}
 
 
 @pytest.mark.parametrize(
