@@ -12,7 +12,7 @@ _PATIENCE_SECONDS = 15
 
 
 class Source(ABC):
-    """Its methods are all called from the worker's thread, and none of them waits for long."""
+    """Gives a stream its input. Only the worker's thread calls it, and no call waits for long."""
 
     connected = True
     problem = ""
@@ -40,25 +40,25 @@ class Source(ABC):
         return {}
 
     def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:  # noqa: B027
-        """Called before the first poll; None is the start."""
+        """Goes on from a stored position, or from the start if it is None, before any poll."""
 
     def drain(self) -> Iterator[list[Delivery]]:
-        """In place of ``poll``: all that there is now. This does wait."""
-        heard = time.monotonic()
-        while (found := self.poll()) or not self.is_caught_up:
-            if found:
-                yield found
-                heard = time.monotonic()
-            elif time.monotonic() - heard > _PATIENCE_SECONDS:
+        """Gives all that there is now, in place of ``poll``. This does wait."""
+        last_heard = time.monotonic()
+        while (deliveries := self.poll()) or not self.is_caught_up:
+            if deliveries:
+                yield deliveries
+                last_heard = time.monotonic()
+            elif time.monotonic() - last_heard > _PATIENCE_SECONDS:
                 raise Unreachable(self.problem or "the source does not answer")
             else:
                 time.sleep(self.pause)
 
     def stored(self) -> None:  # noqa: B027
-        """All that has been polled is safe."""
+        """Tells it that all that has been polled is safe."""
 
     def wait(self) -> list[Delivery]:
-        """Called instead of ``poll`` while nothing can be stored. Gives what came regardless."""
+        """Replaces ``poll`` while nothing can be stored. Gives what came regardless."""
         return []
 
     @property
@@ -67,14 +67,14 @@ class Source(ABC):
         return self.connected
 
     def counted(self, partitions: Collection[str]) -> None:  # noqa: B027
-        """These partitions have just given records whose times moved on."""
+        """Tells it that these partitions have just given records whose times moved on."""
 
     def active(self) -> Collection[str]:
         """The partitions that event time must wait for."""
         return ()
 
     def hold_back(self, partitions: Collection[str]) -> None:  # noqa: B027
-        """These partitions are far ahead of the others."""
+        """Stops reading these partitions, which are far ahead of the others."""
 
     def close(self) -> None:  # noqa: B027
         pass

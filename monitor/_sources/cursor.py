@@ -32,7 +32,7 @@ class Cursor:
     """Where the last bytes that were read end, how many they are, and their checksum."""
     modified: int | None
     size: int
-    """Of the file, when it was last read to its end."""
+    """The file's size when it was last read to its end, or -1 if there is more to read."""
 
     def __init__(
         self, path: Path, inode: int, fields: FieldMap, clock: Clock, position: Any = None
@@ -47,8 +47,11 @@ class Cursor:
         self.last_read = self._clock.elapsed()
 
     def _start(self, position: Any) -> None:
-        self._offset, self._head, header, self.size, *more = position or (0, (0, 0), None, -1)
-        self.modified, self._tail = more or (None, (0, 0, 0))
+        offset, head, header, size, *newer_fields = position or (0, (0, 0), None, -1)
+        self._offset = offset
+        self._head = head
+        self.size = size
+        self.modified, self._tail = newer_fields or (None, (0, 0, 0))  # older states lack them
         self._framer = Framer(self._fields, header)
 
     def position(self) -> Any:
@@ -72,7 +75,7 @@ class Cursor:
         return self._raw is not None
 
     def skip_to_end(self) -> None:
-        """Reads only as much as shows the header."""
+        """Moves to the end, reading only as much as shows the header."""
         self.read()
         if self._raw is self._file and self._raw is not None:
             start = self._raw.seek(max(self._raw.seek(0, os.SEEK_END) - BLOCK_BYTES, 0))
@@ -115,10 +118,11 @@ class Cursor:
             self.close()
             return None
         if data:
-            self._offset = self._offset + len(data)
+            self._offset += len(data)
             self.last_read = self._clock.elapsed()
             self.size = -1
-            self._tail = (self._offset, len(tail := data[-_TAIL_BYTES:]), zlib.crc32(tail))
+            tail = data[-_TAIL_BYTES:]
+            self._tail = (self._offset, len(tail), zlib.crc32(tail))
             return self._framer.feed(data)
         self.size = size
         held = self._framer.held
@@ -135,12 +139,13 @@ class Cursor:
         return self._framer.unread > 0
 
     def finish(self) -> list[Delivery]:
-        """The last line, which has no line end."""
+        """Gives the last line, which has no line end."""
         return self._framer.finish()
 
     def _open(self) -> IO[bytes] | None:
-        """None if the name has passed to another file. The next scan finds ours."""
-        self._raw = self._file = self.path.open("rb")
+        """Opens the file, or gives None if its name has passed to another. A scan will find it."""
+        self._raw = self.path.open("rb")
+        self._file = self._raw
         if os.fstat(self._raw.fileno()).st_ino != self._inode:
             self.close()
         elif os.pread(self._raw.fileno(), 2, 0) == GZIP:

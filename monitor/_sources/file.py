@@ -34,7 +34,7 @@ Files = dict[int, tuple[str, os.stat_result]]
 
 
 class FollowedFiles(Source):
-    """A file is known by its inode, so one that is renamed is neither lost nor read twice.
+    """Follows files by their inodes, so that one that is renamed is neither lost nor read twice.
 
     With time windows each is a partition. Every one gives a few records before any is read on,
     which shows where it stands in time.
@@ -65,10 +65,10 @@ class FollowedFiles(Source):
             i: Cursor(Path(os.fsdecode(path)), i, self._fields, self._clock, at)
             for i, (path, at) in known
         }
-        self._skips = position is None and self._config.start == "end"
+        self._skips_to_end = position is None and self._config.start == "end"
         self._due: dict[int, None] = {}
         """The files to read, oldest first."""
-        self._unplaced: deque[int] = deque()
+        self._unsampled: deque[int] = deque()
         self._held_back: set[str] = set()
         self._awaited: dict[str, float] = {}
         """Until when event time waits for each file that has lately been written to."""
@@ -79,7 +79,7 @@ class FollowedFiles(Source):
         self._next_scan = 0.0
 
     def position(self) -> Any:
-        if self._skips:
+        if self._skips_to_end:
             return None
         known = (self._absent | self._cursors).items()
         return {inode: (os.fsencode(c.path), c.position()) for inode, c in known}
@@ -105,22 +105,23 @@ class FollowedFiles(Source):
     def poll(self) -> list[Delivery]:
         if self._clock.elapsed() >= self._next_scan and (self._is_timed or not self._due):
             self._scan()
-        found = list[Delivery]()
+        deliveries = list[Delivery]()
         size = 0
         # Each commit stores every file's position, so with very many files it must take more.
-        helpings = max(len(self._cursors) // (10 * _DELIVERIES_PER_POLL), 1)
+        blocks = max(len(self._cursors) // (10 * _DELIVERIES_PER_POLL), 1)
         for inode, most in self._turns():
-            while inode in self._due and size < helpings * BLOCK_BYTES:
-                found += (more := self._read(inode, most))
+            while inode in self._due and size < blocks * BLOCK_BYTES:
+                more = self._read(inode, most)
+                deliveries += more
                 size += sum(len(delivery.body) for delivery in more)
                 if more and most == _FIRST_BYTES:
                     break
-            if size >= helpings * BLOCK_BYTES or len(found) >= helpings * _DELIVERIES_PER_POLL:
+            if size >= blocks * BLOCK_BYTES or len(deliveries) >= blocks * _DELIVERIES_PER_POLL:
                 break
-        return found
+        return deliveries
 
     def drain(self) -> Iterator[list[Delivery]]:
-        """A last line without a line end is taken once its file has been quiet."""
+        """Gives all that there is, with any unended last line once its file has been quiet."""
         yield from super().drain()
         if any(cursor.is_unfinished for cursor in self._cursors.values()):
             time.sleep(QUIET_SECONDS)
@@ -128,8 +129,8 @@ class FollowedFiles(Source):
             yield from super().drain()
 
     def _turns(self) -> Iterator[tuple[int, int]]:
-        while self._unplaced:
-            yield self._unplaced.popleft(), _FIRST_BYTES
+        while self._unsampled:
+            yield self._unsampled.popleft(), _FIRST_BYTES
         for inode in [inode for inode in self._due if str(inode) not in self._held_back]:
             if self._is_timed and inode in self._due:  # the others' turn comes first next time
                 self._due[inode] = self._due.pop(inode)
@@ -137,9 +138,9 @@ class FollowedFiles(Source):
 
     def _read(self, inode: int, most: int) -> list[Delivery]:
         cursor = self._cursors[inode]
-        found = None
+        deliveries = None
         try:
-            found = cursor.read(most)
+            deliveries = cursor.read(most)
         except Rewritten:
             self._find_rotated(cursor, cursor.path, is_lost=True)
             cursor.restart()
@@ -147,26 +148,20 @@ class FollowedFiles(Source):
         except OSError as error:
             self._report(f"{cursor.path} cannot be read: {error.strerror}")
             cursor.close()
-        if found is None:
+        if deliveries is None:
             del self._due[inode]
             left = self._gone.get(inode, self._clock.elapsed())
-            if (
-                cursor.is_open
-                and cursor.is_quiet
-                and self._clock.elapsed() - left > _ROTATION_SECONDS
-            ):
+            is_long_gone = self._clock.elapsed() - left > _ROTATION_SECONDS
+            if cursor.is_open and cursor.is_quiet and is_long_gone:
                 cursor.close()
                 self._absent[inode] = self._cursors.pop(inode)
-                found = cursor.finish()
-        if (
-            inode not in self._gone
-            and len(self._cursors) > _MOST_OPEN
-            and (not found or most == _FIRST_BYTES)
-        ):
+                deliveries = cursor.finish()
+        is_done_for_now = not deliveries or most == _FIRST_BYTES
+        if is_done_for_now and inode not in self._gone and len(self._cursors) > _MOST_OPEN:
             cursor.close()
-        for delivery in found or ():
+        for delivery in deliveries or ():
             delivery.partition = str(inode) if self._is_timed else None
-        return found or []
+        return deliveries or []
 
     def _scan(self) -> None:
         started = self._clock.elapsed()
@@ -177,23 +172,23 @@ class FollowedFiles(Source):
             self._report(f"waiting for a file at {self._config.path}")
         self._track_departures(files, started)
         due = sorted((inode for inode in self._cursors if inode in self._gone), key=self._age)
-        for inode, (name, status) in sorted(
-            files.items(), key=lambda f: (f[1][1].st_mtime, f[1][0])
-        ):
+        oldest_first = sorted(files.items(), key=lambda f: (f[1][1].st_mtime, f[1][0]))
+        for inode, (name, status) in oldest_first:
             if inode not in self._cursors:
                 self._cursors[inode] = Cursor(Path(name), inode, self._fields, self._clock)
-                if self._skips:
+                if self._skips_to_end:
                     with suppress(OSError):
                         self._cursors[inode].skip_to_end()
-            if str((cursor := self._cursors[inode]).path) != name:
+            cursor = self._cursors[inode]
+            if str(cursor.path) != name:
                 cursor.path = Path(name)
             is_same = (status.st_size, status.st_mtime_ns) == (cursor.size, cursor.modified)
             if len(files) <= _MOST_OPEN or not is_same or cursor.is_unfinished:
                 due.append(inode)
         if self._is_timed and len(due) > 1:
-            self._unplaced += [inode for inode in due if inode not in self._due]
+            self._unsampled += [inode for inode in due if inode not in self._due]
         self._due = {inode: None for inode in (*self._due, *due) if inode in self._cursors}
-        self._skips = False
+        self._skips_to_end = False
         self._next_scan = started + max(_SCAN_SECONDS, 20 * (self._clock.elapsed() - started))
 
     def _age(self, inode: int) -> int:
@@ -205,14 +200,13 @@ class FollowedFiles(Source):
         self._gone = {i: self._gone.get(i, now) for i in self._cursors.keys() - files}
         folders = cache(lambda folder: _by_inode(list(map(str, folder.glob("*")))))
         names = {name for name, _ in files.values()}
-        for inode in [
-            inode for inode in self._gone if inode in left or not self._cursors[inode].is_open
-        ]:
+        to_trace = [i for i in self._gone if i in left or not self._cursors[i].is_open]
+        for inode in to_trace:
             cursor = self._cursors[inode]
-            before = self._cursors[inode].path
-            if found := folders(before.parent).get(inode):
-                cursor.path = Path(found[0])
-            is_lost = not (found or cursor.is_open)
+            before = cursor.path
+            if renamed := folders(before.parent).get(inode):
+                cursor.path = Path(renamed[0])
+            is_lost = not (renamed or cursor.is_open)
             if inode in left and str(before) in names:
                 self._find_rotated(cursor, before, is_lost, files)
             elif is_lost and files and cursor.size < 0:
@@ -284,9 +278,9 @@ def matching(path: Path) -> Files:
 
 
 def _by_inode(names: list[str]) -> Files:
-    found = {}
+    files = {}
     for name in names:
         with suppress(OSError):
             if S_ISREG((status := os.stat(name)).st_mode):  # noqa: PTH116
-                found[status.st_ino] = (name, status)
-    return found
+                files[status.st_ino] = (name, status)
+    return files

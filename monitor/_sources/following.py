@@ -24,7 +24,9 @@ _NULLS = 0
 _SMALL_BLOCK = 4096
 
 
-class Place(NamedTuple):
+class QueryPosition(NamedTuple):
+    """How far a query has been read. It is stored as a list of these fields, in this order."""
+
     cursor: str
     identity: Sequence[str] | None = None
     """The columns that fingerprints are made of, beside the cursor."""
@@ -38,12 +40,12 @@ class Block(NamedTuple):
     fingerprints: Array
 
 
-class _Known:
-    """Fingerprints with their numbers, since two rows may be alike in everything."""
+class _KnownRows:
+    """Fingerprints with their counts, since two rows may be alike in everything."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        found = np.concatenate([np.zeros(0, np.uint64), *(x.fingerprints for x in blocks)])
-        self._values, self._left = np.unique(found, return_counts=True)
+        fingerprints = np.concatenate([np.zeros(0, np.uint64), *(x.fingerprints for x in blocks)])
+        self._values, self._left = np.unique(fingerprints, return_counts=True)
 
     def __bool__(self) -> bool:
         return bool(self._left.any())
@@ -68,12 +70,16 @@ class _Known:
 
 
 class Follower:
-    """After each page that it gives, ``place`` and ``blocks`` are where to go on from."""
+    """Reads a query's new rows. After each page, ``place`` and ``blocks`` say where to go on."""
 
     def __init__(
-        self, config: SqlSource, place: Place, blocks: dict[int, Block], forgets: bool = False
+        self,
+        config: SqlSource,
+        place: QueryPosition,
+        blocks: dict[int, Block],
+        forgets: bool = False,
     ) -> None:
-        """If it ``forgets`` the rows that have gone, one that is changed back is new again."""
+        """Goes on from a position. If it ``forgets`` gone rows, one changed back is new again."""
         self._forgets = forgets
         self._config = config
         self.place = place
@@ -84,7 +90,7 @@ class Follower:
     def new_rows(
         self, query: Query, identity: list[str], is_full: bool
     ) -> Generator[Any, None, None]:
-        """Unless the pass ``is_full``, it looks only from the highest cursor on."""
+        """Gives pages of unread rows. Unless ``is_full``, it starts at the highest cursor."""
         column = CursorColumn(query, self._config.cursor)
         identity = sorted(set(identity) - {column.name})
         if self.place.identity is None or list(self.place.identity) != identity:
@@ -92,28 +98,28 @@ class Follower:
         is_full |= self.place.high is None or _NULLS in self.blocks
         start = self.place.floor if is_full else self.place.high
         target = self._next_floor(query, column) if is_full else None
-        former_nulls = _Known([self.blocks[_NULLS]] if _NULLS in self.blocks else [])
+        former_nulls = _KnownRows([self.blocks[_NULLS]] if _NULLS in self.blocks else [])
         nulls = []
         for page in query.null_pages(column.name) if is_full else ():
             nulls.append(fingerprints := self._fingerprints(page))
             is_new = ~former_nulls.claim(fingerprints)
             self._extend(_NULLS, Block(None, fingerprints[is_new]))
             yield page.filter(is_new)
-        yield from self._from(query, column, start, target, former_nulls)
+        yield from self._rows_from(query, column, start, target, former_nulls)
         if _NULLS in self.blocks and len(self.blocks[_NULLS].fingerprints) > sum(map(len, nulls)):
             self._keep_nulls(nulls)
 
-    def _from(
+    def _rows_from(
         self,
         query: Query,
         column: CursorColumn,
         start: Key | None,
         target: Key | None,
-        nulls: _Known,
+        nulls: _KnownRows,
     ) -> Iterator[Any]:
-        """``nulls`` are the rows that had no cursor, and may have one by now."""
+        """Gives the unread rows from ``start`` on. ``nulls`` had no cursor, but may by now."""
         high = self.place.high
-        known = _Known(
+        known = _KnownRows(
             [x for x in self.blocks.values() if x.top is not None and not _is_below(x.top, start)]
         )
         is_whole = start == self.place.floor
@@ -154,14 +160,14 @@ class Follower:
                 del self.blocks[number]
 
     def _next_floor(self, query: Query, column: CursorColumn) -> Key | None:
-        found = query.newest_but(column.name, self._config.overlap_rows)
-        if not len(found):
+        values = query.newest_but(column.name, self._config.overlap_rows)
+        if not len(values):
             return None
-        return column.before(column.keys(found)[0].as_py(), self._config.overlap)
+        return column.before(column.keys(values)[0].as_py(), self._config.overlap)
 
     def _learn_again(self, query: Query, column: CursorColumn, identity: list[str]) -> None:
-        """The query has other columns, so all that is there up to the highest cursor is taken to
-        have been read."""
+        """Fingerprints the rows again, since the query has other columns. All that is there up to
+        the highest cursor is taken to have been read."""
         renewed = Follower(self._config, self.place._replace(identity=identity), {})
         if _NULLS in self.blocks:
             renewed._keep_nulls(list(map(renewed._fingerprints, query.null_pages(column.name))))

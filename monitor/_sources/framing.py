@@ -12,7 +12,7 @@ class Framer:
         self._fields = fields
         self._cutter = LineCutter()
         self.header = header
-        """Empty for JSON, and None until a line has shown which it is."""
+        """The header line. It is empty for JSON, and None until a line has shown the format."""
 
     @property
     def unread(self) -> int:
@@ -37,16 +37,16 @@ class Framer:
             lines = self._take_header(lines.removeprefix(b"\xef\xbb\xbf"))
         if not lines:
             return []
-        found = Delivery((self.header or b"") + lines, bool(self.header), is_lines=True)
+        delivery = Delivery((self.header or b"") + lines, bool(self.header), is_lines=True)
         if self.header:  # exports that were joined end to end have later headers
             self.header = last_header(self.header, lines, self._fields)
-        return [found]
+        return [delivery]
 
     def _take_header(self, lines: bytes) -> bytes:
-        if (found := detect(lines, self._fields)) is None:
+        if (header := detect(lines, self._fields)) is None:
             self.header = b""
-        elif found.is_known:  # else they are rejected, and the header may be yet to come
-            first = lines.splitlines(keepends=True)[: found.line + 1]
+        elif header.is_known:  # else they are rejected, and the header may be yet to come
+            first = lines.splitlines(keepends=True)[: header.line + 1]
             self.header = first[-1]
             return lines[sum(map(len, first)) :]
         return lines
@@ -54,9 +54,10 @@ class Framer:
 
 def _open_quote(lines: bytes) -> int:
     """The length of a last row that has stopped inside a quoted cell, or 0."""
+    if lines.count(b'"') % 2 == 0:
+        return 0
     length = 0
-    is_open = lines.count(b'"') % 2
-    for line in reversed(lines[-_QUOTED_BYTES:].splitlines(keepends=True)) if is_open else ():
+    for line in reversed(lines[-_QUOTED_BYTES:].splitlines(keepends=True)):
         length += len(line)
         if line.count(b'"') % 2:
             return length % _QUOTED_BYTES

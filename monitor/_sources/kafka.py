@@ -25,13 +25,13 @@ _UNASSIGNED = "unassigned"
 
 
 class Idleness:
-    """A partition is idle while it is at its end, and has long given no usable record."""
+    """Tracks which partitions are idle: at their end, and long without a usable record."""
 
     def __init__(self, seconds: float, clock: Clock) -> None:
         self._clock = clock
         self._seconds = seconds
         self._deadlines: dict[str, float] = {}
-        """Of the partitions that are ours."""
+        """When each of our partitions becomes idle."""
         self._lost: dict[str, float] = {}
         self._at_end: set[str] = set()
 
@@ -45,7 +45,10 @@ class Idleness:
         self._lost[name] = self._clock.elapsed() + _REBALANCE_SECONDS
 
     def set_at_end(self, name: str, at_end: bool) -> None:
-        (self._at_end.add if at_end else self._at_end.discard)(name)
+        if at_end:
+            self._at_end.add(name)
+        else:
+            self._at_end.discard(name)
 
     def renew(self, names: Iterable[str] | None = None) -> None:
         """Starts the wait again for these partitions, or for all."""
@@ -73,6 +76,10 @@ _REFUSALS = (
 _BINARY = "it is Avro or Protobuf in Schema Registry's framing, and only JSON is read"
 
 
+def _name_of(partition: TopicPartition) -> str:
+    return f"{partition.topic}/{partition.partition}"
+
+
 class Topic(Source):
     connected = False
 
@@ -81,24 +88,26 @@ class Topic(Source):
         self._stream = stream
         self._config = config
         self._offsets: dict[str, int] = {}
-        """Of the next message."""
+        """Each partition's offset of the next message."""
         self._safe: dict[str, int] = {}
         self._committed: dict[str, int] = {}
         self._assigned: dict[str, TopicPartition] = {}
         self._idleness = Idleness(config.partition_idle / SECOND, clock)
         self._paused: set[str] = set()
-        self._last_error = self._last_commit = 0.0
+        self._quiet_until = 0.0
+        self._last_commit = 0.0
         settings = config.client_settings(stream)
         self._secrets = [settings[name] for name in config.secrets]
         self._cooperative = "cooperative" in str(settings.get("partition.assignment.strategy"))
         self._cooperative |= settings.get("group.protocol") == "consumer"
-        own = {"error_cb": self._on_error, "stats_cb": self._on_statistics, "logger": self}
+        callbacks = {"error_cb": self._on_error, "stats_cb": self._on_statistics, "logger": self}
         try:
-            self._consumer: Any = Consumer(settings | own)
+            self._consumer: Any = Consumer(settings | callbacks)
         except KafkaException as error:
             raise InputError(f"the Kafka settings: {self._scrubbed(error.args[0].str())}") from None
-        self._subscribed = self._is_refused = False
-        self._unplaced: dict[str, TopicPartition] = {}
+        self._subscribed = False
+        self._is_refused = False
+        self._awaiting_start: dict[str, TopicPartition] = {}
         """With `start: end`, the partitions whose committed offsets are being looked up."""
         self._ends: dict[str, int] = {}
         self._lookup: Future[list[TopicPartition]] | None = None
@@ -115,28 +124,28 @@ class Topic(Source):
             self._consumer.subscribe(
                 list(self._config.topic), self._on_assign, self._on_revoke, self._on_lost
             )
-        self._place()
-        found = dict[str, list[Delivery]]()
+        self._look_up_offsets()
+        by_partition = dict[str, list[Delivery]]()
         was_silent = not self.active()
         for message in self._consumer.consume(_MESSAGES_PER_POLL, 0):
             name = f"{message.topic()}/{message.partition()}"
             error = message.error()
-            if name in self._unplaced and (not error or error.code() == KafkaError._PARTITION_EOF):
+            is_at_end = error is not None and error.code() == KafkaError._PARTITION_EOF
+            if name in self._awaiting_start and (not error or is_at_end):
                 self._ends.setdefault(name, message.offset())
             elif error is None:
-                self._take(message, name, found.setdefault(name, []))
-            elif error.code() == KafkaError._PARTITION_EOF:
+                self._take(message, name, by_partition.setdefault(name, []))
+            elif is_at_end:
                 self._idleness.set_at_end(name, True)
-                self._offsets[name] = max(
-                    self._offsets.get(name, 0), message.offset()
-                )  # past any marker
+                # The end is past any transaction's marker.
+                self._offsets[name] = max(self._offsets.get(name, 0), message.offset())
             else:
                 self._on_error(error)
         # After a silence of all, the others' backlog may be just behind this one's. And an outage
         # is not idleness.
-        if (found and was_silent) or not self.connected:
+        if (by_partition and was_silent) or not self.connected:
             self._idleness.renew()
-        return [delivery for deliveries in found.values() for delivery in deliveries]
+        return [delivery for deliveries in by_partition.values() for delivery in deliveries]
 
     def _take(self, message: Any, name: str, deliveries: list[Delivery]) -> None:
         self._offsets[name] = message.offset() + 1
@@ -146,35 +155,35 @@ class Topic(Source):
             pairs = ((key, value or b"") for key, value in headers if key.startswith("ce_"))
             event = {key[3:]: value.decode(errors="replace") for key, value in pairs} or None
         if body := message.value():
-            is_framed = (
-                body.startswith(b"\0") and len(body) > 5 and body[1] not in b"{["
-            )  # else UTF-16
+            # JSON in UTF-16 may start with a zero too.
+            is_framed = body.startswith(b"\0") and len(body) > 5 and body[1] not in b"{["
             body = body[5:] if is_framed else body
-            found = Delivery(body, False, event=event, key=event_key(event, body), partition=name)
+            event_id = event_key(event, body)
+            delivery = Delivery(body, False, event=event, key=event_id, partition=name)
             if is_framed and not body.lstrip().startswith((b"{", b"[")):
-                found.problem = _BINARY
-            deliveries.append(found)
+                delivery.problem = _BINARY
+            deliveries.append(delivery)
 
-    def _place(self) -> None:
-        """They wait at their ends, while another thread asks the group's coordinator, which may be
-        slow, whether it has offsets for them."""
+    def _look_up_offsets(self) -> None:
+        """Finds where new partitions start. They wait at their ends while another thread asks the
+        group's coordinator, which may be slow, whether it has offsets for them."""
         if self._lookup and self._lookup.done():
             lookup = self._lookup
             self._lookup = None
-            for found in () if lookup.exception() else lookup.result():
-                if (
-                    name := f"{found.topic}/{found.partition}"
-                ) in self._unplaced and not found.error:
-                    offset = found.offset if found.offset >= 0 else self._ends.get(name)
-                    if offset is not None:
-                        with suppress(KafkaException):
-                            self._consumer.seek(
-                                TopicPartition(found.topic, found.partition, offset)
-                            )
-                            del self._unplaced[name]
-        if self._unplaced and not self._lookup:
-            asked = [TopicPartition(p.topic, p.partition) for p in self._unplaced.values()]
+            if not lookup.exception():
+                for committed in lookup.result():
+                    self._seek_start(committed)
+        if self._awaiting_start and not self._lookup:
+            asked = [TopicPartition(p.topic, p.partition) for p in self._awaiting_start.values()]
             self._lookup = in_background(partial(self._consumer.committed, asked, 60))
+
+    def _seek_start(self, committed: TopicPartition) -> None:
+        name = _name_of(committed)
+        offset = committed.offset if committed.offset >= 0 else self._ends.get(name)
+        if name in self._awaiting_start and not committed.error and offset is not None:
+            with suppress(KafkaException):
+                self._consumer.seek(TopicPartition(committed.topic, committed.partition, offset))
+                del self._awaiting_start[name]
 
     def stored(self) -> None:
         self._safe = dict(self._offsets)
@@ -182,7 +191,7 @@ class Topic(Source):
             self._commit()
 
     def _commit(self) -> None:
-        """It never waits: that would take 45 seconds if the broker has just died."""
+        """Commits the stored offsets. It never waits, which takes 45 seconds if a broker died."""
         ahead = [
             TopicPartition(partition.topic, partition.partition, self._safe[name])
             for name, partition in self._assigned.items()
@@ -195,7 +204,7 @@ class Topic(Source):
                 self._consumer.commit(offsets=ahead, asynchronous=True)
 
     def wait(self) -> list[Delivery]:
-        """A consumer that stops polling is thrown out of its group, so it pauses instead."""
+        """Polls with all partitions paused, since a consumer that stops polling loses its group."""
         self.hold_back(self._assigned)
         return self.poll()
 
@@ -221,25 +230,21 @@ class Topic(Source):
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         for partition in partitions:
-            name = f"{partition.topic}/{partition.partition}"
+            name = _name_of(partition)
             partition.offset = self._offsets.get(name, partition.offset)
             self._assigned[name] = partition
             self._idleness.assign(name)
             if self._config.start == "end" and name not in self._offsets:
-                self._unplaced[name] = partition
+                self._awaiting_start[name] = partition
                 partition.offset = OFFSET_END
-        (consumer.incremental_assign if self._cooperative else consumer.assign)(partitions)
+        assign = consumer.incremental_assign if self._cooperative else consumer.assign
+        assign(partitions)
         consumer.resume(partitions)
         if {p.topic for p in self._assigned.values()} >= set(self._config.topic):
             self._is_refused = False
         names = sorted(self._assigned)
-        log(
-            logging.INFO,
-            "partitions",
-            f"reading {len(names)} partitions",
-            stream=self._stream,
-            partitions=names,
-        )
+        message = f"reading {len(names)} partitions"
+        log(logging.INFO, "partitions", message, stream=self._stream, partitions=names)
 
     def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._committed = {}
@@ -247,26 +252,26 @@ class Topic(Source):
         self._on_lost(consumer, partitions)
 
     def _on_lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        for name in (f"{p.topic}/{p.partition}" for p in partitions):
+        for name in map(_name_of, partitions):
             self._assigned.pop(name, None)
-            self._unplaced.pop(name, None)
+            self._awaiting_start.pop(name, None)
             self._paused.discard(name)
             self._idleness.lose(name)
 
     def _on_statistics(self, text: str) -> None:
-        found = json.loads(text)
-        connected = any(b["state"] == "UP" and b["nodeid"] >= 0 for b in found["brokers"].values())
+        statistics = json.loads(text)
+        brokers = statistics["brokers"].values()
+        connected = any(broker["state"] == "UP" and broker["nodeid"] >= 0 for broker in brokers)
         connected &= not self._is_refused
         if connected and not self.connected:
             log(logging.INFO, "source_up", "connected to Kafka", stream=self._stream)
         self.connected = connected
         self.lag = 0
-        for topic in found["topics"].values():
+        for topic in statistics["topics"].values():
             for number, partition in topic["partitions"].items():
                 if (name := f"{topic['topic']}/{number}") in self._assigned:
-                    at = self._offsets.get(
-                        name, max(partition["query_offset"], partition["next_offset"])
-                    )
+                    fetching_at = max(partition["query_offset"], partition["next_offset"])
+                    at = self._offsets.get(name, fetching_at)
                     self.lag += max(partition["hi_offset"] - max(at, 0), 0)
 
     def _on_error(self, error: KafkaError) -> None:
@@ -276,12 +281,11 @@ class Topic(Source):
         self.log(logging.WARNING, "%s", error.str())
 
     def log(self, level: int, template: str, *arguments: Any) -> None:
-        """librdkafka's own log. It names an offset that was out of range, for one."""
+        """Passes on librdkafka's warnings, such as of an offset that was out of range."""
         text = self._scrubbed(template % arguments)
-        if level >= logging.WARNING and (
-            "OFFSET" in text or self._clock.elapsed() > self._last_error
-        ):
-            self._last_error = self._clock.elapsed() + 30
+        is_due = "OFFSET" in text or self._clock.elapsed() > self._quiet_until
+        if level >= logging.WARNING and is_due:
+            self._quiet_until = self._clock.elapsed() + 30
             log(logging.WARNING, "kafka", f"Kafka: {text}", stream=self._stream)
 
     def _scrubbed(self, text: str) -> str:

@@ -16,10 +16,10 @@ from monitor._read.formats.deliveries import Delivery
 from monitor._read.sql.connection import transaction
 from monitor._read.sql.query import Query
 from monitor._sources.base import Source
-from monitor._sources.following import Block, Follower, Place
+from monitor._sources.following import Block, Follower, QueryPosition
 
 _PAGES_AHEAD = 2
-_REST = 5
+_REST_FACTOR = 5
 """The next full pass waits this many times as long as the last one took."""
 _RETRY_SECONDS = (1, 2, 4)
 
@@ -27,8 +27,8 @@ Identify = Callable[[Any], list[str]]
 """Takes a query's schema, and gives the columns that tell its rows apart. It may refuse them."""
 
 
-class _News(NamedTuple):
-    place: Place
+class _Progress(NamedTuple):
+    position: QueryPosition
     blocks: Mapping[int, Block]
     page: Any = None
     """None at the end of a pass."""
@@ -45,14 +45,14 @@ class FollowedQuery(Source):
         self._stream = stream
         self._config = config
         self._identify = identify
-        self._latest = _News(Place(config.cursor), {})
-        self._news: queue.Queue[_News] = queue.Queue(_PAGES_AHEAD)
+        self._latest = _Progress(QueryPosition(config.cursor), {})
+        self._queue: queue.Queue[_Progress] = queue.Queue(_PAGES_AHEAD)
         self._thread: threading.Thread | None = None
         self._closed = threading.Event()
         self._is_at_end = False
 
     def position(self) -> Any:
-        return self._latest.place
+        return self._latest.position
 
     def blocks(self) -> Mapping[int, Any]:
         return self._latest.blocks
@@ -60,12 +60,13 @@ class FollowedQuery(Source):
     def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:
         if position is None:
             return
-        if (place := Place(*position)).cursor == self._config.cursor:
-            own = {n: x if isinstance(x, Block) else Block(*x) for n, x in blocks.items()}
-            self._latest = _News(place, own)
+        stored = QueryPosition(*position)
+        if stored.cursor == self._config.cursor:
+            stored_blocks = {n: x if isinstance(x, Block) else Block(*x) for n, x in blocks.items()}
+            self._latest = _Progress(stored, stored_blocks)
         else:
             message = (
-                f"the cursor was {place.cursor!r}, so the query is read from its start. Rows that "
+                f"the cursor was {stored.cursor!r}, so the query is read from its start. Rows that "
                 "are not late count again, unless `unique_ids` knows them."
             )
             log(WARNING, "source_gap", message, stream=self._stream)
@@ -77,39 +78,38 @@ class FollowedQuery(Source):
     def poll(self) -> list[Delivery]:
         self._start(self._follow)
         try:
-            news = self._news.get_nowait()
+            progress = self._queue.get_nowait()
         except queue.Empty:
             return []
-        problem = str(news.error or "")
-        if problem != self.problem:
-            event = (
-                (WARNING, "source_down", problem) if problem else (INFO, "source_up", "it is back")
-            )
-            log(*event, stream=self._stream)
+        problem = str(progress.error or "")
+        if problem and problem != self.problem:
+            log(WARNING, "source_down", problem, stream=self._stream)
+        elif self.problem and not problem:
+            log(INFO, "source_up", "it is back", stream=self._stream)
         self.problem = problem
         self.connected = not problem
-        return self._taken(news)
+        return self._taken(progress)
 
     def drain(self) -> Iterator[list[Delivery]]:
         self._start(self._read_once)
-        while (news := self._news.get()).page is not None:
-            yield self._taken(news)
-        if news.error:
-            raise news.error
-        self._taken(news)
+        while (progress := self._queue.get()).page is not None:
+            yield self._taken(progress)
+        if progress.error:
+            raise progress.error
+        self._taken(progress)
 
     def close(self) -> None:
         self._closed.set()
 
-    def _taken(self, news: _News) -> list[Delivery]:
-        self._latest = news._replace(page=None)
-        self._is_at_end = news.page is None
-        return [] if news.page is None else [Delivery(b"", table=news.page)]
+    def _taken(self, progress: _Progress) -> list[Delivery]:
+        self._latest = progress._replace(page=None)
+        self._is_at_end = progress.page is None
+        return [] if progress.page is None else [Delivery(b"", table=progress.page)]
 
     def _start(self, work: Callable[[Follower], None]) -> None:
         if self._thread is None:
             follower = Follower(
-                self._config, self._latest.place, dict(self._latest.blocks), self._has_labels
+                self._config, self._latest.position, dict(self._latest.blocks), self._has_labels
             )
             self._thread = threading.Thread(target=work, args=[follower], daemon=True)
             self._thread.start()
@@ -128,7 +128,7 @@ class FollowedQuery(Source):
             is_full = started >= next_full
             self._send(follower, error=self._pass(follower, is_full))
             if is_full:
-                next_full = time.monotonic() + _REST * (time.monotonic() - started)
+                next_full = time.monotonic() + _REST_FACTOR * (time.monotonic() - started)
             self._closed.wait(self._config.every / SECOND)
 
     def _pass(self, follower: Follower, is_full: bool) -> Exception | None:
@@ -136,9 +136,8 @@ class FollowedQuery(Source):
         try:
             with transaction(self._config.address) as connection:
                 query = Query(connection, self._config.query)
-                with closing(
-                    follower.new_rows(query, self._identify(query.schema), is_full)
-                ) as pages:
+                identity = self._identify(query.schema)
+                with closing(follower.new_rows(query, identity, is_full)) as pages:
                     for page in pages:
                         if self._closed.is_set():
                             break
@@ -155,8 +154,8 @@ class FollowedQuery(Source):
         return None
 
     def _send(self, follower: Follower, page: Any = None, error: Exception | None = None) -> None:
-        news = _News(follower.place, dict(follower.blocks), page, error)
+        progress = _Progress(follower.place, dict(follower.blocks), page, error)
         while not self._closed.is_set():
             with suppress(queue.Full):
-                self._news.put(news, timeout=self.pause)
+                self._queue.put(progress, timeout=self.pause)
                 return

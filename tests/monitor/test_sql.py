@@ -13,7 +13,7 @@ from monitor._config.sources import SqlSource
 from monitor._read.sql import query as paging
 from monitor._read.sql.connection import transaction
 from monitor._read.sql.query import Query
-from monitor._sources.following import Follower, Place
+from monitor._sources.following import Follower, QueryPosition
 from tests.support.commands import assert_same, cli, refusal
 from tests.support.databases import PASSWORD, Database
 from tests.support.nightly import Job, assert_same_tables, predictions
@@ -26,7 +26,7 @@ class Reader:
     def __init__(self, database, **settings):
         own = {"type": "sql", "uri": database.uri, "query": "select * from log", "cursor": "c"}
         self.config = SqlSource.model_validate(own | settings)
-        self.place = Place("c")
+        self.place = QueryPosition("c")
         self.blocks = {}
 
     def read(self, identity=None, is_full=True, pages=10**6):
