@@ -75,11 +75,11 @@ def _stored_in(folder: Path, names: list[str]) -> list[str]:
     from monitor._store import database
 
     try:
-        found = [name for name in names if database.path_of(folder, name).exists()]
+        stored = [name for name in names if database.path_of(folder, name).exists()]
     except OSError as error:
         raise InputError(f"{folder} cannot be read: {error.strerror}") from None
-    if not found:
+    if not stored:
         raise InputError(f"{folder} holds no state of {listed(names)}")
-    if missing := [name for name in names if name not in found]:
+    if missing := [name for name in names if name not in stored]:
         print(f"{folder} holds no state of {listed(missing)}, which is left out")
-    return found
+    return stored

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from monitor._cli.options import (
-    Answer,
     Decimal,
     Encoding,
     Fields,
@@ -14,6 +13,7 @@ from monitor._cli.options import (
     RecordsAt,
     SegmentBy,
     Thousands,
+    VerdictAt,
     WeightBy,
     comma_separated,
     field_map,
@@ -93,7 +93,7 @@ def fit(
     multi_label: MultiLabel = False,
     missing_score: MissingScore = None,
     missing_label: MissingLabel = None,
-    answer: Answer = None,
+    answer: VerdictAt = None,
     records_at: RecordsAt = None,
     decimal: Decimal = None,
     thousands: Thousands = None,

@@ -11,13 +11,13 @@ from monitor._base.errors import InputError, SeveralLabels
 from monitor._base.logs import log, printable
 from monitor._cli import fit
 from monitor._cli.options import (
-    Answer,
     Decimal,
     Encoding,
     Fields,
     RecordsAt,
     SegmentBy,
     Thousands,
+    VerdictAt,
     WeightBy,
     comma_separated,
     field_map,
@@ -66,7 +66,7 @@ def init(
     multi_label: fit.MultiLabel = False,
     missing_score: fit.MissingScore = None,
     missing_label: fit.MissingLabel = None,
-    answer: Answer = None,
+    answer: VerdictAt = None,
     records_at: RecordsAt = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
@@ -123,15 +123,16 @@ def init(
     if reference is None:
         raise InputError("give a REFERENCE, or start without one: --no-reference --classes A,B")
     model = output.with_name(f"{name}.model")
-    own = segments if _all_in(reference, segments, field_map(field), encoding, records_at) else None
+    fields = field_map(field)
+    has_segments = _has_columns(reference, segments, fields, encoding, records_at)
     fit_with = partial(
         monitor.fit,
         reference,
         model,
         classes=comma_separated([classes or ""]),
         positive=positive,
-        segment_by=own or (),
-        fields=field_map(field),
+        segment_by=segments if has_segments else (),
+        fields=fields,
         skip_bad_rows=skip_bad_rows,
         encoding=encoding,
         weight_by=weight_by,
@@ -153,30 +154,30 @@ def init(
             print("A record may have several labels, so this is a multi-label stream.")
             multi_label = True
             fitted = fit_with(mix=mix, multi_label=True)
-        seen = None
+        surveyed = None
         if sample:
-            seen = _read(sample, model, settings, field_map(field), encoding, bool(classes))
-        labelled = seen.labelled_mix(fitted) if seen and not mix else None
+            surveyed = _read_sample(sample, model, settings, fields, encoding, bool(classes))
+        labelled_mix = surveyed.labelled_mix(fitted) if surveyed and not mix else None
         if not reference.is_file():  # a pipe cannot be read again
-            labelled = None
-        if seen and labelled is not None:
+            labelled_mix = None
+        if surveyed and labelled_mix is not None:
             print(
                 printable(
                     f"The reference's mix is {mix_text(fitted.classes, fitted.mix)}, but the "
-                    f"sample's {seen.labels:,} labels give "
-                    f"{mix_text(fitted.classes, labelled)}. The model takes "
+                    f"sample's {surveyed.labels:,} labels give "
+                    f"{mix_text(fitted.classes, labelled_mix)}. The model takes "
                     "those for ordinary traffic; --mix overrides that."
                 )
             )
-            fitted = fit_with(mix=dict(zip(fitted.classes, labelled.tolist(), strict=True)))
+            fitted = fit_with(mix=dict(zip(fitted.classes, labelled_mix.tolist(), strict=True)))
         print(fitted)
     print(f"Wrote {model}")
-    if segments and not own:
+    if segments and not has_segments:
         log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
-    suspected = (
-        seen.suspected_mix(fitted) if seen and labelled is None and not multi_label else None
-    )
-    text, traffic = starter_config(name, model, seen, settings, suspected)
+    suspected = None
+    if surveyed and labelled_mix is None and not multi_label:
+        suspected = surveyed.suspected_mix(fitted)
+    text, traffic = starter_config(name, model, surveyed, settings, suspected)
     _write(output, text)
     print_forecast(load_plans(output)[1][name], traffic)
     print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
@@ -201,11 +202,11 @@ def _cold_config(
     plan = plan_from_options(None, settings | {"window": "all"})
     if len(plan.model.classes) == 2 and not (sample or plan.model.schema.positive):
         raise InputError(f"say which class a lone score belongs to, as in --positive {classes[1]}")
-    seen = Sample.read(sample, None, settings, encoding, True) if sample else None
-    return cold_config(name, seen, settings)
+    surveyed = Sample.read(sample, None, settings, encoding, True) if sample else None
+    return cold_config(name, surveyed, settings)
 
 
-def _read(
+def _read_sample(
     path: Path,
     model: Path,
     settings: dict[str, Any],
@@ -213,7 +214,7 @@ def _read(
     encoding: str | None,
     is_ordered: bool,
 ) -> "Sample":
-    """Unless it has fields of its own, the sample may have the reference's."""
+    """Reads the sample. Unless it has fields of its own, it may have the reference's."""
     from monitor._cli.sample import Sample
 
     try:
@@ -228,7 +229,7 @@ def _read(
             raise error from None
 
 
-def _all_in(
+def _has_columns(
     path: Path, names: list[str], fields: Any, encoding: str | None, records_at: str | None
 ) -> bool:
     from monitor._data.names import folded

@@ -7,7 +7,6 @@ import typer
 
 from monitor._cli import fit
 from monitor._cli.options import (
-    Answer,
     Decimal,
     Encoding,
     Fields,
@@ -17,6 +16,7 @@ from monitor._cli.options import (
     StreamName,
     Thousands,
     TimeFormat,
+    VerdictAt,
     WeightBy,
     comma_separated,
     field_map,
@@ -38,7 +38,7 @@ def inspect(
     positive: fit.Positive = None,
     scores: fit.ScoreKind = None,
     alias: fit.Aliases = None,
-    answer: Answer = None,
+    answer: VerdictAt = None,
     format: Annotated[str | None, typer.Option(metavar="NAME", help="As for replay.")] = None,
     segment_by: SegmentBy = None,
     weight_by: WeightBy = None,
@@ -59,8 +59,10 @@ def inspect(
     from monitor._jobs.inspection import inspection
     from monitor._outputs.terminal.inspection import inspection_text
 
-    own = ("file", "model", "field", "skip_bad_rows")
-    options = {name: value or None for name, value in context.params.items() if name not in own}
+    not_settings = ("file", "model", "field", "skip_bad_rows")
+    options = {
+        name: value or None for name, value in context.params.items() if name not in not_settings
+    }
     options["fields"] = field_map(field) or None
     options["classes"] = comma_separated([classes or ""]) or None
     options["segment_by"] = comma_separated(segment_by) or None

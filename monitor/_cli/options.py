@@ -50,7 +50,7 @@ TimeFormat = Annotated[
         metavar="FORMAT", help="day-first, month-first, epoch, excel or a strptime pattern."
     ),
 ]
-Answer = Annotated[
+VerdictAt = Annotated[
     str | None,
     typer.Option(
         metavar="PATH|PATTERN",
@@ -73,7 +73,7 @@ def comma_separated(values: list[str] | None) -> list[str]:
 
 @contextmanager
 def warnings_logged() -> Iterator[None]:
-    """The API's warnings become log lines, after what the command prints."""
+    """Turns the API's warnings into log lines, after what the command prints."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield

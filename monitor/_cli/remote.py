@@ -20,7 +20,7 @@ def ask(
     route: str,
     question: bytes | None = None,
 ) -> tuple[str, Any]:
-    """The stream's name, and the daemon's answer. To post a ``question`` is only to read."""
+    """Gives the stream's name and the daemon's response. To post a ``question`` is only to read."""
     import ssl
 
     from monitor._client.caller import Caller
@@ -38,9 +38,8 @@ def ask(
     is_read = method == "GET" or question is not None
     token = settings.tokens and (settings.tokens.read if is_read else settings.tokens.write)
     try:
-        return name, Caller(url, name, token.secret if token else None, context).call(
-            route, question, method
-        )
+        caller = Caller(url, name, token.secret if token else None, context)
+        return name, caller.call(route, question, method)
     except Refusal as refusal:
         raise InputError(str(refusal).replace("`force`", "--force")) from None
     except OSError as error:

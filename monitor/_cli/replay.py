@@ -13,7 +13,6 @@ from monitor._base.errors import InputError
 from monitor._base.logs import log
 from monitor._cli.fit import MissingLabel, MissingScore, MultiLabel
 from monitor._cli.options import (
-    Answer,
     Decimal,
     Encoding,
     Fields,
@@ -23,6 +22,7 @@ from monitor._cli.options import (
     StreamName,
     Thousands,
     TimeFormat,
+    VerdictAt,
     WeightBy,
     comma_separated,
     field_map,
@@ -101,7 +101,7 @@ def replay(
     field: Fields = None,
     timezone: Annotated[str | None, _option("ZONE", "Of times that name none [UTC].")] = None,
     time_format: TimeFormat = None,
-    answer: Answer = None,
+    answer: VerdictAt = None,
     records_at: RecordsAt = None,
     decimal: Decimal = None,
     thousands: Thousands = None,

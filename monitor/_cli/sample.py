@@ -30,7 +30,7 @@ _NOT_RANDOM = 4
 @dataclass(frozen=True, eq=False)
 class Sample:
     settings: dict[str, Any]
-    """Those that read it."""
+    """The settings with which it was read."""
     records: Batch
     window: Document
     """Its estimates, as one window."""
@@ -62,13 +62,13 @@ class Sample:
         if not is_ordered and run.has_lists:
             _ask_for_order(run.plan.model.schema.scored)
         unusual = {field: key for field, key in columns.unusual().items() if field != "label"}
-        found = {
+        detected = {
             "format": None if run.format == NATIVE else run.format,
             "fields": {**unusual, **settings["fields"]},
             "time_format": run.stream.decoder.times.format,
             "thousands": settings["thousands"] or (notation and notation.thousands),
         }
-        return cls(found, Batch.joined(parts), run.stream.finish()[0])
+        return cls(detected, Batch.joined(parts), run.stream.finish()[0])
 
     @property
     def labels(self) -> int:
@@ -76,9 +76,9 @@ class Sample:
 
     def labelled_mix(self, model: Model) -> Floats | None:
         """The mix of its own labels, if they are a random sample and plainly not the model's."""
-        if (found := self._labels(len(model.classes))) is None:
+        if (labelled := self._labels(len(model.classes))) is None:
             return None
-        shares, error = found
+        shares, error = labelled
         nearest = np.clip(model.mix, shares - 2 * error, shares + 2 * error)
         return shares if differ(nearest, model.mix) else None
 
@@ -93,16 +93,16 @@ class Sample:
         if len(labelled) < _LEAST_LABELS or (labelled.label == labelled.pred).all():
             return None
         weights = labelled.mass / labelled.mass.sum()
-        each = weights @ weights
+        label_weight = weights @ weights
         scores = records.scores(k)
         gap = weights @ labelled.scores(k) - np.average(scores, axis=0, weights=records.amounts)
-        if (np.abs(gap) > _NOT_RANDOM * np.sqrt(each) * scores.std(axis=0) + 1e-9).any():
+        if (np.abs(gap) > _NOT_RANDOM * np.sqrt(label_weight) * scores.std(axis=0) + 1e-9).any():
             return None
         # Half an imagined label keeps a class that has none from a share of 0.
-        shares = np.maximum(np.bincount(labelled.label, weights, k), each / 2)
+        shares = np.maximum(np.bincount(labelled.label, weights, k), label_weight / 2)
         shares /= shares.sum()
-        larger = np.maximum(shares * (1 - shares), each)
-        return shares, np.sqrt(larger * each)
+        larger = np.maximum(shares * (1 - shares), label_weight)
+        return shares, np.sqrt(larger * label_weight)
 
     def suspected_mix(self, model: Model) -> Floats | None:
         """What the scores would mean if only the mix differed from the model's, where that is
@@ -118,10 +118,9 @@ class Sample:
         shares = np.maximum(shares, upper / 4)  # a class that is not in the sample may yet come
         shares /= shares.sum()
         amount = f" by {model.weight_by}" if model.weight_by else ""
-        seen = f"suggest {mix_text(model.classes, shares)}"
-        option = (
-            f"the mix of ordinary traffic{amount}, such as --mix {seen.removeprefix('suggest ')}"
-        )
+        suggested = mix_text(model.classes, shares)
+        seen = f"suggest {suggested}"
+        option = f"the mix of ordinary traffic{amount}, such as --mix {suggested}"
         if self.window["evidence"] == "drifted":
             shares = np.array([*self.window["estimates"][self.window["primary"]].values()])
             seen = "are far from that. They have also drifted, so they do not say what it should be"
@@ -135,19 +134,21 @@ class Sample:
         return shares
 
     def _labels_settle(self, model: Model) -> bool:
-        found = self._labels(len(model.classes))
-        return found is not None and not differ(found[0] + 2 * found[1], found[0])
+        if (labelled := self._labels(len(model.classes))) is None:
+            return False
+        shares, error = labelled
+        return not differ(shares + 2 * error, shares)
 
 
 def _ask_for_order(classes: Sequence[str]) -> None:
-    """Most libraries sort their classes. If the reference's columns are sorted too, all agree."""
-    own = ",".join(classes)
-    usual = ",".join(sorted(classes, key=lambda x: (x.isdecimal() * len(x), x)))
-    problem = "the sample has lists of scores, and the reference has named columns"
-    if own != usual:
-        raise questions.order_of_sample(usual, own)
-    log(
-        WARNING,
-        "classes",
-        f"{problem}. The lists are taken to be in the order {own}; if not, give --classes.",
+    """Asks for the order of the sample's lists, unless the reference's classes are sorted, as most
+    libraries sort theirs."""
+    reference_order = ",".join(classes)
+    sorted_order = ",".join(sorted(classes, key=lambda x: (len(x) if x.isdecimal() else 0, x)))
+    if reference_order != sorted_order:
+        raise questions.order_of_sample(sorted_order, reference_order)
+    message = (
+        "the sample has lists of scores, and the reference has named columns. The lists are "
+        f"taken to be in the order {reference_order}; if not, give --classes."
     )
+    log(WARNING, "classes", message)

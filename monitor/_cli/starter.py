@@ -50,7 +50,7 @@ streams:
     source: {{type: http}}
     # source: {{type: file, path: "logs/*.jsonl"}}
     # source: {{type: kafka, brokers: "localhost:9092", topic: predictions}}
-{found}
+{settings}
     # The last 10,000 records, worked out again after every 1,000.
     window: {{size: 10000, step: 1000}}
     # Or by event time{rate}:
@@ -107,7 +107,7 @@ def starter_config(
     settings: dict[str, Any],
     suspected: Floats | None,
 ) -> tuple[str, Traffic]:
-    """``suspected`` is a mix that the sample may have in place of the model's."""
+    """A first config and its traffic. ``suspected`` is a mix that the sample may have instead."""
     alerts = ""
     fitted = load_model(model)
     traffic = Traffic(fitted.mix)
@@ -121,11 +121,8 @@ def starter_config(
             traffic = Traffic(suspected.clip(1e-6))
         if season := _season(records):
             alerts += _setting("The sample's mix follows a cycle.", "season", season)
-            log(
-                INFO,
-                "season",
-                f"the sample's mix follows a cycle, so the config has season: {season}",
-            )
+            message = f"the sample's mix follows a cycle, so the config has season: {season}"
+            log(INFO, "season", message)
         traffic = replace(traffic, gap=_gap(records) or None)
     classes = zip(fitted.classes, traffic.mix, strict=True)
     if rare := {c: {"catch": "2x", "direction": "up"} for c, share in classes if share < _RARE}:
@@ -149,7 +146,7 @@ def cold_config(name: str, sample: Sample | None, settings: dict[str, Any]) -> s
 
 
 def _config(name: str, settings: dict[str, Any], gap: float | None, **parts: str) -> str:
-    """``gap`` is the time between two records."""
+    """Fills in the template. ``gap`` is the time between two records."""
     size = "1h"
     rate = ""
     if gap:
@@ -163,7 +160,7 @@ def _config(name: str, settings: dict[str, Any], gap: float | None, **parts: str
     ]
     timing = {"rate": rate, "size": size, "step": _DURATIONS[size]}
     return _TEMPLATE.format(
-        name=name, quoted=json.dumps(name), found="".join(lines), **timing, **parts
+        name=name, quoted=json.dumps(name), settings="".join(lines), **timing, **parts
     )
 
 
@@ -177,7 +174,7 @@ def _setting(comment: str, key: str, value: Any) -> str:
 
 
 def _season(records: Batch) -> str | None:
-    """From the mean scores of each hour, or of each few where there are few records."""
+    """Finds a cycle in the mean scores of each hour, or of each few where records are few."""
     if not records.ts.all():
         return None
     hours = min(max(int(np.ptp(records.ts)) // HOUR * _RECORDS_PER_POINT // len(records), 1), 6)
@@ -186,6 +183,5 @@ def _season(records: Batch) -> str | None:
         records = records.of_label(0)
     k = int(records.pred.max()) + 1 if records.proba is None else records.proba.shape[1]
     k = max(k, 2)
-    return cycle_in(
-        1.0 * times * hours * HOUR, Posteriors(k).tally(records.scores(k), groups, len(times)).mean
-    )
+    means = Posteriors(k).tally(records.scores(k), groups, len(times)).mean
+    return cycle_in(1.0 * times * hours * HOUR, means)

@@ -24,7 +24,7 @@ def choose_port() -> int:
 
 @contextmanager
 def daemon(config: Path) -> Iterator[str]:
-    """Yields the daemon's URL."""
+    """Runs the daemon for the length of the block, and yields its URL."""
     log = config.with_suffix(".log")
     with log.open("wb") as sink:
         command = [sys.executable, "-m", "monitor", "run", str(config)]

@@ -42,8 +42,8 @@ SCRIPT = (
 
 
 class Scenario:
-    """Half of the pages train the classifier. The reference and the stream are independent draws,
-    with replacement, from the other half."""
+    """Trains the classifier on half of the pages. The reference and the stream are independent
+    draws, with replacement, from the other half."""
 
     def __init__(self) -> None:
         rows = list(Phishing())
