@@ -26,8 +26,8 @@ Panel = stat.Panel | timeseries.Panel | bargauge.Panel
 
 
 def query(expression: str, legend: str = "", instant: bool = False) -> prometheus.Dataquery:
-    found = prometheus.Dataquery().expr(expression).legend_format(legend)
-    return found.instant() if instant else found.range()
+    target = prometheus.Dataquery().expr(expression).legend_format(legend)
+    return target.instant() if instant else target.range()
 
 
 def panel(kind: Panel, title: str, about: str, width: int, *queries: prometheus.Dataquery) -> Panel:
@@ -53,19 +53,19 @@ def latest() -> common.ReduceDataOptions:
 
 
 def coloured(*steps: tuple[float | None, str]) -> dashboard.ThresholdsConfig:
-    found = [models.Threshold(value=value, color=colour) for value, colour in steps]
-    return dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(found)
+    thresholds = [models.Threshold(value=value, color=colour) for value, colour in steps]
+    return dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(thresholds)
 
 
 def tile(title: str, about: str, target: prometheus.Dataquery, missing: str) -> Panel:
-    """With no data, Grafana takes the base threshold's colour, which is green unless it is set."""
+    """A single figure. It sets the base colour, or Grafana would show no data in green."""
     box = stat.Panel().graph_mode(styles.BigValueGraphMode.NONE).reduce_options(latest())
     box.text_mode(styles.BigValueTextMode.VALUE_AND_NAME).no_value(missing)
     return panel(box.thresholds(coloured((None, "text"))), title, about, 6, target).height(5)
 
 
 def verdict(title: str, question: str, *words: str) -> Panel:
-    """The monitor's own answer, with a word for each tone. Of several replicas', the worst."""
+    """A tile for the monitor's own verdict, with a word for each tone. The worst replica counts."""
     expression = f'topk(1, max by (text) (prevalence_verdict{{{STREAM}, question="{question}"}}))'
     about = "Green means that the monitor knows it is fine, now, for the stream and its segments."
     box = tile(title, about, query(expression, "{{text}}", True), "No data")
@@ -76,7 +76,7 @@ def verdict(title: str, question: str, *words: str) -> Panel:
     return box.mappings([models.ValueMap(options=looks)]).thresholds(coloured((None, "orange")))
 
 
-def answers() -> list[Panel]:
+def headline() -> list[Panel]:
     shares = query(f"max by (class) (prevalence_estimate_ratio{{{CHOSEN}}})", "{{class}}", True)
     about = "Each class's share of the latest window. State says whether that window is current."
     return [
@@ -123,9 +123,9 @@ def shares() -> Panel:
 
 
 def bars(title: str, about: str, target: prometheus.Dataquery, missing: str) -> Panel:
-    found = bargauge.Panel().orientation(styles.VizOrientation.HORIZONTAL).reduce_options(latest())
-    found.unit("percentunit").color_scheme(fixed("blue")).no_value(missing)
-    return panel(found, title, about, 8, target)
+    gauge = bargauge.Panel().orientation(styles.VizOrientation.HORIZONTAL).reduce_options(latest())
+    gauge.unit("percentunit").color_scheme(fixed("blue")).no_value(missing)
+    return panel(gauge, title, about, 8, target)
 
 
 def trust() -> list[Panel]:
@@ -161,7 +161,7 @@ def parts() -> list[Panel]:
         f"max by (segment_key, kind) (prevalence_segment_alert{{{STREAM}}}) == 1",
         "{{segment_key}}: {{kind}}",
     )
-    own = query(
+    estimates = query(
         f"max by (version, class) (prevalence_version_estimate_ratio{{{CLASS}}})",
         "{{version}}: {{class}}",
     )
@@ -177,7 +177,7 @@ def parts() -> list[Panel]:
             "No segments",
         ),
         lines("Segments' alerts", "1 while it fires.", "none", 8, firing).min(0).no_value("None"),
-        lines("Model versions", about, "percentunit", 8, own, traffic).no_value("One model"),
+        lines("Model versions", about, "percentunit", 8, estimates, traffic).no_value("One model"),
     ]
 
 
@@ -208,7 +208,7 @@ def publishing() -> list[Panel]:
     errors = f"max by (reviewer, class) (prevalence_reviewer_error_ratio{{{CLASS}}})"
     wrong = query(errors, "{{reviewer}}: {{class}}", True)
     backlog = query(f"max(prevalence_review_backlog_records{{{STREAM}}})", "waiting")
-    own = query(
+    by_reviewer = query(
         f"max by (reviewer) (prevalence_reviewer_backlog_records{{{STREAM}}})", "{{reviewer}}"
     )
     labels = query(
@@ -221,7 +221,14 @@ def publishing() -> list[Panel]:
         bars(
             "Reviewers' errors", "Against gold labels, by the true class.", wrong, "None checked"
         ).min(0),
-        lines("Review backlog", "Chosen records that wait for a label.", "short", 8, backlog, own)
+        lines(
+            "Review backlog",
+            "Chosen records that wait for a label.",
+            "short",
+            8,
+            backlog,
+            by_reviewer,
+        )
         .min(0)
         .no_value("No review queue"),
         lines("Labels an hour", "By what became of them.", "short", 8, labels)
@@ -245,14 +252,14 @@ def flow() -> list[Panel]:
 
 def variable(name: str, text: str) -> dashboard.QueryVariable:
     refresh = models.VariableRefresh.ON_TIME_RANGE_CHANGED
-    found = dashboard.QueryVariable(name).label(name.title())
-    return found.datasource(SOURCE).query(text).refresh(refresh)
+    selector = dashboard.QueryVariable(name).label(name.title())
+    return selector.datasource(SOURCE).query(text).refresh(refresh)
 
 
 def annotation(kind: str, colour: str) -> dashboard.AnnotationQuery:
-    found = dashboard.AnnotationQuery().name(kind).datasource(SOURCE).enable(True)
-    found.icon_color(colour).expr(f'prevalence_alert{{{STREAM}, kind="{kind}"}} == 1')
-    return found
+    marks = dashboard.AnnotationQuery().name(kind).datasource(SOURCE).enable(True)
+    marks.icon_color(colour).expr(f'prevalence_alert{{{STREAM}, kind="{kind}"}} == 1')
+    return marks
 
 
 def build() -> str:
@@ -268,17 +275,17 @@ def build() -> str:
     board = dashboard.Dashboard("Class prevalence").uid("prevalence-monitor").refresh("30s")
     board.tags(["prevalence-monitor"]).time("now-6h", "now")
     board.tooltip(models.DashboardCursorSync.CROSSHAIR)
-    for each in (
+    for selector in (
         dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"),
         variable("stream", "label_values(prevalence_records_total, stream)"),
         classes.multi(True).include_all(True).sort(models.VariableSort.ALPHABETICAL_ASC),
         variable("method", methods).regex('/method="([^"]+)"/'),
     ):
-        board.with_variable(each)
+        board.with_variable(selector)
     for kind, colour in (("shift", "red"), ("change", "orange"), ("anomaly", "purple")):
         board.annotation(annotation(kind, colour))
     rows = {
-        None: answers(),
+        None: headline(),
         "True shares": [shares()],
         "Trust": trust(),
         "Segments and versions": parts(),
@@ -290,9 +297,9 @@ def build() -> str:
             board.with_row(dashboard.Row(title))
         for each_panel in panels:
             board.with_panel(each_panel)
-    found = json.loads(JSONEncoder().encode(board.build()))
-    for number, each in enumerate(found["panels"], 1):
-        each["id"] = number
-    for each in found["annotations"]["list"]:  # the SDK lacks Prometheus's own annotation keys
-        each["titleFormat"] = "{{kind}} {{class}} {{direction}}"
-    return json.dumps(found, indent=1, sort_keys=True) + "\n"
+    document = json.loads(JSONEncoder().encode(board.build()))
+    for number, placed in enumerate(document["panels"], 1):
+        placed["id"] = number
+    for marks in document["annotations"]["list"]:  # the SDK lacks Prometheus's own annotation keys
+        marks["titleFormat"] = "{{kind}} {{class}} {{direction}}"
+    return json.dumps(document, indent=1, sort_keys=True) + "\n"

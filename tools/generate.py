@@ -17,7 +17,7 @@ metadata:
 spec:
 """
 _SEVERITIES = {"page": "critical", "ticket": "warning"}
-"""Those that kube-prometheus-stack's Alertmanager routes, for ours."""
+"""For each of our severities, one that kube-prometheus-stack's Alertmanager routes."""
 
 
 def kubernetes_rules() -> str:
@@ -35,7 +35,9 @@ def metrics_page() -> str:
     for name, family in (FAMILIES | OWN | OF_UPDATE).items():
         whole = name not in FAMILIES or f"prevalence_{name}" in names
         full = f"prevalence_{name}" if whole else f"prevalence_segment_{name}"
-        segments = ("yes" if whole else "only") * family.per_segment
+        segments = ""
+        if family.per_segment:
+            segments = "yes" if whole else "only"
         cells = (f"`{full}`", family.kind, ", ".join(family.labels), segments, family.help)
         rows.append(f"| {' | '.join(cells)} |")
     return text + "\n".join(rows) + "\n"

@@ -15,7 +15,7 @@ _PART = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(ms|[wdhms])\s*")
 
 
 class Clock:
-    """This machine's. Whatever needs the time is given one, so a test can give it another."""
+    """Tells this machine's time. Whatever needs the time is given one, so a test can swap it."""
 
     def now(self) -> int:
         return time.time_ns() // 1000
@@ -29,7 +29,8 @@ SYSTEM = Clock()
 
 
 def rfc3339(moment: int) -> str:
-    """
+    """A moment as JSON and logs give it.
+
     >>> rfc3339(90 * SECOND)
     '1970-01-01T00:01:30Z'
     """
@@ -37,7 +38,8 @@ def rfc3339(moment: int) -> str:
 
 
 def parse_duration(text: str) -> int | None:
-    """
+    """The length that a text such as ``1h30m`` gives, or None.
+
     >>> parse_duration("1h30m") // MINUTE, parse_duration("soon")
     (90, None)
     """
@@ -48,7 +50,8 @@ def parse_duration(text: str) -> int | None:
 
 
 def format_duration(length: int) -> str:
-    """
+    """A length as a config would write it.
+
     >>> format_duration(90 * MINUTE)
     '1h30m'
     """
@@ -61,5 +64,5 @@ def format_duration(length: int) -> str:
 
 
 def utc(moment: int) -> str:
-    """For people to read."""
+    """A moment as people read it."""
     return f"{EPOCH + timedelta(microseconds=moment):%Y-%m-%d %H:%M:%S} UTC"

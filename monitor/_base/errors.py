@@ -22,13 +22,13 @@ class InputError(ValueError):
     """A mistake in a file, a setting or an argument. The message names the cause and the fix."""
 
     file: str | None = None
-    """The one that could not be read, where a look at it may help."""
+    """The file that could not be read, where a look at it may help."""
 
 
 class Proposal(NamedTuple):
     when: str
     options: tuple[str, ...]
-    """As on a command line."""
+    """The words to add to the command line."""
 
     def __str__(self) -> str:
         return f"If {self.when}, give {shlex.join(self.options)}"
@@ -74,7 +74,8 @@ class Refusal(Exception):
 
 
 def without_passwords(text: str) -> str:
-    """
+    """The text with the passwords in its URIs blanked.
+
     >>> without_passwords("postgresql://me:p@ss@db/x?password=pass&a=1")
     'postgresql://me:***@db/x?password=***&a=1'
     """

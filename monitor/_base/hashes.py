@@ -10,31 +10,32 @@ from pyarrow import compute
 from mlquantify.typing import Array
 
 _HASHED_BYTES = 1024
-"""Of a text, beside its length. No id is longer."""
+"""How much of a text is hashed, beside its length. No id is longer."""
 _WORD = 8
 _LOW_BYTES = np.array([(1 << 8 * n) - 1 for n in range(_WORD + 1)], np.uint64)
 
 
 def of_rows(columns: Iterable[Any], rows: int) -> Array:
-    """
+    """A hash for each row of these columns.
+
     >>> a, b, c = of_rows([pa.array(["x", "x", None]), pa.array([1, 1, 1])], 3)
     >>> bool(a == b), bool(a == c)
     (True, False)
     """
-    found = np.zeros(rows, np.uint64)
+    hashes = np.zeros(rows, np.uint64)
     for column in columns:
-        found = _mixed(found ^ of_values(column))
-    return found
+        hashes = _mixed(hashes ^ of_values(column))
+    return hashes
 
 
 def of_values(column: Any) -> Array:
-    """A number has the hash of its text, since a column's type may change."""
+    """A hash for each value. A number has that of its text, since a column's type may change."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
-    found = _of_present(column)
+    hashes = _of_present(column)
     if column.null_count:
-        found[column.is_null().to_numpy(zero_copy_only=False)] = 0
-    return found
+        hashes[column.is_null().to_numpy(zero_copy_only=False)] = 0
+    return hashes
 
 
 def _of_present(column: Any) -> Array:
@@ -58,28 +59,28 @@ def _of_present(column: Any) -> Array:
 def _of_lists(column: Any) -> Array:
     lengths = compute.list_value_length(column).fill_null(0).to_numpy()
     edges = np.concatenate([[0], lengths.cumsum()])
-    places = np.arange(edges[-1]) - edges[:-1].repeat(lengths)
-    items = _mixed(of_values(column.flatten()) + places.astype(np.uint64))
+    positions = np.arange(edges[-1]) - edges[:-1].repeat(lengths)
+    items = _mixed(of_values(column.flatten()) + positions.astype(np.uint64))
     return _mixed(np.diff(np.concatenate([np.zeros(1, np.uint64), items.cumsum()])[edges]) + 1)
 
 
 def _of_bytes(column: Any) -> Array:
-    """Eight bytes of every value at a time."""
+    """Hashes byte strings, taking eight bytes of every value at a time."""
     _, offsets, data = column.buffers()
     edges = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1]
     padded = bytes(data[edges[0] : edges[-1]] if data else b"") + bytes(_WORD)
     words = np.ndarray(len(padded) - _WORD + 1, "<u8", padded, strides=(1,))
     starts = edges[:-1] - edges[0]
     lengths = np.diff(edges)
-    found = _mixed(lengths.astype(np.uint64) + 1)
+    hashes = _mixed(lengths.astype(np.uint64) + 1)
     shortest = lengths.min(initial=_HASHED_BYTES)
     for at in range(0, min(lengths.max(initial=0), _HASHED_BYTES), _WORD):
         rows = slice(None) if at < shortest else np.flatnonzero(lengths > at)
         word = words[starts[rows] + at]
         if at + _WORD > shortest:
             word &= _LOW_BYTES[np.minimum(lengths[rows] - at, _WORD)]
-        found[rows] = _mixed(found[rows] ^ word)
-    return found
+        hashes[rows] = _mixed(hashes[rows] ^ word)
+    return hashes
 
 
 def _mixed(values: Array) -> Array:

@@ -11,18 +11,16 @@ _logger = logging.getLogger("monitor")
 
 
 def log(level: int, event: str, message: str, **fields: Any) -> None:
-    """A question's lines become one."""
+    """Logs an event with its fields. A question's lines become one."""
     message = message.replace("\n  ", "  |  ")
     _logger.log(level, "%s", message, extra={"fields": {"event": event, **fields}})
 
 
 def printable(text: str) -> str:
     """Text that cannot forge a line or steer a terminal."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    )
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 class _Json(logging.Formatter):
@@ -47,13 +45,14 @@ class _Text(logging.Formatter):
         stream = getattr(record, "fields", {}).get("stream")
         parts = [f"{record.levelname.lower()}:", printable(record.getMessage())]
         if self._timed:
-            parts = [self.formatTime(record, "%H:%M:%S"), *([f"[{stream}]"] * bool(stream)), *parts]
+            time = self.formatTime(record, "%H:%M:%S")
+            parts.insert(0, f"{time} [{stream}]" if stream else time)
         trace = "\n" + self.formatException(record.exc_info) if record.exc_info else ""
         return " ".join(parts) + trace
 
 
 def configure(style: str) -> None:
-    """``style`` is a config's ``log_format``, or "plain" for a command that runs and ends."""
+    """Sets up logging in a config's ``log_format``, or "plain" for a command that runs and ends."""
     if style == "auto":
         style = "text" if sys.stderr.isatty() else "json"
     handler = logging.StreamHandler(sys.stderr)

@@ -26,14 +26,14 @@ def tune_process() -> None:
 
 
 def in_background(work: Callable[[], Any]) -> Future[Any]:
-    """An executor's thread would be waited for as the process ends."""
-    found: Future[Any] = Future()
+    """Runs work on a thread that, unlike an executor's, is not waited for as the process ends."""
+    outcome: Future[Any] = Future()
 
     def run() -> None:
         try:
-            found.set_result(work())
+            outcome.set_result(work())
         except BaseException as error:
-            found.set_exception(error)
+            outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return found
+    return outcome

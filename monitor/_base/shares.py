@@ -10,7 +10,7 @@ _MOST_DIGITS_OF_A_MOVE = 3
 
 
 def share_text(share: float) -> str:
-    """A share that is very near 0 or 1 gets more decimals.
+    """A share in percent. One that is very near 0 or 1 gets more decimals.
 
     >>> [share_text(x) for x in (0.1025, 0.0021, 0.9997, 3.9e-11, -1e-9)]
     ['10.3%', '0.21%', '99.970%', '0.0%', '0.0%']
@@ -28,7 +28,8 @@ def points_text(move: float) -> str:
 
 
 def move_text(move: float) -> str:
-    """
+    """A move in percentage points, with its sign.
+
     >>> [move_text(x) for x in (0.0152, -0.0004, -1e-9)]
     ['+1.5', '-0.040', '0.0']
     """
@@ -38,7 +39,7 @@ def move_text(move: float) -> str:
 
 
 def _percent(value: float, nearness: float, most_digits: int) -> str:
-    """Halves are rounded up, as in JavaScript and PromQL."""
+    """A value times 100, as text. Halves are rounded up, as in JavaScript and PromQL."""
     digits = 1 + sum(nearness < 10.0**-power for power in range(2, most_digits + 1))
     if nearness < 10.0 ** -(most_digits + 2):
         digits = 1

@@ -10,8 +10,8 @@ _MOST_MESS = 2.0
 
 
 def encoding_of(data: bytes) -> str:
-    found = from_bytes(data, cp_isolation=list(_RANKS), threshold=_MOST_MESS)
-    return min((match.encoding for match in found), key=_RANKS.__getitem__, default="utf_8")
+    matches = from_bytes(data, cp_isolation=list(_RANKS), threshold=_MOST_MESS)
+    return min((match.encoding for match in matches), key=_RANKS.__getitem__, default="utf_8")
 
 
 def as_text(data: bytes) -> str:

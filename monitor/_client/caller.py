@@ -12,15 +12,15 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 from monitor._base.errors import InputError, Refusal
 
-_PASSING = (408, 429, 500, 502, 503, 504)
-_OF_THE_MESSAGE = (400, 409, 413, 415, 422)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_BAD_MESSAGE_STATUSES = (400, 409, 413, 415, 422)
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 1.0
 
 
 def is_hopeless(error: Exception) -> bool:
     """Whether the message itself was refused, so that no mending of the monitor would help."""
-    return isinstance(error, Refusal) and error.status in _OF_THE_MESSAGE
+    return isinstance(error, Refusal) and error.status in _BAD_MESSAGE_STATUSES
 
 
 class Caller:
@@ -48,7 +48,7 @@ class Caller:
         method: str | None = None,
         timeout: float | None = None,
     ) -> Any:
-        """Raises Refusal for an answer that is an error, and OSError for no answer."""
+        """Gives a route's JSON. Raises Refusal for an error status, and OSError for no response."""
         url = f"{self._base}/{route}".rstrip("/")
         request = Request(url, body, {"Content-Type": "application/json"}, method=method)
         if self._token:
@@ -63,7 +63,7 @@ class Caller:
             raise OSError(f"the answer cannot be read: {error}") from None
 
     def post_tallies(self, body: bytes, patience: float) -> Any:
-        """Tries again for this many seconds while the trouble may pass, and then raises it."""
+        """Posts a message. While the trouble may pass, it tries again for ``patience`` seconds."""
         deadline = time.monotonic() + patience
         pause = _FIRST_PAUSE
         while True:
@@ -71,7 +71,7 @@ class Caller:
                 left = max(deadline - time.monotonic(), _FIRST_PAUSE) if patience else self.timeout
                 return self.call("tallies", body, timeout=min(left, self.timeout))
             except (Refusal, OSError) as error:
-                lasting = isinstance(error, Refusal) and error.status not in _PASSING
+                lasting = isinstance(error, Refusal) and error.status not in _TRANSIENT_STATUSES
                 if lasting or time.monotonic() + pause > deadline:
                     raise
             time.sleep(pause)

@@ -116,7 +116,8 @@ class Client:
                 "ts": ts,
             }
             given |= {field: (segment or {}).get(field) for field in self._fields}
-            given |= {self._weight_by: weight} if self._weight_by else {}
+            if self._weight_by:
+                given[self._weight_by] = weight
             columns = columns_of({k: v for k, v in given.items() if v is not None}, self._widths)
             if n := len(next(iter(columns.values()), ())):
                 numbers = n * sum(self._widths.get(key, 1) for key in columns)
@@ -128,9 +129,9 @@ class Client:
         """A DataFrame's columns in the model's order, where they are named for its classes."""
         keys = list(getattr(proba, "columns", ()))
         names = (re.sub(r"^(proba|prob|score)_|_(proba|score)$", "", str(key)) for key in keys)
-        places = [self._schema.index.find(name) for name in names]
-        is_named = any(isinstance(key, str) for key in keys) and min(places) >= 0
-        return proba[[keys[i] for i in np.argsort(places)]] if is_named else proba
+        positions = [self._schema.index.find(name) for name in names]
+        is_named = any(isinstance(key, str) for key in keys) and min(positions) >= 0
+        return proba[[keys[i] for i in np.argsort(positions)]] if is_named else proba
 
     @property
     def sent(self) -> int:
@@ -173,7 +174,7 @@ _clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    """The parent ships what it has observed, and its thread and locks are of no use here."""
+    """Gives each client a new sender in a child process. The parent ships what it had queued."""
     for client in _clients:
         client._sender = Sender(*client._settings, Counter())
         client._reopening = threading.Lock()

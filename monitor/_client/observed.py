@@ -11,26 +11,27 @@ from monitor._read.files.rows import Rows
 
 def columns_of(given: Mapping[str, Any], widths: Mapping[str, int]) -> dict[str, list[Any]]:
     """A copy with a value for each record. Fields in ``widths`` hold a vector for each."""
-    found: dict[str, list[Any]] = {}
+    columns: dict[str, list[Any]] = {}
     for key, value in given.items():
         if isinstance(value, Mapping):
-            found[key] = [dict(value)]
+            columns[key] = [dict(value)]
         elif key in widths and not _holds_objects(value):
             try:
-                found[key] = np.atleast_2d(np.asarray(value, dtype=float)).tolist()
+                columns[key] = np.atleast_2d(np.asarray(value, dtype=float)).tolist()
             except (TypeError, ValueError):
                 raise ValueError(f"{key} must be rows of numbers; classes go in pred=") from None
         elif isinstance(value, list | tuple):
-            found[key] = [dict(v) if isinstance(v, Mapping) else _plain(v) for v in value]
+            columns[key] = [dict(v) if isinstance(v, Mapping) else _plain(v) for v in value]
         else:
-            found[key] = values if isinstance(values := _plain(value), list) else [values]
-    n = max(map(len, found.values()))
-    for key, column in found.items():
+            plain = _plain(value)
+            columns[key] = plain if isinstance(plain, list) else [plain]
+    n = max(map(len, columns.values()))
+    for key, column in columns.items():
         if len(column) != n and (len(column) > 1 or key in ("score", "pred", *widths)):
             if not column:
                 return {}
             raise ValueError(f"{key} has {len(column)} entries for {n} records")
-    return {key: column * n if len(column) < n else column for key, column in found.items()}
+    return {key: column * n if len(column) < n else column for key, column in columns.items()}
 
 
 def _holds_objects(value: Any) -> bool:
@@ -47,7 +48,7 @@ class ObservedRows(Rows):
     is_table = False
 
     def __init__(self, parts: Sequence[tuple[int, Mapping[str, list[Any]]]]) -> None:
-        """Each part is a number of records, and their columns."""
+        """Joins parts, each of which is a number of records and their columns."""
         self._parts = parts
         self.faults = {}
         self.places = range(sum(n for n, _ in parts))

@@ -3,14 +3,14 @@
 import logging
 import os
 import socket
-import threading
 import time
 from collections import Counter
+from threading import Event, Lock, RLock, Thread
 from typing import Any
 from uuid import uuid4
 
 from mlquantify.typing import Floats
-from monitor._base import clock as clock
+from monitor._base import clock
 from monitor._base.errors import Refusal
 from monitor._client.caller import Caller, is_hopeless
 from monitor._client.observed import ObservedRows
@@ -29,7 +29,7 @@ _LOG_SECONDS = 60
 
 # A fork waits for a tally to end. Imports and cached properties hold locks, which a child would
 # inherit without the thread that releases them.
-_tallying = threading.RLock()
+_tallying = RLock()
 os.register_at_fork(
     before=_tallying.acquire, after_in_parent=_tallying.release, after_in_child=_tallying.release
 )
@@ -43,18 +43,24 @@ class Sender:
         self._caller = caller
         self._interval = interval
         self._name = f"{socket.gethostname()[:100]}/{os.getpid()}/{uuid4().hex[:12]}"
-        self._lock = threading.Lock()
-        self._wake = threading.Event()
-        self._working = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self._lock = Lock()
+        self._wake = Event()
+        self._working = Lock()
+        self._thread: Thread | None = None
         self._queue: list[tuple[int, dict[str, list[Any]]]] = []
         self._cells: dict[tuple[int, SegmentKey], Floats] = {}
-        self._flight: tuple[bytes, int] | None = None
-        """A message and its number of records. It is sent unchanged until it is answered."""
-        self._untold: Counter[Reason] = Counter()
-        self._queued = self._seq = self._watermark = self._announced = 0
-        self._has_times = self.closed = self._abandoned = False
-        self._next_log = self._next_beat = 0.0
+        self._in_flight: tuple[bytes, int] | None = None
+        """A message and its number of records. It is sent unchanged until the monitor responds."""
+        self._unreported: Counter[Reason] = Counter()
+        self._queued = 0
+        self._seq = 0
+        self._watermark = 0
+        self._announced = 0
+        self._has_times = False
+        self.closed = False
+        self._abandoned = False
+        self._next_log = 0.0
+        self._next_heartbeat = 0.0
         self._cautious_until = 0.0
         self.counts = counts
 
@@ -66,9 +72,7 @@ class Sender:
                 self._queue.append((n, {"ts": [clock.SYSTEM.now()] * n} | columns))
                 self._queued += numbers + _OVERHEAD
                 if self._thread is None:
-                    self._thread = threading.Thread(
-                        target=self._run, name="prevalence", daemon=True
-                    )
+                    self._thread = Thread(target=self._run, name="prevalence", daemon=True)
                     self._thread.start()
         if not fits:
             self.lose(Reason.DROPPED, n)
@@ -77,7 +81,7 @@ class Sender:
 
     def lose(self, reason: Reason, n: int, why: object = None) -> None:
         with self._lock:
-            self._untold[reason] += n
+            self._unreported[reason] += n
             self.counts["dropped" if reason is Reason.DROPPED else "rejected"] += n
         if why:
             self._warn(f"left out {n:,}: {why}")
@@ -99,7 +103,7 @@ class Sender:
         self._wake.set()
         if not was_closed and not self.flush(timeout, final=True):
             held = sum(int(row[RECORDS]) for row in list(self._cells.values()))
-            held += sum(n for n, _ in self._queue) + (self._flight[1] if self._flight else 0)
+            held += sum(n for n, _ in self._queue) + (self._in_flight[1] if self._in_flight else 0)
             self._next_log = 0
             self.lose(Reason.DROPPED, held, "the monitor did not answer before the client closed")
 
@@ -112,17 +116,17 @@ class Sender:
         while not self.closed:
             with self._working:
                 self._tally()
-                if self._cells or self._flight or self._untold or self._is_beat_due():
+                if self._cells or self._in_flight or self._unreported or self._is_heartbeat_due():
                     self._ship()
             self._wake.wait(self._interval)
             self._wake.clear()
             if self._abandoned:
                 self.close(self._caller.timeout)
 
-    def _is_beat_due(self) -> bool:
-        """An idle process says that it has nothing, so that windows need not wait for it."""
+    def _is_heartbeat_due(self) -> bool:
+        """Whether to tell the monitor that there is nothing, so that windows need not wait."""
         behind = self._announced < self._watermark
-        return behind and (self._has_times or time.monotonic() > self._next_beat)
+        return behind and (self._has_times or time.monotonic() > self._next_heartbeat)
 
     def _tally(self) -> None:
         with self._lock:
@@ -134,12 +138,12 @@ class Sender:
         try:
             if parts:
                 with _tallying:
-                    found = self._tallier.tally(ObservedRows(parts), now)
-                for start, segment, row in found.cells:
+                    tallied = self._tallier.tally(ObservedRows(parts), now)
+                for start, segment, row in tallied.cells:
                     self._cells[start, segment] = self._cells.get((start, segment), 0) + row
-                for reason, n in found.rejected.items():
-                    self.lose(reason, n, found.example)
-                newest += found.newest
+                for reason, n in tallied.rejected.items():
+                    self.lose(reason, n, tallied.example)
+                newest += tallied.newest
         except Exception as error:  # the thread must outlive whatever it was handed
             self.lose(Reason.MALFORMED, sum(n for n, _ in parts), repr(error))
         self._watermark = max(newest)
@@ -150,11 +154,12 @@ class Sender:
             self.lose(Reason.DROPPED, n, "the monitor has been out of reach for too long")
 
     def _ship(self, deadline: float | None = None, final: bool = False) -> bool:
-        """Whether everything has been sent. Without a deadline, a retry waits for the next turn."""
+        """Posts the cells, and says whether all have gone. Without a deadline it does not retry."""
         stop = deadline or time.monotonic() + self._caller.timeout
         while (left := stop - time.monotonic()) > 0:
-            is_retry = self._flight is not None
-            body, records = self._flight = self._flight or self._next_message(final)
+            is_retry = self._in_flight is not None
+            self._in_flight = self._in_flight or self._next_message(final)
+            body, records = self._in_flight
             try:
                 receipt = self._caller.post_tallies(body, left if deadline else 0)
                 with self._lock:
@@ -167,8 +172,8 @@ class Sender:
                     self._cautious_until = time.monotonic() + 3 * self._interval + _GRACE_SECONDS
                     return False
                 self.lose(Reason.DROPPED, records, error)
-            self._flight = None
-            self._next_beat = time.monotonic() + _HEARTBEAT_SECONDS
+            self._in_flight = None
+            self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
             if not (self._cells or is_retry):
                 return True
         return False
@@ -177,15 +182,15 @@ class Sender:
         keys = sorted(self._cells)[: self._tallier.cells_per_message]
         cells = [Cell(*key, self._cells.pop(key)) for key in keys]
         with self._lock:
-            untold = +self._untold
-            self._untold = Counter()
+            unreported = +self._unreported
+            self._unreported = Counter()
         self._seq += 1
         # After an outage, other clients' backlogs must get their turn before windows close.
         if final or time.monotonic() > self._cautious_until:
             self._announced = cells[-1].start if self._cells else self._watermark
         watermark = self._announced or None
         last = final and not self._cells
-        body = self._tallier.message(self._name, self._seq, cells, watermark, untold, last)
+        body = self._tallier.message(self._name, self._seq, cells, watermark, unreported, last)
         return body, sum(int(cell.row[RECORDS]) for cell in cells)
 
     def _warn(self, message: str) -> None:

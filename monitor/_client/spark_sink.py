@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from monitor._base import clock as clock
+from monitor._base import clock
 from monitor._base.errors import InputError, Refusal, listed
 from monitor._client.caller import Caller
 from monitor._client.tallier import Cell, Tallied, Tallier
@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 300
 _KEYS = ("start", "segment", "reason")
 
 _talliers: dict[str, Tallier] = {}
-"""An executor's latest, which keeps PWK's index from one task to the next."""
+"""An executor's latest tallier, which keeps PWK's index from one task to the next."""
 
 
 class Sink:
@@ -48,16 +48,15 @@ class Sink:
                 "`fields`, as in {'ts': COLUMN, 'proba': COLUMN}"
             )
         used = {*columns.shared, *columns.others}
-        used.update(
-            *(found.values() for found in (columns.single, columns.proba, columns.features))
-        )
+        for by_field in (columns.single, columns.proba, columns.features):
+            used.update(by_field.values())
         self._columns = [n for n in kinds if any(k == n or k.startswith(f"{n}.") for k in used)]
         content = frame.sparkSession.sparkContext.broadcast(model.read_bytes())
         identity = repr((self._tallier.plan.model.fingerprint, step, settings))
         self._on_executor = partial(_tally_partition, identity, content, step, settings, keys)
 
     def send(self, frame: Any, sender: str, number: int, final: bool = False) -> None:
-        """A batch that Spark runs again gives the same parts, under the same sequence numbers."""
+        """Posts a frame's tallies. A batch that runs again has the same parts and numbers."""
         cells = list[Cell]()
         rejected = Counter[Reason]()
         newest = None
@@ -67,7 +66,7 @@ class Sink:
                 self._post(self._tallier.message(sender, seq, cells, newest, rejected))
                 cells = []
                 rejected = Counter()
-                seq = seq + 1
+                seq += 1
             if reason:
                 rejected[Reason(reason)] += int(sums[0])
                 continue
@@ -81,8 +80,8 @@ class Sink:
         from pyspark.sql import functions
 
         def column(name: str) -> Any:
-            found = functions.col("`{}`".format(name.replace("`", "``")))
-            return vector_to_array(found).alias(name) if name in self._vectors else found
+            selected = functions.col("`{}`".format(name.replace("`", "``")))
+            return vector_to_array(selected).alias(name) if name in self._vectors else selected
 
         sums = [f"sum{i}" for i in range(self._tallier.width)]
         schema = "start long, segment array<string>, reason string, newest long, "
@@ -117,21 +116,21 @@ def _tally_partition(
             yield _as_arrow(tallier.tally(rows, clock.SYSTEM.now()), tallier.width)
 
 
-def _as_arrow(found: Tallied, width: int) -> Any:
+def _as_arrow(tallied: Tallied, width: int) -> Any:
     """A row for each cell, and then one for each reason for rejection, with its count. Those
     take the earliest cell's start, so that they are sent with the records they came among."""
-    cells = found.cells
-    rejected = found.rejected
+    cells = tallied.cells
+    rejected = tallied.rejected
     starts = [cell.start for cell in cells]
     sums = np.zeros((width, len(cells) + len(rejected)))
     for i, cell in enumerate(cells):
         sums[:, i] = cell.row
     sums[0, len(cells) :] = list(rejected.values())
-    none = [None] * len(rejected)
+    nulls = [None] * len(rejected)
     columns = {
         "start": pa.array(starts + [min(starts, default=None)] * len(rejected), pa.int64()),
-        "segment": pa.array([cell.segment for cell in cells] + none, pa.list_(pa.string())),
+        "segment": pa.array([cell.segment for cell in cells] + nulls, pa.list_(pa.string())),
         "reason": pa.array([None] * len(cells) + [r.value for r in rejected], pa.string()),
-        "newest": pa.array(found.newest + none, pa.int64()),
+        "newest": pa.array(tallied.newest + nulls, pa.int64()),
     }
     return pa.record_batch(columns | {f"sum{i}": row for i, row in enumerate(sums)})

@@ -33,25 +33,25 @@ def is_uri(value: Any) -> bool:
 class Address:
     driver: str
     name: str
-    """It is safe to show."""
+    """What messages call it, without any secret."""
     uri: str = field(default="", repr=False)
     path: Path | None = None
 
     @classmethod
     def of(cls, uri: str, folder: Path = Path(), driver: str | None = None) -> Self:
-        """A file's path is relative to ``folder``, unless it starts with a fourth slash."""
+        """Parses a URI. A file's path is relative to ``folder``, unless it has a fourth slash."""
         if not find_spec("adbc_driver_manager"):
             raise InputError("databases need an extra: pip install 'prevalence-monitor[sql]'")
         if driver:
             return cls(driver, f"the database of {driver}", uri)
-        found = _URI.fullmatch(uri.strip())
-        scheme = found[1].lower() if found else ""
+        match = _URI.fullmatch(uri.strip())
+        scheme = match[1].lower() if match else ""
         scheme = "postgresql" if scheme == "postgres" else scheme
-        if not found or scheme not in _MODULES:
+        if not match or scheme not in _MODULES:
             raise InputError(f"a database's URI is {_FORMS}; for another, a config names `driver`")
         if not find_spec(_MODULES[scheme]):
             raise InputError(f"{scheme} needs an extra: pip install 'prevalence-monitor[sql]'")
-        rest = found[2]
+        rest = match[2]
         if scheme != "postgresql":
             if not re.match(r"/.", rest):
                 raise InputError(f"write {scheme}:///relative/path or {scheme}:////absolute/path")
@@ -77,7 +77,7 @@ class Address:
 
 
 def _is_cut_short(parts: re.Match[str]) -> bool:
-    """A ? in a password leaves the password's start where the port should be."""
+    """Whether a ? in the password has left the password's start where the port should be."""
     hosts = re.sub(r"\[.*?\]", "", parts[3].partition("/")[0])
     has_bad_port = re.search(r":(?!\d*(,|$))", hosts)
     return bool(has_bad_port or re.search(r"(^|&)[^=&]*@", parts[4] or ""))

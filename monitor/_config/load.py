@@ -46,7 +46,7 @@ class ConfigFile:
 def load_config(
     path: Path, offline: bool = False, connects: bool = True
 ) -> tuple[Config, ConfigFile]:
-    """Unless it ``connects`` to the databases, their URIs need not be at hand."""
+    """Reads and checks a config. Unless it ``connects``, the databases' URIs may be missing."""
     tree, data = _parse(path)
     file = ConfigFile(path, tree, data)
     context = {"folder": path.absolute().parent, "offline": offline, "connects": connects}
@@ -54,9 +54,13 @@ def load_config(
         return Config.model_validate(data, context=context), file
     except ValidationError as error:
         # A misspelt key is reported as unknown, and need not be reported as missing too.
-        found = [describe(details) for details in error.errors()]
-        meant = " ".join(problem for _, problem in found)
-        lines = [file.explain(k, p) for k, p in found if f"mean {k[-1:] and k[-1]!r}?" not in meant]
+        problems = [describe(details) for details in error.errors()]
+        suggestions = " ".join(problem for _, problem in problems)
+        lines = [
+            file.explain(keys, problem)
+            for keys, problem in problems
+            if not keys or f"mean {keys[-1]!r}?" not in suggestions
+        ]
         raise InputError("\n".join(lines)) from None
 
 
@@ -70,7 +74,8 @@ def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
         tree = yaml.compose(text, yaml.SafeLoader)
         _refuse_repeats(tree, path, set())
         _keep_names(tree, set())
-        return tree, (tree and yaml.SafeLoader("").construct_document(tree)) or {}
+        data = yaml.SafeLoader("").construct_document(tree) if tree else None
+        return tree, data or {}
     except OSError as error:
         raise InputError(f"the config {path} cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -86,7 +91,7 @@ def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
 
 
 def _keep_names(node: yaml.Node | None, visited: set[int], is_name: bool = False) -> None:
-    """As a number, the version 1.10 would become 1.1."""
+    """Tags names as text, since as a number the version 1.10 would become 1.1."""
     if id(node) in visited:
         return
     visited.add(id(node))
@@ -102,7 +107,7 @@ def _keep_names(node: yaml.Node | None, visited: set[int], is_name: bool = False
 
 
 def _refuse_repeats(node: yaml.Node | None, path: Path, visited: set[int]) -> None:
-    """YAML lets the last of two equal keys win in silence."""
+    """Refuses two equal keys, of which YAML would let the last win in silence."""
     if not isinstance(node, yaml.MappingNode) or id(node) in visited:
         return
     visited.add(id(node))
@@ -130,10 +135,8 @@ def describe(error: ErrorDetails, root: type[Section] = Config) -> tuple[Keys, s
         case "value_error":
             return keys, str(context["error"])
         case "union_tag_invalid":
-            return (
-                keys,
-                f"the type {quoted(context['tag'])} is not one of {context['expected_tags']}",
-            )
+            tag = quoted(context["tag"])
+            return keys, f"the type {tag} is not one of {context['expected_tags']}"
         case "union_tag_not_found":
             return keys, "it needs a type, as in {type: http}"
         case "model_type" | "dict_type" | "model_attributes_type":

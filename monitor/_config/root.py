@@ -68,17 +68,18 @@ class Token(Section):
             raise ValueError(f"{self.file} cannot be read: {error.strerror}") from None
         except KeyError:
             raise ValueError("`env` must name an environment variable that is set") from None
-        self._secret = text = text.strip()
+        text = text.strip()
         if len(text) < _LEAST_CHARACTERS or not (text.isascii() and text.isprintable()):
             raise ValueError(
                 f"a token is one line of at least {_LEAST_CHARACTERS} ASCII characters; "
                 "`openssl rand -hex 32` makes one"
             )
+        self._secret = text
         return self
 
 
 def _not_the_secret(value: Any) -> Any:
-    """The usual message would print the value."""
+    """Refuses a token that is given in place, since the usual message would print it."""
     if not isinstance(value, dict):
         raise ValueError("say where the token is, as {file: PATH} or {env: NAME}")
     return value
@@ -99,10 +100,10 @@ class Address(NamedTuple):
 
 
 def _address(value: Any) -> Address:
-    found = re.fullmatch(r"(?:(?:\[([^\]]+)\]|([^:\s]+))?:)?(\d{1,5})", str(value))
-    if not found or int(found[3]) > 65535:
+    match = re.fullmatch(r"(?:(?:\[([^\]]+)\]|([^:\s]+))?:)?(\d{1,5})", str(value))
+    if not match or int(match[3]) > 65535:
         raise ValueError(f"{value!r} is not an address; write HOST:PORT, as in 127.0.0.1:9931")
-    return Address(found[1] or found[2] or "127.0.0.1", int(found[3]))
+    return Address(match[1] or match[2] or "127.0.0.1", int(match[3]))
 
 
 def check_stream_name(name: str) -> str:
@@ -152,8 +153,8 @@ class Config(Section):
     def _with_sink(
         cls, streams: dict[str, StreamConfig], info: ValidationInfo
     ) -> dict[str, StreamConfig]:
-        shared = info.data.get("sink")
+        shared = {"sink": info.data.get("sink")}
         return {
-            name: own if "sink" in own.model_fields_set else own.model_copy(update={"sink": shared})
-            for name, own in streams.items()
+            name: stream if "sink" in stream.model_fields_set else stream.model_copy(update=shared)
+            for name, stream in streams.items()
         }

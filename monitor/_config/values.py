@@ -46,7 +46,9 @@ ALL = Span(_MOST_RECORDS, False)
 def _duration(value: Any) -> int:
     if isinstance(value, timedelta):
         value = f"{value.total_seconds():f}s"
-    length = 0 if value in (0, "0") else parse_duration(value) if isinstance(value, str) else None
+    if value in (0, "0"):
+        return 0
+    length = parse_duration(value) if isinstance(value, str) else None
     if length is None:
         raise ValueError(f"{value!r} is not a duration; give a unit, as in 30s, 5m, 1h or 7d")
     if length > _LONGEST:
@@ -81,7 +83,7 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 
 
 def is_offline(info: ValidationInfo) -> bool:
-    """Commands that neither serve nor connect need no secret or certificate."""
+    """Whether the command neither serves nor connects, and so needs no secret or certificate."""
     return bool((info.context or {}).get("offline"))
 
 
@@ -90,7 +92,7 @@ def as_list(value: Any) -> Any:
 
 
 def _text(value: Any) -> Any:
-    """YAML reads names such as 101 and true as a number and a boolean."""
+    """Gives back the text of a name such as 101 or true, which YAML reads as another type."""
     return spelling(value) if isinstance(value, int | float) else value
 
 

@@ -136,33 +136,29 @@ def fit(
         model = fit_reference(labelled)
     except InputError as error:
         raise InputError(f"{inputs[0].name}: {error}") from None
-    if (
-        mix is None
-        and previous
-        and previous.classes == model.classes
-        and differ(previous.mix, model.mix)
-    ):
+    keeps_classes = previous and previous.classes == model.classes
+    if mix is None and previous and keeps_classes and differ(previous.mix, model.mix):
         notes.append(
             f"the model that this replaces had another mix. If that is the mix of ordinary "
             f"traffic, fit again with --mix {mix_text(model.classes, previous.mix)}"
         )
     for line in notes:
         warnings.warn(line, stacklevel=2)
-    chosen = {n: c.values() if isinstance(c, dict) else [c] for n, c in columns.unusual().items()}
-    read = "".join(
-        printable(f"Reading {n} from {listed(keys)}") + "\n" for n, keys in chosen.items()
-    )
+    sources = ""
+    for field, column in columns.unusual().items():
+        keys = column.values() if isinstance(column, dict) else [column]
+        sources += printable(f"Reading {field} from {listed(keys)}") + "\n"
     model = finished(labelled, model, output, window)
     if misfit_is_weak(model):
         problem = (
             "this reference is too small for `misfit` to see any but gross faults. Label more."
         )
         warnings.warn(problem, stacklevel=2)
-    return replace(model, summary=read + model.summary)
+    return replace(model, summary=sources + model.summary)
 
 
 def reading_options(**given: Any) -> Options:
-    """From the arguments of :func:`fit` that say how a file is read."""
+    """Checks the arguments of :func:`fit` that say how a file is read, and makes them options."""
     given = {name: value for name, value in given.items() if value is not None}
     for name, known in _CHOICES.items():
         if (value := given.get(name)) not in (None, *known):
@@ -183,7 +179,7 @@ def reading_options(**given: Any) -> Options:
 
 
 def with_mix(reference: Reference, mix: Mapping[Any, float] | str | None) -> Reference:
-    """``mix`` is what ``--mix`` takes."""
+    """The reference reweighted to a ``mix``, which is what ``--mix`` takes."""
     if mix is None:
         return reference
     classes = reference.schema.classes
@@ -253,20 +249,20 @@ def fit_model(
     mix : dict, optional
         As for :func:`fit`.
     """
-    found = held_out_outputs(classifier, X, y, cv)
+    held_out = held_out_outputs(classifier, X, y, cv)
     n = len(y)
     records = Batch(
         rows=np.arange(n),
         ts=np.zeros(n, dtype=np.int64),
-        pred=found.predictions,
-        proba=found.posteriors,
+        pred=held_out.predictions,
+        proba=held_out.posteriors,
         features=np.asarray(X.toarray() if sparse.issparse(X) else X, float) if features else None,
     )
-    names = tuple(map(spelling, found.classes))
+    names = tuple(map(spelling, held_out.classes))
     width = 0 if records.features is None else records.features.shape[1]
     columns = tuple(map(str, getattr(X, "columns", range(width)))) if features else ()
     schema = Schema(
         names, positive_class(names, positive), True, records.proba is not None, columns
     )
-    reference = with_mix(Reference(schema, records, found.labels), mix)
+    reference = with_mix(Reference(schema, records, held_out.labels), mix)
     return list(finished(reference, fit_reference(reference), output).classes)

@@ -24,7 +24,7 @@ def fit_labels(
     output: str | PathLike[str] | None,
     window: int = 10_000,
 ) -> Model:
-    """It saves the model, warns of its weaknesses, and gives it its summary."""
+    """Fits and saves the model, warns of its weaknesses, and gives it its summary."""
     problems = _at_mix(references, mix)
     model = MultiLabelModel.of(references.schema, list(map(_fitted, problems)))
     if not model.has_reference:
@@ -40,7 +40,7 @@ def fit_labels(
 
 
 def _at_mix(references: LabelReferences, mix: Mapping[Any, float] | str | None) -> list[Reference]:
-    """A label that ``mix`` does not name keeps its share in the reference."""
+    """Each label's reference at its share in ``mix``. One that is not named keeps its share."""
     schema = references.schema
     problems = list(references.problems)
     try:
@@ -55,7 +55,7 @@ def _at_mix(references: LabelReferences, mix: Mapping[Any, float] | str | None) 
 
 
 def _fitted(reference: Reference) -> Model:
-    """A label that cannot be fitted must not stop the others, so it is only counted."""
+    """One label's model. One that cannot be fitted only counts, so as not to stop the others."""
     if len(reference.labels) and (reference.having("pred") or reference.having("proba")):
         return fit_reference(reference)
     return Model.blank(reference.schema.classes, reference.schema.positive, reference.weight_by)
@@ -74,8 +74,8 @@ def _weaknesses(model: Model, problems: list[Reference]) -> Iterator[str]:
             "corrected estimates will be loose. Label more."
         )
     aucs = {
-        name: separation(own)[1].auc
-        for (name, part), own in zip(parts.items(), problems, strict=True)
+        name: separation(reference)[1].auc
+        for (name, part), reference in zip(parts.items(), problems, strict=True)
         if part.has_reference
     }
     if worse := [name for name, auc in aucs.items() if auc is not None and auc < 0.5]:

@@ -55,7 +55,7 @@ def packed(packer: "Packer") -> bytes:
 
 
 def write(content: bytes, path: Path) -> None:
-    """Replaces the file in one step."""
+    """Writes the file, replacing any old one in one step."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
@@ -134,10 +134,10 @@ class Packer:
         if isinstance(value, Mapping):
             return {"map": [[self.pack(key), self.pack(item)] for key, item in value.items()]}
         if id(value) not in self._seen:
-            self._seen[id(value)] = self._place(value)
+            self._seen[id(value)] = self._store(value)
         return self._seen[id(value)]
 
-    def _place(self, value: Any) -> dict[str, int]:
+    def _store(self, value: Any) -> dict[str, int]:
         if isinstance(value, np.ndarray):
             self.arrays.append(np.ascontiguousarray(value))
             return {"array": len(self.arrays) - 1}

@@ -10,7 +10,7 @@ from mlquantify.neighbors import PWK
 from mlquantify.representations import ShareSignals, ShiftedPosteriors
 from mlquantify.solvers import PastDrift
 from mlquantify.typing import Floats, Ints
-from monitor._base.errors import InputError, listed
+from monitor._base.errors import InputError, counted, listed
 from monitor._data.batch import SegmentKey
 from monitor._data.reference import LEAST_PER_CLASS, Observed, Reference
 from monitor._model.methods import BLEND, RECIPES, Recipe
@@ -26,7 +26,7 @@ from monitor._model.model import (
 )
 
 LEAST_PER_SEGMENT = 10
-"""Of each class. With fewer, a segment's own error is about as large as the pooled bias."""
+"""The labels of each class that a segment needs. With fewer, its error rivals the pooled bias."""
 MAX_SEGMENT_REFERENCES = 1000
 _UNLIKE_BY_CHANCE = 0.01
 _BLOCKS = 10
@@ -40,7 +40,7 @@ def fit_reference(reference: Reference) -> Model:
     for name, count in zip(schema.classes, counts.tolist(), strict=True):
         if count < LEAST_PER_CLASS:
             raise InputError(
-                f"the class {name!r} has {count} labelled record{'s' * (count != 1)}. Each class "
+                f"the class {name!r} has {counted(count, 'labelled record')}. Each class "
                 f"needs at least {LEAST_PER_CLASS}, and a few dozen to be of use: label more, "
                 "or merge it with another."
             )
@@ -60,7 +60,7 @@ def fit_reference(reference: Reference) -> Model:
     proba, present = reference.records.input("proba")
     pred = reference.records.pred[present]
     rule = DecisionRule.of(proba[present], pred) if schema.uses_proba else None
-    pooled = _described(reference, methods, {key: m.solver for key, m in methods.items()})
+    pooled = _segment_reference(reference, methods, {key: m.solver for key, m in methods.items()})
     signals = _signals(reference, methods, pooled.known_mix.shares)
     return Model(
         schema=schema,
@@ -78,7 +78,7 @@ def fit_reference(reference: Reference) -> Model:
     ).fingerprinted()
 
 
-def _described(
+def _segment_reference(
     reference: Reference, methods: dict[str, Method], solvers: dict[str, Any]
 ) -> SegmentReference:
     k = len(reference.schema.classes)
@@ -86,7 +86,8 @@ def _described(
     weighted = None
     if np.ptp(weights):
         weights = weights / weights.sum()
-        shares, squares = (np.bincount(reference.labels, w, k) * 1.0 for w in (weights, weights**2))
+        shares = np.bincount(reference.labels, weights, k).astype(float)
+        squares = np.bincount(reference.labels, weights**2, k)
         weighted = Mix(shares, squares * (1 - shares) ** 2 + (squares.sum() - squares) * shares**2)
     past_drift = {
         key: PastDrift.of(solvers[key], methods[key].representation, *data)
@@ -96,10 +97,12 @@ def _described(
     counts = tuple(np.bincount(reference.labels, minlength=k).tolist())
     sureness = None
     if "wmm" in past_drift and (data := reference.having("proba")):
+        n = len(data.labels)
         blocks = 1 if past_drift["wmm"] == PastDrift() else _BLOCKS
-        groups = [(data.labels, k), (np.arange(n := len(data.labels)) * blocks // n, blocks)]
-        tallies = (SURENESS.representation.weighed(data.values, *g, data.weights) for g in groups)
-        sureness = SurenessReference(*(found.mean for found in tallies))
+        weighed = SURENESS.representation.weighed
+        by_class = weighed(data.values, data.labels, k, data.weights)
+        by_block = weighed(data.values, np.arange(n) * blocks // n, blocks, data.weights)
+        sureness = SurenessReference(by_class.mean, by_block.mean)
     return SegmentReference(counts, solvers, weighted, past_drift, sureness)
 
 
@@ -121,27 +124,26 @@ def segment_counts(reference: Reference) -> dict[SegmentKey, tuple[Ints, Ints]]:
 def _segments(
     reference: Reference, methods: dict[str, Method]
 ) -> dict[SegmentKey, SegmentReference]:
-    found: dict[SegmentKey, SegmentReference] = {}
+    references: dict[SegmentKey, SegmentReference] = {}
     for key, (rows, counts) in segment_counts(reference).items():
-        if counts.min() < LEAST_PER_SEGMENT or len(found) == MAX_SEGMENT_REFERENCES:
+        if counts.min() < LEAST_PER_SEGMENT or len(references) == MAX_SEGMENT_REFERENCES:
             continue
-        own = reference[rows]
-        k = len(counts)
-        solvers = {
-            name: RECIPES[name]
-            .quantifier()
-            .solver_for(m.representation, *data[:2], k, data.weights)
-            for name, m in methods.items()
-            if RECIPES[name].corrects and (data := own.having(m.reads))
-        }
-        found[key] = _described(own, methods, solvers)
-    return found
+        segment = reference[rows]
+        solvers = {}
+        for name, method in methods.items():
+            if RECIPES[name].corrects and (data := segment.having(method.reads)):
+                quantifier = RECIPES[name].quantifier()
+                solvers[name] = quantifier.solver_for(
+                    method.representation, data.values, data.labels, len(counts), data.weights
+                )
+        references[key] = _segment_reference(segment, methods, solvers)
+    return references
 
 
 def _unlike_the_whole(reference: Reference, pooled: tuple[int, ...]) -> tuple[SegmentKey, ...]:
     """The segments that lack a class for a reference, and whose labels show another mix."""
     shares = np.array(pooled) / sum(pooled)
-    found = []
+    unlike = []
     for key, (rows, counts) in segment_counts(reference).items():
         if counts.min() >= LEAST_PER_SEGMENT:
             continue
@@ -149,13 +151,13 @@ def _unlike_the_whole(reference: Reference, pooled: tuple[int, ...]) -> tuple[Se
         at_least = bdtr(len(rows) - counts, len(rows), 1 - shares)
         chance = 2 * len(counts) * min(at_most.min(), at_least.min())
         if chance < _UNLIKE_BY_CHANCE:
-            found.append(key)
-    return tuple(found[:MAX_SEGMENT_REFERENCES])
+            unlike.append(key)
+    return tuple(unlike[:MAX_SEGMENT_REFERENCES])
 
 
 def _signals(reference: Reference, methods: dict[str, Method], mix: Floats) -> dict[str, Signal]:
     k = len(reference.schema.classes)
-    found = {}
+    signals = {}
     for key in ("wmm", "cc", "pwk"):
         if (method := methods.get(key)) and (data := reference.having(method.reads)):
             representation = method.representation
@@ -164,8 +166,8 @@ def _signals(reference: Reference, methods: dict[str, Method], mix: Floats) -> d
                 representation = ShareSignals.of(representation.recalibration, mix)
                 columns = slice(0, representation.width // 3)
             means = representation.weighed(*data[:2], k, data.weights).mean[:, columns]
-            found[str(method.reads)] = Signal(method.reads, representation, means)
-    return found
+            signals[str(method.reads)] = Signal(method.reads, representation, means)
+    return signals
 
 
 def _method(recipe: Recipe, data: Observed, k: int) -> Method:

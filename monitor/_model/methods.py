@@ -17,7 +17,7 @@ class Recipe:
     corrects: bool = True
     """Whether it estimates the true share. A plain count can only be compared with itself."""
     uses_labels: bool = False
-    """Such a method needs nothing from a reference, and comes with ``audit``."""
+    """Whether it corrects by labels. It then needs no reference, and comes with ``audit``."""
     builds_on: tuple[str, ...] = ()
     """It reads the tallies of the first of these methods that a window allows."""
 
@@ -51,7 +51,7 @@ RECIPES = {
 PREFERENCE = "blend wmm gpacc gacc dys ms2 tmax tx hdy ms acc tac t50 pwk pcc cc".split()  # noqa: SIM905
 """The primary method is the first of these that covers most of a window."""
 BEST_FIRST = list(dict.fromkeys([BLEND, AUDITED, *PREFERENCE]))
-"""The same where there are labels."""
+"""The order of preference where there are labels."""
 
 TEXTBOOK = ("gpacc", "gacc")
 """The textbook correction, and its name where the records have only hard predictions."""

@@ -97,7 +97,7 @@ class Signal:
     reads: InputName
     representation: Representation
     means: Floats
-    """Of each signal, with a row for each true class."""
+    """Each signal's mean, with a row for each true class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +133,7 @@ class SegmentReference:
     weighted: Mix | None = None
     """The mix, where the records had different chances of being labelled."""
     past_drift: Mapping[str, PastDrift] = field(default_factory=dict)
-    """By the method whose tallies the blend reads."""
+    """What the reference shows of drift, by the method whose tallies the blend reads."""
     sureness: SurenessReference | None = None
 
     @cached_property
@@ -150,7 +150,7 @@ class Model:
     """The reference's records of each class."""
     methods: Mapping[str, Method]
     signals: Mapping[str, Signal]
-    """By the input that they read, best first."""
+    """What ``change`` can watch, by the input that it reads, best first."""
     rule: DecisionRule | None = None
     segment_by: tuple[str, ...] = ()
     segments: Mapping[SegmentKey, SegmentReference] = field(default_factory=dict)
@@ -172,7 +172,7 @@ class Model:
 
     @classmethod
     def blank(cls, classes: tuple[str, ...], positive: str | None, weight_by: str | None) -> Self:
-        """For a stream that has no reference. It only counts, and takes ``positive`` for rare."""
+        """A model without a reference. It only counts, and takes ``positive`` for rare."""
         k = len(classes)
         shares = 1 - 0.01 * np.array([name == positive for name in classes])
         return cls(
@@ -311,14 +311,14 @@ _MEMORY = 100_000
 
 
 class DecisionCheck(State):
-    """Whether a stream's hard predictions follow the reference's decision rule."""
+    """Checks whether a stream's hard predictions follow the reference's decision rule."""
 
     rule_differs: bool = False
     decided: int = 0
     departures: int = 0
 
     def update(self, model: Model, batch: Batch) -> str | None:
-        """A warning, the first time that the rules differ."""
+        """Counts a batch in. Gives a warning the first time that the rules differ."""
         if model.rule is None or batch.proba is None or self.rule_differs:
             return None
         self.departures += model.rule.count_departures(batch.proba, batch.pred)
@@ -333,6 +333,6 @@ class DecisionCheck(State):
                 "pred made by the same rule, or refit with the new one."
             )
         if self.decided > _MEMORY:  # forget slowly, so that a later change still shows
-            self.decided = self.decided // 2
-            self.departures = self.departures // 2
+            self.decided //= 2
+            self.departures //= 2
         return None

@@ -25,7 +25,7 @@ _PAIRS_SHOWN = 5
 class Separation:
     recall: float | None
     auc: float | None
-    """Of the class against the rest: 0.5 is chance, and 1 is perfect."""
+    """How well its score separates the class from the rest: 0.5 is chance, and 1 is perfect."""
 
 
 def separation(reference: Reference) -> list[Separation]:
@@ -46,18 +46,18 @@ def separation(reference: Reference) -> list[Separation]:
 
 
 def warnings_about(reference: Reference, model: Model) -> list[str]:
-    found = []
+    messages = []
     few = [
         name for name, n in zip(model.classes, model.counts, strict=True) if n < ENOUGH_PER_CLASS
     ]
     if few:
-        found.append(
+        messages.append(
             f"fewer than {ENOUGH_PER_CLASS} labelled records have the class {listed(few)}, so "
             "corrected estimates will be loose. Label more."
         )
     if pairs := [f"{a!r} from {b!r}" for a, b in _confused_pairs(model)]:
         more = f", nor {len(pairs) - _PAIRS_SHOWN} more pairs" if len(pairs) > _PAIRS_SHOWN else ""
-        found.append(
+        messages.append(
             f"on this reference the classifier cannot tell {', '.join(pairs[:_PAIRS_SHOWN])}"
             f"{more}. Their sum can be estimated, but not how it splits."
         )
@@ -67,12 +67,12 @@ def warnings_about(reference: Reference, model: Model) -> list[str]:
         if s.auc is not None
     }
     if worse := [name for name, auc in aucs.items() if auc < 0.5]:
-        found.append(
+        messages.append(
             f"the scores of {listed(worse)} are worse than chance for their own class. "
             f"Check --classes and --positive."
         )
     if aucs and min(aucs.values()) == 1:
-        found.append(
+        messages.append(
             "the scores have an AUC of 1. Check that the label column is the truth, not "
             "the prediction, and that the classifier was not trained on these records."
         )
@@ -80,10 +80,12 @@ def warnings_about(reference: Reference, model: Model) -> list[str]:
         having = int(reference.records.input(name)[1].sum())
         if 0 < having < len(reference.records):
             use = "methods that need them use those" if reference.having(name) else "too few to use"
-            found.append(f"only {having} of {len(reference.records)} records have {name}: {use}.")
+            messages.append(
+                f"only {having} of {len(reference.records)} records have {name}: {use}."
+            )
     if "pwk" in model.methods and len(reference.records) > MAX_NEIGHBOR_POINTS:
-        found.append(f"PWK keeps an evenly spread {MAX_NEIGHBOR_POINTS:,} of the records.")
-    return found
+        messages.append(f"PWK keeps an evenly spread {MAX_NEIGHBOR_POINTS:,} of the records.")
+    return messages
 
 
 def _confused_pairs(model: Model) -> list[tuple[str, str]]:
@@ -114,17 +116,18 @@ def errors_on_history(reference: Reference, model: Model) -> dict[str, float]:
         return {}
     k = len(model.classes)
     middle = len(reference.labels) // 2
-    found = {}
+    later = reference[middle:]
+    errors = {}
     for key, recipe in RECIPES.items():
         reads = "pred" if recipe.builds_on and "wmm" not in model.methods else recipe.reads
         if recipe.default and reads != "features" and (data := reference[:middle].having(reads)):
             q = recipe.quantifier().fit_outputs(*data[:2], range(k), data.weights)
-            values, present = (later := reference[middle:]).records.input(reads)
+            values, present = later.records.input(reads)
             if (n := int(present.sum())) >= _PARTS:
                 parts = (np.arange(n) * _PARTS // n, _PARTS, later.records.mass[present])
                 sizes = np.full(_PARTS, n / _PARTS)
                 means = q.representation_.weighed(values[present], *parts).mean
                 shares = q.solver_.solve(Tally(means * sizes[:, None], sizes))
                 truth = OneHot(k).weighed(later.labels[present], *parts).mean
-                found[key] = float(np.abs(shares - truth).mean())
-    return found
+                errors[key] = float(np.abs(shares - truth).mean())
+    return errors

@@ -35,7 +35,7 @@ _WORKER_SECONDS = 3
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """uvicorn's own handlers raise the signal again, which would end us uncleanly."""
+        """Leaves signals to us. uvicorn's handlers raise them again, which ends us uncleanly."""
         yield
 
 
@@ -83,11 +83,13 @@ async def _serve(
             await daemon.reload()
 
     def on_hangup() -> None:
-        tasks.add(task := loop.create_task(reload()))
+        task = loop.create_task(reload())
+        tasks.add(task)
         task.add_done_callback(tasks.discard)
 
     def on_stop() -> None:
-        server.should_exit = daemon.workers.stopping = True
+        server.should_exit = True
+        daemon.workers.stopping = True
 
     async with daemon.reloading:
         loop.add_signal_handler(signal.SIGHUP, on_hangup)
@@ -101,7 +103,8 @@ async def _serve(
     async def watch() -> None:
         while not (daemon.workers.stopping or daemon.workers.dead()):
             await asyncio.sleep(1)
-        failed.extend(() if daemon.workers.stopping else daemon.workers.dead())
+        if not daemon.workers.stopping:
+            failed.extend(daemon.workers.dead())
         on_stop()
 
     failed: list[str] = []
@@ -126,7 +129,7 @@ def _bind(address: Address) -> socket.socket:
 
 
 def _allow_files() -> None:
-    """The usual limit of 1,024 open files is below our limit on connections."""
+    """Raises the limit on open files, since the usual 1,024 is below our limit on connections."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 4 * limits.CONNECTIONS
     if 0 <= soft < wanted:

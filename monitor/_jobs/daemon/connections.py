@@ -15,7 +15,7 @@ _UPGRADE = re.compile(rb"^upgrade(?=:)", re.MULTILINE)
 
 class Connection(HttpToolsProtocol):
     _seconds = 0
-    """Spent in the current phase."""
+    """The time spent in the current phase."""
     _phase = "header"
     _header_bytes = 0
 
@@ -42,7 +42,8 @@ class Connection(HttpToolsProtocol):
         if self._phase != "body":
             self._header_bytes += len(data)
             # The parser drops the body of a request that offers another protocol.
-            head = data[: data.find(b"\r\n\r\n") % (len(data) + 1)].lower()
+            end = data.find(b"\r\n\r\n")
+            head = data[: end if end >= 0 else None].lower()
             if b"upgrade:" in head and (offer := _UPGRADE.search(head)):
                 data = data[: offer.start()] + b"Ignored" + data[offer.end() :]
         super().data_received(data)
@@ -59,26 +60,26 @@ class Connection(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._phase = "answer"
+        self._phase = "response"
         self._seconds = 0
         super().on_message_complete()
 
     def age(self) -> None:
-        """Called every second, which is far cheaper than a timer for each request."""
-        if self._phase == "answer" and not self.transport.get_write_buffer_size():
+        """Counts a second against the limits. That is far cheaper than a timer for each request."""
+        if self._phase == "response" and not self.transport.get_write_buffer_size():
             return
         self._seconds += 1
         limit = limits.HEADER_SECONDS if self._phase == "header" else limits.REQUEST_SECONDS
         if self._phase == "refused" and self._seconds > 1:
             self.transport.abort()
         elif self._seconds > limit:
-            if self._phase == "answer" or (self._phase == "body" and self.cycle.response_started):
+            if self._phase == "response" or (self._phase == "body" and self.cycle.response_started):
                 self.transport.abort()
             else:
                 self._refuse(408, f"the {self._phase} took over the limit of {limit} seconds")
 
     def _refuse(self, status: int, problem: str) -> None:
-        """The connection stays for a moment, or a client that is still sending would miss this."""
+        """Sends an error. The connection lingers, or a client still sending would miss it."""
         self._phase = "refused"
         self._seconds = 0
         body = json.dumps({"error": problem})
@@ -86,10 +87,10 @@ class Connection(HttpToolsProtocol):
             f"HTTP/1.1 {status} {HTTPStatus(status).phrase}",
             "Content-Type: application/json",
             f"Content-Length: {len(body)}",
-            *["Retry-After: 1"] * (status == 503),
-            "Connection: close",
         ]
-        self.transport.write("\r\n".join([*lines, "", body]).encode())
+        if status == 503:
+            lines.append("Retry-After: 1")
+        self.transport.write("\r\n".join([*lines, "Connection: close", "", body]).encode())
 
 
 async def age_all(connections: set[Any]) -> None:

@@ -16,8 +16,9 @@ class Inbox:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
         self._loop = asyncio.get_running_loop()
-        self.requests = self.bytes = 0
-        """Of the requests that are being read, or wait for their answer."""
+        self.requests = 0
+        self.bytes = 0
+        """Both count the requests that are being read, or wait for the worker."""
         self.inflating = asyncio.Lock()
         self._closed = False
         self._refused: RefusedPost | None = None
@@ -28,7 +29,7 @@ class Inbox:
         return replace(self.worker.snapshot, refused=self._refused)
 
     def note(self, refusal: Refusal) -> None:
-        """A post of records was turned down."""
+        """Remembers that a post of records was turned down."""
         self._refused = RefusedPost(SYSTEM.now(), refusal.status, printable(str(refusal)))
 
     def check_room(self) -> None:
@@ -39,11 +40,11 @@ class Inbox:
     async def ask(self, task: Any) -> Any:
         if self._closed:
             raise Refusal(503, "this stream is stopping")
-        ticket = self._loop.create_future()
-        self.worker.submit(Job(task, ticket))
-        if isinstance(answer := await ticket, Refusal):
-            raise Refusal(answer.status, str(answer))  # several requests may share one
-        return answer
+        future = self._loop.create_future()
+        self.worker.submit(Job(task, future))
+        if isinstance(reply := await future, Refusal):
+            raise Refusal(reply.status, str(reply))  # several requests may share one
+        return reply
 
     def close(self) -> None:
         self._closed = True

@@ -41,9 +41,8 @@ class Access:
         self._hosts = config.allowed_hosts
         self._refused: set[str] = set()
         self._knows = lru_cache(16)(self._is_known)
-        self._write, self._read = map(
-            _digest, (tokens.write, tokens.read) if tokens else [None] * 2
-        )
+        self._write = _digest(tokens.write if tokens else None)
+        self._read = _digest(tokens.read if tokens else None)
 
     def check_write(self, headers: Mapping[bytes, bytes]) -> None:
         # Browsers put an Origin on every write, and our own page makes none.
@@ -53,7 +52,7 @@ class Access:
         _check(self._write, headers, "write")
 
     def check_read(self, headers: Mapping[bytes, bytes]) -> bool:
-        """Says whether the answer may hold records' own text."""
+        """Checks a read, and says whether the response may hold records' own text."""
         is_known = self.knows_host(headers)
         _check(self._read, headers, "read")
         return is_known or self._read is not None
@@ -62,11 +61,10 @@ class Access:
         return self._knows(headers.get(b"host", b"localhost"))
 
     def _is_known(self, host: bytes) -> bool:
-        """A web page can point a DNS name of its own at this daemon, but not an address."""
+        """Whether a host is ours. A web page can point its DNS name here, but not an address."""
         name = _PORT.sub("", host.decode("latin-1").lower()).rstrip(".")
-        if _ADDRESS.fullmatch(name) or any(
-            fnmatch(name, x.lower()) for x in ("localhost", *(self._hosts or ()))
-        ):
+        patterns = ("localhost", *(self._hosts or ()))
+        if _ADDRESS.fullmatch(name) or any(fnmatch(name, x.lower()) for x in patterns):
             return True
         if self._hosts is None:
             return False
@@ -80,7 +78,7 @@ class Access:
 
 
 def _digest(token: Token | None) -> bytes | None:
-    """Digests are all one length, so comparing them does not give away the token's."""
+    """A token's digest. All have one length, so comparing them does not give away the token's."""
     return sha256(token.secret.encode()).digest() if token else None
 
 
@@ -98,14 +96,15 @@ def warn_if_exposed(config: Config) -> None:
         local = ipaddress.ip_address(host).is_loopback
     except ValueError:
         local = host == "localhost"
-    risks = {
-        "anyone who can reach it can post records (set `tokens`)": not config.tokens,
-        "anyone can read its estimates (set `tokens.read`)": config.tokens
-        and not config.tokens.read,
-        "its traffic is not encrypted (set `tls`)": not config.tls,
-    }
-    if not local and (found := [risk for risk, holds in risks.items() if holds]):
-        log(WARNING, "exposed", f"listening on {host}, beyond loopback: {', and '.join(found)}")
+    risks = []
+    if not config.tokens:
+        risks.append("anyone who can reach it can post records (set `tokens`)")
+    elif not config.tokens.read:
+        risks.append("anyone can read its estimates (set `tokens.read`)")
+    if not config.tls:
+        risks.append("its traffic is not encrypted (set `tls`)")
+    if risks and not local:
+        log(WARNING, "exposed", f"listening on {host}, beyond loopback: {', and '.join(risks)}")
 
 
 Headers = Mapping[bytes, bytes]
@@ -120,7 +119,7 @@ class _Envelope(msgspec.Struct):
 
 
 async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -> Any:
-    """The worker's answer."""
+    """Reads a POST within the limits, hands it to the worker, and gives the worker's reply."""
     if int(headers.get(b"content-length", 0)) > BODY_BYTES:
         raise _too_large("the body")
     parts = []
@@ -132,8 +131,9 @@ async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -
             message = await receive()
             if message["type"] != "http.request":
                 raise Refusal(400, "the client went away")
-            parts.append(part := message.get("body", b""))
-            size = size + len(part)
+            part = message.get("body", b"")
+            parts.append(part)
+            size += len(part)
             more = message.get("more_body", False)
             inbox.bytes += len(part)
             if size > BODY_BYTES:
@@ -143,7 +143,7 @@ async def deliver(inbox: Inbox, kind: Any, headers: Headers, receive: Receive) -
         parts = []
         if b"content-encoding" in headers or body.startswith(GZIP):
             body = await _inflated(body, headers.get(b"content-encoding", b"gzip").lower(), inbox)
-            inbox.bytes = inbox.bytes + len(body) - size
+            inbox.bytes += len(body) - size
             size = len(body)
         if kind != "tallies" and body.startswith(COLUMNAR):
             table = await _decoded(body, inbox)

@@ -27,33 +27,35 @@ class ResultTable:
         table: str,
         stream: str,
         columns: Mapping[str, str],
-        own: Sequence[str],
+        addable: Sequence[str],
     ) -> None:
-        """``columns`` have their kinds. The stream's ``own``, such as its segment fields, are
-        added to a table that lacks them."""
+        """Describes a table by its ``columns`` and their kinds. The ``addable`` ones, such as a
+        stream's segment fields, are added to a table that lacks them."""
         self._connection = connection
         self._table = table
         self._stream = stream
         self._columns = columns
-        self._own = own
-        self._mine = f'"stream" = {connection.dialect.mark}'
+        self._addable = addable
+        self._stream_rows = f'{table} where "stream" = {connection.dialect.mark}'
 
     def missing(self) -> list[str]:
         """The columns that are yet to be made. It refuses a table of another shape."""
         connection = self._connection
         listing = connection.table(connection.dialect.columns, self._table).columns
-        found = dict(zip(*(column.to_pylist() for column in listing), strict=True))
-        for column, kind in self._columns.items() if found else ():
+        existing = dict(zip(*(column.to_pylist() for column in listing), strict=True))
+        if not existing:
+            return list(self._columns)
+        for column, kind in self._columns.items():
             wanted = connection.dialect.types[kind]
-            own = found.get(column, wanted if column in self._own else None)
-            if own is None or own.lower() != wanted:
-                has = f"is {own}, and not {wanted}" if own is not None else "is missing"
+            actual = existing.get(column, wanted if column in self._addable else None)
+            if actual is None or actual.lower() != wanted:
+                has = f"is {actual}, and not {wanted}" if actual is not None else "is missing"
                 raise InputError(
                     f"{connection.address.name}: the table {self._table} has another shape, so "
                     f"nothing was written: its column {quoted(column)} {has}. It has "
-                    f"{listed(found)}. Rename or drop it, or give the sink another `prefix`."
+                    f"{listed(existing)}. Rename or drop it, or give the sink another `prefix`."
                 )
-        return [column for column in self._columns if column not in found]
+        return [column for column in self._columns if column not in existing]
 
     def prepare(self, indexed: str) -> None:
         types = self._connection.dialect.types
@@ -68,16 +70,16 @@ class ResultTable:
 
     @property
     def is_empty(self) -> bool:
-        query = f"select 1 from {self._table} where {self._mine} limit 1"
+        query = f"select 1 from {self._stream_rows} limit 1"
         return not len(self._connection.table(query, self._stream))
 
     def delete(self, flag: str | None = None) -> None:
-        """All the stream's rows, or those in which a column is true."""
+        """Deletes all the stream's rows, or those in which a column is true."""
         only = f" and {name(flag)}" if flag else ""
-        self._connection.run(f"delete from {self._table} where {self._mine}{only}", self._stream)
+        self._connection.run(f"delete from {self._stream_rows}{only}", self._stream)
 
     def replace(self, rows: Sequence[Sequence[Any]], key: Sequence[str]) -> None:
-        """These rows take the place of all that share a ``key`` with one of them."""
+        """Writes these rows in place of all that share a ``key`` with one of them."""
         if not rows:
             return
         connection = self._connection
@@ -86,7 +88,7 @@ class ResultTable:
         connection.stage(_STAGED, pa.table(list(columns), list(self._columns)))
         if key:
             same = " and ".join(f"{name(x)} in (select {name(x)} from {_STAGED})" for x in key)
-            connection.run(f"delete from {self._table} where {self._mine} and {same}", self._stream)
+            connection.run(f"delete from {self._stream_rows} and {same}", self._stream)
         names = ", ".join(map(name, self._columns))
         connection.run(f"insert into {self._table} ({names}) select {names} from {_STAGED}")
         connection.run(f"drop table {_STAGED}")

@@ -22,7 +22,7 @@ def fit_summary(reference: Reference, model: Model, window: int) -> str:
 
 
 def labels_summary(references: Sequence[Reference], model: Model, window: int) -> str:
-    """Of a multi-label model."""
+    """The summary of a multi-label model, with a row for each label."""
     parts = zip(model.classes, references, model.problems, strict=True)
     rows = [[name, *_about_label(reference, part, window)] for name, reference, part in parts]
     lines = [
@@ -57,11 +57,8 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
     yield printable(f"Class order: {', '.join(model.classes)}")
     if (kind := model.schema.scores) != "probability":
         yield f"Scores are read as: {kind}"
-    if (
-        model.schema.positive is not None
-        and model.schema.uses_proba
-        and kind not in ("raw", "confidence")
-    ):
+    has_probabilities = model.schema.uses_proba and kind not in ("raw", "confidence")
+    if model.schema.positive is not None and has_probabilities:
         yield printable(f"A lone score is the probability of: {model.schema.positive}")
     if (silent := reference.records.unanswered) is not None:
         part = share_text(silent.mean())
@@ -81,18 +78,18 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
         )
     ]
     yield table_text(["class", "records", "share", "recall", "AUC"], rows)
-    yield ("AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect.")
+    yield "AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect."
     usual = [key for key in model.methods if RECIPES[key].default]
-    usual += [BLEND] if model.past_drift else []
+    if model.past_drift:
+        usual.append(BLEND)
     others = [key for key in model.methods if key not in usual]
-    yield (
-        f"Methods: {', '.join(usual)}" + (f"; on request: {', '.join(others)}" if others else "")
-    )
+    on_request = f"; on request: {', '.join(others)}" if others else ""
+    yield f"Methods: {', '.join(usual)}{on_request}"
     if segments := segment_counts(reference):
-        yield (f"Segments with their own reference: {len(model.segments)} of {len(segments)}")
+        yield f"Segments with their own reference: {len(model.segments)} of {len(segments)}"
         if pooled := ["/".join(key) for key in segments if key not in model.segments]:
             few = f"fewer than {LEAST_PER_SEGMENT} labels of some class"
-            yield (f"These have {few}, and use the pooled one: {listed(pooled)}")
+            yield f"These have {few}, and use the pooled one: {listed(pooled)}"
         if unlike := ["/".join(key) for key in model.unlike_the_whole]:
             yield f"These differ from the whole in mix, and learn a baseline: {listed(unlike)}"
 
@@ -101,18 +98,18 @@ def _precision(model: Model, window: int) -> Iterator[str]:
     key = next(key for key in PREFERENCE if key in model.methods)
     if (uncertainty := expected_uncertainty(model.methods[key], model.mix, window)) is None:
         return
-    found = precision(uncertainty)
-    columns = (found.expected, found.with_larger_window, found.with_more_labels)
+    widths = precision(uncertainty)
+    columns = (widths.expected, widths.with_larger_window, widths.with_more_labels)
     yield f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval)."
     yield "That holds while only the mix changes. The blend's interval also allows for drift."
     rows = [
         [name, *(f"±{100 * c[i]:.2f}" for c in columns)] for i, name in enumerate(model.classes)
     ]
     yield table_text(["class", "expected", "4x the window", "4x the labels"], rows)
-    if found.with_larger_window.mean() < found.with_more_labels.mean():
-        yield ("A larger window would help more than more labels.")
+    if widths.with_larger_window.mean() < widths.with_more_labels.mean():
+        yield "A larger window would help more than more labels."
     else:
-        yield ("More labelled records would help more than a larger window.")
+        yield "More labelled records would help more than a larger window."
 
 
 def _history(reference: Reference, model: Model) -> Iterator[str]:
