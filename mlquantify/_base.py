@@ -267,20 +267,6 @@ class TallyQuantifier(Quantifier):
         stack = self._stacked(tally)
         return self._named(self.solver_.solve(stack)[0])
 
-    def solver_for(
-        self,
-        representation: Representation,
-        values: Array,
-        labels: Ints,
-        n_classes: int,
-        weights: Weights = None,
-    ) -> Solver:
-        """A solver from another reference, for the tallies of a representation that exists.
-
-        Like a representation, it takes clean arrays and checks nothing.
-        """
-        return self._solver(representation, values, labels, n_classes, weights)
-
     @abstractmethod
     def _representation(
         self, values: Array, labels: Ints, n_classes: int, weights: Weights
@@ -288,7 +274,7 @@ class TallyQuantifier(Quantifier):
         """The representation for this reference."""
 
     @abstractmethod
-    def _solver(
+    def solver_for(
         self,
         representation: Representation,
         values: Array,
@@ -296,11 +282,11 @@ class TallyQuantifier(Quantifier):
         n_classes: int,
         weights: Weights,
     ) -> Solver:
-        """The solver for this reference."""
+        """A solver from a reference, for a representation's tallies. It checks nothing."""
 
     def _learn(self, values: Array, labels: Ints, n_classes: int, weights: Weights) -> None:
         representation = self._representation(values, labels, n_classes, weights)
-        self.solver_ = self._solver(representation, values, labels, n_classes, weights)
+        self.solver_ = self.solver_for(representation, values, labels, n_classes, weights)
         self.representation_ = representation
 
     def _estimate(self, values: Array) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlquantify._tally import Representation, Tally, by_column, sum_columns
+from mlquantify._tally import ColumnRepresentation, Representation, Tally, by_column
 from mlquantify.typing import Array, Floats, Ints
 
 
@@ -32,7 +32,7 @@ class OneHot(Representation):
 
 
 @dataclass(frozen=True)
-class Posteriors(Representation):
+class Posteriors(ColumnRepresentation):
     """The posteriors themselves."""
 
     n_classes: int
@@ -44,8 +44,8 @@ class Posteriors(Representation):
     def transform(self, values: Array) -> Floats:
         return values
 
-    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
-        return sum_columns(by_column, self.width, values, groups, n_groups)
+    def _columns(self, values: Array) -> Floats:
+        return by_column(values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from mlquantify._calibration import Recalibration
-from mlquantify._tally import Representation, Tally, by_column, sum_columns
-from mlquantify.typing import Array, Floats, Ints
+from mlquantify._tally import ColumnRepresentation, by_column
+from mlquantify.typing import Array, Floats
 
 # The best signal for a step is the posterior at a share halfway up that step. This is half of a
 # typical step; for a rare class, its own share is used instead.
@@ -15,7 +15,7 @@ _HALF_STEP = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class ShareSignals(Representation):
+class ShareSignals(ColumnRepresentation):
     """Each class's recalibrated posterior, then their squares, then their cubes.
 
     The powers let a detector learn each signal's spread and skew from the stream itself. With
@@ -36,12 +36,6 @@ class ShareSignals(Representation):
     def width(self) -> int:
         return 3 * len(self.odds)
 
-    def transform(self, values: Array) -> Floats:
-        return self._columns(values).T
-
-    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
-        return sum_columns(self._columns, self.width, values, groups, n_groups)
-
     def _columns(self, values: Array) -> Floats:
         against = self.recalibration.odds_against(by_column(values), len(self.odds))
         powers = np.empty((3, *against.shape))
@@ -58,7 +52,7 @@ _TIED = 0.995
 
 
 @dataclass(frozen=True)
-class Sureness(Representation):
+class Sureness(ColumnRepresentation):
     """How sure the classifier is, whichever class it chooses. A fault seldom leaves that alone.
 
     A record's numbers are the logarithm of its doubt, scaled to lie between 0 and 1; whether it
@@ -68,12 +62,6 @@ class Sureness(Representation):
     @property
     def width(self) -> int:
         return 3
-
-    def transform(self, values: Array) -> Floats:
-        return self._columns(values).T
-
-    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
-        return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
         features = np.empty((3, len(values)))

@@ -78,10 +78,10 @@ def _by_support(gram: Floats, pull: Floats, present: Bools) -> Floats | None:
 def exact_absolute(matrix: Floats, target: Floats) -> Floats:
     """Least absolute deviations, as a linear programme."""
     cost, equations, goal = _absolute_programme(matrix, target)
-    result = scipy.optimize.linprog(cost, A_eq=equations, b_eq=goal)
-    if not result.success:
-        raise RuntimeError(f"the linear programme failed: {result.message}")
-    return normalised(result.x[: matrix.shape[1]])
+    optimum = scipy.optimize.linprog(cost, A_eq=equations, b_eq=goal)
+    if not optimum.success:
+        raise RuntimeError(f"the linear programme failed: {optimum.message}")
+    return normalised(optimum.x[: matrix.shape[1]])
 
 
 def slsqp_squares(matrix: Floats, target: Floats) -> Floats:
@@ -121,7 +121,7 @@ def _absolute_programme(matrix: Floats, target: Floats) -> tuple[Floats, Floats,
 
 
 def _slsqp(loss: Callable[[Floats], Any], start: Floats, equations: Floats, goal: Floats) -> Floats:
-    result = scipy.optimize.minimize(
+    optimum = scipy.optimize.minimize(
         loss,
         start,
         jac=True,
@@ -134,6 +134,6 @@ def _slsqp(loss: Callable[[Floats], Any], start: Floats, equations: Floats, goal
         },
         options=_SLSQP_OPTIONS,
     )
-    if not result.success and result.status != _SLSQP_STALLED:
-        raise RuntimeError(f"SLSQP failed ({result.message}); solver='exact' does not iterate")
-    return result.x
+    if not optimum.success and optimum.status != _SLSQP_STALLED:
+        raise RuntimeError(f"SLSQP failed ({optimum.message}); solver='exact' does not iterate")
+    return optimum.x

@@ -119,28 +119,35 @@ def by_column(values: Array) -> Array:
     return values.T if values.strides[0] == values.itemsize else np.ascontiguousarray(values.T)
 
 
-def sum_columns(
-    columns: Callable[[Array], Floats], width: int, values: Array, groups: Ints, n_groups: int
-) -> Tally:
-    """Tallies for a representation that works fastest with a column for each record."""
-    sums = np.zeros((n_groups, width))
-    at_once = max(_NUMBERS_IN_CACHE // width, 256)
-    if n_groups == 1 and len(groups) <= at_once:
-        return Tally(columns(values).sum(axis=1)[None], [len(groups)])
-    if (groups[1:] < groups[:-1]).any():
-        order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
-        values = values.take(order, axis=0)
-        groups = groups[order]
-    edges = np.searchsorted(groups, np.arange(n_groups + 1))
-    present = np.flatnonzero(np.diff(edges))
-    for at in range(0, len(groups), at_once):
-        first, last = np.searchsorted(present, groups[at : at + at_once][[0, -1]])
-        chunk_groups = present[first : last + 1]
-        vectors = columns(values[at : at + at_once])
-        sums[chunk_groups] += np.add.reduceat(
-            vectors, np.maximum(edges[chunk_groups] - at, 0), axis=1
-        ).T
-    return Tally(sums, np.diff(edges))
+class ColumnRepresentation(Representation):
+    """A representation that works fastest with a column for each record."""
+
+    @abstractmethod
+    def _columns(self, values: Array) -> Floats:
+        """One vector for each record, as columns."""
+
+    def transform(self, values: Array) -> Floats:
+        return self._columns(values).T
+
+    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
+        sums = np.zeros((n_groups, self.width))
+        at_once = max(_NUMBERS_IN_CACHE // self.width, 256)
+        if n_groups == 1 and len(groups) <= at_once:
+            return Tally(self._columns(values).sum(axis=1)[None], [len(groups)])
+        if (groups[1:] < groups[:-1]).any():
+            order = np.argsort(groups.astype(np.min_scalar_type(n_groups)), kind="stable")
+            values = values.take(order, axis=0)
+            groups = groups[order]
+        edges = np.searchsorted(groups, np.arange(n_groups + 1))
+        present = np.flatnonzero(np.diff(edges))
+        for at in range(0, len(groups), at_once):
+            first, last = np.searchsorted(present, groups[at : at + at_once][[0, -1]])
+            chunk_groups = present[first : last + 1]
+            vectors = self._columns(values[at : at + at_once])
+            sums[chunk_groups] += np.add.reduceat(
+                vectors, np.maximum(edges[chunk_groups] - at, 0), axis=1
+            ).T
+        return Tally(sums, np.diff(edges))
 
 
 class Solver(ABC):

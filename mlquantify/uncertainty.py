@@ -38,8 +38,7 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty(Stacked):
-    """Estimated shares and their variances, with a row for each tally and a column for each
-    class."""
+    """Shares and their variances, with a row for each tally and a column for each class."""
 
     shares: Floats
     centre: Floats

@@ -33,7 +33,7 @@ class AdjustedCount(IntervalQuantifier):
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def _solver(
+    def solver_for(
         self,
         representation: Representation,
         values: Array,

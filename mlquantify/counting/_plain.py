@@ -20,7 +20,7 @@ class PlainCount(TallyQuantifier):
     ) -> Representation:
         return Posteriors(n_classes) if self._needs_posteriors else OneHot(n_classes)
 
-    def _solver(
+    def solver_for(
         self,
         representation: Representation,
         values: Array,

@@ -18,7 +18,7 @@ _SWEPT_THRESHOLDS = 100
 class BinaryAdjusted(CrossValidated, TallyQuantifier):
     _least_gap: ClassVar[float] = 0.0
 
-    def _solver(
+    def solver_for(
         self,
         representation: Representation,
         values: Array,

@@ -59,7 +59,7 @@ class Blend(CrossValidated, IntervalQuantifier):
     ) -> Representation:
         return _matcher(values)._representation(values, labels, n_classes, weights)
 
-    def _solver(
+    def solver_for(
         self,
         representation: Representation,
         values: Array,

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlquantify._calibration import Recalibration
-from mlquantify._tally import Representation, Tally, by_column, sum_columns
-from mlquantify.typing import Array, Floats, Ints
+from mlquantify._tally import ColumnRepresentation, by_column
+from mlquantify.typing import Array, Floats
 
 # Indecision is 1 for equal posteriors, and a half for two classes at 55 to 45.
 _INDECISION_SCALE = 100
 
 
 @dataclass(frozen=True, eq=False)
-class ShiftedPosteriors(Representation):
+class ShiftedPosteriors(ColumnRepresentation):
     """Each class's recalibrated posterior, as it would be at several prior odds.
 
     The best single feature for a class is its posterior at the window's own mix, which is not
@@ -46,12 +46,6 @@ class ShiftedPosteriors(Representation):
         matrix = np.zeros((self.width, k))
         matrix[-1 - self._free : -1] = [[-1, 1]] if k == 2 else np.eye(k)
         return matrix
-
-    def transform(self, values: Array) -> Floats:
-        return self._columns(values).T
-
-    def tally(self, values: Array, groups: Ints, n_groups: int) -> Tally:
-        return sum_columns(self._columns, self.width, values, groups, n_groups)
 
     def _columns(self, values: Array) -> Floats:
         raw = by_column(values)

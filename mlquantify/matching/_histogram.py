@@ -28,7 +28,7 @@ class HistogramMatching(CrossValidated, TallyQuantifier):
         problems = len(positive_classes(n_classes))
         return Exceedances(np.tile(inner_edges(self._binnings()), (problems, 1)))
 
-    def _solver(
+    def solver_for(
         self,
         representation: Representation,
         values: Array,

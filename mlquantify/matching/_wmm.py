@@ -48,7 +48,7 @@ class WMM(CrossValidated, IntervalQuantifier):
             return ShiftedPosteriors(recalibration, (1 / 8, 1, 8), True)
         return ShiftedPosteriors(recalibration, (1, n_classes) if n_classes <= 100 else (8,), False)
 
-    def _solver(
+    def solver_for(
         self,
         representation: Representation,
         values: Array,

@@ -115,5 +115,5 @@ class MultiLabel(BaseEstimator):
         return [any_score(table), *table.T]
 
     def _shares(self, shares: list[float]) -> dict[Any, float]:
-        some = float(bounded_any(np.array(shares[0]), np.array(shares[1:])))
-        return dict(zip(self.quantifiers_, [some, *shares[1:]], strict=True))
+        any_share = float(bounded_any(np.array(shares[0]), np.array(shares[1:])))
+        return dict(zip(self.quantifiers_, [any_share, *shares[1:]], strict=True))

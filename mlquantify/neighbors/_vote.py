@@ -34,8 +34,9 @@ class NeighborVote(Representation):
     def classify(self, X: Data) -> Ints:
         """Class indices; a tied vote goes to the earlier class."""
         votes = self.labels[self.index.kneighbors(X, return_distance=False)]
-        n, each = votes.shape
-        counts = OneHot(self.width).tally(votes.ravel(), np.repeat(np.arange(n), each), n).sums
+        n, neighbors = votes.shape
+        records = np.repeat(np.arange(n), neighbors)
+        counts = OneHot(self.width).tally(votes.ravel(), records, n).sums
         return (counts * self.weights).argmax(axis=1)
 
     def transform(self, values: Array) -> Floats:
