@@ -25,9 +25,9 @@ from monitor._model.methods import RECIPES
 from monitor._model.model import Model, MultiLabelModel, load_model
 from monitor._read.decoder import Decoder
 from monitor._read.fields.notation import Notation
-from monitor._read.fields.rules import Rules
 from monitor._read.formats import FORMATS
 from monitor._read.multilabel.names import fault_in_names
+from monitor._read.settings import ReadSettings
 
 _SECTIONS: dict[str, type[Section]] = {
     "window": WindowConfig,
@@ -142,45 +142,51 @@ def _check_classes(config: StreamConfig, model: Model) -> None:
 
 
 def decoder_for(plan: Plan, **changes: Any) -> Decoder:
-    """``changes`` replace some of the rules."""
+    """Makes the decoder of a stream. ``changes`` replace some of its ``ReadSettings``."""
     config = plan.config
-    unread = list[str]()
-    models = {
-        own.version: own.model for own in list(plan.versions.values())[: len(config.models) or 1]
-    }
-    schemas = {name: _as_configured(model.schema, config) for name, model in models.items()}
+    audit = config.audit or AuditConfig()
+    configured = list(plan.versions.values())[: len(config.models) or 1]
+    schemas = {x.version: _as_configured(x.model.schema, config) for x in configured}
     schema = replace(
         schemas[plan.version],
-        aliases=tuple(pair for own in schemas.values() for pair in own.aliases),
-        uses_proba=any(own.uses_proba for own in schemas.values()),
+        aliases=tuple(pair for x in schemas.values() for pair in x.aliases),
+        uses_proba=any(x.uses_proba for x in schemas.values()),
+        features=schemas[plan.version].features if "pwk" in plan.methods else (),
     )
-    if config.model_version is None and not (config.models or schema.version):
-        unread.append("model_version")
-    if "pwk" not in plan.methods:
-        schema = replace(schema, features=())
-        unread.append("features")
-    unread += ["skipped", "retract"]
-    if not (config.audit and config.audit.reviewers):
-        unread.append("reviewer")
-    if not config.audit:
-        unread += [] if config.unique_ids else ["id"]
-        unread += [] if plan.with_truth else ["audit_probability", "label"]
-    as_it_happens = plan.is_live and not plan.is_job
-    rules = Rules(
-        tuple(unread),
-        "arrival" if as_it_happens else "rejected" if config.needs_times else "zero",
-        None if plan.is_job else config.window.max_future,  # a job holds such rows
-        config.model_version,
-        checks_labels=bool(config.audit),
-        needs_times=config.needs_times,
-        recall=None
-        if config.scores or config.models or schema.scores != "probability"
-        else _recall(plan.model),
-        versions=schemas if config.models else {},
+    is_read = {
+        "model_version": config.model_version is not None or config.models or schema.version,
+        "features": "pwk" in plan.methods,
+        "id": config.audit or config.unique_ids,
+        "label": config.audit or plan.with_truth,
+        "audit_probability": config.audit or plan.with_truth,
+        "reviewer": audit.reviewers,
+        "skipped": False,
+        "retract": False,
+    }
+    doubts_scores = schema.scores == "probability" and not (config.scores or config.models)
+    settings = ReadSettings(
+        fields=config.fields,
+        segment_by=config.segment_by,
+        weight_by=config.weight_by,
+        carry=audit.carry,
+        unread=tuple(field for field in is_read if not is_read[field]),
         notation=Notation.given(config.decimal, config.thousands),
-        reviewers=tuple(config.audit.reviewers) if config.audit else (),
+        time_format=config.time_format,
+        needs_times=config.needs_times,
+        undated="rejected" if config.needs_times else "zero",
+        max_future=None if plan.is_job else config.window.max_future,  # a job holds such rows
+        model_version=config.model_version,
+        versions=schemas if config.models else {},
+        recall=_recall(plan.model) if doubts_scores else None,
+        checks_labels=bool(config.audit),
+        missing_label=config.missing_label,
+        reviewers=tuple(audit.reviewers),
+        label_fields=audit.fields,
+        label_answer=audit.answer,
     )
-    return Decoder(schema, config, replace(rules, **changes))
+    if plan.is_live and not plan.is_job:
+        settings = replace(settings, undated="arrival")
+    return Decoder(schema, config, replace(settings, **changes))
 
 
 def _as_configured(schema: Schema, config: StreamConfig) -> Schema:
@@ -192,15 +198,14 @@ def _as_configured(schema: Schema, config: StreamConfig) -> Schema:
 
 
 def _recall(model: Model) -> float:
-    """Of the positive class, at a score of a half; 1 where the model does not say."""
+    """The recall of the positive class at a score of a half; 1 where the model does not say."""
     threshold = model.rule and model.rule.threshold
     counts = model.methods.get("gacc")
     if not (threshold and threshold[0] <= 0.5 <= threshold[1] and counts and model.schema.positive):
         return 1.0
     solver: Any = counts.solver
-    return min(
-        float(solver.moments.means[:, model.classes.index(model.schema.positive)].max()) + 0.05, 1
-    )
+    rates = solver.moments.means[:, model.classes.index(model.schema.positive)]
+    return min(float(rates.max()) + 0.05, 1)
 
 
 def load_plans(path: Path, offline: bool = False) -> tuple[Config, dict[str, Plan]]:

@@ -30,7 +30,7 @@ from monitor._read.fields.numbers import number, unpacked
 from monitor._read.fields.raters import repeated_ids
 from monitor._read.fields.values import reviewer_column
 from monitor._read.files.inputs import inputs_of
-from monitor._read.files.opening import Input, parsed_rows
+from monitor._read.files.opening import Input, rows_again
 from monitor._read.files.rows import Chunk, Rows
 from monitor._read.formats.translate import Translator
 from monitor._read.plan import ReadingPlan
@@ -273,9 +273,7 @@ class Replay:
         if self.reading is not None:
             return
         decoder = self.stream.decoder
-        self.reading = decoder.look(
-            first, partial(parsed_rows, self._inputs, None, self._translator)
-        )
+        self.reading = decoder.look(first, partial(rows_again, self._inputs, self._translator))
         columns = reader.columns
         for name, choice in columns.unusual().items():
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 from monitor._base.errors import Question
 from monitor._data.names import UNREAD
-from monitor._data.schema import FieldMap, Schema
+from monitor._data.schema import Schema
 from monitor._read import hints, questions
 from monitor._read.fields.columns import Columns
 from monitor._read.fields.notation import Notation
 from monitor._read.fields.time_formats import format_of_column
+from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.rows import Rows
+from monitor._read.settings import ReadSettings
 
-Again = Callable[[], Iterable[Rows]]
-"""Gives all of the input's rows once more, parsed. It reads none until they are asked for."""
+Reread = Callable[[], Iterable[Rows]]
+"""Gives all of the input's rows once more. It reads none until they are asked for."""
 
 _BY_OPTION = "an option says so"
 _BY_VALUES = "its values show it"
@@ -24,21 +26,10 @@ _MOST_VALUES = 1_000_000
 _READINGS = {
     "label": "the true class",
     "pred": "the predicted class",
-    "id": "text",
-    "model_version": "text",
-    "reviewer": "text",
+    "labels": "each label's score, prediction or truth",
     "audit_probability": "a chance",
     "features": "numbers",
 }
-
-
-class Settings(NamedTuple):
-    """What the user has said."""
-
-    fields: FieldMap
-    notation: Notation
-    time_format: str | None = None
-    needs_times: bool = False
 
 
 class FieldPlan(NamedTuple):
@@ -68,42 +59,58 @@ class ReadingPlan:
         return self
 
 
-def look(
-    first: Rows, again: Again, columns: Columns, schema: Schema, settings: Settings
+def plan_reading(
+    first: Rows,
+    reread: Reread,
+    json: JsonDecoder,
+    columns: Columns,
+    schema: Schema,
+    settings: ReadSettings,
 ) -> ReadingPlan:
-    """``first`` has been parsed. The rest is read only for what those rows leave open."""
+    """Plans from the first rows. The rest is read only for what those leave open."""
     plan = ReadingPlan(columns)
+    first.parse(json)
 
     def values_of(key: str) -> Iterator[Sequence[Any]]:
-        return (rows.column(key) or () for rows in chain([first], again()))
+        for rows in chain([first], reread()):
+            rows.parse(json)
+            yield rows.column(key) or ()
 
     for key in _large_numbers(columns, schema):
         _settle_notation(plan, key, values_of(key), settings.notation)
     if key := columns.single.get("ts", ""):
         _settle_time(plan, first, key, values_of(key), settings)
-    _examine(plan, first.head(hints.LOOKED_AT), schema, settings)
+    head = first.head(hints.LOOKED_AT)
+    _check_predictions(plan, head, schema)
+    if not settings.is_reference:  # its survey warns of all the files together
+        _describe(plan, head, schema, settings)
     return plan
 
 
-def _examine(plan: ReadingPlan, first: Rows, schema: Schema, settings: Settings) -> None:
-    """Whether the columns hold what their names say, and which are left."""
-    columns = plan.columns
-    if (key := columns.single.get("pred", "")) and hints.holds_scores(first, key, schema):
+def _check_predictions(plan: ReadingPlan, first: Rows, schema: Schema) -> None:
+    """Asks about predictions that do not seem to be what their column's name says."""
+    key = plan.columns.single.get("pred", "")
+    if key and hints.holds_scores(first, key, schema):
         plan.questions.append(questions.pred_holds_scores(key))
     elif key and not schema.answer and hints.holds_no_classes(first, key, schema):
         plan.questions.append(questions.pred_holds_no_classes(key))
+    hints.check_class_order(first, plan.columns, schema)
+
+
+def _describe(plan: ReadingPlan, first: Rows, schema: Schema, settings: ReadSettings) -> None:
+    """Adds what the user is shown: warnings, each field's reading, and the unused columns."""
+    columns = plan.columns
     if schema.uses_proba and (question := hints.unused_scores(first, columns, schema)):
         plan.warnings.append(str(question))
-    hints.check_class_order(first, columns, schema)
     plan.warnings += hints.remarks(first, columns, schema)
     if settings.needs_times and not plan.time_format:
         plan.warnings += hints.early_times(first, columns)
+    used = {UNREAD}
     for name, keys in _keys_by_field(columns).items():
         if present := [key for key in keys if _is_in(first, key)]:
-            plan.fields.append(_described(name, present, plan, schema, settings))
-    used = {key.partition(".")[0] for own in plan.fields for key in own.keys}
-    used.update(key for own in plan.fields for key in own.keys)
-    plan.unused = [key for key in first.keys if key not in {*used, UNREAD}]
+            plan.fields.append(_field_plan(name, present, plan, schema, settings))
+            used.update(present, (key.partition(".")[0] for key in present))
+    plan.unused = [key for key in first.keys if key not in used]
     plan.examples = list(map(first.text, range(min(len(first), _EXAMPLES))))
 
 
@@ -134,7 +141,11 @@ def _settle_notation(
 
 
 def _settle_time(
-    plan: ReadingPlan, first: Rows, key: str, chunks: Iterator[Sequence[Any]], settings: Settings
+    plan: ReadingPlan,
+    first: Rows,
+    key: str,
+    chunks: Iterator[Sequence[Any]],
+    settings: ReadSettings,
 ) -> None:
     is_guessed = plan.columns.guesses_time(settings.fields)
     plan.time_format = settings.time_format
@@ -146,7 +157,8 @@ def _settle_time(
     try:
         plan.time_format = format_of_column(chunks, settings.needs_times)
     except Question as question:
-        plan.questions.append(question)
+        if not settings.is_reference:
+            plan.questions.append(question)
 
 
 def _keys_by_field(columns: Columns) -> Mapping[str, Sequence[str]]:
@@ -158,8 +170,8 @@ def _keys_by_field(columns: Columns) -> Mapping[str, Sequence[str]]:
     return found | {"segment_by": list(columns.segments), "carry": list(columns.carried)}
 
 
-def _described(
-    name: str, keys: Sequence[str], plan: ReadingPlan, schema: Schema, settings: Settings
+def _field_plan(
+    name: str, keys: Sequence[str], plan: ReadingPlan, schema: Schema, settings: ReadSettings
 ) -> FieldPlan:
     is_named = name in {*settings.fields, "weight_by", "segment_by", "carry"}
     is_ours = keys[0].casefold().partition("_")[0] == name.partition("_")[0]
@@ -174,8 +186,6 @@ def _described(
     elif name in ("score", "proba"):
         whose = {"confidence": "the predicted class"}.get(schema.scores, repr(schema.positive))
         reading = f"{schema.scores}, of {whose if name == 'score' else 'each class'}"
-    elif name == "labels":
-        reading = "each label's score, prediction or truth"
     elif name == "pred" and schema.answer:
         reading = f"the verdict at {schema.answer}"
     return FieldPlan(name, keys, reading, why)

@@ -22,15 +22,14 @@ from monitor._read.fields.columns import Columns, named_by_class
 from monitor._read.fields.numbers import numbers
 from monitor._read.fields.raters import Rated, about_raters, one_for_each_record, raters_of
 from monitor._read.fields.records import RecordReader
-from monitor._read.fields.rules import Rules
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.json_rows import JsonDecoder
-from monitor._read.files.opening import Input, parsed_rows
+from monitor._read.files.opening import Input, rows_again
 from monitor._read.files.rows import Rows
 from monitor._read.formats.translate import Translator
 from monitor._read.multilabel.reference import surveyed_labels
 from monitor._read.multilabel.survey import has_several_labels
-from monitor._read.plan import Settings, look
+from monitor._read.plan import plan_reading
 from monitor._read.survey import Options, Survey
 
 _NEARLY_ALL = 0.98
@@ -125,17 +124,12 @@ def _surveyed(inputs: list[Input], options: Options, needs_labels: bool) -> tupl
 def _reader(
     source: Input, first: Rows, columns: Columns, schema: Schema, options: Options, doubts: Doubts
 ) -> RecordReader:
-    """Times only put the records in order, so doubt about them is no fault."""
-    keys = JsonDecoder([*columns.single.values(), *columns.shared, *columns.features.values()])
-    first.parse(keys)
-    again = partial(parsed_rows, [source], keys)
-    untimed = replace(columns, single={x: key for x, key in columns.single.items() if x != "ts"})
-    settings = Settings(options.fields, options.notation)
-    notations = look(first, again, untimed, schema, settings).settled().notations
-    time_format = look(first, again, columns, schema, settings).time_format
+    json = JsonDecoder([*columns.single.values(), *columns.shared, *columns.features.values()])
+    reread = partial(rows_again, [source])
+    plan = plan_reading(first, reread, json, columns, schema, options).settled()
     recall = 0.5 if options.scores is None else None
-    rules = Rules(checks_times=False, is_reference=True, notations=notations, recall=recall)
-    return RecordReader(schema, columns, rules, TimeReader(format=time_format), doubts)
+    settings = replace(options, notations=plan.notations, recall=recall)
+    return RecordReader(schema, columns, settings, TimeReader(format=plan.time_format), doubts)
 
 
 def _scores_by_class(survey: Survey) -> dict[str, str]:

@@ -15,44 +15,45 @@ from monitor._data.names import NO_VALUE, UNKNOWN, ClassIndex, folded, is_blank,
 from monitor._data.schema import (
     MAX_CLASSES,
     MAX_FEATURES,
-    FieldMap,
-    MissingLabel,
     MissingScore,
     Schema,
     Scores,
 )
 from monitor._read import hints, questions
-from monitor._read.fields.columns import Columns, choose
-from monitor._read.fields.notation import Notation
+from monitor._read.fields.columns import Columns, is_among
 from monitor._read.fields.numbers import numbers, unpacked
 from monitor._read.fields.scores import fitted_scale
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.opening import Contents
 from monitor._read.files.rows import Rows
 from monitor._read.multilabel.names import is_a_set
+from monitor._read.settings import ReadSettings
 
 
 @dataclass(frozen=True)
-class Options:
-    fields: FieldMap = field(default_factory=dict)
+class Options(ReadSettings):
+    """The settings for a reference, with what the user has said of its schema."""
+
+    is_reference: bool = True
+    unread: tuple[str, ...] = ("id", "reviewer", "skipped", "retract")
     classes: Sequence[str] | None = None
     positive: str | None = None
-    segment_by: Sequence[str] = ()
     skip_bad_rows: bool = False
     previous: Schema | None = None
     """That of the model which this one replaces."""
     scores: Scores | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)
-    weight_by: str | None = None
     format: str | None = None
     missing_score: MissingScore | None = None
-    missing_label: MissingLabel | None = None
-    notation: Notation = field(default_factory=Notation)
     answer: str | None = None
+
+    @cached_property
+    def class_of_alias(self) -> dict[str, str]:
+        """``aliases``, by their folded spellings."""
+        return {folded(other): spelling(name) for other, name in self.aliases.items()}
 
 
 _MOST_SPELLINGS = 20 * MAX_CLASSES
-_UNREAD = ("id", "reviewer", "skipped", "retract")
 _PLACEHOLDER = re.compile(
     r"\W*|\\n|[(<#\[].*|na .*|blank|empty|-\d+|9{2,}|none|nil|nat|"
     r"unknown|missing\W*|unlabell?ed|undefined|unsure|gone|skip\w*|tbd"
@@ -93,25 +94,24 @@ class Survey:
     def columns_of(self, contents: Contents) -> Columns:
         options = self.options
         keys = contents.keys
-        given = (keys, options.fields, options.segment_by)
-        settings: Any = {"weight_by": options.weight_by, "scores": options.scores or "probability"}
+        scores = options.scores or "probability"
         try:
-            found = choose(*given, complete=contents.is_table, unread=_UNREAD, **settings)
+            columns = options.columns(keys, contents.is_table, scores)
         except InputError:  # times only put the records in order, so doubt about them is no fault
-            found = choose(*given, complete=contents.is_table, unread=(*_UNREAD, "ts"), **settings)
-        label = found.single.get("label", "")
-        if self.needs_labels and not (label and {label, label.partition(".")[0]} & {*keys}):
+            untimed = replace(options, unread=(*options.unread, "ts"))
+            columns = untimed.columns(keys, contents.is_table, scores)
+        if self.needs_labels and not is_among(columns.single.get("label"), keys):
             raise InputError(
                 f"there is no label column among {listed(keys)}. {hints.header_note(keys)}Name "
                 "the one that holds the true class with --field label=COLUMN."
             )
         if not (first := self.first) or "features" in options.fields:
-            return found
-        first.parse(JsonDecoder(found.features.values()))
-        named = found.features.items()
-        return replace(
-            found, features={x: key for x, key in named if not hints.holds_text(first, key)}
-        )
+            return columns
+        first.parse(JsonDecoder(columns.features.values()))
+        numeric = {
+            x: key for x, key in columns.features.items() if not hints.holds_text(first, key)
+        }
+        return replace(columns, features=numeric)
 
     def add(self, rows: Rows) -> None:
         rows.parse(JsonDecoder(self.columns.single.values()))
@@ -146,11 +146,8 @@ class Survey:
     def _named(self, value: Any) -> str:
         if isinstance(value, list) and len(value) < 2:
             value = value[0] if value else "null"
-        return (self._aliases and self._aliases.get(folded(value))) or spelling(value)
-
-    @cached_property
-    def _aliases(self) -> dict[str, str]:
-        return {folded(other): spelling(name) for other, name in self.options.aliases.items()}
+        aliases = self.options.class_of_alias
+        return (aliases and aliases.get(folded(value))) or spelling(value)
 
     def _values(self, rows: Rows, name: str) -> list[Any]:
         key = self.columns.single.get(name)
@@ -198,13 +195,15 @@ class Survey:
         scored = "score" in self.examples and (len(names) == 2 or kind == "confidence")
         uses_proba = bool(self.columns.proba) or "proba" in self.examples or scored
         index = ClassIndex(names)
-        for other, name in self._aliases.items():
+        for other, name in self.options.class_of_alias.items():
             if index[name] < 0 or index[other] not in (UNKNOWN, index[name]):
                 raise InputError(
                     f"--alias {other}={name}: the left must be a new spelling of one of "
                     f"{listed(names)}"
                 )
-        aliases = tuple((other, names[index[name]]) for other, name in self._aliases.items())
+        aliases = tuple(
+            (other, names[index[name]]) for other, name in self.options.class_of_alias.items()
+        )
         scale = self._scale(names, positive) if kind == "raw" else ()
         return Schema(
             tuple(names),
@@ -270,7 +269,7 @@ class Survey:
             usual.setdefault(folded(name), name)
         proba = self.examples.get("proba")
         keys = [
-            self._aliases.get(folded(key), key)
+            self.options.class_of_alias.get(folded(key), key)
             for key in (proba if isinstance(proba, dict) else self.columns.proba)
         ]
         if len(keys) > 1:

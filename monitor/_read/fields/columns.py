@@ -71,6 +71,11 @@ class Columns:
         return found
 
 
+def is_among(key: str | None, keys: Sequence[str]) -> bool:
+    """Whether a key is one of these, or a path into one."""
+    return bool(key and (key in keys or key.partition(".")[0] in keys))
+
+
 def named_by_class(keys: Sequence[str], classes: Iterable[str]) -> dict[str, str]:
     """The columns that have just the classes' names, if there is one for each."""
     names = set(map(folded, classes))

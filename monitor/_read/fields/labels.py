@@ -9,7 +9,6 @@ import numpy as np
 
 from mlquantify.typing import Ints
 from monitor._base.errors import InputError, listed, quoted
-from monitor._config.stream import AuditConfig
 from monitor._data.answers import RETRACTED, SKIPS, Label
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT, UNKNOWN, folded, is_blank, spelt
@@ -28,6 +27,7 @@ from monitor._read.files.rows import Rows
 from monitor._read.formats import label_studio
 from monitor._read.formats.outputs import Unreadable
 from monitor._read.formats.replies import read_reply, reply_in
+from monitor._read.settings import ReadSettings
 
 LABEL_FIELDS = ("id", "label", "audit_probability", "reviewer", "skipped", "retract")
 ID_TEXT = "id_text"
@@ -50,21 +50,21 @@ class LabelReader:
     def __init__(
         self,
         schema: Schema,
-        config: AuditConfig,
         keys: Sequence[str],
         is_table: bool,
+        settings: ReadSettings,
         label_keys: Sequence[str] = (),
     ) -> None:
         """``label_keys`` are where a subclass reads the labels."""
         unread = [field for field in FIELDS if field not in self._FIELDS]
-        self.columns = choose(keys, config.fields, complete=is_table, unread=unread)
+        self.columns = choose(keys, settings.label_fields, complete=is_table, unread=unread)
         single = self.columns.single
         if not ("id" in single or {ID_TEXT, label_studio.RECORD_ID} & set(keys)):
             raise InputError(f"there is no id column among {listed(keys)}")
         if not (label_keys or single.keys() & {"label", "skipped", "retract"}):
             raise InputError(f"there is no label column among {listed(keys)}")
-        self._schema = replace(schema, answer=config.answer)
-        self._config = config
+        self._schema = replace(schema, answer=settings.label_answer)
+        self._settings = settings
         self._json = JsonDecoder(
             [*single.values(), *label_keys, "rater", *label_studio.MARKS, *_OF_REPLIES]
         )
@@ -74,7 +74,7 @@ class LabelReader:
         faults = dict(rows.faults)
         if label_studio.is_from(rows):
             answers = list(
-                label_studio.answers(rows, self._config.fields, faults, self._TAKES_SEVERAL)
+                label_studio.answers(rows, self._settings.label_fields, faults, self._TAKES_SEVERAL)
             )
             own = Faults()
             cells = {name: [getattr(x, name) for x in answers] for name in label_studio.FIELDS}
@@ -109,7 +109,7 @@ class LabelReader:
             verdict = None if self._TAKES_SEVERAL else verdict_reader(self._schema).read(reply.text)
             said = self._schema.classes[verdict.position] if verdict else reply.text
             found["label"][row] = said or "unsure"
-            if "custom_id" in record and "id" not in self._config.fields:
+            if "custom_id" in record and "id" not in self._settings.label_fields:
                 found["id"][row] = record["custom_id"]
             if is_blank(found["reviewer"][row]):
                 found["reviewer"][row] = reply.about.get("model", "judge")
@@ -123,9 +123,7 @@ class LabelReader:
         ids = spelt(read_ids(cells.get("id", blank), faults))
         answers = self._all_answers(cells, n, faults, may_be_blank, rows)
         weights = read_weights(cells.get("audit_probability", blank), faults).tolist()
-        reviewers = read_reviewers(
-            cells.get("reviewer", blank), list(self._config.reviewers), faults
-        )
+        reviewers = read_reviewers(cells.get("reviewer", blank), self._settings.reviewers, faults)
         labels = []
         origins = (cells.get("key", blank), cells.get("updated", [""] * n))
         columns = zip(ids, answers, weights, reviewers, *origins, strict=True)

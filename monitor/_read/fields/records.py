@@ -16,11 +16,10 @@ from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, 
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
 from monitor._read.doubts import Doubts, LoneScores
-from monitor._read.fields.columns import Columns, choose
+from monitor._read.fields.columns import Columns
 from monitor._read.fields.features import FeatureReader
 from monitor._read.fields.numbers import unpacked
 from monitor._read.fields.posteriors import PosteriorReader
-from monitor._read.fields.rules import Rules, Wanted
 from monitor._read.fields.times import NO_TIME, TimeReader
 from monitor._read.fields.values import (
     answer_text,
@@ -35,6 +34,7 @@ from monitor._read.fields.values import (
 from monitor._read.fields.verdicts import verdict_reader
 from monitor._read.files.json_rows import NUMBER, JsonDecoder
 from monitor._read.files.rows import Rows
+from monitor._read.settings import ReadSettings
 
 _FEW_CLASSES = 6
 _ANSWERS_TRIED = 20
@@ -60,57 +60,26 @@ class Predictions(NamedTuple):
 
 
 class RecordReader:
-    @classmethod
-    def of(
-        cls,
-        schema: Any,
-        keys: Sequence[str],
-        is_table: bool,
-        wanted: Wanted,
-        rules: Rules,
-        times: TimeReader,
-        doubts: Doubts,
-    ) -> "RecordReader":
-        columns, rules = cls._chosen(schema, keys, is_table, wanted, rules)
-        return cls(schema, columns, rules, times, doubts)
-
-    @staticmethod
-    def _chosen(
-        schema: Schema, keys: Sequence[str], is_table: bool, wanted: Wanted, rules: Rules
-    ) -> tuple[Columns, Rules]:
-        columns = choose(
-            keys,
-            wanted.fields,
-            wanted.segment_by,
-            complete=is_table,
-            schema=schema,
-            unread=rules.unread,
-            weight_by=wanted.weight_by,
-            scores=schema.scores,
-            carry=wanted.carry,
-        )
-        is_guessed = columns.guesses_time(wanted.fields)
-        checks_times = rules.checks_times and (rules.needs_times or not is_guessed)
-        return columns, replace(rules, checks_times=checks_times)
-
     def __init__(
         self,
         schema: Schema,
         columns: Columns,
-        rules: Rules,
+        settings: ReadSettings,
         times: TimeReader,
         doubts: Doubts,
     ) -> None:
         self.columns = columns
         self._schema = schema
-        self._rules = rules
+        self._settings = settings
         self._time_reader = times
-        own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
         self._doubts = doubts
-        self._lone = None if rules.recall is None else LoneScores(rules.recall)
-        self._posteriors = [PosteriorReader(x, columns, self._numbers) for x in own]
-        self._schemas = own
-        self._versions = ClassIndex(list(rules.versions))
+        is_a_time = settings.needs_times or not columns.guesses_time(settings.fields)
+        self._checks_times = is_a_time and not settings.is_reference
+        self._lone = None if settings.recall is None else LoneScores(settings.recall)
+        self._versions = ClassIndex(list(settings.versions))
+        versioned = [replace(x, aliases=schema.aliases) for x in settings.versions.values()]
+        self._schemas = versioned or [schema]
+        self._posteriors = [PosteriorReader(x, columns, self._numbers) for x in self._schemas]
         self._features = FeatureReader(schema, columns, self._numbers) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
         sizes |= {"ts": NUMBER, "score": NUMBER}
@@ -128,10 +97,10 @@ class RecordReader:
         keys = self.columns.segments
         ids = self._column(rows, "id")
         chances = self._column(rows, "audit_probability")
-        label_faults = faults if self._rules.checks_labels else {}
+        label_faults = faults if self._settings.checks_labels else {}
         batch = Batch(
             rows=np.arange(len(rows)),
-            ts=self._times(rows, arrival, faults if self._rules.checks_times else {}),
+            ts=self._times(rows, arrival, faults if self._checks_times else {}),
             pred=pred,
             proba=proba if self._schema.uses_proba else None,
             features=features,
@@ -151,7 +120,7 @@ class RecordReader:
 
     def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
         """Where no plan has settled the notation, these values may."""
-        notation = self._rules.notations.get(key, self._rules.notation).settled_by(values)
+        notation = self._settings.notations.get(key, self._settings.notation).settled_by(values)
         if notation.unclear and (key == self.columns.weight or "," in notation.unclear):
             self._doubts.ask(questions.thousands(key, notation.unclear))
         return notation.read(values)
@@ -192,7 +161,7 @@ class RecordReader:
         has_pred = bool(self._column(rows, "pred"))
         key = self.columns.single["pred"] if has_pred else None
         if not has_pred and np.mean(proba[:, positive] < 0.5) < 0.5:  # looking for one is slow
-            key = hints.class_like(rows, self.columns, schema, self._rules.is_reference)
+            key = hints.class_like(rows, self.columns, schema, self._settings.is_reference)
         named = schema.index.find_all((key and rows.column(key)) or [None] * len(rows))
         lone.add(proba[:, positive], np.where(named < 0, ABSENT, named == positive))
         self._doubts.confidence = (
@@ -213,7 +182,7 @@ class RecordReader:
             return batch
         batch = replace(batch, label=label)
         if names := reviewer_column(rows, self.columns):
-            return _with_sheets(batch, read_reviewers(names, self._rules.reviewers, faults))
+            return _with_sheets(batch, read_reviewers(names, self._settings.reviewers, faults))
         return batch
 
     def _carried(self, rows: Rows) -> Array:
@@ -228,7 +197,7 @@ class RecordReader:
         if rows.is_table and not (inputs or columns.proba or columns.features or columns.others):
             problem = f"there are no predictions among the columns {keys}."
             raise hints.no_predictions(problem, rows, columns, self._schema.classes)
-        if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
+        if rows.is_table and self._settings.undated == "rejected" and "ts" not in columns.single:
             raise InputError(
                 f"these settings need a ts column, for times; there is none among {keys}. Name it "
                 "with --field ts=COLUMN (`fields` in a config), or give the window in records."
@@ -239,9 +208,9 @@ class RecordReader:
         return None if key is None else rows.column(key)
 
     def _version(self, rows: Rows, faults: Faults) -> Ints | None:
-        wanted = self._rules.model_version
+        wanted = self._settings.model_version
         values = self._column(rows, "model_version")
-        if not (names := list(self._rules.versions)):
+        if not (names := list(self._settings.versions)):
             self._check_version(wanted, values, faults)
             return None
         found = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
@@ -322,26 +291,26 @@ class RecordReader:
 
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
         values = rows.array_or_column(self.columns.single.get("ts", ""))
-        rules = self._rules
+        settings = self._settings
         times = (
             np.full(len(rows), NO_TIME)
             if values is None
             else self._time_reader.read(values, faults)
         )
         absent = times == NO_TIME
-        if rules.undated == "rejected":
+        if settings.undated == "rejected":
             for row in np.flatnonzero(absent).tolist():
                 problem = (
                     "it has no ts, which time windows, seasons and periods need outside the daemon"
                 )
                 faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
-        times[absent] = arrival if rules.undated == "arrival" else 0
-        if values is not None and rules.max_future is not None:
-            for row in np.flatnonzero(times > arrival + rules.max_future).tolist():
+        times[absent] = arrival if settings.undated == "arrival" else 0
+        if values is not None and settings.max_future is not None:
+            for row in np.flatnonzero(times > arrival + settings.max_future).tolist():
                 problem = (
                     f"its time, {rfc3339(int(times[row]))}, is more than "
-                    f"{format_duration(rules.max_future)} ahead of this machine's clock. If it is "
-                    "no epoch number, set a time format"
+                    f"{format_duration(settings.max_future)} ahead of this machine's clock. If it "
+                    "is no epoch number, set a time format"
                 )
                 faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
         return times

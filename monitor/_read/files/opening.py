@@ -176,18 +176,12 @@ def json_contents(
     return Contents(keys, False, chain([first], parts))
 
 
-def parsed_rows(
-    inputs: Iterable[Input],
-    decoder: JsonDecoder | None = None,
-    translation: Translation | None = None,
-) -> Iterator[Rows]:
-    """Of those that can be read once more."""
-    for source in (source for source in inputs if not source.is_pipe):
-        with source.open(translation) as contents:
-            for rows in contents.chunks:
-                if decoder:
-                    rows.parse(decoder)
-                yield rows
+def rows_again(inputs: Iterable[Input], translation: Translation | None = None) -> Iterator[Rows]:
+    """The rows of those inputs that can be read once more."""
+    for source in inputs:
+        if not source.is_pipe:
+            with source.open(translation) as contents:
+                yield from contents.chunks
 
 
 def _tracked(chunks: Iterator[Rows], file: IO[bytes], name: str) -> Generator[Rows, None, None]:

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from monitor._config.stream import AuditConfig
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT
-from monitor._data.schema import LabelSchema, MissingLabel
+from monitor._data.schema import LabelSchema
 from monitor._read import questions
 from monitor._read.fields.labels import LABEL_FIELDS, Cells, LabelReader
 from monitor._read.files.rows import Rows
 from monitor._read.multilabel.places import places_of
 from monitor._read.multilabel.sets import MANY_GAPS, SetReader, Sets
+from monitor._read.settings import ReadSettings
 
 
 class SetLabelReader(LabelReader):
@@ -21,19 +21,14 @@ class SetLabelReader(LabelReader):
     _TAKES_SEVERAL = True
 
     def __init__(
-        self,
-        schema: LabelSchema,
-        config: AuditConfig,
-        keys: Sequence[str],
-        is_table: bool,
-        missing: MissingLabel | None,
+        self, schema: LabelSchema, keys: Sequence[str], is_table: bool, settings: ReadSettings
     ) -> None:
-        place = places_of(schema, config.fields, keys, is_table, ["label"])["label"]
-        super().__init__(schema, config, keys, is_table, place.all_keys())
+        where = places_of(schema, settings.label_fields, keys, is_table, ["label"])["label"]
+        super().__init__(schema, keys, is_table, settings, where.all_keys())
         # A list that comes back half done has blanks whatever other files mean by them.
         self._is_list = is_table and "audit_probability" in self.columns.single
-        self._sets = SetReader(schema, place, "label", "unknown" if self._is_list else missing)
-        self._missing = missing
+        missing = "unknown" if self._is_list else settings.missing_label
+        self._sets = SetReader(schema, where, "label", missing)
 
     def _all_answers(
         self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
@@ -58,7 +53,7 @@ class SetLabelReader(LabelReader):
         """Blanks between answers, none of which says `none`, may be the records without a label."""
         gaps = np.flatnonzero(~found.is_given[: np.flatnonzero(found.is_given).max(initial=0)])
         says_none = (found.has.max(axis=1, initial=ABSENT) == 0).any()
-        if len(gaps) < MANY_GAPS or says_none or self._missing == "unknown":
+        if len(gaps) < MANY_GAPS or says_none or self._settings.missing_label == "unknown":
             return found
         found.has[gaps] = 0
-        return found._replace(is_in_doubt=self._missing is None)
+        return found._replace(is_in_doubt=self._settings.missing_label is None)

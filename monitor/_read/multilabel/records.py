@@ -1,8 +1,8 @@
 """Makes a batch of multi-label records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,63 +12,45 @@ from monitor._data.answers import NOBODY, SKIPS, RecordAnswers
 from monitor._data.batch import Batch
 from monitor._data.faults import Faults
 from monitor._data.names import ABSENT
-from monitor._data.schema import LabelSchema, MissingLabel
+from monitor._data.schema import LabelSchema
 from monitor._read import questions
 from monitor._read.doubts import Doubts
-from monitor._read.fields.columns import Columns
 from monitor._read.fields.records import NO_PREDICTION, Predictions, RecordReader
-from monitor._read.fields.rules import Rules, Wanted
 from monitor._read.fields.times import TimeReader
 from monitor._read.fields.values import read_reviewers, reviewer_column
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.rows import Rows
-from monitor._read.multilabel.places import FIELDS, OWN_FIELDS, Place, places_of
+from monitor._read.multilabel.places import FIELDS, OWN_FIELDS, places_of
 from monitor._read.multilabel.scores import ScoreReader
 from monitor._read.multilabel.sets import SetReader
+from monitor._read.settings import ReadSettings
 
 
 class MultiLabelReader(RecordReader):
-    @classmethod
-    def of(
-        cls,
-        schema: Any,
-        keys: Sequence[str],
-        is_table: bool,
-        wanted: Wanted,
-        rules: Rules,
-        times: TimeReader,
-        doubts: Doubts,
-    ) -> "MultiLabelReader":
-        fields = [field for field in FIELDS if field not in rules.unread]
-        places = places_of(schema, wanted.fields, keys, is_table, fields)
-        rules = replace(rules, unread=(*rules.unread, *OWN_FIELDS))
-        columns, rules = cls._chosen(
-            replace(schema, uses_proba=False), keys, is_table, wanted, rules
-        )
-        others = (*places["proba"].all_keys(), *places["pred"].all_keys())
-        others += (*places["label"].all_keys(),) if others else ()
-        columns = replace(columns, others=others)
-        return cls(schema, columns, rules, times, doubts, places, wanted.missing_label)
-
     def __init__(
         self,
         schema: LabelSchema,
-        columns: Columns,
-        rules: Rules,
+        keys: Sequence[str],
+        is_table: bool,
+        settings: ReadSettings,
         times: TimeReader,
         doubts: Doubts,
-        places: Mapping[str, Place],
-        missing: MissingLabel | None,
     ) -> None:
-        super().__init__(schema, columns, rules, times, doubts)
-        self.columns = replace(columns, proba=places["proba"].columns)
-        schemas: Any = self._schemas
-        self._scores = [ScoreReader(own, places["proba"]) for own in schemas]
-        self._preds = SetReader(schema, places["pred"], "pred")
-        self._truth = SetReader(schema, places["label"], "label", missing, rules.is_reference)
-        keys = [*columns.single.values(), *columns.shared, *columns.carried]
-        keys += [key for place in places.values() for key in place.all_keys()]
-        self.json = JsonDecoder(keys, {"proba": len(schema.scored)})
+        fields = [field for field in FIELDS if field not in settings.unread]
+        where = places_of(schema, settings.fields, keys, is_table, fields)
+        settings = replace(settings, unread=(*settings.unread, *OWN_FIELDS))
+        columns = settings.columns(keys, is_table, schema.scores)
+        super().__init__(schema, columns, settings, times, doubts)
+        label_keys = [key for field_keys in where.values() for key in field_keys.all_keys()]
+        others = tuple(label_keys) if where["proba"] or where["pred"] else ()
+        self.columns = replace(columns, proba=where["proba"].columns, others=others)
+        self._scores = [ScoreReader(cast(LabelSchema, x), where["proba"]) for x in self._schemas]
+        self._preds = SetReader(schema, where["pred"], "pred")
+        self._truth = SetReader(
+            schema, where["label"], "label", settings.missing_label, settings.is_reference
+        )
+        wanted = [*columns.single.values(), *columns.shared, *columns.carried, *label_keys]
+        self.json = JsonDecoder(wanted, {"proba": len(schema.scored)})
 
     def _predictions(self, rows: Rows, version: Ints | None, faults: Faults) -> Predictions:
         scores = self._scores_of(rows, version, faults)
@@ -109,7 +91,9 @@ class MultiLabelReader(RecordReader):
             answers[row] = SKIPS[skip]
         names = reviewer_column(rows, self.columns)
         reviewers = (
-            read_reviewers(names, self._rules.reviewers, faults) if names else [NOBODY] * len(rows)
+            read_reviewers(names, self._settings.reviewers, faults)
+            if names
+            else [NOBODY] * len(rows)
         )
         pairs = zip(reviewers, answers, strict=True)
         sheets = np.fromiter(

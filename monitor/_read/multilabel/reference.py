@@ -16,7 +16,6 @@ from monitor._data.schema import LabelSchema, Schema
 from monitor._read.bad_rows import describe_bad_rows, refuse_unless_few
 from monitor._read.doubts import Doubts
 from monitor._read.fields.raters import Rated, about_raters, one_for_each_record, raters_of
-from monitor._read.fields.rules import Rules, Wanted
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.opening import Input
 from monitor._read.multilabel.places import FIELDS
@@ -27,7 +26,6 @@ from monitor._read.survey import Options
 
 _LEFT_OUT = 1e-300
 """It marks a low score that was left out, until the labels have shown what that stands for."""
-_UNREAD = ("id", "model_version", "reviewer", "skipped", "retract")
 _NO_ZEROS = (
     "no record is said to lack a label. If a label that is left out does not apply, give "
     "--missing-label none."
@@ -96,19 +94,15 @@ def _records(
     """Those with a label, who gave each, and what is wrong with the bad rows."""
     found = {field for field, _, _ in schema.places}
     fields = {x: None for x in FIELDS if x not in found} | dict(options.fields)
+    settings = replace(options, fields=fields, unread=(*options.unread, "model_version"))
     parts = []
     rated: list[Rated] = []
     bad = []
     for source in inputs:
         with source.open() as contents:
-            wanted = Wanted(
-                fields, options.segment_by, options.weight_by, (), options.missing_label
-            )
-            rules = Rules(_UNREAD, checks_times=False, needs_times=False, is_reference=True)
-            rules = replace(rules, notation=options.notation)
             doubts = Doubts()
-            reader = MultiLabelReader.of(
-                schema, contents.keys, contents.is_table, wanted, rules, TimeReader(), doubts
+            reader = MultiLabelReader(
+                schema, contents.keys, contents.is_table, settings, TimeReader(), doubts
             )
             about = about_raters(contents.keys, options.fields, contents.is_table)
             where = f"{source.name}, row" if len(inputs) > 1 else "row"

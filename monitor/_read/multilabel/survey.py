@@ -115,7 +115,7 @@ class LabelSurvey:
     def __init__(self, places: dict[str, Place], options: Options) -> None:
         self._places = places
         self._options = options
-        self._aliases = {folded(other): spelling(name) for other, name in options.aliases.items()}
+        self._aliases = options.class_of_alias
         self._names = {field: dict.fromkeys(place.columns) for field, place in places.items()}
         self._texts: dict[str, dict[str, None]] = {field: {} for field in FIELDS}
         self._lengths: dict[str, set[int]] = {field: set() for field in FIELDS}
