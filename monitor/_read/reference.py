@@ -16,17 +16,16 @@ from monitor._data.names import NO_VALUE, folded
 from monitor._data.reference import Reference
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
-from monitor._read.bad_rows import describe_bad_rows, refuse_unless_few
 from monitor._read.doubts import Doubts
-from monitor._read.fields.columns import Columns, named_by_class
+from monitor._read.fields.columns import INPUT_FIELDS, Columns, is_among, named_by_class
 from monitor._read.fields.numbers import numbers
-from monitor._read.fields.raters import Rated, about_raters, one_for_each_record, raters_of
 from monitor._read.fields.records import RecordReader
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.opening import Input, rows_again
 from monitor._read.files.rows import Rows
 from monitor._read.formats.translate import Translator
+from monitor._read.labelled import LabelledRecords, reference_of
 from monitor._read.multilabel.reference import surveyed_labels
 from monitor._read.multilabel.survey import has_several_labels
 from monitor._read.plan import plan_reading
@@ -43,46 +42,28 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
     """The reference, the columns that it came from, and some warnings."""
     survey, schema = _surveyed(inputs, options, needs_labels=True)
     options = survey.options
-    k = len(schema.classes)
-    doubts = Doubts()
+    labelled = LabelledRecords(inputs, options, _NO_LABEL)
+    doubts = labelled.doubts
     translator = None
     if survey.has_replies or options.answer:
+        k = len(schema.classes)
         schema = replace(schema, unanswered=(1 / k,) * k)
     if survey.has_replies:
         translator = Translator("openai", schema, {}, survey.columns, doubts)
-    parts = []
-    bad = []
-    rated: list[Rated] = []
     for source in inputs:
         with source.open(lambda _: translator) as contents:
             columns = survey.columns if translator else survey.columns_of(contents)
-            about = about_raters(contents.keys, options.fields, contents.is_table)
-            where = f"{source.name}, row" if len(inputs) > 1 else "row"
-            reader = None
-            for rows in contents.keyed(recognise=True):
-                reader = reader or _reader(source, rows, columns, schema, options, doubts)
-                batch, faults = reader.batch(rows, 0)
-                labelled = batch.input("label")[1]
-                faults |= dict.fromkeys(batch.rows[~labelled].tolist(), _NO_LABEL)
-                bad += [f"{where} {rows.places[i]}: {faults[i].message}" for i in sorted(faults)]
-                parts += [batch[labelled]] if labelled.any() else []
-                rated += raters_of(rows, about, batch.rows[labelled].tolist())
-            if doubts.question:
-                raise doubts.question
-            if source is inputs[-1] and bad:
-                refuse_unless_few(bad, sum(map(len, parts)), options.skip_bad_rows)
-    records, notes = one_for_each_record(Batch.joined(parts), rated)
-    if not len(records):
+            reader_for = partial(_reader, source, columns, schema, options, doubts)
+            labelled.add(source, contents, reader_for)
+    records = Batch.joined(labelled.batches)
+    reference, warnings = reference_of(schema, records, labelled.raters, options)
+    if not len(reference.records):
         raise InputError("the raters of every record are tied")
-    if records.ts.all():
-        records = records[np.argsort(records.ts, kind="stable")]
     if schema.unanswered:
-        notes += _about_unanswered(records, doubts, options)
-        schema, records = _with_unanswered(schema, records)
-    assert records.label is not None
-    found = Reference(schema, records, records.label, tuple(options.segment_by), options.weight_by)
-    left_out = f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
-    return found, survey.columns, [*left_out, *notes, *_doubts(found, survey)]
+        warnings += _about_unanswered(reference.records, doubts, options)
+        reference = _with_unanswered(reference)
+    warnings += _warnings(reference, survey)
+    return reference, survey.columns, [*labelled.left_out(), *warnings]
 
 
 def schema_of(inputs: list[Input], options: Options, is_multi_label: bool) -> Schema:
@@ -122,7 +103,7 @@ def _surveyed(inputs: list[Input], options: Options, needs_labels: bool) -> tupl
 
 
 def _reader(
-    source: Input, first: Rows, columns: Columns, schema: Schema, options: Options, doubts: Doubts
+    source: Input, columns: Columns, schema: Schema, options: Options, doubts: Doubts, first: Rows
 ) -> RecordReader:
     json = JsonDecoder([*columns.single.values(), *columns.shared, *columns.features.values()])
     reread = partial(rows_again, [source])
@@ -148,8 +129,8 @@ def _scores_by_class(survey: Survey) -> dict[str, str]:
     return found if add_up or not is_plain else {}
 
 
-def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
-    """Raises a question where a wrong guess would spoil every estimate."""
+def _warnings(reference: Reference, survey: Survey) -> Iterator[str]:
+    """Warns of doubtful columns, and asks where a wrong guess would spoil every estimate."""
     columns = survey.columns
     rows = survey.first
     assert rows
@@ -190,34 +171,32 @@ def _about_unanswered(records: Batch, doubts: Doubts, options: Options) -> list[
     return [str(doubts.unanswered)]
 
 
-def _with_unanswered(schema: Schema, records: Batch) -> tuple[Schema, Batch]:
-    """Records that name no class get the class mix that they really have, as their posteriors."""
-    assert records.label is not None
+def _with_unanswered(reference: Reference) -> Reference:
+    """Gives the records that name no class the mix that they really have, as their posteriors."""
+    records = reference.records
     silent = np.zeros(len(records), bool) if records.unanswered is None else records.unanswered
     if silent.all():
         raise InputError(
             "no answer names a class. Say where the verdict is with --answer, and what its words "
             "mean with --alias, as in --alias yes=CLASS"
         )
-    mix = 1.0 * np.bincount(records.label[silent], records.mass[silent], len(schema.classes))
-    mix += (mix.sum() + 1e-9) / (silent.sum() + 1) / len(mix)
+    k = len(reference.schema.classes)
+    mix = np.bincount(reference.labels[silent], records.mass[silent], k).astype(float)
+    mix += (mix.sum() + 1e-9) / (silent.sum() + 1) / k
     mix /= mix.sum()
     records.pred[silent] = mix.argmax()
     if records.proba is not None and records.input("proba")[1][~silent].any():
         records.proba[silent] = mix
     else:
         records = replace(records, proba=None)
-    return replace(schema, unanswered=tuple(mix.tolist()) if silent.any() else ()), records
+    schema = replace(reference.schema, unanswered=tuple(mix.tolist()) if silent.any() else ())
+    return replace(reference, schema=schema, records=records)
 
 
 def _check_predictions(survey: Survey, keys: list[str]) -> None:
     columns = survey.columns
-    named = (columns.single.get(name, "") for name in ("proba", "score", "pred", "features"))
-    if (
-        columns.proba
-        or columns.features
-        or any(x and {x, x.partition(".")[0]} & {*keys} for x in named)
-    ):
+    named = map(columns.single.get, INPUT_FIELDS)
+    if columns.proba or columns.features or any(is_among(key, keys) for key in named):
         return
     problem = f"there are no predictions among {listed(keys)}."
     if not survey.first:

@@ -20,7 +20,7 @@ from monitor._data.schema import (
     Scores,
 )
 from monitor._read import hints, questions
-from monitor._read.fields.columns import Columns, is_among
+from monitor._read.fields.columns import INPUT_FIELDS, Columns, is_among
 from monitor._read.fields.numbers import numbers, unpacked
 from monitor._read.fields.scores import fitted_scale
 from monitor._read.files.json_rows import JsonDecoder
@@ -118,7 +118,7 @@ class Survey:
         self.first = self.first or rows
         if rows.faults and not self.fault:
             self.fault = f"row {rows.places[row := min(rows.faults)]}: {rows.faults[row].message}"
-        for name in ("proba", "score", "pred", "features"):
+        for name in INPUT_FIELDS:
             given = (unpacked(value) for value in self._values(rows, name))
             if name not in self.examples and (first := next(given, None)) is not None:
                 is_vector = isinstance(first, list | dict) and len(first) > 1

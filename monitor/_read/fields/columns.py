@@ -12,6 +12,8 @@ from monitor._data.names import folded
 from monitor._data.schema import FIELDS, FieldMap, Schema
 from monitor._read import questions
 
+INPUT_FIELDS = ("proba", "score", "pred", "features")
+"""What an estimate is made from. A record needs one of them."""
 ALIASES: dict[str, tuple[str, ...]] = {
     "label": ("y_true", "target", "true_label", "actual", "truth", "ground_truth"),
     "pred": ("y_pred", "prediction", "predicted", "predicted_label", "predicted_class"),

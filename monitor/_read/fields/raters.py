@@ -9,13 +9,12 @@ import numpy as np
 from monitor._data.answers import agreed
 from monitor._data.batch import Batch
 from monitor._data.names import identifier, is_blank
-from monitor._data.schema import FIELDS, FieldMap
-from monitor._read.fields.columns import Columns, choose
+from monitor._read.fields.columns import Columns
 from monitor._read.fields.values import reviewer_column
 from monitor._read.files.rows import Rows
 
-Rated = tuple[Any, Any]
-"""A row's id and reviewer, as they came."""
+IdAndReviewer = tuple[Any, Any]
+"""Of a row, as they came."""
 
 
 def repeated_ids(count: int, reading: str) -> str:
@@ -25,26 +24,25 @@ def repeated_ids(count: int, reading: str) -> str:
     )
 
 
-def one_for_each_record(records: Batch, rows: Sequence[Rated]) -> tuple[Batch, list[str]]:
-    """Where rows name their reviewers, a record gets the label that most of them gave it. It also
-    gives some warnings."""
+def one_for_each_record(records: Batch, raters: Sequence[IdAndReviewer]) -> tuple[Batch, list[str]]:
+    """Gives each record the label that most of its reviewers gave it; with some warnings."""
     assert records.label is not None
-    if all(id_ is None for id_, _ in rows):
+    if all(id_ is None for id_, _ in raters):
         return records, []
     labels = records.label.tolist()
-    first: dict[str, int] = {}
+    first_rows: dict[str, int] = {}
     answers: dict[int, dict[str, int]] = {}
     disagreements = 0
-    for row, (id_, reviewer) in enumerate(rows):
-        own = row if is_blank(id_) else first.setdefault(identifier(id_), row)
+    for row, (id_, reviewer) in enumerate(raters):
+        first = row if is_blank(id_) else first_rows.setdefault(identifier(id_), row)
         name = "" if is_blank(reviewer) else identifier(reviewer)
-        answers.setdefault(own, {})[name] = labels[row]
-        disagreements += labels[own] != labels[row]
-    if not any(name for own in answers.values() for name in own):
+        answers.setdefault(first, {})[name] = labels[row]
+        disagreements += labels[first] != labels[row]
+    if not any(name for by_reviewer in answers.values() for name in by_reviewer):
         return records, [repeated_ids(disagreements, "Each row counts")] if disagreements else []
-    found = np.array([agreed(own.values()) for own in answers.values()])
-    records = replace(records[np.array(list(answers))], label=found)[found >= 0]
-    if not (ties := np.count_nonzero(found < 0)):
+    majority = np.array([agreed(by_reviewer.values()) for by_reviewer in answers.values()])
+    records = replace(records[np.array(list(answers))], label=majority)[majority >= 0]
+    if not (ties := np.count_nonzero(majority < 0)):
         return records, []
     return records, [
         f"left out {ties:,} records whose raters are tied. They are the hard ones, so the "
@@ -52,12 +50,7 @@ def one_for_each_record(records: Batch, rows: Sequence[Rated]) -> tuple[Batch, l
     ]
 
 
-def about_raters(keys: Sequence[str], given: FieldMap, is_table: bool) -> Columns:
-    unread = [field for field in FIELDS if field not in ("id", "reviewer")]
-    return choose(keys, given, complete=is_table, unread=unread)
-
-
-def raters_of(rows: Rows, columns: Columns, wanted: list[int]) -> list[Rated]:
+def raters_of(rows: Rows, columns: Columns, wanted: list[int]) -> list[IdAndReviewer]:
     blank = [None] * len(rows)
     ids = (rows.column(columns.single["id"]) if "id" in columns.single else None) or blank
     reviewers = reviewer_column(rows, columns) or blank

@@ -11,15 +11,13 @@ from monitor._config.stream import MAX_CARRIED_BYTES
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.schema import FieldMap, Schema
 from monitor._read.doubts import Doubts
-from monitor._read.fields.columns import Columns
+from monitor._read.fields.columns import INPUT_FIELDS, Columns
 from monitor._read.fields.values import MAX_ID_LENGTH
 from monitor._read.files.json_rows import JsonRows
 from monitor._read.files.json_text import UNREADABLE, dig, nesting_fault, parse, why_unreadable
 from monitor._read.files.rows import MAX_LINE_BYTES, TOO_LONG
 from monitor._read.formats import FORMATS, kserve
 from monitor._read.formats.outputs import LoneOutputs, Message, Unreadable, interpret
-
-_OWN = ("proba", "score", "pred", "features")
 
 
 class Translator:
@@ -31,7 +29,9 @@ class Translator:
         self._schema = schema
         self._lone = LoneOutputs(schema)
         self._chosen = any(given.get(field) for field in ("proba", "score", "pred"))
-        own = _OWN if name == "openai" else (*_OWN, "label")  # for the others, it is a prediction
+        own = (
+            INPUT_FIELDS if name == "openai" else (*INPUT_FIELDS, "label")
+        )  # for the others, it is a prediction
         shared = (key for field, key in columns.single.items() if field not in own)
         self._shared = dict.fromkeys([*shared, *columns.shared], MAX_ID_LENGTH)
         self._shared |= dict.fromkeys(columns.carried, MAX_CARRIED_BYTES)
