@@ -1,7 +1,8 @@
 """Checks parsed rows against a model, and makes a batch of the good ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, 
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
 from monitor._read.doubts import Doubts, LoneScores
-from monitor._read.fields.columns import Columns
+from monitor._read.fields.columns import INPUT_FIELDS, Columns
 from monitor._read.fields.features import FeatureReader
 from monitor._read.fields.numbers import unpacked
 from monitor._read.fields.posteriors import PosteriorReader
@@ -43,8 +44,10 @@ NO_PREDICTION = Fault(
     "it has no proba, score, pred or features that the model can use; if they have other "
     "names, map them with `fields` or --field, and for a model server's message, set `format`",
 )
-
-
+_UNDATED = Fault(
+    Reason.BAD_TIMESTAMP,
+    "it has no ts, which time windows, seasons and periods need outside the daemon",
+)
 _NO_ANSWER = Fault(
     Reason.NO_ANSWER,
     "its answer has no clear verdict, and the reference has no such record to go by. Say where it "
@@ -131,7 +134,7 @@ class RecordReader:
 
     def _predictions(self, rows: Rows, version: Ints | None, faults: Faults) -> Predictions:
         pred = self._classes(rows, "pred", faults)
-        proba = self._proba(rows, pred, version, faults)
+        proba = by_version(partial(self._proba, rows, pred), models_in(version), version, faults)
         if self._lone and not self._lone.is_settled and proba is not None:
             self._doubt_scores(self._lone, rows, proba)
         if pred is None:
@@ -146,8 +149,7 @@ class RecordReader:
             empty = pred < 0
         if features is not None:
             empty &= np.isnan(features[:, 0])
-        for row in np.flatnonzero(empty).tolist():
-            faults.setdefault(row, NO_PREDICTION)
+        reject(faults, empty, NO_PREDICTION)
         return Predictions(pred, proba, features, unanswered if unanswered.any() else None)
 
     def _doubt_scores(self, lone: LoneScores, rows: Rows, proba: Floats) -> None:
@@ -178,12 +180,20 @@ class RecordReader:
         return _NO_ANSWER
 
     def _labelled(self, batch: Batch, rows: Rows, faults: Faults) -> Batch:
+        """Adds the labels. One that names its reviewer is kept as that reviewer's answer."""
         if (label := self._classes(rows, "label", faults)) is None:
             return batch
-        batch = replace(batch, label=label)
-        if names := reviewer_column(rows, self.columns):
-            return _with_sheets(batch, read_reviewers(names, self._settings.reviewers, faults))
-        return batch
+        if not (reviewers := self._reviewers(rows, faults)):
+            return replace(batch, label=label)
+        pairs = zip(reviewers, label.tolist(), strict=True)
+        said = (RecordAnswers({name: c}) if name and c >= 0 else None for name, c in pairs)
+        answers = np.fromiter(said, object)
+        return replace(batch, answers=answers, label=np.where(answers.astype(bool), ABSENT, label))
+
+    def _reviewers(self, rows: Rows, faults: Faults) -> list[str]:
+        """Each row's reviewer. The list is empty if no row names one."""
+        names = reviewer_column(rows, self.columns)
+        return read_reviewers(names, self._settings.reviewers, faults) if names else []
 
     def _carried(self, rows: Rows) -> Array:
         columns = (rows.column(key) or [None] * len(rows) for key in self.columns.carried)
@@ -193,7 +203,7 @@ class RecordReader:
         """Refuses a table none of whose rows could be used."""
         columns = self.columns
         keys = listed(rows.keys)
-        inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
+        inputs = columns.single.keys() & INPUT_FIELDS
         if rows.is_table and not (inputs or columns.proba or columns.features or columns.others):
             problem = f"there are no predictions among the columns {keys}."
             raise hints.no_predictions(problem, rows, columns, self._schema.classes)
@@ -238,22 +248,12 @@ class RecordReader:
                 problem = f"its model_version is {quoted(value)}, and this stream's is {wanted!r}"
                 faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
 
-    def _proba(
-        self, rows: Rows, pred: Ints | None, version: Ints | None, faults: Faults
-    ) -> Floats | None:
-        """Each version's records are read as its own model says."""
-        proba = None
-        for i in [0] if version is None else np.unique(version[version >= 0]).tolist():
-            own, found = self._posteriors[i].read(rows, pred)
-            for row, fault in found.items():
-                needed = self._schemas[i].uses_proba or pred is None or pred[row] < 0
-                if needed and (version is None or version[row] == i):
-                    faults.setdefault(row, fault)
-            if proba is None or own is None or version is None:
-                proba = own
-            else:
-                proba[version == i] = own[version == i]
-        return proba
+    def _proba(self, rows: Rows, pred: Ints | None, model: int) -> tuple[Floats | None, Faults]:
+        """The posteriors as one model reads them. If it has no use for them, a pred is enough."""
+        proba, faults = self._posteriors[model].read(rows, pred)
+        if pred is not None and not self._schemas[model].uses_proba:
+            faults = {row: fault for row, fault in faults.items() if pred[row] < 0}
+        return proba, faults
 
     def _stand_in(
         self,
@@ -272,8 +272,7 @@ class RecordReader:
                 pred[own] = np.argmax(schema.unanswered)
                 proba[own] = schema.unanswered
             else:
-                for row in np.flatnonzero(own).tolist():
-                    faults.setdefault(row, fault)
+                reject(faults, own, fault)
         return proba
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
@@ -299,11 +298,7 @@ class RecordReader:
         )
         absent = times == NO_TIME
         if settings.undated == "rejected":
-            for row in np.flatnonzero(absent).tolist():
-                problem = (
-                    "it has no ts, which time windows, seasons and periods need outside the daemon"
-                )
-                faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
+            reject(faults, absent, _UNDATED)
         times[absent] = arrival if settings.undated == "arrival" else 0
         if values is not None and settings.max_future is not None:
             for row in np.flatnonzero(times > arrival + settings.max_future).tolist():
@@ -316,14 +311,35 @@ class RecordReader:
         return times
 
 
-def _with_sheets(batch: Batch, reviewers: list[str]) -> Batch:
-    """For the labels that name their reviewers."""
-    assert batch.label is not None
-    pairs = zip(reviewers, batch.label.tolist(), strict=True)
-    sheets = np.fromiter(
-        (RecordAnswers({name: x}) if name and x >= 0 else None for name, x in pairs), object
-    )
-    return replace(batch, answers=sheets, label=np.where(sheets.astype(bool), ABSENT, batch.label))
+def reject(faults: Faults, is_bad: Bools, fault: Fault) -> None:
+    """Gives the fault to each of those rows that has none yet."""
+    for row in np.flatnonzero(is_bad).tolist():
+        faults.setdefault(row, fault)
+
+
+def models_in(version: Ints | None) -> list[int]:
+    """The positions of the models that some record is of."""
+    return [0] if version is None else np.unique(version[version >= 0]).tolist()
+
+
+def by_version(
+    read: Callable[[int], tuple[Floats | None, Faults]],
+    models: Iterable[int],
+    version: Ints | None,
+    faults: Faults,
+) -> Floats | None:
+    """Reads all the scores as each model would, and keeps for each record its own model's."""
+    merged = None
+    for model in models:
+        scores, model_faults = read(model)
+        for row, fault in model_faults.items():
+            if version is None or version[row] == model:
+                faults.setdefault(row, fault)
+        if merged is None or scores is None:
+            merged = scores
+        else:
+            merged[version == model] = scores[version == model]
+    return merged
 
 
 def _likeliest(proba: Floats) -> Ints:

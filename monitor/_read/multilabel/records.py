@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from functools import partial
+from typing import cast
 
 import numpy as np
 
 from mlquantify.multilabel import any_score
 from mlquantify.typing import Array, Floats, Ints
-from monitor._data.answers import NOBODY, SKIPS, RecordAnswers
+from monitor._data.answers import NOBODY, SKIPS, Answer, RecordAnswers
 from monitor._data.batch import Batch
 from monitor._data.faults import Faults
 from monitor._data.names import ABSENT
 from monitor._data.schema import LabelSchema
 from monitor._read import questions
 from monitor._read.doubts import Doubts
-from monitor._read.fields.records import NO_PREDICTION, Predictions, RecordReader
+from monitor._read.fields.records import (
+    NO_PREDICTION,
+    Predictions,
+    RecordReader,
+    by_version,
+    models_in,
+    reject,
+)
 from monitor._read.fields.times import TimeReader
-from monitor._read.fields.values import read_reviewers, reviewer_column
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.rows import Rows
 from monitor._read.multilabel.places import FIELDS, OWN_FIELDS, places_of
@@ -53,55 +60,41 @@ class MultiLabelReader(RecordReader):
         self.json = JsonDecoder(wanted, {"proba": len(schema.scored)})
 
     def _predictions(self, rows: Rows, version: Ints | None, faults: Faults) -> Predictions:
-        scores = self._scores_of(rows, version, faults)
+        models = sorted({0, *models_in(version)})
+        scores = by_version(partial(self._scores_of, rows), models, version, faults)
+        assert scores is not None
         pred = np.where(np.isnan(scores), np.int8(ABSENT), scores > 0.5)
         if (given := self._preds.read(rows, faults)).is_given.any():
             pred = np.where(given.has >= 0, given.has, pred)
-        for row in np.flatnonzero(pred.max(axis=1, initial=ABSENT) < 0).tolist():
-            faults.setdefault(row, NO_PREDICTION)
+        reject(faults, pred.max(axis=1, initial=ABSENT) < 0, NO_PREDICTION)
         # As with the truth, it is said only of whole records that they have some label.
         some = np.where(pred.min(axis=1, initial=0) < 0, ABSENT, pred.max(axis=1, initial=0))
         both: Array = np.vstack([some, pred.T]).astype(np.int8).T
         return Predictions(both, with_any(scores))
 
-    def _scores_of(self, rows: Rows, version: Ints | None, faults: Faults) -> Floats:
-        """Each version's records are read as its own model says."""
-        scores = None
-        for i in [0] if version is None else sorted({0, *version[version >= 0].tolist()}):
-            found = Faults()
-            own, question = self._scores[i].read(rows, found)
-            self._doubts.ask(question)
-            for row, fault in found.items():
-                if version is None or version[row] == i:
-                    faults.setdefault(row, fault)
-            if scores is not None and version is not None:
-                own = np.where((version == i)[:, None], own, scores)
-            scores = own
-        assert scores is not None
-        return scores
+    def _scores_of(self, rows: Rows, model: int) -> tuple[Floats, Faults]:
+        faults = Faults()
+        scores, question = self._scores[model].read(rows, faults)
+        self._doubts.ask(question)
+        return scores, faults
 
     def _labelled(self, batch: Batch, rows: Rows, faults: Faults) -> Batch:
-        found = self._truth.read(rows, faults)
-        if found.is_in_doubt:
+        truth = self._truth.read(rows, faults)
+        if truth.is_in_doubt:
             self._doubts.ask(questions.missing_label())
-        if not (found.skips or (found.has >= 0).any()):
+        if not (truth.skips or (truth.has >= 0).any()):
             return batch
-        answers: list[Any] = found.answers()
-        for row, skip in found.skips.items():
+        answers: list[Answer | None] = list(truth.answers())
+        for row, skip in truth.skips.items():
             answers[row] = SKIPS[skip]
-        names = reviewer_column(rows, self.columns)
-        reviewers = (
-            read_reviewers(names, self._settings.reviewers, faults)
-            if names
-            else [NOBODY] * len(rows)
-        )
+        reviewers = self._reviewers(rows, faults) or [NOBODY] * len(rows)
         pairs = zip(reviewers, answers, strict=True)
-        sheets = np.fromiter(
-            (x and RecordAnswers({name: x}) for name, x in pairs), object, len(rows)
+        said = (RecordAnswers({name: answer}) if answer else None for name, answer in pairs)
+        return replace(
+            batch, label=np.full(len(rows), ABSENT), answers=np.fromiter(said, object, len(rows))
         )
-        return replace(batch, label=np.full(len(rows), ABSENT), answers=sheets)
 
 
 def with_any(scores: Floats) -> Floats:
-    """Column by column, which is the fast layout for tallying."""
+    """Puts the score of any label before the others, in the layout that is fast for tallying."""
     return np.vstack([any_score(scores), scores.T]).T
