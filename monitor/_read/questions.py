@@ -254,11 +254,11 @@ def which_list(paths: Sequence[str]) -> Question:
     )
 
 
-def where_is_the_verdict(text: str, places: Mapping[str, str]) -> Question:
-    """``places`` has the options' values, each with the words at that place."""
+def where_is_the_verdict(text: str, options: Mapping[str, str]) -> Question:
+    """Proposes values of ``--answer``, each with the words that it would read."""
     proposals = (
-        Proposal(f"the verdict is {quoted(words)}", ("--answer", answer))
-        for answer, words in list(places.items())[:_MOST_PROPOSALS]
+        Proposal(f"the verdict is {quoted(words)}", ("--answer", option))
+        for option, words in list(options.items())[:_MOST_PROPOSALS]
     )
     return Question(f"the answer {quoted(text)} has no one reading.", *proposals)
 

@@ -26,7 +26,7 @@ from monitor._read.fields.scores import fitted_scale
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.opening import Contents
 from monitor._read.files.rows import Rows
-from monitor._read.multilabel.names import is_a_set
+from monitor._read.multilabel.names import has_a_set
 from monitor._read.settings import ReadSettings
 
 
@@ -170,8 +170,7 @@ class Survey:
         if not self.labels:
             raise InputError("no record has a label; a reference needs each record's true class")
         names, ordered = (list(classes), True) if classes else self._classes()
-        known = set(map(folded, self.labels)).__contains__
-        if not classes and any(is_a_set(x, lambda part: known(folded(part))) for x in names):
+        if not classes and has_a_set(names, known=self.labels):
             raise questions.several_labels()
         if not classes:
             self._doubt_labels(names, positive)

@@ -39,7 +39,7 @@ _OF_REPLIES = ("choices", "response", "output", "done", "custom_id")
 _NO = {"", "false", "0", "no", "none", "null", "nan"}
 _YES = {"true", "1", "yes"}
 
-Cells = dict[str, Sequence[Any]]
+FieldValues = dict[str, Sequence[Any]]
 """The values of those of our fields that some label has."""
 
 
@@ -66,20 +66,14 @@ class LabelReader:
         self._schema = replace(schema, answer=settings.label_answer)
         self._settings = settings
         self._json = JsonDecoder(
-            [*single.values(), *label_keys, "rater", *label_studio.MARKS, *_OF_REPLIES]
+            [*single.values(), *label_keys, "rater", *label_studio.RECOGNISED_BY, *_OF_REPLIES]
         )
 
     def read(self, rows: Rows) -> tuple[list[Label], Faults]:
         rows.parse(self._json)
         faults = dict(rows.faults)
         if label_studio.is_from(rows):
-            answers = list(
-                label_studio.answers(rows, self._settings.label_fields, faults, self._TAKES_SEVERAL)
-            )
-            own = Faults()
-            cells = {name: [getattr(x, name) for x in answers] for name in label_studio.FIELDS}
-            labels = self._labels(dict(cells), len(answers), own, False, None)
-            return labels, {answers[at].row: fault for at, fault in own.items()} | faults
+            return self._of_label_studio(rows, faults)
         found = {field: rows.column(key) for field, key in self.columns.single.items()}
         found["reviewer"] = reviewer_column(rows, self.columns)
         if rows.is_table:
@@ -91,9 +85,18 @@ class LabelReader:
         present = {field: values for field, values in found.items() if values}
         return self._labels(present, len(rows), faults, is_list, rows), faults
 
+    def _of_label_studio(self, rows: Rows, faults: Faults) -> tuple[list[Label], Faults]:
+        given = self._settings.label_fields
+        annotations = list(label_studio.annotations_in(rows, given, faults, self._TAKES_SEVERAL))
+        fields = label_studio.Annotation._fields
+        cells: FieldValues = {name: [getattr(x, name) for x in annotations] for name in fields}
+        by_annotation = Faults()
+        labels = self._labels(cells, len(annotations), by_annotation, False, None)
+        return labels, {annotations[i].row: fault for i, fault in by_annotation.items()} | faults
+
     def _of_replies(
         self, records: list[dict[str, Any]], cells: dict[str, Any], faults: Faults
-    ) -> Cells:
+    ) -> FieldValues:
         """A judge's own replies. Unless they name a reviewer, that is their model."""
         found = {
             x: list(cells.get(x) or [None] * len(records)) for x in ("id", "label", "reviewer")
@@ -116,7 +119,7 @@ class LabelReader:
         return dict(found)
 
     def _labels(
-        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+        self, cells: FieldValues, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
     ) -> list[Label]:
         """``rows`` are None if the ``cells`` have been taken out of another tool's."""
         blank = [None] * n
@@ -137,12 +140,12 @@ class LabelReader:
         return labels
 
     def _all_answers(
-        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+        self, cells: FieldValues, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
     ) -> list[Any]:
         """Each one's answer. It is None where a label says only that the truth is not known."""
         return self._answers(cells, n, faults).tolist()
 
-    def _answers(self, cells: Cells, n: int, faults: Faults) -> Ints:
+    def _answers(self, cells: FieldValues, n: int, faults: Faults) -> Ints:
         """A label that is no class may also be spelt as a skip."""
         values = cells.get("label", [None] * n)
         unknown = Faults()

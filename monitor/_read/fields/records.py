@@ -23,13 +23,13 @@ from monitor._read.fields.numbers import unpacked
 from monitor._read.fields.posteriors import PosteriorReader
 from monitor._read.fields.times import NO_TIME, TimeReader
 from monitor._read.fields.values import (
-    answer_text,
     read_amounts,
     read_classes,
     read_ids,
     read_reviewers,
     read_segments,
     read_weights,
+    reply_text,
     reviewer_column,
 )
 from monitor._read.fields.verdicts import verdict_reader
@@ -38,7 +38,7 @@ from monitor._read.files.rows import Rows
 from monitor._read.settings import ReadSettings
 
 _FEW_CLASSES = 6
-_ANSWERS_TRIED = 20
+_REPLIES_TRIED = 20
 NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
@@ -173,8 +173,8 @@ class RecordReader:
     def _no_answer(self, rows: Rows, unanswered: Bools) -> Fault:
         """With an option that would read the first that any would."""
         texts = rows.column(UNREAD) or self._column(rows, "pred") or ()
-        for row in np.flatnonzero(unanswered)[:_ANSWERS_TRIED].tolist():
-            if question := verdict_reader(self._schema).question(answer_text(texts[row])):
+        for row in np.flatnonzero(unanswered)[:_REPLIES_TRIED].tolist():
+            if question := verdict_reader(self._schema).question(reply_text(texts[row])):
                 self._doubts.unanswered = self._doubts.unanswered or question
                 return Fault(Reason.NO_ANSWER, str(question))
         return _NO_ANSWER

@@ -37,7 +37,7 @@ def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faul
     """A value that is no class may be a language model's answer, which has one inside."""
     indices = schema.index.find_all(values)
     for row in np.flatnonzero(indices == UNKNOWN).tolist():
-        text = answer_text(values[row])
+        text = reply_text(values[row])
         if verdict := verdict_reader(schema).read(text, is_reply=False):
             indices[row] = verdict.position
         elif schema.answer and field == "pred":
@@ -51,7 +51,7 @@ def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faul
     return indices
 
 
-def answer_text(value: Any) -> str:
+def reply_text(value: Any) -> str:
     return json.dumps(value, default=str) if isinstance(value, dict) else str(value)
 
 

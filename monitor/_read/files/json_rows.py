@@ -20,7 +20,7 @@ from monitor._data.faults import Fault, Faults, Reason
 from monitor._read.files.json_text import (
     MAX_NESTING,
     UNREADABLE,
-    Block,
+    LineBlock,
     dig,
     nesting_fault,
     parse,
@@ -55,7 +55,7 @@ class JsonDecoder:
         if faults:
             readable = [b"{}" if i in faults else line for i, line in enumerate(lines)]
         shape = self._shape(readable)
-        is_braced = isinstance(readable, Block) and readable.is_braced()
+        is_braced = isinstance(readable, LineBlock) and readable.is_braced()
         odd = list[int]()
         values = {key: list[Any]() for key, width in shape.present.items() if not width}
         matrices = {k: np.empty((abs(n), len(lines))) for k, n in shape.present.items() if n}
@@ -130,7 +130,7 @@ class _Shape:
         self, lines: Sequence[bytes], first: int, odd: list[int], is_braced: bool
     ) -> list[Any]:
         """An odd record comes out empty, and its row is added to ``odd``."""
-        if isinstance(lines, Block) and (is_braced or lines.is_braced()):
+        if isinstance(lines, LineBlock) and (is_braced or lines.is_braced()):
             try:
                 if len(records := self._decoder.decode_lines(lines.text)) == len(lines):
                     return records
@@ -167,7 +167,7 @@ def _whole_if_all(found: Floats) -> Array:
 
 
 def _suspects(lines: Sequence[bytes]) -> Iterable[int]:
-    if isinstance(lines, Block):
+    if isinstance(lines, LineBlock):
         return lines.suspects(MAX_NESTING, MAX_LINE_BYTES)
     return range(len(lines)) if max(map(len, lines), default=0) > MAX_NESTING else ()
 
@@ -280,4 +280,4 @@ class JsonRows(Rows):
 
     @cached_property
     def _joined(self) -> bytes:
-        return bytes(self.lines.text) if isinstance(self.lines, Block) else b"".join(self.lines)
+        return bytes(self.lines.text) if isinstance(self.lines, LineBlock) else b"".join(self.lines)

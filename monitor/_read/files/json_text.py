@@ -18,7 +18,7 @@ _LEAST_BYTES = 4096
 _NEWLINE, _SPACE, _OPEN, _CLOSE = b"\n {}"
 
 
-class Block(Sequence[bytes]):
+class LineBlock(Sequence[bytes]):
     """Its lines are not blank, and each has its line end."""
 
     def __init__(self, data: bytes, starts: Ints) -> None:
@@ -27,7 +27,7 @@ class Block(Sequence[bytes]):
         self._starts = starts
 
     @classmethod
-    def of(cls, data: bytes) -> "Block | None":
+    def of(cls, data: bytes) -> "LineBlock | None":
         """None where the lines are few, or may be blank or end oddly."""
         if len(data) < _LEAST_BYTES:
             return None
@@ -48,7 +48,7 @@ class Block(Sequence[bytes]):
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
             start, stop, _ = at.indices(len(self))
-            return Block(self._data, self._starts[start : stop + 1])
+            return LineBlock(self._data, self._starts[start : stop + 1])
         return self._data[self._starts[at] : self._starts[at + 1] - 1]
 
     def __iter__(self) -> Iterator[bytes]:
@@ -72,13 +72,13 @@ class Block(Sequence[bytes]):
 
 
 def joined_lines(parts: Sequence[Sequence[bytes]]) -> Sequence[bytes]:
-    blocks = [part for part in parts if type(part) is Block]
+    blocks = [part for part in parts if type(part) is LineBlock]
     if len(parts) == 1:
         return parts[0]
     if len(blocks) < len(parts) or not parts:
         return list(chain.from_iterable(parts))
     lengths = np.concatenate([[0], *(np.diff(block._starts) for block in blocks)])
-    return Block(b"".join(block.text for block in blocks), np.cumsum(lengths))
+    return LineBlock(b"".join(block.text for block in blocks), np.cumsum(lengths))
 
 
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
@@ -121,7 +121,7 @@ def nesting_fault(line: bytes) -> Fault | None:
 
 def split_lines(block: bytes, first: int = 1) -> Piece:
     """The lines that are not blank, and their numbers."""
-    if whole := Block.of(block):
+    if whole := LineBlock.of(block):
         return whole, range(first, first + len(whole))
     lines = block.splitlines()
     if all(lines) and not any(map(bytes.isspace, lines)):

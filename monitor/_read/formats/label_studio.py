@@ -12,14 +12,12 @@ RECORD_ID = "record_id"
 """A task's data cannot call it ``id``, which one export overwrites with the task's number."""
 QUEUE = "queue"
 """In a task's data: the reviewer that it was written for."""
-MARKS = ("annotation_id", "annotations", "action", "project")
-"""The keys by which they are recognised."""
-FIELDS = ("id", "label", "skipped", "retract", "reviewer", "key", "updated")
+RECOGNISED_BY = ("annotation_id", "annotations", "action", "project")
 _ANSWERED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_CREATED")
 _NO_ID = f"its task has no {RECORD_ID}; import the tasks from `review --format label-studio`"
 
 
-class Answer(NamedTuple):
+class Annotation(NamedTuple):
     row: int
     updated: str = ""
     id: Any = None
@@ -40,29 +38,31 @@ def is_from(rows: Rows) -> bool:
     return bool(is_export or (rows.column("action") and rows.column("project")))
 
 
-def answers(rows: Rows, given: FieldMap, faults: Faults, takes_several: bool) -> Iterator[Answer]:
-    """A task that nobody has answered gives none, and nor does a webhook about something else."""
+def annotations_in(
+    rows: Rows, given: FieldMap, faults: Faults, takes_several: bool
+) -> Iterator[Annotation]:
+    """Each row's annotations. An unanswered task has none, nor has a webhook about other things."""
     id_key = str(given.get("id") or RECORD_ID)
     control = str(given.get("label") or "")
-    keys = (*MARKS, "annotation", "task", "data", "annotator", "updated_at", "id", QUEUE, id_key)
-    columns = {key: rows.column(key) for key in (*keys, control or "label")}
+    keys = ("annotation", "task", "data", "annotator", "updated_at", "id", QUEUE, id_key)
+    columns = {key: rows.column(key) for key in (*RECOGNISED_BY, *keys, control or "label")}
     for row in (row for row in range(len(rows)) if row not in faults):
-        found = {key: x[row] for key, x in columns.items() if x and not is_blank(x[row])}
+        message = {key: x[row] for key, x in columns.items() if x and not is_blank(x[row])}
         if rows.is_table:  # there, an id that the task's data had is kept
-            found.setdefault(id_key, found.get("id"))
+            message.setdefault(id_key, message.get("id"))
         try:
-            own = list(_Message(row, id_key, control, takes_several).answers(found))
+            annotations = list(_RowReader(row, id_key, control, takes_several).read(message))
         except (TypeError, KeyError, AttributeError):
             faults[row] = Fault(Reason.MALFORMED, "it is not shaped as Label Studio's are")
             continue
-        for answer in own:
-            if answer.problem:
-                faults[row] = Fault(Reason.BAD_FIELD, answer.problem)
+        for annotation in annotations:
+            if annotation.problem:
+                faults[row] = Fault(Reason.BAD_FIELD, annotation.problem)
             else:
-                yield answer
+                yield annotation
 
 
-class _Message(NamedTuple):
+class _RowReader(NamedTuple):
     row: int
     id_key: str
     control: str
@@ -70,24 +70,28 @@ class _Message(NamedTuple):
     takes_several: bool
     """Then a submitted answer without a choice says that the record has no label."""
 
-    def answers(self, found: Mapping[str, Any]) -> Iterator[Answer]:
-        action = found.get("action")
+    def read(self, message: Mapping[str, Any]) -> Iterator[Annotation]:
+        action = message.get("action")
         if action == "ANNOTATIONS_DELETED":
-            for annotation in found["annotations"]:
-                yield Answer(self.row, retract=True, key=spelling(annotation["id"]))
+            for annotation in message["annotations"]:
+                yield Annotation(self.row, retract=True, key=spelling(annotation["id"]))
         elif action in _ANSWERED:
-            tasks = {task["id"]: task for task in _listed(found["task"])}
-            for annotation in _listed(found["annotation"]):
-                yield self._annotation(annotation, tasks[annotation["task"]]["data"])
-        elif action is None and "data" in found:
-            yield from (self._annotation(x, found["data"]) for x in found.get("annotations", ()))
-        elif "annotation_id" in found:
-            label = found.get(self.control or "label")
+            tasks = {task["id"]: task for task in _listed(message["task"])}
+            for annotation in _listed(message["annotation"]):
+                yield self._of_results(annotation, tasks[annotation["task"]]["data"])
+        elif action is None and "data" in message:
+            yield from (
+                self._of_results(x, message["data"]) for x in message.get("annotations", ())
+            )
+        elif "annotation_id" in message:
+            label = message.get(self.control or "label")
             choices = label["choices"] if isinstance(label, dict) else _listed(label)
-            about = {"id": found["annotation_id"], "completed_by": found.get("annotator")}
-            yield self._answer(about | {"updated_at": found.get("updated_at")}, found, choices)
+            about = {"id": message["annotation_id"], "completed_by": message.get("annotator")}
+            yield self._of_choices(
+                about | {"updated_at": message.get("updated_at")}, message, choices
+            )
 
-    def _annotation(self, annotation: Mapping[str, Any], data: Mapping[str, Any]) -> Answer:
+    def _of_results(self, annotation: Mapping[str, Any], data: Mapping[str, Any]) -> Annotation:
         controls = {
             result["from_name"]: result["value"]["choices"]
             for result in annotation["result"]
@@ -95,29 +99,29 @@ class _Message(NamedTuple):
         }
         name = self.control or "label"
         if len(controls) > 1 and name not in controls and not self.control:
-            return Answer(
-                self.row, problem="it has several sets of choices; name one in `audit.fields.label`"
-            )
-        is_alone = len(controls) == 1 and not self.control
-        return self._answer(
-            annotation, data, controls.popitem()[1] if is_alone else controls.get(name, [])
-        )
+            problem = "it has several sets of choices; name one in `audit.fields.label`"
+            return Annotation(self.row, problem=problem)
+        if len(controls) == 1 and not self.control:
+            (name,) = controls
+        return self._of_choices(annotation, data, controls.get(name, []))
 
-    def _answer(
+    def _of_choices(
         self, annotation: Mapping[str, Any], data: Mapping[str, Any], choices: list[Any]
-    ) -> Answer:
+    ) -> Annotation:
         is_packed = any(str(choice).startswith('{"choices"') for choice in choices)
         label = choices[0] if choices else None
         if self.takes_several and not (is_packed or annotation.get("was_cancelled")):
             label = choices
         elif not self.takes_several and (len(choices) > 1 or is_packed):
-            return Answer(self.row, problem="it has several choices, and a record has one class")
+            return Annotation(
+                self.row, problem="it has several choices, and a record has one class"
+            )
         if is_blank(id_ := data.get(self.id_key)):
-            return Answer(self.row, problem=_NO_ID)
+            return Annotation(self.row, problem=_NO_ID)
         user = annotation.get("completed_by")
         user = user["id"] if isinstance(user, dict) else user
         names = (spelling(x) for x in (data.get(QUEUE), user) if not is_blank(x))
-        return Answer(
+        return Annotation(
             row=self.row,
             updated=spelling(annotation.get("updated_at") or ""),
             id=id_,

@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor._data.names import NO_ANSWER, UNREAD
 from monitor._data.schema import LabelSchema, Schema
-from monitor._read.fields.answer_places import plain
+from monitor._read.fields.named_values import plain_words
 from monitor._read.fields.verdicts import Verdict, verdict_reader
 from monitor._read.formats.outputs import Message, Outputs
 from monitor._read.formats.replies import Reply, Token, read_reply
@@ -25,7 +25,7 @@ def read(message: Message, schema: Schema) -> list[Outputs]:
     for key, value in reply.about.items():
         if key not in message.body or (key == "id" and "custom_id" in message.body):
             message.about.setdefault(key, value)
-    if isinstance(schema, LabelSchema):  # a guard model's verdict, or a list of labels
+    if isinstance(schema, LabelSchema):  # a guard model's output, or a list of labels
         return [{"pred": reply.text or None}]
     if (verdict := verdict_reader(schema).read(reply.text)) is None:
         return [{"pred": NO_ANSWER, UNREAD: reply.text}]
@@ -58,7 +58,7 @@ def _chances(token: Token, verdict: Verdict) -> Counter[int]:
     spellings = verdict.spellings
     found: Any = Counter()
     for text, logprob in token.logprobs.items():
-        start = plain(text)
+        start = plain_words(text)
         named = {c for name, c in spellings.items() if start and name.startswith(start)}
         named = {spellings[start]} if start in spellings else named
         is_chance = isinstance(logprob, int | float) and logprob <= 1e-6

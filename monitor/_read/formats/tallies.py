@@ -28,7 +28,7 @@ MILLISECOND = 1000
 
 Time = Annotated[int, Meta(ge=0, lt=10**14)]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
-Text = Annotated[str, Meta(min_length=1, max_length=200)]
+ShortText = Annotated[str, Meta(min_length=1, max_length=200)]
 
 
 class PaneTallies(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -36,7 +36,7 @@ class PaneTallies(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True
     records: Annotated[int, Meta(ge=1, le=10**15)]
     tallies: dict[str, list[float]]
     """By method: the count, and then the sums. See ``tally_name``."""
-    segment: tuple[Text, ...] = ()
+    segment: tuple[ShortText, ...] = ()
     weights: list[float] = []
     """Each class's sum of weight times score, and then of squared weight times score.
     Several problems have theirs one after another."""
@@ -45,7 +45,7 @@ class PaneTallies(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True
 class TallyMessage(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     version: int
     model: str
-    sender: Text
+    sender: ShortText
     seq: Annotated[int, Meta(ge=0, le=2**63 - 1)]
     step: Annotated[int, Meta(ge=1, lt=10**14)]
     panes: list[PaneTallies]

@@ -9,9 +9,9 @@ from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT
 from monitor._data.schema import LabelSchema
 from monitor._read import questions
-from monitor._read.fields.labels import LABEL_FIELDS, Cells, LabelReader
+from monitor._read.fields.labels import LABEL_FIELDS, FieldValues, LabelReader
 from monitor._read.files.rows import Rows
-from monitor._read.multilabel.places import places_of
+from monitor._read.multilabel.keys import locate_fields
 from monitor._read.multilabel.sets import MANY_GAPS, SetReader, Sets
 from monitor._read.settings import ReadSettings
 
@@ -23,7 +23,7 @@ class SetLabelReader(LabelReader):
     def __init__(
         self, schema: LabelSchema, keys: Sequence[str], is_table: bool, settings: ReadSettings
     ) -> None:
-        where = places_of(schema, settings.label_fields, keys, is_table, ["label"])["label"]
+        where = locate_fields(schema, settings.label_fields, keys, is_table, ["label"])["label"]
         super().__init__(schema, keys, is_table, settings, where.all_keys())
         # A list that comes back half done has blanks whatever other files mean by them.
         self._is_list = is_table and "audit_probability" in self.columns.single
@@ -31,29 +31,29 @@ class SetLabelReader(LabelReader):
         self._sets = SetReader(schema, where, "label", missing)
 
     def _all_answers(
-        self, cells: Cells, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+        self, cells: FieldValues, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
     ) -> list[Any]:
         if rows is None:
-            found = self._sets.of(n, {}, [cells["label"]], False, faults)
+            sets = self._sets.of(n, {}, [cells["label"]], False, faults)
         else:
-            found = self._sets.read(rows, faults)
-            found = self._with_gaps(found) if self._is_list else found
-        for row in range(n) if found.is_in_doubt else ():
+            sets = self._sets.read(rows, faults)
+            sets = self._with_gaps(sets) if self._is_list else sets
+        for row in range(n) if sets.is_in_doubt else ():
             faults.setdefault(row, Fault(Reason.BAD_FIELD, str(questions.missing_label())))
-        skips = [found.skips.get(row) for row in range(n)]
+        skips = [sets.skips.get(row) for row in range(n)]
         others = self._answers(cells | {"label": skips}, n, faults).tolist()
-        columns = zip(others, found.answers(), found.is_given.tolist(), strict=True)
-        is_explained = self._sets.knows_blanks
+        columns = zip(others, sets.answers(), sets.is_given.tolist(), strict=True)
+        is_explained = self._is_list or self._settings.missing_label is not None
         return [
             other if other != ABSENT else answer or (None if is_given or is_explained else ABSENT)
             for other, answer, is_given in columns
         ]
 
-    def _with_gaps(self, found: Sets) -> Sets:
-        """Blanks between answers, none of which says `none`, may be the records without a label."""
-        gaps = np.flatnonzero(~found.is_given[: np.flatnonzero(found.is_given).max(initial=0)])
-        says_none = (found.has.max(axis=1, initial=ABSENT) == 0).any()
+    def _with_gaps(self, sets: Sets) -> Sets:
+        """Takes blanks between answers for records without a label, if no answer says `none`."""
+        gaps = np.flatnonzero(~sets.is_given[: np.flatnonzero(sets.is_given).max(initial=0)])
+        says_none = (sets.has.max(axis=1, initial=ABSENT) == 0).any()
         if len(gaps) < MANY_GAPS or says_none or self._settings.missing_label == "unknown":
-            return found
-        found.has[gaps] = 0
-        return found._replace(is_in_doubt=self._settings.missing_label is None)
+            return sets
+        sets.has[gaps] = 0
+        return sets._replace(is_in_doubt=self._settings.missing_label is None)

@@ -1,7 +1,7 @@
 """Sets of labels as they are written, and the names in them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from mlquantify.multilabel import ANY
@@ -29,15 +29,17 @@ def fault_in_names(labels: Sequence[str]) -> str | None:
     return None
 
 
-def is_verdict(value: Any) -> bool:
-    """Whether it is written as a guard model's: safe, or unsafe and then some codes."""
+def is_guard_output(value: Any) -> bool:
+    """Whether it is written as a guard model writes: safe, or unsafe and then some codes."""
     return isinstance(value, str) and (
         folded(value).strip() == "safe" or bool(_UNSAFE.match(value))
     )
 
 
 def names_in(text: str, is_name: IsName) -> list[str] | None:
-    """None for a verdict of unsafe that names nothing. A part that is no name is kept whole.
+    """Splits a text into names. It gives None for an "unsafe" that names nothing.
+
+    A part that is no name is kept whole.
 
     >>> known = {"S1", "S10", "self harm", "a/b"}.__contains__
     >>> names_in("\\nunsafe\\nS10, S1", known), names_in("safe", known), names_in("unsafe", known)
@@ -63,8 +65,14 @@ def _split(piece: str, is_name: IsName) -> list[str]:
     return [piece]
 
 
+def has_a_set(texts: Iterable[str], known: Iterable[str]) -> bool:
+    """Whether any of some labels joins several of the ``known`` ones."""
+    names = set(map(folded, known))
+    return any(is_a_set(text, lambda part: folded(part) in names) for text in texts)
+
+
 def is_a_set(value: Any, is_name: IsName) -> bool:
     """Whether it names several classes, however they are joined."""
     text = str(value)
-    found = names_in(text, lambda name: name != text and is_name(name)) or []
-    return len(set(found)) > 1 and all(map(is_name, found))
+    names = names_in(text, lambda name: name != text and is_name(name)) or []
+    return len(set(names)) > 1 and all(map(is_name, names))

@@ -16,6 +16,7 @@ from monitor._data.names import ABSENT
 from monitor._data.schema import LabelSchema
 from monitor._read import questions
 from monitor._read.doubts import Doubts
+from monitor._read.fields.columns import INPUT_FIELDS
 from monitor._read.fields.records import (
     NO_PREDICTION,
     Predictions,
@@ -27,7 +28,7 @@ from monitor._read.fields.records import (
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.rows import Rows
-from monitor._read.multilabel.places import FIELDS, OWN_FIELDS, places_of
+from monitor._read.multilabel.keys import PER_LABEL_FIELDS, locate_fields
 from monitor._read.multilabel.scores import ScoreReader
 from monitor._read.multilabel.sets import SetReader
 from monitor._read.settings import ReadSettings
@@ -43,14 +44,14 @@ class MultiLabelReader(RecordReader):
         times: TimeReader,
         doubts: Doubts,
     ) -> None:
-        fields = [field for field in FIELDS if field not in settings.unread]
-        where = places_of(schema, settings.fields, keys, is_table, fields)
-        settings = replace(settings, unread=(*settings.unread, *OWN_FIELDS))
+        fields = [field for field in PER_LABEL_FIELDS if field not in settings.unread]
+        where = locate_fields(schema, settings.fields, keys, is_table, fields)
+        settings = replace(settings, unread=(*settings.unread, *INPUT_FIELDS, "label"))
         columns = settings.columns(keys, is_table, schema.scores)
         super().__init__(schema, columns, settings, times, doubts)
         label_keys = [key for field_keys in where.values() for key in field_keys.all_keys()]
         others = tuple(label_keys) if where["proba"] or where["pred"] else ()
-        self.columns = replace(columns, proba=where["proba"].columns, others=others)
+        self.columns = replace(columns, proba=where["proba"].by_label, others=others)
         self._scores = [ScoreReader(cast(LabelSchema, x), where["proba"]) for x in self._schemas]
         self._preds = SetReader(schema, where["pred"], "pred")
         self._truth = SetReader(

@@ -16,10 +16,10 @@ from monitor._data.schema import LabelSchema, Schema
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.opening import Input
 from monitor._read.labelled import LabelledRecords, reference_of
-from monitor._read.multilabel.places import FIELDS
+from monitor._read.multilabel.keys import PER_LABEL_FIELDS
 from monitor._read.multilabel.records import MultiLabelReader, with_any
 from monitor._read.multilabel.scores import USUAL_LOW
-from monitor._read.multilabel.survey import LabelSurvey, places_in
+from monitor._read.multilabel.survey import MultiLabelSurvey
 from monitor._read.survey import Options
 
 _LEFT_OUT = 1e-300
@@ -72,7 +72,7 @@ def surveyed_labels(inputs: list[Input], options: Options) -> tuple[LabelSchema,
         source.keep()
         with source.open() as contents:
             for rows in contents.keyed(recognise=True):
-                survey = survey or LabelSurvey(places_in(rows, options), options)
+                survey = survey or MultiLabelSurvey(rows, options)
                 survey.add(rows)
             if source is inputs[-1] and survey:
                 return survey.schema()
@@ -81,7 +81,7 @@ def surveyed_labels(inputs: list[Input], options: Options) -> tuple[LabelSchema,
 
 def _labelled(inputs: list[Input], options: Options, schema: LabelSchema) -> LabelledRecords:
     surveyed = {field for field, _, _ in schema.places}
-    fields = {x: None for x in FIELDS if x not in surveyed} | dict(options.fields)
+    fields = {x: None for x in PER_LABEL_FIELDS if x not in surveyed} | dict(options.fields)
     settings = replace(options, fields=fields, unread=(*options.unread, "model_version"))
     labelled = LabelledRecords(inputs, options, unlabelled=None)
     for source in inputs:

@@ -14,11 +14,11 @@ from monitor._data.names import ABSENT, NO_VALUE, folded, is_blank
 from monitor._data.schema import LabelSchema, MissingLabel
 from monitor._read.fields.numbers import parsed_if_packed
 from monitor._read.files.rows import Rows
-from monitor._read.multilabel.names import is_verdict, names_in
-from monitor._read.multilabel.places import Place, values_at
+from monitor._read.multilabel.keys import FieldKeys, values_at
+from monitor._read.multilabel.names import is_guard_output, names_in
 
 MANY_GAPS = 10
-MARKS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": ABSENT}
+_MARKS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": ABSENT}
 _LETTERS = np.frombuffer((NO + YES + NOT_KNOWN).encode(), np.uint8)
 
 
@@ -32,7 +32,7 @@ class Sets(NamedTuple):
     """Whether empty cells may mean no label, or no answer."""
 
     def answers(self) -> list[str | None]:
-        """As a ``RecordAnswers`` holds them. None where nothing is known."""
+        """Each record's answer, as a letter for each label. None where nothing is known."""
         letters = np.ascontiguousarray(_LETTERS[self.has]).view(f"S{self.has.shape[1]}").ravel()
         is_known = (self.has.max(axis=1, initial=ABSENT) >= 0).tolist()
         return [
@@ -41,28 +41,27 @@ class Sets(NamedTuple):
 
 
 def mark_of(value: Any) -> int | None:
-    """None for a value that is neither a yes, a no, nor a blank."""
+    """1 for a yes, 0 for a no, ABSENT for a blank, and None for any other value."""
     if is_blank(value):
         return ABSENT
     text = "" if isinstance(value, list | dict) else folded(value)
-    return ABSENT if text in NO_VALUE else MARKS.get(text)
+    return ABSENT if text in NO_VALUE else _MARKS.get(text)
 
 
 class SetReader:
     def __init__(
         self,
         schema: LabelSchema,
-        place: Place,
+        keys: FieldKeys,
         field: str,
         missing: MissingLabel | None = None,
         is_reference: bool = False,
     ) -> None:
         self._empty_is_none = missing == "none" or (is_reference and not missing)
         self._schema = schema
-        self._place = place
+        self._keys = keys
         self._field = field
         self._missing = missing
-        self.knows_blanks = missing is not None
         self._width = len(schema.scored)
         self._ignored = set(map(folded, schema.ignored))
 
@@ -70,9 +69,9 @@ class SetReader:
         columns = {
             c: cells
             for c, name in enumerate(self._schema.scored)
-            if (key := self._place.columns.get(name)) and (cells := values_at(rows, key))
+            if (key := self._keys.by_label.get(name)) and (cells := values_at(rows, key))
         }
-        values = [cells for key in self._place.keys if (cells := values_at(rows, key))]
+        values = [cells for key in self._keys.whole if (cells := values_at(rows, key))]
         is_plain_table = rows.is_table and not rows.has_nulls
         return self.of(len(rows), columns, values, is_plain_table, faults)
 
@@ -84,25 +83,25 @@ class SetReader:
         is_plain_table: bool,
         faults: Faults,
     ) -> Sets:
-        """From a column for each of some labels, and columns whose values hold all of them."""
-        found = Sets(np.full((n, self._width), ABSENT, np.int8), np.zeros(n, bool), {}, False)
+        """Reads a column for each of some labels, and columns whose values hold all of them."""
+        sets = Sets(np.full((n, self._width), ABSENT, np.int8), np.zeros(n, bool), {}, False)
         for c, cells in columns.items():
-            self._column(cells, c, found, faults)
+            self._column(cells, c, sets, faults)
         is_in_doubt = False
         for cells in values:
-            self._values(cells, is_plain_table, found, faults)
-            is_in_doubt |= is_plain_table and not found.is_given.all()
+            self._values(cells, is_plain_table, sets, faults)
+            is_in_doubt |= is_plain_table and not sets.is_given.all()
         if self._missing or self._field != "label":
-            return found
-        partial = found.has[(found.has == ABSENT).any(axis=1)]
+            return sets
+        partial = sets.has[(sets.has == ABSENT).any(axis=1)]
         if (partial == 1).sum() >= MANY_GAPS and not (partial == 0).any():  # only what applies
-            return found._replace(is_in_doubt=True)
+            return sets._replace(is_in_doubt=True)
         if not is_in_doubt or self._empty_is_none:
-            return found
-        has_label = found.has.max(axis=1, initial=0) == 1
-        return found._replace(is_in_doubt=bool(has_label.any() and has_label[found.is_given].all()))
+            return sets
+        has_label = sets.has.max(axis=1, initial=0) == 1
+        return sets._replace(is_in_doubt=bool(has_label.any() and has_label[sets.is_given].all()))
 
-    def _column(self, cells: Sequence[Any], c: int, found: Sets, faults: Faults) -> None:
+    def _column(self, cells: Sequence[Any], c: int, sets: Sets, faults: Faults) -> None:
         plain = [str(x) if isinstance(x, list | dict) else x for x in cells]
         marks = {value: mark_of(value) for value in set(plain)}
         if None in marks.values():
@@ -113,34 +112,34 @@ class SetReader:
             x: blank if mark == ABSENT and x is not UNSET else mark for x, mark in marks.items()
         }
         said = {value: not is_blank(value) for value in marks}
-        found.has[:, c] = np.fromiter((marks[x] or 0 for x in plain), np.int8, len(plain))
-        found.is_given[:] |= np.fromiter(map(said.__getitem__, plain), bool, len(plain))
+        sets.has[:, c] = np.fromiter((marks[x] or 0 for x in plain), np.int8, len(plain))
+        sets.is_given[:] |= np.fromiter(map(said.__getitem__, plain), bool, len(plain))
 
     def _values(
-        self, cells: Sequence[Any], is_plain_table: bool, found: Sets, faults: Faults
+        self, cells: Sequence[Any], is_plain_table: bool, sets: Sets, faults: Faults
     ) -> None:
-        known: dict[str, Any] = {}
+        readings: dict[str, Any] = {}
         for row, value in enumerate(cells):
             is_empty_text = isinstance(value, str) and is_blank(value)
             means_none = is_empty_text and (not is_plain_table or self._empty_is_none)
             if is_blank(value) and not means_none:
                 continue
-            if (key := repr(value)) not in known:
+            if (key := repr(value)) not in readings:
                 try:
-                    known[key] = self._value(value)
+                    readings[key] = self._value(value)
                 except ValueError as error:
-                    known[key] = Fault(Reason.UNKNOWN_CLASS, str(error))
-            found.is_given[row] = True
-            if isinstance(own := known[key], Fault):
-                faults.setdefault(row, own)
-            elif isinstance(own, str):
-                found.skips[row] = own
+                    readings[key] = Fault(Reason.UNKNOWN_CLASS, str(error))
+            sets.is_given[row] = True
+            if isinstance(reading := readings[key], Fault):
+                faults.setdefault(row, reading)
+            elif isinstance(reading, str):
+                sets.skips[row] = reading
             else:
-                found.has[row] = own
+                sets.has[row] = reading
 
     def _value(self, value: Any) -> list[int] | str:
-        """Or how the record was skipped."""
-        is_guarded = is_verdict(value)
+        """A mark for each label, or else how the record was skipped."""
+        is_guarded = is_guard_output(value)
         value = [] if value == "{}" else parsed_if_packed(value)  # PostgreSQL's empty array
         if isinstance(value, dict) and value.keys() == {"choices"}:  # as Label Studio has them
             value = value["choices"]
@@ -156,20 +155,20 @@ class SetReader:
             raise ValueError(f"the {self._field} {quoted(value)} names no label")
         if len(names) == 1 and folded(names[0]) in SKIPS and not self._is_name(names[0]):
             return folded(names[0])
-        found = [0] * self._width
+        marks = [0] * self._width
         for name in names:
             if (c := self._position(name, may_be_new=is_guarded and self._field == "pred")) >= 0:
-                found[c] = 1
-        return found
+                marks[c] = 1
+        return marks
 
-    def _by_name(self, marks: dict[str, Any]) -> list[int]:
-        found = [0 if self._missing == "none" else ABSENT] * self._width
-        for name, value in marks.items():
+    def _by_name(self, by_name: dict[str, Any]) -> list[int]:
+        marks = [0 if self._missing == "none" else ABSENT] * self._width
+        for name, value in by_name.items():
             if (c := self._position(name, may_be_new=self._field == "pred")) >= 0:
                 if (mark := mark_of(value)) is None:
                     raise ValueError(self._no_mark(c, value))
-                found[c] = mark
-        return found
+                marks[c] = mark
+        return marks
 
     def _are_indicators(self, values: list[Any]) -> bool:
         if len(values) != self._width or None in map(mark_of, values):
@@ -180,7 +179,7 @@ class SetReader:
         return self._schema.index.find(name) > 0 or folded(name) in self._ignored
 
     def _position(self, name: Any, may_be_new: bool) -> int:
-        """Negative for a label that is not monitored."""
+        """A label's column, which is negative for one that is not monitored."""
         if not (may_be_new or self._is_name(name)):
             raise ValueError(
                 f"the {self._field} {quoted(name)} is unknown; the labels are "

@@ -3,77 +3,72 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import chain
 from typing import Any
 
 from mlquantify.multilabel import ANY
 from monitor._base.errors import InputError, Question, listed
 from monitor._data.names import NO_VALUE, folded, is_blank, spelling
-from monitor._data.schema import FIELDS as ALL_FIELDS
-from monitor._data.schema import MAX_LABELS, LabelSchema
+from monitor._data.schema import FIELDS, MAX_LABELS, LabelSchema
 from monitor._read import questions
 from monitor._read.fields.columns import ALIASES, Finder, fitting
 from monitor._read.fields.numbers import parsed_if_packed
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.rows import Rows
-from monitor._read.multilabel.names import fault_in_names, is_a_set, is_verdict, names_in
-from monitor._read.multilabel.places import (
-    FIELDS,
-    KEYS,
+from monitor._read.multilabel.keys import (
     PATTERNS,
-    Place,
+    PER_LABEL_FIELDS,
+    USUAL_KEYS,
+    FieldKeys,
     chosen_by,
-    given_place,
+    given_keys,
     present,
     values_at,
 )
+from monitor._read.multilabel.names import fault_in_names, has_a_set, is_guard_output, names_in
 from monitor._read.multilabel.scores import entries_of
 from monitor._read.multilabel.sets import mark_of
 from monitor._read.survey import Options
 
 _LOOKED_AT = 1000
-_NOT_LABELS = {*ALL_FIELDS, *ALIASES["ts"], "weight"}
+_NOT_LABELS = {*FIELDS, *ALIASES["ts"], "weight"}
 
 
-def places_in(rows: Rows, options: Options) -> dict[str, Place]:
-    """From a reference's first rows."""
+def _locate(rows: Rows, options: Options) -> dict[str, FieldKeys]:
+    """Finds each field in a reference's first rows."""
     rows.parse(JsonDecoder(rows.keys))
-    found: dict[str, Place] = {}
-    for field in FIELDS:
-        taken = {key for place in found.values() for key in place.all_keys()}
-        taken |= {*options.segment_by, options.weight_by or ""}
-        keys = [key for key in rows.keys if key not in taken]
+    located = {}
+    taken = {*options.segment_by, options.weight_by or ""}
+    for field in PER_LABEL_FIELDS:
+        free = [key for key in rows.keys if key not in taken]
         is_given, choice = chosen_by(options.fields, field)
-        finder = Finder(keys, rows.is_table)
-        found[field] = (
-            given_place(choice, field, finder, ()) if is_given else _usual(rows, field, keys)
-        )
-    if not (found["proba"] or chosen_by(options.fields, "proba")[0]):
-        names = set(map(folded, found["label"].columns))
-        found["proba"] = Place(
-            {
-                key: key
-                for key in rows.keys
-                if folded(key) in names - set(map(folded, found["label"].columns.values()))
-            }
-        )
-    return found
+        if is_given:
+            located[field] = given_keys(choice, field, Finder(free, rows.is_table), ())
+        else:
+            located[field] = _usual(rows, field, free)
+        taken.update(located[field].all_keys())
+    if not (located["proba"] or chosen_by(options.fields, "proba")[0]):
+        truth = located["label"].by_label
+        names = set(map(folded, truth)) - set(map(folded, truth.values()))
+        located["proba"] = FieldKeys({key: key for key in rows.keys if folded(key) in names})
+    return located
 
 
-def _usual(rows: Rows, field: str, keys: list[str]) -> Place:
-    """By its name, and failing that by its shape."""
+def _usual(rows: Rows, field: str, keys: list[str]) -> FieldKeys:
+    """Finds a field by its name, and failing that by its shape."""
     columns = max((fitting(pattern, keys) for pattern in PATTERNS[field]), key=len)
     if len(columns) > 1:
-        return Place(columns)
-    named = [key for key in present(KEYS[field], keys) if _sample(rows, key)]
+        return FieldKeys(columns)
+    named = [key for key in present(USUAL_KEYS[field], keys) if _sample(rows, key)]
     if field == "proba":
         named = [key for key in named if isinstance(_sample(rows, key)[0], list | dict)]
         named = named or [key for key in keys if any(map(entries_of, _sample(rows, key)))]
     elif field == "pred":
-        named = named or [key for key in keys if _are_verdicts(_sample(rows, key))]
+        named = named or [key for key in keys if _are_guard_outputs(_sample(rows, key))]
     elif not named:
-        own = (key for key in keys if folded(key) not in _NOT_LABELS and key.strip())
-        return Place({key: key for key in own if _are_marks(_sample(rows, key))})
-    return Place(keys=named[:1])
+        candidates = (key for key in keys if folded(key) not in _NOT_LABELS and key.strip())
+        return FieldKeys({key: key for key in candidates if _are_marks(_sample(rows, key))})
+    return FieldKeys(whole=named[:1])
 
 
 def _sample(rows: Rows, key: str) -> list[Any]:
@@ -81,8 +76,8 @@ def _sample(rows: Rows, key: str) -> list[Any]:
     return [parsed_if_packed(value) for value in values if not is_blank(value)]
 
 
-def _are_verdicts(values: list[Any]) -> bool:
-    return 2 * sum(map(is_verdict, values)) > len(values)
+def _are_guard_outputs(values: list[Any]) -> bool:
+    return 2 * sum(map(is_guard_output, values)) > len(values)
 
 
 def _are_marks(values: list[Any]) -> bool:
@@ -92,43 +87,42 @@ def _are_marks(values: list[Any]) -> bool:
 def has_several_labels(rows: Rows, options: Options) -> bool:
     """Whether a reference that was not said to be multi-label plainly is."""
     try:
-        places = places_in(rows, options)
+        located = _locate(rows, options)
     except InputError:
         return False
-    if places["label"].columns:
-        has_one = "label" in options.fields or present(KEYS["label"], rows.keys)
-        return len(places["label"].columns) > 1 and bool(places["proba"]) and not has_one
-    values = [value for key in places["label"].keys for value in _sample(rows, key)]
+    truth = located["label"]
+    if truth.by_label:
+        has_one = "label" in options.fields or present(USUAL_KEYS["label"], rows.keys)
+        return len(truth.by_label) > 1 and bool(located["proba"]) and not has_one
+    values = [value for key in truth.whole for value in _sample(rows, key)]
     sizes = {len(x) for x in values if isinstance(x, list)}
     if any(isinstance(x, dict) for x in values) or max(sizes, default=0) > 1:
         return True
     if sizes:  # no list has two, so only the predictions can show it
-        return 0 in sizes and bool(places["proba"])
-    texts = set(map(str, values))
-    known = set(map(folded, texts))
-    return not options.classes and any(is_a_set(x, lambda y: folded(y) in known) for x in texts)
+        return 0 in sizes and bool(located["proba"])
+    return not options.classes and has_a_set(set(map(str, values)), known=map(str, values))
 
 
-class LabelSurvey:
+class MultiLabelSurvey:
     """What a first pass over a reference has seen of each field."""
 
-    def __init__(self, places: dict[str, Place], options: Options) -> None:
-        self._places = places
+    def __init__(self, first: Rows, options: Options) -> None:
+        self._located = _locate(first, options)
         self._options = options
         self._aliases = options.class_of_alias
-        self._names = {field: dict.fromkeys(place.columns) for field, place in places.items()}
-        self._texts: dict[str, dict[str, None]] = {field: {} for field in FIELDS}
-        self._lengths: dict[str, set[int]] = {field: set() for field in FIELDS}
+        self._names = {field: dict.fromkeys(x.by_label) for field, x in self._located.items()}
+        self._texts: dict[str, dict[str, None]] = {field: {} for field in PER_LABEL_FIELDS}
+        self._lengths: dict[str, set[int]] = {field: set() for field in PER_LABEL_FIELDS}
         """Of lists: by position for the scores, and of nothing but marks for the others."""
         self._has_lists_of_names = False
         self._omits_scores = False
-        self._is_listed = bool(places["label"].columns)
+        self._is_listed = bool(self._located["label"].by_label)
         """Whether the truth goes through its labels, and does not only name those that apply."""
 
     def add(self, rows: Rows) -> None:
-        rows.parse(JsonDecoder(key for place in self._places.values() for key in place.keys))
-        for field, place in self._places.items():
-            for value in (x for key in place.keys for x in values_at(rows, key) or ()):
+        rows.parse(JsonDecoder(key for keys in self._located.values() for key in keys.whole))
+        for field, keys in self._located.items():
+            for value in (x for key in keys.whole for x in values_at(rows, key) or ()):
                 if not is_blank(value):
                     self._note(field, parsed_if_packed(value))
             if len(self._names[field]) > 20 * MAX_LABELS:
@@ -156,41 +150,31 @@ class LabelSurvey:
         else:
             self._texts[field][str(value)] = None
 
-    def _found(self, field: str) -> list[str]:
+    def _names_in(self, field: str) -> list[str]:
         """The names in a field, each once, under any alias."""
+        texts = chain.from_iterable(self._texts.values())
+        pieces = (x for text in texts for x in names_in(text, lambda _: False) or ())
+        words = (x for x in pieces if x.replace("_", "").replace("-", "").isalnum())
+        certain = (*self._names["proba"], *self._names["pred"], *(self._options.classes or ()))
+        known = {*map(folded, chain(certain, words)), *self._aliases}
         names = list(self._names[field])
-        texts = self._texts[field]
-        whole = (
-            x for own in self._texts.values() for text in own for x in names_in(text, _never) or ()
-        )
-        certain = {
-            folded(x)
-            for x in (*self._names["proba"], *self._names["pred"], *(self._options.classes or ()))
-        }
-        single = {folded(x) for x in whole if x.replace("_", "").replace("-", "").isalnum()}
-
-        def is_name(name: str) -> bool:
-            return (
-                folded(name) in certain or folded(name) in single or folded(name) in self._aliases
-            )
-
-        names += [x for text in texts for x in names_in(text, is_name) or ()]
-        spelt = (self._aliases.get(folded(name), spelling(name)) for name in names)
-        found: dict[str, str] = {}
-        for name in spelt:
+        for text in self._texts[field]:
+            names += names_in(text, lambda name: folded(name) in known) or ()
+        distinct: dict[str, str] = {}
+        for name in (self._aliases.get(folded(x), spelling(x)) for x in names):
             if folded(name) not in NO_VALUE | {"-1"}:
-                found.setdefault(folded(name), name)
-        return list(found.values())
+                distinct.setdefault(folded(name), name)
+        return list(distinct.values())
 
     def schema(self) -> tuple[LabelSchema, list[str]]:
-        """And some warnings."""
+        """The schema that the survey shows, and some warnings."""
         options = self._options
-        if not self._places["label"]:
+        if not self._located["label"]:
             raise InputError(
                 "there are no true labels. Give a column label_<name> for each, or name the one "
                 "that lists them with --field label=COLUMN."
             )
-        if not (self._places["proba"] or self._places["pred"]):
+        if not (self._located["proba"] or self._located["pred"]):
             raise InputError(
                 "there are no predictions. Give a column score_<name> for each label, or name "
                 "them with --field 'proba=PREFIX*', --field proba=KEY or --field pred=KEY."
@@ -199,8 +183,8 @@ class LabelSurvey:
             raise InputError(
                 "--multi-label takes no --positive, and only logits or percent as --scores"
             )
-        true = self._found("label")
-        scored = self._found("proba") or self._found("pred")
+        true = self._names_in("label")
+        scored = self._names_in("proba") or self._names_in("pred")
         labels = [spelling(x) for x in options.classes or ()] or self._labels(true, scored)
         if problem := fault_in_names(labels):
             raise InputError(problem)
@@ -212,11 +196,11 @@ class LabelSurvey:
         ignored = [x for x in dict.fromkeys([*true, *scored]) if folded(x) not in by_fold]
         schema = LabelSchema(
             classes=(ANY, *labels),
-            uses_proba=bool(self._places["proba"]),
+            uses_proba=bool(self._located["proba"]),
             scores=options.scores or "probability",
             aliases=tuple((x, by_fold[folded(name)]) for x, name in self._aliases.items()),
             ignored=tuple(ignored),
-            places=tuple(self._kept_places(by_fold)),
+            places=tuple(self._kept_keys(by_fold)),
             missing_score=options.missing_score,
             has_indicators=self._has_indicators,
         )
@@ -238,17 +222,14 @@ class LabelSurvey:
         spelt = {folded(name): name for name in true}
         unscored = [name for name in true if folded(name) not in set(map(folded, scored))]
         untrue = [name for name in scored if folded(name) not in spelt]
-        lists_only_some = self._omits_scores or bool(
-            self._texts["pred"] and not self._places["proba"]
-        )
+        has_only_texts = self._texts["pred"] and not self._located["proba"]
+        lists_only_some = self._omits_scores or has_only_texts
         if unscored and untrue and (self._is_listed or not lists_only_some):
             raise _unpaired(untrue, unscored)
         kept = [spelt.get(folded(x), x) for x in scored if not (self._is_listed and x in untrue)]
         if not lists_only_some:
             return kept
-        return sorted(
-            [*kept, *unscored], key=lambda name: (name.rstrip("0123456789"), len(name), name)
-        )
+        return sorted([*kept, *unscored], key=lambda x: (x.rstrip("0123456789"), len(x), x))
 
     def _by_position(self, true: list[str], width: int) -> list[str]:
         numbers = list(map(str, range(width)))
@@ -256,16 +237,12 @@ class LabelSurvey:
             raise questions.which_order(true)
         return numbers
 
-    def _kept_places(self, by_fold: dict[str, str]) -> Iterator[tuple[str, str, str]]:
-        for field, place in self._places.items():
-            yield from ((field, "", key) for key in place.keys)
-            for name, key in place.columns.items():
+    def _kept_keys(self, by_fold: dict[str, str]) -> Iterator[tuple[str, str, str]]:
+        for field, keys in self._located.items():
+            yield from ((field, "", key) for key in keys.whole)
+            for name, key in keys.by_label.items():
                 if label := by_fold.get(folded(self._aliases.get(folded(name), name))):
                     yield field, label, key
-
-
-def _never(name: str) -> bool:
-    return False
 
 
 def _unpaired(scored: Sequence[str], true: Sequence[str]) -> Question:
@@ -273,7 +250,9 @@ def _unpaired(scored: Sequence[str], true: Sequence[str]) -> Question:
         return SequenceMatcher(None, folded(pair[0]), folded(pair[1])).ratio()
 
     pairs: dict[str, str] = {}
-    for own, name in sorted(((a, b) for a in scored for b in true), key=likeness, reverse=True):
-        if own not in pairs and name not in pairs.values():
-            pairs[own] = name
+    for scored_name, true_name in sorted(
+        ((a, b) for a in scored for b in true), key=likeness, reverse=True
+    ):
+        if scored_name not in pairs and true_name not in pairs.values():
+            pairs[scored_name] = true_name
     return questions.unpaired(scored, true, pairs)

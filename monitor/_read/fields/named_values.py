@@ -1,4 +1,4 @@
-"""The named places in what a language model wrote, any of which may hold its verdict."""
+"""The named values in what a language model wrote, any of which may be its verdict."""
 
 import ast
 import json
@@ -20,64 +20,67 @@ _LABELLED = re.compile(
     re.M,
 )
 _HEADED = re.compile(r"^#+ *(?P<key>\w[\w ]{0,40}?) *\n[\s*_`]*(?P<value>.*?)[*_`.]* *$", re.M)
+_FORMS = {_TAGGED: r"<{}>\s*()", _HEADED: r"# *{}\W+()", _LABELLED: r"\b{}\W*:\W*()"}
+"""Each way to name a value in text, with the option that reads such a value by its key."""
 _LONGEST = 20_000
-"""Of a longer answer only the end is read."""
+"""Of a longer reply only the end is read."""
 
 
-def plain(text: str) -> str:
+def plain_words(text: str) -> str:
+    """The words of a text, in lower case and without the marks between them."""
     return " ".join(WORD.findall(text.casefold())) or text.strip()
 
 
-class Place(NamedTuple):
-    """Something that has a name: a value in JSON, a tag, or words after a colon."""
+class NamedValue(NamedTuple):
+    """A value in JSON, the inside of a tag, or the words after a heading or a colon."""
 
     key: str
     value: str
     start: int | None
-    answer: str
-    """The option that names it: a path, or a pattern with an empty group for its value."""
+    option: str
+    """The ``--answer`` that names it: a path, or a pattern with an empty group for its value."""
 
     @property
     def is_json(self) -> bool:
-        return not self.answer.endswith("()")
+        return not self.option.endswith("()")
 
 
-def start_of_answer(text: str) -> int:
+def after_thinking(text: str) -> int:
+    """Where to start reading a reply, which may begin with the model's thoughts."""
     thinking = _THINKING.match(text) if "<" in text else None
     return max(thinking.end() if thinking else 0, len(text) - _LONGEST)
 
 
-def places_in(text: str, start: int) -> Iterator[Place]:
+def named_values_in(text: str, start: int) -> Iterator[NamedValue]:
     if (brace := text.find("{", start)) >= 0:
         end = text.rfind("}") + 1
         if (document := _object(text[brace:end])) is not None:
             yield from _leaves(document, "", "", text, brace)
             text = text[:brace] + " " * (end - brace) + text[end:]
-    for found in _TAGGED.finditer(text, start):
-        option = rf"<{found['key']}>\s*()"
-        yield Place(plain(found["key"]), found["value"], found.start("value"), option)
-    for found in _HEADED.finditer(text, start):
-        option = rf"# *{found['key']}\W+()"
-        yield Place(plain(found["key"]), found["value"], found.start("value"), option)
-    for found in _LABELLED.finditer(text, start):
-        key = found["key"].strip()
-        yield Place(plain(key), found["value"], found.start("value"), rf"\b{key}\W*:\W*()")
+    for pattern, option in _FORMS.items():
+        for match in pattern.finditer(text, start):
+            key = match["key"] if pattern is _TAGGED else match["key"].strip()
+            at = match.start("value")
+            yield NamedValue(plain_words(key), match["value"], at, option.format(key))
 
 
 def _object(text: str) -> Any:
-    """As JSON, or as Python prints it."""
+    """Parses an object that is written as JSON, or as Python prints it."""
     for parse in (partial(json.loads, strict=False), ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return found if isinstance(found := parse(text), dict) else None
+            parsed = parse(text)
+            return parsed if isinstance(parsed, dict) else None
     return None
 
 
-def _leaves(value: Any, path: str, key: str, text: str, start: int) -> Iterator[Place]:
+def _leaves(value: Any, path: str, key: str, text: str, start: int) -> Iterator[NamedValue]:
     if isinstance(value, dict | list):
         for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            own = name if isinstance(name, str) else key
-            yield from _leaves(inner, f"{path}.{name}".lstrip("."), own, text, start)
+            inner_key = name if isinstance(name, str) else key
+            yield from _leaves(inner, f"{path}.{name}".lstrip("."), inner_key, text, start)
     elif value is not None:
         written = list(re.finditer(rf'"{re.escape(key)}"\s*:[\s\[]*"?', text[start:]))
         at = start + written[0].end() if len(written) == 1 else None
-        yield Place(plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)), spelling(value), at, path)
+        yield NamedValue(
+            plain_words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key)), spelling(value), at, path
+        )
