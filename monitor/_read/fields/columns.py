@@ -61,16 +61,16 @@ class Columns:
         """Whether a column is taken for the time only for having a name such as "time"."""
         return self.single.get("ts", "ts") != "ts" and "ts" not in given
 
-    def unusual(self) -> dict[str, str | list[str] | dict[str, str]]:
+    def unusual(self) -> dict[str, str | dict[str, str]]:
         """The choices that a reader of our own field names would not make."""
-        found: dict[str, str | list[str] | dict[str, str]] = {
+        choices: dict[str, str | dict[str, str]] = {
             field: key for field, key in self.single.items() if key != field
         }
         if any(key != f"proba_{name}" for name, key in self.proba.items()):
-            found["proba"] = dict(self.proba)
+            choices["proba"] = dict(self.proba)
         if any(key != f"x_{name}" for name, key in self.features.items()):
-            found["features"] = dict(self.features)
-        return found
+            choices["features"] = dict(self.features)
+        return choices
 
 
 def is_among(key: str | None, keys: Sequence[str]) -> bool:
@@ -81,12 +81,12 @@ def is_among(key: str | None, keys: Sequence[str]) -> bool:
 def named_by_class(keys: Sequence[str], classes: Iterable[str]) -> dict[str, str]:
     """The columns that have just the classes' names, if there is one for each."""
     names = set(map(folded, classes))
-    found = {key: key for key in keys if folded(key) in names}
-    return found if len(found) == len(names) > 1 else {}
+    by_class = {key: key for key in keys if folded(key) in names}
+    return by_class if len(by_class) == len(names) > 1 else {}
 
 
 def spelt_out(choice: Any, keys: Sequence[str]) -> Any:
-    """On a command line, several columns are written ``a,b`` or ``ham=p0,spam=p1``."""
+    """Splits a choice of several columns, which a command line writes ``a,b`` or ``x=a,y=b``."""
     if not isinstance(choice, str) or choice in keys or not re.search("[,=]", choice):
         return choice
     parts = [part.strip() for part in choice.split(",")]
@@ -97,32 +97,19 @@ def _bare(key: str) -> str:
     return re.sub(r"[\s_\ufeff-]+", "", key).casefold()
 
 
-_NOT_SCORES = set(
-    map(
-        _bare,
-        (
-            "label",
-            "pred",
-            "id",
-            "ts",
-            *ALIASES["label"],
-            *ALIASES["pred"],
-            *ALIASES["ts"],
-            *_LAST_RESORT["label"],
-            *_LAST_RESORT["pred"],
-        ),
-    )
-)
+_NOT_SCORES = {
+    _bare(name)
+    for field in ("label", "pred", "id", "ts")
+    for name in (field, *ALIASES.get(field, ()), *_LAST_RESORT.get(field, ()))
+}
 """A pattern never takes these."""
-
-
 _KNOWN = frozenset(map(_bare, chain(FIELDS, *ALIASES.values(), ["labels"])))
 
 
 def fitting(pattern: str, keys: Sequence[str]) -> dict[str, str]:
     """The keys that fit a pattern, by what stands for its ``*``."""
     fits = _compiled(pattern).fullmatch
-    return {found[1]: key for key in keys if (found := fits(key))}
+    return {match[1]: key for key in keys if (match := fits(key))}
 
 
 @lru_cache
@@ -142,8 +129,9 @@ def recognised(keys: Sequence[str], given: FieldMap) -> int:
         choice = spelt_out(choice, keys)
         chosen = choice.values() if isinstance(choice, Mapping) else choice
         for key in [choice] if isinstance(choice, str) else chosen:
-            patterns += [key] if "*" in key else []
             known.add(_bare(key))
+            if "*" in key:
+                patterns.append(key)
     matching = {key for pattern in patterns for key in fitting(pattern, keys).values()}
     return sum(_bare(key) in known or key in matching for key in keys)
 
@@ -168,72 +156,64 @@ def choose(
     for field in given:
         if field not in FIELDS:
             raise InputError(f"there is no field {field!r}. {suggestion(field, FIELDS)}")
-    finder = Finder(keys, complete)
+    finder = KeyFinder(keys, complete)
     segments = tuple(finder.named(key, "segment_by") for key in segment_by)
     weight = finder.named(weight_by, "weight_by") if weight_by else None
-    carried = tuple(Finder(keys, complete=False).named(key, "carry") for key in carry)
+    carried = tuple(KeyFinder(keys, complete=False).named(key, "carry") for key in carry)
     single: dict[str, str] = {}
     several: dict[str, dict[str, str]] = {"proba": {}, "features": {}}
     expected = {"proba": schema.classes, "features": schema.features} if schema else {}
-    chosen = {
-        f: spelt_out(c, keys) if f in several else c
-        for f, c in given.items()
-        if c and f not in unread
-    }
-    for field, choice in list(chosen.items()):
+    groups: dict[str, Any] = {}
+    for field, choice in given.items():
+        if not choice or field in unread:
+            continue
+        choice = spelt_out(choice, keys) if field in several else choice
         if isinstance(choice, str) and "*" not in choice:
-            single[field] = finder.named(str(chosen.pop(field)), field)
-        elif field not in several:
+            single[field] = finder.named(choice, field)
+        elif field in several:
+            groups[field] = choice
+        else:
             raise InputError(f"the field {field!r} takes one column, not {choice!r}")
-    others = {
-        *single.values(),
-        *segments,
-        weight,
-        *(key for key in keys if _bare(key) in _NOT_SCORES),
-    }
-    for field, choice in chosen.items():
-        free = [key for key in keys if key not in others] if isinstance(choice, str) else keys
-        several[field] = Finder(free, complete).group(choice, field, expected.get(field, ()))
+    named = {*single.values(), *segments, weight}
+    for_patterns = [key for key in keys if key not in named and _bare(key) not in _NOT_SCORES]
+    for field, group in groups.items():
+        free = for_patterns if isinstance(group, str) else keys
+        several[field] = KeyFinder(free, complete).group(group, field, expected.get(field, ()))
     taken = {*single.values(), *(key for group in several.values() for key in group.values())}
-    finder = Finder([key for key in keys if key not in taken], complete, scores)
+    finder = KeyFinder([key for key in keys if key not in taken], complete, scores)
     for field in (field for field in FIELDS if field not in given and field not in unread):
         if (key := finder.usual(field)) and key not in taken:
             single[field] = key
         if field in several:
             several[field] = finder.usual_group(field, expected.get(field, ()))
-    has_other_score = "proba" not in given and single.get("score") in keys
-    if schema and has_other_score and all(schema.index[x] < 0 for x in several["proba"]):
-        several["proba"] = {}  # they are the chances of something else
-    if (
-        schema
-        and schema.uses_proba
-        and complete
-        and "proba" not in given
-        and not (several["proba"] or single.keys() & {"proba", "score"})
-    ):
-        several["proba"] = named_by_class(finder.keys, schema.classes)
-    return Columns(single, several["proba"], several["features"], segments, weight, carried)
+    proba = several["proba"]
+    if schema and "proba" not in given:
+        if single.get("score") in keys and all(schema.index[name] < 0 for name in proba):
+            proba = {}  # they are the chances of something else
+        if schema.uses_proba and complete and not (proba or single.keys() & {"proba", "score"}):
+            proba = named_by_class(finder.keys, schema.classes)
+    return Columns(single, proba, several["features"], segments, weight, carried)
 
 
 @dataclass(frozen=True)
-class Finder:
+class KeyFinder:
     keys: Sequence[str]
     complete: bool
     scores: str = "probability"
 
     def named(self, wanted: str, purpose: str) -> str:
-        found = self._only([wanted], purpose)
-        if found is None and self.complete:
+        key = self._only([wanted], purpose)
+        if key is None and self.complete:
             raise InputError(
                 f"there is no column {wanted!r} for {purpose}. {suggestion(wanted, self.keys)}"
             )
-        return found or wanted
+        return key or wanted
 
     def usual(self, field: str) -> str | None:
         aliases = (*ALIASES.get(field, ()), *_BY_SCORES.get((self.scores, field), ()))
-        found = self._only([field], field) or self._only(aliases, field)
-        found = found or self._only(_LAST_RESORT.get(field, ()), field)
-        return found or (None if self.complete else field)
+        key = self._only([field], field) or self._only(aliases, field)
+        key = key or self._only(_LAST_RESORT.get(field, ()), field)
+        return key or (None if self.complete else field)
 
     def group(
         self, choice: str | Sequence[str] | Mapping[str, str], field: str, names: Sequence[str]
@@ -242,50 +222,48 @@ class Finder:
             return {name: self.named(key, field) for name, key in choice.items()}
         if not isinstance(choice, str):
             return {key: self.named(key, field) for key in choice}
-        found = self._fitting(choice)
-        if not found and self.complete:
+        fits = self._fitting(choice)
+        if not fits and self.complete:
             raise InputError(f"no column fits {choice!r}; the columns are {listed(self.keys)}")
-        return found or {name: choice.replace("*", name) for name in names}
+        return fits or {name: choice.replace("*", name) for name in names}
 
     def usual_group(self, field: str, names: Sequence[str]) -> dict[str, str]:
-        own, *others = (
-            *_PATTERNS[field],
-            *["logit_*"] * ((self.scores, field) == ("logits", "proba")),
-        )
-        found = {pattern: fits for pattern in others if (fits := self._fitting(pattern))}
-        if fits := self._fitting(own):
+        ours, *others = _PATTERNS[field]
+        if self.scores == "logits" and field == "proba":
+            others.append("logit_*")
+        by_pattern = {pattern: fits for pattern in others if (fits := self._fitting(pattern))}
+        if fits := self._fitting(ours):
             return fits
-        if len(found) > 1:
-            raise questions.which_column(field, list(found))
-        if found or self.complete:
-            return next(iter(found.values()), {})
-        return {name: own.replace("*", name) for name in names}
+        if len(by_pattern) > 1:
+            raise questions.which_column(field, list(by_pattern))
+        if by_pattern or self.complete:
+            return next(iter(by_pattern.values()), {})
+        return {name: ours.replace("*", name) for name in names}
 
     def _fitting(self, pattern: str) -> dict[str, str]:
-        found = {
-            n: key for n, key in fitting(pattern, self.keys).items() if _bare(key) != ".predclass"
-        }
-        if found.keys() == {"type", "size", "indices", "values"}:  # the insides of Spark's vector
+        fits = fitting(pattern, self.keys)
+        fits = {name: key for name, key in fits.items() if _bare(key) != ".predclass"}
+        if fits.keys() == {"type", "size", "indices", "values"}:  # the insides of Spark's vector
             return {}
-        for key in found.values():
+        for key in fits.values():
             self._only([key], pattern)
-        return found
+        return fits
 
     @cached_property
     def _by_bare(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
+        spellings: dict[str, list[str]] = {}
         for key in self.keys:
-            found.setdefault(_bare(key), []).append(key)
-        return found
+            spellings.setdefault(_bare(key), []).append(key)
+        return spellings
 
     def _only(self, names: Sequence[str], field: str) -> str | None:
-        found = [
-            key for bare in dict.fromkeys(map(_bare, names)) for key in self._by_bare.get(bare, ())
-        ]
-        if len(names) == 1 and names[0] in found:
-            found = [key for key in found if key == names[0]]
-        if len(found) > 1 and len(set(found)) == 1:
-            raise InputError(f"the column {found[0]!r} appears {len(found)} times; rename one")
-        if len(found) > 1:
-            raise questions.which_column(field, found)
-        return found[0] if found else None
+        """The key that has one of these names, if any has. It raises where several have."""
+        bare_names = dict.fromkeys(map(_bare, names))
+        keys = [key for bare in bare_names for key in self._by_bare.get(bare, ())]
+        if len(names) == 1 and names[0] in keys:
+            keys = [key for key in keys if key == names[0]]
+        if len(set(keys)) > 1:
+            raise questions.which_column(field, keys)
+        if len(keys) > 1:
+            raise InputError(f"the column {keys[0]!r} appears {len(keys)} times; rename one")
+        return keys[0] if keys else None

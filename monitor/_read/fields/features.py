@@ -19,7 +19,7 @@ _LARGEST = 1e150
 
 
 class FeatureReader:
-    """A record with a gap in its features has none: PWK skips it, and the other methods do not."""
+    """Gives a record with a gap no features at all: PWK skips it, and other methods do not."""
 
     def __init__(self, schema: Schema, columns: Columns, read_numbers: ReadNumbers) -> None:
         self._read_numbers = read_numbers
@@ -36,7 +36,7 @@ class FeatureReader:
         return matrix
 
     def _from_columns(self, rows: Rows, faults: Faults) -> Floats | None:
-        found = []
+        columns = []
         for key in self._keys:
             if (values := rows.array_or_column(key)) is None:
                 return None
@@ -44,15 +44,15 @@ class FeatureReader:
             for row in np.flatnonzero(other).tolist():
                 problem = f"{quoted(key)} is {quoted(values[row])}, which is not a number"
                 faults.setdefault(row, Fault(Reason.BAD_FEATURES, problem))
-            found.append(column)
-        return np.column_stack(found) if found else None
+            columns.append(column)
+        return np.column_stack(columns) if columns else None
 
     def _from_vectors(self, rows: Rows, key: str, faults: Faults) -> Floats | None:
         width = len(self._names)
-        if (found := rows.vectors(key, width)) is None:
+        if (vectors := rows.vectors(key, width)) is None:
             return None
-        matrix = found.matrix
-        for row, value in found.others.items():
+        matrix = vectors.matrix
+        for row, value in vectors.others.items():
             if is_blank(value := unpacked(value)):
                 continue
             if isinstance(value, dict) and value.keys() >= set(self._names):
@@ -69,12 +69,12 @@ class FeatureReader:
 def _in_order(keys: Mapping[str, str], names: Sequence[str]) -> list[str]:
     """The keys in the model's order: by name, or as they stand if the model was fitted on lists."""
     index = ClassIndex(names)
-    found = {index[name]: key for name, key in keys.items()}
-    if all(i in found for i in range(len(names))):
-        return [found[i] for i in range(len(names))]
+    by_position = {index[name]: key for name, key in keys.items()}
+    if all(i in by_position for i in range(len(names))):
+        return [by_position[i] for i in range(len(names))]
     if not keys or (len(keys) == len(names) and names[0] == "0"):
         return list(keys.values())
-    absent = [name for i, name in enumerate(names) if i not in found]
+    absent = [name for i, name in enumerate(names) if i not in by_position]
     raise InputError(
         f"the model's features {listed(absent)} have no column. Add them, or go without PWK by "
         "--field features= (in a config, `fields: {features: null}`)."

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify.typing import Ints
 from monitor._base.errors import InputError, listed, quoted
 from monitor._data.answers import RETRACTED, SKIPS, Label
 from monitor._data.faults import Fault, Faults, Reason
@@ -74,15 +73,15 @@ class LabelReader:
         faults = dict(rows.faults)
         if label_studio.is_from(rows):
             return self._of_label_studio(rows, faults)
-        found = {field: rows.column(key) for field, key in self.columns.single.items()}
-        found["reviewer"] = reviewer_column(rows, self.columns)
+        cells = {field: rows.column(key) for field, key in self.columns.single.items()}
+        cells["reviewer"] = reviewer_column(rows, self.columns)
         if rows.is_table:
-            found["id"] = _ids_of_table(found.get("id"), rows.column(ID_TEXT))
+            cells["id"] = _ids_of_table(cells.get("id"), rows.column(ID_TEXT))
         if isinstance(rows, JsonRows) and any(map(rows.column, _OF_REPLIES)):
-            found |= self._of_replies(rows.objects, found, faults)
+            cells |= self._of_replies(rows.objects, cells, faults)
         # The review list may come back with its last rows still blank.
         is_list = rows.has_nulls or (rows.is_table and "audit_probability" in self.columns.single)
-        present = {field: values for field, values in found.items() if values}
+        present = {field: values for field, values in cells.items() if values}
         return self._labels(present, len(rows), faults, is_list, rows), faults
 
     def _of_label_studio(self, rows: Rows, faults: Faults) -> tuple[list[Label], Faults]:
@@ -97,12 +96,13 @@ class LabelReader:
     def _of_replies(
         self, records: list[dict[str, Any]], cells: dict[str, Any], faults: Faults
     ) -> FieldValues:
-        """A judge's own replies. Unless they name a reviewer, that is their model."""
-        found = {
-            x: list(cells.get(x) or [None] * len(records)) for x in ("id", "label", "reviewer")
-        }
+        """Reads a judge's replies. Unless they name a reviewer, that is their model."""
+        blank = [None] * len(records)
+        ids: list[Any] = list(cells.get("id") or blank)
+        labels: list[Any] = list(cells.get("label") or blank)
+        reviewers: list[Any] = list(cells.get("reviewer") or blank)
         for row, record in enumerate(records):
-            if not is_blank(found["label"][row]) or not (reply_in(record) or "custom_id" in record):
+            if not is_blank(labels[row]) or not (reply_in(record) or "custom_id" in record):
                 continue
             try:
                 reply = read_reply(record)
@@ -111,20 +111,20 @@ class LabelReader:
                 continue
             verdict = None if self._TAKES_SEVERAL else verdict_reader(self._schema).read(reply.text)
             said = self._schema.classes[verdict.position] if verdict else reply.text
-            found["label"][row] = said or "unsure"
+            labels[row] = said or "unsure"
             if "custom_id" in record and "id" not in self._settings.label_fields:
-                found["id"][row] = record["custom_id"]
-            if is_blank(found["reviewer"][row]):
-                found["reviewer"][row] = reply.about.get("model", "judge")
-        return dict(found)
+                ids[row] = record["custom_id"]
+            if is_blank(reviewers[row]):
+                reviewers[row] = reply.about.get("model", "judge")
+        return {"id": ids, "label": labels, "reviewer": reviewers}
 
     def _labels(
         self, cells: FieldValues, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
     ) -> list[Label]:
-        """``rows`` are None if the ``cells`` have been taken out of another tool's."""
+        """Makes a label of each good row. ``rows`` is None if the cells are of another tool's."""
         blank = [None] * n
         ids = spelt(read_ids(cells.get("id", blank), faults))
-        answers = self._all_answers(cells, n, faults, may_be_blank, rows)
+        answers = self._answers(cells, n, faults, rows)
         weights = read_weights(cells.get("audit_probability", blank), faults).tolist()
         reviewers = read_reviewers(cells.get("reviewer", blank), self._settings.reviewers, faults)
         labels = []
@@ -139,21 +139,15 @@ class LabelReader:
                 labels.append(Label(id_ or "", answer, stated, reviewer, key, updated))
         return labels
 
-    def _all_answers(
-        self, cells: FieldValues, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
-    ) -> list[Any]:
-        """Each one's answer. It is None where a label says only that the truth is not known."""
-        return self._answers(cells, n, faults).tolist()
-
-    def _answers(self, cells: FieldValues, n: int, faults: Faults) -> Ints:
-        """A label that is no class may also be spelt as a skip."""
+    def _answers(self, cells: FieldValues, n: int, faults: Faults, rows: Rows | None) -> list[Any]:
+        """Each row's class, skip or retraction. A skip may also be written as the label."""
         values = cells.get("label", [None] * n)
         unknown = Faults()
         answers = read_classes(values, "label", self._schema, unknown)
         for row, (reason, message) in unknown.items():
             answers[row] = SKIPS.get(folded(values[row]), UNKNOWN)
             unknown[row] = Fault(reason, message.replace(" --answer", " --labels-answer"))
-        for row, value in _said(cells.get("skipped", ())):
+        for row, value in _marked_rows(cells.get("skipped", ())):
             if folded(value) in SKIPS and answers[row] >= 0:
                 problem = "it has a label and is skipped; give only one of them"
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
@@ -162,27 +156,26 @@ class LabelReader:
             elif answers[row] == ABSENT:
                 problem = f"skipped must be unsure or gone, not {quoted(value)}"
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
-        for row, value in _said(cells.get("retract", ())):
+        for row, value in _marked_rows(cells.get("retract", ())):
             answers[row] = RETRACTED
             if folded(value) not in _YES:
                 problem = f"retract must be true or false, not {quoted(value)}"
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
         for row in np.flatnonzero(answers == UNKNOWN).tolist():
             faults.setdefault(row, unknown[row])
-        return np.where(
-            np.isin(answers, [*SKIPS.values(), RETRACTED]), answers, answers.clip(ABSENT)
-        )
+        is_no_class = np.isin(answers, [*SKIPS.values(), RETRACTED])
+        return np.where(is_no_class, answers, answers.clip(ABSENT)).tolist()
 
 
-def _said(values: Sequence[Any]) -> list[tuple[int, Any]]:
+def _marked_rows(values: Sequence[Any]) -> list[tuple[int, Any]]:
     return [(row, x) for row, x in enumerate(values) if not is_blank(x) and folded(x) not in _NO]
 
 
 def _ids_of_table(ids: Sequence[Any] | None, texts: Sequence[Any] | None) -> list[Any]:
-    found = [
-        _SHIELDED.sub("", x) if isinstance(x, str) else x for x in ids or [None] * len(texts or ())
-    ]
+    """The ids as they were before our review list made them safe for a spreadsheet."""
+    ids = ids or [None] * len(texts or ())
+    restored = [_SHIELDED.sub("", x) if isinstance(x, str) else x for x in ids]
     for row, text in enumerate(texts or ()):
         if isinstance(text, str) and text.startswith(ID_MARK):
-            found[row] = text.removeprefix(ID_MARK)
-    return found
+            restored[row] = text.removeprefix(ID_MARK)
+    return restored

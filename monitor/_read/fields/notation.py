@@ -44,7 +44,7 @@ class Notation:
         return cls(_OTHER_MARK[decimal] if decimal else None)
 
     def settled_by(self, values: Sequence[Any] | Array) -> "Notation":
-        """What is still open, as far as these values of the column show it."""
+        """Settles what is still open, as far as these values of the column show it."""
         if isinstance(values, np.ndarray) or (self.thousands is not None and self.currency):
             return self
         text = "\n".join(x for x in values if type(x) is str)
@@ -56,26 +56,22 @@ class Notation:
         return Notation(thousands, currency, unclear)
 
     def read(self, values: Sequence[Any] | Array) -> tuple[Floats, Bools]:
-        """As ``numbers``. While nothing is settled, 1.234 has decimals, and 1,234 is no number."""
+        """Reads as ``numbers`` does. While unsettled, 1.234 has decimals and 1,234 is no number."""
         if self.currency and not isinstance(values, np.ndarray):
-            values = [_CURRENCY.sub(self._if_other, x) if type(x) is str else x for x in values]
-        found, others = numbers(values, self.thousands or "")
+            values = [_CURRENCY.sub(self._if_foreign, x) if type(x) is str else x for x in values]
+        floats, others = numbers(values, self.thousands or "")
         if self.unclear:
             others |= [type(x) is str and "," in x and bool(_UNCLEAR.match(x)) for x in values]
-            found[others] = np.nan
-        return found, others
+            floats[others] = np.nan
+        return floats, others
 
-    def _if_other(self, sign: re.Match[str]) -> str:
+    def _if_foreign(self, sign: re.Match[str]) -> str:
         return "" if self.currency in sign.groups() else sign[0]
 
     def __str__(self) -> str:
         marks = {".": "with dots for thousands", ",": "with commas for thousands"}
-        parts = [
-            "numbers",
-            marks.get(self.thousands or ""),
-            self.currency and f"in {self.currency}",
-        ]
-        return " ".join(filter(None, parts))
+        currency = self.currency and f"in {self.currency}"
+        return " ".join(filter(None, ["numbers", marks.get(self.thousands or ""), currency]))
 
 
 def _marks(text: str) -> tuple[str | None, str | None]:

@@ -16,6 +16,7 @@ TWO_READINGS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 """Only its column, or an option, can say whether the mark in such a number is for thousands."""
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none", "\\n"}
 _PADDING = re.compile(r"[\s'\u2019]")
+_WHOLE_PRICE = (",-", ".-", ",\u2013", ".\u2013")
 _NUMPY_SCALAR = re.compile(r"np\.float\d+\(([^()]*)\)")
 _CALL = re.compile(
     r"(?:array|tensor|tf\.Tensor|DenseVector|c|)\((?:(\[.*\])[^\]]*|([^()=]*?)(?:, *\w+=.*)?)\)",
@@ -51,9 +52,7 @@ def number(value: Any, thousands: str = "") -> float | None:
 
 
 def _written(text: str, thousands: str) -> float | None:
-    if text.endswith(
-        (",-", ".-", ",\u2013", ".\u2013")
-    ):  # a whole price, so any other mark is for thousands
+    if text.endswith(_WHOLE_PRICE):  # so any other mark is for thousands
         text = re.sub("[.,]", "", text[:-2])
     if thousands and re.fullmatch(TWO_READINGS, text.strip()):
         text = text.replace(thousands, "")
@@ -82,8 +81,8 @@ def numbers(values: Sequence[Any] | Array, thousands: str = "") -> tuple[Floats,
             return np.fromiter(map(float, values), float, len(values)), np.zeros(len(values), bool)
         except (TypeError, ValueError, OverflowError):
             pass
-    found = [value if type(value) is float else number(value, thousands) for value in values]
-    return np.array(found, dtype=float), np.array([value is None for value in found], bool)
+    parsed = [value if type(value) is float else number(value, thousands) for value in values]
+    return np.array(parsed, dtype=float), np.array([value is None for value in parsed], bool)
 
 
 def unpacked(value: Any) -> Any:
@@ -99,19 +98,17 @@ def unpacked(value: Any) -> Any:
             return values  # Spark's vectors
         case [{"label": _}, *_] if all(isinstance(x, dict) and len(x) == 2 for x in value):
             scores = ([x for key, x in entry.items() if key != "label"] for entry in value)
-            return {str(x.get("label")): own[0] for x, own in zip(value, scores, strict=True)}
+            return {str(x.get("label")): score[0] for x, score in zip(value, scores, strict=True)}
         case {"indices": list(at), "values": list(values), **rest}:
-            if (
-                isinstance(size := rest.get("size", rest.get("length")), int)
-                and size <= MAX_FEATURES
-            ):
+            size = rest.get("size", rest.get("length"))
+            if isinstance(size, int) and size <= MAX_FEATURES:
                 given = dict(zip(at, values, strict=False))
                 return [given.get(i, 0.0) for i in range(size)]
     return value
 
 
 def parsed_if_packed(value: Any) -> Any:
-    """The same, but with every level of its lists kept."""
+    """Parses a list or an object that a table holds as text, and keeps all its levels."""
     if not (isinstance(value, str) and (text := value.strip()).startswith(_OPENINGS)):
         return value
     if scalar := _NUMPY_SCALAR.fullmatch(text):

@@ -60,16 +60,17 @@ class PosteriorReader:
         lone = partial(self._confidences, pred) if is_confidence else self._scores
         for form in (self._vectors, self._class_columns, lone):
             new_faults = Faults()
-            if not (found := form(rows, new_faults)):
+            if not (in_form := form(rows, new_faults)):
                 continue
             if matrix is None:
-                matrix, given = found
+                matrix, given = in_form
                 faults = new_faults
             else:
-                fill = found[1] & np.isnan(matrix).all(axis=1)
+                new_matrix, new_given = in_form
+                fill = new_given & np.isnan(matrix).all(axis=1)
                 fill[list(faults)] = False
-                matrix[fill] = found[0][fill]
-                given = given | found[1]
+                matrix[fill] = new_matrix[fill]
+                given = given | new_given
                 faults |= {row: fault for row, fault in new_faults.items() if fill[row]}
             if given.all() and not np.isnan(matrix[:, 0]).any():
                 break
@@ -81,9 +82,9 @@ class PosteriorReader:
         self, rows: Rows, faults: Faults, field: str = "proba"
     ) -> tuple[Floats, Bools] | None:
         key = self._single.get(field)
-        if (found := rows.vectors(key, self._k) if key else None) is None:
+        if (vectors := rows.vectors(key, self._k) if key else None) is None:
             return None
-        matrix, given, others = found
+        matrix, given, others = vectors
         if not self._schema.ordered or self._schema.scores == "raw":
             others |= {row: matrix[row].tolist() for row in np.flatnonzero(given).tolist()}
         matrix = posteriors_of(matrix, self._schema)
@@ -102,10 +103,8 @@ class PosteriorReader:
         if isinstance(value, list) and len(value) == 1:
             value = value[0]
         if not isinstance(value, list | tuple | Mapping):
-            if (
-                abs((score := float(lone_posterior(_posterior(value), self._schema))) - 0.5)
-                > _REACH
-            ):
+            score = float(lone_posterior(_posterior(value), self._schema))
+            if abs(score - 0.5) > _REACH:
                 raise _Refused(lone_diagnosis(_posterior(value)))
             return [1 - score, score] if self._positive() else [score, 1 - score]
         if self._schema.scores == "raw":
@@ -127,25 +126,23 @@ class PosteriorReader:
         return posteriors_of(np.array(values), self._schema).tolist()
 
     def _from_object(self, value: Mapping[str, Any]) -> Sequence[float]:
-        found = {self._schema.index[name]: _posterior(p) for name, p in value.items()}
-        if len(found) < len(value) or min(found, default=-1) < 0:
+        by_class = {self._schema.index[name]: _posterior(p) for name, p in value.items()}
+        if len(by_class) < len(value) or min(by_class, default=-1) < 0:
             raise _Refused(
                 f"proba has the keys {listed(value)}, but the classes are "
                 f"{listed(self._schema.classes)}. If they spell those, fit with --alias KEY=CLASS"
             )
-        if len(found) == self._k:
-            return self._converted([found[c] for c in range(self._k)])
-        if self._schema.scores == "logits" and self._k > 2:
-            raise _Refused(f"proba gives only {len(found)} of {self._k} classes; send them all")
-        found = {c: float(lone_posterior(p, self._schema)) for c, p in found.items()}
-        rest = 1 - sum(found.values())
-        if 2 < self._k > len(found) and rest > sum_slack(self._k):
-            raise _Refused(f"proba gives only {len(found)} of {self._k} classes; send them all")
-        return [found.get(c, rest if self._k == 2 else 0) for c in range(self._k)]
+        if len(by_class) == self._k:
+            return self._converted([by_class[c] for c in range(self._k)])
+        by_class = {c: float(lone_posterior(p, self._schema)) for c, p in by_class.items()}
+        rest = 1 - sum(by_class.values())
+        if self._k > 2 and (self._schema.scores == "logits" or rest > sum_slack(self._k)):
+            raise _Refused(f"proba gives only {len(by_class)} of {self._k} classes; send them all")
+        return [by_class.get(c, rest if self._k == 2 else 0) for c in range(self._k)]
 
     def _class_columns(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
-        found = {c: rows.array_or_column(key) for c, key in self._by_class.items()}
-        present = {c: values for c, values in found.items() if values is not None}
+        columns = {c: rows.array_or_column(key) for c, key in self._by_class.items()}
+        present = {c: values for c, values in columns.items() if values is not None}
         if not present:
             return None
         matrix = np.full((len(rows), self._k), nan, order="F")
@@ -162,8 +159,8 @@ class PosteriorReader:
     def _confidences(
         self, pred: Ints | None, rows: Rows, faults: Faults
     ) -> tuple[Floats, Bools] | None:
-        """The other classes share what is left evenly."""
-        if (values := self._column(rows, "score")) is None:
+        """Reads the predicted class's score. The other classes share what is left evenly."""
+        if "score" not in self._single or (values := rows.column(self._single["score"])) is None:
             return None
         scores, given = _cells(values, faults)
         pred = np.full(len(rows), ABSENT) if pred is None else pred
@@ -189,15 +186,12 @@ class PosteriorReader:
         try:
             positive = self._positive()
         except _Refused as refusal:
-            faults |= dict.fromkeys(
-                np.flatnonzero(given).tolist(), Fault(Reason.BAD_PROBA, str(refusal))
-            )
+            fault = Fault(Reason.BAD_PROBA, str(refusal))
+            faults |= dict.fromkeys(np.flatnonzero(given).tolist(), fault)
             return np.full((len(rows), self._k), nan), given
-        _check_range(scores := lone_posterior(scores, self._schema), faults)
+        scores = lone_posterior(scores, self._schema)
+        _check_range(scores, faults)
         return np.array([1 - scores, scores] if positive else [scores, 1 - scores]).T, given
-
-    def _column(self, rows: Rows, field: str) -> Sequence[Any] | None:
-        return rows.column(self._single[field]) if field in self._single else None
 
     def _positive(self) -> int:
         if self._k != 2:
@@ -227,17 +221,17 @@ class PosteriorReader:
 
 
 def _are_rounded(matrix: Floats) -> Bools:
-    """To one decimal, so that each may be off by 0.05."""
+    """Which rows sum to 1 but for rounding to one decimal, by which each may be 0.05 off."""
     is_coarse = (np.abs(matrix - matrix.round(1)) < 1e-9).all(axis=1)
     slack = min(0.05 * matrix.shape[1], 0.3) + 1e-9
     return is_coarse & (np.abs(matrix.sum(axis=1) - 1) <= slack) & (matrix.max(axis=1) <= 1)
 
 
 def _posterior(value: Any) -> float:
-    found = value if type(value) is float else number(value)
-    if found is None or isinstance(value, bool | list | dict):
+    score = value if type(value) is float else number(value)
+    if score is None or isinstance(value, bool | list | dict):
         raise _Refused(f"{quoted(value)} is not a probability")
-    return found
+    return score
 
 
 def _check_range(scores: Floats, faults: Faults) -> None:
@@ -247,10 +241,10 @@ def _check_range(scores: Floats, faults: Faults) -> None:
 
 def _cells(values: Sequence[Any], faults: Faults, read: Any = numbers) -> tuple[Floats, Bools]:
     """A column of posteriors, and which records gave it at all."""
-    found, other = read(values)
+    scores, other = read(values)
     given = np.ones(len(values), dtype=bool)
-    for row in np.flatnonzero(np.isnan(found)).tolist():
+    for row in np.flatnonzero(np.isnan(scores)).tolist():
         given[row] = values[row] is not UNSET
         if other[row]:
             faults[row] = Fault(Reason.BAD_PROBA, f"{quoted(values[row])} is not a probability")
-    return found, given
+    return scores, given

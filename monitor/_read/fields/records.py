@@ -97,7 +97,8 @@ class RecordReader:
         faults = dict(rows.faults)
         version = self._version(rows, faults)
         pred, proba, features, unanswered = self._predictions(rows, version, faults)
-        keys = self.columns.segments
+        segment_by = self.columns.segments
+        weight_by = self.columns.weight
         ids = self._column(rows, "id")
         chances = self._column(rows, "audit_probability")
         label_faults = faults if self._settings.checks_labels else {}
@@ -107,30 +108,25 @@ class RecordReader:
             pred=pred,
             proba=proba if self._schema.uses_proba else None,
             features=features,
-            segments=read_segments(rows, keys, faults) if keys else None,
+            segments=read_segments(rows, segment_by, faults) if segment_by else None,
             weight=None if chances is None else read_weights(chances, label_faults),
             ids=None if ids is None else read_ids(ids, faults),
-            amount=self._amounts(rows, faults),
+            amount=read_amounts(rows, weight_by, self._numbers, faults) if weight_by else None,
             version=version,
             unanswered=unanswered,
+            carried=self._carried(rows) if self.columns.carried else None,
         )
-        if self.columns.carried:
-            batch = replace(batch, carried=self._carried(rows))
         batch = self._labelled(batch, rows, label_faults)
         if faults and batch.amount is not None:
             self._doubts.rejected_amount += float(np.nansum(batch.amount[list(faults)].clip(0)))
         return (batch.without(list(faults)) if faults else batch), faults
 
     def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
-        """Where no plan has settled the notation, these values may."""
+        """Reads a column in its notation, which these values may settle if no plan has."""
         notation = self._settings.notations.get(key, self._settings.notation).settled_by(values)
         if notation.unclear and (key == self.columns.weight or "," in notation.unclear):
             self._doubts.ask(questions.thousands(key, notation.unclear))
         return notation.read(values)
-
-    def _amounts(self, rows: Rows, faults: Faults) -> Floats | None:
-        key = self.columns.weight
-        return read_amounts(rows, key, self._numbers, faults) if key else None
 
     def _predictions(self, rows: Rows, version: Ints | None, faults: Faults) -> Predictions:
         pred = self._classes(rows, "pred", faults)
@@ -171,7 +167,7 @@ class RecordReader:
         )
 
     def _no_answer(self, rows: Rows, unanswered: Bools) -> Fault:
-        """With an option that would read the first that any would."""
+        """The fault of a reply without a verdict, with an option that reads it if there is one."""
         texts = rows.column(UNREAD) or self._column(rows, "pred") or ()
         for row in np.flatnonzero(unanswered)[:_REPLIES_TRIED].tolist():
             if question := verdict_reader(self._schema).question(reply_text(texts[row])):
@@ -223,14 +219,16 @@ class RecordReader:
         if not (names := list(self._settings.versions)):
             self._check_version(wanted, values, faults)
             return None
-        found = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
+        version = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
         if wanted or len(names) == 1:
-            found[found == ABSENT] = names.index(wanted) if wanted else 0
-        for row in np.flatnonzero(found < 0).tolist():
-            own = quoted(values[row]) if values and found[row] != ABSENT else "missing"
-            problem = f"its model_version is {own}, and this stream has models for {listed(names)}"
+            version[version == ABSENT] = names.index(wanted) if wanted else 0
+        for row in np.flatnonzero(version < 0).tolist():
+            named = quoted(values[row]) if values and version[row] != ABSENT else "missing"
+            problem = (
+                f"its model_version is {named}, and this stream has models for {listed(names)}"
+            )
             faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
-        return found
+        return version
 
     def _check_version(
         self, wanted: str | None, values: Sequence[Any] | None, faults: Faults
@@ -264,26 +262,28 @@ class RecordReader:
         faults: Faults,
         fault: Fault,
     ) -> Floats:
-        """A record without an answer gets the mix that such records had in the reference."""
+        """Gives each record without a verdict the mix that such records had in the reference."""
         proba = np.full((len(pred), len(self._schema.classes)), np.nan) if proba is None else proba
         for i, schema in enumerate(self._schemas):
-            own = unanswered if version is None else unanswered & (version == i)
+            of_model = unanswered if version is None else unanswered & (version == i)
             if schema.unanswered:
-                pred[own] = np.argmax(schema.unanswered)
-                proba[own] = schema.unanswered
+                pred[of_model] = np.argmax(schema.unanswered)
+                proba[of_model] = schema.unanswered
             else:
-                reject(faults, own, fault)
+                reject(faults, of_model, fault)
         return proba
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
-        if few := rows.sparse(self.columns.single.get(field, "")):
-            places = list(few)
-            found = np.full(len(rows), ABSENT)
-            own = Faults()
-            found[places] = read_classes(list(few.values()), field, self._schema, own)
-            for i, fault in own.items():
-                faults.setdefault(places[i], fault)
-            return found
+        if by_row := rows.sparse(self.columns.single.get(field, "")):
+            given_rows = list(by_row)
+            classes = np.full(len(rows), ABSENT)
+            sparse_faults = Faults()
+            classes[given_rows] = read_classes(
+                list(by_row.values()), field, self._schema, sparse_faults
+            )
+            for i, fault in sparse_faults.items():
+                faults.setdefault(given_rows[i], fault)
+            return classes
         if (values := self._column(rows, field)) is None:
             return None
         return read_classes(values, field, self._schema, faults)
@@ -291,11 +291,10 @@ class RecordReader:
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
         values = rows.array_or_column(self.columns.single.get("ts", ""))
         settings = self._settings
-        times = (
-            np.full(len(rows), NO_TIME)
-            if values is None
-            else self._time_reader.read(values, faults)
-        )
+        if values is None:
+            times = np.full(len(rows), NO_TIME)
+        else:
+            times = self._time_reader.read(values, faults)
         absent = times == NO_TIME
         if settings.undated == "rejected":
             reject(faults, absent, _UNDATED)
@@ -343,12 +342,12 @@ def by_version(
 
 
 def _likeliest(proba: Floats) -> Ints:
-    """For a few classes, comparing whole columns is several times quicker than ``argmax``."""
+    """Each record's likeliest class. For a few, this is several times quicker than ``argmax``."""
     if proba.shape[1] > _FEW_CLASSES:
         return proba.argmax(axis=1)
     best = proba[:, 0]
-    found = np.zeros(len(proba), dtype=np.int8)
+    likeliest = np.zeros(len(proba), dtype=np.int8)
     for c, column in enumerate(proba.T[1:], 1):
-        np.maximum(found, (column > best) * np.int8(c), out=found)
+        np.maximum(likeliest, (column > best) * np.int8(c), out=likeliest)
         best = np.maximum(best, column)
-    return found.astype(np.int64)
+    return likeliest.astype(np.int64)

@@ -15,21 +15,18 @@ _KNOTS = 200
 
 
 def lone_posterior(scores: Any, schema: Schema) -> Any:
-    """Of the positive class, from one number for each record."""
-    finite = (
-        np.where(np.isfinite(scores), scores, np.nan) if schema.scores != "probability" else scores
-    )
+    """The posterior of the positive class, from one number for each record."""
+    if schema.scores != "probability":
+        scores = np.where(np.isfinite(scores), scores, np.nan)
     if schema.scores == "raw":
-        return expit(np.interp(finite, schema.scale[0], schema.scale[1]))
-    return (
-        expit(finite)
-        if schema.scores == "logits"
-        else finite / (100 if schema.scores == "percent" else 1)
-    )
+        return expit(np.interp(scores, schema.scale[0], schema.scale[1]))
+    if schema.scores == "logits":
+        return expit(scores)
+    return scores / (100 if schema.scores == "percent" else 1)
 
 
 def posteriors_of(matrix: Floats, schema: Schema) -> Floats:
-    """From a number for each class."""
+    """The posteriors, from a number for each class."""
     if schema.scores == "logits":
         with np.errstate(invalid="ignore"):
             return softmax(matrix, axis=-1)
@@ -46,17 +43,17 @@ def fitted_scale(scores: Floats, is_positive: Bools) -> tuple[tuple[float, ...],
         raise InputError("--scores raw needs scores that differ, for records of both classes")
     ranks = sum(np.searchsorted(np.sort(scores), knots, side) for side in ("left", "right"))
     forms = [knots / np.abs(knots).max(), ndtri(ranks / 2 / len(scores))]
-    forms += [np.log(knots)] if knots[0] > 0 else []
+    if knots[0] > 0:
+        forms.append(np.log(knots))
     fits = []
     for form in forms:
-        x = (values := np.interp(scores, knots, form)) / (
-            spread := values.std()
-        ) - values.mean() / spread
-        found = LogisticRegression().fit(x[:, None], is_positive)
-        odds = found.decision_function(((form - values.mean()) / spread)[:, None])
-        fits.append(
-            (np.logaddexp(0, np.interp(scores, knots, odds) * (1 - 2 * is_positive)).sum(), odds)
-        )
+        values = np.interp(scores, knots, form)
+        spread = values.std()
+        standardised = values / spread - values.mean() / spread
+        regression = LogisticRegression().fit(standardised[:, None], is_positive)
+        odds = regression.decision_function(((form - values.mean()) / spread)[:, None])
+        loss = np.logaddexp(0, np.interp(scores, knots, odds) * (1 - 2 * is_positive)).sum()
+        fits.append((loss, odds))
     return tuple(knots.tolist()), tuple(min(fits, key=lambda fit: fit[0])[1].tolist())
 
 
@@ -64,7 +61,7 @@ def diagnosis(values: list[float]) -> str:
     """Why these are not posteriors, with the option that reads them."""
     total = sum(values)
     shown = quoted(values)
-    if total - total != 0:
+    if not np.isfinite(total):
         return "a score is missing, NaN or infinite"
     if min(values) >= 0 and abs(total - 100) <= 100 * sum_slack(len(values)):
         return f"{shown} look like percentages; give --scores percent (`scores` in a config)"

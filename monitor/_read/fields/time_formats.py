@@ -23,14 +23,15 @@ _MOST = 0.9
 
 
 def format_of_column(chunks: Iterable[Sequence[Any]], needs_times: bool) -> str | None:
-    """None where each value speaks for itself. It raises a question where none does."""
+    """A column's time format, or None where each value shows its own. It may raise a question."""
     undecided = None
     for values in chunks:
         sample = _texts(values[:: max(len(values) // _SAMPLED, 1)])
-        if undecided is None and not any(_is_short_date(text) for text in sample):
+        if undecided is None and not any(_short_date(text) for text in sample):
             return _of_numbers(sample, needs_times) if sample else None
-        dates = list(filter(None, map(_is_short_date, _texts(values))))
-        firsts, lasts = ({date[i] for date in dates} for i in (1, 3))
+        dates = list(filter(None, map(_short_date, _texts(values))))
+        firsts = {date[1] for date in dates}
+        lasts = {date[3] for date in dates}
         if len(lasts) > len(firsts) and max(map(len, lasts)) < 4:  # years change least
             raise questions.year_first(dates[0].string)
         if orders := list(filter(None, map(order_of, dates))):
@@ -42,11 +43,11 @@ def format_of_column(chunks: Iterable[Sequence[Any]], needs_times: bool) -> str 
 
 
 def doubt_about(values: Sequence[Any]) -> Question | None:
-    """For a stream's first values, which are read as epoch numbers whatever they look like."""
+    """Asks about a stream's first times, which are read as epoch numbers but look like dates."""
     texts = _texts(values[:_SAMPLED])
     patterns = [x for x in questions.DIGIT_PATTERNS if x.startswith("%Y%")]
-    found = [x for x in patterns if texts and all(_spells(text, x) for text in texts)]
-    return questions.digits(texts[0], found) if found else None
+    fitting = [x for x in patterns if texts and all(_spells(text, x) for text in texts)]
+    return questions.digits(texts[0], fitting) if fitting else None
 
 
 def order_of(date: re.Match[str]) -> str | None:
@@ -56,7 +57,7 @@ def order_of(date: re.Match[str]) -> str | None:
 
 
 def padded(text: str, pattern: str) -> str:
-    """Digits that have lost their leading zeros, as a number does."""
+    """Puts back the leading zeros that digits lose as a number."""
     is_compact = text.isdecimal() and re.fullmatch(r"(%[YymdHMSj])+", pattern)
     return text.zfill(len(datetime(2000, 1, 1).strftime(pattern))) if is_compact else text
 
@@ -65,8 +66,8 @@ def _texts(values: Sequence[Any]) -> list[str]:
     return [spelling(value).upper() for value in values if not is_blank(value)]
 
 
-def _is_short_date(text: str) -> re.Match[str] | None:
-    """One that does not start with its year."""
+def _short_date(text: str) -> re.Match[str] | None:
+    """Matches a date that does not start with a year of four digits."""
     parts = NUMERIC_DATE.match(text)
     return parts if parts and len(parts[1]) < 4 else None
 

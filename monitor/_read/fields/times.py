@@ -54,8 +54,10 @@ class TimeState(State):
 
 
 class TimeReader:
-    """A time that is clear in itself settles how later ones are read. Until then, one that is not
-    clear is rejected with the setting that reads it."""
+    """Reads times, and lets one that is clear in itself settle how later ones are read.
+
+    Until then, one that is not clear is rejected with the setting that reads it.
+    """
 
     def __init__(self, zone: str = "UTC", format: str | None = None) -> None:
         """``zone`` is that of times which name none."""
@@ -93,7 +95,7 @@ class TimeReader:
         return np.array(times, dtype=np.int64)
 
     def _offsets(self, local: Ints) -> Ints | None:
-        """None if the clocks change at one of these times."""
+        """The zone's offset at each local time. None if the clocks change at one of them."""
         if not (local.min() > _EARLIEST and local.max() < _LATEST):
             return None
         if self._zone is UTC:
@@ -119,9 +121,8 @@ class TimeReader:
     def _one(self, value: Any) -> int:
         value = getattr(value, "start_time", value)  # a pandas Period
         if self.format and "%" in self.format and isinstance(value, str | int | float):
-            text = (
-                value.strip() if isinstance(value, str) and "." in self.format else spelling(value)
-            )
+            keeps_zeros = isinstance(value, str) and "." in self.format
+            text = str(value).strip() if keeps_zeros else spelling(value)
             value = datetime.strptime(padded(text, self.format), self.format)
         elif isinstance(value, str):
             text = value.strip().upper().removesuffix(" UTC")
@@ -140,14 +141,11 @@ class TimeReader:
             value = datetime(value.year, value.month, value.day)
         if not value.tzinfo:
             value = value.replace(tzinfo=self._zone)
-            if not self._has_warned and self._zone.utcoffset(value) != self._zone.utcoffset(
-                value.replace(fold=1)
-            ):
+            if not self._has_warned and value.utcoffset() != value.replace(fold=1).utcoffset():
                 self._has_warned = True
                 message = (
-                    f"times such as {value:%Y-%m-%d %H:%M} are ambiguous in {self._zone}, "
-                    f"where the clocks "
-                    "changed then. They are read by the offset before the change; write "
+                    f"times such as {value:%Y-%m-%d %H:%M} are ambiguous in {self._zone}, where "
+                    "the clocks changed then. They are read by the offset before the change; write "
                     "times with their offset."
                 )
                 log(WARNING, "ambiguous_time", message)
@@ -165,7 +163,7 @@ class TimeReader:
         return True
 
     def _pattern_of(self, number: Any) -> str | None:
-        """20250101 is a date, unless the stream has been counting up to it in seconds."""
+        """The pattern of a date such as 20250101, unless the stream has counted up to it."""
         before = self.state.largest
         text = f"{number:.0f}" if number % 1 == 0 else str(number)
         pattern = _compact_pattern(text)
@@ -201,12 +199,12 @@ class TimeReader:
         return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{clock}")
 
     def _in_own_zone(self, moment: datetime, abbreviation: str) -> datetime:
-        """Abbreviations are not unique, so only those of the configured zone are known."""
+        """Reads a zone's abbreviation. They are not unique, so only those of our zone count."""
         if abbreviation == "GMT":
             return moment.replace(tzinfo=UTC)
         for fold in () if moment.tzinfo else (0, 1):
-            if (own := moment.replace(tzinfo=self._zone, fold=fold)).tzname() == abbreviation:
-                return own
+            if (local := moment.replace(tzinfo=self._zone, fold=fold)).tzname() == abbreviation:
+                return local
         raise InputError(
             f"{abbreviation} is not of the zone {self._zone} then. Name the zone as in "
             "--timezone Europe/Berlin (`timezone` in a config)"
@@ -235,17 +233,16 @@ def _all_at_once(values: Any) -> Ints | None:
     with suppress(ValueError, OverflowError, TypeError):
         if kinds == {str}:
             # A time without a zone cannot be subtracted from EPOCH, and a number has none.
-            spans = map(sub, map(datetime.fromisoformat, values), repeat(EPOCH))
-            times = np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.int64, len(values))
+            times = _since(EPOCH, values)
             return times if times.min() > _EARLIEST and times.max() < _LATEST else None
         if kinds in ({int}, {float}):
-            found = np.array(values, dtype=np.int64 if kinds == {int} else float)
+            epochs = np.array(values, dtype=np.int64 if kinds == {int} else float)
             least = 0
             for limit, nanoseconds in _UNITS:
-                if least <= found.min() and found.max() < limit:
+                if least <= epochs.min() and epochs.max() < limit:
                     if kinds == {float}:
-                        return np.round(found * (nanoseconds / 1000)).astype(np.int64)
-                    return found // 1000 if nanoseconds == 1 else found * (nanoseconds // 1000)
+                        return np.round(epochs * (nanoseconds / 1000)).astype(np.int64)
+                    return epochs // 1000 if nanoseconds == 1 else epochs * (nanoseconds // 1000)
                 least = limit
     return None
 
@@ -256,11 +253,16 @@ def _without_zone(values: Any) -> Ints | None:
         return values.astype("datetime64[us]").view(np.int64) if values.dtype.kind == "M" else None
     with suppress(ValueError, TypeError, LookupError):
         if values[0][4] == "-":
-            spans = map(sub, map(datetime.fromisoformat, values), repeat(_LOCAL_EPOCH))
-            return np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.int64, len(values))
+            return _since(_LOCAL_EPOCH, values)
     return None
 
 
+def _since(epoch: datetime, texts: Sequence[str]) -> Ints:
+    """The microseconds from an epoch to each ISO 8601 time."""
+    spans = map(sub, map(datetime.fromisoformat, texts), repeat(epoch))
+    return np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.int64, len(texts))
+
+
 def _compact_pattern(text: str) -> str | None:
-    found = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){2})?", text)
-    return found and ("%Y%m%d%H%M%S" if found[3] else "%Y%m%d")
+    parts = re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){2})?", text)
+    return parts and ("%Y%m%d%H%M%S" if parts[3] else "%Y%m%d")

@@ -29,12 +29,13 @@ from monitor._read.files.rows import Rows
 from monitor._read.multilabel.names import is_a_set
 
 MAX_ID_LENGTH = 256
-MAX_AMOUNT = 1e15
+_MAX_VALUE_LENGTH = 200
+_MAX_AMOUNT = 1e15
 _LEAST_PROBABILITY = 1e-9
 
 
 def read_classes(values: Sequence[Any], field: str, schema: Schema, faults: Faults) -> Ints:
-    """A value that is no class may be a language model's answer, which has one inside."""
+    """Each value's class. One that spells none may be a model's reply, with a class inside."""
     indices = schema.index.find_all(values)
     for row in np.flatnonzero(indices == UNKNOWN).tolist():
         text = reply_text(values[row])
@@ -66,30 +67,30 @@ def _advice(text: str, schema: Schema) -> str:
 
 
 def read_ids(values: Sequence[Any], faults: Faults) -> Array:
-    """They stay as they came, since few may ever be needed."""
-    found = np.fromiter(values, object, len(values))
+    """Checks the ids, and leaves them as they came, since few may ever be needed."""
+    ids = np.fromiter(values, object, len(values))
     with suppress(TypeError, UnicodeError):  # all short text, which this finds a quarter faster
         ends = np.flatnonzero(np.frombuffer("\n".join([*values, ""]).encode(), np.uint8) == 10)
         if len(ends) == len(values) and np.diff(ends, prepend=-1).max(initial=0) <= MAX_ID_LENGTH:
-            return found
+            return ids
     if set(map(type, values)) == {int}:
-        return found
+        return ids
     for row, value in enumerate(values):
         if isinstance(value, list | dict) or len(spelling(value)) > MAX_ID_LENGTH:
             problem = f"an id must be a string or an integer, of at most {MAX_ID_LENGTH} characters"
             faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
         elif value is UNSET:
-            found[row] = None
-    return found
+            ids[row] = None
+    return ids
 
 
 def read_amounts(rows: Rows, key: str, read_numbers: ReadNumbers, faults: Faults) -> Floats:
     values = rows.column(key) or [None] * len(rows)
     amounts = read_numbers(key, values)[0]
-    for row in np.flatnonzero(~((amounts >= 0) & (amounts <= MAX_AMOUNT))).tolist():
-        found = "missing" if is_blank(values[row]) else quoted(values[row])
+    for row in np.flatnonzero(~((amounts >= 0) & (amounts <= _MAX_AMOUNT))).tolist():
+        shown = "missing" if is_blank(values[row]) else quoted(values[row])
         problem = (
-            f"its weight, {quoted(key)}, is {found}; it must be a number from 0 to 1e15, in the "
+            f"its weight, {quoted(key)}, is {shown}; it must be a number from 0 to 1e15, in the "
             "currency of the others"
         )
         if re.fullmatch(TWO_READINGS, text := str(values[row]).strip()) and "," in text:
@@ -109,7 +110,7 @@ def read_weights(values: Sequence[Any], faults: Faults) -> Floats:
 
 
 def read_reviewers(values: Sequence[Any], known: Sequence[str], faults: Faults) -> list[str]:
-    """A name that differs from a ``known`` one only in its case or spacing is that one."""
+    """Each row's reviewer. A name that differs from a ``known`` one in case or spacing is it."""
     names = {folded(name): name for name in known}
 
     @cache
@@ -117,26 +118,23 @@ def read_reviewers(values: Sequence[Any], known: Sequence[str], faults: Faults) 
         team, slash, member = identifier(text).partition("/")
         return names.get(folded(text)) or names.get(folded(team), team) + slash + member
 
-    found = []
+    reviewers = []
     for row, value in enumerate(values):
-        if isinstance(value, list | dict) or len(str(value)) > MAX_VALUE_LENGTH:
-            problem = f"a reviewer must be one name, of at most {MAX_VALUE_LENGTH} characters"
+        if isinstance(value, list | dict) or len(str(value)) > _MAX_VALUE_LENGTH:
+            problem = f"a reviewer must be one name, of at most {_MAX_VALUE_LENGTH} characters"
             faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
-        found.append(NOBODY if row in faults or is_blank(value) else name_of(spelling(value)))
-    return found
+        reviewers.append(NOBODY if row in faults or is_blank(value) else name_of(spelling(value)))
+    return reviewers
 
 
 def reviewer_column(rows: Rows, columns: Columns) -> Sequence[Any] | None:
-    """JSON is not searched for other names, and ``rater`` is one of ours."""
+    """The reviewers as they came. JSON is not searched for aliases, so ``rater`` is tried here."""
     if not (key := columns.single.get("reviewer")):
         return None
-    own = rows.column(key)
-    if key != "reviewer" or rows.is_table or not (other := rows.column("rater")):
-        return own
-    return [b if is_blank(a) else a for a, b in zip(own or other, other, strict=True)]
-
-
-MAX_VALUE_LENGTH = 200
+    reviewers = rows.column(key)
+    if key != "reviewer" or rows.is_table or not (raters := rows.column("rater")):
+        return reviewers
+    return [b if is_blank(a) else a for a, b in zip(reviewers or raters, raters, strict=True)]
 
 
 def read_segments(rows: Rows, keys: Sequence[str], faults: Faults) -> Segments:
@@ -172,7 +170,7 @@ def _scalars(values: Sequence[Any], key: str, faults: Faults) -> Sequence[Any]:
 
 
 def _name(value: Any) -> str:
-    return OTHER if len(str(value)) > MAX_VALUE_LENGTH else _short_name(value)
+    return OTHER if len(str(value)) > _MAX_VALUE_LENGTH else _short_name(value)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -67,22 +67,20 @@ class VerdictReader:
         start = after_thinking(text)
         values = list(named_values_in(text, start))
         if self._pattern:
-            last = next(reversed([*self._pattern.finditer(text, start)]), None)
-            group = last and last.lastindex
-            if not (last and group):
+            matches = list(self._pattern.finditer(text, start))
+            if not (matches and (group := matches[-1].lastindex)):
                 return None
-            return self._verdict_at(NamedValue("", last[group], last.start(group), ""), values)
+            last = NamedValue("", matches[-1][group], matches[-1].start(group), "")
+            return self._verdict_at(last, values)
         if self._path is not None:
-            return next(
-                (self._verdict_at(x, values) for x in values if x.option == self._path), None
-            )
+            at_path = [x for x in values if x.option == self._path]
+            return self._verdict_at(at_path[0], values) if at_path else None
         if whole := self._class_named(text[start:], start):
             return whole
         if verdict := self._one_of(values):
             is_named = any(_FOR_VERDICTS.fullmatch(x.key) or self._flagged(x) for x in values)
-            if not (is_named or values[0].is_json) and self._mentions_another(
-                text[start:], verdict
-            ):
+            is_sure = is_named or values[0].is_json
+            if not is_sure and self._mentions_another(text[start:], verdict):
                 return None
         elif is_reply:
             verdict = self._opening(text, start, values)
@@ -92,7 +90,7 @@ class VerdictReader:
         """Reads one value. A yes or a no may be said of the one class that the reply names."""
         if verdict := self._flagged(named) or self._class_named(named.value, named.start):
             return verdict
-        classes = [plain_words(x.value) for x in values if self._class_named(x.value, None)]
+        classes = [plain_words(x.value) for x in values if self._class_named(x.value)]
         return self._flagged(named._replace(key=classes[0])) if len(classes) == 1 else None
 
     def _is_denied(self, verdict: Verdict, text: str, values: list[NamedValue]) -> bool:
@@ -106,12 +104,10 @@ class VerdictReader:
         return any(_DENIAL.search(self._mention.sub("", plain_words(words))) for words in said)
 
     def _mentions_another(self, text: str, verdict: Verdict) -> bool:
-        return any(
-            self._spellings.get(plain_words(x)) != verdict.position
-            for x in self._mention.findall(text)
-        )
+        mentions = map(plain_words, self._mention.findall(text))
+        return any(self._spellings.get(words) != verdict.position for words in mentions)
 
-    def _class_named(self, words: str, start: int | None) -> Verdict | None:
+    def _class_named(self, words: str, start: int | None = None) -> Verdict | None:
         position = self._schema.index.find(words.strip().strip("*_\"'`.!"))
         if position < 0 and _HARMLESS.fullmatch(words) and not re.search(r"-\d|-\s*$", words):
             position = self._spellings.get(plain_words(words), -1)
@@ -158,15 +154,12 @@ class VerdictReader:
         """Whether a value may deny the class, as in ``{"label": "spam", "detected": false}``."""
         if _FOR_CHANCES.fullmatch(named.key) and _is_number(named.value):
             return float(named.value) < 1 / len(self._schema.classes)
-        if named.key in ("score", "confidence", "severity") and not self._class_named(
-            named.value, None
-        ):
-            return named.value == "0"
-        is_yes_or_no = plain_words(named.value) in _YES_OR_NO and not self._class_named(
-            named.value, None
-        )
-        is_finding = _FOR_FINDINGS.fullmatch(named.key) or _FOR_VERDICTS.fullmatch(named.key)
-        return bool(is_yes_or_no and is_finding)
+        if named.key in ("score", "confidence", "severity"):
+            may_deny = named.value == "0"
+        else:
+            is_finding = _FOR_FINDINGS.fullmatch(named.key) or _FOR_VERDICTS.fullmatch(named.key)
+            may_deny = bool(is_finding) and plain_words(named.value) in _YES_OR_NO
+        return may_deny and not self._class_named(named.value)
 
     def _likeliest(self, values: list[NamedValue]) -> Verdict | None:
         """The likeliest class, where the reply states a chance for each."""
@@ -196,7 +189,7 @@ class VerdictReader:
         values = [x for x in named_values_in(text, start) if not _FOR_REASONS.fullmatch(x.key)]
         candidates = list(filter(self._may_gainsay, values))
         if not candidates:
-            candidates = [x for x in values if self._class_named(x.value, None) or self._flagged(x)]
+            candidates = [x for x in values if self._class_named(x.value) or self._flagged(x)]
         options = {self._option_for(x): f"{x.key}: {x.value}" for x in reversed(candidates)}
         working = {
             option: words
@@ -208,7 +201,7 @@ class VerdictReader:
     def _option_for(self, named: NamedValue) -> str:
         if named.is_json:
             return named.option
-        if self._class_named(named.value, None):
+        if self._class_named(named.value):
             return self._after(named.option)
         return named.option.replace("()", r"(yes|no|true|false)\b")
 

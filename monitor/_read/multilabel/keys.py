@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from monitor._base.errors import InputError, listed
 from monitor._data.schema import FieldMap, LabelSchema
-from monitor._read.fields.columns import ALIASES, Finder, fitting, is_among, spelt_out
+from monitor._read.fields.columns import ALIASES, KeyFinder, fitting, is_among, spelt_out
 from monitor._read.fields.numbers import unpacked
 from monitor._read.files.json_text import dig
 from monitor._read.files.rows import Rows
@@ -50,7 +50,7 @@ def chosen_by(given: FieldMap, field: str) -> tuple[bool, Any]:
     return bool(choices), next(filter(None, choices), None)
 
 
-def given_keys(choice: Any, field: str, finder: Finder, labels: Sequence[str]) -> FieldKeys:
+def given_keys(choice: Any, field: str, finder: KeyFinder, labels: Sequence[str]) -> FieldKeys:
     if not (choice := spelt_out(choice, finder.keys)):
         return FieldKeys()
     if isinstance(choice, str) and "*" not in choice:
@@ -79,7 +79,7 @@ def locate_fields(
         free = [key for key in keys if key not in taken]
         is_given, choice = chosen_by(given, field)
         if is_given:
-            chosen = given_keys(choice, field, Finder(free, complete), schema.scored)
+            chosen = given_keys(choice, field, KeyFinder(free, complete), schema.scored)
             _check_names(chosen.by_label, choice, schema, field)
             located[field] = FieldKeys(_of_labels(chosen.by_label, schema), chosen.whole)
         else:

@@ -30,9 +30,8 @@ class SetLabelReader(LabelReader):
         missing = "unknown" if self._is_list else settings.missing_label
         self._sets = SetReader(schema, where, "label", missing)
 
-    def _all_answers(
-        self, cells: FieldValues, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
-    ) -> list[Any]:
+    def _answers(self, cells: FieldValues, n: int, faults: Faults, rows: Rows | None) -> list[Any]:
+        """Each row's answer. It is None where a row says only that the truth is not known."""
         if rows is None:
             sets = self._sets.of(n, {}, [cells["label"]], False, faults)
         else:
@@ -41,7 +40,7 @@ class SetLabelReader(LabelReader):
         for row in range(n) if sets.is_in_doubt else ():
             faults.setdefault(row, Fault(Reason.BAD_FIELD, str(questions.missing_label())))
         skips = [sets.skips.get(row) for row in range(n)]
-        others = self._answers(cells | {"label": skips}, n, faults).tolist()
+        others = super()._answers(cells | {"label": skips}, n, faults, rows)
         columns = zip(others, sets.answers(), sets.is_given.tolist(), strict=True)
         is_explained = self._is_list or self._settings.missing_label is not None
         return [

@@ -66,24 +66,22 @@ class ScoreReader:
     def read(self, rows: Rows, faults: Faults) -> tuple[Floats, Question | None]:
         """A column for each label, and a question if some score is missing for no known reason."""
         shape = (len(rows), self._width)
-        read = _Matrices(
-            np.full(shape, nan, order="F"), np.zeros(shape, bool), np.zeros(shape, bool)
-        )
-        self._columns(rows, read, faults)
+        values = np.full(shape, nan, order="F")
+        matrices = _Matrices(values, np.zeros(shape, bool), np.zeros(shape, bool))
+        self._columns(rows, matrices, faults)
         for key in self._keys.whole:
-            self._values(rows, key, read, faults)
-        values = self._as_chances(read.values, faults)
+            self._values(rows, key, matrices, faults)
+        values = self._as_chances(matrices.values, faults)
         meaning = self._schema.missing_score
         is_missing = np.isnan(values)
-        is_low = read.is_low
+        is_low = matrices.is_low
         if meaning and is_missing.any():
-            has_scores = (~is_missing | read.is_low | read.is_in_doubt).any(axis=1, keepdims=True)
+            has_scores = (~is_missing | is_low | matrices.is_in_doubt).any(axis=1, keepdims=True)
             is_low = is_missing & has_scores & (meaning == "low")
         if is_low.any():
             np.copyto(values, self._schema.low or USUAL_LOW, where=is_low & is_missing)
-        in_doubt = np.flatnonzero(
-            (read.is_in_doubt & is_missing & ~is_missing.all(axis=1, keepdims=True)).any(axis=0)
-        )
+        is_gap = is_missing & ~is_missing.all(axis=1, keepdims=True)
+        in_doubt = np.flatnonzero((matrices.is_in_doubt & is_gap).any(axis=0))
         unknown = [name for name, count in self._unknown_names.items() if count >= _OFTEN]
         if unknown and not (meaning or self._were_named.all()):
             unnamed = [self._schema.scored[c] for c in np.flatnonzero(~self._were_named)]

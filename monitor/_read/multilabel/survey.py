@@ -11,7 +11,7 @@ from monitor._base.errors import InputError, Question, listed
 from monitor._data.names import NO_VALUE, folded, is_blank, spelling
 from monitor._data.schema import FIELDS, MAX_LABELS, LabelSchema
 from monitor._read import questions
-from monitor._read.fields.columns import ALIASES, Finder, fitting
+from monitor._read.fields.columns import ALIASES, KeyFinder, fitting
 from monitor._read.fields.numbers import parsed_if_packed
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.rows import Rows
@@ -43,7 +43,7 @@ def _locate(rows: Rows, options: Options) -> dict[str, FieldKeys]:
         free = [key for key in rows.keys if key not in taken]
         is_given, choice = chosen_by(options.fields, field)
         if is_given:
-            located[field] = given_keys(choice, field, Finder(free, rows.is_table), ())
+            located[field] = given_keys(choice, field, KeyFinder(free, rows.is_table), ())
         else:
             located[field] = _usual(rows, field, free)
         taken.update(located[field].all_keys())
