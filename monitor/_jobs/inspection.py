@@ -20,29 +20,29 @@ _IN_THE_MODEL = ("alias", "classes", "positive", "scores", "multi_label")
 
 
 def inspection(file: str, model: Any, options: dict[str, Any]) -> Inspection:
-    """``options`` are those of ``fit`` and of ``replay``."""
+    """Reads the file with the ``options`` of ``fit`` and of ``replay``."""
     options = {name: value for name, value in options.items() if value is not None}
-    found = Inspection()
+    seen = Inspection()
     try:
         if not (model or "config" in options):
             model = _blank_model(file, options)
             options = {name: x for name, x in options.items() if name not in _IN_THE_MODEL}
         elif "alias" in options:
             raise InputError("--alias belongs to the model; give it to fit")
-        _read(Replay(file, model, True, window="all", kinds=(), **options), found)
+        _read(Replay(file, model, True, window="all", kinds=(), **options), seen)
     except Question as question:
-        found.question = str(question)
-    return found
+        seen.question = str(question)
+    return seen
 
 
 def _blank_model(file: str, options: dict[str, Any]) -> Model:
-    """One that reads records as a model fitted on this file would."""
-    own = {name: x for name, x in options.items() if name in signature(fit).parameters}
-    encoding = own.pop("encoding", None)
-    query = own.pop("query", None)
-    records_at = own.pop("records_at", None)
-    is_multi_label = bool(own.pop("multi_label", None))
-    reading = reading_options(**own)
+    """A model that reads records as one fitted on this file would."""
+    of_fit = {name: x for name, x in options.items() if name in signature(fit).parameters}
+    encoding = of_fit.pop("encoding", None)
+    query = of_fit.pop("query", None)
+    records_at = of_fit.pop("records_at", None)
+    is_multi_label = bool(of_fit.pop("multi_label", None))
+    reading = reading_options(**of_fit)
     inputs = inputs_of(file, reading.fields, encoding, query, records_at=records_at)
     if inputs[0].is_pipe and file == "-":
         raise InputError("standard input can be read only once; give --model or --config")
@@ -54,17 +54,17 @@ def _blank_model(file: str, options: dict[str, Any]) -> Model:
     return replace(blank, schema=schema)
 
 
-def _read(run: Replay, found: Inspection) -> None:
+def _read(run: Replay, seen: Inspection) -> None:
     stream = run.stream
-    found.classes = run.plan.model.classes
+    seen.classes = run.plan.model.classes
     try:
         for batch in checked(stream, run.chunks()):
-            found.records = found.records or batch[:_SHOWN]
-            found.accepted += len(batch)
-            found.times += [int(batch.ts.min()), int(batch.ts.max())] if len(batch) else []
+            seen.records = seen.records or batch[:_SHOWN]
+            seen.accepted += len(batch)
+            seen.times += [int(batch.ts.min()), int(batch.ts.max())] if len(batch) else []
     finally:
-        found.plan = run.reading
-        found.format = run.format
-        found.predicted = run.predicted.tolist()
-        found.rejected = Counter(stream.rejected)
-        found.examples = run.examples
+        seen.plan = run.reading
+        seen.format = run.format
+        seen.predicted = run.predicted.tolist()
+        seen.rejected = Counter(stream.rejected)
+        seen.examples = run.examples

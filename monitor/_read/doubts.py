@@ -34,15 +34,17 @@ class Doubts:
         return event in self._warned
 
     def warn(self, event: str, message: object) -> None:
-        """Once for each event."""
+        """Logs a warning, once for each event."""
         if event not in self._warned:
             self._warned.add(event)
             log(WARNING, event, str(message))
 
 
 class LoneScores:
-    """The first lone scores. If they are the predicted class's, and are read as the positive
-    one's, nearly every record falls into one class."""
+    """Watches the first lone scores for signs that they are the predicted class's.
+
+    Read as the positive class's, such scores put nearly every record into one class.
+    """
 
     def __init__(self, recall: float) -> None:
         """``recall`` is the part of the positive class that the reference scores above a half."""

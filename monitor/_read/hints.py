@@ -26,12 +26,12 @@ _MOST = 0.8
 """A column is of a kind if this part of its values is, so that a few odd rows decide nothing."""
 
 
-def _given(rows: Rows, key: str) -> Floats:
+def _first_numbers(rows: Rows, key: str) -> Floats:
     """The first values that are not blank, with NaN for those that are no numbers."""
-    found = rows.array_or_column(key)
-    if getattr(found, "dtype", np.dtype(float)).kind == "M":
+    column = rows.array_or_column(key)
+    if getattr(column, "dtype", np.dtype(float)).kind == "M":
         return np.empty(0)
-    values, others = numbers(() if found is None else found[:LOOKED_AT])
+    values, others = numbers(() if column is None else column[:LOOKED_AT])
     return values[others | ~np.isnan(values)]
 
 
@@ -41,36 +41,35 @@ def _are_fractions(values: Floats) -> bool:
 
 
 def holds_text(rows: Rows, key: str) -> bool:
-    return bool(np.isnan(values := _given(rows, key)).sum() > len(values) / 2)
+    return bool(np.isnan(values := _first_numbers(rows, key)).sum() > len(values) / 2)
 
 
 def holds_scores(rows: Rows, key: str, schema: Schema) -> bool:
     named = schema.index.find_all((rows.column(key) or ())[:LOOKED_AT]) >= 0
-    return bool(_are_fractions(_given(rows, key)) and named.mean() < _MOST)
+    return bool(_are_fractions(_first_numbers(rows, key)) and named.mean() < _MOST)
 
 
 def holds_no_classes(rows: Rows, key: str, schema: Schema) -> bool:
     """Whether it has many different words, such as ids, and so no spellings of the classes."""
     values = (rows.column(key) or ())[:LOOKED_AT]
     others = [x for x in map(str, values) if " " not in x and schema.index.find(x) < 0]
-    return len(others) > _MOST * len(values) and len(set(others)) > max(
-        LOOKED_AT / 10, len(schema.classes)
-    )
+    are_many = len(set(others)) > max(LOOKED_AT / 10, len(schema.classes))
+    return are_many and len(others) > _MOST * len(values)
 
 
 def _unused(rows: Rows, columns: Columns) -> list[str]:
     groups = (columns.single, columns.proba, columns.features)
     used = {*columns.shared, *columns.others, *(key for x in groups for key in x.values())}
-    found = []
+    unused = []
     for key in [key for key in rows.keys if key not in used][:LOOKED_AT]:
         first = None if rows.is_table else (rows.column(key) or [None])[0]
-        found += [f"{key}.{inner}" for inner in first] if isinstance(first, dict) else [key]
-    return [key for key in found if key not in used][:LOOKED_AT]
+        unused += [f"{key}.{inner}" for inner in first] if isinstance(first, dict) else [key]
+    return [key for key in unused if key not in used][:LOOKED_AT]
 
 
 def score_like(rows: Rows, columns: Columns) -> list[str]:
     """The unused columns that hold fractions from 0 to 1."""
-    return [key for key in _unused(rows, columns) if _are_fractions(_given(rows, key))]
+    return [key for key in _unused(rows, columns) if _are_fractions(_first_numbers(rows, key))]
 
 
 def class_like(rows: Rows, columns: Columns, schema: Schema, is_reference: bool) -> str | None:
@@ -94,15 +93,19 @@ def repeated_records(rows: Rows, columns: Columns) -> str | None:
     labels = rows.column(columns.single["label"])
     for key in _unused(rows, columns) if scores and labels else ():
         if folded(key).endswith("id") and (ids := rows.column(key)):
-            found = set(zip(*(map(str, x or ()) for x in (ids, scores, labels)), strict=True))
-            if len(found) > len({row[:2] for row in found}) == len({row[0] for row in found}):
+            distinct = set(zip(*(map(str, x or ()) for x in (ids, scores, labels)), strict=True))
+            if (
+                len(distinct)
+                > len({row[:2] for row in distinct})
+                == len({row[0] for row in distinct})
+            ):
                 return key
     return None
 
 
 def _holds_classes(rows: Rows, key: str, schema: Schema) -> bool:
-    found = schema.index.find_all((rows.column(key) or ())[:LOOKED_AT])
-    return bool((found >= 0).sum() > _MOST * (found != ABSENT).sum())
+    classes = schema.index.find_all((rows.column(key) or ())[:LOOKED_AT])
+    return bool((classes >= 0).sum() > _MOST * (classes != ABSENT).sum())
 
 
 def header_note(keys: Sequence[str]) -> str:
@@ -114,8 +117,8 @@ def no_predictions(
     problem: str, rows: Rows, columns: Columns, classes: Sequence[str]
 ) -> InputError:
     problem = f"{problem} {header_note(rows.keys)}".strip()
-    if found := score_like(rows, columns):
-        return questions.which_scores(problem, found, classes)
+    if keys := score_like(rows, columns):
+        return questions.which_scores(problem, keys, classes)
     return InputError(
         f"{problem} Name them with --field pred=COLUMN, --field score=COLUMN or --field "
         "'proba=PREFIX*'."
@@ -123,24 +126,24 @@ def no_predictions(
 
 
 def unused_scores(rows: Rows, columns: Columns, schema: Schema) -> Question | None:
-    """Where only hard predictions are read, although there seem to be scores."""
+    """Asks about columns that seem to hold scores, where no good ones are read."""
     if any(map(rows.has, [columns.single.get("proba", ""), *columns.proba.values()])):
         return None
     problem = "no scores are read, which makes the estimates far weaker."
-    found = score_like(rows, columns)
+    unused = score_like(rows, columns)
     if rows.has(key := columns.single.get("score", "")):
-        values = _given(rows, key)
+        values = _first_numbers(rows, key)
         problem = f"the column {key!r} is read as the score, but holds only whole numbers."
         if len(values) < LOOKED_AT / 10 or schema.scores != "probability" or (values % 1).any():
             problem = f"the column {key!r} is read as the score, but another is named for a class."
             words = {folded(name) for name in schema.classes if name.isalpha()}
             is_usual = key in ("score", *ALIASES["score"])
-            found = [x for x in found if is_usual and words & {*re.split(r"\W", folded(x))}]
-    return questions.which_scores(problem, found, schema.classes) if found else None
+            unused = [x for x in unused if is_usual and words & {*re.split(r"\W", folded(x))}]
+    return questions.which_scores(problem, unused, schema.classes) if unused else None
 
 
 def may_be_durations(rows: Rows, key: str) -> Question | None:
-    """Small numbers under a name such as "time" are as likely to be those."""
+    """Asks about small numbers under a name such as "time", which may be durations."""
     values = numbers(rows.column(key) or ())[0]
     if not len(values) or not np.mean(values < 1e7) > _MOST:
         return None
@@ -150,33 +153,33 @@ def may_be_durations(rows: Rows, key: str) -> Question | None:
 
 
 def check_class_order(rows: Rows, columns: Columns, schema: Schema) -> None:
-    """Some records list the classes beside their scores."""
+    """Refuses records that list the classes beside their scores, in another order."""
     listed_too = (rows.column(key) for key in ("classes", "class_names") if key in rows.keys)
     names = next((unpacked(values[0]) for values in listed_too if values), None)
     if not (isinstance(names, list) and rows.has(columns.single.get("proba", ""))):
         return
     order = schema.index.find_all(names).tolist()
     if order != sorted(order) == list(range(len(schema.classes))):
-        own = shlex.quote(",".join(map(str, names)))
+        names = shlex.quote(",".join(map(str, names)))
         raise InputError(
-            f"its records list the classes in another order; fit the model with --classes {own}"
+            f"its records list the classes in another order; fit the model with --classes {names}"
         )
 
 
 def remarks(rows: Rows, columns: Columns, schema: Schema) -> Iterator[str]:
-    """About readings that no option could better, but that may not be meant."""
+    """Warns of readings that no option could better, but that may not be meant."""
     for key in (x for x in rows.keys if columns.weight and _OF_A_CURRENCY.search(x)):
         if key not in columns.segments and len(set(map(str, rows.column(key) or ()))) > 1:
             yield f"the amounts are added up, but {key!r} has several currencies. Convert them."
-    scores = _given(rows, columns.single.get("score", ""))
+    scores = _first_numbers(rows, columns.single.get("score", ""))
     is_judged = len(scores) >= LOOKED_AT / 10 and schema.scores != "raw"
     if is_judged and -0.1 < np.max(scores) <= 0 > np.median(scores):
         yield "the scores look like log probabilities, which are no logits. Send their exp."
 
 
 def early_times(rows: Rows, columns: Columns) -> Iterator[str]:
-    """Seconds that count up from 0 are no dates, and so cannot be wrong."""
-    times = _given(rows, columns.single.get("ts", ""))
+    """Warns of epoch numbers before the year 2000, unless they count up from 0."""
+    times = _first_numbers(rows, columns.single.get("ts", ""))
     if not len(times := times[times >= 0]) or times.min() <= 10 * np.ptp(times):
         return
     seconds = np.median(times) / 1000 ** max(np.log10(np.median(times) / 1e8) // 3, 0)

@@ -119,7 +119,7 @@ def _is_in(rows: Rows, key: str) -> bool:
 
 
 def _large_numbers(columns: Columns, schema: Schema) -> list[str]:
-    """A probability or a logit has no thousands."""
+    """The keys whose numbers may have thousands, as a probability or a logit cannot."""
     raw = (columns.single.get(x) for x in ("score", "proba") if schema.scores == "raw")
     return list(filter(None, [columns.weight, *raw, *columns.features.values()]))
 
@@ -128,16 +128,16 @@ def _settle_notation(
     plan: ReadingPlan, key: str, chunks: Iterator[Sequence[Any]], given: Notation
 ) -> None:
     values = list(next(chunks))
-    found = given.settled_by(values)
-    if found.unclear and key == plan.columns.weight:
+    notation = given.settled_by(values)
+    if notation.unclear and key == plan.columns.weight:
         for more in chunks:
             values += more
             if len(values) > _MOST_VALUES:
                 break
-        found = given.settled_by(values)
-    if found.unclear:
-        plan.questions.append(questions.thousands(key, found.unclear))
-    plan.notations[key] = found
+        notation = given.settled_by(values)
+    if notation.unclear:
+        plan.questions.append(questions.thousands(key, notation.unclear))
+    plan.notations[key] = notation
 
 
 def _settle_time(
@@ -162,12 +162,12 @@ def _settle_time(
 
 
 def _keys_by_field(columns: Columns) -> Mapping[str, Sequence[str]]:
-    found = {name: [key] for name, key in columns.single.items()}
-    found["proba"] = [*found.get("proba", ()), *columns.proba.values()]
-    found["features"] = [*found.get("features", ()), *columns.features.values()]
-    found["labels"] = [key for key in columns.others if key not in found["proba"]]
-    found["weight_by"] = [columns.weight] if columns.weight else []
-    return found | {"segment_by": list(columns.segments), "carry": list(columns.carried)}
+    by_field = {name: [key] for name, key in columns.single.items()}
+    by_field["proba"] = [*by_field.get("proba", ()), *columns.proba.values()]
+    by_field["features"] = [*by_field.get("features", ()), *columns.features.values()]
+    by_field["labels"] = [key for key in columns.others if key not in by_field["proba"]]
+    by_field["weight_by"] = [columns.weight] if columns.weight else []
+    return by_field | {"segment_by": list(columns.segments), "carry": list(columns.carried)}
 
 
 def _field_plan(
@@ -175,7 +175,8 @@ def _field_plan(
 ) -> FieldPlan:
     is_named = name in {*settings.fields, "weight_by", "segment_by", "carry"}
     is_ours = keys[0].casefold().partition("_")[0] == name.partition("_")[0]
-    why = "you named it" if is_named else "it has our name" if is_ours else "it has a usual name"
+    unnamed = "it has our name" if is_ours else "it has a usual name"
+    why = "you named it" if is_named else unnamed
     reading = _READINGS.get(name, "text")
     if name == "ts":
         reading = plan.time_format or "RFC 3339, or epoch numbers"
@@ -184,7 +185,7 @@ def _field_plan(
         reading = str(plan.notations[keys[0]])
         why += f"; {_BY_VALUES if settings.notation.thousands is None else _BY_OPTION}"
     elif name in ("score", "proba"):
-        whose = {"confidence": "the predicted class"}.get(schema.scores, repr(schema.positive))
+        whose = "the predicted class" if schema.scores == "confidence" else repr(schema.positive)
         reading = f"{schema.scores}, of {whose if name == 'score' else 'each class'}"
     elif name == "pred" and schema.answer:
         reading = f"the verdict at {schema.answer}"

@@ -1,7 +1,9 @@
-"""All that the reader asks, each with the options that answer it. Following one as it is printed
-must give the right result; the tests do so for every function here."""
+"""The questions that a reader may ask, each with the options that answer it.
 
-from collections.abc import Mapping, Sequence
+Following a proposal as it is printed must give the right result. The tests do so for each one.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 from monitor._base.errors import Proposal, Question, SeveralLabels, listed, quoted
 
@@ -31,6 +33,10 @@ def _field(name: str, key: str) -> tuple[str, str]:
 
 def _classes(names: Sequence[str]) -> tuple[str, str]:
     return "--classes", ",".join(names)
+
+
+def _aliases(pairs: Iterable[tuple[str, object]]) -> tuple[str, ...]:
+    return tuple(x for other, name in pairs for x in ("--alias", f"{other}={name}"))
 
 
 def _orders(names: Sequence[str]) -> list[Sequence[str]]:
@@ -81,7 +87,8 @@ def pred_holds_no_classes(key: str) -> Question:
 
 def whose_score(names: Sequence[str], has_pred: bool) -> Question:
     proposals = [Proposal(f"it is that of {quoted(x)}", ("--positive", x)) for x in names]
-    proposals += [Proposal("it is the predicted one's", ("--scores", "confidence"))] * has_pred
+    if has_pred:
+        proposals.append(Proposal("it is the predicted one's", ("--scores", "confidence")))
     problem = f"score is the probability of which class, {names[0]!r} or {names[1]!r}?"
     return Question(problem, *proposals)
 
@@ -117,10 +124,7 @@ def third_label(kept: Sequence[str], others: Sequence[str]) -> Question:
         f"one score describes two classes, but besides {listed(kept)} there is {listed(others)}.",
         Proposal("those records have no answer", (*_classes(kept), "--skip-bad-rows")),
         *(
-            Proposal(
-                f"they belong to {quoted(name)}",
-                tuple(x for other in others for x in ("--alias", f"{other}={name}")),
-            )
+            Proposal(f"they belong to {quoted(name)}", _aliases((x, name) for x in others))
             for name in (kept if len(others) <= _MOST_PROPOSALS else ())
         ),
         also="More classes need a score for each, or a pred.",
@@ -141,8 +145,7 @@ def fractions_of_raters(labels: Mapping[str, float]) -> Question:
         return Question(problem, also="Apply one, and write the labels as 0 and 1.")
 
     def aliases(half: int) -> tuple[str, ...]:
-        pairs = (f"{x}={half if share == 0.5 else round(share)}" for x, share in labels.items())
-        return tuple(x for pair in pairs for x in ("--alias", pair))
+        return _aliases((x, half if share == 0.5 else round(share)) for x, share in labels.items())
 
     if 0.5 not in labels.values():
         return Question(problem, Proposal("the majority decides", aliases(1)))
@@ -168,12 +171,11 @@ def missing_score(labels: Sequence[str]) -> Question:
     )
 
 
-def never_scored(labels: Sequence[str], strangers: Sequence[str]) -> Question:
-    aliases = " ".join(
-        f"--alias {name}={label}" for name, label in zip(strangers, labels, strict=False)
-    )
+def never_scored(labels: Sequence[str], unknown: Sequence[str]) -> Question:
+    pairs = zip(unknown, labels, strict=False)
+    aliases = " ".join(f"--alias {name}={label}" for name, label in pairs)
     return Question(
-        f"{listed(labels)} is never scored, and the model does not know {listed(strangers)}.",
+        f"{listed(labels)} is never scored, and the model does not know {listed(unknown)}.",
         Proposal("those are other labels, and its scores are low", ("--missing-score", "low")),
         also=f"If they are other names for it, fit the model with an option such as {aliases}",
     )
@@ -188,10 +190,9 @@ def missing_label() -> Question:
 
 
 def unpaired(scored: Sequence[str], true: Sequence[str], pairs: Mapping[str, str]) -> Question:
-    options = tuple(x for pair in pairs.items() for x in ("--alias", "=".join(pair)))
     return Question(
         f"the scores of {listed(scored)} and the true labels {listed(true)} do not pair by name.",
-        Proposal("these are the pairs", options),
+        Proposal("these are the pairs", _aliases(pairs.items())),
         also="To leave them out, list the others with --classes.",
     )
 
@@ -214,13 +215,9 @@ def day_or_month(example: str) -> Question:
 
 
 def year_first(example: str) -> Question:
-    return Question(
-        f"dates such as {quoted(example)} may start with the year.",
-        *(
-            Proposal(f"the {x} is first", ("--time-format", f"{x}-first"))
-            for x in ("year", "day", "month")
-        ),
-    )
+    parts = ("year", "day", "month")
+    proposals = (Proposal(f"the {x} is first", ("--time-format", f"{x}-first")) for x in parts)
+    return Question(f"dates such as {quoted(example)} may start with the year.", *proposals)
 
 
 def days_or_seconds(example: str) -> Question:
@@ -263,9 +260,9 @@ def where_is_the_verdict(text: str, options: Mapping[str, str]) -> Question:
     return Question(f"the answer {quoted(text)} has no one reading.", *proposals)
 
 
-def other_version(fitted: str, found: str) -> Question:
+def other_version(fitted: str, seen: str) -> Question:
     return Question(
-        f"the reference is of the model_version {fitted!r}, but some records of {quoted(found)}.",
+        f"the reference is of the model_version {fitted!r}, but some records of {quoted(seen)}.",
         Proposal("only the reference's should count", ("--model-version", fitted)),
         also="For both, fit a model on each, and give --model VERSION=PATH (`models`).",
     )

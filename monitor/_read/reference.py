@@ -9,7 +9,6 @@ from itertools import chain, islice
 import numpy as np
 
 from monitor._base.errors import InputError, listed
-from monitor._config.stream import NATIVE
 from monitor._data.batch import Batch
 from monitor._data.faults import Fault, Reason
 from monitor._data.names import NO_VALUE, folded
@@ -67,27 +66,23 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
 
 
 def schema_of(inputs: list[Input], options: Options, is_multi_label: bool) -> Schema:
-    """Of any file. Without labels, its predictions show the classes."""
+    """The schema of any file. Without labels, its predictions show the classes."""
     if is_multi_label:
         return surveyed_labels(inputs, options)[0]
     return _surveyed(inputs, options, needs_labels=False)[1]
 
 
 def _surveyed(inputs: list[Input], options: Options, needs_labels: bool) -> tuple[Survey, Schema]:
-    formats = {options.format} - {None, NATIVE}
-
-    def notice(guessed: str) -> None:
-        formats.update({guessed} & {"openai"} if options.format is None else ())
-
+    guessed_formats = set[str]()
     survey = None
     for source in inputs:
         source.keep()
-        with source.open(notice) as contents:
+        with source.open(guessed_formats.add) as contents:
             chunks = contents.keyed(recognise=True)
             first = list(islice(chunks, 1))
             if first and not survey and has_several_labels(first[0], options):
                 raise questions.several_labels()
-            survey = survey or Survey.of(contents, first, options, needs_labels)
+            survey = survey or Survey(contents, next(iter(first), None), options, needs_labels)
             for rows in chain(first, chunks):
                 survey.add(rows)
             if source is not inputs[-1]:
@@ -95,8 +90,9 @@ def _surveyed(inputs: list[Input], options: Options, needs_labels: bool) -> tupl
             if by_class := _scores_by_class(survey):
                 fields = {**options.fields, "proba": by_class}
                 return _surveyed(inputs, replace(options, fields=fields), needs_labels)
-            survey.has_replies = bool(formats)
-            if not formats:
+            is_guessed = options.format is None and "openai" in guessed_formats
+            survey.has_replies = is_guessed or options.format == "openai"
+            if not survey.has_replies:
                 _check_predictions(survey, contents.keys)
             return survey, survey.schema()
     raise InputError("there is no reference")
@@ -117,16 +113,14 @@ def _scores_by_class(survey: Survey) -> dict[str, str]:
     """Columns that are named by the labels, and add up to 1, where nothing else holds scores."""
     rows = survey.first
     classes = [x for x in survey.labels if folded(x) not in NO_VALUE]
-    has_scores = survey.columns.proba or {"proba", "score"} & {
-        *survey.examples,
-        *survey.options.fields,
-    }
-    if not rows or has_scores or not (found := named_by_class(rows.keys, classes)):
+    fields = {*survey.examples, *survey.options.fields}
+    has_scores = survey.columns.proba or fields & {"proba", "score"}
+    if not rows or has_scores or not (by_class := named_by_class(rows.keys, classes)):
         return {}
-    columns = [numbers(rows.column(key) or [None] * len(rows))[0] for key in found]
+    columns = [numbers(rows.column(key) or [None] * len(rows))[0] for key in by_class]
     is_plain = survey.options.scores in (None, "probability")
     add_up = (np.abs(np.sum(columns, axis=0) - 1) < 0.05).mean() > 0.5
-    return found if add_up or not is_plain else {}
+    return by_class if add_up or not is_plain else {}
 
 
 def _warnings(reference: Reference, survey: Survey) -> Iterator[str]:
@@ -147,7 +141,8 @@ def _warnings(reference: Reference, survey: Survey) -> Iterator[str]:
         yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"
     if question := hints.unused_scores(rows, columns, reference.schema):
         yield str(question)
-    if (key := hints.repeated_records(rows, columns)) and not _has_ids(key, survey.options):
+    has_id = "id" in survey.options.fields
+    if (key := hints.repeated_records(rows, columns)) and not (has_id or folded(key) == "id"):
         yield (
             f"{key!r} repeats with different labels, and each row counts as a record. If they are "
             f"raters, give --field id={shlex.quote(key)} --field reviewer=COLUMN."
@@ -157,10 +152,6 @@ def _warnings(reference: Reference, survey: Survey) -> Iterator[str]:
             f"the records are of the model_versions {listed(survey.versions)}, whose errors may "
             "differ. Fit a model on each."
         )
-
-
-def _has_ids(key: str, options: Options) -> bool:
-    return "id" in options.fields or folded(key) == "id"
 
 
 def _about_unanswered(records: Batch, doubts: Doubts, options: Options) -> list[str]:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -60,36 +60,29 @@ _PLACEHOLDER = re.compile(
 )
 
 
-@dataclass
 class Survey:
     """What a first pass over a reference has seen."""
 
-    columns: Columns
-    options: Options
-    scored: list[tuple[Floats, list[str]]] = field(default_factory=list)
-    """The lone scores, with their labels."""
-    labels: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, Any] = field(default_factory=dict)
-    """The first value of each field."""
-    first: Rows | None = None
-    fault: str | None = None
-    """Of the first row that could not be parsed."""
-    predicted: set[str] = field(default_factory=set)
-    versions: Counter[str] = field(default_factory=Counter)
-    has_replies: bool = False
-    """Whether the predictions are a language model's."""
-    needs_labels: bool = True
-
-    @classmethod
-    def of(
-        cls, contents: Contents, first: list[Rows], options: Options, needs_labels: bool
-    ) -> Self:
+    def __init__(
+        self, contents: Contents, first: Rows | None, options: Options, needs_labels: bool
+    ) -> None:
         if not contents.keys:
             raise InputError("it holds no record that can be read")
-        found = cls(Columns({}, {}, {}), options, first=next(iter(first), None))
-        found.needs_labels = needs_labels
-        found.columns = found.columns_of(contents)
-        return found
+        self.first = first
+        self.options = options
+        self.needs_labels = needs_labels
+        self.columns = self.columns_of(contents)
+        self.labels = Counter[str]()
+        self.predicted = set[str]()
+        self.versions = Counter[str]()
+        self.examples: dict[str, Any] = {}
+        """The first value of each field."""
+        self.raw_scores: list[Floats] = []
+        self.raw_labels: list[str] = []
+        self.fault: str | None = None
+        """Of the first row that could not be parsed."""
+        self.has_replies = False
+        """Whether the predictions are a language model's."""
 
     def columns_of(self, contents: Contents) -> Columns:
         options = self.options
@@ -117,15 +110,15 @@ class Survey:
         rows.parse(JsonDecoder(self.columns.single.values()))
         self.first = self.first or rows
         if rows.faults and not self.fault:
-            self.fault = f"row {rows.places[row := min(rows.faults)]}: {rows.faults[row].message}"
+            row = min(rows.faults)
+            self.fault = f"row {rows.places[row]}: {rows.faults[row].message}"
         for name in INPUT_FIELDS:
             given = (unpacked(value) for value in self._values(rows, name))
             if name not in self.examples and (first := next(given, None)) is not None:
                 is_vector = isinstance(first, list | dict) and len(first) > 1
                 is_lone = isinstance(first, list) and len(first) == 1 and name != "features"
-                self.examples["proba" if name == "score" and is_vector else name] = (
-                    first[0] if is_lone else first
-                )
+                held = "proba" if name == "score" and is_vector else name
+                self.examples[held] = first[0] if is_lone else first
         self.labels.update(map(self._named, self._values(rows, "label")))
         if len(self.predicted) <= _MOST_SPELLINGS:
             self.predicted.update(map(self._named, self._values(rows, "pred")))
@@ -133,13 +126,10 @@ class Survey:
             self.versions.update(map(spelling, self._values(rows, "model_version")))
         single = self.columns.single
         scores = rows.column(single.get("score", "")) or rows.column(single.get("proba", ""))
-        if (
-            self.options.scores == "raw"
-            and scores
-            and (labels := rows.column(single.get("label", "")))
-        ):
-            values = self.options.notation.settled_by(scores).read(scores)[0]
-            self.scored.append((values, list(map(self._named, labels))))
+        is_raw = self.options.scores == "raw"
+        if is_raw and scores and (labels := rows.column(single.get("label", ""))):
+            self.raw_scores.append(self.options.notation.settled_by(scores).read(scores)[0])
+            self.raw_labels += map(self._named, labels)
         if len(self.labels) > _MOST_SPELLINGS:
             raise InputError(_too_many(len(self.labels)))
 
@@ -158,11 +148,8 @@ class Survey:
         previous = self.options.previous
         kind = self.options.scores
         positive = self.options.positive and self._named(self.options.positive)
-        keys = list(map(folded, self.columns.proba))
-        for marker in [
-            x for x in self.labels if folded(x) in NO_VALUE - {*keys, *map(folded, classes or ())}
-        ]:
-            del self.labels[marker]
+        blanks = NO_VALUE - set(map(folded, [*self.columns.proba, *(classes or ())]))
+        self.labels = Counter({x: n for x, n in self.labels.items() if folded(x) not in blanks})
         if not (self.labels or self.needs_labels):
             self.labels.update(classes or self._predicted_classes())
         if not self.labels and self.fault:
@@ -170,8 +157,6 @@ class Survey:
         if not self.labels:
             raise InputError("no record has a label; a reference needs each record's true class")
         names, ordered = (list(classes), True) if classes else self._classes()
-        if not classes and has_a_set(names, known=self.labels):
-            raise questions.several_labels()
         if not classes:
             self._doubt_labels(names, positive)
         if len(names) > MAX_CLASSES:
@@ -193,6 +178,20 @@ class Survey:
         # With more than two classes, a score beside pred is only a confidence.
         scored = "score" in self.examples and (len(names) == 2 or kind == "confidence")
         uses_proba = bool(self.columns.proba) or "proba" in self.examples or scored
+        return Schema(
+            classes=tuple(names),
+            positive=positive,
+            ordered=ordered,
+            uses_proba=uses_proba or self.has_replies,
+            aliases=tuple(self._aliases(names)),
+            scores=kind or "probability",
+            scale=self._scale(names, positive) if kind == "raw" else (),
+            features=self._features(),
+            answer=self.options.answer,
+            version=next(iter(self.versions)) if len(self.versions) == 1 else None,
+        )
+
+    def _aliases(self, names: list[str]) -> Iterator[tuple[str, str]]:
         index = ClassIndex(names)
         for other, name in self.options.class_of_alias.items():
             if index[name] < 0 or index[other] not in (UNKNOWN, index[name]):
@@ -200,25 +199,10 @@ class Survey:
                     f"--alias {other}={name}: the left must be a new spelling of one of "
                     f"{listed(names)}"
                 )
-        aliases = tuple(
-            (other, names[index[name]]) for other, name in self.options.class_of_alias.items()
-        )
-        scale = self._scale(names, positive) if kind == "raw" else ()
-        return Schema(
-            tuple(names),
-            positive,
-            ordered,
-            uses_proba or self.has_replies,
-            self._features(),
-            kind or "probability",
-            scale,
-            aliases,
-            answer=self.options.answer,
-            version=next(iter(self.versions)) if len(self.versions) == 1 else None,
-        )
+            yield other, names[index[name]]
 
     def _predicted_classes(self) -> list[str]:
-        """Where there are no labels to go by."""
+        """The classes that the predictions show, where there are no labels to go by."""
         proba = self.examples.get("proba")
         if isinstance(proba, list):
             return list(map(str, range(len(proba))))
@@ -230,7 +214,9 @@ class Survey:
         return ["other", self.options.positive] if self.options.positive else ["0", "1"]
 
     def _doubt_labels(self, names: list[str], positive: str | None) -> None:
-        """For labels that may be no classes."""
+        """Raises a question about labels that may be no classes."""
+        if has_a_set(names, known=self.labels):
+            raise questions.several_labels()
         shares = dict(zip(names, numbers(names)[0].tolist(), strict=True))
         fractions = {name: x for name, x in shares.items() if 0 < x < 1}
         are_classes = fractions.keys() & {*self.predicted, *self.columns.proba}
@@ -251,18 +237,17 @@ class Survey:
             raise questions.placeholder([x for x in names if x not in marks], marks)
 
     def _scale(self, names: list[str], positive: str | None) -> tuple[tuple[float, ...], ...]:
-        if not (self.scored and self._is_scored() and positive):
+        if not (self.raw_scores and self._is_scored() and positive):
             raise InputError(
                 "--scores raw takes one score for two classes; name it with --field score=COLUMN"
             )
-        scores = np.concatenate([scores for scores, _ in self.scored])
-        labels = ClassIndex(names).find_all(
-            [label for _, labels in self.scored for label in labels]
-        )
+        scores = np.concatenate(self.raw_scores)
+        labels = ClassIndex(names).find_all(self.raw_labels)
         kept = np.isfinite(scores) & (labels >= 0)
         return fitted_scale(scores[kept], labels[kept] == names.index(positive))
 
     def _classes(self) -> tuple[list[str], bool]:
+        """The classes, and whether their order is known."""
         usual: dict[str, str] = {}
         for name, _ in self.labels.most_common():
             usual.setdefault(folded(name), name)
@@ -278,7 +263,7 @@ class Survey:
                 usual.get(folded(key), spelling(key)) if alike[folded(key)] == 1 else key
                 for key in keys
             ], True
-        names = sorted(usual.values(), key=lambda n: (not n.isdecimal(), n.isdecimal() * len(n), n))
+        names = sorted(usual.values(), key=lambda x: (len(x) if x.isdecimal() else np.inf, x))
         k = len(proba) if isinstance(proba, list | tuple) else len(names)
         numbered = [self._named(number) for number in range(k)]
         if set(names) <= set(numbered):
@@ -304,10 +289,8 @@ class Survey:
             return names[index[chosen]]
         if sorted(names) in (["0", "1"], ["false", "true"]):
             return max(names)
-        if (
-            self.options.scores == "raw" and len(names) == 2
-        ):  # the reference shows which way it points
-            return min(names, key=self.labels.__getitem__)
+        if self.options.scores == "raw" and len(names) == 2:
+            return min(names, key=self.labels.__getitem__)  # the fitted scale may point either way
         if self._is_scored() and len(names) == 2 and self.options.scores != "confidence":
             raise questions.whose_score(names, "pred" in self.examples)
         return None
@@ -325,8 +308,8 @@ class Survey:
         return names
 
 
-def _too_many(found: int) -> str:
+def _too_many(count: int) -> str:
     return (
-        f"there are at least {found} classes, over the limit of {MAX_CLASSES}; is the label "
+        f"there are at least {count} classes, over the limit of {MAX_CLASSES}; is the label "
         "column the right one?"
     )

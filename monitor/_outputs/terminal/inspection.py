@@ -32,45 +32,45 @@ class Inspection:
     question: str | None = None
 
 
-def inspection_text(found: Inspection) -> str:
-    return "\n".join(printable(line) for part in _parts(found) for line in part.split("\n"))
+def inspection_text(seen: Inspection) -> str:
+    return "\n".join(printable(line) for part in _parts(seen) for line in part.split("\n"))
 
 
-def _parts(found: Inspection) -> Iterator[str]:
-    if found.classes:
-        yield f"Classes: {listed(found.classes)}"
-    if found.format != NATIVE:
-        yield f"Format: {found.format}. The columns are those that its messages are turned into."
-    if plan := found.plan:
+def _parts(seen: Inspection) -> Iterator[str]:
+    if seen.classes:
+        yield f"Classes: {listed(seen.classes)}"
+    if seen.format != NATIVE:
+        yield f"Format: {seen.format}. The columns are those that its messages are turned into."
+    if plan := seen.plan:
         rows = [[x.name, listed(x.keys), x.reading, x.why] for x in plan.fields]
         yield table_text(["field", "column", "read as", "why"], rows, are_numbers=False)
         yield f"Not used: {listed(plan.unused) or 'nothing'}"
         yield "The first rows:"
         yield from (f"  {' '.join(text.split())[:_WIDEST]}" for text in plan.examples)
-    if found.records:
+    if seen.records:
         yield "The first records, as they are read:"
-        columns = dict(_columns(found.records, found.classes))
+        columns = dict(_columns(seen.records, seen.classes))
         yield table_text(list(columns), list(map(list, zip(*columns.values(), strict=True))))
-    if found.accepted or found.rejected:
-        part = "Up to the question, " if found.question else ""
-        rejected = found.rejected.total()
-        yield f"{part}{found.accepted:,} records would be used, and {rejected:,} rejected."
-    if any(found.predicted):
-        counts = (f"{n:,} {name!r}" for name, n in zip(found.classes, found.predicted, strict=True))
+    if seen.accepted or seen.rejected:
+        part = "Up to the question, " if seen.question else ""
+        rejected = seen.rejected.total()
+        yield f"{part}{seen.accepted:,} records would be used, and {rejected:,} rejected."
+    if any(seen.predicted):
+        counts = (f"{n:,} {name!r}" for name, n in zip(seen.classes, seen.predicted, strict=True))
         yield f"Their predictions: {', '.join(counts)}"
-    if any(found.times):
-        yield f"Their times: from {rfc3339(min(found.times))} to {rfc3339(max(found.times))}"
-    for reason, count in found.rejected.most_common():
-        yield f"  {count:,} {reason}, first at {found.examples[reason]}"
-    if found.question:
-        yield f"A question: {found.question}"
+    if any(seen.times):
+        yield f"Their times: from {rfc3339(min(seen.times))} to {rfc3339(max(seen.times))}"
+    for reason, count in seen.rejected.most_common():
+        yield f"  {count:,} {reason}, first at {seen.examples[reason]}"
+    if seen.question:
+        yield f"A question: {seen.question}"
 
 
 def _columns(records: Batch, classes: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
-    def named(own: int | list[int]) -> str:
-        if isinstance(own, list):
-            return "|".join(x for x, has in zip(classes[1:], own[1:], strict=True) if has == 1)
-        return classes[own] if own >= 0 else ""
+    def named(value: int | list[int]) -> str:
+        if isinstance(value, list):
+            return "|".join(x for x, has in zip(classes[1:], value[1:], strict=True) if has == 1)
+        return classes[value] if value >= 0 else ""
 
     if records.ts.any():
         yield "ts", list(map(rfc3339, records.ts.tolist()))

@@ -14,35 +14,31 @@ from monitor._read.files.rows import Rows, Vectors
 
 _ROWS_PER_CHUNK = 65_536
 _CELLS_PER_CHUNK = 1 << 22
+_NESTED_WIDTH = 256
+"""The cells that a row is taken to have where it holds lists, whose lengths are not known."""
 
 
 def from_parquet(file: IO[bytes]) -> tuple[list[str], Iterator[Rows]]:
     import pyarrow as pa  # slow to import, and most files are text
     from pyarrow import parquet
 
-    def chunks() -> Iterator[Rows]:
-        start = 1
+    def pages() -> Iterator[Any]:
+        rows_read = 0
         try:
-            size = min(
-                _ROWS_PER_CHUNK,
-                _CELLS_PER_CHUNK
-                // max(
-                    source.metadata.num_columns,
-                    256 * any(map(pa.types.is_nested, source.schema_arrow.types)),
-                    1,
-                ),
-            )
+            is_nested = any(map(pa.types.is_nested, source.schema_arrow.types))
+            width = max(source.metadata.num_columns, _NESTED_WIDTH if is_nested else 1)
+            size = min(_ROWS_PER_CHUNK, _CELLS_PER_CHUNK // width)
             for batch in source.iter_batches(size, use_threads=False):
-                yield ArrowRows(pa.table(batch), start)
-                start += len(batch)
+                yield pa.table(batch)
+                rows_read += len(batch)
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"it is damaged after row {start - 1} ({error})") from None
+            raise InputError(f"it is damaged after row {rows_read} ({error})") from None
 
     try:
         source = parquet.ParquetFile(file)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"it starts as Parquet, but is damaged or cut short ({error})") from None
-    return _keys(source.schema_arrow.empty_table()), chunks()
+    return from_pages(source.schema_arrow, pages())
 
 
 def from_frame(frame: Any) -> tuple[list[str], Iterator[Rows]]:
@@ -89,7 +85,7 @@ def _keys(table: Any) -> list[str]:
     return [*table.column_names, *(n for n in table.flatten().column_names if n not in names)]
 
 
-def plain(column: Any) -> Any:
+def _simplest(column: Any) -> Any:
     """The same values, in the nearest type that can be read without a loop."""
     import pyarrow as pa
 
@@ -98,7 +94,7 @@ def plain(column: Any) -> Any:
         if pa.types.is_string_view(kind.value_type):  # Arrow cannot take from those
             column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
             return column.cast(pa.large_string())
-        return plain(column.cast(kind.value_type))
+        return _simplest(column.cast(kind.value_type))
     if pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
     if pa.types.is_decimal(kind):  # whole ones may be ids, which must keep every digit
@@ -117,8 +113,8 @@ class ArrowRows(Rows):
         self.places = range(start, start + len(table))
 
     def column(self, key: str) -> Sequence[Any] | None:
-        found = self.array_or_column(key)
-        return found.tolist() if isinstance(found, np.ndarray) else found
+        values = self.array_or_column(key)
+        return values.tolist() if isinstance(values, np.ndarray) else values
 
     def array_or_column(self, key: str) -> Any:
         import pyarrow as pa
@@ -170,7 +166,7 @@ class ArrowRows(Rows):
 
     def _find(self, key: str) -> Any:
         table = self._table if self._table.schema.get_field_index(key) >= 0 else self._flat
-        return plain(table[key]) if table.schema.get_field_index(key) >= 0 else None
+        return _simplest(table[key]) if table.schema.get_field_index(key) >= 0 else None
 
     @cached_property
     def _flat(self) -> Any:

@@ -31,7 +31,7 @@ def inputs_of(
     option: str = "--query",
     records_at: str | None = None,
 ) -> list[Input]:
-    """``option`` is what the caller names the ``query`` with."""
+    """The inputs that ``records`` stands for. ``option`` is the caller's name for ``query``."""
     if isinstance(records, list) and len(records) == 1 and is_uri(records[0]):
         records = records[0]
     if is_uri(records) != (query is not None):
@@ -52,7 +52,7 @@ def inputs_of(
     items = [records] if isinstance(records, Mapping) else list(records)
     if items and all(isinstance(item, str | os.PathLike) or _is_frame(item) for item in items):
         parts = (inputs_of(item, given, encoding, records_at=records_at) for item in items)
-        return [found for part in parts for found in part]
+        return [source for part in parts for source in part]
     return [_Objects(items, records_at)]
 
 
@@ -61,20 +61,20 @@ def _is_frame(value: Any) -> bool:
 
 
 def _in_folder(folder: Path, file_at: Callable[[Path], RecordFile]) -> list[Input]:
-    """In order of name, with 2 before 10. Hidden files and markers (_SUCCESS) are left out."""
+    """A folder's files by name, with 2 before 10, without hidden ones and markers (_SUCCESS)."""
 
     def order(name: Path) -> list[Any]:
         return [int(x) if i % 2 else x for i, x in enumerate(re.split(r"([0-9]+)", str(name)))]
 
-    found: list[Input] = []
+    files: list[Input] = []
     for name in sorted((path.relative_to(folder) for path in folder.rglob("*")), key=order):
         hidden = any(part[0] == "." or (part[0] == "_" and "=" not in part) for part in name.parts)
         if (path := folder / name).is_file() and path.stat().st_size and not hidden:
             pairs = (unquote(part).split("=", 1) for part in name.parent.parts if "=" in part)
-            found.append(_Partition(file_at(path), dict(pairs)))
-    if not found:
+            files.append(_Partition(file_at(path), dict(pairs)))
+    if not files:
         raise InputError(f"the folder {folder} has no files")
-    return found
+    return files
 
 
 @dataclass
@@ -89,10 +89,10 @@ class _Partition(Input):
 
     @contextmanager
     def open(self, translation: Translation | None = None) -> Iterator[Contents]:
-        with self.file.open(translation) as found:
-            extra = {key: value for key, value in self.values.items() if key not in found.keys}
-            chunks = (_Widened(rows, extra) for rows in found.chunks) if extra else found.chunks
-            yield Contents([*found.keys, *extra], found.is_table, chunks)
+        with self.file.open(translation) as contents:
+            extra = {key: value for key, value in self.values.items() if key not in contents.keys}
+            chunks = (_Widened(x, extra) for x in contents.chunks) if extra else contents.chunks
+            yield Contents([*contents.keys, *extra], contents.is_table, chunks)
 
 
 class _Widened(Rows):
@@ -157,12 +157,12 @@ class _Objects(Input):
     name = "the records"
 
     def open(self, translation: Translation | None = None) -> AbstractContextManager[Contents]:
-        text = msgspec.json.Encoder(enc_hook=_plain).encode_lines(self.items)
+        text = msgspec.json.Encoder(enc_hook=_encodable).encode_lines(self.items)
         return nullcontext(json_contents(text, iter(()), translation, self.records_at))
 
 
-def _plain(value: Any) -> Any:
-    """Values from numpy and pandas."""
+def _encodable(value: Any) -> Any:
+    """Turns a value from numpy or pandas into one that JSON can hold."""
     if isinstance(value, np.datetime64):
         return value.astype("datetime64[us]").tolist()
     if hasattr(value, "tolist"):

@@ -30,7 +30,7 @@ _OF_A_RECORD = {
 
 
 def pieces(head: bytes, blocks: Iterator[bytes], messages: bool) -> Iterator[Piece]:
-    """With ``messages``, an array on a line is one message rather than a list of records."""
+    """Cuts the text into runs of records. With ``messages``, an array on a line is one message."""
     start = head.lstrip()
     whole = chain([head], blocks)
     first_is_whole = is_json(start[: start.find(b"\n") + 1 or None])
@@ -56,8 +56,8 @@ def lists_inside(head: bytes) -> list[str]:
         return []
     if not isinstance(document, dict) or guess(document, True) != NATIVE:
         return []
-    found = sorted(_lists(document, ""), key=lambda pair: -pair[1])
-    paths = [path for path, size in found if size >= _LEAST_RECORDS]
+    longest_first = sorted(_lists(document, ""), key=lambda pair: -pair[1])
+    paths = [path for path, size in longest_first if size >= _LEAST_RECORDS]
     return [] if document.keys() & _OF_A_RECORD else paths[:3]
 
 
@@ -70,9 +70,9 @@ def _lists(value: Any, path: str) -> Iterator[tuple[str, int]]:
 
 
 def records_inside(blocks: Iterable[bytes], path: str) -> list[bytes]:
-    """Those at a path in each document. All of them are held at once."""
+    """The records at a path in each document. All of them are held at once."""
     text = as_text(b"".join(blocks))
-    found = []
+    lines = []
     at = 0
     while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text):
         try:
@@ -82,8 +82,8 @@ def records_inside(blocks: Iterable[bytes], path: str) -> list[bytes]:
         if not isinstance(records := dig(document, path), list):
             lists = listed(x for x, _ in _lists(document, "")) or "none"
             raise InputError(f"there is no list at {path!r}; the lists of objects are {lists}")
-        found += [json.dumps(record).encode() for record in records]
-    return found
+        lines += [json.dumps(record).encode() for record in records]
+    return lines
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[Piece]:
@@ -107,7 +107,7 @@ def _documents(blocks: Iterator[bytes], in_array: bool) -> Iterator[Piece]:
         text = text + block.decode("latin_1")
         items = []
         at = 0
-        while (found := _BETWEEN.match(text, at)) and (at := found.end()) < len(text):
+        while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text):
             if in_array and text[at] == "[]"[inside]:
                 inside = not inside
                 at = at + 1

@@ -47,7 +47,7 @@ class JsonDecoder:
         self._wanted = {key: lengths.get(key, 0) for key in keys if _PLAIN_KEY.fullmatch(key)}
 
     def decode(self, lines: Sequence[bytes], faults: Faults) -> "_Decoded":
-        """``faults`` has the lines that are known to be bad, and gets the others."""
+        """Decodes the lines, and adds the bad ones to ``faults``, whose rows it passes over."""
         for i in _suspects(lines):
             if fault := TOO_LONG if len(lines[i]) > MAX_LINE_BYTES else nesting_fault(lines[i]):
                 faults.setdefault(i, fault)
@@ -73,14 +73,15 @@ class JsonDecoder:
         if len(lines) < _WORTH_SAMPLING:
             return _shape(tuple((key, max(width, 0)) for key, width in self._wanted.items()))
         sample = [_object(lines[i], 0, {}) for i in range(0, len(lines), len(lines) // _SAMPLED)]
-        found: list[tuple[str, int | None]] = []
+        widths: list[tuple[str, int | None]] = []
         for key, width in self._wanted.items():
             seen = [record[key] for record in sample if key in record]
             suits = 2 * sum(isinstance(value, list) for value in seen) >= len(seen)
             if width == NUMBER:
                 suits = all(type(x) in (int, float) and abs(x) < _EXACT for x in seen)
-            found.append((key, width * suits if seen else None))
-        return _shape(tuple(found))
+            usual_width = width if suits else 0
+            widths.append((key, usual_width if seen else None))
+        return _shape(tuple(widths))
 
 
 class _Shape:
@@ -129,7 +130,7 @@ class _Shape:
     def decode(
         self, lines: Sequence[bytes], first: int, odd: list[int], is_braced: bool
     ) -> list[Any]:
-        """An odd record comes out empty, and its row is added to ``odd``."""
+        """Decodes the lines. An odd record comes out empty, and its row is added to ``odd``."""
         if isinstance(lines, LineBlock) and (is_braced or lines.is_braced()):
             try:
                 if len(records := self._decoder.decode_lines(lines.text)) == len(lines):
@@ -161,9 +162,11 @@ def _type_and_default(width: int | None) -> tuple[Any, Any]:
     return vector, vector(*[nan] * width)  # JSON itself has no NaN
 
 
-def _whole_if_all(found: Floats) -> Array:
-    is_whole = np.abs(found).max() < _EXACT and ((whole := found.astype(np.int64)) == found).all()
-    return whole if is_whole else found
+def _whole_if_all(numbers: Floats) -> Array:
+    is_whole = (
+        np.abs(numbers).max() < _EXACT and ((whole := numbers.astype(np.int64)) == numbers).all()
+    )
+    return whole if is_whole else numbers
 
 
 def _suspects(lines: Sequence[bytes]) -> Iterable[int]:
@@ -174,8 +177,8 @@ def _suspects(lines: Sequence[bytes]) -> Iterable[int]:
 
 def _object(line: bytes, row: int, faults: Faults) -> dict[str, Any]:
     try:
-        if isinstance(found := parse(line), dict):
-            return found
+        if isinstance(record := parse(line), dict):
+            return record
         faults[row] = _NOT_AN_OBJECT
     except UNREADABLE as error:
         faults[row] = why_unreadable(error)
@@ -211,10 +214,10 @@ class JsonRows(Rows):
             yield JsonRows(self.lines[at : at + most], self.places[at : at + most], faults)
 
     def head(self, most: int) -> Rows:
-        found = next(self.parts(most))
-        found.keys = self.keys
-        found.parse(self._decoder)
-        return found
+        first = next(self.parts(most))
+        first.keys = self.keys
+        first.parse(self._decoder)
+        return first
 
     def parse(self, decoder: JsonDecoder) -> None:
         if decoder is not self._decoder:
@@ -226,9 +229,8 @@ class JsonRows(Rows):
         if key in decoded.wanted and key not in decoded.matrices:
             values = decoded.values.get(key, [])
             if key in decoded.singles:
-                values = [
-                    UNSET if x != x else x for x in _whole_if_all(decoded.singles[key]).tolist()
-                ]
+                numbers = _whole_if_all(decoded.singles[key]).tolist()
+                values = [UNSET if x != x else x for x in numbers]
             if others := self._odd_values(key):
                 values = values or [UNSET] * len(self)
                 for row, value in others.items():
@@ -244,16 +246,13 @@ class JsonRows(Rows):
         return values
 
     def array_or_column(self, key: str) -> Any:
-        found = self._decoded.singles.get(key)
-        return self.column(key) if found is None or np.isnan(found).any() else _whole_if_all(found)
+        array = self._decoded.singles.get(key)
+        return self.column(key) if array is None or np.isnan(array).any() else _whole_if_all(array)
 
     def has(self, key: str) -> bool:
-        columns = self._decoded.matrices.get(key)
-        return (
-            super().has(key)
-            if columns is None
-            else not np.isnan(columns[0]).all() or bool(self._odd_values(key))
-        )
+        if (columns := self._decoded.matrices.get(key)) is None:
+            return super().has(key)
+        return not np.isnan(columns[0]).all() or bool(self._odd_values(key))
 
     def sparse(self, key: str) -> dict[int, Any] | None:
         decoded = self._decoded

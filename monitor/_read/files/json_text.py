@@ -15,11 +15,14 @@ from monitor._base.text import as_text
 from monitor._data.faults import Fault, Reason
 
 _LEAST_BYTES = 4096
-_NEWLINE, _SPACE, _OPEN, _CLOSE = b"\n {}"
+_NEWLINE = ord("\n")
+_SPACE = ord(" ")
+_OPEN = ord("{")
+_CLOSE = ord("}")
 
 
 class LineBlock(Sequence[bytes]):
-    """Its lines are not blank, and each has its line end."""
+    """Lines that are kept as one text. None is blank, and each has its line end."""
 
     def __init__(self, data: bytes, starts: Ints) -> None:
         """``starts`` has each line's offset, and then that of the end."""
@@ -28,7 +31,7 @@ class LineBlock(Sequence[bytes]):
 
     @classmethod
     def of(cls, data: bytes) -> "LineBlock | None":
-        """None where the lines are few, or may be blank or end oddly."""
+        """The block of this text, or None where its lines are few, or may be blank or end oddly."""
         if len(data) < _LEAST_BYTES:
             return None
         data = data if data.endswith(b"\n") else data + b"\n"
@@ -106,8 +109,9 @@ def parse(data: bytes) -> Any:
 def why_unreadable(error: Exception) -> Fault:
     if isinstance(error, RecursionError):
         return _TOO_DEEP
-    hint = "; put each record on its own line (with curl, use --data-binary)"
-    problem = f"it is not valid JSON ({str(error)[:120]})" + hint * ("Extra data" in str(error))
+    problem = f"it is not valid JSON ({str(error)[:120]})"
+    if "Extra data" in str(error):
+        problem += "; put each record on its own line (with curl, use --data-binary)"
     return Fault(Reason.MALFORMED, problem)
 
 

@@ -50,8 +50,7 @@ class Contents:
     chunks: Iterator[Rows]
 
     def keyed(self, recognise: bool, at_once: int = sys.maxsize) -> Iterator[Rows]:
-        """The chunks, each with its keys. JSON is read by the settings alone, unless we are to
-        ``recognise`` its keys as we do a table's."""
+        """The chunks, each with its keys. JSON gets them only if we are to ``recognise`` them."""
         for rows in (part for chunk in self.chunks for part in chunk.parts(at_once)):
             rows.keys = rows.keys or (tuple(self.keys) if self.is_table or recognise else ())
             yield rows
@@ -68,14 +67,14 @@ class Input(ABC):
 
     @abstractmethod
     def open(self, translation: Translation | None = None) -> AbstractContextManager[Contents]:
-        """Errors raised inside the block get the input's name."""
+        """Opens it for one pass. Errors raised inside the block get the input's name."""
 
 
 class RecordFile(Input):
     def __init__(
         self, path: Path, given: FieldMap, encoding: str | None, records_at: str | None
     ) -> None:
-        """``-`` is standard input."""
+        """The path ``-`` is standard input."""
         self.path = path
         self._given = given
         self._encoding = encoding
@@ -102,7 +101,7 @@ class RecordFile(Input):
                 stream = stack.enter_context(gzip.open(_rewound(head, stream)))  # type: ignore[arg-type]
                 head = stream.read(_BLOCK_BYTES)
             if not head.startswith((PARQUET, *_WORKBOOKS)):
-                found = self._text(head, _rewound(head, stream), translation)
+                contents = self._text(head, _rewound(head, stream), translation)
             else:
                 if stream is not raw or self.is_pipe:  # their index is at the end
                     raw = stack.enter_context(tempfile.TemporaryFile())
@@ -110,9 +109,9 @@ class RecordFile(Input):
                 raw.seek(0)
                 parquet = head.startswith(PARQUET)
                 keys, chunks = from_parquet(raw) if parquet else from_workbook(raw, self._given)
-                found = Contents(keys, True, chunks)
-            shown = stack.enter_context(closing(_tracked(found.chunks, raw, self.path.name)))
-            yield replace(found, chunks=shown)
+                contents = Contents(keys, True, chunks)
+            shown = stack.enter_context(closing(_tracked(contents.chunks, raw, self.path.name)))
+            yield replace(contents, chunks=shown)
 
     def _open_raw(self, stack: ExitStack) -> IO[bytes]:
         if self._copy is not None:
@@ -167,8 +166,8 @@ def json_contents(
     translator = translation and translation(
         guess(first_document(head), not re.search(rb"\]\s*\[", head))
     )
-    found = pieces(head, blocks, messages=translator is not None)
-    parts = (translator.rows(*piece) if translator else JsonRows(*piece) for piece in found)
+    texts = pieces(head, blocks, messages=translator is not None)
+    parts = (translator.rows(*piece) if translator else JsonRows(*piece) for piece in texts)
     first = next((part for part in parts if part.lines), JsonRows([], []))
     sample = JsonRows(first.lines[:_SAMPLED_RECORDS], first.places[:_SAMPLED_RECORDS])
     sample.parse(JsonDecoder())
@@ -185,7 +184,7 @@ def rows_again(inputs: Iterable[Input], translation: Translation | None = None) 
 
 
 def _tracked(chunks: Iterator[Rows], file: IO[bytes], name: str) -> Generator[Rows, None, None]:
-    """With a progress bar, on a terminal."""
+    """Gives the chunks, and shows a progress bar if there is a terminal."""
     if not (sys.stderr.isatty() and file.seekable()):
         yield from chunks
         return

@@ -69,10 +69,10 @@ csv.field_size_limit(MAX_LINE_BYTES)
 
 
 def _names(row: Sequence[Any]) -> list[str]:
-    found = ["" if cell is None else str(cell) for cell in row]
-    while found and not found[-1].strip():
-        found.pop()
-    return found
+    names = ["" if cell is None else str(cell) for cell in row]
+    while names and not names[-1].strip():
+        names.pop()
+    return names
 
 
 def find_header(rows: Sequence[Sequence[Any]], given: FieldMap) -> tuple[tuple[int, int], int]:
@@ -96,12 +96,11 @@ def detect(head: bytes, given: FieldMap) -> Header | None:
         return None
     text = as_text(b"".join(head.splitlines(keepends=True)[:HEADER_WITHIN]))
     lines = list(io.StringIO(text, newline=""))
-    if 2 * sum(map(bool, map(_SPACED_NUMBERS.fullmatch, lines))) > len(lines):
-        merit, line = find_header([_cells_of(line, " ") for line in lines], given)
-        return Header(" ", line, merit[0] > 0)
-    found = {s: find_header([_cells_of(line, s) for line in lines], given) for s in _SEPARATORS}
-    separator = max(found, key=lambda s: found[s][0])
-    (known, _), line = found[separator]
+    is_spaced = 2 * sum(map(bool, map(_SPACED_NUMBERS.fullmatch, lines))) > len(lines)
+    separators = " " if is_spaced else _SEPARATORS
+    headers = {s: find_header([_cells_of(line, s) for line in lines], given) for s in separators}
+    separator = max(headers, key=lambda s: headers[s][0])
+    (known, _), line = headers[separator]
     return Header(separator, line, known > 0)
 
 
@@ -150,29 +149,33 @@ def from_cells(
 
 
 def _has_row_names(rows: list[Sequence[Any]], width: int) -> bool:
-    """R writes them without a heading. A decimal comma that split a cell leaves a column of 0."""
+    """Whether each row starts with a name that has no heading, as R writes them."""
     if len(rows) < 3 or any(len(row) != width + 1 or not row[-1] for row in rows):
         return False
+    # A decimal comma that split a cell leaves a column of 0.
     is_split = any({str(cell) for cell in column} == {"0"} for column in zip(*rows, strict=True))
     return len({row[0] for row in rows}) == len(rows) and not is_split
 
 
-def _plain(name: Any) -> str:
+def _folded_name(name: Any) -> str:
     return str(name).strip(" \ufeff").casefold()
 
 
 def _later_header(
     row: Sequence[Any], names: Mapping[str, str], before: Sequence[Any] = ()
 ) -> list[str] | None:
-    """A row without scores, most of whose cells name the table's columns. After a row with scores,
-    one is enough if it is all words."""
+    """The names in a row that is a header again, or None.
+
+    It has no scores, and most of its cells name the table's columns. After a row with scores, one
+    such cell is enough if the row is all words.
+    """
     cells = _names(row)
     if len(cells) > len(names) > 1:  # an export that lacks its last line end may run into the next
         glued, *rest = cells[-len(names) :]
-        first = [name for plain, name in names.items() if _plain(glued).endswith(plain)]
-        if first and all(_plain(cell) in names for cell in rest):
-            return [max(first, key=len), *(names[_plain(cell)] for cell in rest)]
-    known = sum(_plain(cell) in names for cell in cells)
+        first = [name for plain, name in names.items() if _folded_name(glued).endswith(plain)]
+        if first and all(_folded_name(cell) in names for cell in rest):
+            return [max(first, key=len), *(names[_folded_name(cell)] for cell in rest)]
+    known = sum(_folded_name(cell) in names for cell in cells)
     is_all_words = all(cell[:1].isalpha() and folded(cell) not in NO_VALUE for cell in cells)
     stands_out = (
         known
@@ -182,21 +185,19 @@ def _later_header(
     )
     if not (stands_out or 2 * known > len(cells)) or any(map(_FRACTION.fullmatch, cells)):
         return None
-    return (
-        [names.get(_plain(cell), cell) for cell in cells] if len(set(cells)) == len(cells) else None
-    )
+    are_distinct = len(set(cells)) == len(cells)
+    return [names.get(_folded_name(cell), cell) for cell in cells] if are_distinct else None
 
 
 def last_header(header: bytes, lines: bytes, given: FieldMap) -> bytes:
     """The header that holds after these lines."""
-    if not (found := detect(header, given)):
+    if not (detected := detect(header, given)):
         return header
-    names = {_plain(name): name for name in _cells_of(as_text(header), found.separator)}
+    names = {_folded_name(name): name for name in _cells_of(as_text(header), detected.separator)}
     mark = max(names.values(), key=len).encode()
     for line in reversed(lines.splitlines(keepends=True)) if mark in lines else ():
-        if mark in line and _later_header(
-            _cells_of(line.decode(errors="replace"), found.separator), names
-        ):
+        cells = _cells_of(line.decode(errors="replace"), detected.separator) if mark in line else []
+        if cells and _later_header(cells, names):
             return line
     return header
 
@@ -259,10 +260,8 @@ class _Lookback(Iterator[str]):
 
 def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[TableRows]:
     """Leaves out empty rows, and follows each header where files have been joined."""
-    names = {_plain(name): name for name in header if name.strip()}
-    marks = {
-        form for name in names.values() for form in (name, name.lower(), name.upper(), name.title())
-    }
+    names = {_folded_name(name): name for name in header if name.strip()}
+    marks = {form for x in names.values() for form in (x, x.lower(), x.upper(), x.title())}
     filled = ((place, row) for place, row in rows if not _is_empty(row))
     kept = _of_one_column(rows) if len(header) == 1 else filled
     while part := list(islice(kept, max(_CELLS_PER_CHUNK // max(len(header), 1), 1))):
@@ -270,21 +269,21 @@ def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Ite
         suspects = (i for i, row in enumerate(cells) if not marks.isdisjoint(row))
         start = 0
         tried = ((i, _later_header(cells[i], names, cells[i - 1])) for i in suspects)
-        headers = [(i, found) for i, found in tried if found]
-        for end, following in (*headers, (len(cells), header)):
-            stop = end + (
-                end < len(cells) and len(_names(cells[end])) > len(following)
-            )  # it is rejected
+        for end, following in [(i, later) for i, later in tried if later]:
+            is_glued = len(_names(cells[end])) > len(following)  # to a row, which is rejected
+            stop = end + 1 if is_glued else end
             if stop > start:
                 yield TableRows(header, list(cells[start:stop]), places[start:stop])
             start = end + 1
-            header = following if end < len(cells) else header
+            header = following
+        if start < len(cells):
+            yield TableRows(header, list(cells[start:]), places[start:])
 
 
 def _of_one_column(
     rows: Iterable[tuple[int, Sequence[Any]]],
 ) -> Iterator[tuple[int, Sequence[Any]]]:
-    """An empty cell is a record without its value. A blank line may be one too, or mean nothing."""
+    """Keeps an empty cell as a record without its value, and warns of blank lines between."""
     blank = 0
     between = 0
     for place, row in rows:

@@ -18,11 +18,10 @@ FORMATS: dict[str, Reader] = {
 
 
 def guess(document: Any, is_alone: bool) -> str:
-    """The format of a sample's first message. A file that is one flat array of labels and scores is
-    our own records, as it would be line by line."""
-    is_message = not is_alone or (
-        isinstance(document, list) and any(isinstance(x, list) for x in document[:1])
-    )
+    """The format of a sample's first message."""
+    is_nested = isinstance(document, list) and any(isinstance(x, list) for x in document[:1])
+    # A file that is one flat array of labels and scores is our own records, as its lines would be.
+    is_message = is_nested or not is_alone
     while isinstance(document, list) and document:
         if isinstance(document := document[0], dict) and document.keys() == {"label", "score"}:
             return "huggingface" if is_message and isinstance(document["label"], str) else NATIVE

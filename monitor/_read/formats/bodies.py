@@ -20,8 +20,8 @@ class Size(NamedTuple):
     values: int = 0
 
     def check(self, limit: "Size") -> None:
-        for what, own, most in zip(self._fields, self, limit, strict=True):
-            if own > most:
+        for what, size, most in zip(self._fields, self, limit, strict=True):
+            if size > most:
                 amount = f"{most >> 20} MiB" if what == "bytes" else f"{most:,} {what}"
                 raise Refusal(
                     413, f"the decoded body is over the limit of {amount}; send it in parts"
@@ -59,9 +59,10 @@ def _parquet(body: bytes, limit: Size) -> Any:
 
 
 def _arrow(body: bytes, limit: Size) -> Any:
-    """Each compressed buffer starts on a multiple of 8, with its full length and then its frame."""
+    """Reads Arrow's file or stream, unless its compressed buffers would grow past the limit."""
     from pyarrow import ipc
 
+    # Each such buffer starts on a multiple of 8, with its full length and then its frame.
     words = np.frombuffer(body, "<i8", len(body) // 8)
     lengths = words[:-1][np.isin(words[1:] & 0xFFFFFFFF, _COMPRESSED)]
     Size(int(lengths[(lengths > 0) & (lengths < 1 << 40)].sum())).check(limit)
@@ -69,7 +70,7 @@ def _arrow(body: bytes, limit: Size) -> Any:
 
 
 def _size(values: Any, limit: Size) -> Size:
-    """With each use of a shared text counted."""
+    """The size of a column, with each use of a shared text counted."""
     import pyarrow as pa
     from pyarrow import compute
 
@@ -94,7 +95,7 @@ def _size(values: Any, limit: Size) -> Size:
 
 
 def _lengths(values: Any) -> Any:
-    """In bytes."""
+    """Each value's length in bytes."""
     import pyarrow as pa
     from pyarrow import compute
 

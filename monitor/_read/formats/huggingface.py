@@ -8,18 +8,14 @@ from monitor._read.formats.outputs import Message, Outputs, Unreadable
 
 
 def read(message: Message, schema: Schema) -> list[Outputs]:
-    k = len(schema.classes)
     items = message.body if isinstance(message.body, list) else [message.body]
     is_flat = items and all(isinstance(item, dict) and "label" in item for item in items)
     if isinstance(schema, LabelSchema):
         return [{"proba": item} for item in ([items] if is_flat else items)]
+    if is_flat and _is_one_record(pairs := _pairs(items), len(schema.classes)):
+        return [_record(pairs, schema)]
     if is_flat:
-        pairs = _pairs(items)
-        return (
-            [_record(pairs, schema)]
-            if _is_one_record(pairs, k)
-            else [_record([p], schema) for p in pairs]
-        )
+        return [_record([pair], schema) for pair in pairs]
     return [_record(_pairs(item), schema) for item in items]
 
 
@@ -38,14 +34,13 @@ def _pairs(item: Any) -> list[tuple[str, float]]:
 
 
 def _is_one_record(pairs: list[tuple[str, float]], k: int) -> bool:
-    """A flat list is one record's classes, or else the top class of each of several records."""
+    """Whether a flat list is one record's classes, and not the top class of each of several."""
     scores = [score for _, score in pairs]
     distinct = len(dict(pairs)) == len(pairs)
     is_sorted = scores == sorted(scores, reverse=True)
     has_no_top_class = len(pairs) > 1 and min(scores) < 1 / k  # sigmoids need not sum to 1
-    return distinct and (
-        has_no_top_class or (sum(scores) < 1.001 and (len(pairs) == k or is_sorted))
-    )
+    are_shares = sum(scores) < 1.001 and (len(pairs) == k or is_sorted)
+    return distinct and (has_no_top_class or are_shares)
 
 
 def _record(pairs: list[tuple[str, float]], schema: Schema) -> Outputs:

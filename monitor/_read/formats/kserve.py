@@ -35,10 +35,9 @@ def read(message: Message, schema: Schema) -> list[Outputs]:
             | {"extensions": [*_]}
         ):
             return []  # the logger also sends the answers to probes and requests for metadata
-        case {"name": _, "outputs": [*outputs]} if not any(
-            "data" in x for x in outputs if isinstance(x, dict)
-        ):
-            return []
+        case {"name": _, "outputs": [*outputs]}:
+            if not any("data" in x for x in outputs if isinstance(x, dict)):
+                return []
     if not has_tensors(message.body):
         return predictions.read(message, schema)
     columns = dict(_tensor(tensor, schema, message.scored) for tensor in message.body["outputs"])
@@ -52,25 +51,20 @@ def read(message: Message, schema: Schema) -> list[Outputs]:
 
 
 def _ranked(value: Any, schema: Schema) -> Any:
-    """Triton's classification gives each record's top classes as ``score:index:label``."""
+    """Reads Triton's classification, which writes each top class as ``score:index:label``."""
     texts = value if isinstance(value, list) else [value]
     if not (texts and all(isinstance(x, str) and _RANKED.fullmatch(x) for x in texts)):
         return value
-    found = {}
+    k = len(schema.classes)
+    scores = {}
     for score, index, *label in (text.split(":", 2) for text in texts):
-        is_placed = schema.ordered and int(index) < len(schema.classes)
-        found[label[0] if label else schema.classes[int(index)] if is_placed else index] = float(
-            score
-        )
-    return (
-        found
-        if len(found) == len(schema.classes) or len(schema.classes) == 2
-        else next(iter(found))
-    )
+        name = schema.classes[int(index)] if schema.ordered and int(index) < k else index
+        scores[label[0] if label else name] = float(score)
+    return scores if k in (2, len(scores)) else next(iter(scores))
 
 
 def _is_one_record(name: str, data: list[Any], schema: Schema, scored: Container[str]) -> bool:
-    """A model that takes no batches gives one record's scores in one dimension."""
+    """Whether a tensor of one dimension has one record's scores, from a model without batches."""
     if len(data) != len(schema.classes) or name in scored:
         return False
     if all(isinstance(x, str) and _RANKED.fullmatch(x) for x in data):
@@ -78,9 +72,8 @@ def _is_one_record(name: str, data: list[Any], schema: Schema, scored: Container
     if not all(isinstance(x, int | float) for x in data) or all(isinstance(x, int) for x in data):
         return False
     sums_to_one = abs(sum(data) - (100 if schema.scores == "percent" else 1)) < 1e-3
-    return sums_to_one or (
-        any(x % 1 for x in data) and (schema.positive is None or name == "logits")
-    )
+    has_no_lone_scores = schema.positive is None or name == "logits"
+    return sums_to_one or (has_no_lone_scores and any(x % 1 for x in data))
 
 
 def has_tensors(body: Any) -> bool:

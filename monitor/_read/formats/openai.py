@@ -29,34 +29,35 @@ def read(message: Message, schema: Schema) -> list[Outputs]:
         return [{"pred": reply.text or None}]
     if (verdict := verdict_reader(schema).read(reply.text)) is None:
         return [{"pred": NO_ANSWER, UNREAD: reply.text}]
-    found: Outputs = {"pred": schema.classes[verdict.position]}
+    outputs: Outputs = {"pred": schema.classes[verdict.position]}
     token = _token_at(reply, verdict.start)
     chances = _chances(token, verdict) if token else Counter()
     if (total := sum(chances.values())) > _LEAST_MASS:
-        found["proba"] = {name: chances[c] / total for c, name in enumerate(schema.classes)}
+        outputs["proba"] = {name: chances[c] / total for c, name in enumerate(schema.classes)}
     elif reply.tokens:
         message.warnings["logprobs"] = _UNUSED
-    return [found]
+    return [outputs]
 
 
 def _token_at(reply: Reply, start: int | None) -> Token | None:
-    """The tokens may also hold reasoning that the text lacks, so they are matched from the end."""
+    """The token at a position of the reply's text."""
     text = reply.text.rstrip()
     tail = text[start:] if start is not None else ""
     spoken = "".join(token.text for token in reply.tokens)
-    place = spoken.rfind(tail) if tail else -1
-    if place < 0 and start is not None and text.startswith(spoken):  # a log kept the first tokens
-        place = start
-    for token in reply.tokens if place >= 0 else ():
-        if (place := place - len(token.text)) < 0:
+    # The tokens may also hold reasoning that the text lacks, so they are matched from the end.
+    offset = spoken.rfind(tail) if tail else -1
+    if offset < 0 and start is not None and text.startswith(spoken):  # a log kept the first tokens
+        offset = start
+    for token in reply.tokens if offset >= 0 else ():
+        if (offset := offset - len(token.text)) < 0:
             return token
     return None
 
 
 def _chances(token: Token, verdict: Verdict) -> Counter[int]:
-    """An alternative that begins the spellings of just one class counts for it."""
+    """Each class's chance, from the alternatives that begin the spellings of that class alone."""
     spellings = verdict.spellings
-    found: Any = Counter()
+    chances: Any = Counter()
     for text, logprob in token.logprobs.items():
         start = plain_words(text)
         named = {c for name, c in spellings.items() if start and name.startswith(start)}
@@ -65,10 +66,10 @@ def _chances(token: Token, verdict: Verdict) -> Counter[int]:
         if text == token.text and not (is_chance and named == {verdict.position}):
             return Counter()  # the classes part only at a later token
         if is_chance and len(named) == 1:
-            found[named.pop()] += exp(logprob)
+            chances[named.pop()] += exp(logprob)
     if len(token.logprobs) > 1:
-        return found
+        return chances
     if len(classes := set(spellings.values())) != 2:
         return Counter()
-    found[(classes - {verdict.position}).pop()] = max(1 - found.total(), 0)
-    return found
+    chances[(classes - {verdict.position}).pop()] = max(1 - chances.total(), 0)
+    return chances

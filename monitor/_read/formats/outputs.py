@@ -33,36 +33,27 @@ Reader = Callable[[Message, Schema], list[Outputs]]
 
 _POSTERIORS = {"proba", "predict_proba", "output_probability", "scores", *ALIASES["proba"]}
 _POSTERIORS |= {"score", *ALIASES["score"]}
-_PREDICTIONS = {"pred", "predict", "predictions", "label", "output_label", "class", "class_ids"}
-_PREDICTIONS |= set(ALIASES["pred"])
-_CLASSES = {
-    "pred",
-    "label",
-    "output_label",
-    "class",
-    "class_ids",
-    "predicted_label",
-    "predicted_class",
-}
-
+_CLASSES = {"pred", "label", "output_label", "class", "class_ids"}
+_CLASSES |= {"predicted_label", "predicted_class"}
+"""An output of these names holds classes, whatever its values look like."""
+_PREDICTIONS = {*_CLASSES, "predict", "predictions", *ALIASES["pred"]}
 
 # Forests and saturated sigmoids give scores of exactly 0.0 and 1.0, but not this many in a row.
 _SURELY_LABELS = 1000
 
 
 class LoneOutputs:
-    """Decides whether an output of one number for each record holds scores or classes. That is
-    a property of the output, which no single value shows."""
+    """Decides whether an output of one number holds scores or classes, as no one value shows."""
 
     def __init__(self, schema: Schema) -> None:
         self._may_be_scores = schema.uses_proba and len(schema.classes) == 2
         self.scored: set[str] = set()
         self._whole = 0
 
-    def are_scores(self, found: list[Outputs]) -> bool:
-        if not found or len(found[0]) != 1 or (name := next(iter(found[0]))) in _CLASSES:
+    def are_scores(self, records: list[Outputs]) -> bool:
+        if not records or len(records[0]) != 1 or (name := next(iter(records[0]))) in _CLASSES:
             return False
-        values = [_unwrapped(outputs.get(name)) for outputs in found]
+        values = [_unwrapped(outputs.get(name)) for outputs in records]
         if not (numbers := [x for x in values if type(x) in (int, float)]):
             return False
         if any(x % 1 > 0 for x in numbers) and len(self.scored) < _SURELY_LABELS:
@@ -86,18 +77,18 @@ def interpret(outputs: Outputs, schema: Schema, is_score: bool) -> dict[str, Any
         return {"pred" if _is_class(value, schema) and not is_score else "proba": value}
     named = [v for name, v in values.items() if name in _PREDICTIONS and _is_class(v, schema)]
     record = {"pred": named[-1]} if named else {}
-    found = [name for name in values if name in _POSTERIORS]
+    scored = [name for name in values if name in _POSTERIORS]
     vectors = [name for name, value in values.items() if _is_vector(value, schema)]
-    if len(found) != 1 and vectors:
-        found = [name for name in vectors if name in found] or vectors
-    if len(found) > 1 or not (found or record):
+    if len(scored) != 1 and vectors:
+        scored = [name for name in vectors if name in scored] or vectors
+    if len(scored) > 1 or not (scored or record):
         raise Unreadable(
             f"it is not clear which of the outputs {listed(outputs)} to read; choose with "
             "`fields`, as in {proba: NAME}"
         )
-    if not found:
+    if not scored:
         return record
-    proba = values[found[0]]
+    proba = values[scored[0]]
     names = values.get("classes") or values.get("labels")
     if isinstance(proba, list) and isinstance(names, list) and len(names) == len(proba):
         proba = dict(zip(map(str, names), proba, strict=True))

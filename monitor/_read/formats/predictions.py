@@ -16,11 +16,11 @@ def read(message: Message, _: Schema) -> list[Outputs]:
     key = next((key for key in _KEYS if key in body), None) if isinstance(body, dict) else None
     if key is None:
         raise Unreadable(f'it has no "predictions" or "outputs": {quoted(body)}')
-    if isinstance(found := body[key], dict):
-        return by_record(found)
-    if found is None:
+    if isinstance(predicted := body[key], dict):
+        return by_record(predicted)
+    if predicted is None:
         raise Unreadable(f"it has no predictions: {quoted(body)}")
-    rows = found if isinstance(found, list) else [found]
+    rows = predicted if isinstance(predicted, list) else [predicted]
     outputs = [row if isinstance(row, dict) else _unpaired(row, key) for row in rows]
     if isinstance(extra := body.get("probabilities"), list) and len(extra) == len(rows):
         outputs = [row | {"probabilities": p} for row, p in zip(outputs, extra, strict=True)]
@@ -38,7 +38,7 @@ def by_record(columns: dict[str, Any]) -> list[Outputs]:
 
 
 def _unpaired(row: Any, key: str) -> Outputs:
-    """TF Serving's classify call gives pairs of a class and its score. The names may be empty."""
+    """Reads a row that may be TF Serving's pairs of a class, which may be empty, and its score."""
     match row:
         case [[str(), _], *_] if all(isinstance(pair, list) and len(pair) == 2 for pair in row):
             return {key: dict(row) if row[0][0] else [score for _, score in row]}

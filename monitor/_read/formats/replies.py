@@ -25,7 +25,7 @@ class Reply(NamedTuple):
 
 
 def reply_in(body: Any, depth: int = 2) -> dict[str, Any] | None:
-    """A log or a batch's output may wrap it, as in ``response.body``."""
+    """The reply inside a body. A log or a batch's output may wrap it, as in ``response.body``."""
     match body:
         case {"choices": list()} | {"output": list(), "object": "response"} | {"done": bool()}:
             return body if body.keys() & {"choices", "output", "message", "response"} else None
@@ -91,17 +91,17 @@ def _said(message: Any) -> str:
 
 def _tokens(logprobs: Any) -> list[Token]:
     match logprobs:
-        case {"tokens": list(texts), "token_logprobs": list(own)}:  # a text completion's
+        case {"tokens": list(texts), "token_logprobs": list(chosen)}:  # a text completion's
             tops = logprobs.get("top_logprobs")
             tops = tops if isinstance(tops, list) else []
             tops = [x if isinstance(x, dict) else {} for x in tops] + [{}] * len(texts)
-            rows = zip(map(str, texts), own, tops, strict=False)
+            rows = zip(map(str, texts), chosen, tops, strict=False)
             return [Token(text, {text: logprob} | top) for text, logprob, top in rows]
         case {"content": content}:
             logprobs = content
-    found = []
+    tokens = []
     for token in _listed(logprobs):
         entries = (token, *_listed(token.get("top_logprobs")))
         chances = {str(x.get("token")): x.get("logprob") for x in entries}
-        found.append(Token(str(token.get("token")), chances))
-    return found
+        tokens.append(Token(str(token.get("token")), chances))
+    return tokens

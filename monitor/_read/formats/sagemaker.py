@@ -46,7 +46,7 @@ def _from_csv(text: str, schema: Schema) -> list[Outputs]:
 
 
 def _from_cells(cells: list[Any], schema: Schema) -> list[Outputs]:
-    """One line may be one record, or a batch's scores, as XGBoost writes them."""
+    """Reads one line, which may be one record, or a batch's scores as XGBoost writes them."""
     floats = all(isinstance(cell, float) for cell in cells)
     posteriors = floats and len(cells) == len(schema.classes) and abs(sum(cells) - 1) < 1e-3
     if posteriors or (floats and len(schema.classes) > 2 and any(cell % 1 for cell in cells)):

@@ -91,7 +91,7 @@ class Received:
 
     @property
     def signature(self) -> float:
-        """It tells messages apart, but not one from itself with its sums added in another order."""
+        """A number that tells messages apart, but not the same sums added in another order."""
         blocks = (x.ravel() for part in self.parts for _, _, x in part.blocks)
         parts = [self.starts % 1_000_003, self.records, *blocks]
         values = np.concatenate(parts)
@@ -105,11 +105,14 @@ class _Versioned(msgspec.Struct):
 def receive(
     body: bytes, models: Sequence[Sequence[Model]], config: StreamConfig, width: int
 ) -> Received:
-    """Each problem has some ``models``. ``width`` is the numbers that are kept for a pane."""
+    """Parses and checks a message.
+
+    Each problem has some ``models``. ``width`` is the numbers that are kept for a pane.
+    """
     message = _parse(body)
     window = config.window
-    known = [[model.fingerprint.partition(".")[0] for model in own] for own in models]
-    if not all(message.model in own for own in known):
+    known = [[model.fingerprint.partition(".")[0] for model in of_problem] for of_problem in models]
+    if not all(message.model in fingerprints for fingerprints in known):
         raise Refusal(
             409,
             f"these tallies were made with the model {quoted(message.model)}, and the stream has "
@@ -120,8 +123,8 @@ def receive(
     if not window.size.is_time:
         raise Refusal(409, "tallies need time windows, and this stream's windows count records")
     if window.stride.amount % (step := message.step * MILLISECOND):
-        steps = format_duration(step), window.stride
-        raise Refusal(409, "the sender's step, {}, must divide the stream's, {}".format(*steps))
+        sent = format_duration(step)
+        raise Refusal(409, f"the sender's step, {sent}, must divide the stream's, {window.stride}")
     starts = np.array([pane.start for pane in message.panes], dtype=np.int64) * MILLISECOND
     if (starts % step).any():
         raise Refusal(422, "each pane's start must be a multiple of step, in epoch milliseconds")
@@ -129,16 +132,16 @@ def receive(
     if len(starts) * width > _MOST_NUMBERS:
         raise Refusal(413, f"the panes are over the limit of {_MOST_NUMBERS:,} values")
     records = np.array([pane.records for pane in message.panes], dtype=np.int64)
-    versions = [own.index(message.model) for own in known]
-    chosen = [own[version] for own, version in zip(models, versions, strict=True)]
+    versions = [fingerprints.index(message.model) for fingerprints in known]
+    chosen = [of_problem[version] for of_problem, version in zip(models, versions, strict=True)]
     _check_names(message, chosen)
     k = len(chosen[0].classes)
     weights = _weights(message, k * len(chosen)) if message.weight_by else None
     parts = []
     for i, (version, model) in enumerate(zip(versions, chosen, strict=True)):
-        own = None if weights is None else weights[:, 2 * k * i : 2 * k * (i + 1)]
-        totals = records if own is None else own[:, :k].sum(axis=1)
-        parts.append(ProblemTallies(version, own, list(_blocks(message, i, model, totals))))
+        sums = None if weights is None else weights[:, 2 * k * i : 2 * k * (i + 1)]
+        totals = records if sums is None else sums[:, :k].sum(axis=1)
+        parts.append(ProblemTallies(version, sums, list(_blocks(message, i, model, totals))))
     return Received(message, starts, segments, records, parts)
 
 
@@ -153,11 +156,11 @@ def _check_names(message: TallyMessage, models: Sequence[Model]) -> None:
 def _weights(message: TallyMessage, k: int) -> Floats:
     if any(len(pane.weights) != 2 * k for pane in message.panes):
         raise Refusal(422, f"with weight_by, each pane needs {2 * k} weights")
-    found = np.array([pane.weights for pane in message.panes]).reshape(-1, 2 * k)
-    slack = _ROUNDING * found.max(axis=1, initial=0, keepdims=True)
-    if not ((found >= -slack) & (found < 1e50)).all():
+    weights = np.array([pane.weights for pane in message.panes]).reshape(-1, 2 * k)
+    slack = _ROUNDING * weights.max(axis=1, initial=0, keepdims=True)
+    if not ((weights >= -slack) & (weights < 1e50)).all():
         raise Refusal(422, "no records could give the weights of a pane here")
-    return found
+    return weights
 
 
 def _parse(body: bytes) -> TallyMessage:
@@ -172,23 +175,24 @@ def _parse(body: bytes) -> TallyMessage:
 
 
 def _segments(message: TallyMessage, config: StreamConfig) -> Segments | None:
-    theirs, ours = ([folded(f) for f in x.segment_by] for x in (message, config))
+    theirs = list(map(folded, message.segment_by))
+    ours = list(map(folded, config.segment_by))
     if any(len(pane.segment) != len(theirs) for pane in message.panes):
         raise Refusal(422, "each pane's segment needs one value for each field of segment_by")
     if not set(ours) <= set(theirs):
         raise Refusal(409, f"the sender's segment_by must have {listed(config.segment_by)}")
-    places = [theirs.index(field) for field in ours]
+    positions = [theirs.index(field) for field in ours]
     codes = dict[SegmentKey, int]()
-    keys = (tuple(pane.segment[i] for i in places) for pane in message.panes)
-    found = np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.int64)
-    return Segments(found, list(codes)) if ours else None
+    keys = (tuple(pane.segment[i] for i in positions) for pane in message.panes)
+    pane_codes = np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.int64)
+    return Segments(pane_codes, list(codes)) if ours else None
 
 
 def _blocks(
     message: TallyMessage, problem: int, model: Model, totals: Array
 ) -> Iterator[tuple[Method | Signal, list[int], Floats]]:
     panes = message.panes
-    known = {tally_name(problem, name): own for name, own in sendable(model).items()}
+    known = {tally_name(problem, name): method for name, method in sendable(model).items()}
     for name in sorted(known.keys() & {name for pane in panes for name in pane.tallies}):
         width = 1 + known[name].representation.width
         having = [i for i, pane in enumerate(panes) if name in pane.tallies]
@@ -201,16 +205,13 @@ def _blocks(
 
 
 def _possible(block: Floats, totals: Array, method: Method | Signal) -> bool:
-    """Every representation gives each record numbers from 0 to 1, and some give shares."""
+    """Whether records could give these tallies: each adds numbers from 0 to 1, or shares."""
     count = block[:, :1]
     sums = block[:, 1:]
     slack = _ROUNDING * count
     is_weighted = totals.dtype.kind == "f"
-    if not (
-        (count >= 0)
-        & (count <= totals[:, None] + is_weighted * slack)
-        & (is_weighted | (count % 1 == 0))
-    ).all():
+    most = totals[:, None] + slack if is_weighted else totals[:, None]
+    if not ((count >= 0) & (count <= most) & (is_weighted | (count % 1 == 0))).all():
         return False
     if not ((sums >= -slack) & (sums <= count + slack)).all():
         return False

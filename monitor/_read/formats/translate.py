@@ -29,10 +29,9 @@ class Translator:
         self._schema = schema
         self._lone = LoneOutputs(schema)
         self._chosen = any(given.get(field) for field in ("proba", "score", "pred"))
-        own = (
-            INPUT_FIELDS if name == "openai" else (*INPUT_FIELDS, "label")
-        )  # for the others, it is a prediction
-        shared = (key for field, key in columns.single.items() if field not in own)
+        # In the other formats, a label is a prediction.
+        outputs = INPUT_FIELDS if name == "openai" else (*INPUT_FIELDS, "label")
+        shared = (key for field, key in columns.single.items() if field not in outputs)
         self._shared = dict.fromkeys([*shared, *columns.shared], MAX_ID_LENGTH)
         self._shared |= dict.fromkeys(columns.carried, MAX_CARRIED_BYTES)
         self._id = columns.single.get("id")
@@ -43,19 +42,19 @@ class Translator:
         places: Sequence[int],
         about: Mapping[str, Any] | None = None,
     ) -> JsonRows:
-        """A message that cannot be read counts as one bad record."""
+        """The messages' records. A message that cannot be read counts as one bad record."""
         lines = list[bytes]()
         numbers = list[int]()
         faults = Faults()
         if about and about.get("type") == kserve.REQUEST:
             return JsonRows(lines, numbers, faults)
         for text, place in zip(messages, places, strict=True):
-            found = nesting_fault(text) or self._translate(text, about or {})
-            if isinstance(found, Fault):
-                faults[len(lines)] = found
-                found = [text]
-            lines += found
-            numbers += [place] * len(found)
+            translated = nesting_fault(text) or self._translate(text, about or {})
+            if isinstance(translated, Fault):
+                faults[len(lines)] = translated
+                translated = [text]
+            lines += translated
+            numbers += [place] * len(translated)
         return JsonRows(lines, numbers, faults)
 
     def _translate(self, text: bytes, about: Mapping[str, Any]) -> list[bytes] | Fault:
@@ -65,24 +64,20 @@ class Translator:
             return TOO_LONG if len(text) > MAX_LINE_BYTES else why_unreadable(error)
         bodies = body if self._is_list_of_messages(body) else [body]
         try:
-            records = [
-                r
-                for body in bodies
-                for r in self._records(Message(body, dict(about), self._lone.scored))
-            ]
+            messages = (Message(body, dict(about), self._lone.scored) for body in bodies)
+            records = [record for message in messages for record in self._records(message)]
             return list(map(msgspec.json.encode, records))
         except (Unreadable, ValueError, OverflowError, csv.Error) as error:
             return Fault(Reason.MALFORMED, f"as {self._name} it cannot be read: {error}")
 
     def _is_list_of_messages(self, body: Any) -> bool:
         envelopes = {"predictions", "outputs", "specversion", "captureData"}
-        first = body[0] if isinstance(body, list) and body else None
-        return isinstance(first, dict) and (
-            self._name == "openai" or bool(first.keys() & envelopes)
-        )
+        if not (isinstance(body, list) and body and isinstance(body[0], dict)):
+            return False
+        return self._name == "openai" or bool(body[0].keys() & envelopes)
 
     def _records(self, message: Message) -> list[dict[str, Any]]:
-        found = FORMATS[self._name](message, self._schema)
+        all_outputs = FORMATS[self._name](message, self._schema)
         for event, warning in message.warnings.items():
             self._doubts.warn(event, warning)
         shared = {
@@ -90,15 +85,16 @@ class Translator:
             for key, most in self._shared.items()
         }
         records = []
-        are_scores = self._lone.are_scores(found)
-        for i, outputs in enumerate(found):
+        are_scores = self._lone.are_scores(all_outputs)
+        for i, outputs in enumerate(all_outputs):
             record = {key: value for key, value in shared.items() if value is not UNSET}
-            if len(found) > 1 and record.get(self._id or "") is not None:
+            if len(all_outputs) > 1 and record.get(self._id or "") is not None:
                 record[str(self._id)] = f"{record[str(self._id)]}/{i}"
             record |= {key: outputs[key] for key in self._shared if key in outputs}
             if self._chosen or self._name == "openai":
-                own = {key: value for key, value in outputs.items() if key != "label"}
-                record |= own | {"output_label": outputs["label"]} if "label" in outputs else own
+                record |= {key: value for key, value in outputs.items() if key != "label"}
+                if "label" in outputs:
+                    record["output_label"] = outputs["label"]
             else:
                 record |= interpret(outputs, self._schema, are_scores)
             records.append(record)
@@ -106,7 +102,7 @@ class Translator:
 
 
 def _short(value: Any, most: int) -> Any:
-    """It is copied into each record, so one that is too large is cut to what still shows that."""
+    """Cuts a value that each record gets a copy of, but leaves it too large if it was."""
     if isinstance(value, list | dict):
         return []
     return value[: most + 1] if isinstance(value, str) else value

@@ -41,14 +41,15 @@ class Connection:
         return self.cursor.fetch_arrow_table()
 
     def stage(self, name: str, rows: Any) -> None:
-        """As a temporary table. DuckDB would ingest again at this cursor's next statement."""
-        with closing(self.cursor.connection.cursor()) as own:
-            own.adbc_ingest(name, rows, "create", temporary=True)
+        """Makes a temporary table of the rows."""
+        # With our usual cursor, DuckDB would ingest them again at its next statement.
+        with closing(self.cursor.connection.cursor()) as cursor:
+            cursor.adbc_ingest(name, rows, "create", temporary=True)
 
 
 @contextmanager
 def transaction(address: Address, writes: bool = False) -> Iterator[Connection]:
-    """It sees one snapshot. Unless it ``writes``, it cannot. Errors name no password."""
+    """Opens a transaction, read-only unless it ``writes``. Its errors name no password."""
     dialect = dialect_of(address)
     turn: AbstractContextManager[Any] = _FILES[address.path] if address.path else nullcontext()
     try:
@@ -87,11 +88,11 @@ def _connect(address: Address, dialect: Dialect, writes: bool) -> Any:
 
 
 def _text(address: Address, error: Exception) -> str:
-    """Without the driver's own prefixes, and its copy of our statement."""
+    """An error's text, without the driver's own prefixes and its copy of our statement."""
     text = re.split(r"\n(?:LINE \d|Query was|query:)|\. Query was", address.scrubbed(str(error)))[0]
     return " ".join(re.sub(r"^[A-Z_]+: |\[libpq\] |\[SQLite\] ", "", text).split())[:500]
 
 
 def _state_in(text: str) -> str:
-    found = re.search(r"SQLSTATE: (\w{5})", text)
-    return found[1] if found else ""
+    match = re.search(r"SQLSTATE: (\w{5})", text)
+    return match[1] if match else ""

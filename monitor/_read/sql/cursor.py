@@ -20,14 +20,14 @@ Key = int | float | str
 
 class CursorColumn:
     def __init__(self, query: Query, wanted: str) -> None:
-        found = [x for x in query.columns if x == wanted]
-        found = found or [x for x in query.columns if x.lower() == wanted.lower()]
-        if not found:
+        matches = [x for x in query.columns if x == wanted]
+        matches = matches or [x for x in query.columns if x.lower() == wanted.lower()]
+        if not matches:
             raise InputError(
                 f"the cursor {quoted(wanted)} is not among the query's columns, which are "
                 f"{listed(query.columns)}"
             )
-        self.name = found[0]
+        self.name = matches[0]
         self._type = kind = query.declared.field(self.name).type
         self._is_time = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
         self._is_decimal = is_numeric(kind) or pa.types.is_decimal(kind)
@@ -39,7 +39,7 @@ class CursorColumn:
             )
 
     def keys(self, values: Any) -> Any:
-        """Times become microseconds."""
+        """Checks a page's cursors and gives them as keys. Times become microseconds."""
         values = values.combine_chunks()
         if self._is_time:
             values = values.cast(pa.timestamp("us", getattr(self._type, "tz", None)), safe=False)
@@ -65,7 +65,7 @@ class CursorColumn:
         return values
 
     def bound(self, key: Key | None) -> Any:
-        """As the database takes it."""
+        """A key as the database takes it."""
         if key is None or not self._is_time:
             return key
         moment = EPOCH + timedelta(microseconds=int(key))
@@ -74,7 +74,7 @@ class CursorColumn:
         return moment if self._type.tz else moment.replace(tzinfo=None)
 
     def before(self, key: Key, span: int) -> Key:
-        """Only a time, or a text that spells one, can go back by a duration."""
+        """The key a duration earlier. Only a time, or a text that spells one, can go back."""
         if self._is_time:
             unit = DAY if pa.types.is_date(self._type) else 1
             return (int(key) - span) // unit * unit

@@ -39,7 +39,7 @@ class Dialect:
     )
 
     def connect(self, address: Address, writes: bool) -> Any:
-        """The name is a Python package's, or one that ADBC's driver manager can find."""
+        """Connects by a Python package's name, or one that ADBC's driver manager can find."""
         if re.fullmatch(r"adbc_driver_\w+", address.driver) and find_spec(address.driver):
             return import_module(f"{address.driver}.dbapi").connect(address.uri, autocommit=True)
         return dbapi.connect(address.driver, db_kwargs={"uri": address.uri}, autocommit=True)
@@ -58,9 +58,9 @@ class Postgresql(Dialect):
     def connect(self, address: Address, writes: bool) -> Any:
         from adbc_driver_postgresql.dbapi import connect
 
-        start, _, own = address.uri.partition("?")
+        start, _, given = address.uri.partition("?")
         usual = "connect_timeout=10&keepalives_idle=30&fallback_application_name=prevalence-monitor"
-        uri = f"{start}?{usual}&{own}".removesuffix("&")
+        uri = f"{start}?{usual}&{given}".removesuffix("&")
         return connect(uri, autocommit=True)
 
 

@@ -33,7 +33,7 @@ class Query:
         return self._pages(f"where q.{name(cursor)} is null", "")
 
     def pages_from(self, cursor: str, start: Any) -> Iterator[Any]:
-        """In order of the cursor. A ``start`` of None is the beginning."""
+        """The pages in order of the cursor. A ``start`` of None is the beginning."""
         column = f"q.{name(cursor)}"
         order = f"order by {column}"
         if start is None:
@@ -42,9 +42,8 @@ class Query:
             return self._pages(f"where {column} >= ?", order, start)
         # Its driver loads the whole result of a statement that has parameters.
         self._connection.table(f"select set_config({_SETTING}, $1, true)", str(start))
-        bound = (
-            f"cast(current_setting({_SETTING}) as {_postgresql_type(self.declared.field(cursor))})"
-        )
+        kind = _postgresql_type(self.declared.field(cursor))
+        bound = f"cast(current_setting({_SETTING}) as {kind})"
         return self._pages(f"where {column} >= {bound}", order)
 
     def newest_but(self, cursor: str, rows: int) -> Any:
@@ -81,12 +80,14 @@ class Query:
             yield pa.Table.from_batches(batches).combine_chunks()
 
     def _with_sample(self, where: str, order: str, *values: Any) -> str:
-        """SQLite's driver takes each column's type from the first rows, and fails on a wider one
-        later. So a first row has the widest."""
+        """The statement, with a first row that has each column's widest type.
+
+        SQLite's driver takes the types from the first rows, and fails on a wider one later.
+        """
         columns = [f"q.{name(column)}" for column in self.columns]
         widest = ", ".join(f"max(nullif(typeof({column}), 'null'))" for column in columns)
-        found = self._connection.table(f"select {widest} {self._from} {where}", *values)
-        kinds = [column[0].as_py() for column in found.columns]
+        types = self._connection.table(f"select {widest} {self._from} {where}", *values)
+        kinds = [column[0].as_py() for column in types.columns]
         sample = (
             f"{_SAMPLES.get(kind, 0)} as {name(column)}"
             for kind, column in zip(kinds, self.columns, strict=True)
@@ -102,12 +103,12 @@ class Query:
 
 
 def is_numeric(kind: Any) -> bool:
-    """PostgreSQL's NUMERIC, which comes as text."""
+    """Whether a type is PostgreSQL's NUMERIC, which comes as text."""
     return getattr(kind, "type_name", None) == "numeric"
 
 
 def _readable(field: Any) -> str:
-    """Types that Arrow has no plain form of, such as uuid and jsonb, come as text."""
+    """Selects a column, as text if Arrow has no plain form of its type, as with uuid and jsonb."""
     column = f"q.{name(field.name)}"
     item = field.type.value_type if pa.types.is_list(field.type) else None
     if is_numeric(item):
