@@ -57,7 +57,7 @@ class LoneScores:
         return len(self._scores) >= _SETTLED_BY
 
     def add(self, scores: Floats, called: Ints) -> None:
-        """``called`` is 1 where the record is said to be positive, 0 where negative, or -1."""
+        """Keeps the first scores. ``called`` is 1 if said to be positive, 0 if negative, or -1."""
         kept = np.flatnonzero(~np.isnan(scores))[: _SETTLED_BY - len(self._scores)]
         self._scores = np.append(self._scores, scores[kept])
         self._called = np.append(self._called, called[kept])

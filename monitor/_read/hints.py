@@ -91,9 +91,11 @@ def repeated_records(rows: Rows, columns: Columns) -> str | None:
     named = (columns.single.get(x, "") for x in ("score", "proba"))
     scores = next(filter(None, map(rows.column, (*named, *columns.proba.values()))), None)
     labels = rows.column(columns.single["label"])
-    for key in _unused(rows, columns) if scores and labels else ():
+    if not (scores and labels):
+        return None
+    for key in _unused(rows, columns):
         if folded(key).endswith("id") and (ids := rows.column(key)):
-            distinct = set(zip(*(map(str, x or ()) for x in (ids, scores, labels)), strict=True))
+            distinct = set(zip(*(map(str, x) for x in (ids, scores, labels)), strict=True))
             if (
                 len(distinct)
                 > len({row[:2] for row in distinct})

@@ -57,17 +57,17 @@ def which_truth(taken: str, others: Sequence[str]) -> Question:
 
 
 def which_scores(problem: str, keys: Sequence[str], classes: Sequence[str]) -> Question:
-    """``keys`` are unused columns of fractions."""
+    """Proposes reading the scores from ``keys``, which are unused columns of fractions."""
     proposals = []
     if len(keys) == len(classes):
         for order in _orders(classes):
             pairs = ",".join(map("=".join, zip(order, keys, strict=True)))
             when = f"{listed(keys)} are the scores of {listed(order)}"
             proposals.append(Proposal(when, _field("proba", pairs)))
-    for key in keys[:_MOST_PROPOSALS] if len(classes) <= 2 else ():
-        proposals.append(
-            Proposal(f"{quoted(key)} is the positive class's score", _field("score", key))
-        )
+    if len(classes) <= 2:
+        for key in keys[:_MOST_PROPOSALS]:
+            when = f"{quoted(key)} is the positive class's score"
+            proposals.append(Proposal(when, _field("score", key)))
     other = "Otherwise, name a column for each class as in --field proba=CLASS=COLUMN,..."
     return Question(problem, *proposals, also="" if len(keys) == 1 or len(classes) == 2 else other)
 
@@ -110,7 +110,7 @@ def order_of_sample(*orders: str) -> Question:
 
 
 def is_confidence(pred: str | None) -> Question:
-    """``pred`` is a column with the predicted class, if none is read as that yet."""
+    """Asks whether the scores are confidences. ``pred`` is an unread column of predictions."""
     options = ("--scores", "confidence", *(_field("pred", pred) if pred else ()))
     return Question(
         "hardly a score is below 0.5 where one would be. Is it a confidence?",

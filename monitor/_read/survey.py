@@ -49,7 +49,7 @@ class Options(ReadSettings):
 
     @cached_property
     def class_of_alias(self) -> dict[str, str]:
-        """``aliases``, by their folded spellings."""
+        """The class that each alias stands for, by the alias's folded spelling."""
         return {folded(other): spelling(name) for other, name in self.aliases.items()}
 
 

@@ -114,7 +114,7 @@ def fitting(pattern: str, keys: Sequence[str]) -> dict[str, str]:
 
 @lru_cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    before, _, after = (re.escape(part) for part in pattern.partition("*"))
+    before, _, after = map(re.escape, pattern.partition("*"))
     if before.endswith("_"):
         before = before[:-1].replace("_", _GAP) + r"[ _.-]"
     return re.compile(rf" *{before}(.+?){after} *", re.IGNORECASE | re.DOTALL)

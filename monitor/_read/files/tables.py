@@ -195,9 +195,10 @@ def last_header(header: bytes, lines: bytes, given: FieldMap) -> bytes:
         return header
     names = {_folded_name(name): name for name in _cells_of(as_text(header), detected.separator)}
     mark = max(names.values(), key=len).encode()
-    for line in reversed(lines.splitlines(keepends=True)) if mark in lines else ():
-        cells = _cells_of(line.decode(errors="replace"), detected.separator) if mark in line else []
-        if cells and _later_header(cells, names):
+    if mark not in lines:
+        return header
+    for line in reversed([x for x in lines.splitlines(keepends=True) if mark in x]):
+        if _later_header(_cells_of(line.decode(errors="replace"), detected.separator), names):
             return line
     return header
 

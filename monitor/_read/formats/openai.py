@@ -48,7 +48,9 @@ def _token_at(reply: Reply, start: int | None) -> Token | None:
     offset = spoken.rfind(tail) if tail else -1
     if offset < 0 and start is not None and text.startswith(spoken):  # a log kept the first tokens
         offset = start
-    for token in reply.tokens if offset >= 0 else ():
+    if offset < 0:
+        return None
+    for token in reply.tokens:
         if (offset := offset - len(token.text)) < 0:
             return token
     return None

@@ -103,7 +103,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _is_class(value: Any, schema: Schema) -> bool:
-    """Some servers write the classes 0 and 1 as 0.0 and 1.0."""
+    """Whether a value may be a class. Some servers write the classes 0 and 1 as 0.0 and 1.0."""
     if isinstance(value, float):
         return value.is_integer() and schema.index[value] >= 0
     return isinstance(value, str | int)

@@ -28,7 +28,7 @@ def read(message: Message, _: Schema) -> list[Outputs]:
 
 
 def by_record(columns: dict[str, Any]) -> list[Outputs]:
-    """From a list for each output to the outputs of each record."""
+    """Turns a list for each output into the outputs of each record."""
     if not any(isinstance(column, list) for column in columns.values()):
         return [columns]
     sizes = {len(column) if isinstance(column, list) else -1 for column in columns.values()}

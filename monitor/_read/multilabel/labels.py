@@ -10,6 +10,7 @@ from monitor._data.names import ABSENT
 from monitor._data.schema import LabelSchema
 from monitor._read import questions
 from monitor._read.fields.labels import LABEL_FIELDS, FieldValues, LabelReader
+from monitor._read.fields.records import reject
 from monitor._read.files.rows import Rows
 from monitor._read.multilabel.keys import locate_fields
 from monitor._read.multilabel.sets import MANY_GAPS, SetReader, Sets
@@ -37,8 +38,9 @@ class SetLabelReader(LabelReader):
         else:
             sets = self._sets.read(rows, faults)
             sets = self._with_gaps(sets) if self._is_list else sets
-        for row in range(n) if sets.is_in_doubt else ():
-            faults.setdefault(row, Fault(Reason.BAD_FIELD, str(questions.missing_label())))
+        if sets.is_in_doubt:
+            fault = Fault(Reason.BAD_FIELD, str(questions.missing_label()))
+            reject(faults, np.ones(n, bool), fault)
         skips = [sets.skips.get(row) for row in range(n)]
         others = super()._answers(cells | {"label": skips}, n, faults, rows)
         columns = zip(others, sets.answers(), sets.is_given.tolist(), strict=True)
