@@ -34,15 +34,17 @@ class Doubts:
         return event in self._warned
 
     def warn(self, event: str, message: object) -> None:
-        """Once for each event."""
+        """Logs a warning, once for each event."""
         if event not in self._warned:
             self._warned.add(event)
             log(WARNING, event, str(message))
 
 
 class LoneScores:
-    """The first lone scores. If they are the predicted class's, and are read as the positive
-    one's, nearly every record falls into one class."""
+    """Watches the first lone scores for signs that they are the predicted class's.
+
+    Read as the positive class's, such scores put nearly every record into one class.
+    """
 
     def __init__(self, recall: float) -> None:
         """``recall`` is the part of the positive class that the reference scores above a half."""
@@ -55,7 +57,7 @@ class LoneScores:
         return len(self._scores) >= _SETTLED_BY
 
     def add(self, scores: Floats, called: Ints) -> None:
-        """``called`` is 1 where the record is said to be positive, 0 where negative, or -1."""
+        """Keeps the first scores. ``called`` is 1 if said to be positive, 0 if negative, or -1."""
         kept = np.flatnonzero(~np.isnan(scores))[: _SETTLED_BY - len(self._scores)]
         self._scores = np.append(self._scores, scores[kept])
         self._called = np.append(self._called, called[kept])

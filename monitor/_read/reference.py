@@ -9,28 +9,25 @@ from itertools import chain, islice
 import numpy as np
 
 from monitor._base.errors import InputError, listed
-from monitor._config.stream import NATIVE
 from monitor._data.batch import Batch
 from monitor._data.faults import Fault, Reason
 from monitor._data.names import NO_VALUE, folded
 from monitor._data.reference import Reference
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
-from monitor._read.bad_rows import describe_bad_rows, refuse_unless_few
 from monitor._read.doubts import Doubts
-from monitor._read.fields.columns import Columns, named_by_class
+from monitor._read.fields.columns import INPUT_FIELDS, Columns, is_among, named_by_class
 from monitor._read.fields.numbers import numbers
-from monitor._read.fields.raters import Rated, about_raters, one_for_each_record, raters_of
 from monitor._read.fields.records import RecordReader
-from monitor._read.fields.rules import Rules
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.json_rows import JsonDecoder
-from monitor._read.files.opening import Input, parsed_rows
+from monitor._read.files.opening import Input, rows_again
 from monitor._read.files.rows import Rows
 from monitor._read.formats.translate import Translator
+from monitor._read.labelled import LabelledRecords, reference_of
 from monitor._read.multilabel.reference import surveyed_labels
 from monitor._read.multilabel.survey import has_several_labels
-from monitor._read.plan import Settings, look
+from monitor._read.plan import plan_reading
 from monitor._read.survey import Options, Survey
 
 _NEARLY_ALL = 0.98
@@ -44,70 +41,48 @@ def read_reference(inputs: list[Input], options: Options) -> tuple[Reference, Co
     """The reference, the columns that it came from, and some warnings."""
     survey, schema = _surveyed(inputs, options, needs_labels=True)
     options = survey.options
-    k = len(schema.classes)
-    doubts = Doubts()
+    labelled = LabelledRecords(inputs, options, _NO_LABEL)
+    doubts = labelled.doubts
     translator = None
     if survey.has_replies or options.answer:
+        k = len(schema.classes)
         schema = replace(schema, unanswered=(1 / k,) * k)
     if survey.has_replies:
         translator = Translator("openai", schema, {}, survey.columns, doubts)
-    parts = []
-    bad = []
-    rated: list[Rated] = []
     for source in inputs:
         with source.open(lambda _: translator) as contents:
             columns = survey.columns if translator else survey.columns_of(contents)
-            about = about_raters(contents.keys, options.fields, contents.is_table)
-            where = f"{source.name}, row" if len(inputs) > 1 else "row"
-            reader = None
-            for rows in contents.keyed(recognise=True):
-                reader = reader or _reader(source, rows, columns, schema, options, doubts)
-                batch, faults = reader.batch(rows, 0)
-                labelled = batch.input("label")[1]
-                faults |= dict.fromkeys(batch.rows[~labelled].tolist(), _NO_LABEL)
-                bad += [f"{where} {rows.places[i]}: {faults[i].message}" for i in sorted(faults)]
-                parts += [batch[labelled]] if labelled.any() else []
-                rated += raters_of(rows, about, batch.rows[labelled].tolist())
-            if doubts.question:
-                raise doubts.question
-            if source is inputs[-1] and bad:
-                refuse_unless_few(bad, sum(map(len, parts)), options.skip_bad_rows)
-    records, notes = one_for_each_record(Batch.joined(parts), rated)
-    if not len(records):
+            reader_for = partial(_reader, source, columns, schema, options, doubts)
+            labelled.add(source, contents, reader_for)
+    records = Batch.joined(labelled.batches)
+    reference, warnings = reference_of(schema, records, labelled.raters, options)
+    if not len(reference.records):
         raise InputError("the raters of every record are tied")
-    if records.ts.all():
-        records = records[np.argsort(records.ts, kind="stable")]
     if schema.unanswered:
-        notes += _about_unanswered(records, doubts, options)
-        schema, records = _with_unanswered(schema, records)
-    assert records.label is not None
-    found = Reference(schema, records, records.label, tuple(options.segment_by), options.weight_by)
-    left_out = f"left out {describe_bad_rows(bad)}".split("\n") if bad else []
-    return found, survey.columns, [*left_out, *notes, *_doubts(found, survey)]
+        warnings += _about_unanswered(reference.records, doubts, options)
+        reference = _with_unanswered(reference)
+    warnings += _warnings(reference, survey)
+    return reference, survey.columns, [*labelled.left_out(), *warnings]
 
 
 def schema_of(inputs: list[Input], options: Options, is_multi_label: bool) -> Schema:
-    """Of any file. Without labels, its predictions show the classes."""
+    """The schema of any file. Without labels, its predictions show the classes."""
     if is_multi_label:
         return surveyed_labels(inputs, options)[0]
     return _surveyed(inputs, options, needs_labels=False)[1]
 
 
 def _surveyed(inputs: list[Input], options: Options, needs_labels: bool) -> tuple[Survey, Schema]:
-    formats = {options.format} - {None, NATIVE}
-
-    def notice(guessed: str) -> None:
-        formats.update({guessed} & {"openai"} if options.format is None else ())
-
+    guessed_formats = set[str]()
     survey = None
     for source in inputs:
         source.keep()
-        with source.open(notice) as contents:
+        with source.open(guessed_formats.add) as contents:
             chunks = contents.keyed(recognise=True)
             first = list(islice(chunks, 1))
             if first and not survey and has_several_labels(first[0], options):
                 raise questions.several_labels()
-            survey = survey or Survey.of(contents, first, options, needs_labels)
+            survey = survey or Survey(contents, next(iter(first), None), options, needs_labels)
             for rows in chain(first, chunks):
                 survey.add(rows)
             if source is not inputs[-1]:
@@ -115,47 +90,41 @@ def _surveyed(inputs: list[Input], options: Options, needs_labels: bool) -> tupl
             if by_class := _scores_by_class(survey):
                 fields = {**options.fields, "proba": by_class}
                 return _surveyed(inputs, replace(options, fields=fields), needs_labels)
-            survey.has_replies = bool(formats)
-            if not formats:
+            is_guessed = options.format is None and "openai" in guessed_formats
+            survey.has_replies = is_guessed or options.format == "openai"
+            if not survey.has_replies:
                 _check_predictions(survey, contents.keys)
             return survey, survey.schema()
     raise InputError("there is no reference")
 
 
 def _reader(
-    source: Input, first: Rows, columns: Columns, schema: Schema, options: Options, doubts: Doubts
+    source: Input, columns: Columns, schema: Schema, options: Options, doubts: Doubts, first: Rows
 ) -> RecordReader:
-    """Times only put the records in order, so doubt about them is no fault."""
-    keys = JsonDecoder([*columns.single.values(), *columns.shared, *columns.features.values()])
-    first.parse(keys)
-    again = partial(parsed_rows, [source], keys)
-    untimed = replace(columns, single={x: key for x, key in columns.single.items() if x != "ts"})
-    settings = Settings(options.fields, options.notation)
-    notations = look(first, again, untimed, schema, settings).settled().notations
-    time_format = look(first, again, columns, schema, settings).time_format
+    json = JsonDecoder([*columns.single.values(), *columns.shared, *columns.features.values()])
+    reread = partial(rows_again, [source])
+    plan = plan_reading(first, reread, json, columns, schema, options).settled()
     recall = 0.5 if options.scores is None else None
-    rules = Rules(checks_times=False, is_reference=True, notations=notations, recall=recall)
-    return RecordReader(schema, columns, rules, TimeReader(format=time_format), doubts)
+    settings = replace(options, notations=plan.notations, recall=recall)
+    return RecordReader(schema, columns, settings, TimeReader(format=plan.time_format), doubts)
 
 
 def _scores_by_class(survey: Survey) -> dict[str, str]:
     """Columns that are named by the labels, and add up to 1, where nothing else holds scores."""
     rows = survey.first
     classes = [x for x in survey.labels if folded(x) not in NO_VALUE]
-    has_scores = survey.columns.proba or {"proba", "score"} & {
-        *survey.examples,
-        *survey.options.fields,
-    }
-    if not rows or has_scores or not (found := named_by_class(rows.keys, classes)):
+    fields = {*survey.examples, *survey.options.fields}
+    has_scores = survey.columns.proba or fields & {"proba", "score"}
+    if not rows or has_scores or not (by_class := named_by_class(rows.keys, classes)):
         return {}
-    columns = [numbers(rows.column(key) or [None] * len(rows))[0] for key in found]
+    columns = [numbers(rows.column(key) or [None] * len(rows))[0] for key in by_class]
     is_plain = survey.options.scores in (None, "probability")
     add_up = (np.abs(np.sum(columns, axis=0) - 1) < 0.05).mean() > 0.5
-    return found if add_up or not is_plain else {}
+    return by_class if add_up or not is_plain else {}
 
 
-def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
-    """Raises a question where a wrong guess would spoil every estimate."""
+def _warnings(reference: Reference, survey: Survey) -> Iterator[str]:
+    """Warns of doubtful columns, and asks where a wrong guess would spoil every estimate."""
     columns = survey.columns
     rows = survey.first
     assert rows
@@ -172,7 +141,8 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
         yield f"{label!r} was taken for the truth, but {listed(others)} could be. {choice}"
     if question := hints.unused_scores(rows, columns, reference.schema):
         yield str(question)
-    if (key := hints.repeated_records(rows, columns)) and not _has_ids(key, survey.options):
+    has_id = "id" in survey.options.fields
+    if (key := hints.repeated_records(rows, columns)) and not (has_id or folded(key) == "id"):
         yield (
             f"{key!r} repeats with different labels, and each row counts as a record. If they are "
             f"raters, give --field id={shlex.quote(key)} --field reviewer=COLUMN."
@@ -184,10 +154,6 @@ def _doubts(reference: Reference, survey: Survey) -> Iterator[str]:
         )
 
 
-def _has_ids(key: str, options: Options) -> bool:
-    return "id" in options.fields or folded(key) == "id"
-
-
 def _about_unanswered(records: Batch, doubts: Doubts, options: Options) -> list[str]:
     if not (doubts.unanswered and records.unanswered is not None):
         return []
@@ -196,34 +162,32 @@ def _about_unanswered(records: Batch, doubts: Doubts, options: Options) -> list[
     return [str(doubts.unanswered)]
 
 
-def _with_unanswered(schema: Schema, records: Batch) -> tuple[Schema, Batch]:
-    """Records that name no class get the class mix that they really have, as their posteriors."""
-    assert records.label is not None
+def _with_unanswered(reference: Reference) -> Reference:
+    """Gives the records that name no class the mix that they really have, as their posteriors."""
+    records = reference.records
     silent = np.zeros(len(records), bool) if records.unanswered is None else records.unanswered
     if silent.all():
         raise InputError(
             "no answer names a class. Say where the verdict is with --answer, and what its words "
             "mean with --alias, as in --alias yes=CLASS"
         )
-    mix = 1.0 * np.bincount(records.label[silent], records.mass[silent], len(schema.classes))
-    mix += (mix.sum() + 1e-9) / (silent.sum() + 1) / len(mix)
+    k = len(reference.schema.classes)
+    mix = np.bincount(reference.labels[silent], records.mass[silent], k).astype(float)
+    mix += (mix.sum() + 1e-9) / (silent.sum() + 1) / k
     mix /= mix.sum()
     records.pred[silent] = mix.argmax()
     if records.proba is not None and records.input("proba")[1][~silent].any():
         records.proba[silent] = mix
     else:
         records = replace(records, proba=None)
-    return replace(schema, unanswered=tuple(mix.tolist()) if silent.any() else ()), records
+    schema = replace(reference.schema, unanswered=tuple(mix.tolist()) if silent.any() else ())
+    return replace(reference, schema=schema, records=records)
 
 
 def _check_predictions(survey: Survey, keys: list[str]) -> None:
     columns = survey.columns
-    named = (columns.single.get(name, "") for name in ("proba", "score", "pred", "features"))
-    if (
-        columns.proba
-        or columns.features
-        or any(x and {x, x.partition(".")[0]} & {*keys} for x in named)
-    ):
+    named = map(columns.single.get, INPUT_FIELDS)
+    if columns.proba or columns.features or any(is_among(key, keys) for key in named):
         return
     problem = f"there are no predictions among {listed(keys)}."
     if not survey.first:

@@ -1,7 +1,8 @@
 """Checks parsed rows against a model, and makes a batch of the good ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,35 +17,37 @@ from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, 
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
 from monitor._read.doubts import Doubts, LoneScores
-from monitor._read.fields.columns import Columns, choose
+from monitor._read.fields.columns import INPUT_FIELDS, Columns
 from monitor._read.fields.features import FeatureReader
 from monitor._read.fields.numbers import unpacked
 from monitor._read.fields.posteriors import PosteriorReader
-from monitor._read.fields.rules import Rules, Wanted
 from monitor._read.fields.times import NO_TIME, TimeReader
 from monitor._read.fields.values import (
-    answer_text,
     read_amounts,
     read_classes,
     read_ids,
     read_reviewers,
     read_segments,
     read_weights,
+    reply_text,
     reviewer_column,
 )
 from monitor._read.fields.verdicts import verdict_reader
 from monitor._read.files.json_rows import NUMBER, JsonDecoder
 from monitor._read.files.rows import Rows
+from monitor._read.settings import ReadSettings
 
 _FEW_CLASSES = 6
-_ANSWERS_TRIED = 20
+_REPLIES_TRIED = 20
 NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
     "names, map them with `fields` or --field, and for a model server's message, set `format`",
 )
-
-
+_UNDATED = Fault(
+    Reason.BAD_TIMESTAMP,
+    "it has no ts, which time windows, seasons and periods need outside the daemon",
+)
 _NO_ANSWER = Fault(
     Reason.NO_ANSWER,
     "its answer has no clear verdict, and the reference has no such record to go by. Say where it "
@@ -60,57 +63,26 @@ class Predictions(NamedTuple):
 
 
 class RecordReader:
-    @classmethod
-    def of(
-        cls,
-        schema: Any,
-        keys: Sequence[str],
-        is_table: bool,
-        wanted: Wanted,
-        rules: Rules,
-        times: TimeReader,
-        doubts: Doubts,
-    ) -> "RecordReader":
-        columns, rules = cls._chosen(schema, keys, is_table, wanted, rules)
-        return cls(schema, columns, rules, times, doubts)
-
-    @staticmethod
-    def _chosen(
-        schema: Schema, keys: Sequence[str], is_table: bool, wanted: Wanted, rules: Rules
-    ) -> tuple[Columns, Rules]:
-        columns = choose(
-            keys,
-            wanted.fields,
-            wanted.segment_by,
-            complete=is_table,
-            schema=schema,
-            unread=rules.unread,
-            weight_by=wanted.weight_by,
-            scores=schema.scores,
-            carry=wanted.carry,
-        )
-        is_guessed = columns.guesses_time(wanted.fields)
-        checks_times = rules.checks_times and (rules.needs_times or not is_guessed)
-        return columns, replace(rules, checks_times=checks_times)
-
     def __init__(
         self,
         schema: Schema,
         columns: Columns,
-        rules: Rules,
+        settings: ReadSettings,
         times: TimeReader,
         doubts: Doubts,
     ) -> None:
         self.columns = columns
         self._schema = schema
-        self._rules = rules
+        self._settings = settings
         self._time_reader = times
-        own = [replace(x, aliases=schema.aliases) for x in rules.versions.values()] or [schema]
         self._doubts = doubts
-        self._lone = None if rules.recall is None else LoneScores(rules.recall)
-        self._posteriors = [PosteriorReader(x, columns, self._numbers) for x in own]
-        self._schemas = own
-        self._versions = ClassIndex(list(rules.versions))
+        is_a_time = settings.needs_times or not columns.guesses_time(settings.fields)
+        self._checks_times = is_a_time and not settings.is_reference
+        self._lone = None if settings.recall is None else LoneScores(settings.recall)
+        self._versions = ClassIndex(list(settings.versions))
+        versioned = [replace(x, aliases=schema.aliases) for x in settings.versions.values()]
+        self._schemas = versioned or [schema]
+        self._posteriors = [PosteriorReader(x, columns, self._numbers) for x in self._schemas]
         self._features = FeatureReader(schema, columns, self._numbers) if schema.features else None
         sizes = {"proba": len(schema.classes), "features": len(schema.features)}
         sizes |= {"ts": NUMBER, "score": NUMBER}
@@ -125,44 +97,40 @@ class RecordReader:
         faults = dict(rows.faults)
         version = self._version(rows, faults)
         pred, proba, features, unanswered = self._predictions(rows, version, faults)
-        keys = self.columns.segments
+        segment_by = self.columns.segments
+        weight_by = self.columns.weight
         ids = self._column(rows, "id")
         chances = self._column(rows, "audit_probability")
-        label_faults = faults if self._rules.checks_labels else {}
+        label_faults = faults if self._settings.checks_labels else {}
         batch = Batch(
             rows=np.arange(len(rows)),
-            ts=self._times(rows, arrival, faults if self._rules.checks_times else {}),
+            ts=self._times(rows, arrival, faults if self._checks_times else {}),
             pred=pred,
             proba=proba if self._schema.uses_proba else None,
             features=features,
-            segments=read_segments(rows, keys, faults) if keys else None,
+            segments=read_segments(rows, segment_by, faults) if segment_by else None,
             weight=None if chances is None else read_weights(chances, label_faults),
             ids=None if ids is None else read_ids(ids, faults),
-            amount=self._amounts(rows, faults),
+            amount=read_amounts(rows, weight_by, self._numbers, faults) if weight_by else None,
             version=version,
             unanswered=unanswered,
+            carried=self._carried(rows) if self.columns.carried else None,
         )
-        if self.columns.carried:
-            batch = replace(batch, carried=self._carried(rows))
         batch = self._labelled(batch, rows, label_faults)
         if faults and batch.amount is not None:
             self._doubts.rejected_amount += float(np.nansum(batch.amount[list(faults)].clip(0)))
         return (batch.without(list(faults)) if faults else batch), faults
 
     def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
-        """Where no plan has settled the notation, these values may."""
-        notation = self._rules.notations.get(key, self._rules.notation).settled_by(values)
+        """Reads a column in its notation, which these values may settle if no plan has."""
+        notation = self._settings.notations.get(key, self._settings.notation).settled_by(values)
         if notation.unclear and (key == self.columns.weight or "," in notation.unclear):
             self._doubts.ask(questions.thousands(key, notation.unclear))
         return notation.read(values)
 
-    def _amounts(self, rows: Rows, faults: Faults) -> Floats | None:
-        key = self.columns.weight
-        return read_amounts(rows, key, self._numbers, faults) if key else None
-
     def _predictions(self, rows: Rows, version: Ints | None, faults: Faults) -> Predictions:
         pred = self._classes(rows, "pred", faults)
-        proba = self._proba(rows, pred, version, faults)
+        proba = by_version(partial(self._proba, rows, pred), models_in(version), version, faults)
         if self._lone and not self._lone.is_settled and proba is not None:
             self._doubt_scores(self._lone, rows, proba)
         if pred is None:
@@ -177,8 +145,7 @@ class RecordReader:
             empty = pred < 0
         if features is not None:
             empty &= np.isnan(features[:, 0])
-        for row in np.flatnonzero(empty).tolist():
-            faults.setdefault(row, NO_PREDICTION)
+        reject(faults, empty, NO_PREDICTION)
         return Predictions(pred, proba, features, unanswered if unanswered.any() else None)
 
     def _doubt_scores(self, lone: LoneScores, rows: Rows, proba: Floats) -> None:
@@ -192,7 +159,7 @@ class RecordReader:
         has_pred = bool(self._column(rows, "pred"))
         key = self.columns.single["pred"] if has_pred else None
         if not has_pred and np.mean(proba[:, positive] < 0.5) < 0.5:  # looking for one is slow
-            key = hints.class_like(rows, self.columns, schema, self._rules.is_reference)
+            key = hints.class_like(rows, self.columns, schema, self._settings.is_reference)
         named = schema.index.find_all((key and rows.column(key)) or [None] * len(rows))
         lone.add(proba[:, positive], np.where(named < 0, ABSENT, named == positive))
         self._doubts.confidence = (
@@ -200,21 +167,29 @@ class RecordReader:
         )
 
     def _no_answer(self, rows: Rows, unanswered: Bools) -> Fault:
-        """With an option that would read the first that any would."""
+        """The fault of a reply without a verdict, with an option that reads it if there is one."""
         texts = rows.column(UNREAD) or self._column(rows, "pred") or ()
-        for row in np.flatnonzero(unanswered)[:_ANSWERS_TRIED].tolist():
-            if question := verdict_reader(self._schema).question(answer_text(texts[row])):
+        for row in np.flatnonzero(unanswered)[:_REPLIES_TRIED].tolist():
+            if question := verdict_reader(self._schema).question(reply_text(texts[row])):
                 self._doubts.unanswered = self._doubts.unanswered or question
                 return Fault(Reason.NO_ANSWER, str(question))
         return _NO_ANSWER
 
     def _labelled(self, batch: Batch, rows: Rows, faults: Faults) -> Batch:
+        """Adds the labels. One that names its reviewer is kept as that reviewer's answer."""
         if (label := self._classes(rows, "label", faults)) is None:
             return batch
-        batch = replace(batch, label=label)
-        if names := reviewer_column(rows, self.columns):
-            return _with_sheets(batch, read_reviewers(names, self._rules.reviewers, faults))
-        return batch
+        if not (reviewers := self._reviewers(rows, faults)):
+            return replace(batch, label=label)
+        pairs = zip(reviewers, label.tolist(), strict=True)
+        said = (RecordAnswers({name: c}) if name and c >= 0 else None for name, c in pairs)
+        answers = np.fromiter(said, object)
+        return replace(batch, answers=answers, label=np.where(answers.astype(bool), ABSENT, label))
+
+    def _reviewers(self, rows: Rows, faults: Faults) -> list[str]:
+        """Each row's reviewer. The list is empty if no row names one."""
+        names = reviewer_column(rows, self.columns)
+        return read_reviewers(names, self._settings.reviewers, faults) if names else []
 
     def _carried(self, rows: Rows) -> Array:
         columns = (rows.column(key) or [None] * len(rows) for key in self.columns.carried)
@@ -224,11 +199,11 @@ class RecordReader:
         """Refuses a table none of whose rows could be used."""
         columns = self.columns
         keys = listed(rows.keys)
-        inputs = columns.single.keys() & {"proba", "score", "pred", "features"}
+        inputs = columns.single.keys() & INPUT_FIELDS
         if rows.is_table and not (inputs or columns.proba or columns.features or columns.others):
             problem = f"there are no predictions among the columns {keys}."
             raise hints.no_predictions(problem, rows, columns, self._schema.classes)
-        if rows.is_table and self._rules.undated == "rejected" and "ts" not in columns.single:
+        if rows.is_table and self._settings.undated == "rejected" and "ts" not in columns.single:
             raise InputError(
                 f"these settings need a ts column, for times; there is none among {keys}. Name it "
                 "with --field ts=COLUMN (`fields` in a config), or give the window in records."
@@ -239,19 +214,21 @@ class RecordReader:
         return None if key is None else rows.column(key)
 
     def _version(self, rows: Rows, faults: Faults) -> Ints | None:
-        wanted = self._rules.model_version
+        wanted = self._settings.model_version
         values = self._column(rows, "model_version")
-        if not (names := list(self._rules.versions)):
+        if not (names := list(self._settings.versions)):
             self._check_version(wanted, values, faults)
             return None
-        found = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
+        version = self._versions.find_all(values) if values else np.full(len(rows), ABSENT)
         if wanted or len(names) == 1:
-            found[found == ABSENT] = names.index(wanted) if wanted else 0
-        for row in np.flatnonzero(found < 0).tolist():
-            own = quoted(values[row]) if values and found[row] != ABSENT else "missing"
-            problem = f"its model_version is {own}, and this stream has models for {listed(names)}"
+            version[version == ABSENT] = names.index(wanted) if wanted else 0
+        for row in np.flatnonzero(version < 0).tolist():
+            named = quoted(values[row]) if values and version[row] != ABSENT else "missing"
+            problem = (
+                f"its model_version is {named}, and this stream has models for {listed(names)}"
+            )
             faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
-        return found
+        return version
 
     def _check_version(
         self, wanted: str | None, values: Sequence[Any] | None, faults: Faults
@@ -269,22 +246,12 @@ class RecordReader:
                 problem = f"its model_version is {quoted(value)}, and this stream's is {wanted!r}"
                 faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
 
-    def _proba(
-        self, rows: Rows, pred: Ints | None, version: Ints | None, faults: Faults
-    ) -> Floats | None:
-        """Each version's records are read as its own model says."""
-        proba = None
-        for i in [0] if version is None else np.unique(version[version >= 0]).tolist():
-            own, found = self._posteriors[i].read(rows, pred)
-            for row, fault in found.items():
-                needed = self._schemas[i].uses_proba or pred is None or pred[row] < 0
-                if needed and (version is None or version[row] == i):
-                    faults.setdefault(row, fault)
-            if proba is None or own is None or version is None:
-                proba = own
-            else:
-                proba[version == i] = own[version == i]
-        return proba
+    def _proba(self, rows: Rows, pred: Ints | None, model: int) -> tuple[Floats | None, Faults]:
+        """The posteriors as one model reads them. If it has no use for them, a pred is enough."""
+        proba, faults = self._posteriors[model].read(rows, pred)
+        if pred is not None and not self._schemas[model].uses_proba:
+            faults = {row: fault for row, fault in faults.items() if pred[row] < 0}
+        return proba, faults
 
     def _stand_in(
         self,
@@ -295,75 +262,92 @@ class RecordReader:
         faults: Faults,
         fault: Fault,
     ) -> Floats:
-        """A record without an answer gets the mix that such records had in the reference."""
+        """Gives each record without a verdict the mix that such records had in the reference."""
         proba = np.full((len(pred), len(self._schema.classes)), np.nan) if proba is None else proba
         for i, schema in enumerate(self._schemas):
-            own = unanswered if version is None else unanswered & (version == i)
+            of_model = unanswered if version is None else unanswered & (version == i)
             if schema.unanswered:
-                pred[own] = np.argmax(schema.unanswered)
-                proba[own] = schema.unanswered
+                pred[of_model] = np.argmax(schema.unanswered)
+                proba[of_model] = schema.unanswered
             else:
-                for row in np.flatnonzero(own).tolist():
-                    faults.setdefault(row, fault)
+                reject(faults, of_model, fault)
         return proba
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
-        if few := rows.sparse(self.columns.single.get(field, "")):
-            places = list(few)
-            found = np.full(len(rows), ABSENT)
-            own = Faults()
-            found[places] = read_classes(list(few.values()), field, self._schema, own)
-            for i, fault in own.items():
-                faults.setdefault(places[i], fault)
-            return found
+        if by_row := rows.sparse(self.columns.single.get(field, "")):
+            given_rows = list(by_row)
+            classes = np.full(len(rows), ABSENT)
+            sparse_faults = Faults()
+            classes[given_rows] = read_classes(
+                list(by_row.values()), field, self._schema, sparse_faults
+            )
+            for i, fault in sparse_faults.items():
+                faults.setdefault(given_rows[i], fault)
+            return classes
         if (values := self._column(rows, field)) is None:
             return None
         return read_classes(values, field, self._schema, faults)
 
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
         values = rows.array_or_column(self.columns.single.get("ts", ""))
-        rules = self._rules
-        times = (
-            np.full(len(rows), NO_TIME)
-            if values is None
-            else self._time_reader.read(values, faults)
-        )
+        settings = self._settings
+        if values is None:
+            times = np.full(len(rows), NO_TIME)
+        else:
+            times = self._time_reader.read(values, faults)
         absent = times == NO_TIME
-        if rules.undated == "rejected":
-            for row in np.flatnonzero(absent).tolist():
-                problem = (
-                    "it has no ts, which time windows, seasons and periods need outside the daemon"
-                )
-                faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
-        times[absent] = arrival if rules.undated == "arrival" else 0
-        if values is not None and rules.max_future is not None:
-            for row in np.flatnonzero(times > arrival + rules.max_future).tolist():
+        if settings.undated == "rejected":
+            reject(faults, absent, _UNDATED)
+        times[absent] = arrival if settings.undated == "arrival" else 0
+        if values is not None and settings.max_future is not None:
+            for row in np.flatnonzero(times > arrival + settings.max_future).tolist():
                 problem = (
                     f"its time, {rfc3339(int(times[row]))}, is more than "
-                    f"{format_duration(rules.max_future)} ahead of this machine's clock. If it is "
-                    "no epoch number, set a time format"
+                    f"{format_duration(settings.max_future)} ahead of this machine's clock. If it "
+                    "is no epoch number, set a time format"
                 )
                 faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
         return times
 
 
-def _with_sheets(batch: Batch, reviewers: list[str]) -> Batch:
-    """For the labels that name their reviewers."""
-    assert batch.label is not None
-    pairs = zip(reviewers, batch.label.tolist(), strict=True)
-    sheets = np.fromiter(
-        (RecordAnswers({name: x}) if name and x >= 0 else None for name, x in pairs), object
-    )
-    return replace(batch, answers=sheets, label=np.where(sheets.astype(bool), ABSENT, batch.label))
+def reject(faults: Faults, is_bad: Bools, fault: Fault) -> None:
+    """Gives the fault to each of those rows that has none yet."""
+    for row in np.flatnonzero(is_bad).tolist():
+        faults.setdefault(row, fault)
+
+
+def models_in(version: Ints | None) -> list[int]:
+    """The positions of the models that some record is of."""
+    return [0] if version is None else np.unique(version[version >= 0]).tolist()
+
+
+def by_version(
+    read: Callable[[int], tuple[Floats | None, Faults]],
+    models: Iterable[int],
+    version: Ints | None,
+    faults: Faults,
+) -> Floats | None:
+    """Reads all the scores as each model would, and keeps for each record its own model's."""
+    merged = None
+    for model in models:
+        scores, model_faults = read(model)
+        for row, fault in model_faults.items():
+            if version is None or version[row] == model:
+                faults.setdefault(row, fault)
+        if merged is None or scores is None:
+            merged = scores
+        else:
+            merged[version == model] = scores[version == model]
+    return merged
 
 
 def _likeliest(proba: Floats) -> Ints:
-    """For a few classes, comparing whole columns is several times quicker than ``argmax``."""
+    """Each record's likeliest class. For a few, this is several times quicker than ``argmax``."""
     if proba.shape[1] > _FEW_CLASSES:
         return proba.argmax(axis=1)
     best = proba[:, 0]
-    found = np.zeros(len(proba), dtype=np.int8)
+    likeliest = np.zeros(len(proba), dtype=np.int8)
     for c, column in enumerate(proba.T[1:], 1):
-        np.maximum(found, (column > best) * np.int8(c), out=found)
+        np.maximum(likeliest, (column > best) * np.int8(c), out=likeliest)
         best = np.maximum(best, column)
-    return found.astype(np.int64)
+    return likeliest.astype(np.int64)
