@@ -14,8 +14,8 @@ import pandas as pd
 
 import monitor
 from benchmarks.tables import parser, print_table
-from tests.support.agreement import Screens
-from tests.support.sessions import Stored
+from harness.agreement import Screens
+from harness.sessions import Stored
 
 STEP = 500
 SETTINGS = {

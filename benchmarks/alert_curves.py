@@ -6,10 +6,13 @@ from scipy.stats import ks_2samp
 
 from benchmarks.alert_protocol import ONSET, Streams
 from mlquantify import Tally
-from monitor._config.stream import AlertsConfig
-from monitor._engine.alerts.baselines import Tolerances
-from monitor._engine.alerts.change import Detector
+from monitor._alerts.baselines import Baselines
+from monitor._alerts.budget import Rate
+from monitor._alerts.change import Detector
+from monitor._alerts.kind import ActiveAlerts, Context
+from monitor._base.state import States
 from monitor._model.model import Model
+from monitor._plan.options import plan_from_options
 
 PANE = 100
 AFTER = 20_000
@@ -28,25 +31,30 @@ def ours(
 ) -> list[list[int]]:
     """Where each run alarms. The daemon's detector takes the runs side by side, as segments."""
     runs = panes.shape[1]
-    tolerances = Tolerances(model.schema, AlertsConfig())
-    detector = Detector(model.signals["proba"], model.mix, tolerances, runs, name)
-    found: list[list[int]] = [[] for _ in range(runs)]
+    options = {"window": PANE, "segment_by": ["run"], "max_segments": runs, "detector": name}
+    plan = plan_from_options(model, options)
+    states = States()
+    baselines = Baselines(plan, states)
+    context = Context(plan, states, baselines, Rate(states), ActiveAlerts(plan.index, states))
+    detector = Detector(context, plan.main, "proba")
+    detector.aim(model.mix[None])
+    alarms: list[list[int]] = [[] for _ in range(runs)]
     for i, sums in enumerate(panes):
         for run, _ in detector.update(np.arange(runs), Tally(sums, [PANE] * runs), 1 / budget, 0):
-            found[run].append((i + 1) * PANE)
-    return found
+            alarms[run].append((i + 1) * PANE)
+    return alarms
 
 
 def adwin(scores: np.ndarray, delta: float, stop_after: float = np.inf) -> list[int]:
     detector = ADWIN(delta)
-    found = []
+    alarms = []
     for i, score in enumerate(scores.tolist(), 1):
         detector.update(score)
         if detector.drift_detected:
-            found.append(i)
+            alarms.append(i)
             if i > stop_after:
                 break
-    return found
+    return alarms
 
 
 def kolmogorov_smirnov(reference: np.ndarray, scores: np.ndarray) -> list[int]:

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets import Labelled
-from monitor import Stream
 from monitor._data.batch import Batch
 from monitor._data.reference import Reference
 from monitor._data.schema import Schema
 from monitor._model.fitting import fit_reference
 from monitor._model.model import Model
+from monitor._plan.decoding import decoder_for
+from monitor._plan.options import plan_from_options
+from monitor._stream.intake import Decoded
+from monitor._stream.pipeline import Pipeline
 
 ONSET = 20_000
 RATE = 100
@@ -20,7 +23,12 @@ _START = 20_000 * 86_400 * 10**6
 
 
 def as_batch(proba: np.ndarray) -> Batch:
-    return Batch(np.arange(len(proba)), np.zeros(len(proba), int), proba.argmax(axis=1), proba)
+    return Batch(
+        rows=np.arange(len(proba)),
+        ts=np.zeros(len(proba), int),
+        pred=proba.argmax(axis=1),
+        proba=proba,
+    )
 
 
 def fit(reference: Labelled) -> Model:
@@ -74,12 +82,12 @@ def alerts(
     model: Model, proba: np.ndarray, size: Any, step: Any, rate: float = RATE, **settings: Any
 ) -> list[tuple[str, int]]:
     """The kind and the window's end of each alert that fires. Only the blend is solved."""
-    stream = Stream(model, size, step=step, methods=["wmm", "blend"], **settings)
-    fired = []
+    options = {"window": size, "step": step, "methods": ["wmm", "blend"], **settings}
+    plan = plan_from_options(model, options)
+    events = []
+    pipeline = Pipeline(plan, decoder_for(plan), lambda taken: events.extend(taken.events))
     for at in range(0, len(proba), 100_000):
         batch = as_batch(proba[at : at + 100_000])
         batch.ts[:] = _START + (at + batch.rows) * (1e6 / rate)
-        for window in stream.count(batch, {}, str).windows:
-            started = (alert for state, alert in window.events if state == "firing")
-            fired += [(alert.subject.kind, window.end) for alert in started]
-    return fired
+        pipeline.intake.take(Decoded(batch, {}, str))
+    return [(x.alert.subject.kind, x.at.end) for x in events if x.state == "firing"]

@@ -13,8 +13,8 @@ from benchmarks import datasets
 from benchmarks.alert_protocol import ONSET, Streams, alerts, fit
 from benchmarks.datasets import Labelled
 from benchmarks.tables import geometric_mean, parser, print_table
+from monitor._alerts.budget import DEFAULT_RECORDS, DEFAULT_TIME
 from monitor._base.clock import SECOND
-from monitor._engine.alerts.base import DEFAULT_RECORDS, DEFAULT_TIME
 from monitor._model.model import Model
 
 KINDS = ("shift", "anomaly", "change", "misfit")

@@ -9,10 +9,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import monitor
-from benchmarks import datasets, fraud
+from benchmarks import datasets
 from benchmarks.constants import cross_validated
 from benchmarks.streams import SIZE, RealStream, Run
 from benchmarks.tables import geometric_mean, parser, print_table
+from harness import fraud
 from mlquantify.matching import Blend
 
 LEVELS = (0.5, 0.8)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from tests.support import combinations
+from harness import combinations
 
 
 def main() -> None:

@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks import workloads
 from benchmarks.tables import print_table
-from tests.support.commands import assert_same
-from tests.support.crashes import PART, SOURCES, Trial
-from tests.support.data import draw, write_csv
-from tests.support.processes import Daemon
+from harness.commands import assert_same
+from harness.crashes import PART, SOURCES, Trial
+from harness.data import draw, write_csv
+from harness.processes import Daemon
 
 BLOCK = 50_000
 

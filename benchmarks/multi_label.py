@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_limits
 
 import monitor
 from benchmarks.tables import parser, print_table
+from harness import topics
+from harness.topics import DAY, MONDAY, true_shares
 from mlquantify.multilabel import ANY, any_score
-from tests.support import topics
-from tests.support.topics import DAY, MONDAY, true_shares
 
 SETS = ("reuters_topics", "goemotions")
 WINDOW = 1000

@@ -13,9 +13,9 @@ import pandas as pd
 
 import monitor
 from benchmarks.tables import print_table
-from tests.support.data import draw
-from tests.support.databases import Database, Postgres
-from tests.support.processes import write_config
+from harness.data import draw
+from harness.databases import Database, Postgres
+from harness.processes import write_config
 
 QUERY = "select n, id, ts, score from log"
 LOAD = """

@@ -8,11 +8,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import monitor
-from benchmarks import datasets, fraud
+from benchmarks import datasets
 from benchmarks.alert_protocol import ONSET, RATE, Streams, alerts, fit
 from benchmarks.constants import cross_validated
 from benchmarks.streams import SIZE, RealStream, Run
 from benchmarks.tables import parser, print_table
+from harness import fraud
 
 PAGES = ("shift", "anomaly")
 

@@ -11,10 +11,10 @@ from scipy.special import expit, logit
 from threadpoolctl import threadpool_limits
 
 import monitor
-from benchmarks import fraud
 from benchmarks.constants import cross_validated
 from benchmarks.streams import SIZE, RealStream, Run
 from benchmarks.tables import geometric_mean, parser, print_table
+from harness import fraud
 
 BUDGET = 300
 

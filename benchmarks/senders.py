@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from benchmarks import workloads
 from benchmarks.tables import print_table
+from harness.data import START, draw
+from harness.processes import Daemon
 from monitor import Client
 from monitor._base import clock as clock
 from monitor._base.runtime import tune_process
@@ -18,8 +20,6 @@ from monitor._client.tallier import Tallier
 from monitor._model.model import load_model
 from monitor._read.files.columnar import ArrowRows
 from monitor._read.files.json_rows import JsonRows
-from tests.support.data import START, draw
-from tests.support.processes import Daemon
 
 N = 500_000
 PROBA = draw(N, workloads.MIX, seed=1).proba

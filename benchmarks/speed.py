@@ -17,10 +17,10 @@ from sklearn.neighbors import NearestNeighbors
 from benchmarks import peer_cache, speed_http, workloads
 from benchmarks.tables import geometric_mean, print_table
 from benchmarks.workloads import Row, best_seconds, rates
+from harness.data import draw
 from mlquantify.counting import GPACC
 from mlquantify.neighbors import PWK
 from monitor._base.runtime import tune_process
-from tests.support.data import draw
 
 N = 2_000_000
 

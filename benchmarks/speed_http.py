@@ -19,8 +19,8 @@ from starlette.routing import Route
 from benchmarks import workloads
 from benchmarks.tables import print_table
 from benchmarks.workloads import Row, rates
+from harness.processes import Daemon, Process, free_port, http, until
 from monitor._jobs.daemon.app import settings
-from tests.support.processes import Daemon, Process, free_port, http, until
 
 SECONDS = 5
 ROUNDS = 3

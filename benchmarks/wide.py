@@ -23,8 +23,8 @@ from pyarrow import parquet
 
 from benchmarks import peer_cache, speed, speed_http, workloads
 from benchmarks.tables import print_table
-from tests.support.data import CLASSES, START, Outputs, draw, write_csv
-from tests.support.processes import Daemon
+from harness.data import CLASSES, START, Outputs, draw, write_csv
+from harness.processes import Daemon
 
 RELEASE = "5f4641d"
 HOUR = {"size": "1h", "step": "1m"}

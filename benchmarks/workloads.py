@@ -12,8 +12,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from harness.data import START, draw, write_csv
 from monitor._cli import app
-from tests.support.data import START, draw, write_csv
 
 MIX = (0.6, 0.3, 0.1)
 CORES = sorted(os.sched_getaffinity(0))

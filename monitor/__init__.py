@@ -11,15 +11,15 @@ from monitor._base.errors import InputError
 if TYPE_CHECKING:
     from monitor._client.client import Client
     from monitor._jobs.fit import fit, fit_model
-    from monitor._jobs.replay import replay
+    from monitor._jobs.replay_result import replay
+    from monitor._jobs.stream import Stream
     from monitor._jobs.update import update
-    from monitor._stream import Stream
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Client", "InputError", "Stream", "fit", "fit_model", "replay", "update"]
 
 # Imported on first use, so that the command line starts without the numeric stack.
-_LAZY = {"Client": "_client.client", "Stream": "_stream", "replay": "_jobs.replay"}
+_LAZY = {"Client": "_client.client", "Stream": "_jobs.stream", "replay": "_jobs.replay_result"}
 _LAZY |= {"fit": "_jobs.fit", "fit_model": "_jobs.fit", "update": "_jobs.update"}
 
 

@@ -1,11 +1,11 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import topics
-from tests.support.browser import chromium
-from tests.support.commands import cli
-from tests.support.data import draw, write_csv
-from tests.support.databases import KINDS, Database, Postgres
+from harness import topics
+from harness.browser import chromium
+from harness.commands import cli
+from harness.data import draw, write_csv
+from harness.databases import KINDS, Database, Postgres
 
 settings.register_profile(
     "seeded",

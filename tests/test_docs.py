@@ -9,13 +9,13 @@ import yaml
 from pydantic import TypeAdapter
 
 from monitor._config import databases, root, sources, stream
+from monitor._config.stream import AlertsConfig
 from monitor._data.answers import LabelOutcome
 from monitor._data.faults import Reason
-from monitor._engine.alerts import AllAlertsConfig
 from tools.generate import GENERATED
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SINK_TABLES = {"periods", "windows", "review"}
 SECTIONS = {
     "Top level": root.Config,
@@ -23,7 +23,7 @@ SECTIONS = {
     "tokens": root.Tokens,
     "A stream": stream.StreamConfig,
     "window": stream.WindowConfig,
-    "alerts": AllAlertsConfig,
+    "alerts": AlertsConfig,
     "audit": stream.AuditConfig,
     "review": stream.ReviewConfig,
     "A reviewer": stream.ReviewerConfig,

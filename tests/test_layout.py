@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+from itertools import chain, permutations
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import only those before it.
 ORDER = """
-_base _data _config _model _read _engine _planning _sources _snapshot _publisher _accepting _store
-_loop _stream _outputs _jobs _client spark _cli
+_base _data _config _model _read _plan _sources _store
+_tally _estimate _labels _periods _alerts _stream
+_outputs _jobs _client spark _cli
 """.split()  # noqa: SIM905
 
 
@@ -47,3 +49,20 @@ def test_the_librarys_users_take_only_its_public_names(package):
 
 def test_the_library_stands_alone():
     assert "monitor" not in {target[0] for _, target in imports("mlquantify")}
+
+
+def test_the_top_of_the_monitor_has_three_files_and_the_packages_in_that_order():
+    top = ROOT / "monitor"
+    assert {path.name for path in top.glob("*.py")} == {"__init__.py", "__main__.py", "spark.py"}
+    assert {path.parent.name for path in top.glob("*/__init__.py")} == set(ORDER) - {"spark"}
+
+
+def test_only_the_store_runs_sql_on_the_state():
+    for package in ORDER[ORDER.index("_tally") : ORDER.index("_outputs")]:
+        for path in (ROOT / "monitor" / package).rglob("*.py"):
+            assert ".execute(" not in path.read_text(encoding="utf-8"), path
+
+
+@pytest.mark.parametrize(("package", "other"), list(permutations(["tests", "benchmarks"])))
+def test_tests_and_benchmarks_share_only_the_harness(package, other):
+    assert other not in {target[0] for _, target in chain(imports(package), imports("harness"))}

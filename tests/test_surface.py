@@ -6,8 +6,8 @@ from pathlib import Path
 
 import trustme
 
-from tests.support import surface
-from tests.support.commands import cli
+from harness import surface
+from harness.commands import cli
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"

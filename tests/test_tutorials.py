@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import ENVIRONMENT, Process, free_port, http, program, shell, until
+from harness.processes import ENVIRONMENT, Process, free_port, http, program, shell, until
 
 ROOT = Path(__file__).parents[1]
 SERVERS = {

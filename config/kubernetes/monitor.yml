@@ -44,7 +44,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: monitor
-          image: registry.example.com/prevalence-monitor:0.2.0
+          image: registry.example.com/prevalence-monitor:0.3.0
           args: [run, /etc/prevalence-monitor/monitor.yml]
           ports:
             - {name: http, containerPort: 9931}

@@ -1,14 +1,11 @@
 """The ``accept`` command."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import typer
 
-from monitor._base.errors import InputError, counted
-from monitor._base.logs import printable
-from monitor._base.shares import share_text
+from monitor._base.errors import InputError
 from monitor._cli.local import on_state
 from monitor._cli.options import ConfigPath, StreamName
 from monitor._cli.remote import Url, ask
@@ -36,46 +33,17 @@ def accept(
         raise InputError("--segment takes FIELD=VALUE, as in region=eu")
     pairs = [(name, value) for name, _, value in (pair.partition("=") for pair in segment or ())]
 
-    def change(own: Any) -> tuple[str, Any]:
-        from monitor._accepting import Choice
+    def change(pipeline: Any) -> str:
+        from monitor._alerts.accepting import SegmentChoice
+        from monitor._outputs.terminal.baseline_change import baseline_text
 
-        choice = Choice.of(pairs, incident)
-        return own.plan.name, own.reset(choice) if undo else own.accept(choice, force)
+        choice = SegmentChoice.of(pairs, incident)
+        done = pipeline.reset(choice) if undo else pipeline.accept(choice, force)
+        return baseline_text(done, pipeline.plan, choice)
 
-    flags = [("force", str(force)), *([("only_incident", "true")] if incident else [])]
-    route = f"baseline?{urlencode(pairs + flags)}"
-    name, answer = (not url and on_state(config, stream, change)) or ask(
-        config, stream, url, "DELETE" if undo else "POST", route
-    )
-    if undo and not answer["reset"]:
-        why = "no incident is open there" if incident else "no segment matches"
-        raise InputError(
-            f"{why}, so nothing was undone. Name the segments with --segment, or leave out both "
-            "--segment and --incident to undo the whole stream and all its segments."
-        )
-    if undo:
-        chosen = counted(answer["reset"], "segment") if pairs or incident else ""
-        print(printable(f"{name}: the baseline{chosen and f' of {chosen}'} is the config's again"))
-    for line in _lines(name, answer, undo):
-        print(printable(line))
-
-
-def _lines(name: str, answer: dict[str, Any], undo: bool) -> Iterator[str]:
-    def named(segment: dict[str, str]) -> str:
-        return "/".join(segment.values()) or name
-
-    for entry in answer.get("baselines", ()):
-        mix = ", ".join(f"{c} {share_text(share)}" for c, share in entry["baseline"].items())
-        yield f"{named(entry['segment'])}: the baseline is now {mix}"
-    for segment in answer.get("learning", ()):
-        yield (
-            f"{named(segment)}: the latest window has no estimate for it, so it will learn its "
-            "baseline from its next windows"
-        )
-    for found in answer.get("ended", ()):
-        yield f"The {found['kind']} incident has ended. {found['summary']}"
-    for found in answer.get("remaining", ()):
-        why = "it has alerts outside the segments that you chose; --incident takes them all"
-        if undo and found["kind"] == "anomaly":
-            why = "--undo changes only baselines"
-        yield f"The {found['kind']} incident is still open, because {why}. {found['summary']}"
+    text = None if url else on_state(config, stream, change, changes=True)
+    if text is None:
+        flags = [("force", str(force)), *([("only_incident", "true")] if incident else [])]
+        route = f"baseline?{urlencode(pairs + flags)}"
+        text = ask(config, stream, url, "DELETE" if undo else "POST", route)
+    print(text)

@@ -1,11 +1,15 @@
 """The ``check`` command."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor._base.errors import InputError
 from monitor._cli.options import ConfigPath
+
+if TYPE_CHECKING:
+    from mlquantify.typing import Floats
+    from monitor._plan.plan import Plan
 
 
 def check(
@@ -28,34 +32,34 @@ def check(
 
     The rate and the mix of a stream that has run are taken from its state.
     """
+    from monitor._alerts.sensitivity import Traffic
     from monitor._base.clock import SECOND
     from monitor._base.runtime import tune_process
     from monitor._cli.check_databases import check_databases
     from monitor._config.stream import shares_in
-    from monitor._engine.alerts.sensitivity import Traffic
-    from monitor._engine.multilabel import framing_of
+
+    pass
+    from monitor._jobs.traffic import stored_traffic
     from monitor._outputs.terminal.check_report import print_cost, print_stream
-    from monitor._planning import load_plans
+    from monitor._plan.making import load_plans
     from monitor._sources import check_sources
     from monitor._store.database import path_of
-    from monitor._store.traffic import stored_traffic
 
     settings, plans = load_plans(config)
     keeps_up = True
     tune_process()
     for name, plan in plans.items():
-        framing = framing_of(plan)
         check_sources(plan)
         check_databases(plan)
         seen = (
             stored_traffic(path_of(settings.state_dir, name), plan) if settings.state_dir else None
         )
         try:
-            told = framing.shares(shares_in(mix)) if mix else None
+            told = _usual(plan, shares_in(mix)) if mix else None
         except ValueError as error:
             raise InputError(f"--mix: {error}") from None
         baseline = plan.config.alerts.baseline
-        given = None if isinstance(baseline, str) else framing.shares(baseline)
+        given = None if isinstance(baseline, str) else _usual(plan, baseline)
         usual = next(
             x for x in (told, given, seen.mix if seen else None, plan.model.mix) if x is not None
         )
@@ -65,3 +69,13 @@ def check(
         print_stream(plan, Traffic(usual, gap), precision)
         keeps_up &= print_cost(plan, Traffic(usual, gap))
     print(f"{config} is valid" if keeps_up else f"{config} is well formed, but may not keep up")
+
+
+def _usual(plan: "Plan", named: dict[str, float]) -> "Floats":
+    """A share for each class, from those that a user has named. It may raise ValueError."""
+    import numpy as np
+
+    from monitor._config.stream import checked_mix, checked_shares
+
+    shares = plan.shares_of((checked_shares if plan.index.is_multi_label else checked_mix)(named))
+    return np.where(np.isnan(shares), plan.model.mix, shares)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from logging import WARNING
 from typing import Any
 
 from monitor._base.errors import InputError, Unreachable
 from monitor._base.logs import log
 from monitor._config.sources import SqlSource
-from monitor._engine.plan import Plan
+from monitor._plan.plan import Plan
+from monitor._sources import SourceKind, identity_of
 
 _WITHOUT_IDS = (
     "its query has no id column. A load that is run twice then counts twice, and so does a row "
@@ -24,7 +24,10 @@ _NULLS = "some rows have no cursor. Each is counted once, but all are read again
 
 def check_databases(plan: Plan) -> None:
     config = plan.config
-    sources = {"records": config.source, "labels": config.audit and config.audit.source}
+    sources: dict[SourceKind, object] = {
+        "records": config.source,
+        "labels": config.audit and config.audit.source,
+    }
     for kind, source in sources.items():
         if isinstance(source, SqlSource):
             with _tolerating_an_outage(plan, kind):
@@ -46,11 +49,10 @@ def _tolerating_an_outage(plan: Plan, what: str) -> Iterator[None]:
         raise InputError(f"{plan.name}, {what}: {error}") from None
 
 
-def _check_source(plan: Plan, kind: str, source: SqlSource) -> None:
+def _check_source(plan: Plan, kind: SourceKind, source: SqlSource) -> None:
     from monitor._read.sql.connection import transaction
     from monitor._read.sql.cursor import CursorColumn
     from monitor._read.sql.query import Query
-    from monitor._sources import IDENTITIES
     from monitor._sources.columns import id_column
 
     if kind == "records" and not plan.config.unique_ids:
@@ -58,7 +60,7 @@ def _check_source(plan: Plan, kind: str, source: SqlSource) -> None:
     with transaction(source.address) as connection:
         query = Query(connection, source.query)
         cursor = CursorColumn(query, source.cursor)
-        IDENTITIES[kind](plan, query.schema)
+        identity_of(plan, kind)(query.schema)
         if kind == "records" and not id_column(plan, query.schema):
             log(WARNING, "database", f"{plan.name}: {_WITHOUT_IDS}")
         if kind == "records" and plan.config.needs_times:
@@ -72,6 +74,6 @@ def _check_times(plan: Plan, schema: Any) -> None:
     from monitor._sources.columns import identity_of_records
 
     try:
-        identity_of_records(replace(plan, is_job=True), schema)
+        identity_of_records(plan, schema, is_backlog=True)
     except InputError as error:
         log(WARNING, "database", f"{plan.name}: for `update`, {error}")

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 import typer
 
@@ -17,7 +18,7 @@ from monitor._cli.replay import Gold, Models, gold_reviewers, model_paths
 _SIDE = "FROM..TO[,FIELD=VALUE...]"
 
 
-class Output(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
 
@@ -36,7 +37,7 @@ def compare(
         str | None,
         typer.Option("--class", metavar="CLASS", help="The one to explain [the rarest]."),
     ] = None,
-    output: Annotated[Output, typer.Option(help="What to print.")] = Output.TABLE,
+    output: Annotated[OutputFormat, typer.Option(help="What to print.")] = OutputFormat.TABLE,
     stream: StreamName = None,
     url: Url = None,
     config: Annotated[
@@ -58,6 +59,7 @@ def compare(
 
     A side is a range of days, as in 2026-11-02..2026-11-09,language=es or ...,model_version=v2.
     """
+    from monitor._outputs.documents import comparison_document
     from monitor._outputs.terminal.comparison import comparison_text
 
     asked = {"a": _side(a, "--a"), "b": _side(b, "--b"), "by": comma_separated(by)}
@@ -80,12 +82,16 @@ def compare(
             raise InputError("give a daemon's config (.yml), or records with --model or --config")
         if given := [key for key, value in options.items() if value is not None]:
             raise InputError(f"a daemon has its own settings, so leave out {listed(given)}")
-        result = _of_daemon(source[0], stream, url, asked)
+        result = None if url else _of_state(source[0], stream, asked)
     else:
         result = _of_log(source, asked, options | {"stream": stream})
-    if name is not None and name not in result["difference"]:
-        raise InputError(f"--class: there is no {name!r}, only {listed(result['difference'])}")
-    print(json.dumps(result) if output == Output.JSON else comparison_text(result, name))
+    is_json = output == OutputFormat.JSON
+    if result:
+        print(json.dumps(comparison_document(result)) if is_json else comparison_text(result, name))
+    else:
+        route = "compare" if name is None else f"compare?{urlencode({'class': name})}"
+        accept = "application/json" if is_json else "text/plain"
+        print(ask(source[0], stream, url, "POST", route, json.dumps(asked).encode(), accept))
 
 
 def _side(text: str, option: str) -> dict[str, Any]:
@@ -106,30 +112,30 @@ def _side(text: str, option: str) -> dict[str, Any]:
     return {"from": first, "to": stop, "segment": segment, "model_version": version}
 
 
-def _of_daemon(config: Path, stream: str | None, url: str | None, asked: dict[str, Any]) -> Any:
-    """A state on this machine is read whether or not its daemon runs."""
-    from monitor._jobs.stored.session import stream_as_stored
-    from monitor._planning import load_plans
+def _of_state(config: Path, stream: str | None, asked: dict[str, Any]) -> Any:
+    """Compare in a state on this machine, if there is one, whether or not its daemon runs."""
+    from monitor._jobs.stored.session import pipeline_as_stored
+    from monitor._periods import comparing
+    from monitor._plan.making import load_plans
     from monitor._store.database import path_of
 
-    if not url:
-        settings, plans = load_plans(config, offline=True)
-        plan = plans[settings.choose(stream)]
-        if settings.state_dir and (path := path_of(settings.state_dir, plan.name)).exists():
-            return stream_as_stored(plan, path).compare(**asked)
-    return ask(config, stream, url, "POST", "compare", json.dumps(asked).encode())[1]
+    settings, plans = load_plans(config, offline=True)
+    plan = plans[settings.choose(stream)]
+    if not (settings.state_dir and (path := path_of(settings.state_dir, plan.name)).exists()):
+        return None
+    return comparing.compare(pipeline_as_stored(plan, path).periods(with_old_models=True), **asked)
 
 
 def _of_log(files: list[Path], asked: dict[str, Any], options: dict[str, Any]) -> Any:
     from monitor._base.runtime import tune_process
     from monitor._jobs.replay import Replay
+    from monitor._periods import comparing
 
     if not options["config"]:
         fields = [*asked["a"]["segment"], *asked["b"]["segment"], *asked["by"]]
         options["segment_by"] = [x for x in dict.fromkeys(fields) if x != "model_version"] or None
     run = Replay(files, options.pop("model"), period="day", kinds=(), **options)
     tune_process()
-    for _ in run.windows():
-        pass
+    run.run()
     run.conclude()
-    return run.stream.compare(**asked)
+    return comparing.compare(run.pipeline.periods(), **asked)

@@ -25,7 +25,7 @@ from monitor._cli.options import (
 )
 
 if TYPE_CHECKING:
-    from monitor._cli.sample import Sample
+    from monitor._cli.sample import TrafficSample
 
 
 def init(
@@ -85,9 +85,9 @@ def init(
     import monitor
     from monitor._cli.starter import starter_config
     from monitor._config.root import check_stream_name
-    from monitor._engine.estimate.usual_mix import mix_text
     from monitor._outputs.terminal.check_report import print_forecast
-    from monitor._planning import load_plans
+    from monitor._plan.making import load_plans
+    from monitor._plan.usual_mix import mix_text
 
     if output.exists():
         raise InputError(f"{output} already exists; move it away, or choose another with --output")
@@ -193,16 +193,16 @@ def _write(output: Path, text: str) -> None:
 def _cold_config(
     name: str, sample: Path | None, settings: dict[str, Any], encoding: str | None
 ) -> str:
-    from monitor._cli.sample import Sample
+    from monitor._cli.sample import TrafficSample
     from monitor._cli.starter import cold_config
-    from monitor._planning import plan_from_options
+    from monitor._plan.options import plan_from_options
 
     if not (classes := settings["classes"]):
         raise InputError("--no-reference needs --classes, as in --classes ok,harmful")
     plan = plan_from_options(None, settings | {"window": "all"})
     if len(plan.model.classes) == 2 and not (sample or plan.model.schema.positive):
         raise InputError(f"say which class a lone score belongs to, as in --positive {classes[1]}")
-    surveyed = Sample.read(sample, None, settings, encoding, True) if sample else None
+    surveyed = TrafficSample.read(sample, None, settings, encoding, True) if sample else None
     return cold_config(name, surveyed, settings)
 
 
@@ -213,18 +213,20 @@ def _read_sample(
     reference_fields: dict[str, str | None],
     encoding: str | None,
     is_ordered: bool,
-) -> "Sample":
+) -> "TrafficSample":
     """Reads the sample. Unless it has fields of its own, it may have the reference's."""
-    from monitor._cli.sample import Sample
+    from monitor._cli.sample import TrafficSample
 
     try:
-        return Sample.read(path, model, settings, encoding, is_ordered)
+        return TrafficSample.read(path, model, settings, encoding, is_ordered)
     except InputError as error:
         if settings["fields"] or not reference_fields:
             raise
         shared = {field: key for field, key in reference_fields.items() if field != "label"}
         try:
-            return Sample.read(path, model, settings | {"fields": shared}, encoding, is_ordered)
+            return TrafficSample.read(
+                path, model, settings | {"fields": shared}, encoding, is_ordered
+            )
         except InputError:
             raise error from None
 

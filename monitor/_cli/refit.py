@@ -30,32 +30,31 @@ def refit(
     from monitor._data.schema import LabelSchema
     from monitor._jobs.fit import finished, with_mix
     from monitor._jobs.fit_labels import fit_labels
+    from monitor._jobs.refit import recent_references
     from monitor._model.fitting import fit_reference
-    from monitor._planning import load_plans
+    from monitor._plan.making import load_plans
     from monitor._read.multilabel.reference import LabelReferences
     from monitor._store.database import path_of
-    from monitor._store.recent import recent_references
 
     settings, plans = load_plans(config, offline=True)
     plan = plans[settings.choose(stream)]
+    version = plan.main
     if plan.config.models:
-        versions = {own.version: own for own in plan.versions.values()}
-        if (
-            model_version := model_version or (None if plan.others else plan.version)
-        ) not in versions:
+        versions = {each.name: each for each in plan.versions}
+        if (name := model_version or (None if plan.versions[1:] else version.name)) not in versions:
             raise InputError(
                 f"the stream has the models {listed(versions)}; choose with --model-version"
             )
-        plan = versions[model_version]
+        version = versions[name]
     if not (settings.state_dir and plan.config.audit):
         raise InputError(f"{config}: labelled records are kept only with `state_dir` and `audit`")
     if (age := clock.parse_duration(since or "3650d")) is None:
         raise InputError(f"--since: {since!r} is not a duration, such as 6h or 2d")
     path = path_of(settings.state_dir, plan.name)
-    references = recent_references(path, plan, last, clock.SYSTEM.now() - age)
+    references = recent_references(path, plan, version, last, clock.SYSTEM.now() - age)
     with warnings_logged():
-        if isinstance(schema := plan.model.schema, LabelSchema):
-            has_scores = any(own.having("proba") for own in references)
+        if isinstance(schema := version.model.schema, LabelSchema):
+            has_scores = any(reference.having("proba") for reference in references)
             schema = replace(schema, uses_proba=has_scores)
             print(fit_labels(LabelReferences(schema, references), mix, output))
         else:

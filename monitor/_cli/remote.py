@@ -1,7 +1,7 @@
 """How commands reach the daemon of a config."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -19,8 +19,9 @@ def ask(
     method: str,
     route: str,
     question: bytes | None = None,
-) -> tuple[str, Any]:
-    """Gives the stream's name and the daemon's response. To post a ``question`` is only to read."""
+    accept: str = "text/plain",
+) -> str:
+    """Gives the daemon's response. To post a ``question`` is only to read."""
     import ssl
 
     from monitor._client.caller import Caller
@@ -39,7 +40,7 @@ def ask(
     token = settings.tokens and (settings.tokens.read if is_read else settings.tokens.write)
     try:
         caller = Caller(url, name, token.secret if token else None, context)
-        return name, caller.call(route, question, method)
+        return caller.text(route, question, method, accept=accept)
     except Refusal as refusal:
         raise InputError(str(refusal).replace("`force`", "--force")) from None
     except OSError as error:

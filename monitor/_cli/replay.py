@@ -29,7 +29,7 @@ from monitor._cli.options import (
 )
 
 
-class Output(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
     CSV = "csv"
@@ -93,7 +93,7 @@ def replay(
     primary: Annotated[str | None, _option("METHOD", "The method that drives alerts.")] = None,
     config: Annotated[Path | None, _option("PATH", "Take the settings from a config.")] = None,
     stream: StreamName = None,
-    output: Annotated[Output, typer.Option(help="What to print.")] = Output.TABLE,
+    output: Annotated[OutputFormat, typer.Option(help="What to print.")] = OutputFormat.TABLE,
     report: Annotated[Path | None, _option("FILE.html", "Also write a page with charts.")] = None,
     format: Annotated[
         str | None, _option("NAME", "A model server's format, such as kserve.")
@@ -141,16 +141,17 @@ def replay(
     """
     from monitor._base.runtime import tune_process
     from monitor._config.stream import shares_in
-    from monitor._engine.windows import window_documents
+    from monitor._data.figures import Figures
     from monitor._jobs.replay import Replay
     from monitor._outputs.pages.report import Report, check_report_path, write_report
-    from monitor._outputs.tables import printer
+    from monitor._outputs.terminal.figures import printer
 
-    own = ("files", "model", "output", "report", "field", "gold")
-    options = {name: value for name, value in context.params.items() if name not in own}
+    apart = ("files", "model", "output", "report", "field", "gold", "primary")
+    options = {name: value for name, value in context.params.items() if name not in apart}
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
     options |= {"fields": field_map(field) or None, "classes": _by_class(classes)}
+    options["method"] = primary
     options["multi_label"] = multi_label or None
     options["reviewers"] = gold_reviewers(gold)
     if baseline and "=" in baseline:
@@ -161,17 +162,20 @@ def replay(
     if report:
         check_report_path(report)
     tune_process()
-    for closed in run.windows():
+
+    def take(window: Figures) -> None:
         if report:
-            page.add(closed)
+            page.add(window)
         if not period:
-            show(list(window_documents(run.plan, closed)))
-    if period:
-        show(run.stream.periods())
+            show(window)
+
+    run.run(take)
+    for figures in run.periods() if period else ():
+        show(figures)
     sys.stdout.flush()
     run.conclude()
     if report:
-        write_report(report, page.page(run.name, run.stream.snapshot()))
+        write_report(report, page.page(run.name, run.pipeline.snapshot()))
         log(INFO, "report", f"wrote {report}")
 
 
@@ -191,11 +195,11 @@ def gold_reviewers(given: list[str] | None) -> dict[str, dict[str, object]] | No
 def _by_class(pairs: list[str] | None) -> dict[str, dict[str, str]] | list[str] | None:
     if pairs and not any("=" in pair for pair in pairs) and len(comma_separated(pairs)) > 1:
         return comma_separated(pairs)
-    found: dict[str, dict[str, str]] = {}
+    settings: dict[str, dict[str, str]] = {}
     for pair in pairs or ():
         if not (parts := re.fullmatch(r"(.+)\.(\w+)=(.+)", pair)):
             raise InputError(
                 f"--classes takes CLASS.KEY=VALUE, as in fraud.tolerance=2x, not {pair!r}"
             )
-        found.setdefault(parts[1], {})[parts[2]] = parts[3]
-    return found or None
+        settings.setdefault(parts[1], {})[parts[2]] = parts[3]
+    return settings or None

@@ -2,7 +2,7 @@
 
 import json
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import typer
@@ -28,17 +28,18 @@ def review(
     url: Url = None,
 ) -> None:
     """Print the records that a stream wants labelled. Label them from the top."""
-    from monitor._config.load import load_config
-    from monitor._config.stream import AuditConfig
-    from monitor._outputs.review_list import review_csv, review_tasks
 
-    records = None if url else on_state(config, stream, lambda own: own.review(limit, reviewer))
-    if records is None:
-        query = urlencode({"limit": limit or "", "reviewer": reviewer or ""})
-        records = ask(config, stream, url, "GET", f"review?{query}")[1]["records"]
-    if format == ListFormat.LABEL_STUDIO:
-        print(json.dumps(review_tasks(records)))
-        return
-    settings = load_config(config, offline=True)[0]
-    audit = settings.streams[settings.choose(stream)].audit
-    print(review_csv(records, reviewer, audit or AuditConfig()), end="")
+    def listed(pipeline: Any) -> str:
+        from monitor._outputs.review_list import review_csv, review_tasks
+
+        given = (pipeline.review(reviewer, limit), reviewer, pipeline.plan.config.audit)
+        return json.dumps(review_tasks(*given)) if is_json else review_csv(*given)
+
+    is_json = format == ListFormat.LABEL_STUDIO
+    text = None if url else on_state(config, stream, listed, changes=False)
+    if text is None:
+        query = urlencode(
+            {"limit": limit or "", "reviewer": reviewer or "", "format": format.value}
+        )
+        text = ask(config, stream, url, "GET", f"review?{query}")
+    print(text, end="\n" if is_json else "")

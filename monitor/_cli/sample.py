@@ -14,12 +14,15 @@ from monitor._base.errors import InputError
 from monitor._base.logs import log
 from monitor._config.stream import NATIVE
 from monitor._data.batch import Batch
-from monitor._engine.estimate.usual_mix import differ, mix_text
-from monitor._engine.windows import Document
+from monitor._data.evidence import Evidence
+from monitor._data.faults import Fates
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
 from monitor._jobs.replay import Replay
-from monitor._loop import checked
 from monitor._model.model import Model
+from monitor._plan.usual_mix import differ, mix_text
 from monitor._read import questions
+from monitor._stream.intake import Decoded
 
 _MOST_SURVEYED = 3_000_000
 _LEAST_LABELS = 30
@@ -28,11 +31,11 @@ _NOT_RANDOM = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TrafficSample:
     settings: dict[str, Any]
     """The settings with which it was read."""
     records: Batch
-    window: Document
+    window: Figures
     """Its estimates, as one window."""
 
     @classmethod
@@ -45,13 +48,15 @@ class Sample:
         is_ordered: bool,
     ) -> Self:
         parts = []
+
+        def take(decoded: Decoded) -> Fates:
+            parts.append(decoded.batch)
+            return run.pipeline.intake.take(decoded)
+
         try:
             run = Replay(path, model, True, window="all", kinds=(), encoding=encoding, **settings)
-            for batch in checked(run.stream, run.chunks()):
-                parts.append(batch)
-                list(run.stream.count(batch, {}, str).windows)
-                if run.stream.accepted >= _MOST_SURVEYED:
-                    break
+            run.read(take, at_most=_MOST_SURVEYED)
+            run.pipeline.intake.finish()
             run.conclude()
         except InputError as error:
             error.args = (re.sub("--(field|scores|format|records-at)", r"--sample-\1", str(error)),)
@@ -65,10 +70,11 @@ class Sample:
         detected = {
             "format": None if run.format == NATIVE else run.format,
             "fields": {**unusual, **settings["fields"]},
-            "time_format": run.stream.decoder.times.format,
+            "time_format": run.pipeline.intake.decoder.times.format,
             "thousands": settings["thousands"] or (notation and notation.thousands),
         }
-        return cls(detected, Batch.joined(parts), run.stream.finish()[0])
+        assert run.pipeline.engine.latest
+        return cls(detected, Batch.joined(parts), run.pipeline.engine.latest)
 
     @property
     def labels(self) -> int:
@@ -107,22 +113,23 @@ class Sample:
     def suspected_mix(self, model: Model) -> Floats | None:
         """What the scores would mean if only the mix differed from the model's, where that is
         plainly another mix and no label settles it. It says so in the log."""
-        intervals = self.window["intervals"]
-        key = next((key for key in ("wmm", "gacc") if key in intervals), None)
-        if key is None or self._labels_settle(model):
+        estimates = self.window.estimates
+        usable = [estimates[key] for key in ("wmm", "gacc") if key in estimates]
+        estimate = next((x for x in usable if x.solved[WHOLE]), None)
+        if estimate is None or estimate.bounds is None or self._labels_settle(model):
             return None
-        lower, upper = np.array([*intervals[key].values()]).T
+        lower, upper = estimate.bounds[WHOLE].T
         if not differ(np.clip(model.mix, lower, upper), model.mix):
             return None
-        shares = np.array([*self.window["estimates"][key].values()])
+        shares = estimate.shares[WHOLE]
         shares = np.maximum(shares, upper / 4)  # a class that is not in the sample may yet come
         shares /= shares.sum()
         amount = f" by {model.weight_by}" if model.weight_by else ""
         suggested = mix_text(model.classes, shares)
         seen = f"suggest {suggested}"
         option = f"the mix of ordinary traffic{amount}, such as --mix {suggested}"
-        if self.window["evidence"] == "drifted":
-            shares = np.array([*self.window["estimates"][self.window["primary"]].values()])
+        if self.window.evidence[WHOLE] == Evidence.DRIFTED:
+            shares = self.window.headline(WHOLE)[0]
             seen = "are far from that. They have also drifted, so they do not say what it should be"
             option = f"--mix and each class's share of ordinary traffic{amount}"
         message = (

@@ -10,13 +10,13 @@ import numpy as np
 
 from mlquantify.representations import Posteriors
 from mlquantify.typing import Floats
+from monitor._alerts.season import cycle_in
+from monitor._alerts.sensitivity import Traffic
+from monitor._base.arrays import numbered
 from monitor._base.clock import HOUR, format_duration, parse_duration
 from monitor._base.logs import log
-from monitor._cli.sample import Sample
+from monitor._cli.sample import TrafficSample
 from monitor._data.batch import Batch
-from monitor._engine.alerts.season import cycle_in
-from monitor._engine.alerts.sensitivity import Traffic
-from monitor._engine.tally.cells import numbered
 from monitor._model.model import load_model
 
 _RECORDS = 10_000
@@ -103,7 +103,7 @@ _COMMENTS = {
 def starter_config(
     name: str,
     model: Path,
-    sample: Sample | None,
+    sample: TrafficSample | None,
     settings: dict[str, Any],
     suspected: Floats | None,
 ) -> tuple[str, Traffic]:
@@ -133,7 +133,7 @@ def starter_config(
     return text, traffic
 
 
-def cold_config(name: str, sample: Sample | None, settings: dict[str, Any]) -> str:
+def cold_config(name: str, sample: TrafficSample | None, settings: dict[str, Any]) -> str:
     classes = json.dumps(settings["classes"], ensure_ascii=False)
     return _config(
         name,

@@ -46,7 +46,7 @@ def update(
     reached, and nothing was changed; 5 all is stored, but the sink was not written.
     """
     from monitor._base.runtime import tune_process
-    from monitor._jobs.update import Incomplete, SinkError, Terms, outcomes_of
+    from monitor._jobs.update import Incomplete, SinkError, Strictness, outcomes_of
     from monitor._outputs.terminal.update_report import has_left_out, update_lines
 
     tune_process()
@@ -58,11 +58,11 @@ def update(
     codes = []
     try:
         for name, outcome in outcomes_of(
-            config, through, stream, metrics, Terms(skip_bad_rows, strict)
+            config, through, stream, metrics, Strictness(skip_bad_rows, strict)
         ):
-            if outcome.done:
-                print("\n".join(map(printable, update_lines(name, outcome.done))), flush=True)
-                if strict and has_left_out(outcome.done):
+            if outcome.report:
+                print("\n".join(map(printable, update_lines(name, outcome.report))), flush=True)
+                if strict and has_left_out(outcome.report.done):
                     codes.append(Exit.LEFT_OUT)
             if outcome.error:
                 _complain(f"{name}: ", outcome.error)

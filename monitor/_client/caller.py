@@ -48,19 +48,34 @@ class Caller:
         method: str | None = None,
         timeout: float | None = None,
     ) -> Any:
-        """Gives a route's JSON. Raises Refusal for an error status, and OSError for no response."""
+        """Gives a route's JSON."""
+        try:
+            return json.loads(self.text(route, body, method, timeout))
+        except ValueError as error:
+            raise OSError(f"the response cannot be read: {error}") from None
+
+    def text(
+        self,
+        route: str = "",
+        body: bytes | None = None,
+        method: str | None = None,
+        timeout: float | None = None,
+        accept: str = "application/json",
+    ) -> str:
+        """Gives a route's response. Raises Refusal for an error status, and OSError for none."""
         url = f"{self._base}/{route}".rstrip("/")
-        request = Request(url, body, {"Content-Type": "application/json"}, method=method)
+        headers = {"Content-Type": "application/json", "Accept": accept}
+        request = Request(url, body, headers, method=method)
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
             try:
                 with self._opener.open(request, timeout=timeout or self.timeout) as response:
-                    return json.load(response)
+                    return response.read().decode()
             except HTTPError as error:
                 raise Refusal(error.code, _reason(error)) from None
         except (HTTPException, ValueError) as error:
-            raise OSError(f"the answer cannot be read: {error}") from None
+            raise OSError(f"the response cannot be read: {error}") from None
 
     def post_tallies(self, body: bytes, patience: float) -> Any:
         """Posts a message. While the trouble may pass, it tries again for ``patience`` seconds."""

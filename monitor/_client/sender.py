@@ -17,7 +17,7 @@ from monitor._client.observed import ObservedRows
 from monitor._client.tallier import Cell, Tallier
 from monitor._data.batch import SegmentKey
 from monitor._data.faults import Reason
-from monitor._engine.tally.layout import RECORDS
+from monitor._plan.layout import RECORDS
 
 _QUEUED_NUMBERS = 1_000_000
 _HELD_NUMBERS = 2_000_000

@@ -10,17 +10,16 @@ import numpy as np
 from pydantic import ValidationError
 
 from mlquantify.typing import Floats
+from monitor._base.arrays import numbered
 from monitor._base.errors import InputError
 from monitor._config.load import describe
 from monitor._config.stream import StreamConfig
 from monitor._data.batch import SegmentKey
 from monitor._data.faults import Reason
-from monitor._engine.multilabel import framing_of
-from monitor._engine.plan import Plan
-from monitor._engine.tally.cells import numbered
-from monitor._engine.tally.layout import RECORDS, WEIGHT
 from monitor._model.model import Model
-from monitor._planning import decoder_for, make_plan
+from monitor._plan.decoding import decoder_for
+from monitor._plan.layout import RECORDS, WEIGHT
+from monitor._plan.making import make_plan
 from monitor._read.files.rows import Rows
 from monitor._read.formats.tallies import (
     MILLISECOND,
@@ -60,33 +59,32 @@ class Tallier:
                 {"model": "", "window": {"size": step}, **settings}
             )
         except ValidationError as error:
-            keys, problem = describe(error.errors()[0], StreamConfig)
-            raise InputError(f"{'step' if keys[0] == 'window' else keys[0]}: {problem}") from None
+            keys, fault = describe(error.errors()[0], StreamConfig)
+            raise InputError(f"{'step' if keys[0] == 'window' else keys[0]}: {fault}") from None
         self.plan = make_plan("", chosen, {"": model})
         self._step = chosen.window.size.amount
         if not chosen.window.size.is_time or self._step % MILLISECOND:
             raise InputError(f"step: {step!r} must be a duration, such as '10s'")
         rules: Any = {"max_future": None} if is_repeatable else {"undated": "arrival"}
         self.decoder = decoder_for(self.plan, **rules)
-        self._framing = framing_of(self.plan)
-        self._places: dict[str, slice] = {}
+        self._stretch = self.plan.main.stretch
+        self._columns: dict[str, slice] = {}
         self._weights: list[int] = []
-        self.width = 0
+        self.width = self.plan.index.problems * self._stretch.width
         """Of a cell's row, which has each problem's tallies one after another."""
-        for number, plan in enumerate(self._framing.plans):
-            self._lay_out(number, plan)
+        for problem, part in enumerate(model.problems):
+            self._lay_out(problem, part)
         self.cells_per_message = max(_NUMBERS_PER_MESSAGE // self.width, 1)
 
-    def _lay_out(self, problem: int, plan: Plan) -> None:
-        layout = plan.layout
-        for name, method in sendable(plan.model).items():
-            if own := layout.place_of(method):
-                place = slice(self.width + own.start, self.width + own.stop)
-                if place not in self._places.values():
-                    self._places[tally_name(problem, name)] = place
-        columns = range(self.width, self.width + layout.width)
-        self._weights += columns[layout.blocks.get(WEIGHT, slice(0))]
-        self.width += layout.width
+    def _lay_out(self, problem: int, model: Model) -> None:
+        offset = problem * self._stretch.width
+        for name, method in sendable(model).items():
+            if columns := self._stretch.columns_of(problem, method):
+                in_row = slice(offset + columns.start, offset + columns.stop)
+                if in_row not in self._columns.values():
+                    self._columns[tally_name(problem, name)] = in_row
+        in_row_of_all = range(offset, offset + self._stretch.width)
+        self._weights += in_row_of_all[self._stretch.blocks.get(WEIGHT, slice(0))]
 
     def tally(self, rows: Rows, now: int) -> Tallied:
         batch, faults = self.decoder.batch(rows, now)
@@ -100,8 +98,7 @@ class Tallier:
         keys, codes = (batch.segments.keys, batch.segments.codes) if batch.segments else ([()], 0)
         panes, in_pane = numbered(batch.ts // self._step)
         pairs, groups = numbered(in_pane * len(keys) + codes)
-        parts = zip(self._framing.plans, self._framing.projections(batch), strict=True)
-        sums = np.hstack([plan.layout.rows(own, groups, len(pairs)) for plan, own in parts])
+        sums = self._stretch.sums(batch, groups, len(pairs)).reshape(len(pairs), -1)
         newest = np.zeros_like(pairs)
         np.maximum.at(newest, groups, batch.ts)
         starts = (panes[pairs // len(keys)] * self._step).tolist()
@@ -119,7 +116,7 @@ class Tallier:
     ) -> bytes:
         version = WITH_WEIGHTS if self.plan.config.weight_by else 1
         message = TallyMessage(
-            version=WITH_PROBLEMS if len(self._framing.plans) > 1 else version,
+            version=WITH_PROBLEMS if self.plan.index.is_multi_label else version,
             weight_by=self.plan.config.weight_by,
             model=self.plan.model.fingerprint,
             sender=sender,
@@ -136,9 +133,8 @@ class Tallier:
     def _panes(self, cells: Sequence[Cell]) -> Iterable[PaneTallies]:
         for start, segment, row in cells:
             values = row.tolist()
-            tallies = {name: values[at] for name, at in self._places.items() if values[at.start]}
+            tallies = {name: values[at] for name, at in self._columns.items() if values[at.start]}
             weights = [values[column] for column in self._weights]
-            tallies = tallies or {
-                name: values[at] for name, at in self._places.items()
-            }  # no weight
+            if not tallies:  # the records have no weight
+                tallies = {name: values[at] for name, at in self._columns.items()}
             yield PaneTallies(start // MILLISECOND, int(values[RECORDS]), tallies, segment, weights)

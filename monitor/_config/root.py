@@ -90,7 +90,7 @@ class Tokens(Section):
     read: Annotated[Token | None, BeforeValidator(_not_the_secret)] = None
 
 
-class Address(NamedTuple):
+class ListenAddress(NamedTuple):
     host: str
     port: int
 
@@ -99,11 +99,11 @@ class Address(NamedTuple):
         return f"{'https' if secure else 'http'}://{host}:{self.port}"
 
 
-def _address(value: Any) -> Address:
+def _address(value: Any) -> ListenAddress:
     match = re.fullmatch(r"(?:(?:\[([^\]]+)\]|([^:\s]+))?:)?(\d{1,5})", str(value))
     if not match or int(match[3]) > 65535:
         raise ValueError(f"{value!r} is not an address; write HOST:PORT, as in 127.0.0.1:9931")
-    return Address(match[1] or match[2] or "127.0.0.1", int(match[3]))
+    return ListenAddress(match[1] or match[2] or "127.0.0.1", int(match[3]))
 
 
 def check_stream_name(name: str) -> str:
@@ -113,7 +113,7 @@ def check_stream_name(name: str) -> str:
 
 
 class Config(Section):
-    listen: Annotated[Address, PlainValidator(_address)] = Address("127.0.0.1", 9931)
+    listen: Annotated[ListenAddress, PlainValidator(_address)] = ListenAddress("127.0.0.1", 9931)
     state_dir: Location | None = None
     tls: Tls | None = None
     tokens: Tokens | None = None

@@ -7,14 +7,13 @@ from fnmatch import fnmatch
 from itertools import product
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
     PlainValidator,
     field_validator,
@@ -140,9 +139,9 @@ class Tolerance:
 
 
 def _tolerance(value: Any) -> Tolerance:
-    found = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?)\s*(x?)", str(value).strip())
-    if found and (float(found[1]) > 1 if found[2] else 0 < float(found[1]) < 1):
-        return Tolerance(float(found[1]), bool(found[2]))
+    match = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?)\s*(x?)", str(value).strip())
+    if match and (float(match[1]) > 1 if match[2] else 0 < float(match[1]) < 1):
+        return Tolerance(float(match[1]), bool(match[2]))
     raise ValueError(
         f"{value!r} is not a size of move; give a share between 0 and 1, as 0.05 for five points, "
         "or a factor above 1, as 2x for doubled or halved"
@@ -201,12 +200,11 @@ class ClassAlerts(Section):
     direction: Direction | None = None
 
 
+AlertKind = Literal["change", "shift", "misfit", "anomaly"]
+
+
 class AlertsConfig(Section):
-    """The keys that all kinds of alert share. Each kind declares and checks its own."""
-
-    model_config = ConfigDict(extra="allow")
-
-    kinds: tuple[str, ...] | None = None
+    kinds: tuple[AlertKind, ...] = get_args(AlertKind)
     method: str | None = None
     tolerance: ToleranceValue = Tolerance(0.05)
     catch: CatchValue | None = None
@@ -216,10 +214,9 @@ class AlertsConfig(Section):
     baseline: Annotated[str | dict[str, float], PlainValidator(checked_baseline)] = "reference"
     learn_windows: int = Field(3, ge=1, le=10_000)
     false_alarm_every: Size | None = None
-
-    @property
-    def catches(self) -> bool:
-        return bool(self.catch or any(own.catch for own in self.classes.values()))
+    detector: Literal["shiryaev_roberts", "adwin", "page_hinkley"] = "shiryaev_roberts"
+    change_hold: Duration = 2 * MINUTE
+    misfit_floor: float = Field(0.2, gt=0)
 
 
 MAX_CARRIED_FIELDS = 32
@@ -256,7 +253,7 @@ class ReviewerConfig(Section):
         return self
 
 
-Reviewer = Annotated[ReviewerConfig, BeforeValidator(lambda own: {} if own is None else own)]
+Reviewer = Annotated[ReviewerConfig, BeforeValidator(lambda role: {} if role is None else role)]
 
 
 def check_answer(answer: str | None) -> str | None:
@@ -270,7 +267,7 @@ def check_answer(answer: str | None) -> str | None:
     return answer
 
 
-Answer = Annotated[str | None, AfterValidator(check_answer)]
+AnswerSetting = Annotated[str | None, AfterValidator(check_answer)]
 DecimalMark = Literal[".", ","]
 ThousandsMark = Literal[".", ",", " ", "'"]
 
@@ -284,7 +281,7 @@ class AuditConfig(Section):
     max_labels: int = Field(100_000, ge=1)
     source: SourceConfig = HttpSource()
     fields: Fields = Field(default={})
-    answer: Answer = None
+    answer: AnswerSetting = None
 
     @property
     def per(self) -> Span:
@@ -293,7 +290,7 @@ class AuditConfig(Section):
 
     @property
     def gold_budget(self) -> int:
-        return sum(own.budget or 0 for own in self.reviewers.values())
+        return sum(role.budget or 0 for role in self.reviewers.values())
 
     @property
     def carry(self) -> tuple[str, ...]:
@@ -390,7 +387,7 @@ class StreamConfig(Section):
     decimal: DecimalMark | None = None
     thousands: ThousandsMark | None = None
     records_at: str | None = None
-    answer: Answer = None
+    answer: AnswerSetting = None
     methods: Names | None = Field(None, min_length=1)
     confidence: float = Field(0.95, ge=0.5, lt=1)
     segment_by: Names = ()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum, StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,8 @@ UNSURE = -4
 GONE = -5
 """Answers that are no class. A class is its position."""
 RETRACTED = -6
+GONE_EARLY = -7
+"""The label of a record that fallible reviewers found gone, and that no gold one has answered."""
 SKIPS = {"unsure": UNSURE, "gone": GONE}
 YES, NO, NOT_KNOWN = "yn?"
 Answer = int | str
@@ -36,7 +38,7 @@ class LabelOutcome(StrEnum):
 
 
 class Label(NamedTuple):
-    """One that came apart from its record."""
+    """An answer that came apart from its record."""
 
     id: str
     answer: Answer
@@ -61,7 +63,7 @@ class Draw(IntEnum):
 class RecordAnswers(msgspec.Struct, array_like=True):
     """One record's answers. The order of its fields is the file format."""
 
-    answers: dict[str, Answer] = {}
+    by_reviewer: dict[str, Answer] = {}
     """Each reviewer's latest."""
     weight: float | None = None
     gold_weight: float | None = None
@@ -71,16 +73,16 @@ class RecordAnswers(msgspec.Struct, array_like=True):
     """Of being drawn for the gold queue, once it had been judged."""
 
     def take(self, label: Label, is_second_phase: bool) -> LabelOutcome:
-        old = self.answers.get(label.reviewer, RETRACTED)
+        old = self.by_reviewer.get(label.reviewer, RETRACTED)
         if isinstance(old, str) and isinstance(label.answer, str):  # it may add to a partial one
             letters = (a if b == NOT_KNOWN else b for a, b in zip(old, label.answer, strict=True))
             label = label._replace(answer="".join(letters))
         if label.answer == old:
             return LabelOutcome.REPEATED
         if label.answer == RETRACTED:
-            del self.answers[label.reviewer]
+            del self.by_reviewer[label.reviewer]
             return LabelOutcome.RETRACTED
-        self.answers[label.reviewer] = label.answer
+        self.by_reviewer[label.reviewer] = label.answer
         if is_second_phase:
             self.gold_weight = self.gold_weight or label.weight
         else:
@@ -93,20 +95,20 @@ class RecordAnswers(msgspec.Struct, array_like=True):
         return 0 if self.draw in (Draw.WAITING, Draw.PASSED) else 1 / self.gold_chance
 
     @property
-    def stored(self) -> "tuple[int, RecordAnswers | None]":
-        """A row's label and sheet. One class from nobody in particular needs no sheet."""
-        lone = self.answers.get(NOBODY) if len(self.answers) == 1 else None
+    def columns(self) -> "tuple[int, RecordAnswers | None]":
+        """A row's ``label`` and ``answers``. One class from nobody in particular is a label."""
+        lone = self.by_reviewer.get(NOBODY) if len(self.by_reviewer) == 1 else None
         is_plain = self.gold_weight is None and self.draw == Draw.NONE
         if isinstance(lone, int) and lone >= 0 and is_plain:
             return lone, None
         return ABSENT, self
 
     @classmethod
-    def of(cls, label: int, sheet: "RecordAnswers | None") -> "RecordAnswers":
-        """The reverse, as a copy."""
-        if sheet is None:
+    def of(cls, label: int, answers: "RecordAnswers | None") -> "RecordAnswers":
+        """Make a copy from a row's ``label`` and ``answers``."""
+        if answers is None:
             return cls({NOBODY: label} if label >= 0 else {})
-        return msgspec.structs.replace(sheet, answers=dict(sheet.answers))
+        return msgspec.structs.replace(answers, by_reviewer=dict(answers.by_reviewer))
 
 
 def agreed(answers: Iterable[int]) -> int:
@@ -124,11 +126,52 @@ def agreed(answers: Iterable[int]) -> int:
 
 
 def class_in(problem: int, answer: str) -> int:
-    """Whether a record has some label is taken only from an answer on all of them. A partial one
-    can show that it has, but never that it has not, so those would bias the share upwards.
+    """The class that a multi-label answer gives a problem.
+
+    Whether a record has some label is taken only from an answer on all of them. A partial one can
+    show that it has, but never that it has not, so those would bias the share upwards.
 
     >>> [class_in(problem, "ny?") for problem in range(4)], class_in(0, "nyn")
     ([-1, 0, 1, -1], 1)
     """
     letters = answer[problem - 1] if problem else answer
     return ABSENT if NOT_KNOWN in letters else int(YES in letters)
+
+
+class LabelRemarks(NamedTuple):
+    """What whoever sent some labels is told."""
+
+    unmatched: list[tuple[str, str]]
+    """The ids of some that found no record, each with the reason."""
+    warnings: list[str]
+
+
+class ReviewOutcome(StrEnum):
+    """What became of a record that was chosen for review. The values are metric labels."""
+
+    CHOSEN = "chosen"
+    LABELLED = "labelled"
+    UNLABELLED = "unlabelled"
+
+
+class ReviewEntry(NamedTuple):
+    """A record in a reviewer's list."""
+
+    id: str
+    ts: int
+    chance: float
+    carried: dict[str, Any]
+
+
+class ReviewerFigures(NamedTuple):
+    """One reviewer's work. The maps are by the true class."""
+
+    is_gold: bool
+    answers: int
+    unsure: int
+    gone: int
+    checked: dict[str, int]
+    error_rates: dict[str, list[float]]
+    """Each with its bounds."""
+    backlog: int | None = None
+    """It is None for a reviewer who is not listed."""

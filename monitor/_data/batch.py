@@ -1,23 +1,23 @@
 """Checked records, as columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from mlquantify.typing import Array, Bools, Floats, Ints
 
-NO_PANE = np.iinfo(np.int64).min
-"""Of a record from before the windows started afresh."""
-
-
-InputName = Literal["pred", "proba", "features", "label", "scores", "expected"]
+InputName = Literal["pred", "proba", "features", "label", "scores"]
 SegmentKey = tuple[str, ...]
 """A segment's value for each field. The whole stream is the empty tuple."""
 
 OTHER = "__other__"
 MISSING = "__missing__"
+
+
+Segment = tuple[tuple[str, ...], SegmentKey]
+"""Its fields and their values. The whole stream has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,11 @@ class Segments:
 
     codes: Ints
     keys: list[SegmentKey]
+    fields: tuple[str, ...] = ()
+    """What they are by, where that may differ from today's ``segment_by``."""
 
     def __getitem__(self, rows: Any) -> "Segments":
-        return Segments(self.codes[rows], self.keys)
+        return Segments(self.codes[rows], self.keys, self.fields)
 
     @classmethod
     def joined(cls, parts: Sequence["Segments"]) -> Self:
@@ -37,129 +39,104 @@ class Segments:
             np.array([places.setdefault(key, len(places)) for key in part.keys], int)[part.codes]
             for part in parts
         ]
-        return cls(np.concatenate(codes), list(places))
+        return cls(np.concatenate(codes), list(places), parts[0].fields)
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """A record that lacks an input has -1 in ``pred``, or a row of NaN in a matrix.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Records:
+    """The columns that records have from input to label row.
 
-    In a multi-label stream ``pred`` is a matrix too, and each class may be lacking by itself. Only
-    the projections that its framing makes go to the engines.
+    A record that lacks an input has -1 in ``pred``, or a row of NaN in a matrix. In a multi-label
+    stream ``pred`` is a matrix too, and each class may be lacking by itself.
     """
 
-    rows: Ints
-    """Where each record stood among those that were decoded."""
     ts: Ints
     """Microseconds since the epoch."""
     pred: Ints
     proba: Floats | None = None
     features: Floats | None = None
     segments: Segments | None = None
-    label: Ints | None = None
-    weight: Floats | None = None
-    """1 over a label's chance of being audited. At 0 the label is only a truth to compare with."""
     ids: Array | None = None
     """As they came. ``spelt`` gives their text."""
     amount: Floats | None = None
     """The value of ``weight_by``."""
-    version: Ints | None = None
-    """The position of each record's model among the stream's."""
-    version_name: Array | None = None
-    """Its name, where periods are kept for each."""
-    unanswered: Bools | None = None
-    skipped: Floats | None = None
-    """How many rows were rejected just before each record."""
-    expected: Floats | None = None
-    """Each class's chance at the stream's own mix, where labels are chosen or surveyed."""
-    rank: Floats | None = None
-    """A random number below 1 for a record that was chosen for review."""
-    pane: Ints | None = None
-    slot: Ints | None = None
-    """Where the windows counted each record, if labels need to know."""
-    truth_weight: Floats | None = None
-    """``weight`` as the log gave it, before a replay left some of its labels unused."""
+    label: Ints | None = None
     answers: Array | None = None
     """A ``RecordAnswers`` for each record that has more than a lone ``label``, and else None."""
-    votes: Floats | None = None
-    first_weight: Floats | None = None
-    """Once they are read: the fallible answers for each class, and 1 over the record's chance
-    of being judged. It is 0 for one that was not."""
-    carried: Array | None = None
-    """A column for each field that the review queue keeps."""
 
     @property
     def amounts(self) -> Floats:
         return np.ones(len(self)) if self.amount is None else self.amount
 
     @property
-    def mass(self) -> Floats:
-        """How much of the traffic each labelled record stands for."""
-        return self.weights * self.amounts
-
-    @property
-    def weights(self) -> Floats:
-        return np.ones(len(self)) if self.weight is None else np.nan_to_num(self.weight, nan=1)
-
-    def scores(self, k: int) -> Floats:
-        """The posteriors, or else the prediction as one, or else zeros."""
-        if self.proba is not None and not np.isnan(self.proba[:, 0]).any():
-            return self.proba
-        hard = (self.pred[:, None] == np.arange(k)).astype(float)
-        return hard if self.proba is None else np.where(np.isnan(self.proba), hard, self.proba)
-
-    def best_scores(self, k: int) -> Floats:
-        """The ``expected`` chances, or else the scores."""
-        if self.expected is None:
-            return self.scores(k)
-        return np.where(np.isnan(self.expected), self.scores(k), self.expected)
-
-    @property
     def is_answered(self) -> Bools:
-        is_labelled = self.input("label")[1]
+        is_labelled = np.zeros(len(self), dtype=bool) if self.label is None else self.label >= 0
         return is_labelled if self.answers is None else is_labelled | self.answers.astype(bool)
 
-    def of_label(self, column: int) -> Self:
-        """Multi-label records, as two-class ones."""
-        return replace(
-            self,
-            pred=self.pred[:, column],
-            proba=_both(self.proba, column),
-            expected=_both(self.expected, column),
-        )
+    def __len__(self) -> int:
+        return len(self.ts)
+
+    def __getitem__(self, rows: slice | Bools | Ints) -> Self:
+        columns = vars(self).items()
+        return type(self)(**{name: _part(x, rows) for name, x in columns if x is not None})
 
     def where(self, wanted: Bools) -> Self:
         return self if wanted.all() else self[wanted]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, rows: slice | Bools | Ints) -> Self:
-        columns = (getattr(self, field.name) for field in fields(self))
-        parts: list[Any] = [None if column is None else _part(column, rows) for column in columns]
-        return type(self)(*parts)
 
     def without(self, rows: list[int]) -> Self:
         return self[np.delete(np.arange(len(self)), rows)]
 
     @classmethod
-    def joined(cls, parts: Sequence["Batch"]) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
-            return replace(parts[0])  # type: ignore[return-value]
-        columns: dict[str, Any] = {}
-        for name in (field.name for field in fields(cls)):
-            found = [getattr(part, name) for part in parts]
-            like = next((column for column in found if column is not None), None)
+            return parts[0]
+        joined: dict[str, Any] = {}
+        for name in vars(parts[0]):
+            columns = [getattr(part, name) for part in parts]
+            like = next((column for column in columns if column is not None), None)
             if isinstance(like, Segments):
-                columns[name] = Segments.joined(found)
+                joined[name] = Segments.joined(columns)
             elif like is not None:
-                columns[name] = np.concatenate(
-                    [
-                        _absent(like, len(part)) if column is None else column
-                        for part, column in zip(parts, found, strict=True)
-                    ]
-                )
-        return cls(**columns)
+                pairs = zip(parts, columns, strict=True)
+                filled = [_absent(like, len(part)) if x is None else x for part, x in pairs]
+                joined[name] = np.concatenate(filled)
+        return cls(**joined)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Batch(Records):
+    """Checked input. The stages read it, and return columns of their own."""
+
+    rows: Ints
+    """Where each record stood among those that were decoded."""
+    weight: Floats | None = None
+    """1 over the ``audit_probability`` that a record states. It is NaN where it states none."""
+    version: Ints | None = None
+    """The position of each record's model among the stream's."""
+    unanswered: Bools | None = None
+    rejected_before: Floats | None = None
+    """How many rows were rejected just before each record."""
+    carried: Array | None = None
+    """A column for each field that the review queue keeps."""
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else np.nan_to_num(self.weight, nan=1)
+
+    @property
+    def mass(self) -> Floats:
+        """How much of the traffic each labelled record stands for."""
+        return self.weights * self.amounts
+
+    def scores(self, k: int) -> Floats:
+        return scores_of(self.pred, self.proba, k)
+
+    def of_label(self, column: int) -> Self:
+        """Multi-label records as two-class ones, stored by column, which is fast to tally."""
+        proba = self.proba
+        if proba is not None:
+            proba = np.stack([1 - proba[:, column], proba[:, column]]).T
+        return replace(self, pred=self.pred[:, column], proba=proba)
 
     def input(self, name: InputName, k: int = 0) -> tuple[Array, Bools]:
         """An input's values, and which records have it."""
@@ -169,13 +146,16 @@ class Batch:
         return values, values >= 0 if values.ndim == 1 else ~np.isnan(values[:, 0])
 
 
-def _both(matrix: Floats | None, column: int) -> Floats | None:
-    """The chances without a label and with it, column by column."""
-    return None if matrix is None else np.stack([1 - matrix[:, column], matrix[:, column]]).T
+def scores_of(pred: Ints, proba: Floats | None, k: int) -> Floats:
+    """The posteriors, or else the prediction as one, or else zeros."""
+    if proba is not None and not np.isnan(proba[..., 0]).any():
+        return proba
+    hard = (pred[..., None] == np.arange(k)).astype(float)
+    return hard if proba is None else np.where(np.isnan(proba), hard, proba)
 
 
 def _part(column: Any, rows: slice | Bools | Ints) -> Any:
-    """A matrix that is stored column by column stays so. That is the fast layout for tallying."""
+    """Some rows. A matrix that is stored column by column stays so, which is fast to tally."""
     if (
         isinstance(rows, slice)
         or getattr(column, "ndim", 1) == 1
@@ -187,10 +167,3 @@ def _part(column: Any, rows: slice | Bools | Ints) -> Any:
 
 def _absent(like: Array, n: int) -> Array:
     return np.full((n, *like.shape[1:]), {"f": np.nan, "i": -1}.get(like.dtype.kind), like.dtype)
-
-
-class LabelRows(NamedTuple):
-    """Labelled records, with the fields that their segments were by."""
-
-    batch: Batch
-    fields: tuple[str, ...]

@@ -93,21 +93,19 @@ class ClassIndex(dict[Any, int]):
         return self._loose
 
     def __missing__(self, value: Any) -> int:
-        if is_blank(value):
-            found = ABSENT
-        else:
-            found = self._exact.get(
-                spelling(value), self._loose.get(loose := folded(value), UNKNOWN)
-            )
-            if found == UNKNOWN:  # Hugging Face calls a class without a name LABEL_0
-                found = (
-                    ABSENT
-                    if loose in NO_VALUE
-                    else self._loose.get(loose.removeprefix("label "), UNKNOWN)
-                )
+        position = ABSENT if is_blank(value) else self._position_of(value)
         if len(self) < _REMEMBERED_SPELLINGS and len(str(value)) < _REMEMBERED_LENGTH:
-            self[value] = found
-        return found
+            self[value] = position
+        return position
+
+    def _position_of(self, value: Any) -> int:
+        loose = folded(value)
+        position = self._exact.get(spelling(value), self._loose.get(loose, UNKNOWN))
+        if position != UNKNOWN:
+            return position
+        # Hugging Face calls a class without a name LABEL_0.
+        unnamed = self._loose.get(loose.removeprefix("label "), UNKNOWN)
+        return ABSENT if loose in NO_VALUE else unnamed
 
     def find(self, value: Any) -> int:
         if isinstance(value, list) and len(value) < 2:  # as annotation tools write one choice
@@ -127,11 +125,21 @@ class ClassIndex(dict[Any, int]):
 def positive_class(names: tuple[str, ...], chosen: Any) -> str | None:
     if chosen is None:
         return max(names) if sorted(names) in (["0", "1"], ["false", "true"]) else None
-    if len(names) != 2 or (found := ClassIndex(names).find(chosen)) < 0:
+    if len(names) != 2 or (position := ClassIndex(names).find(chosen)) < 0:
         raise InputError(f"positive must be one of two classes; the classes are {listed(names)}")
-    return names[found]
+    return names[position]
 
 
 def without(label: str) -> str:
     """The other class of a label's two-class problem."""
     return f"not {label}"
+
+
+def in_segment(segment: Sequence[str]) -> str:
+    """Words that say where something is. They are empty for the whole stream."""
+    return f" in {' / '.join(segment)}" if segment else ""
+
+
+def assigned(segment: Mapping[str, str]) -> str:
+    """A segment as in ``region=eu device=phone``."""
+    return " ".join(f"{field}={value}" for field, value in segment.items())

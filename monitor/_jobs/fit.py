@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mlquantify.model_selection import held_out_outputs
 from mlquantify.typing import Data
+from monitor._alerts.sensitivity import misfit_is_weak
 from monitor._base.errors import InputError, listed, suggestion
 from monitor._base.logs import printable
 from monitor._config.stream import (
@@ -26,13 +27,12 @@ from monitor._data.batch import Batch
 from monitor._data.names import is_blank, positive_class, spelling
 from monitor._data.reference import Reference
 from monitor._data.schema import FieldMap, MissingLabel, MissingScore, Schema, Scores
-from monitor._engine.alerts.sensitivity import misfit_is_weak
-from monitor._engine.estimate.usual_mix import differ, mix_text
 from monitor._jobs.fit_labels import fit_labels
 from monitor._model.fitting import fit_reference
 from monitor._model.model import Model, existing_model
 from monitor._model.quality import warnings_about
 from monitor._outputs.terminal.fit_report import fit_summary
+from monitor._plan.usual_mix import differ, mix_text
 from monitor._read.fields.notation import Notation
 from monitor._read.files.inputs import inputs_of
 from monitor._read.multilabel.reference import read_references

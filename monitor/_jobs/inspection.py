@@ -6,21 +6,22 @@ from inspect import signature
 from typing import Any
 
 from monitor._base.errors import InputError, Question
+from monitor._data.faults import Fates
 from monitor._data.schema import LabelSchema
 from monitor._jobs.fit import fit, reading_options
 from monitor._jobs.replay import Replay
-from monitor._loop import checked
 from monitor._model.model import Model, MultiLabelModel
 from monitor._outputs.terminal.inspection import Inspection
 from monitor._read.files.inputs import inputs_of
 from monitor._read.reference import schema_of
+from monitor._stream.intake import Decoded
 
 _SHOWN = 5
 _IN_THE_MODEL = ("alias", "classes", "positive", "scores", "multi_label")
 
 
 def inspection(file: str, model: Any, options: dict[str, Any]) -> Inspection:
-    """Reads the file with the ``options`` of ``fit`` and of ``replay``."""
+    """``options`` are those of ``fit`` and of ``replay``."""
     options = {name: value for name, value in options.items() if value is not None}
     seen = Inspection()
     try:
@@ -36,7 +37,7 @@ def inspection(file: str, model: Any, options: dict[str, Any]) -> Inspection:
 
 
 def _blank_model(file: str, options: dict[str, Any]) -> Model:
-    """A model that reads records as one fitted on this file would."""
+    """One that reads records as a model fitted on this file would."""
     of_fit = {name: x for name, x in options.items() if name in signature(fit).parameters}
     encoding = of_fit.pop("encoding", None)
     query = of_fit.pop("query", None)
@@ -55,16 +56,19 @@ def _blank_model(file: str, options: dict[str, Any]) -> Model:
 
 
 def _read(run: Replay, seen: Inspection) -> None:
-    stream = run.stream
+    def look(decoded: Decoded) -> Fates:
+        batch, fates = run.pipeline.intake.check(decoded)
+        seen.records = seen.records or batch[:_SHOWN]
+        seen.accepted += len(batch)
+        seen.times += [int(batch.ts.min()), int(batch.ts.max())] if len(batch) else []
+        return fates
+
     seen.classes = run.plan.model.classes
     try:
-        for batch in checked(stream, run.chunks()):
-            seen.records = seen.records or batch[:_SHOWN]
-            seen.accepted += len(batch)
-            seen.times += [int(batch.ts.min()), int(batch.ts.max())] if len(batch) else []
+        run.read(look)
     finally:
         seen.plan = run.reading
         seen.format = run.format
         seen.predicted = run.predicted.tolist()
-        seen.rejected = Counter(stream.rejected)
+        seen.rejected = Counter(run.pipeline.counters.rejected)
         seen.examples = run.examples

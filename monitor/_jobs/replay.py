@@ -1,13 +1,11 @@
 """Runs old records through a stream, as the daemon would have."""
 
-import html
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from logging import INFO, WARNING
-from os import PathLike
-from pathlib import Path
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -18,23 +16,25 @@ from monitor._config.stream import NATIVE
 from monitor._data.answers import LabelOutcome
 from monitor._data.batch import Batch
 from monitor._data.faults import Fates, Faults, Reason
+from monitor._data.figures import Figures
 from monitor._data.names import folded
-from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Document, Window, window_documents
-from monitor._loop import read, read_in_order
-from monitor._outputs.pages.report import Report, write_report
-from monitor._outputs.tables import tidy_columns, tidy_rows
-from monitor._planning import plan_from_options
+from monitor._data.rows import WHOLE
+from monitor._labels.simulation import Simulation
+from monitor._plan.decoding import decoder_for
+from monitor._plan.options import plan_from_options
+from monitor._read.fields.columns import NO_KEY
 from monitor._read.fields.labels import LABEL_FIELDS
 from monitor._read.fields.numbers import number, unpacked
 from monitor._read.fields.raters import repeated_ids
 from monitor._read.fields.values import reviewer_column
 from monitor._read.files.inputs import inputs_of
 from monitor._read.files.opening import Input, rows_again
-from monitor._read.files.rows import Chunk, Rows
+from monitor._read.files.rows import Rows
 from monitor._read.formats.translate import Translator
 from monitor._read.plan import ReadingPlan
-from monitor._stream import Stream
+from monitor._stream.intake import Decoded
+from monitor._stream.pipeline import Pipeline
+from monitor._stream.step import Step
 
 _NO_TRUTH = "If their label column is not the truth, leave it out with --field label="
 _FEW_JOINED = (
@@ -73,16 +73,19 @@ class Replay:
         if labels is not None:
             label_inputs = inputs_of(labels, fields, encoding, labels_query, "--labels-query")
         if label_inputs and fields:
-            own = inputs_of(records, fields, encoding, query, records_at=options.get("records_at"))[
-                0
-            ]
-            options |= _shared_out(options, label_inputs[0], own)
+            inputs = inputs_of(
+                records, fields, encoding, query, records_at=options.get("records_at")
+            )
+            options |= _shared_out(options, label_inputs[0], inputs[0])
         plan = plan_from_options(model, options)
         self.period = options.get("period")
-        self.plan = replace(
-            plan, with_truth=with_truth, sampling=(rate or 1, seed), label_delay=delay
-        )
-        self.stream = Stream.of(self.plan, remembers=False)
+        self.plan = plan
+        self._decoder = decoder_for(plan, reads_labels=with_truth)
+        simulation = Simulation(rate or 1, seed, delay, knows_truth=with_truth)
+        self.pipeline = Pipeline(plan, self._decoder, self._take_step, simulation=simulation)
+        self._intake = self.pipeline.intake
+        self._counters = self.pipeline.counters
+        self._show: Callable[[Figures], None] = lambda _: None
         self.format = plan.config.format
         config = plan.config
         self._inputs = inputs_of(
@@ -105,24 +108,32 @@ class Replay:
         for source in label_inputs:
             self._load(source)
 
-    def windows(self) -> Iterator[Window]:
-        for window in self._read():
-            self._windows["estimated"] += bool(window.primary_of(WHOLE))
-            self._windows["marked"] += bool(window.rejected) and window.rejections_matter()
-            yield window
+    def run(self, show: Callable[[Figures], None] = lambda _: None) -> None:
+        """Count all the records, and ``show`` each window as it closes."""
+        self._show = show
+        with self._intake.sorting():
+            self.read(self._intake.take)
+        self._intake.finish()
 
-    def _read(self) -> Iterator[Window]:
-        stream = self.stream
-        if self.plan.config.window.size.is_time:
-            tell = partial(self._note, lambda row: f"record {row + 1}")
-            yield from read_in_order(stream, self.chunks(), tell)
-        else:
-            yield from read(stream, self.chunks())
-        yield from stream.end()
+    def _take_step(self, step: Step) -> None:
+        self._note(lambda row: f"record {row + 1}", step.faults)
+        for window in step.closed:
+            self._windows["estimated"] += bool(window.primary_of(WHOLE))
+            self._windows["marked"] += window.rejections_matter()
+            self._show(window)
+
+    def periods(self) -> list[Figures]:
+        reader = self.pipeline.periods()
+        return list(starmap(reader.figures, reader.chosen(self.plan.config.periods)))
+
+    @property
+    def _overruled(self) -> int:
+        joiner = self.pipeline.engine.labels.joiner
+        return joiner.overruled if joiner else 0
 
     def conclude(self) -> None:
         """Sum up what was rejected, and fail if that is most of the file."""
-        counters = self.stream.state.counters
+        counters = self._counters
         accepted = counters.accepted
         rejected = counters.rejected
         labels = counters.labels
@@ -133,15 +144,15 @@ class Replay:
             f"{n:,} {why}, first at {self.examples[why]}" for why, n in rejected.most_common()
         ]
         if rejected.total() > accepted or not accepted:
-            verdict = "That is most of the file." if rejected else "It has no records."
-            error = InputError("\n  ".join([f"{summary}. {verdict}", *reasons]))
+            outcome = "That is most of the file." if rejected else "It has no records."
+            error = InputError("\n  ".join([f"{summary}. {outcome}", *reasons]))
             error.file = None if self._inputs[0].is_pipe else self._inputs[0].name
             raise error
         for line in (summary, *reasons):
             log(WARNING if rejected else INFO, "summary", line)
         waiting = labels[LabelOutcome.WAITING]
         joined = labels[LabelOutcome.JOINED]
-        if overruled := self.stream.overruled_labels:
+        if overruled := self._overruled:
             problem = f"{overruled:,} of the records' own labels gave way to those of --labels"
             log(WARNING, "labels", f"{problem}. {_NO_TRUTH}")
         if self._has_labels:
@@ -156,8 +167,8 @@ class Replay:
 
     def _doubts(self) -> Iterator[str]:
         """About the figures as a whole. They come last, where they are seen."""
-        doubts = self.stream.decoder.doubts
-        if doubts.unanswered and not self.stream.rejected.get(Reason.NO_ANSWER):
+        doubts = self._decoder.doubts
+        if doubts.unanswered and not self._counters.rejected.get(Reason.NO_ANSWER):
             yield f"some records count as unanswered: {doubts.unanswered}"
         if marked := self._windows["marked"]:
             yield (
@@ -183,8 +194,8 @@ class Replay:
     def _tell_of_gold(self) -> None:
         if not (self.plan.config.audit and self.plan.config.audit.reviewers):
             return
-        snapshot = self.stream.snapshot()
-        answers = {name: own["answers"] for name, own in snapshot.reviewers.items()}
+        snapshot = self.pipeline.snapshot()
+        answers = {name: reviewer.answers for name, reviewer in snapshot.reviewers.items()}
         if absent := [name for name, count in answers.items() if not count]:
             others = listed(name for name, count in answers.items() if count) or "no reviewer"
             log(WARNING, "labels", f"no label is by {listed(absent)}; they name {others}")
@@ -195,35 +206,36 @@ class Replay:
         )
         log(INFO, "summary", f"{sum(snapshot.gold_labels):,} gold labels count{why}")
 
-    def chunks(self) -> Iterator[Chunk]:
+    def read(self, take: Callable[[Decoded], Fates], at_most: float = inf) -> None:
+        """Decode every input, and have its records taken. It stops soon after ``at_most``."""
         for source in self._inputs:
+            prefix = f"{source.name}, row" if len(self._inputs) > 1 else "row"
             with source.open(self._translator) as contents:
                 for i, rows in enumerate(
-                    contents.keyed(self._recognises, self.stream.decoder.rows_at_once)
+                    contents.keyed(self._recognises, self._decoder.rows_at_once)
                 ):
                     if i == 0:
                         self._look_at(rows)
-                    prefix = f"{source.name}, row" if len(self._inputs) > 1 else "row"
-                    yield Chunk(rows, partial(self._tell, prefix, rows), select=self._seen)
-                    if question := self.stream.decoder.question:
+                    decoded = self._intake.decode(rows)
+                    self._see(decoded.batch)
+                    self._note(partial(_place, prefix, rows), take(decoded).faults)
+                    if question := self._decoder.question:
                         raise question
+                    if self._counters.accepted >= at_most:
+                        return
                 if self.reading is None and source is self._inputs[-1]:
                     raise InputError("it has a header, but no records")
 
-    def _seen(self, batch: Batch, faults: Faults) -> tuple[Batch, Faults]:
+    def _see(self, batch: Batch) -> None:
         if batch.pred.ndim == 1:
             self.predicted += np.bincount(batch.pred.clip(0), minlength=len(self.predicted))
         if batch.amount is not None:
             self._amount += float(batch.amount.sum())
         if self._has_labels and batch.label is not None and (batch.label >= 0).any():
             self._repeats_predictions &= bool((batch.label == batch.pred)[batch.label >= 0].all())
-        return batch, faults
-
-    def _tell(self, prefix: str, rows: Rows, fates: Fates) -> None:
-        self._note(lambda row: f"{prefix} {rows.places[row]}", fates.faults)
 
     def _note(self, place: Callable[[int], str], faults: Faults) -> None:
-        if self.stream.overruled_labels and self._repeats_predictions:
+        if self._overruled and self._repeats_predictions:
             raise InputError(
                 "the records' own labels equal their predictions, and differ from those of "
                 f"--labels. {_NO_TRUTH}"
@@ -236,19 +248,19 @@ class Replay:
         if self.format == NATIVE != guessed and self._recognises and not self.plan.config.fields:
             log(INFO, "format", f"reading it as {guessed}")
             self.format = guessed
-        return self.stream.decoder.translator(self.format)
+        return self._decoder.translator(self.format)
 
     def _load(self, source: Input) -> None:
-        """The labels wait for their records, as those that come early do."""
-        corrected = self.stream.state.counters.labels[LabelOutcome.CORRECTED]
+        """Read a file of labels. They wait for their records, as those that come early do."""
+        corrected = self._counters.labels[LabelOutcome.CORRECTED]
         has_reviewers = False
         with source.open() as contents:
             seen = 0
             bad = 0
             example = ""
             for rows in contents.keyed(recognise=True):
-                faults = self.stream.take_labels(rows)
-                columns = self.stream.decoder.label_reader(rows.keys, rows.is_table).columns
+                faults, _ = self._intake.label(rows)
+                columns = self._decoder.label_reader(rows.keys, rows.is_table).columns
                 has_reviewers |= bool(reviewer_column(rows, columns))
                 seen = seen + len(rows)
                 bad = bad + len(faults)
@@ -256,29 +268,29 @@ class Replay:
                     example = f"row {rows.places[min(faults)]}: {faults[min(faults)].message}"
             if 2 * bad > seen:
                 raise InputError(f"most of its labels cannot be used, first at {example}")
-        outcomes = self.stream.state.counters.labels
+        outcomes = self._counters.labels
         if replaced := outcomes[LabelOutcome.CORRECTED] - corrected:
-            own = (
+            by_reviewer = (
                 f"{replaced:,} labels differ from the same reviewer's earlier one. The last counts."
             )
-            problem = own if has_reviewers else repeated_ids(replaced, "The last counts")
+            problem = by_reviewer if has_reviewers else repeated_ids(replaced, "The last counts")
             log(WARNING, "labels", f"{source.name}: {problem}")
         if bad:
             log(WARNING, "labels", f"{source.name}: {bad:,} labels rejected, first at {example}")
 
     def _look_at(self, first: Rows) -> None:
-        """Says how the first rows are read, and settles what only the whole input can."""
-        reader = self.stream.decoder.reader(first.keys, first.is_table)
+        """Say how the first rows are read, and settle what only the whole input can."""
+        reader = self._decoder.reader(first.keys, first.is_table)
         reader.check_columns(first)
         if self.reading is not None:
             return
-        decoder = self.stream.decoder
+        decoder = self._decoder
         self.reading = decoder.look(first, partial(rows_again, self._inputs, self._translator))
         columns = reader.columns
         for name, choice in columns.unusual().items():
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
             log(INFO, "columns", f"reading {name} from {shown}")
-        keys = [*(columns.single.get(x, "") for x in ("proba", "score")), *columns.others[:1]]
+        keys = [*(columns.single.get(x, NO_KEY) for x in ("proba", "score")), *columns.others[:1]]
         head = first.head(1)
         firsts = (unpacked(x) for key in keys for x in (head.column(key) or ())[:1])
         self.has_lists = any(isinstance(x, list) and x[1:] and _is_score(x[0]) for x in firsts)
@@ -291,12 +303,16 @@ class Replay:
         decoder.follow(self.reading)
 
 
+def _place(prefix: str, rows: Rows, row: int) -> str:
+    return f"{prefix} {rows.places[row]}"
+
+
 def _is_score(value: Any) -> bool:
     return isinstance(value, list) or (not isinstance(value, dict) and number(value) is not None)
 
 
 def _shared_out(options: Mapping[str, Any], labels: Input, first: Input) -> dict[str, Any]:
-    """A --field is for the labels' file if that has the column, and for the records if they do."""
+    """Give each --field to the labels' file if that has the column, and to records that do."""
 
     def keys_of(source: Input) -> set[str]:
         with source.open() as contents:
@@ -306,92 +322,13 @@ def _shared_out(options: Mapping[str, Any], labels: Input, first: Input) -> dict
     given = dict(options["fields"])
     theirs = keys_of(labels)
     ours = None if first.is_pipe else keys_of(first)
-    own = {
+    for_labels = {
         field: key
         for field, key in given.items()
         if field in LABEL_FIELDS and folded(str(key).partition(".")[0]) in theirs
     }
-    for field, key in own.items():
+    for field, key in for_labels.items():
         if (field != "id") if ours is None else folded(key.partition(".")[0]) not in ours:
             del given[field]
     audit = options["audit"] if isinstance(options["audit"], Mapping) else {}
-    return {"fields": given, "audit": {"fields": own, **audit}}
-
-
-class ReplayResult:
-    """What :func:`replay` gives. In a notebook it shows its charts.
-
-    Attributes
-    ----------
-    windows : list of dict
-        As ``replay --output jsonl`` prints them.
-    periods : list of dict
-        Those that ``periods`` asks for. With ``period``, they also stand in for the windows.
-    accepted : int
-    rejected : dict
-        The records that were left out, by reason.
-    """
-
-    def __init__(self, run: Replay) -> None:
-        self._plan = run.plan
-        self._stream = run.stream
-        report = Report(run.plan)
-        self.windows: list[Document] = []
-        for window in run.windows():
-            report.add(window)
-            self.windows += window_documents(run.plan, replace(window, truth=None))
-        run.conclude()
-        self.periods = run.stream.periods() if run.plan.config.periods else []
-        self.windows = self.periods if run.period else self.windows
-        self.accepted = run.stream.accepted
-        self.rejected = run.stream.rejected
-        self._page = partial(report.page, run.name, run.stream.snapshot())
-
-    def compare(self, a: Any, b: Any, by: Any = None) -> Document:
-        """As :meth:`Stream.compare`. It needs ``period`` or ``periods``."""
-        return self._stream.compare(a, b, by)
-
-    def to_pandas(self) -> Any:
-        """A row for each window, segment, method and class."""
-        import pandas as pd
-
-        is_calendar = self.windows is self.periods
-        fields = self._plan.config.segment_by
-        rows = (row for window in self.windows for row in tidy_rows(window, fields))
-        frame = pd.DataFrame(rows, columns=tidy_columns(fields, is_calendar))
-        times = ("start", "end") if self._plan.config.window.size.is_time or is_calendar else ()
-        frame = frame.astype(dict.fromkeys(("estimate", "lower", "upper", "baseline"), float))
-        return frame.assign(
-            **{name: pd.to_datetime(frame[name], format="ISO8601", utc=True) for name in times}
-        )
-
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write the report: one HTML file, with the charts."""
-        write_report(Path(path), self._page())
-
-    def _repr_html_(self) -> str:
-        frame = 'sandbox="allow-scripts" style="width: 100%; height: 900px; border: 0"'
-        return (
-            f'<iframe {frame} title="Replay report" srcdoc="{html.escape(self._page())}"></iframe>'
-        )
-
-    def __repr__(self) -> str:
-        return f"<replay of {self.accepted:,} records in {len(self.windows):,} windows>"
-
-
-def replay(records: Any, model: Any = None, window: Any = None, **options: Any) -> ReplayResult:
-    """Run records through the monitor, and keep every window.
-
-    Parameters
-    ----------
-    records : path, DataFrame, Arrow table, or a list of those or of dicts
-        A path may be a folder, or with ``query``, the URI of a database.
-    model : path, or what :func:`monitor.fit` gave
-    window : int or str
-        Records (10000), a duration ("1h"), or "all".
-    **options
-        Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
-        ``review`` (labels for each window), ``labels``, ``labels_query``, ``labels_answer``,
-        ``label_delay``, ``period``, ``seed``, ``query`` and ``encoding``.
-    """
-    return ReplayResult(Replay(records, model, True, window=window, **options))
+    return {"fields": given, "audit": {"fields": for_labels, **audit}}

@@ -4,8 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from itertools import starmap
 from logging import INFO
 from os import PathLike
 from pathlib import Path
@@ -16,19 +17,23 @@ from monitor._base.clock import EPOCH, SYSTEM
 from monitor._base.errors import InputError, Unreachable
 from monitor._base.logs import log
 from monitor._data.answers import LabelOutcome
+from monitor._data.counters import Counters
 from monitor._data.faults import Reason
-from monitor._engine.periods.calendar import date_of, day_of
-from monitor._engine.plan import Plan
-from monitor._engine.windows import Document
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
 from monitor._jobs.stored.session import STORAGE_ERRORS, Session
+from monitor._outputs.documents import alert_document, figure_documents
 from monitor._outputs.metrics.instruments import Instruments
 from monitor._outputs.metrics.textfile import write_textfile
-from monitor._outputs.terminal.update_report import Update
-from monitor._planning import load_plans
+from monitor._outputs.terminal.update_report import Update, UpdateReport
+from monitor._periods.calendar import date_of, day_of
+from monitor._plan.decoding import backlog_decoder
+from monitor._plan.making import load_plans
+from monitor._plan.plan import Plan
 from monitor._read.formats.deliveries import Delivery
-from monitor._snapshot import Counters, Snapshot
 from monitor._sources import Sources, check_sources
 from monitor._store import backups, database
+from monitor._stream.snapshot import Snapshot
 
 _PROGRESS_SECONDS = 5
 _FEW_ROWS = 10
@@ -43,7 +48,7 @@ class Incomplete(InputError):
 
 
 @dataclass(frozen=True)
-class Terms:
+class Strictness:
     skip_bad_rows: bool = False
     strict: bool = False
 
@@ -77,23 +82,23 @@ def update(
     strict : bool, default False
         Change nothing if the records end before that day, as they do when a load is missing.
     """
-    terms = Terms(skip_bad_rows, strict)
-    outcomes = dict(outcomes_of(Path(config), through, stream, metrics, terms))
+    strictness = Strictness(skip_bad_rows, strict)
+    outcomes = dict(outcomes_of(Path(config), through, stream, metrics, strictness))
     for outcome in outcomes.values():
         if outcome.error:
             raise outcome.error
-    return {name: outcome.done for name, outcome in outcomes.items() if outcome.done}
+    return {name: outcome.report.done for name, outcome in outcomes.items() if outcome.report}
 
 
 @dataclass
 class Outcome:
-    done: Update | None = None
+    report: UpdateReport | None = None
     error: InputError | None = None
     snapshot: Snapshot | None = None
 
 
 def outcomes_of(
-    path: Path, through: Any, stream: str | None, metrics: Any, terms: Terms
+    path: Path, through: Any, stream: str | None, metrics: Any, strictness: Strictness
 ) -> Iterator[tuple[str, Outcome]]:
     config, plans = load_plans(path)
     if not config.state_dir:
@@ -105,14 +110,14 @@ def outcomes_of(
     outcomes = []
     with backups.holding(config.state_dir):
         for name in names:
-            plan = replace(plans[name], is_job=True)
+            plan = plans[name]
             outcome = Outcome()
             try:
                 _run(
                     plan,
                     database.path_of(config.state_dir, name),
                     days[name],
-                    terms,
+                    strictness,
                     outcome,
                 )
             except InputError as error:
@@ -139,72 +144,79 @@ def _day_at(moment: int, zone: str) -> int:
     return (local.date() - EPOCH.date()).days
 
 
-def _run(plan: Plan, path: Path, day: int, terms: Terms, outcome: Outcome) -> None:
+def _run(plan: Plan, path: Path, day: int, strictness: Strictness, outcome: Outcome) -> None:
     check_sources(plan)
     with ExitStack() as stack:
         session = stack.enter_context(
-            closing(Session(plan, path, Instruments().of_stream(plan.name), SYSTEM))
+            closing(
+                Session(plan, path, Instruments().of_stream(plan.name), SYSTEM, backlog_decoder)
+            )
         )
-        sources = stack.enter_context(closing(Sources(plan, SYSTEM)))
+        sources = stack.enter_context(closing(Sources(plan, SYSTEM, is_backlog=True)))
         sources.resume(session.positions)
         try:
             with session.transaction():
-                done = _read(session, sources, day, terms)
-            outcome.done = done
+                report = _read(session, sources, day, strictness)
+            outcome.report = report
             sources.stored()
             if plan.config.sink:
                 _write_sink(session)
-                done.sink = plan.config.sink.address.name
+                report.done.sink = plan.config.sink.address.name
         except STORAGE_ERRORS as error:
             raise InputError(f"the state {path} cannot be stored: {error}") from None
-        outcome.snapshot = session.stream.snapshot()
+        outcome.snapshot = session.pipeline.snapshot()
 
 
-def _read(session: Session, sources: Sources, day: int, terms: Terms) -> Update:
-    """Labels come first, so that the windows which close have theirs."""
-    stream = session.stream
-    plan = stream.plan
+def _read(session: Session, sources: Sources, day: int, strictness: Strictness) -> UpdateReport:
+    """Read what is new. Labels come first, so that the windows which close have theirs."""
+    pipeline = session.pipeline
+    receiver = session.receiver
+    plan = session.plan
     zone = plan.config.timezone
-    before = stream.snapshot()
-    end = max(stream.midnight(day + 1), stream.state.sealed or stream.midnight(day + 1))
-    waited = len(session.held)
+    before = pipeline.snapshot()
+    midnight = pipeline.engine.periods.calendar.start(day + 1)
+    end = max(midnight, before.sealed or midnight)
+    waited = len(receiver.held)
     for deliveries in _with_progress(sources.drain("labels"), plan.name, "labels"):
-        session.take(deliveries)
+        receiver.take(deliveries)
     arrivals = _with_progress(sources.drain("records"), plan.name, "records")
-    windows = session.take_before(end, arrivals)
-    if stream.decoder.question:
-        raise InputError(f"{stream.decoder.question}\nNothing was changed.")
-    windows += session.close_before(end)
+    receiver.take_before(end, arrivals)
+    if question := pipeline.intake.decoder.question:
+        raise InputError(f"{question}\nNothing was changed.")
+    pipeline.engine.expire()
+    pipeline.intake.close_before(end)
     session.note(sources.positions())
-    stream.state.counters.gaps += sources.records.gaps
-    after = stream.snapshot()
+    pipeline.counters.gaps += sources.records.gaps
+    session.settle()
+    after = pipeline.snapshot()
     rejected = after.counters.rejected - before.counters.rejected
-    newest = stream.newest
+    newest = pipeline.engine.timeline.state.highest
+    periods = _changed_periods(before, after)
     done = Update(
         through=date_of(_day_at(end - 1, zone)),
         accepted=after.counters.accepted - before.counters.accepted,
         repeated=after.counters.repeated - before.counters.repeated,
         late=rejected.pop(Reason.LATE.value, 0),
         rejected=dict(rejected),
-        waiting=len(session.held),
+        waiting=len(receiver.held),
         labels={str(k): n for k, n in (after.counters.labels - before.counters.labels).items()},
-        windows=windows,
-        periods=_changed_periods(before, after),
-        alerts=[x.document() | {"segment": plan.named(x.segment)} for x in after.results.firing],
+        windows=session.windows,
+        periods=[x for figures in periods for x in figure_documents(figures, [WHOLE])],
+        alerts=[alert_document(alert, plan) for alert in after.results.firing],
         last_record=None if newest is None else date_of(_day_at(newest, zone)),
     )
-    if terms.strict and not (done.last_record and done.last_record >= done.through):
+    if strictness.strict and not (done.last_record and done.last_record >= done.through):
         raise Incomplete(
             f"there is no record from {done.through}, so nothing was changed. If there will be "
             "none, run it without --strict."
         )
-    if not terms.skip_bad_rows:
+    if not strictness.skip_bad_rows:
         _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters)
-    return done
+    return UpdateReport(done, periods, after.results.firing)
 
 
 def _refuse_if_mostly_bad(done: Update, held: int, counters: Counters) -> None:
-    """A wrong setting would otherwise use up the rows for good."""
+    """Stop if most rows were rejected. A wrong setting would otherwise use them up for good."""
     labels = Counter(done.labels)
     bad_labels = labels.pop(LabelOutcome.REJECTED, 0)
     good_records = done.accepted + done.repeated + done.late + held
@@ -219,14 +231,14 @@ def _refuse_if_mostly_bad(done: Update, held: int, counters: Counters) -> None:
             )
 
 
-def _changed_periods(before: Snapshot, after: Snapshot) -> list[Document]:
-    old = before.results.calendar
-    new = after.results.calendar
+def _changed_periods(before: Snapshot, after: Snapshot) -> list[Figures]:
+    old = before.results.periods
+    new = after.results.periods
     if not (old and new):
         return []
     earlier = {key: mark.revision for key, mark in old.marks().items()}
     changed = (key for key, mark in new.marks().items() if earlier.get(key) != mark.revision)
-    return [document for key in changed for document in new.documents(*key, only=())]
+    return list(starmap(new.figures, changed))
 
 
 def _write_sink(session: Session) -> None:

@@ -4,13 +4,14 @@ import json
 import re
 from typing import Any
 
+from monitor._base.clock import rfc3339
 from monitor._config.stream import AuditConfig
-from monitor._engine.windows import Document
+from monitor._data.answers import ReviewEntry
+from monitor._outputs.documents import Document
 from monitor._outputs.tables import as_csv
 from monitor._read.fields.labels import ID_MARK, ID_TEXT
 from monitor._read.formats.label_studio import QUEUE, RECORD_ID
 
-_OWN = ("id", "ts", "audit_probability", "reviewer")
 _SAFE_NUMBER = re.compile(r"0|[1-9]\d{0,10}")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CONVERTED = re.compile(
@@ -27,26 +28,43 @@ def is_fragile(id_: str) -> bool:
     return bool(_CONVERTED.fullmatch(id_)) and not _SAFE_NUMBER.fullmatch(id_)
 
 
-def review_csv(records: list[Document], reviewer: str | None, config: AuditConfig) -> str:
-    columns = ["id", "ts", "audit_probability", *config.carry]
-    if any(is_fragile(record["id"]) for record in records):
-        columns.insert(3, ID_TEXT)
-        records = [record | {ID_TEXT: ID_MARK + record["id"]} for record in records]
-    columns += ["reviewer", "label"] if reviewer or config.reviewers else ["label"]
-    return as_csv([columns, *([_text(record.get(key)) for key in columns] for record in records)])
+def review_documents(
+    entries: list[ReviewEntry], reviewer: str | None, config: AuditConfig
+) -> list[Document]:
+    return [
+        {"id": entry.id, "ts": rfc3339(entry.ts), "audit_probability": entry.chance}
+        | ({"reviewer": reviewer} if reviewer else {})
+        | {field: entry.carried.get(field) for field in config.carry}
+        for entry in entries
+    ]
+
+
+def review_csv(entries: list[ReviewEntry], reviewer: str | None, config: AuditConfig) -> str:
+    needs_text = any(is_fragile(entry.id) for entry in entries)
+    has_reviewer = reviewer or config.reviewers
+    header = ["id", "ts", "audit_probability", *([ID_TEXT] if needs_text else []), *config.carry]
+    rows: list[list[Any]] = [header + (["reviewer", "label"] if has_reviewer else ["label"])]
+    for entry in entries:
+        row = [entry.id, rfc3339(entry.ts), entry.chance]
+        row += [ID_MARK + entry.id] if needs_text else []
+        row += [_text(entry.carried.get(field)) for field in config.carry]
+        rows.append(row + ([reviewer, None] if has_reviewer else [None]))
+    return as_csv(rows)
 
 
 def _text(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
-def review_tasks(records: list[Document]) -> list[Document]:
-    """For Label Studio. They leave out the chances, which would hint at the scores and verdicts."""
+def review_tasks(
+    entries: list[ReviewEntry], reviewer: str | None, config: AuditConfig
+) -> list[Document]:
+    """The list for Label Studio. It has no chances, which would hint at the scores and verdicts."""
     tasks = []
-    for record in records:
-        data = {RECORD_ID: record["id"]}
-        if "reviewer" in record:
-            data[QUEUE] = record["reviewer"]
-        data |= {key: "" if x is None else x for key, x in record.items() if key not in _OWN}
+    for entry in entries:
+        data = {RECORD_ID: entry.id} | ({QUEUE: reviewer} if reviewer else {})
+        for field in config.carry:
+            value = entry.carried.get(field)
+            data[field] = "" if value is None else value
         tasks.append({"data": data})
     return tasks

@@ -12,6 +12,7 @@ from monitor._data.batch import Batch
 from monitor._data.faults import Faults
 from monitor._data.schema import LabelSchema, Schema
 from monitor._read.doubts import Doubts
+from monitor._read.fields.columns import NO_KEY
 from monitor._read.fields.labels import LabelReader
 from monitor._read.fields.records import RecordReader
 from monitor._read.fields.time_formats import doubt_about
@@ -74,7 +75,7 @@ class Decoder:
         """Asks about times that may be no epoch numbers, for a stream that cannot look ahead."""
         if self._settings.needs_times and not self.times.format:
             rows.parse(reader.json)
-            self.doubts.ask(doubt_about(rows.column(reader.columns.single.get("ts", "")) or ()))
+            self.doubts.ask(doubt_about(rows.column(reader.columns.single.get("ts", NO_KEY)) or ()))
 
     def labels(self, rows: Rows) -> tuple[list[Label], Faults]:
         return self.label_reader(rows.keys, rows.is_table).read(rows)

@@ -11,7 +11,7 @@ from monitor._base.errors import InputError, Question
 from monitor._data.names import ABSENT, folded
 from monitor._data.schema import Schema
 from monitor._read import questions
-from monitor._read.fields.columns import ALIASES, Columns
+from monitor._read.fields.columns import ALIASES, NO_KEY, Columns
 from monitor._read.fields.numbers import numbers, unpacked
 from monitor._read.files.rows import Rows
 from monitor._read.files.tables import UNNAMED
@@ -88,7 +88,7 @@ def other_truths(rows: Rows, columns: Columns, schema: Schema) -> list[str]:
 
 def repeated_records(rows: Rows, columns: Columns) -> str | None:
     """An unused column of ids, some of which have the same score with different labels."""
-    named = (columns.single.get(x, "") for x in ("score", "proba"))
+    named = (columns.single.get(x, NO_KEY) for x in ("score", "proba"))
     scores = next(filter(None, map(rows.column, (*named, *columns.proba.values()))), None)
     labels = rows.column(columns.single["label"])
     if not (scores and labels):
@@ -129,11 +129,11 @@ def no_predictions(
 
 def unused_scores(rows: Rows, columns: Columns, schema: Schema) -> Question | None:
     """Asks about columns that seem to hold scores, where no good ones are read."""
-    if any(map(rows.has, [columns.single.get("proba", ""), *columns.proba.values()])):
+    if any(map(rows.has, [columns.single.get("proba", NO_KEY), *columns.proba.values()])):
         return None
     problem = "no scores are read, which makes the estimates far weaker."
     unused = score_like(rows, columns)
-    if rows.has(key := columns.single.get("score", "")):
+    if rows.has(key := columns.single.get("score", NO_KEY)):
         values = _first_numbers(rows, key)
         problem = f"the column {key!r} is read as the score, but holds only whole numbers."
         if len(values) < LOOKED_AT / 10 or schema.scores != "probability" or (values % 1).any():
@@ -158,7 +158,7 @@ def check_class_order(rows: Rows, columns: Columns, schema: Schema) -> None:
     """Refuses records that list the classes beside their scores, in another order."""
     listed_too = (rows.column(key) for key in ("classes", "class_names") if key in rows.keys)
     names = next((unpacked(values[0]) for values in listed_too if values), None)
-    if not (isinstance(names, list) and rows.has(columns.single.get("proba", ""))):
+    if not (isinstance(names, list) and rows.has(columns.single.get("proba", NO_KEY))):
         return
     order = schema.index.find_all(names).tolist()
     if order != sorted(order) == list(range(len(schema.classes))):
@@ -173,7 +173,7 @@ def remarks(rows: Rows, columns: Columns, schema: Schema) -> Iterator[str]:
     for key in (x for x in rows.keys if columns.weight and _OF_A_CURRENCY.search(x)):
         if key not in columns.segments and len(set(map(str, rows.column(key) or ()))) > 1:
             yield f"the amounts are added up, but {key!r} has several currencies. Convert them."
-    scores = _first_numbers(rows, columns.single.get("score", ""))
+    scores = _first_numbers(rows, columns.single.get("score", NO_KEY))
     is_judged = len(scores) >= LOOKED_AT / 10 and schema.scores != "raw"
     if is_judged and -0.1 < np.max(scores) <= 0 > np.median(scores):
         yield "the scores look like log probabilities, which are no logits. Send their exp."
@@ -181,7 +181,7 @@ def remarks(rows: Rows, columns: Columns, schema: Schema) -> Iterator[str]:
 
 def early_times(rows: Rows, columns: Columns) -> Iterator[str]:
     """Warns of epoch numbers before the year 2000, unless they count up from 0."""
-    times = _first_numbers(rows, columns.single.get("ts", ""))
+    times = _first_numbers(rows, columns.single.get("ts", NO_KEY))
     if not len(times := times[times >= 0]) or times.min() <= 10 * np.ptp(times):
         return
     seconds = np.median(times) / 1000 ** max(np.log10(np.median(times) / 1e8) // 3, 0)

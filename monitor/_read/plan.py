@@ -89,7 +89,7 @@ def plan_reading(
 
 def _check_predictions(plan: ReadingPlan, first: Rows, schema: Schema) -> None:
     """Asks about predictions that do not seem to be what their column's name says."""
-    key = plan.columns.single.get("pred", "")
+    key = plan.columns.single.get("pred")
     if key and hints.holds_scores(first, key, schema):
         plan.questions.append(questions.pred_holds_scores(key))
     elif key and not schema.answer and hints.holds_no_classes(first, key, schema):

@@ -20,7 +20,7 @@ from monitor._data.schema import (
     Scores,
 )
 from monitor._read import hints, questions
-from monitor._read.fields.columns import INPUT_FIELDS, Columns, is_among
+from monitor._read.fields.columns import INPUT_FIELDS, NO_KEY, Columns, is_among
 from monitor._read.fields.numbers import numbers, unpacked
 from monitor._read.fields.scores import fitted_scale
 from monitor._read.files.json_rows import JsonDecoder
@@ -125,9 +125,11 @@ class Survey:
         if len(self.versions) <= _MOST_SPELLINGS:
             self.versions.update(map(spelling, self._values(rows, "model_version")))
         single = self.columns.single
-        scores = rows.column(single.get("score", "")) or rows.column(single.get("proba", ""))
+        scores = rows.column(single.get("score", NO_KEY)) or rows.column(
+            single.get("proba", NO_KEY)
+        )
         is_raw = self.options.scores == "raw"
-        if is_raw and scores and (labels := rows.column(single.get("label", ""))):
+        if is_raw and scores and (labels := rows.column(single.get("label", NO_KEY))):
             self.raw_scores.append(self.options.notation.settled_by(scores).read(scores)[0])
             self.raw_labels += map(self._named, labels)
         if len(self.labels) > _MOST_SPELLINGS:

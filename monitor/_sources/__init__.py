@@ -1,6 +1,6 @@
 """Where records and labels come from. A new source is one file, and one case here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,12 +11,11 @@ import msgspec
 
 from monitor._base.clock import Clock
 from monitor._base.errors import InputError
-from monitor._base.state import State
+from monitor._base.state import State, TrackedDict
 from monitor._config import sources
 from monitor._config.sources import KafkaSource, SourceConfig
 from monitor._data.schema import FieldMap
-from monitor._engine.plan import Plan
-from monitor._engine.tally.cells import Shelf
+from monitor._plan.plan import Plan
 from monitor._read.files.opening import PARQUET
 from monitor._read.formats.deliveries import Delivery
 from monitor._sources.base import Pushed, Source
@@ -24,11 +23,21 @@ from monitor._sources.columns import identity_of_labels, identity_of_records
 from monitor._sources.file import FollowedFiles, matching
 from monitor._sources.stdin import StandardInput
 
-_Kind = Literal["records", "labels"]
-IDENTITIES = {"records": identity_of_records, "labels": identity_of_labels}
+SourceKind = Literal["records", "labels"]
 
 
-def _open(plan: Plan, kind: _Kind, owner: Any, is_timed: bool, clock: Clock) -> Source:
+def identity_of(
+    plan: Plan, kind: SourceKind, is_backlog: bool = False
+) -> Callable[[Any], list[str]]:
+    """What checks a query's columns, and gives those that tell one row from another."""
+    if kind == "labels":
+        return partial(identity_of_labels, plan)
+    return partial(identity_of_records, plan, is_backlog=is_backlog)
+
+
+def _open(
+    plan: Plan, kind: SourceKind, owner: Any, is_timed: bool, is_backlog: bool, clock: Clock
+) -> Source:
     stream = plan.name if kind == "records" else f"{plan.name}-labels"
     config: SourceConfig = owner.source
     match config:
@@ -43,7 +52,9 @@ def _open(plan: Plan, kind: _Kind, owner: Any, is_timed: bool, clock: Clock) -> 
         case sources.SqlSource():
             from monitor._sources.sql import FollowedQuery  # likewise
 
-            return FollowedQuery(stream, config, partial(IDENTITIES[kind], plan), kind == "labels")
+            return FollowedQuery(
+                stream, config, identity_of(plan, kind, is_backlog), kind == "labels"
+            )
         case sources.HttpSource():
             return Pushed()
 
@@ -52,9 +63,9 @@ def check_sources(plan: Plan) -> None:
     for owner in filter(None, (plan.config, plan.config.audit)):
         if isinstance(source := owner.source, sources.FileSource):  # type: ignore[attr-defined]
             names = [str(source.path), *(name for name, _ in matching(source.path).values())]
-            if found := next(filter(_is_parquet, names[:_LOOKED_AT]), None):
+            if parquet := next(filter(_is_parquet, names[:_LOOKED_AT]), None):
                 raise InputError(
-                    f"the stream {plan.name!r} would follow {found}, but Parquet cannot be "
+                    f"the stream {plan.name!r} would follow {parquet}, but Parquet cannot be "
                     f"followed. "
                     "Use `replay` or the Spark sink, or write JSON Lines or CSV."
                 )
@@ -72,8 +83,8 @@ _LOOKED_AT = 100
 class BlocksState(State):
     """The bulky parts of the sources' positions."""
 
-    records: Shelf[Any] = msgspec.field(default_factory=lambda: Shelf(Any))
-    labels: Shelf[Any] = msgspec.field(default_factory=lambda: Shelf(Any))
+    records: TrackedDict[Any] = msgspec.field(default_factory=lambda: TrackedDict(Any))
+    labels: TrackedDict[Any] = msgspec.field(default_factory=lambda: TrackedDict(Any))
 
 
 class Positions(NamedTuple):
@@ -101,18 +112,21 @@ class _Opened:
 
 
 class Sources:
-    def __init__(self, plan: Plan, clock: Clock, before: "Sources | None" = None) -> None:
-        """Sources whose settings are as ``before`` are shared with it."""
-        wanted: dict[_Kind, Any] = {"records": plan.config, "labels": plan.config.audit}
-        self._opened: dict[_Kind, _Opened] = {}
-        self._new: list[_Kind] = []
+    def __init__(
+        self, plan: Plan, clock: Clock, before: "Sources | None" = None, is_backlog: bool = False
+    ) -> None:
+        """Sources whose settings are as ``before`` are shared with it. A backlog is sorted by
+        the job that reads it, so its files need not be read in the order of their times."""
+        wanted: dict[SourceKind, Any] = {"records": plan.config, "labels": plan.config.audit}
+        self._opened: dict[SourceKind, _Opened] = {}
+        self._new: list[SourceKind] = []
         for kind, owner in ((kind, owner) for kind, owner in wanted.items() if owner):
             old = before._opened.get(kind) if before else None
-            is_timed = kind == "records" and plan.config.window.size.is_time and not plan.is_job
+            is_timed = kind == "records" and plan.config.window.size.is_time and not is_backlog
             if old and old.serves(owner.source, owner.fields, is_timed):
                 self._opened[kind] = old
                 continue
-            source = _open(plan, kind, owner, is_timed, clock)
+            source = _open(plan, kind, owner, is_timed, is_backlog, clock)
             self._opened[kind] = _Opened(owner.source, owner.fields, is_timed, source)
             self._new.append(kind)
         self.records = self._opened["records"].source
@@ -129,11 +143,11 @@ class Sources:
     def positions(self) -> Positions:
         opened = self._opened.items()
         return Positions(
-            {kind: (own.origin, own.source.position()) for kind, own in opened},
-            {kind: own.source.blocks() for kind, own in opened},
+            {kind: (x.origin, x.source.position()) for kind, x in opened},
+            {kind: x.source.blocks() for kind, x in opened},
         )
 
-    def drain(self, kind: _Kind) -> Iterator[list[Delivery]]:
+    def drain(self, kind: SourceKind) -> Iterator[list[Delivery]]:
         for deliveries in self._opened[kind].source.drain() if kind in self._opened else ():
             for delivery in deliveries:
                 delivery.kind = kind
@@ -142,16 +156,16 @@ class Sources:
     @property
     def problem(self) -> str | None:
         """Of a database, whose message says what to mend."""
-        found = (x.source.problem for x in self._opened.values() if x.config.type == "sql")
-        return next(filter(None, found), None)
+        problems = (x.source.problem for x in self._opened.values() if x.config.type == "sql")
+        return next(filter(None, problems), None)
 
     def poll(self, waiting: bool = False) -> list[Delivery]:
-        found = []
+        deliveries = []
         for kind, opened in self._opened.items():
             for delivery in opened.source.wait() if waiting else opened.source.poll():
                 delivery.kind = kind
-                found.append(delivery)
-        return found
+                deliveries.append(delivery)
+        return deliveries
 
     @property
     def pause(self) -> float:

@@ -4,28 +4,28 @@ from typing import Any
 
 from monitor._base.errors import InputError, suggestion
 from monitor._data.schema import FIELDS
-from monitor._engine.plan import Plan
-from monitor._planning import decoder_for
+from monitor._plan.decoding import arrival_decoder, backlog_decoder, decoder_for
+from monitor._plan.plan import Plan
 from monitor._read.fields.columns import choose
 from monitor._read.files.columnar import ArrowRows, from_frame
 
 
 def id_column(plan: Plan, schema: Any) -> str | None:
     others = [field for field in FIELDS if field != "id"]
-    found = choose(schema.names, plan.config.fields, complete=True, unread=others).single.get("id")
-    return found if found in schema.names else None
+    column = choose(schema.names, plan.config.fields, complete=True, unread=others).single.get("id")
+    return column if column in schema.names else None
 
 
-def identity_of_records(plan: Plan, schema: Any) -> list[str]:
+def identity_of_records(plan: Plan, schema: Any, is_backlog: bool = False) -> list[str]:
     """A record's id, or else all its columns."""
     rows = ArrowRows(schema.empty_table(), 1)
     rows.keys = tuple(from_frame(schema.empty_table())[0])
-    reader = decoder_for(plan).reader(rows.keys, True)
+    reader = (backlog_decoder if is_backlog else arrival_decoder)(plan).reader(rows.keys, True)
     reader.check_columns(rows)
     for key in reader.columns.carried:
         if key not in rows.keys:
             raise InputError(f"there is no column {key!r} to carry. {suggestion(key, rows.keys)}")
-    return [found] if (found := id_column(plan, schema)) else schema.names
+    return [column] if (column := id_column(plan, schema)) else schema.names
 
 
 def identity_of_labels(plan: Plan, schema: Any) -> list[str]:

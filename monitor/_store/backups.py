@@ -46,7 +46,7 @@ def check(backup: Path) -> None:
 def stage(backup: Path, state: Path) -> None:
     """The next process that holds the folder puts it in place."""
     copy_state(backup, waiting := Path(f"{state}{_WAITING}"))
-    if os.geteuid() == 0:  # the daemon's own user must be able to write it
+    if os.geteuid() == 0:  # the daemon's user must be able to write it
         folder = state.parent.stat()
         os.chown(waiting, folder.st_uid, folder.st_gid)
 
@@ -70,8 +70,8 @@ def _put_in_place(waiting: Path) -> None:
             for part in _PARTS:
                 Path(f"{aside}{part}").unlink(missing_ok=True)
         for part in _PARTS:
-            if (own := Path(f"{state}{part}")).exists():
-                own.replace(f"{aside}{part}")
+            if (file := Path(f"{state}{part}")).exists():
+                file.replace(f"{aside}{part}")
         waiting.replace(state)
     except OSError as error:
         raise InputError(f"{waiting} cannot take the place of {state}: {error.strerror}") from None

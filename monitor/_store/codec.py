@@ -6,6 +6,8 @@ from zlib import crc32
 import msgspec
 import numpy as np
 
+from monitor._base.running import FadingMean, FadingMoments
+
 _ARRAY = 1
 """The extension type of an array: its dtype, its shape and its bytes."""
 
@@ -14,6 +16,8 @@ def _encode_other(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         parts = (value.dtype.str, value.shape, value.tobytes())
         return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(parts))
+    if isinstance(value, FadingMean | FadingMoments):
+        return value.stored()
     return value.item()  # a numpy scalar
 
 
@@ -32,7 +36,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(blob: bytes, kind: Any = Any) -> Any:
-    """Raises ValueError if it is damaged."""
+    """Decode a value. It raises ValueError if that is damaged."""
     if crc32(data := memoryview(blob)[4:]).to_bytes(4) != blob[:4]:
         raise ValueError("a value does not match its checksum")
     return typed(data, kind)

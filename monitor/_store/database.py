@@ -8,7 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from monitor._base.errors import Busy, InputError
-from monitor._store import held, join, label_rows, outbox, pending, queue
+from monitor._plan.plan import Plan
+from monitor._store import held, label_rows, outbox, pending, queue, waiting
 from monitor._store.migrations import STATE_VERSION, migrate
 
 _APPLICATION_ID = int.from_bytes(b"PrvM")
@@ -20,7 +21,7 @@ create table requests (
 create table senders (name text primary key, time integer, sequences blob);
 create index senders_by_time on senders (time);
 create table models (fingerprint text primary key, content blob);
-{join.TABLES}
+{waiting.TABLES}
 {queue.TABLE}
 {pending.TABLE}
 {label_rows.TABLE}
@@ -38,7 +39,7 @@ def path_of(folder: Path, stream: str) -> Path:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system drops the lock when the process ends, however it ends."""
+    """Lock a folder. The system drops the lock when the process ends, however it ends."""
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         handle = os.open(folder, os.O_RDONLY)
@@ -58,7 +59,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def temporary() -> sqlite3.Connection:
-    """SQLite keeps it in a nameless file once it outgrows the cache."""
+    """An empty state, which SQLite keeps in a nameless file once it outgrows the cache."""
     db = _connect("")
     db.executescript(_TABLES)
     return db
@@ -104,18 +105,18 @@ def reading(path: Path) -> sqlite3.Connection:
     return db
 
 
-def current(path: Path) -> sqlite3.Connection:
-    """For reading in today's format. A file of an earlier one is migrated in a copy."""
+def current(path: Path, plan: Plan) -> sqlite3.Connection:
+    """Open a file for reading in today's format. One of an earlier format is migrated in a copy."""
     db = reading(path)
     if db.execute("pragma user_version").fetchone()[0] == STATE_VERSION:
         return db
     db.close()
-    migrate(copy := copied(path))
+    migrate(copy := copied(path), plan)
     return copy
 
 
 def copied(path: Path) -> sqlite3.Connection:
-    """Into a nameless file."""
+    """Copy a state into a nameless file."""
     with closing(reading(path)) as db:
         db.backup(copy := _connect(""))
     return copy
@@ -138,7 +139,7 @@ def _connect(name: str, uri: bool = False) -> sqlite3.Connection:
 
 
 def _create(path: Path) -> None:
-    """The file appears whole, so that a crash here cannot leave one that looks damaged."""
+    """Make an empty state. It appears whole, so that no crash leaves one that looks damaged."""
     draft = path.with_name(f".{path.name}.tmp")
     for stale in (draft, *(Path(f"{path}-{suffix}") for suffix in ("wal", "shm"))):
         stale.unlink(missing_ok=True)

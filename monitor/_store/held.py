@@ -12,10 +12,14 @@ from mlquantify.typing import Ints
 from monitor._read.formats.deliveries import Delivery
 from monitor._store import codec
 
-TABLE = "create table held (seq integer primary key, earliest integer, rows integer, parcel blob);"
+TABLE = (
+    "create table held (seq integer primary key, earliest integer, rows integer, deliveries blob);"
+)
 
 
-class Parcel(NamedTuple):
+class DeliveredRows(NamedTuple):
+    """Some deliveries of records."""
+
     deliveries: Sequence[Delivery]
     rows: Ints | None = None
     """Those of their rows that are still to be counted. None is all."""
@@ -39,17 +43,19 @@ class HeldRows:
         values = (earliest, len(rows), codec.encode([stored, rows]))
         self._db.execute("insert into held values (null, ?, ?, ?)", values)
 
-    def take(self, before: int) -> Iterator[Parcel]:
-        """The parcels that have a row from before this time."""
+    def take(self, before: int) -> Iterator[DeliveredRows]:
+        """The deliveries that have a row from before this time."""
         query = "select seq from held where earliest < ? order by seq"
         for seq in self._db.execute(query, [before]).fetchall():
-            ((blob,),) = self._db.execute("delete from held where seq = ? returning parcel", seq)
+            ((blob,),) = self._db.execute(
+                "delete from held where seq = ? returning deliveries", seq
+            )
             stored, rows = codec.decode(blob)
             deliveries = [
                 Delivery(body, is_table, is_lines, event=event, problem=problem, table=_table(data))
                 for body, is_table, is_lines, event, problem, data in stored
             ]
-            yield Parcel(deliveries, rows)
+            yield DeliveredRows(deliveries, rows)
 
 
 def _as_bytes(table: Any) -> bytes | None:

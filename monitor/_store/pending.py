@@ -1,4 +1,4 @@
-"""Records that wait for a label: on disk in blocks, and found by hashes of their ids in memory.
+"""Records that wait for a label: on disk in blocks, and numbers by hashes of their ids in memory.
 
 An index of random ids on disk would be rewritten nearly whole by every commit.
 """
@@ -6,19 +6,23 @@ An index of random ids on disk would be rewritten nearly whole by every commit.
 import sqlite3
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from math import inf
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
-from msgspec import Raw
 
 from mlquantify.typing import Array
 from monitor._config.stream import AuditConfig
+from monitor._data.counters import Counters
+from monitor._data.label_rows import LabelRows
 from monitor._store import codec
+from monitor._store.blocks import RowBlocks, table_of_blocks
 
-TABLE = """
-create table pending (first integer primary key, time integer, hashes blob, records blob);
+TABLE = f"""
+create table pending (first integer primary key, time integer, hashes blob, rows integer);
 create table taken (number integer primary key);
+{table_of_blocks("pending_rows")}
 """
 _BLOCK = 1024
 _RUN = 1 << 16
@@ -36,24 +40,18 @@ class _Run(NamedTuple):
     places: Array
 
 
-class _Block(NamedTuple):
-    first: int = 0
-    time: int = 0
-    records: Sequence[Raw] = ()
-
-
 class Pending:
     """Records are numbered as they come. Hashes outlast their records by one more turnover, so
     that a label can be known to be too late."""
 
-    def __init__(self, db: sqlite3.Connection, config: AuditConfig) -> None:
+    def __init__(self, db: sqlite3.Connection, config: AuditConfig, counters: Counters) -> None:
         self._db = db
         self._config = config
         self._runs: list[_Run] | None = None
         self._newest = array("Q")
-        self._next = self._emptied = 0
-        self._opened = _Block()
-        """The last that was read, since labels mostly come in their records' order."""
+        self._next = 0
+        self._emptied = 0
+        self.rows = RowBlocks(db, "pending_rows", counters)
 
     def _index(self) -> list[_Run]:
         if self._runs is None:
@@ -74,42 +72,36 @@ class Pending:
         order = np.argsort(hashes := np.array(self._newest, "<u8"), kind="stable")
         return _Run(self._next - len(hashes), hashes[order], order.astype(np.uint32))
 
-    def hold(self, ids: Sequence[str], records: Sequence[Any] | None, now: int) -> None:
-        """Without ``records``, it only notes that these ids have come and gone."""
+    def hold(self, ids: Sequence[str], rows: LabelRows | None, now: int) -> None:
+        """Keep records for their labels. Without ``rows``, only note that they came and went."""
         self._index()
         for at in range(0, len(ids), _BLOCK):
             hashes = hashes_of(ids[at : at + _BLOCK])
-            block = records and codec.encode(records[at : at + _BLOCK])
-            row = (self._next, now, codec.encode(hashes), block)
-            self._db.execute("insert into pending values (?, ?, ?, ?)", row)
+            entry = (self._next, now, codec.encode(hashes), 0 if rows is None else len(hashes))
+            self._db.execute("insert into pending values (?, ?, ?, ?)", entry)
+            if rows is not None:
+                self.rows.write(self._next, rows[at : at + _BLOCK])
             self._note(hashes)
 
     def find(self, ids: Sequence[str]) -> list[list[int]]:
         """The numbers of the records with each id, oldest first."""
         hashes = hashes_of(ids)
-        found = [list[int]() for _ in ids]
+        numbers = [list[int]() for _ in ids]
         for run in (*self._index(), self._sorted()):
-            starts, ends = (np.searchsorted(run.hashes, hashes, side) for side in _SIDES)
+            starts = np.searchsorted(run.hashes, hashes, "left")
+            ends = np.searchsorted(run.hashes, hashes, "right")
             for i in np.flatnonzero(ends > starts).tolist():
-                found[i] += (run.first + run.places[starts[i] : ends[i]].astype(int)).tolist()
-        return found
+                numbers[i] += (run.first + run.places[starts[i] : ends[i]].astype(int)).tolist()
+        return numbers
 
-    def take(self, numbers: list[int], now: int) -> bytes | None:
-        """The first of these records that still waits."""
-        query = (
-            "select first, time, records from pending where first <= ? order by first desc limit 1"
-        )
+    def claim(self, numbers: list[int], now: int) -> int | None:
+        """The first of these records that still waits. From now on it does not."""
+        query = "select rows, time from pending where first <= ? order by first desc limit 1"
         for number in (n for n in numbers if n >= self._next - self._config.max_records):
-            if not 0 <= number - self._opened.first < len(self._opened.records):
-                first, time, block = self._db.execute(query, [number]).fetchone() or (0, 0, None)
-                self._opened = _Block(first, time, codec.decode(block, list[Raw]) if block else [])
-            first, time, records = self._opened
-            if records and time >= now - self._config.retention:
-                if not self._db.execute(
-                    "insert or ignore into taken values (?)", [number]
-                ).rowcount:
-                    return None
-                return codec.encode(records[number - first])
+            rows, time = self._db.execute(query, [number]).fetchone() or (0, 0)
+            if rows and time >= now - self._config.retention:
+                inserted = self._db.execute("insert or ignore into taken values (?)", [number])
+                return number if inserted.rowcount else None
         return None
 
     def sweep(self, now: int) -> None:
@@ -122,7 +114,8 @@ class Pending:
             end = blocks[1][0] if blocks[1:] else self._next
             if end > self._next - most and time >= now - self._config.retention:
                 break
-            db.execute("update pending set records = null where first = ?", [first])
+            db.execute("update pending set rows = 0 where first = ?", [first])
+            self.rows.drop_before(end)
             self._emptied = end
         while runs and (end := runs[0].first + len(runs[0].hashes)) <= self._next - 2 * most:
             db.execute("delete from pending where first < ?", [end])
@@ -132,9 +125,6 @@ class Pending:
     def clear(self) -> None:
         self._db.execute("delete from pending")
         self._db.execute("delete from taken")
-        self._opened = _Block()
+        self.rows.drop_before(inf)
         self._runs = []
         self._newest = array("Q")
-
-
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")

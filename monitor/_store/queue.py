@@ -2,40 +2,36 @@
 
 import json
 import sqlite3
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from enum import StrEnum
+from math import inf
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
 
 from monitor._config.stream import AuditConfig
+from monitor._data.answers import ReviewEntry, ReviewOutcome
+from monitor._data.counters import Counters
 from monitor._store import codec
+from monitor._store.blocks import RowBlocks, table_of_blocks
 from monitor._store.bounds import excess
 
-TABLE = """
+TABLE = f"""
 create table review (
-    seq integer primary key, id text unique, time integer, record blob,
+    seq integer primary key, id text unique, time integer, record integer,
     ts integer, chance real, rank real, carried blob,
-    is_open integer default 1, is_undrawn integer default 0, owed text, gold_chance real default 1);
-create index review_undrawn on review (seq) where is_undrawn;
+    is_open integer default 1, owed text, gold_chance real default 1);
+create index review_by_record on review (record) where record is not null;
+{table_of_blocks("review_rows")}
 """
 _CUT = "…"
-
-
-class ReviewOutcome(StrEnum):
-    """What became of a record that was chosen for review. The values are metric labels."""
-
-    CHOSEN = "chosen"
-    LABELLED = "labelled"
-    UNLABELLED = "unlabelled"
 
 
 class Chosen(NamedTuple):
     id: str
     time: int
-    record: bytes | None
+    record: int
+    """Its number among the queue's rows."""
     ts: int
     chance: float
     rank: float
@@ -52,32 +48,27 @@ class Needs(NamedTuple):
     gold_chance: float
 
 
-class Entry(NamedTuple):
-    id: str
-    ts: int
-    chance: float
-    carried: dict[str, Any]
-
-
 class ReviewQueue:
-    def __init__(self, db: sqlite3.Connection, config: AuditConfig, counts: Counter[str]) -> None:
+    def __init__(self, db: sqlite3.Connection, config: AuditConfig, counters: Counters) -> None:
         self._db = db
         self._config = config
-        self._counts = counts
+        self._counts = counters.reviews
+        self.rows = RowBlocks(db, "review_rows", counters)
+        """The chosen records, until they have label rows."""
         self._owed: dict[str, int] | None = None
 
     def choose(self, rows: Iterable[Chosen]) -> None:
-        """Of two records with one id, the first is kept."""
+        """Add records. Of two with one id, the first is kept."""
         query = f"insert or ignore into review ({', '.join(Chosen._fields)}) values (?,?,?,?,?,?,?)"
         self._counts[ReviewOutcome.CHOSEN] += self._db.executemany(query, rows).rowcount
 
-    def record(self, id_: str) -> bytes | None:
-        """That of a chosen record which has no label row yet."""
+    def record(self, id_: str) -> int | None:
+        """The number of a chosen record which has no label row yet."""
         row = self._db.execute("select record from review where id = ?", [id_]).fetchone()
         return row[0] if row else None
 
     def update(self, id_: str, needs: Needs, ts: int, weight: float, now: int) -> None:
-        """``weight`` is 1 over the record's chance of being judged."""
+        """Note what a record still needs. ``weight`` is 1 over its chance of being judged."""
         db = self._db
         old = db.execute("select is_open from review where id = ?", [id_]).fetchone()
         was_open = bool(old and old[0])
@@ -92,9 +83,8 @@ class ReviewQueue:
             db.execute(query, [id_, now, ts, 1 / weight, crc32(id_.encode()[::-1]) / 2**32])
         owed = json.dumps(needs.owed) if needs.owed else None
         db.execute(
-            "update review set (record, is_open, is_undrawn, owed, gold_chance) = "
-            "(null, ?, ?, ?, ?) where id = ?",
-            [needs.is_open, needs.is_undrawn, owed, needs.gold_chance, id_],
+            "update review set (record, is_open, owed, gold_chance) = (null, ?, ?, ?) where id = ?",
+            [needs.is_open, owed, needs.gold_chance, id_],
         )
 
     def drop(self, ids: Iterable[str | None]) -> None:
@@ -105,8 +95,8 @@ class ReviewQueue:
             )
         self._owed = None
 
-    def entries(self, with_open: bool, names: list[str], limit: int | None) -> list[Entry]:
-        """The order is random, and stays the same. Without the open ones, it is a gold queue."""
+    def entries(self, with_open: bool, names: list[str], limit: int | None) -> list[ReviewEntry]:
+        """A list, in a random order that stays the same. A gold list has no open records."""
         query = (
             "select id, ts, chance * iif(:open, 1, gold_chance), carried from review "
             "where (is_open and :open) or exists (select 1 from json_each(owed) "
@@ -116,15 +106,9 @@ class ReviewQueue:
             query, {"open": with_open, "names": json.dumps(names), "limit": limit or -1}
         )
         return [
-            Entry(id_, ts, chance, codec.decode(blob) if blob else {})
+            ReviewEntry(id_, ts, chance, codec.decode(blob) if blob else {})
             for id_, ts, chance, blob in rows
         ]
-
-    def undrawn(self) -> list[str]:
-        return [id_ for (id_,) in self._db.execute("select id from review where is_undrawn")]
-
-    def count_undrawn(self) -> int:
-        return int(self._db.execute("select count(*) from review where is_undrawn").fetchone()[0])
 
     def answered(self) -> list[str]:
         return [id_ for (id_,) in self._db.execute("select id from review where not is_open")]
@@ -142,14 +126,21 @@ class ReviewQueue:
         row = self._db.execute(query, [id_]).fetchone()
         return row[0] if row else None
 
+    def has_expired(self, now: int) -> bool:
+        return bool(excess(self._db, "review", self._config, now))
+
     def sweep(self, now: int) -> list[str]:
-        """Deletes what is past its bounds, and gives the ids that never had a label row."""
-        if not (last := excess(self._db, "review", self._config, now)):
-            return []
-        return self._delete(last)
+        """Delete what is past its bounds, and give the ids that never had a label row."""
+        last = excess(self._db, "review", self._config, now)
+        unanswered = self._delete(last) if last else []
+        query = "select min(record) from review where record is not null"
+        (oldest,) = self._db.execute(query).fetchone()
+        self.rows.drop_before(inf if oldest is None else oldest)
+        return unanswered
 
     def clear(self) -> None:
         self._delete(1 << 62)
+        self.rows.drop_before(inf)
 
     def _delete(self, last: int) -> list[str]:
         query = "delete from review where seq <= ? returning id, is_open, record is not null"
@@ -160,7 +151,7 @@ class ReviewQueue:
 
 
 def carried_blob(fields: Sequence[str], values: Sequence[Any], most: int) -> bytes:
-    """Values share ``most`` bytes, and the longest are cut short.
+    """Encode carried values. They share ``most`` bytes, and the longest are cut short.
 
     >>> codec.decode(carried_blob(["url", "text"], ["a/b", "é" * 50], 12))
     {'url': 'a/b', 'text': 'ééé…'}

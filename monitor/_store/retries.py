@@ -25,8 +25,16 @@ class Requests:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def find(self, key: str, body: bytes) -> tuple[bool, Receipt] | None:
+    def find(self, key: str, body: bytes, is_event: bool) -> tuple[bool, Receipt] | None:
         """For a key that is known: whether its body was the same, and its receipt."""
+        known = self._under(key, body)
+        if known or not is_event:
+            return known
+        # A state of version 1 has events under their ids alone, and digests cannot be migrated.
+        known = self._under(key.rsplit("\n", 2)[0], body)
+        return known if known and known[0] else None
+
+    def _under(self, key: str, body: bytes) -> tuple[bool, Receipt] | None:
         query = "select body, receipt from requests where digest = ?"
         row = self._db.execute(query, [_digest(key)]).fetchone()
         return row and (row[0] == crc32(body), codec.decode(row[1], Receipt))
@@ -47,7 +55,7 @@ class Sequences:
         self._db = db
 
     def is_new(self, sender: str, seq: int, signature: float, now: int) -> bool:
-        """If it is, it is remembered. Raises Refusal if its number came with another message."""
+        """Whether a message is new, and if so, remember it. A reused number is a Refusal."""
         row = self._db.execute("select sequences from senders where name = ?", [sender]).fetchone()
         known = codec.decode(row[0], dict[int, float | None]) if row else {}
         if seq in known:

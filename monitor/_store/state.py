@@ -1,123 +1,129 @@
-"""Saves a tree of states, and fills one again.
+"""Saves a stream's states, and loads them again.
 
-Each ``State`` is a row of ``parts``, under its path in the tree. Each entry of a ``Shelf`` is a row
-of ``tallies``, so that a commit writes only the panes that have changed.
+Each ``State`` is a row of ``parts``, under its key. Each entry of a ``TrackedDict`` is a row of
+``tallies``, so that a commit writes only the panes that have changed.
 """
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any, NamedTuple, get_origin, get_type_hints
+from itertools import chain, starmap
+from typing import Any, TypeVar, get_origin, get_type_hints
 
 import msgspec
 import numpy as np
 from msgspec import Raw
 
-from monitor._base.state import Parts, State
-from monitor._engine.tally.cells import Cells, Shelf
+from monitor._base.running import FadingMean, FadingMoments
+from monitor._base.state import State, States, TrackedDict
+from monitor._data.cells import Cells
 from monitor._store import codec
 
-
-class _Node(NamedTuple):
-    path: str
-    state: State
-    values: list[str]
-    """The fields that are neither smaller parts nor tables."""
-    stepwise: bool
-
-
-def _nodes(path: str, state: State | Parts, stepwise: bool = False) -> Iterator[_Node]:
-    members = state if isinstance(state, Parts) else msgspec.structs.asdict(state)
-    if isinstance(state, State):
-        values = [n for n, v in members.items() if not isinstance(v, State | Parts | Shelf)]
-        yield _Node(path, state, values, stepwise := stepwise or state.stepwise)
-    for name, member in members.items():
-        if isinstance(member, State | Parts):
-            yield from _nodes(f"{path}.{name}", member, stepwise)
-
-
-def _tables(nodes: Iterable[_Node]) -> Iterator[tuple[str, Shelf[Any]]]:
-    for path, state, *_ in nodes:
-        members = msgspec.structs.asdict(state).items()
-        yield from ((f"{path}.{name}", v) for name, v in members if isinstance(v, Shelf))
+# An update leaves the pages that have not changed unwritten, which a replace does not.
+_UPSERT = "on conflict do update set value = excluded.value"
+_Loaded = TypeVar("_Loaded", bound=State)
 
 
 @cache
-def _types(kind: type) -> dict[str, Any]:
-    hints = get_type_hints(kind).items()
-    return {name: dict[str, int] if get_origin(t) is Counter else t for name, t in hints}
+def _stored_types(kind: type) -> dict[str, Any]:
+    """The type in which each field is stored, for all but the tables."""
+    types: dict[str, Any] = {}
+    hints = get_type_hints(kind)
+    for name in kind.__struct_fields__:  # type: ignore[attr-defined]
+        origin = get_origin(hints[name]) or hints[name]
+        if origin in (FadingMean, FadingMoments):
+            types[name] = Any
+        elif origin is Counter:
+            types[name] = dict[str, int]
+        elif not (isinstance(origin, type) and issubclass(origin, TrackedDict)):
+            types[name] = hints[name]
+    return types
 
 
-def _encoded(item: Any) -> bytes:
-    return codec.encode(tuple(vars(item).values()) if isinstance(item, Cells) else item)
+def stored_fields(db: sqlite3.Connection, key: str, kind: type[State]) -> dict[str, Any]:
+    """A state's fields as they were saved, but for its tables. It is empty if they never were."""
+    row = db.execute("select value from parts where name = ?", [key]).fetchone()
+    values = codec.decode(row[0], dict[str, Raw]) if row else {}
+    types = _stored_types(kind)
+    return {name: codec.typed(values[name], types[name]) for name in types if name in values}
 
 
-def _decoded(blob: bytes, kind: Any) -> Any:
-    return Cells(*codec.decode(blob)) if kind is Cells else codec.decode(blob, kind)
+def stored_state(db: sqlite3.Connection, key: str, kind: type[_Loaded]) -> _Loaded | None:
+    """The same as a state of its own, whose tables are empty."""
+    values = stored_fields(db, key, kind)
+    return kind(**values) if values else None
 
 
-class Store:
+def stored_table(db: sqlite3.Connection, name: str, kind: Any) -> Iterator[tuple[int, Any]]:
+    query = "select position, value from tallies where name = ? order by position"
+    for position, blob in db.execute(query, [name]):
+        yield position, Cells(*codec.decode(blob)) if kind is Cells else codec.decode(blob, kind)
+
+
+def _tables(key: str, state: State) -> Iterator[tuple[str, TrackedDict[Any]]]:
+    members = msgspec.structs.asdict(state).items()
+    return ((f"{key}.{name}", x) for name, x in members if isinstance(x, TrackedDict))
+
+
+class StateStore:
     """Its caller begins and commits the transactions."""
 
-    def __init__(self, db: sqlite3.Connection, name: str, root: State) -> None:
+    def __init__(self, db: sqlite3.Connection, states: States) -> None:
         self.db = db
-        self._nodes = {id(node.state): node for node in _nodes(name, root)}
-        self._tables = dict(_tables(self._nodes.values()))
+        self._states = states
+        self._tables = dict(chain.from_iterable(starmap(_tables, states.items())))
         self._written: dict[str, bytes] = {}
 
-    def stored(self, part: State) -> dict[str, Any]:
-        """A part's own values as they were saved. It is empty if they never were."""
-        path, _, names, _ = self._nodes[id(part)]
-        row = self.db.execute("select value from parts where name = ?", [path]).fetchone()
-        found = codec.decode(row[0], dict[str, Raw]) if row else {}
-        types = _types(type(part))
-        return {name: codec.typed(found[name], types[name]) for name in names if name in found}
-
-    def fill(self, part: State, but: Sequence[State] = ()) -> None:
-        """Restores a part in place. Arrays with a row for each slot may have grown since."""
-        nodes = [node for node in _nodes(self._nodes[id(part)].path, part) if node.state not in but]
-        for node in nodes:
-            for name, value in self.stored(node.state).items():
-                if isinstance(current := getattr(node.state, name), np.ndarray):
+    def load(self, keys: Iterable[str]) -> None:
+        """Fill these states in place. Arrays with a row for each slot may have grown since."""
+        for key in keys:
+            state = self._states[key]
+            for name, value in stored_fields(self.db, key, type(state)).items():
+                current = getattr(state, name)
+                if isinstance(current, np.ndarray):
                     current[: len(value)] = value
                 elif isinstance(current, Counter):
                     current.update(value)
+                elif isinstance(current, FadingMean | FadingMoments):
+                    current.resume(value)
                 else:
-                    setattr(node.state, name, value)
-        query = "select position, value from tallies where name = ? order by position"
-        for name, table in _tables(nodes):
-            for position, value in self.db.execute(query, [name]):
-                table[position] = _decoded(value, table.kind)
-            table.changed = set()
+                    setattr(state, name, value)
+            for name, table in _tables(key, state):
+                table.update(stored_table(self.db, name, table.kind))
+                table.changed = set()
 
     def save(self, stepped: bool = True) -> None:
-        """Unless the stream has ``stepped``, the stepwise parts are known to be unchanged."""
-        db = self.db
-        changed = []
+        """Write what has changed. Unless the stream has ``stepped``, no stepwise state has."""
         if not self._written:
-            db.execute("delete from parts")
-            for (name,) in db.execute("select distinct name from tallies").fetchall():
-                if name not in self._tables:
-                    db.execute("delete from tallies where name = ?", [name])
-        for path, state, names, stepwise in self._nodes.values():
-            if names and (stepped or not stepwise):
+            self._delete_others()
+        changed = []
+        for key, state in self._states.items():
+            names = _stored_types(type(state))
+            if names and (stepped or not state.stepwise):
                 value = codec.encode({name: getattr(state, name) for name in names})
-                if self._written.get(path) != value:
-                    self._written[path] = value
-                    changed.append((path, value))
-        # An update leaves the pages that have not changed unwritten, which a replace does not.
-        upsert = "on conflict do update set value = excluded.value"
-        db.executemany(f"insert into parts values (?, ?) {upsert}", changed)
+                if self._written.get(key) != value:
+                    self._written[key] = value
+                    changed.append((key, value))
+        self.db.executemany(f"insert into parts values (?, ?) {_UPSERT}", changed)
         for name, table in self._tables.items():
-            if table.changed is None:
-                db.execute("delete from tallies where name = ?", [name])
-            for position in table if table.changed is None else table.changed:
-                if position in table:
-                    row = (name, position, _encoded(table[position]))
-                    db.execute(f"insert into tallies values (?, ?, ?) {upsert}", row)
-                else:
-                    db.execute(
-                        "delete from tallies where (name, position) = (?, ?)", (name, position)
-                    )
-            table.changed = set()
+            self._save_table(name, table)
+
+    def _delete_others(self) -> None:
+        self.db.execute("delete from parts")
+        for (name,) in self.db.execute("select distinct name from tallies").fetchall():
+            if name not in self._tables:
+                self.db.execute("delete from tallies where name = ?", [name])
+
+    def _save_table(self, name: str, table: TrackedDict[Any]) -> None:
+        db = self.db
+        if table.changed is None:
+            db.execute("delete from tallies where name = ?", [name])
+        for position in table if table.changed is None else table.changed:
+            if position not in table:
+                db.execute("delete from tallies where (name, position) = (?, ?)", (name, position))
+                continue
+            item = table[position]
+            value = codec.encode(tuple(vars(item).values()) if isinstance(item, Cells) else item)
+            db.execute(f"insert into tallies values (?, ?, ?) {_UPSERT}", (name, position, value))
+        table.changed = set()

@@ -6,10 +6,10 @@ import threading
 import pytest
 
 import monitor
-from tests.support.commands import assert_same, cli, refusal
-from tests.support.data import START, draw
-from tests.support.processes import Daemon, write_config
-from tests.support.sessions import Stored
+from harness.commands import assert_same, cli, refusal
+from harness.data import START, draw
+from harness.processes import Daemon, write_config
+from harness.sessions import Stored
 
 PART = 500
 WINDOW = {"size": 2000, "step": PART}

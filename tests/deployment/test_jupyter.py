@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.support.processes import Process, free_port, given, http, until
+from harness.processes import Process, free_port, given, http, until
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
 

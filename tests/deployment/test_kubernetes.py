@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.cluster import NAMESPACE, api_server
-from tests.support.commands import cli
-from tests.support.data import draw, jsonl
-from tests.support.processes import Process, free_port, given, http, until
+from harness.cluster import NAMESPACE, api_server
+from harness.commands import cli
+from harness.data import draw, jsonl
+from harness.processes import Process, free_port, given, http, until
 
 NAME = "prevalence-monitor"
 OPERATORS = ("ServiceMonitor", "PrometheusRule")

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness.commands import cli
+from harness.data import draw, write_csv
+from harness.processes import Daemon, Process, until, write_config
 from monitor._config.load import load_config
 from monitor._jobs.daemon.requests import Access
-from tests.support.commands import cli
-from tests.support.data import draw, write_csv
-from tests.support.processes import Daemon, Process, until, write_config
 
 CONFIG = Path(__file__).parents[2] / "config"
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from harness.data import draw
 from mlquantify.counting import ACC, GACC, MS, MS2, T50, TAC, TMAX, TX
 from mlquantify.likelihood import EMQ
 from mlquantify.matching import DyS, HDy
-from tests.support.data import draw
 
 REFERENCE = draw(401, separation=1)
 WINDOW = draw(300, (0.4, 0.6), seed=1, separation=1)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from harness.data import draw, drifted
 from mlquantify import Tally
 from mlquantify.counting import ACC, GACC, GPACC
 from mlquantify.matching import WMM, Blend, DyS
 from mlquantify.solvers import BlendSolver, PastDrift, SharedWeightsSolver
-from tests.support.data import draw, drifted
 
 
 @pytest.mark.parametrize("mix", [(0.8, 0.2), (0.5, 0.3, 0.2)])

@@ -15,12 +15,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks, get_tags
 
+from harness.data import draw
 from mlquantify import TallyQuantifier, counting, likelihood, matching, neighbors
 from mlquantify.counting import ACC, CC, GACC, GPACC, MS, MS2, PCC, T50, TAC, TMAX, TX
 from mlquantify.likelihood import EMQ
 from mlquantify.matching import WMM, Blend, DyS, HDy
 from mlquantify.neighbors import PWK
-from tests.support.data import draw
 
 UNCORRECTED = [CC, PCC, PWK]
 CORRECTED = [GACC, GPACC, WMM, Blend, ACC, TAC, TX, TMAX, T50, MS, MS2, DyS, HDy, EMQ]

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from harness.data import draw
 from mlquantify import Tally
 from mlquantify.counting import GACC, GPACC
 from mlquantify.matching import WMM
-from tests.support.data import draw
 
 METHODS = pytest.mark.parametrize("method", [GACC, GPACC, WMM])
 

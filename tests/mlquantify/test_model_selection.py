@@ -3,11 +3,11 @@ import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
+from harness.data import draw
 from mlquantify.counting import CC, GPACC
 from mlquantify.metrics import KLD, MAE, MSE, RAE
 from mlquantify.model_selection import APP, NPP, UPP, GridSearchQ, evaluate
 from mlquantify.neighbors import PWK
-from tests.support.data import draw
 
 DATA = draw(900, (0.6, 0.3, 0.1), separation=1.5)
 X = DATA.features

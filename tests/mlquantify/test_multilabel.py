@@ -4,9 +4,9 @@ import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
+from harness.topics import SHARES, topics, true_shares
 from mlquantify.counting import CC, GPACC
 from mlquantify.multilabel import ANY, MultiLabel
-from tests.support.topics import SHARES, topics, true_shares
 
 MOVED = SHARES | {"hate": 0.3}
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from harness.data import draw
 from mlquantify.counting import GPACC
 from mlquantify.matching import WMM
 from mlquantify.matching._edge import confined_mean
-from tests.support.data import draw
 
 DISTORTIONS = {
     "calibrated": lambda p: p,

@@ -18,14 +18,14 @@ from monitor._base import logs
 from monitor._base.errors import InputError, listed
 from monitor._base.logs import log
 from monitor._base.runtime import tune_process
-from monitor._config.root import Address, Config
-from monitor._engine.plan import Plan
+from monitor._config.root import Config, ListenAddress
 from monitor._jobs.daemon import limits
-from monitor._jobs.daemon.connections import Connection, age_all
+from monitor._jobs.daemon.connections import HttpConnection, age_all
 from monitor._jobs.daemon.daemon import Daemon
 from monitor._jobs.daemon.requests import warn_if_exposed
 from monitor._jobs.daemon.routes import Routes
-from monitor._planning import load_plans
+from monitor._plan.making import load_plans
+from monitor._plan.plan import Plan
 from monitor._store import backups
 
 _SHUTDOWN_SECONDS = 5
@@ -43,7 +43,7 @@ def settings(app: Any, config: Config | None = None) -> uvicorn.Config:
     tls = config.tls if config else None
     return uvicorn.Config(
         app,
-        http=Connection,
+        http=HttpConnection,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -117,7 +117,7 @@ async def _serve(
     log(INFO, "stopped", "stopped")
 
 
-def _bind(address: Address) -> socket.socket:
+def _bind(address: ListenAddress) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         return socket.create_server(address, family=family, backlog=2048)

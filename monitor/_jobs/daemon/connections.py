@@ -13,7 +13,7 @@ from monitor._jobs.daemon import limits
 _UPGRADE = re.compile(rb"^upgrade(?=:)", re.MULTILINE)
 
 
-class Connection(HttpToolsProtocol):
+class HttpConnection(HttpToolsProtocol):
     _seconds = 0
     """The time spent in the current phase."""
     _phase = "header"
@@ -90,7 +90,7 @@ class Connection(HttpToolsProtocol):
         ]
         if status == 503:
             lines.append("Retry-After: 1")
-        self.transport.write("\r\n".join([*lines, "Connection: close", "", body]).encode())
+        self.transport.write("\r\n".join([*lines, "HttpConnection: close", "", body]).encode())
 
 
 async def age_all(connections: set[Any]) -> None:

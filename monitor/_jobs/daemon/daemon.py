@@ -15,16 +15,16 @@ from monitor._base.clock import SYSTEM
 from monitor._base.errors import InputError, Refusal
 from monitor._base.logs import log
 from monitor._config.root import Config
-from monitor._engine.plan import Plan
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.requests import Access
 from monitor._jobs.daemon.worker import Reload, Worker
 from monitor._outputs.metrics.instruments import Instruments
 from monitor._outputs.metrics.scraper import Scraper
-from monitor._planning import load_plans
-from monitor._snapshot import Snapshot
+from monitor._plan.making import load_plans
+from monitor._plan.plan import Plan
 from monitor._sources import Sources
 from monitor._store import database
+from monitor._stream.snapshot import Snapshot
 
 
 class Workers:
@@ -59,13 +59,11 @@ class Workers:
                 if name not in self.inboxes:
                     undo.callback(self._instruments.forget, name)
                     path = folder and database.path_of(folder, name)
-                    added[name] = Worker(
-                        plan, path, self._instruments.of_stream(name), self._answer
-                    )
+                    added[name] = Worker(plan, path, self._instruments.of_stream(name), self._reply)
                     undo.callback(added[name].close)
                     continue
                 old = (worker := self.inboxes[name].worker).plan
-                if (old.config, [*old.versions]) != (plan.config, [*plan.versions]):
+                if old.config != plan.config or old.keys != plan.keys:
                     changed[name] = Reload(plan, Sources(plan, SYSTEM, worker.sources))
                     undo.callback(changed[name].sources.close, but=worker.sources)
             undo.pop_all()
@@ -75,9 +73,12 @@ class Workers:
         return [inbox.snapshot() for inbox in self.inboxes.values()]
 
     def problems(self) -> list[str]:
-        found = {s.plan.name: s.problem for s in self.snapshots()}
-        found |= dict.fromkeys(self.dead(), "its thread has ended")
-        return ["stopping"] * self.stopping + [f"{n}: {p}" for n, p in found.items() if p]
+        problems = {s.plan.name: s.problem for s in self.snapshots()}
+        problems |= dict.fromkeys(self.dead(), "its thread has ended")
+        return [
+            *(["stopping"] if self.stopping else []),
+            *(f"{n}: {p}" for n, p in problems.items() if p),
+        ]
 
     def dead(self) -> list[str]:
         workers = {name: inbox.worker for name, inbox in self.inboxes.items()}
@@ -96,7 +97,7 @@ class Workers:
             )
             self._instruments.forget(inbox.worker.plan.name)
 
-    def _answer(self, results: list[tuple[Any, Any]]) -> None:
+    def _reply(self, results: list[tuple[Any, Any]]) -> None:
         if results:
             self._loop.call_soon_threadsafe(_resolve, results)
 
@@ -148,5 +149,5 @@ class Daemon:
             "state_dir": new.state_dir != old.state_dir,
             "whether there is tls": bool(new.tls) != bool(old.tls),
         }
-        if found := [what for what, changed in differs.items() if changed]:
-            raise InputError(f"{self._path}: changing {' or '.join(found)} needs a restart")
+        if settings := [what for what, changed in differs.items() if changed]:
+            raise InputError(f"{self._path}: changing {' or '.join(settings)} needs a restart")

@@ -9,7 +9,7 @@ from monitor._base.errors import Refusal
 from monitor._base.logs import printable
 from monitor._jobs.daemon.limits import QUEUE_BYTES, QUEUE_REQUESTS
 from monitor._jobs.daemon.worker import Job, Worker
-from monitor._snapshot import RefusedPost, Snapshot
+from monitor._stream.snapshot import RefusedPost, Snapshot
 
 
 class Inbox:

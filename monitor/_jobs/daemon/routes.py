@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import starmap
 from logging import INFO
 from typing import Any, get_args
 
@@ -18,29 +19,33 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from monitor._accepting import Choice
+from monitor._alerts.accepting import BaselineChange, SegmentChoice
 from monitor._base.clock import SYSTEM
 from monitor._base.errors import InputError, Refusal, listed, quoted
 from monitor._base.logs import log
 from monitor._config.stream import AuditConfig, Period
-from monitor._engine.periods.calendar import days_between
-from monitor._engine.periods.calendars import Calendars
 from monitor._jobs.daemon.daemon import Daemon
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.requests import deliver
+from monitor._jobs.stored.session import Session
+from monitor._outputs.documents import baseline_document, comparison_document, figure_documents
+from monitor._outputs.label_export import export_document, export_table
 from monitor._outputs.pages import page, status
 from monitor._outputs.pages.steps import UNKNOWN_DAEMON
-from monitor._outputs.review_list import review_csv, review_tasks
+from monitor._outputs.review_list import review_csv, review_documents, review_tasks
 from monitor._outputs.tables import as_csv, tidy_columns, tidy_rows
+from monitor._outputs.terminal.baseline_change import baseline_text
+from monitor._outputs.terminal.comparison import comparison_text
+from monitor._periods.calendar import days_between
+from monitor._periods.comparing import compare
+from monitor._periods.reading import PeriodReader
 from monitor._read.formats.deliveries import Receipt
-from monitor._snapshot import Snapshot
-from monitor._store.label_export import LabelExport
-from monitor._stream import Stream
+from monitor._stream.pipeline import Pipeline
+from monitor._stream.snapshot import Snapshot
 
 _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
 _PIECE_BYTES = 1 << 20
-_DOCUMENTS_AT_ONCE = 200
 _QUESTION_BYTES = 64 << 10
 _GZIP = Middleware(GZipMiddleware, compresslevel=1)
 _ADVICE = {
@@ -58,6 +63,19 @@ def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
 @lru_cache
 def _all_accepted(records: int) -> Response:
     return as_json(Receipt(records, 0, []))
+
+
+@contextmanager
+def _refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise Refusal(400, str(error)) from None
+
+
+def _wants_text(request: Request) -> bool:
+    """Whether it asks for what the command prints."""
+    return request.headers.get("accept") == "text/plain"
 
 
 def _wants_csv(request: Request) -> bool:
@@ -108,17 +126,17 @@ class Routes:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Deliveries skip Starlette's layers, which would cost as much as all their other work."""
-        found = _DELIVERY.fullmatch(scope["path"])
-        if not found or (scope["method"] != "POST" and found[2] in (None, "labels")):
+        route = _DELIVERY.fullmatch(scope["path"])
+        if not route or (scope["method"] != "POST" and route[2] in (None, "labels")):
             return await self._others(scope, receive, send)
         try:
-            answer = await self._deliver(found[1], found[2] or "records", scope, receive)
+            response = await self._deliver(route[1], route[2] or "records", scope, receive)
         except Refusal as refusal:
-            answer = self._refusal(refusal)
-            inbox = self._workers.inboxes.get(found[1])
-            if inbox and scope["method"] == "POST" and found[2] != "labels":
+            response = self._refusal(refusal)
+            inbox = self._workers.inboxes.get(route[1])
+            if inbox and scope["method"] == "POST" and route[2] != "labels":
                 inbox.note(refusal)
-        return await answer(scope, receive, send)
+        return await response(scope, receive, send)
 
     def _router(self) -> Starlette:
         routes = [
@@ -164,56 +182,54 @@ class Routes:
         flags = ("force", "only_incident")
         force, only_incident = (query.get(x, "false").lower() not in ("false", "0") for x in flags)
         pairs = [(name, value) for name, value in query.multi_items() if name not in flags]
-        choice = Choice.of(pairs, only_incident)
+        choice = SegmentChoice.of(pairs, only_incident)
         plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
-        about = {"stream": plan.name, "segment": dict(pairs)}
+        task = partial(Pipeline.accept, choice=choice, force=force)
+        event = ("baseline_accepted", "the current mix is now the baseline")
         if request.method == "DELETE":
-            answer = await inbox.ask(partial(Stream.reset, choice=choice))
-            log(INFO, "baseline_reset", "the baseline is the config's again", **about)
-            return as_json(answer)
-        answer = await inbox.ask(partial(Stream.accept, choice=choice, force=force))
-        log(INFO, "baseline_accepted", "the current mix is now the baseline", **about)
-        return as_json(answer)
+            task = partial(Pipeline.reset, choice=choice)
+            event = ("baseline_reset", "the baseline is the config's again")
+        change: BaselineChange = await inbox.ask(partial(Session.change, task=task))
+        log(INFO, *event, stream=plan.name, segment=dict(pairs))
+        if _wants_text(request):
+            with _refusing_bad_input():
+                return PlainTextResponse(baseline_text(change, plan, choice))
+        return as_json(baseline_document(change, plan))
 
     async def review(self, request: Request) -> Response:
         self._check_may_see_ids(request)
-        inbox = self._inbox_of(request.path_params["name"])
         reviewer = request.query_params.get("reviewer") or None
-        records = await inbox.ask(
-            partial(Stream.review, limit=_number(request, "limit"), reviewer=reviewer)
+        task = partial(Pipeline.review, reviewer=reviewer, limit=_number(request, "limit"))
+        entries = await self._read(request, task)
+        audit = (
+            self._inbox_of(request.path_params["name"]).worker.plan.config.audit or AuditConfig()
         )
-        audit = inbox.worker.plan.config.audit
         if request.query_params.get("format") == "label-studio":
-            return as_json(review_tasks(records))
+            return as_json(review_tasks(entries, reviewer, audit))
         if _wants_csv(request):
-            table = review_csv(records, reviewer, audit or AuditConfig())
-            return Response(table, media_type="text/csv")
-        return as_json({"records": records})
+            return Response(review_csv(entries, reviewer, audit), media_type="text/csv")
+        return as_json({"records": review_documents(entries, reviewer, audit)})
 
     async def periods(self, request: Request) -> Response:
-        """The answer is made as it is sent."""
+        """Send the periods, each as it is worked out."""
         self._check_read(request)
         days = _days(request)
-        reader: Calendars = await self._inbox_of(request.path_params["name"]).ask(Stream.calendar)
-        plan = reader.plan
-        wanted: Any = request.query_params.getlist("period") or plan.config.periods
+        reader: PeriodReader = await self._read(request, Pipeline.periods)
+        wanted: Any = request.query_params.getlist("period") or reader.plan.config.periods
         if not set(wanted) <= set(get_args(Period)):
             raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
-        chosen = list(reader.first.chosen(wanted, _number(request, "last"), days))
-
-        documents = (found for period, span in chosen for found in reader.documents(period, span))
-        pieces = iter(lambda: list(islice(documents, _DOCUMENTS_AT_ONCE)), [])
+        each = starmap(reader.figures, list(reader.chosen(wanted, _number(request, "last"), days)))
 
         def as_table() -> Iterator[str]:
-            fields = reader.first.segment_fields
+            fields = reader.segment_fields
             yield as_csv([tidy_columns(fields, True)])
-            for piece in pieces:
-                yield as_csv(row for document in piece for row in tidy_rows(document, fields))
+            for figures in each:
+                yield as_csv(tidy_rows(figures, fields))
 
         def as_list() -> Iterator[bytes]:
             yield b'{"periods":['
-            for i, piece in enumerate(pieces):
-                yield (b"," if i else b"") + b",".join(map(msgspec.json.encode, piece))
+            for i, documents in enumerate(map(figure_documents, each)):
+                yield (b"," if i else b"") + b",".join(map(msgspec.json.encode, documents))
             yield b"]}"
 
         if _wants_csv(request):
@@ -221,23 +237,29 @@ class Routes:
         return StreamingResponse(as_list(), media_type="application/json")
 
     async def compare(self, request: Request) -> Response:
-        """It only reads, and is worked out beside the stream's thread."""
+        """Compare two sides, beside the stream's thread."""
         self._check_read(request)
-        inbox = self._inbox_of(request.path_params["name"])
+        self._inbox_of(request.path_params["name"])
         asked = await _question(request)
-        reader: Calendars = await inbox.ask(Stream.whole_calendar)
-        try:
-            return as_json(await asyncio.to_thread(reader.compare, asked.a, asked.b, asked.by))
-        except InputError as error:
-            raise Refusal(400, str(error)) from None
+        reader = await self._read(request, partial(Pipeline.periods, with_old_models=True))
+        with _refusing_bad_input():
+            result = await asyncio.to_thread(compare, reader, asked.a, asked.b, asked.by)
+            if _wants_text(request):
+                return PlainTextResponse(comparison_text(result, request.query_params.get("class")))
+        return as_json(comparison_document(result))
 
     async def labels(self, request: Request) -> Response:
         self._check_may_see_ids(request)
-        inbox = self._inbox_of(request.path_params["name"])
-        found: LabelExport = await inbox.ask(partial(Stream.label_export, days=_days(request)))
+        export = await self._read(request, partial(Pipeline.label_export, days=_days(request)))
         if _wants_csv(request):
-            return Response(await asyncio.to_thread(as_csv, found.table()), media_type="text/csv")
-        return as_json(found.document())
+            table = await asyncio.to_thread(as_csv, export_table(export))
+            return Response(table, media_type="text/csv")
+        return as_json(await asyncio.to_thread(export_document, export))
+
+    async def _read(self, request: Request, task: Callable[[Pipeline], Any]) -> Any:
+        """What a task reads of the stream, in the stream's own thread."""
+        inbox = self._inbox_of(request.path_params["name"])
+        return await inbox.ask(partial(Session.read, task=task))
 
     async def reload(self, request: Request) -> Response:
         self._daemon.access.check_write(dict(request.scope["headers"]))
@@ -319,9 +341,7 @@ class Routes:
 
     def _snapshots(self, request: Request) -> list[Snapshot]:
         may_quote = self._check_read(request)
-        return [
-            found if may_quote else found.without_records() for found in self._workers.snapshots()
-        ]
+        return [x if may_quote else x.without_records() for x in self._workers.snapshots()]
 
     def _inbox_of(self, name: str) -> Inbox:
         if name not in (inboxes := self._workers.inboxes):

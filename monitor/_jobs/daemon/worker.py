@@ -14,13 +14,12 @@ from monitor._base.clock import SYSTEM
 from monitor._base.errors import Refusal
 from monitor._base.logs import log
 from monitor._data.faults import Reason
-from monitor._engine.plan import Plan
 from monitor._jobs.stored.session import STORAGE_ERRORS, Session
 from monitor._outputs.metrics.instruments import StreamInstruments
+from monitor._plan.plan import Plan
 from monitor._read.formats.deliveries import Delivery
-from monitor._snapshot import SinkStatus, Snapshot
 from monitor._sources import Sources
-from monitor._stream import Stream
+from monitor._stream.snapshot import SinkStatus, Snapshot
 
 _GROUP_BYTES = 4 << 20
 _POLL_SECONDS = 0.05
@@ -42,12 +41,12 @@ class Reload:
 
 
 class Job(NamedTuple):
-    task: Delivery | Reload | Callable[[Stream], Any]
+    task: Delivery | Reload | Callable[[Session], Any]
     ticket: Any
     """Handed back with the result."""
 
 
-Answers = Callable[[list[tuple[Any, Any]]], None]
+Replier = Callable[[list[tuple[Any, Any]]], None]
 
 
 class Worker(threading.Thread):
@@ -56,16 +55,16 @@ class Worker(threading.Thread):
     snapshot: Snapshot
 
     def __init__(
-        self, plan: Plan, path: Path | None, instruments: StreamInstruments, answer: Answers
+        self, plan: Plan, path: Path | None, instruments: StreamInstruments, reply: Replier
     ) -> None:
         super().__init__(name=f"stream {plan.name}", daemon=True)
         self.plan = plan
         self.instruments = instruments
-        self._answer = answer
+        self._reply = reply
         self.sources = Sources(plan, SYSTEM)
         self._session = Session(plan, path, instruments, SYSTEM)
         self.sources.resume(self._session.positions)
-        self._has_held_rows = len(self._session.held) > 0
+        self._has_held_rows = len(self._session.receiver.held) > 0
         self._writer = _writer(plan)
         self._jobs: deque[Job] = deque()
         self._wake = threading.Event()
@@ -76,7 +75,8 @@ class Worker(threading.Thread):
         self._next_look = 0.0
         self._next_sweep = 0.0
         self._awaited = 1
-        self._failures = self._dropped = 0
+        self._failures = 0
+        self._dropped = 0
         self._attempt = (0, 0)
         """The number of the commit that is under way, and how many polled deliveries it has."""
         self._busy_since: float | None = None
@@ -162,10 +162,10 @@ class Worker(threading.Thread):
             self._session.reconfigure(self.plan)
             results = [None]
         elif callable(task):
-            results = [self._session.command(task)]
+            results = [task(self._session)]
         if self._has_held_rows:  # an `update` has left them
             with self._session.transaction():
-                self._session.take_before(_EVER, ())
+                self._session.receiver.take_before(_EVER, ())
             self._has_held_rows = False
         busy, receipts = self._ingest(posted)
         if self._retry_at is not None:
@@ -174,7 +174,7 @@ class Worker(threading.Thread):
         if jobs or busy or self._news() != self._published:
             self._publish()
         if jobs:
-            self._answer(
+            self._reply(
                 [(job.ticket, r) for job, r in zip(jobs, results or receipts, strict=False)]
             )
         if self._writer:
@@ -184,48 +184,47 @@ class Worker(threading.Thread):
     def _ingest(self, posted: list[Delivery]) -> tuple[bool, list[Any]]:
         session = self._session
         source = self.sources.records
-        stream = session.stream
+        pipeline = session.pipeline
+        intake = pipeline.intake
         state = session.state
         self._polled = self._polled or self.sources.poll()
         deliveries = posted + self._polled
         results = []
         giving = {delivery.partition for delivery in self._polled if delivery.kind == "records"}
-        stream.wait_for({*source.active(), *filter(None, giving)})
+        intake.watermarks.wait_for({*source.active(), *filter(None, giving)})
         silent = source.is_caught_up and not any(d.kind != "labels" for d in deliveries)
-        before = stream.revision
+        before = pipeline.engine.revision
         if not deliveries:
-            session.tick(silent)
+            intake.tick(silent)
         has_expired = not deliveries and self._has_expired()
         if (
             deliveries
             or has_expired
-            or stream.revision != before
+            or pipeline.engine.revision != before
             or source.gaps
             or self._has_moved()
         ):
             with session.transaction():
-                if has_expired:
-                    stream.expire()
                 session.note(self.sources.positions())
                 state.commits = state.commits + 1
                 self._attempt = (state.commits, len(self._polled))
                 if self._dropped:
-                    stream.state.counters.rejected[Reason.DROPPED.value] += self._dropped
-                stream.state.counters.gaps += source.gaps
+                    pipeline.counters.rejected[Reason.DROPPED.value] += self._dropped
+                pipeline.counters.gaps += source.gaps
                 loads = [x for x in self._polled if source.gives_loads and x.kind == "records"]
-                results = session.take([x for x in deliveries if x not in loads])
+                results = session.receiver.take([x for x in deliveries if x not in loads])
                 if loads:
-                    session.take_before(_EVER, [loads])
-                source.counted(stream.moving())
-                stream.wait_for(source.active())
-                session.tick(silent)
+                    session.receiver.take_before(_EVER, [loads])
+                source.counted(intake.take_moving())
+                intake.watermarks.wait_for(source.active())
+                intake.tick(silent)
             source.gaps = 0
             self._polled = []
             self._attempt = (0, 0)
             self._failures = 0
             self._dropped = 0
         self.sources.stored()
-        source.hold_back(stream.ahead(_PANES_AHEAD))
+        source.hold_back(intake.ahead(_PANES_AHEAD))
         return bool(deliveries), results
 
     def _suspect_polled(self) -> None:
@@ -238,11 +237,11 @@ class Worker(threading.Thread):
             self._failures = 0
 
     def _has_expired(self) -> bool:
-        """What comes in sweeps the review queue, so an idle stream must do that by the clock."""
+        """Whether an idle stream needs a transaction, since something has run out by the clock."""
         if time.monotonic() < self._next_sweep:
             return False
         self._next_sweep = time.monotonic() + _SWEEP_SECONDS
-        return self._session.stream.has_expired
+        return self._session.pipeline.engine.has_expired()
 
     def _has_moved(self) -> bool:
         """A source can move without giving records, as `start: end` makes it do."""
@@ -275,7 +274,7 @@ class Worker(threading.Thread):
 
     def _refuse(self, jobs: list[Job]) -> None:
         refusal = Refusal(503, self.snapshot.problem or "")
-        self._answer([(job.ticket, refusal) for job in jobs])
+        self._reply([(job.ticket, refusal) for job in jobs])
 
     def _pause(self) -> float:
         is_timely = self.plan.config.window.idle_timeout or self._retry_at
@@ -284,7 +283,7 @@ class Worker(threading.Thread):
     def _news(self) -> Any:
         source = self.sources.records
         return (
-            self._session.stream.revision,
+            self._session.pipeline.engine.revision,
             self._session.state.commits,
             source.connected,
             source.lag,
@@ -298,7 +297,7 @@ class Worker(threading.Thread):
     def _publish(self) -> None:
         self._published = self._news()
         source = self.sources.records
-        snapshot = self._session.stream.snapshot()
+        snapshot = self._session.pipeline.snapshot()
         self.snapshot = replace(
             snapshot,
             connected=source.connected,

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from monitor._base.logs import log
 from monitor._base.runtime import in_background
-from monitor._engine.windows import Document
+from monitor._data.answers import ReviewEntry
 from monitor._jobs.stored.session import Session
 from monitor._outputs.sink import tables as sink_tables
-from monitor._outputs.sink.tables import Results
-from monitor._snapshot import SinkStatus
-from monitor._stream import Stream
+from monitor._outputs.sink.tables import SinkResults
+from monitor._stream.pipeline import Pipeline
+from monitor._stream.snapshot import SinkStatus
 
 _BYTES_AT_ONCE = 8 << 20
 _LEAST_SECONDS = 1.0
@@ -24,34 +24,32 @@ _RETRY_SECONDS = 2.0
 
 
 class _Due(NamedTuple):
-    results: Results
+    results: SinkResults
     last_window: int
     written: dict[str, Any]
     """The session's, once these are."""
 
 
 def _due(session: Session, most_bytes: float) -> _Due:
-    stream = session.stream
-    config = stream.plan.config
+    config = session.plan.config
     assert config.sink
-    with session.transaction():  # to read a gold queue draws it
-        queues = _queues(stream)
-        calendar = stream.calendar() if config.periods else None
+    queues = _queues(session.pipeline)
+    calendar = session.pipeline.periods() if config.periods else None
     target = f"{config.sink.address.name} {config.sink.prefix}"
     marks = calendar.marks() if calendar else {}
     before = session.state.written.get(target, {})
     written = {f"{period} {span.start}": list(mark) for (period, span), mark in marks.items()}
     unchanged = {key for key, x in zip(marks, written, strict=True) if before.get(x) == written[x]}
     last = session.outbox.last(most_bytes)
-    results = Results(session.outbox.through(last), calendar, unchanged, queues)
+    results = SinkResults(session.outbox.through(last), calendar, unchanged, queues)
     return _Due(results, last, {target: written})
 
 
-def _queues(stream: Stream) -> dict[str | None, list[Document]]:
-    audit = stream.plan.config.audit
+def _queues(pipeline: Pipeline) -> dict[str | None, list[ReviewEntry]]:
+    audit = pipeline.plan.config.audit
     if not (audit and (audit.review or audit.gold_budget)):
         return {}
-    return {name: stream.review(reviewer=name) for name in (None, *audit.reviewers)}
+    return {name: pipeline.review(name) for name in (None, *audit.reviewers)}
 
 
 def _acknowledge(session: Session, due: _Due) -> None:
@@ -62,7 +60,7 @@ def _acknowledge(session: Session, due: _Due) -> None:
 
 def flush(session: Session) -> None:
     due = _due(session, inf)
-    sink_tables.write(session.stream.plan, due.results)
+    sink_tables.write(session.plan, due.results)
     _acknowledge(session, due)
 
 
@@ -78,21 +76,21 @@ class Writer:
         self._problem: str | None = None
 
     def renewed(self) -> "Writer":
-        """For a new config. A write that is under way must end before the next begins."""
-        found = Writer()
-        found._writing = self._writing
-        found._started = self._started
-        return found
+        """A writer for a new config. A write that is under way must end before its first."""
+        writer = Writer()
+        writer._writing = self._writing
+        writer._started = self._started
+        return writer
 
     def status(self, session: Session) -> SinkStatus:
         return SinkStatus(self._problem, len(session.outbox))
 
     def tend(self, session: Session) -> None:
-        """From the stream's thread, between its transactions."""
+        """Start or finish a write. The stream's thread calls it between its transactions."""
         if self._writing and self._writing[0].done():
             self._finish(session, *self._writing)
-        counters = session.stream.state.counters
-        progress = (counters.accepted, counters.labels.total(), session.stream.revision)
+        counters = session.pipeline.counters
+        progress = (counters.accepted, counters.labels.total(), session.pipeline.engine.revision)
         if self._writing or time.monotonic() < self._next or progress == self._progress:
             return
         self._progress = progress
@@ -101,7 +99,7 @@ class Writer:
         results = due.results._replace(windows=list(due.results.windows))
         if results.queues == self._queues:
             results = results._replace(queues=None)
-        plan = session.stream.plan
+        plan = session.plan
         self._writing = in_background(lambda: sink_tables.write(plan, results)), due
 
     def _finish(self, session: Session, outcome: Future[None], due: _Due) -> None:
@@ -109,9 +107,14 @@ class Writer:
         now = time.monotonic()
         problem = str(error) if (error := outcome.exception()) else None
         if problem != self._problem:
-            stream = session.stream.plan.name
+            stream = session.plan.name
             if problem:
-                log(WARNING, "sink_down", f"{problem}. Results wait in the state.", stream=stream)
+                log(
+                    WARNING,
+                    "sink_down",
+                    f"{problem}. Results wait in the state.",
+                    stream=stream,
+                )
             else:
                 log(INFO, "sink_up", "the sink is being written again", stream=stream)
         self._problem = problem

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from monitor._engine.alerts import KINDS
+from monitor._alerts import KINDS
 
 
 class Family(NamedTuple):

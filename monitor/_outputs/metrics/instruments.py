@@ -35,30 +35,30 @@ class Instruments:
     def __init__(self) -> None:
         disable_created_metrics()
         self.registry = CollectorRegistry()
-        self._own = dict[str, Any]()
+        self._metrics = dict[str, Any]()
         ProcessCollector(registry=self.registry)
         for name, family in OWN.items():
             extra: Any = {"buckets": _BUCKETS} if family.kind == "histogram" else {}
-            self._own[name] = _KINDS[family.kind](
+            self._metrics[name] = _KINDS[family.kind](
                 f"prevalence_{name}", family.help, family.labels, registry=self.registry, **extra
             )
-        self._own["build_info"].labels(__version__, platform.python_version()).set(1)
+        self._metrics["build_info"].labels(__version__, platform.python_version()).set(1)
         self.reloaded(True)
 
     def reloaded(self, success: bool) -> None:
-        self._own["config_last_reload_successful"].set(success)
+        self._metrics["config_last_reload_successful"].set(success)
         if success:
-            self._own["config_last_reload_success_timestamp_seconds"].set_to_current_time()
+            self._metrics["config_last_reload_success_timestamp_seconds"].set_to_current_time()
 
     def refused(self, status: int) -> None:
-        self._own["refused_requests_total"].labels(str(status)).inc()
+        self._metrics["refused_requests_total"].labels(str(status)).inc()
 
     def of_stream(self, name: str) -> StreamInstruments:
-        own = ("commit_seconds", "solve_seconds", "errors_total", "queue_bytes", "queue_requests")
-        return StreamInstruments(*(self._own[key].labels(name) for key in (*own, "behind")))
+        keys = ("commit_seconds", "solve_seconds", "errors_total", "queue_bytes", "queue_requests")
+        return StreamInstruments(*(self._metrics[key].labels(name) for key in (*keys, "behind")))
 
     def forget(self, stream: str) -> None:
         for name, family in OWN.items():
             if family.labels == ("stream",):
                 with suppress(KeyError):
-                    self._own[name].remove(stream)
+                    self._metrics[name].remove(stream)

@@ -1,6 +1,7 @@
 """The streams' metrics. They are built from snapshots, so that series which end disappear."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from itertools import compress
 from math import isnan
 from typing import Any
 
@@ -11,27 +12,23 @@ from prometheus_client import (
 from prometheus_client.exposition import choose_encoder
 
 from monitor._base import clock as clock
-from monitor._data.answers import LabelOutcome
+from monitor._data.alerts import Alert, Incident
+from monitor._data.answers import LabelOutcome, ReviewOutcome
+from monitor._data.evidence import EVIDENCE
 from monitor._data.faults import Reason
-from monitor._engine.estimate.estimates import Estimate
-from monitor._engine.estimate.evidence import EVIDENCE
-from monitor._engine.incidents.incident import Incident, assigned
-from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Alert, Window
+from monitor._data.figures import Figures, MethodFigures
+from monitor._data.names import assigned
+from monitor._data.rows import WHOLE
 from monitor._model.methods import AUDITED
+from monitor._outputs import wording
 from monitor._outputs.metrics.catalogue import FAMILIES, FIGURES, SCORED
-from monitor._outputs.metrics.segments import SegmentSeries, period_figures
+from monitor._outputs.metrics.segments import SegmentSeries, period_shares, unanswered_parts
 from monitor._outputs.pages import health
-from monitor._outputs.pages.findings import Finding, verdicts
+from monitor._outputs.pages.findings import Finding, worst_by_question
 from monitor._outputs.pages.sections import busiest
-from monitor._snapshot import Snapshot
-from monitor._store.queue import ReviewOutcome
+from monitor._stream.snapshot import Snapshot
 
-_QUALITY = {
-    "precision": "period_precision_ratio",
-    "recall": "period_recall_ratio",
-    "missed": "period_missed",
-}
+_QUALITY = ("period_precision_ratio", "period_recall_ratio", "period_missed")
 
 
 class _Families(dict[str, Metric]):
@@ -47,8 +44,8 @@ class _Families(dict[str, Metric]):
 class Scraper:
     """It is used by one thread at a time."""
 
-    def __init__(self, own: CollectorRegistry) -> None:
-        self._own = own
+    def __init__(self, instruments: CollectorRegistry) -> None:
+        self._instruments = instruments
         self._started = clock.SYSTEM.now()
         self._kept: dict[str, tuple[Any, SegmentSeries]] = {}
 
@@ -60,29 +57,31 @@ class Scraper:
         for snapshot in snapshots:
             plan = snapshot.plan
             results = snapshot.results
-            scene = health.scene_of(snapshot, now)
-            window = scene.window
+            focus = health.focus_of(snapshot, now)
+            window = focus.window
             key = (results, window, sum(until > now for _, until in results.held))
-            if (found := self._kept.pop(plan.name, None)) is None or found[0] != key:
-                found = None  # so that the old text is freed first
-                segments = SegmentSeries(plan, results, window, scene.all_alerts)
-                found = key, segments
-            kept[plan.name] = found
+            if (cached := self._kept.pop(plan.name, None)) is None or cached[0] != key:
+                cached = None  # so that the old text is freed first
+                segments = SegmentSeries(plan, results, window, focus.all_alerts)
+                cached = key, segments
+            kept[plan.name] = cached
             series = _StreamSeries(families, snapshot)
             series.flow(now - (snapshot.counters.last_record or self._started))
-            series.alerts(scene.all_alerts)
-            series.incidents(scene.incidents.values())
+            series.alerts(focus.all_alerts)
+            series.incidents(focus.incidents.values())
             series.periods()
             series.reviewers()
-            series.verdicts(health.live(snapshot, scene, now))
+            series.findings(health.live(snapshot, focus, now))
             if window:
                 series.window(window)
         self._kept = kept
         encode, content_type = choose_encoder(accept)
         end = b"# EOF\n" if "openmetrics" in content_type else b""
-        parts = [encode(source).removesuffix(end) for source in (self._own, families)]
+        parts = [encode(source).removesuffix(end) for source in (self._instruments, families)]
         for name, family in FAMILIES.items():
-            if blocks := [block for _, own in kept.values() for block in own.text.get(name, ())]:
+            if blocks := [
+                block for _, cached in kept.values() for block in cached.text.get(name, ())
+            ]:
                 full = f"prevalence_segment_{name.removesuffix('_total') if end else name}"
                 parts += [
                     f"# HELP {full} {family.help}\n# TYPE {full} {family.kind}\n".encode(),
@@ -111,10 +110,10 @@ class _StreamSeries:
         for class_name, value in zip(self._classes, values, strict=False):
             self._add(name, value, *labels, class_name)
 
-    def _figures(self, prefix: str, found: Estimate, label: str) -> None:
-        bounds = () if found.bounds is None else found.bounds[WHOLE].T
-        for name, values in zip(FIGURES, (found.shares[WHOLE], *bounds), strict=False):
-            self._by_class(prefix + name, values if found.solved[WHOLE] else (), label)
+    def _figures(self, prefix: str, estimate: MethodFigures, label: str) -> None:
+        bounds = () if estimate.bounds is None else estimate.bounds[WHOLE].T
+        for name, values in zip(FIGURES, (estimate.shares[WHOLE], *bounds), strict=False):
+            self._by_class(prefix + name, values, label)
 
     def flow(self, silence: int) -> None:
         snapshot = self._snapshot
@@ -123,7 +122,7 @@ class _StreamSeries:
         for reason in Reason:
             self._add("rejected_records_total", counters.rejected.get(reason, 0), reason.value)
         if snapshot.plan.config.segment_by:
-            self._add("overflow_records_total", snapshot.overflowed)
+            self._add("overflow_records_total", counters.overflowed)
         self._add("source_connected", snapshot.connected)
         self._add("state_writable", snapshot.problem is None)
         self._add("duplicates_total", counters.duplicates)
@@ -133,8 +132,7 @@ class _StreamSeries:
             self._add("sink_writable", snapshot.sink.problem is None)
             self._add("sink_backlog_windows", snapshot.sink.backlog)
         self._add("resets_total", counters.resets)
-        own = list(snapshot.plan.versions.values())[: len(snapshot.plan.config.models) or 1]
-        for fingerprint in {plan.model.fingerprint for plan in own}:
+        for fingerprint in {version.model.fingerprint for version in snapshot.plan.configured}:
             self._add("model_info", 1, fingerprint)
         if snapshot.plan.config.audit and snapshot.plan.config.audit.review:
             self._add("review_backlog_records", counters.backlog)
@@ -157,13 +155,13 @@ class _StreamSeries:
         self._by_class("baseline_ratio", self._results.baseline or ())
         if counters.last_record is not None:
             self._add("last_record_timestamp_seconds", counters.last_record / clock.SECOND)
-        if counters.lag is not None:
-            self._add("lag_seconds", counters.lag)
+        if snapshot.lag is not None:
+            self._add("lag_seconds", snapshot.lag)
         if window := self._results.window:
             self._add("window_end_timestamp_seconds", window.end_time / clock.SECOND)
 
     def alerts(self, shown: list[Alert]) -> None:
-        """The series exist from the start."""
+        """Add the alerts' series, which exist from the start."""
         results = self._results
         series = dict(self._results.alert_series)
         for name in (kind.name for kind in SCORED):
@@ -172,7 +170,7 @@ class _StreamSeries:
                 testable = not isnan(window.scores[name][WHOLE])
             self._add(f"{name}_testable", testable)
             series[name] = series.get(name, []) if testable else []
-        totals = {(kind, *about): 0 for kind, found in series.items() for about in found}
+        totals = {(kind, *about): 0 for kind, each in series.items() for about in each}
         for ((_, kind, name, direction), segment, method), total in results.alert_totals.items():
             if not segment:
                 totals[kind, method, name, direction] = total
@@ -183,74 +181,76 @@ class _StreamSeries:
 
     def incidents(self, incidents: Iterable[Incident]) -> None:
         plan = self._snapshot.plan
-        for found in incidents:
+        for incident in incidents:
             self._add(
                 "incident_start_timestamp_seconds",
-                found.start.time / clock.SECOND,
-                found.kind,
-                found.class_name,
-                found.direction,
-                assigned(plan, found.segment),
-                found.where(plan),
-                found.version,
-                found.sign,
+                incident.start.time / clock.SECOND,
+                incident.kind,
+                incident.class_name,
+                incident.direction,
+                assigned(plan.named(incident.segment)),
+                wording.first_segments(incident, plan),
+                incident.version,
+                incident.sign,
             )
-            for figure, value in found.now.known().items() if found.now else ():
-                self._add("incident_ratio", value, found.kind, figure)
-            if found.then:
-                self._add("incident_ratio", found.then.estimate, found.kind, "then")
+            for figure, value in incident.now.known().items() if incident.now else ():
+                self._add("incident_ratio", value, incident.kind, figure)
+            if incident.then:
+                self._add("incident_ratio", incident.then.estimate, incident.kind, "then")
 
-    def verdicts(self, findings: list[Finding]) -> None:
-        for question, finding in verdicts(findings).items():
+    def findings(self, findings: list[Finding]) -> None:
+        for question, finding in worst_by_question(findings).items():
             self._add(
                 "verdict", int(finding.entry.tone), question, finding.name, finding.entry.title
             )
 
     def periods(self) -> None:
-        calendar = self._results.calendar
-        plan = self._snapshot.plan
-        for period in plan.config.periods:
-            assert calendar
-            if figure := calendar.first.latest_closed(period):
-                (found,) = calendar.latest(period, only=())
-                self._add("period_end_timestamp_seconds", figure.end_time / clock.SECOND, period)
-                self._add("period_records", found["records"], period)
-                self._add("period_labels", found["labels"], period)
-                self._add("period_evidence_info", 1, period, found["evidence"])
-                for kind, count in found.get("skipped", {}).items():
-                    self._add("period_skipped_records", count, period, kind)
-                self._quality(found.get("quality", {}), period)
-                if "range" in found:
-                    self._add("period_skips_matter", found["skips_matter"], period)
-                for name, values in zip(FIGURES, period_figures(found, plan), strict=True):
-                    self._by_class(f"period_{name}", values, period)
+        reader = self._results.periods
+        for kind, figures in reader.latest.items() if reader else ():
+            period = figures.period
+            assert period
+            self._add("period_end_timestamp_seconds", figures.end_time / clock.SECOND, kind)
+            self._add("period_records", figures.records[WHOLE], kind)
+            self._add("period_labels", round(period.labels[WHOLE]), kind)
+            self._add("period_evidence_info", 1, kind, EVIDENCE[figures.evidence[WHOLE]])
+            if period.skipped is not None:
+                for how, count in zip(("unsure", "gone"), period.skipped[WHOLE], strict=True):
+                    self._add("period_skipped_records", round(count), kind, how)
+            if period.quality is not None:
+                pairs = zip(figures.classes, period.quality[WHOLE].tolist(), strict=True)
+                for name, triples in compress(pairs, period.has_quality[WHOLE]):
+                    self._quality(triples, kind, name)
+            if period.skips and not isnan(period.skips.part[WHOLE]):
+                self._add("period_skips_matter", period.skips_matter(WHOLE), kind)
+            for name, values in zip(
+                FIGURES, period_shares(figures, WHOLE, self._classes), strict=True
+            ):
+                self._by_class(f"period_{name}", values, kind)
 
-    def _quality(self, by_class: Mapping[str, Any], period: str) -> None:
-        for name, found in by_class.items():
-            for key, family in _QUALITY.items():
-                for figure, value in zip(
-                    ("estimate", "lower", "upper"), found[key] or (), strict=False
-                ):
-                    self._add(family, value, period, name, figure)
+    def _quality(self, triples: list[list[float]], kind: str, class_name: str) -> None:
+        for family, triple in zip(_QUALITY, triples, strict=True):
+            for figure, value in zip(("estimate", "lower", "upper"), triple, strict=True):
+                if not isnan(triple[0]):
+                    self._add(family, value, kind, class_name, figure)
 
     def reviewers(self) -> None:
         if not self._snapshot.plan.model.has_reference:
             self._add("refit_ready", self._snapshot.can_refit)
-        for name, found in busiest(self._snapshot.reviewers).items():
-            if found["backlog"] is not None:
-                self._add("reviewer_backlog_records", found["backlog"], name)
-            answers = {"class": found["answers"] - sum(found["skipped"].values())}
-            for answer, count in (answers | found["skipped"]).items():
+        for name, reviewer in busiest(self._snapshot.reviewers).items():
+            if reviewer.backlog is not None:
+                self._add("reviewer_backlog_records", reviewer.backlog, name)
+            skips = {"unsure": reviewer.unsure, "gone": reviewer.gone}
+            for answer, count in {"class": reviewer.answers - sum(skips.values()), **skips}.items():
                 self._add("reviewer_answers", count, name, answer)
-            for class_name, figures in found["error_rates"].items():
-                for family, value in zip(("", "_lower", "_upper"), figures, strict=True):
+            for class_name, triple in reviewer.error_rates.items():
+                for family, value in zip(("", "_lower", "_upper"), triple, strict=True):
                     self._add(f"reviewer_error{family}_ratio", value, name, class_name)
 
-    def window(self, window: Window) -> None:
+    def window(self, window: Figures) -> None:
         config = self._snapshot.plan.config
         records = window.records[WHOLE]
         self._add("window_records", records)
-        self._add("window_coverage_ratio", window.covers)
+        self._add("window_coverage_ratio", window.covers[WHOLE])
         self._add("window_rejected_records", window.rejected)
         self._add("rejections_matter", window.rejections_matter())
         self._add("evidence_info", 1, EVIDENCE[window.evidence[WHOLE]])
@@ -258,20 +258,20 @@ class _StreamSeries:
             self._add("class_evidence_info", 1, name, evidence)
         if config.weight_by:
             self._add("window_weight", window.weight[WHOLE])
-        if config.format == "openai" or window.unanswered[WHOLE]:
-            self._add("unanswered_ratio", window.unanswered[WHOLE] / max(records, 1))
+        if (unanswered := unanswered_parts(window, config)) is not None:
+            self._add("unanswered_ratio", unanswered[WHOLE])
         for kind, scores in window.scores.items():
             self._add(f"{kind}_score", scores[WHOLE])
-        for version, part, own in window.versions():
-            self._add("version_traffic_ratio", part, version)
-            self._figures("version_", own, version)
+        for version in window.versions:
+            self._add("version_traffic_ratio", version.traffic, version.name)
+            self._figures("version_", version.estimate, version.name)
         audited = window.estimates.get(AUDITED)
         for key, estimate in window.estimates.items():
             if audited and key != AUDITED:
                 self._by_class(
                     "audit_gap_ratio", estimate.shares[WHOLE] - audited.shares[WHOLE], key
                 )
-            self._add("method_records", window.method_records(key)[WHOLE], key)
+            self._add("method_records", estimate.records[WHOLE], key)
             self._figures("", estimate, key)
         if window.primary_of(WHOLE):
             self._by_class("trend_ratio", (mean for mean, _ in self._results.trend))

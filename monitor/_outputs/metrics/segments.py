@@ -2,6 +2,7 @@
 prometheus_client takes seconds over, so they are written here a block at a time, and kept."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -9,14 +10,16 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._config.stream import label_name
-from monitor._engine.plan import Plan
-from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Alert, Document, Window
+from monitor._config.stream import StreamConfig, label_name
+from monitor._data.alerts import Alert
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
 from monitor._outputs.metrics.catalogue import FIGURES
-from monitor._snapshot import Results
+from monitor._plan.plan import Plan
+from monitor._stream.snapshot import Results
 
 
+@lru_cache(maxsize=1 << 14)
 def _pair(name: str, value: str) -> bytes:
     escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
     return f'{name}="{escaped}"'.encode(errors="replace")
@@ -24,7 +27,7 @@ def _pair(name: str, value: str) -> bytes:
 
 class SegmentSeries:
     def __init__(
-        self, plan: Plan, results: Results, window: Window | None, alerts: list[Alert]
+        self, plan: Plan, results: Results, window: Figures | None, alerts: list[Alert]
     ) -> None:
         self._plan = plan
         self._fields = list(map(label_name, plan.config.segment_by))
@@ -34,13 +37,8 @@ class SegmentSeries:
         self._alerts(results, alerts)
         if window and len(window.segments) > 1:
             self._window(window)
-        for period in plan.config.periods:
-            assert results.calendar
-            found = results.calendar.latest(period)
-            own = [
-                x for x in found if x["segment"] and tuple(x["segment"]) == plan.config.segment_by
-            ]
-            self._period(own, period)
+        for kind, figures in results.periods.latest.items() if results.periods else ():
+            self._period(figures, kind)
 
     def _block(
         self, name: str, segments: Sequence[Mapping[str, str]], values: Any, **labels: str
@@ -54,8 +52,7 @@ class SegmentSeries:
             return
         # Labels are in order of name, as everywhere else.
         labels["stream"] = self._plan.name
-        own = list(segments[0])
-        names = sorted([*labels, *own, *(["class"] if named else [])])
+        names = sorted([*labels, *segments[0], *(["class"] if named else [])])
         at = names.index("class") if named else len(names)
         fixed = {key: _pair(key, x) for key, x in labels.items()}
         start = f"prevalence_segment_{name}{{".encode()
@@ -76,7 +73,7 @@ class SegmentSeries:
         return dict(zip(self._fields, segment, strict=True))
 
     def _alerts(self, results: Results, alerts: list[Alert]) -> None:
-        """They exist once they have fired."""
+        """Add the alerts' series, which exist once they have fired."""
         firing = {(a.subject[1:], a.method, a.segment) for a in alerts if a.segment}
         totals = {
             (s[1:], method, key): n for (s, key, method), n in results.alert_totals.items() if key
@@ -98,47 +95,53 @@ class SegmentSeries:
             "segment_key": ",".join(f"{field}={labels[field]}" for field in self._fields)
         }
 
-    def _window(self, window: Window) -> None:
+    def _window(self, window: Figures) -> None:
         config = self._plan.config
         segments = list(map(self._named, window.segments[1:]))
-        own = [bool(reference) for reference in window.references] or [False] * len(window.segments)
-        columns = {"window_records": window.records, "pooled_reference": ~np.array(own)}
+        is_pooled = np.ones(len(window.segments), dtype=bool)
+        is_pooled = is_pooled if window.own_reference is None else ~window.own_reference
+        columns = {"window_records": window.records, "pooled_reference": is_pooled}
         columns |= {f"{kind}_score": scores for kind, scores in window.scores.items()}
         columns["baseline_ratio"] = window.baseline
         if config.weight_by:
             columns["window_weight"] = window.weight
-        if config.format == "openai" or window.unanswered[WHOLE]:
-            columns["unanswered_ratio"] = window.unanswered / window.records.clip(1)
+        if (unanswered := unanswered_parts(window, config)) is not None:
+            columns["unanswered_ratio"] = unanswered
         for name, values in columns.items():
             self._block(name, segments, values[1:])
         traffic = window.weight[1:] / (window.weight[WHOLE] or 1)
         self._block("traffic_ratio", list(map(self._keyed, segments)), traffic)
         for key in self._methods:
-            found = window.estimates[key]
-            bounds = () if found.bounds is None else found.bounds.transpose(2, 0, 1)
-            for name, values in zip(FIGURES, (found.shares, *bounds), strict=False):
-                self._block(
-                    name, segments, np.where(found.solved[:, None], values, np.nan)[1:], method=key
-                )
+            estimate = window.estimates[key]
+            bounds = () if estimate.bounds is None else estimate.bounds.transpose(2, 0, 1)
+            for name, values in zip(FIGURES, (estimate.shares, *bounds), strict=False):
+                self._block(name, segments, values[1:], method=key)
 
-    def _period(self, found: list[Document], period: str) -> None:
-        segments = [self._named(document["segment"].values()) for document in found]
-        segments = [
-            {"segment_period" if k == "period" else k: v for k, v in x.items()} for x in segments
-        ]
-        for name in ("records", "labels") if found else ():
-            self._block(f"period_{name}", segments, [x[name] for x in found], period=period)
-        figures = np.array([period_figures(document, self._plan) for document in found])
-        for i, name in enumerate(FIGURES if found else ()):
-            self._block(f"period_{name}", segments, figures[:, i], period=period)
+    def _period(self, figures: Figures, kind: str) -> None:
+        assert figures.period
+        segment_by = self._plan.config.segment_by
+        rows = [row for row in figures.in_order()[1:] if figures.fields[row] == segment_by]
+        if not rows:
+            return
+        fields = ["segment_period" if field == "period" else field for field in self._fields]
+        segments = [dict(zip(fields, figures.segments[row], strict=True)) for row in rows]
+        self._block("period_records", segments, figures.records[rows], period=kind)
+        self._block("period_labels", segments, figures.period.labels[rows].round(), period=kind)
+        shares = np.array([period_shares(figures, row, self._plan.model.classes) for row in rows])
+        for i, name in enumerate(FIGURES):
+            self._block(f"period_{name}", segments, shares[:, i], period=kind)
 
 
-def period_figures(document: Document, plan: Plan) -> Floats:
-    """A row for each of FIGURES."""
-    classes = plan.model.classes
-    shares = document["estimates"].get(document["primary"], {})
-    if not shares.keys() <= set(classes):  # it is from before the classes changed
-        shares = {}
-    bounds = document["intervals"].get(document["primary"], {}) if shares else {}
-    unknown = (np.nan, np.nan)
-    return np.array([[shares.get(x, np.nan), *bounds.get(x, unknown)] for x in classes]).T
+def period_shares(figures: Figures, row: int, classes: tuple[str, ...]) -> Floats:
+    """A row for each of FIGURES, by today's classes. The period may be from before those."""
+    triples = dict(zip(figures.classes, figures.headline(row)[:3].T, strict=True))
+    if not (figures.index.is_multi_label or triples.keys() <= set(classes)):
+        triples = {}
+    return np.array([triples.get(name, [np.nan] * 3) for name in classes]).T
+
+
+def unanswered_parts(window: Figures, config: StreamConfig) -> Floats | None:
+    """A language model's stream has these series even while it answers every record."""
+    if window.unanswered is None and config.format == "openai":
+        return np.zeros(len(window.segments))
+    return window.unanswered

@@ -8,7 +8,7 @@ from monitor._base.clock import SECOND, SYSTEM
 from monitor._base.errors import InputError
 from monitor._outputs.metrics.catalogue import OF_UPDATE
 from monitor._outputs.metrics.scraper import Scraper
-from monitor._snapshot import Snapshot
+from monitor._stream.snapshot import Snapshot
 
 
 def write_textfile(path: Path, snapshots: list[Snapshot]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from monitor._engine.windows import Document
+from monitor._outputs.documents import Document
 
 
 class Tone(IntEnum):
@@ -104,7 +104,7 @@ class Entry(NamedTuple):
     title: str
 
 
-_ROWS = [(name, tone, *rest) for tone, own in _TABLE.items() for name, rest in own.items()]
+_ROWS = [(name, tone, *rest) for tone, of_tone in _TABLE.items() for name, rest in of_tone.items()]
 FINDINGS = {
     name: Entry(i, tone, question, title) for i, (name, tone, question, title) in enumerate(_ROWS)
 }
@@ -135,7 +135,7 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.entry.rank)
 
 
-def verdicts(findings: Iterable[Finding]) -> dict[str, Finding]:
+def worst_by_question(findings: Iterable[Finding]) -> dict[str, Finding]:
     """The worst finding for each question. The state is the worst of all."""
     ranked = worst_first(findings)
     return {finding.entry.question: finding for finding in ranked[::-1]} | {"state": ranked[0]}

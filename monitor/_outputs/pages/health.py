@@ -7,12 +7,13 @@ from monitor._base.errors import counted, listed
 from monitor._base.shares import share_text
 from monitor._data.batch import SegmentKey
 from monitor._data.reference import ENOUGH_PER_CLASS
-from monitor._engine.periods.calendar import PERIODS
+from monitor._data.rows import WHOLE
 from monitor._model.methods import AUDITED
 from monitor._outputs.pages import assessment
 from monitor._outputs.pages.findings import Finding, worst_first
-from monitor._outputs.pages.scene import Scene
-from monitor._snapshot import Snapshot
+from monitor._outputs.pages.focus import Focus
+from monitor._periods.calendar import PERIODS
+from monitor._stream.snapshot import Snapshot
 
 _SOME_REJECTED = 0.01
 _MANY_REJECTED = 0.05
@@ -21,17 +22,20 @@ _NEARLY_COVERED = 0.9
 _NOT_CURRENT = {"failed", "disconnected", "rejecting", "silent", "stalled", "old", "stopped"}
 
 
-def scene_of(snapshot: Snapshot, now: int, segment: SegmentKey = ()) -> Scene:
+def focus_of(snapshot: Snapshot, now: int, segment: SegmentKey = ()) -> Focus:
     alerts = snapshot.results.alerts(now)
-    return Scene(snapshot.plan, snapshot.window(now), alerts, segment, snapshot.incidents(now))
+    return Focus(
+        snapshot.plan, snapshot.window(now), alerts, segment, snapshot.incidents(now), is_live=True
+    )
 
 
-def live(snapshot: Snapshot, scene: Scene, now: int) -> list[Finding]:
-    found = [*_flow(snapshot, now), *_age(snapshot, scene, now), *of_records(snapshot)]
-    found += assessment.alerts_fired(scene)
+def live(snapshot: Snapshot, focus: Focus, now: int) -> list[Finding]:
+    findings = [*_flow(snapshot, now), *_age(snapshot, focus, now), *of_records(snapshot)]
+    findings += assessment.alerts_fired(focus)
     has_had_labels = bool(snapshot.plan.config.audit and snapshot.counters.labels_used)
     return worst_first(
-        found + (of_window(scene, has_had_labels) if is_current(found) else assessment.unknown())
+        findings
+        + (of_window(focus, has_had_labels) if is_current(findings) else assessment.unknown())
     )
 
 
@@ -39,24 +43,27 @@ def is_current(findings: list[Finding]) -> bool:
     return not any(finding.name in _NOT_CURRENT for finding in findings)
 
 
-def of_window(scene: Scene, has_had_labels: bool) -> list[Finding]:
-    window = scene.window
-    found = []
-    if window and scene.primary is None:
-        what = "labels" if scene.plan.ranked[0] == AUDITED else "records"
-        found = [
+def of_window(focus: Focus, has_had_labels: bool) -> list[Finding]:
+    window = focus.window
+    findings = []
+    if window and focus.primary is None:
+        what = "labels" if focus.plan.main.ranked[0] == AUDITED else "records"
+        findings = [
             Finding("too_few_records", f"The latest window has too few {what} for an estimate.")
         ]
-    if not (window and scene.primary):
-        return found + assessment.unknown()
-    if window.covers < _NEARLY_COVERED:
-        found = [
-            Finding("partial", f"The stream was counting for only {window.covers:.0%} of its span.")
+    if not (window and focus.primary):
+        return findings + assessment.unknown()
+    if window.covers[WHOLE] < _NEARLY_COVERED:
+        findings = [
+            Finding(
+                "partial",
+                f"The stream was counting for only {window.covers[WHOLE]:.0%} of its span.",
+            )
         ]
     return [
-        *found,
-        *assessment.moved(scene, window),
-        *assessment.trusted(scene, window, has_had_labels),
+        *findings,
+        *assessment.moved(focus, window),
+        *assessment.trusted(focus, window, has_had_labels),
     ]
 
 
@@ -83,16 +90,17 @@ def of_records(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _skipped(snapshot: Snapshot) -> Iterator[Finding]:
-    """By the latest closed period of the shortest kind."""
-    calendar = snapshot.results.calendar
-    period = next((x for x in PERIODS if x in snapshot.plan.config.periods), None)
-    for found in calendar.latest(period, only=()) if calendar and period else ():
-        if found.get("skips_matter"):
-            yield Finding(
-                "skipped",
-                f"In the last {period}, records that were gone or left unsure stood for "
-                f"{share_text(found['skipped_part'])} of the traffic. Quote that period's range.",
-            )
+    """Skips that matter, in the latest closed period of the shortest kind."""
+    reader = snapshot.results.periods
+    kind = next((x for x in PERIODS if x in snapshot.plan.config.periods), None)
+    figures = reader.latest.get(kind) if reader and kind else None
+    period = figures.period if figures else None
+    if period and period.skips and period.skips_matter(WHOLE):
+        yield Finding(
+            "skipped",
+            f"In the last {kind}, records that were gone or left unsure stood for "
+            f"{share_text(period.skips.part[WHOLE])} of the traffic. Quote that period's range.",
+        )
 
 
 def _no_model(snapshot: Snapshot) -> Finding:
@@ -104,21 +112,18 @@ def _no_model(snapshot: Snapshot) -> Finding:
     return Finding("no_model", text)
 
 
-def rejections(snapshot: Snapshot, part: float) -> Iterator[Finding]:
-    """``part`` is of the records that matter: the latest, or those of a whole file."""
+def rejections(snapshot: Snapshot, part: float, is_live: bool = True) -> Iterator[Finding]:
+    """Findings on rejected records. ``part`` is of the latest, or of those of a whole file."""
     counters = snapshot.counters
     window = snapshot.results.window
     why = "".join(f" The last: {last.message}." for last in counters.rejections[-1:])
     lost = (
         window.rejected / (window.rejected + window.records[0]) if window and window.rejected else 0
     )
-    if snapshot.rejected_in_a_row >= _IN_A_ROW or (
-        counters.rejected.total() and not counters.accepted
-    ):
+    in_a_row = counters.rejected_in_a_row if is_live else counters.rejected_since
+    if in_a_row >= _IN_A_ROW or (counters.rejected.total() and not counters.accepted):
         title = (
-            "Every record is being rejected"
-            if snapshot.plan.is_live
-            else "The last records were all rejected"
+            "Every record is being rejected" if is_live else "The last records were all rejected"
         )
         yield Finding("rejecting", f"None of the latest records could be counted.{why}", title)
     elif part > _MANY_REJECTED or lost > _SOME_REJECTED:
@@ -146,8 +151,8 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
             else "Its file is missing, unreadable or closed"
         )
         yield Finding("disconnected", f"{where}. The monitor's log has the details.")
-    if found := list(rejections(snapshot, counters.rejected_lately)):
-        yield from found
+    if findings := list(rejections(snapshot, counters.rejected_lately)):
+        yield from findings
     elif not counters.accepted:
         route = f"Post them to `/v1/streams/{snapshot.plan.name}/records`."
         yield Finding(
@@ -178,7 +183,7 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
 
 
 def _refused(snapshot: Snapshot, now: int) -> Iterator[Finding]:
-    """It is told only as the cause of a silence. While records come, it is one sender's matter."""
+    """A refused post, as the cause of a silence. While records come, it is one sender's matter."""
     last_record = snapshot.counters.last_record
     if (post := snapshot.refused) is None or post.time < (last_record or 0):
         return
@@ -190,13 +195,13 @@ def _refused(snapshot: Snapshot, now: int) -> Iterator[Finding]:
         )
 
 
-def _age(snapshot: Snapshot, scene: Scene, now: int) -> Iterator[Finding]:
-    if scene.window is None:
+def _age(snapshot: Snapshot, focus: Focus, now: int) -> Iterator[Finding]:
+    if focus.window is None:
         return
     results = snapshot.results
     old_after = snapshot.plan.config.window.old_after
     if now - results.newest > old_after:
-        lag = round((snapshot.counters.lag or 0) * SECOND)
+        lag = round((snapshot.lag or 0) * SECOND)
         why = (
             f"Records arrive {roughly(lag)} after their own times."
             if lag > old_after
@@ -209,16 +214,16 @@ def _age(snapshot: Snapshot, scene: Scene, now: int) -> Iterator[Finding]:
                 f"is usual here, raise `max_age`."
             ),
         )
-    if scene.segment in results.stopped:
+    if focus.segment in results.stopped:
         yield Finding(
             "stopped",
-            f"It has had no record since {scene.position(results.stopped[scene.segment])}.",
+            f"It has had no record since {focus.position(results.stopped[focus.segment])}.",
         )
-    elif scene.row is None:
+    elif focus.row is None:
         yield Finding(
             "stopped", "The latest window has no record of it.", "Nothing from this segment"
         )
-    elif results.stopped and not scene.segment:
+    elif results.stopped and not focus.segment:
         names = listed(sorted(map(" / ".join, results.stopped)))
         yield Finding(
             "segments_stopped",

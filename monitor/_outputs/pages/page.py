@@ -8,7 +8,7 @@ from string import Template
 
 import msgspec
 
-from monitor._engine.windows import Document
+from monitor._outputs.documents import Document
 
 _SHARED = (
     "uplot/uPlot.iife.min.js",
@@ -29,8 +29,8 @@ def report_page(data: Document) -> str:
     return _page(("report.js",), data, connect="'none'")
 
 
-def _page(own: tuple[str, ...], data: Document | None, connect: str) -> str:
-    script = "\n".join(map(_read, (*_SHARED, *own)))
+def _page(scripts: tuple[str, ...], data: Document | None, connect: str) -> str:
+    script = "\n".join(map(_read, (*_SHARED, *scripts)))
     style = _read("uplot/uPlot.min.css") + _read("page.css")
     policy = (
         f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; "

@@ -9,8 +9,9 @@ from urllib.parse import urlencode
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from monitor._engine.plan import Plan
-from monitor._outputs.pages.steps import Step
+from monitor._outputs import wording
+from monitor._outputs.pages.steps import NextStep
+from monitor._plan.plan import Plan
 
 _PACKAGE = Path(__file__).parents[2]
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Runbook</title>
@@ -30,7 +31,7 @@ def shipped(name: str) -> Path:
     return next(p / name for p in (_PACKAGE / "_shipped", _PACKAGE.parent) if (p / name).exists())
 
 
-def runbook_page(steps: Iterable[tuple[Plan, Step]] = ()) -> str:
+def runbook_page(steps: Iterable[tuple[Plan, NextStep]] = ()) -> str:
     """Each open incident stands at the top of its section."""
     boxes: dict[str, str] = {}
     for plan, step in steps:
@@ -49,10 +50,10 @@ def runbook_page(steps: Iterable[tuple[Plan, Step]] = ()) -> str:
     return _HEAD + markdown.renderer.render(tokens, markdown.options, {})
 
 
-def _box(plan: Plan, step: Step) -> str:
+def _box(plan: Plan, step: NextStep) -> str:
     address = escape(f"./#{urlencode({'stream': plan.name})}")
     return (
         f'<aside><p><b>Open now in <a href="{address}">{escape(plan.name)}</a>.</b> '
-        f"{escape(step.incident.summary(plan))}</p><p>{escape(step.advice)}</p>"
+        f"{escape(wording.summary(step.incident))}</p><p>{escape(step.advice)}</p>"
         f"<pre>{escape(step.command)}</pre></aside>"
     )

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._base.shares import points_text, share_text
-from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Document, Window
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
 from monitor._model.methods import RECIPES
+from monitor._outputs.documents import Document
 from monitor._outputs.pages.findings import Finding
 
 # Another method is advised only if it has under this part of the error, in nearly as many windows.
@@ -17,6 +19,20 @@ _CLEARLY_BETTER = 0.8
 _FAR_BELOW = 0.15
 # With fewer labels than this the "truth" is a sample, which an interval does not claim to hold.
 _NEARLY_ALL = 0.99
+
+
+class MethodScore(msgspec.Struct):
+    method: str
+    windows: float
+    error: float
+    coverage: float | None
+
+
+class MethodScores(msgspec.Struct):
+    labelled: float
+    """The part of the records that has labels."""
+    methods: list[MethodScore]
+    """The best first."""
 
 
 class Scorecard:
@@ -27,7 +43,7 @@ class Scorecard:
         self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(4))
         """Windows, their error, those with intervals, and their coverage."""
 
-    def add(self, window: Window) -> None:
+    def add(self, window: Figures) -> None:
         if window.truth is None or window.weight[WHOLE] <= 0:
             return
         records = float(window.records[WHOLE])
@@ -45,17 +61,15 @@ class Scorecard:
                     held = (lower - 1e-9 <= truth) & (truth <= upper + 1e-9)
                     self._sums[key][2:] += 1, held[known].mean()
 
-    def document(self) -> Document | None:
+    def scores(self) -> MethodScores | None:
         if not self._sums:
             return None
-        methods = [
-            {"method": key, "windows": n, "error": error / n, "coverage": held / m if m else None}
-            for key, (n, error, m, held) in ((k, s.tolist()) for k, s in self._sums.items())
-        ]
-        return {
-            "labelled": self._labels / self._records,
-            "methods": sorted(methods, key=lambda entry: entry["error"]),
-        }
+        methods = []
+        for key, sums in self._sums.items():
+            windows, error, with_bounds, held = sums.tolist()
+            coverage = held / with_bounds if with_bounds else None
+            methods.append(MethodScore(key, windows, error / windows, coverage))
+        return MethodScores(self._labels / self._records, sorted(methods, key=lambda x: x.error))
 
 
 class Advice(NamedTuple):
@@ -79,41 +93,41 @@ class Advice(NamedTuple):
         }
 
 
-def _record(method: Document) -> str:
-    error = f"was off by {points_text(method['error'])} points on average"
-    if method["coverage"] is None:
+def _record(method: MethodScore) -> str:
+    error = f"was off by {points_text(method.error)} points on average"
+    if method.coverage is None:
         return error
-    return f"{error}, and its intervals held the truth {share_text(method['coverage'])} of the time"
+    return f"{error}, and its intervals held the truth {share_text(method.coverage)} of the time"
 
 
-def _against(method: Document, confidence: float) -> list[Finding]:
-    coverage = method["coverage"]
+def _against(method: MethodScore, confidence: float) -> list[Finding]:
+    coverage = method.coverage
     if coverage is None or coverage >= confidence - _FAR_BELOW:
         return []
     name = "missed" if coverage < confidence / 2 else "narrow"
-    return [Finding(name, f"Against the labels, {method['method']} {_record(method)}.")]
+    return [Finding(name, f"Against the labels, {method.method} {_record(method)}.")]
 
 
-def advice(card: Document, primary: str, confidence: float) -> Advice:
-    most = max(method["windows"] for method in card["methods"])
-    best = next(m for m in card["methods"] if m["windows"] >= _CLEARLY_BETTER * most)
-    own = next((m for m in card["methods"] if m["method"] == primary), best)
-    on_primary = _against(own, confidence)
-    is_better = best["error"] < _CLEARLY_BETTER * own["error"]
+def advice(card: MethodScores, primary: str, confidence: float) -> Advice:
+    most = max(method.windows for method in card.methods)
+    best = next(m for m in card.methods if m.windows >= _CLEARLY_BETTER * most)
+    in_use = next((m for m in card.methods if m.method == primary), best)
+    on_primary = _against(in_use, confidence)
+    is_better = best.error < _CLEARLY_BETTER * in_use.error
     aside = ""
     # A plain count is near only while the mix stays where the classifier was trained.
-    if is_better and not RECIPES[best["method"]].corrects and not on_primary:
+    if is_better and not RECIPES[best.method].corrects and not on_primary:
         is_better = False
         aside = (
-            f" Here {best['method']} {_record(best)}, but it has no interval, and misses "
+            f" Here {best.method} {_record(best)}, but it has no interval, and misses "
             f"much of a real move."
         )
-    best = best if is_better else own
-    name = best["method"]
+    best = best if is_better else in_use
+    name = best.method
     text = f"Against this log's labels, it {_record(best)}.{aside}"
     if name != primary:
         text += (
-            f" The method in use, {primary}, {_record(own)}. The charts show both, and "
+            f" The method in use, {primary}, {_record(in_use)}. The charts show both, and "
             f"`alerts: {{method: {name}}}` switches."
         )
     return Advice(name, name == primary, bool(_against(best, confidence)), text, on_primary)

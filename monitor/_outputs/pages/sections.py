@@ -4,32 +4,39 @@ from collections.abc import Iterable, Mapping
 from math import isnan
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from mlquantify import comparison
 from mlquantify.multilabel import ANY
 from mlquantify.typing import Floats
+from monitor._alerts import PAGING
+from monitor._alerts.describing import without_mirrors
 from monitor._base.clock import format_duration
 from monitor._base.shares import share_text
+from monitor._data.alerts import Alert
+from monitor._data.answers import ReviewerFigures
 from monitor._data.batch import SegmentKey
-from monitor._engine.history import CURVES, POINT_HEAD
-from monitor._engine.incidents.describing import PAGING, without_mirrors
-from monitor._engine.plan import Plan
-from monitor._engine.tally.cells import WHOLE
-from monitor._engine.windows import Alert, Document, Window
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
 from monitor._model.methods import TEXTBOOK
+from monitor._outputs.documents import Document, reviewer_document
 from monitor._outputs.pages.charts import series
-from monitor._outputs.pages.findings import Finding, verdicts, worst_first
-from monitor._outputs.pages.scene import Scene
-from monitor._snapshot import Snapshot
+from monitor._outputs.pages.findings import Finding, worst_by_question, worst_first
+from monitor._outputs.pages.focus import Focus
+from monitor._plan.plan import Plan
+from monitor._stream.history import CURVES, POINT_HEAD
+from monitor._stream.snapshot import Snapshot
 
 _UNLISTED_SHOWN = 20
 
 
-def busiest(reviewers: Mapping[str, Document]) -> dict[str, Document]:
-    """Those that are listed, and a few of the others."""
-    listed = {name: own for name, own in reviewers.items() if own["backlog"] is not None}
-    others = sorted(reviewers.keys() - listed.keys(), key=lambda x: (-reviewers[x]["answers"], x))
+def busiest(reviewers: Mapping[str, ReviewerFigures]) -> dict[str, ReviewerFigures]:
+    """The reviewers who are listed, and a few of the others."""
+    listed = {
+        name: reviewer for name, reviewer in reviewers.items() if reviewer.backlog is not None
+    }
+    others = sorted(reviewers.keys() - listed.keys(), key=lambda x: (-reviewers[x].answers, x))
     return listed | {name: reviewers[name] for name in others[:_UNLISTED_SHOWN]}
 
 
@@ -49,61 +56,64 @@ def about_stream(plan: Plan, snapshot: Snapshot) -> Document:
         "rejected": counters.rejected,
         "labels": counters.labels_used if config.audit else None,
         "review": {**counters.reviews, "backlog": counters.backlog} if has_review else None,
-        "reviewers": [own | {"name": name} for name, own in busiest(snapshot.reviewers).items()],
+        "reviewers": [
+            reviewer_document(x) | {"name": name} for name, x in busiest(snapshot.reviewers).items()
+        ],
     }
 
 
-def about_scene(
-    scene: Scene, findings: list[Finding], points: Floats, remark: str, is_current: bool = True
+def about_focus(
+    focus: Focus, findings: list[Finding], points: Floats, remark: str, is_current: bool = True
 ) -> Document:
-    """The last of its ``points`` is of its window. The ``remark`` ends the card of the share."""
-    found = verdicts(findings)
-    window = scene.window
+    """Its cards and tables. The last of its ``points`` is of its window, and the ``remark`` ends
+    the card of the share."""
+    worst = worst_by_question(findings)
+    window = focus.window
     return {
-        "segment": scene.segment,
-        "state": found["state"].document(),
+        "segment": focus.segment,
+        "state": worst["state"].document(),
         "notices": [f.document() for f in worst_first(findings) if f.entry.question == "state"],
         "cards": [
-            _share_card(scene, findings, remark, is_current),
-            found["moved"].document(),
-            found["trusted"].document(),
+            _share_card(focus, findings, remark, is_current),
+            worst["moved"].document(),
+            worst["trusted"].document(),
         ],
-        "order": scene.order,
-        "primary": scene.primary,
+        "order": focus.order,
+        "primary": focus.primary,
         "textbook": window and _textbook(window),
-        "evidence": scene.evidence,
+        "evidence": focus.evidence,
         "latest": window
-        and scene.row is not None
-        and {"records": window.records[scene.row].item(), "end": scene.position(window.end)},
-        "shares": _classes(scene, points),
+        and focus.row is not None
+        and {"records": window.records[focus.row].item(), "end": focus.position(window.moment.end)},
+        "shares": _classes(focus, points),
         "series": series(points),
-        "alerts": alert_rows(scene),
-        "versions": _versions(scene),
+        "alerts": alert_rows(focus),
+        "versions": _versions(focus),
     }
 
 
-def _textbook(window: Window) -> str | None:
-    solved = (key for key, own in window.estimates.items() if own.solved[WHOLE])
+def _textbook(window: Figures) -> str | None:
+    solved = (key for key, estimate in window.estimates.items() if estimate.solved[WHOLE])
     return min(set(solved).intersection(TEXTBOOK), key=TEXTBOOK.index, default=None)
 
 
-def _share_card(scene: Scene, findings: list[Finding], remark: str, is_current: bool) -> Document:
-    if not (scene.window and scene.primary):
+def _share_card(focus: Focus, findings: list[Finding], remark: str, is_current: bool) -> Document:
+    if not (focus.window and focus.primary):
         return {
             "tone": "unknown",
             "title": "No estimate",
             "text": "There is no current window with enough records.",
         }
-    c = scene.order[0]
-    share, lower, upper, _ = scene.figures[:, c]
-    evidence = scene.evidence_by_class.get(scene.classes[c], scene.evidence)
+    c = focus.order[0]
+    share, lower, upper, _ = focus.headline[:, c]
+    evidence = focus.evidence_by_class.get(focus.classes[c], focus.evidence)
     if isnan(share):
-        why = f"Too few records have every label's score for “{scene.classes[c]}”."
+        why = f"Too few records have every label's score for “{focus.classes[c]}”."
         return {"tone": "unknown", "title": "No estimate", "text": why}
-    naive = scene.window.estimates.get("cc")
-    what = "with any label" if scene.classes[c] == ANY else f"“{scene.classes[c]}”"
+    naive = focus.window.estimates.get("cc")
+    what = "with any label" if focus.classes[c] == ANY else f"“{focus.classes[c]}”"
     title = f"{share_text(share)} {what}"
-    text = [f"By {scene.plan.config.weight_by}."] if scene.plan.config.weight_by else []
+    text = [f"By {focus.plan.config.weight_by}."] if focus.plan.config.weight_by else []
     if any(finding.name == "doubted" for finding in findings):
         text.append("The scores have changed, so this may be far off.")
     elif evidence == "uncorrected":
@@ -111,70 +121,70 @@ def _share_card(scene: Scene, findings: list[Finding], remark: str, is_current: 
     elif not isnan(lower):
         text.append(
             f"Between {share_text(lower)} and {share_text(upper)}, with "
-            f"{100 * scene.plan.config.confidence:g}% confidence."
+            f"{100 * focus.plan.config.confidence:g}% confidence."
         )
-    if naive and naive.solved[scene.row]:
+    if naive and naive.solved[focus.row]:
         text.append(
             f"Counting the classifier's answers gives "
-            f"{share_text(float(naive.shares[scene.row, c]))}."
+            f"{share_text(float(naive.shares[focus.row, c]))}."
         )
-    if c and scene.classes[0] == ANY and not isnan(some := scene.figures[0, 0]):
+    if c and focus.classes[0] == ANY and not isnan(some := focus.headline[0, 0]):
         text.append(f"The share with any label is {share_text(some)}.")
     if remark:
         text.append(remark)
     if not is_current:
-        text.insert(0, f"As of {scene.position(scene.window.end)}.")
+        text.insert(0, f"As of {focus.position(focus.window.moment.end)}.")
     is_rough = any(f.name in ("doubted", "wide", "anomaly") for f in findings)
     is_rough |= evidence == "uncorrected"
-    prefix = "It was " if not is_current else "Perhaps " * is_rough
+    prefix = "It was " if not is_current else "Perhaps " if is_rough else ""
     return {"tone": "warn" if prefix else "plain", "title": prefix + title, "text": " ".join(text)}
 
 
-def _classes(scene: Scene, latest: Floats) -> list[Document]:
-    if not (scene.window and scene.primary):
+def _classes(focus: Focus, latest: Floats) -> list[Document]:
+    if not (focus.window and focus.primary):
         return []
     curves = latest[-1, len(POINT_HEAD) :].reshape(len(CURVES), -1)
-    own = [alert.subject for alert in scene.all_alerts if alert.segment == scene.segment]
+    subjects = [alert.subject for alert in focus.all_alerts if alert.segment == focus.segment]
     return [
         dict(zip(CURVES, curves[:, c].tolist(), strict=True))
         | {
-            "name": scene.classes[c],
-            "evidence": scene.evidence_by_class.get(scene.classes[c]),
-            "alerts": [[s.kind, s.direction] for s in own if s.class_name == scene.classes[c]],
+            "name": focus.classes[c],
+            "evidence": focus.evidence_by_class.get(focus.classes[c]),
+            "alerts": [[s.kind, s.direction] for s in subjects if s.class_name == focus.classes[c]],
         }
-        for c in scene.order
+        for c in focus.order
     ]
 
 
-def alert_rows(scene: Scene) -> list[Document]:
+def alert_rows(focus: Focus) -> list[Document]:
     """Those that page come first, and an anomaly before the shifts that may be its doing."""
-    alerts = sorted(scene.alerts, key=lambda alert: alert.subject.kind != "anomaly")
+    alerts = sorted(focus.alerts, key=lambda alert: alert.subject.kind != "anomaly")
     alerts.sort(key=lambda alert: alert.subject.kind not in PAGING)
-    return [_alert(scene, alert) for alert in alerts]
+    return [_alert(focus, alert) for alert in alerts]
 
 
-def _alert(scene: Scene, alert: Alert) -> Document:
+def _alert(focus: Focus, alert: Alert) -> Document:
     _, kind, name, direction = alert.subject
     return {
         "kind": kind,
         "class": name,
         "direction": direction,
         "segment": alert.segment,
-        "since": scene.since(alert),
+        "since": focus.since(alert),
     }
 
 
-def _versions(scene: Scene) -> list[Document]:
+def _versions(focus: Focus) -> list[Document]:
     return [
         {
-            "name": name,
-            "traffic": part,
-            "shares": own.shares[WHOLE].tolist(),
-            "intervals": None if own.bounds is None else own.bounds[WHOLE].tolist(),
+            "name": version.name,
+            "traffic": version.traffic,
+            "shares": version.estimate.shares[WHOLE].tolist(),
+            "intervals": None
+            if (bounds := version.estimate.bounds) is None
+            else bounds[WHOLE].tolist(),
         }
-        for name, part, own in (
-            scene.window.versions() if scene.window and not scene.segment else ()
-        )
+        for version in (focus.window.versions if focus.window and not focus.segment else ())
     ]
 
 
@@ -188,7 +198,7 @@ class _Move(NamedTuple):
     """The whole stream is estimated by itself, and differs from its segments' mean by this."""
 
     @classmethod
-    def of(cls, window: Window) -> "_Move":
+    def of(cls, window: Figures) -> "_Move":
         traffic = window.weight[1:] / (window.weight[1:].sum() or 1)
         both = np.array([window.baseline, window.uncertainty.shares])
         is_known = ~np.isnan(both.sum(axis=0))
@@ -199,53 +209,58 @@ class _Move(NamedTuple):
         return cls(np.where(is_known, np.vstack([own.sum(axis=0), own]), np.nan), mix, unexplained)
 
 
-def whole_move(scene: Scene) -> Document | None:
+def whole_move(focus: Focus) -> Document | None:
     """Of the class that the cards name."""
-    if not (scene.window and len(scene.window.segments) > 1):
+    if not (focus.window and len(focus.window.segments) > 1):
         return None
-    c = scene.order[0]
-    own, mix, unexplained = _Move.of(scene.window)
-    found = {"own": own[WHOLE, c], "mix": mix[c], "unexplained": unexplained[c]}
-    return None if isnan(own[WHOLE, c]) else {key: float(x) for key, x in found.items()}
+    c = focus.order[0]
+    own, mix, unexplained = _Move.of(focus.window)
+    parts = {"own": own[WHOLE, c], "mix": mix[c], "unexplained": unexplained[c]}
+    return None if isnan(own[WHOLE, c]) else {key: float(x) for key, x in parts.items()}
+
+
+class SegmentRow(msgspec.Struct):
+    """A line of the table of segments. One that is not in the window has no figures."""
+
+    segment: SegmentKey
+    alerts: list[tuple[str, str, str]]
+    stopped: bool = False
+    records: int | None = None
+    class_name: str | None = msgspec.field(default=None, name="class")
+    share: float | None = None
+    baseline: float | None = None
+    adds: float | None = None
+    pooled: bool | None = None
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool, float]:
+        pages = any(kind in PAGING for kind, *_ in self.alerts)
+        return not pages, not self.alerts, not self.stopped, -abs(self.adds or 0)
 
 
 def segment_rows(
-    scene: Scene, alerts: Iterable[Alert], absent: Iterable[SegmentKey] = ()
-) -> list[Document]:
-    """For the whole stream's scene. Each segment names the class of its alert, or else the one
+    focus: Focus, alerts: Iterable[Alert], absent: Iterable[SegmentKey] = ()
+) -> list[SegmentRow]:
+    """The table of the whole stream's segments. Each names the class of its alert, or else the one
     that has moved most. Those with alerts come first, and then those that add most to a move."""
-    alerts = [alert for alert in without_mirrors(scene.plan, list(alerts)) if alert.segment]
-    found: dict[SegmentKey, Document] = {
-        key: {"segment": key, "alerts": [], "stopped": True} for key in absent
-    }
+    alerts = [alert for alert in without_mirrors(focus.plan, list(alerts)) if alert.segment]
+    lines = {key: SegmentRow(key, [], stopped=True) for key in absent}
     for alert in sorted(alerts, key=lambda alert: alert.subject.kind != "shift"):
-        own = found.setdefault(alert.segment, {"segment": alert.segment, "alerts": []})["alerts"]
-        own += [list(alert.subject[1:])] * (list(alert.subject[1:]) not in own)
-    if window := scene.window:
+        line = lines.setdefault(alert.segment, SegmentRow(alert.segment, []))
+        if alert.subject[1:] not in line.alerts:
+            line.alerts.append(alert.subject[1:])
+    if window := focus.window:
         shares = window.uncertainty.shares
-        baseline = window.baseline
-        moves = shares - baseline
-        adds = _Move.of(window).own[:, scene.order[0]].tolist()
-        most = (
-            np.abs(np.nan_to_num(moves)).argmax(axis=1)
-            if len(scene.classes) > 2
-            else [scene.rare] * len(adds)
-        )
+        adds = _Move.of(window).own[:, focus.order[0]].tolist()
+        most = np.abs(np.nan_to_num(shares - window.baseline)).argmax(axis=1)
         for row, key in enumerate(window.segments[1:], 1):
-            entry = found.setdefault(key, {"segment": key, "alerts": []})
-            named = [name for _, name, _ in entry["alerts"] if name]
-            c = scene.classes.index(named[0]) if named else int(most[row])
-            entry |= {
-                "records": int(window.records[row]),
-                "class": scene.classes[c],
-                "share": float(shares[row, c]),
-                "baseline": float(baseline[row, c]),
-                "adds": None if isnan(adds[row]) else adds[row],
-                "pooled": not (window.references and window.references[row]),
-            }
-
-    def rank(entry: Document) -> tuple[bool, bool, bool, float]:
-        pages = any(kind in PAGING for kind, *_ in entry["alerts"])
-        return not pages, not entry["alerts"], "stopped" not in entry, -abs(entry.get("adds") or 0)
-
-    return sorted(found.values(), key=rank)
+            line = lines.setdefault(key, SegmentRow(key, []))
+            c = int(most[row]) if len(focus.classes) > 2 else focus.rare
+            c = next((focus.classes.index(name) for _, name, _ in line.alerts if name), c)
+            line.records = int(window.records[row])
+            line.class_name = focus.classes[c]
+            line.share = float(shares[row, c])
+            line.baseline = float(window.baseline[row, c])
+            line.adds = None if isnan(adds[row]) else adds[row]
+            line.pooled = window.own_reference is None or not window.own_reference[row]
+    return sorted(lines.values(), key=lambda line: line.rank)

@@ -8,14 +8,21 @@ from operator import itemgetter
 
 from monitor._base import clock as clock
 from monitor._data.batch import SegmentKey
-from monitor._engine.history import POINT_HEAD, points, segment_mark
-from monitor._engine.windows import Document, known, window_documents
+from monitor._outputs.documents import (
+    Document,
+    alert_document,
+    figure_documents,
+    incident_document,
+    known,
+    reviewer_document,
+)
 from monitor._outputs.pages import charts, health, sections
-from monitor._outputs.pages.calendar import calendar_view
+from monitor._outputs.pages.calendar import live_calendar
 from monitor._outputs.pages.findings import Finding, Tone
 from monitor._outputs.pages.runbook import runbook_page
 from monitor._outputs.pages.steps import UNKNOWN_DAEMON, next_steps
-from monitor._snapshot import Snapshot
+from monitor._stream.history import POINT_HEAD, points, segment_mark
+from monitor._stream.snapshot import Snapshot
 
 _TREND = 60
 _PERIODS = 26
@@ -23,7 +30,7 @@ _PERIODS = 26
 
 def stream_document(snapshot: Snapshot, now: int) -> Document:
     window = snapshot.window(now)
-    windows = list(window_documents(snapshot.plan, window)) if window else []
+    windows = figure_documents(window) if window else []
     return _summary(snapshot, now) | {"windows": windows}
 
 
@@ -41,13 +48,13 @@ def view(
     if name not in names:
         rows = sorted((_overview_row(snapshot, now) for snapshot in snapshots), key=itemgetter(0))
         return {"overview": [row for _, row in rows], "missing": name}
-    found = _stream_view(snapshots[names.index(name)], segment, now, daemon)
-    return found | {"streams": sorted(names)}
+    document = _stream_view(snapshots[names.index(name)], segment, now, daemon)
+    return document | {"streams": sorted(names)}
 
 
 def runbook(snapshots: list[Snapshot], now: int, daemon: Sequence[str]) -> str:
-    scenes = [health.scene_of(snapshot, now) for snapshot in snapshots]
-    return runbook_page((x.plan, step) for x in scenes for step in next_steps(x, daemon))
+    focuses = [health.focus_of(snapshot, now) for snapshot in snapshots]
+    return runbook_page((x.plan, step) for x in focuses for step in next_steps(x, daemon))
 
 
 def _stream_view(
@@ -55,55 +62,55 @@ def _stream_view(
 ) -> Document:
     plan = snapshot.plan
     results = snapshot.results
-    scene = health.scene_of(snapshot, now, segment)
-    findings = health.live(snapshot, scene, now)
+    focus = health.focus_of(snapshot, now, segment)
+    findings = health.live(snapshot, focus, now)
     parts = [*results.history, *([points(results.window)] if results.window else [])]
-    (own,) = charts.points_of(parts, [segment], len(scene.classes))
-    whole = health.scene_of(snapshot, now) if segment else scene
+    (series,) = charts.points_of(parts, [segment], len(focus.classes))
+    whole = health.focus_of(snapshot, now) if segment else focus
     # A count window's end is a number of records, which says nothing of its age.
     age = health.roughly(now - results.newest)
     remark = "" if plan.config.window.size.is_time else f"Its newest record is {age} old."
     steps = [
         {"kind": step.incident.kind, "advice": step.advice, "command": step.command}
-        for step in next_steps(scene, daemon)
+        for step in next_steps(focus, daemon)
     ]
     return (
         sections.about_stream(plan, snapshot)
-        | sections.about_scene(scene, findings, own, remark, health.is_current(findings))
+        | sections.about_focus(focus, findings, series, remark, health.is_current(findings))
         | {
             "steps": steps,
-            "incidents": charts.past_incidents(scene, results.past_incidents)[::-1],
-            "spans": charts.spans(scene, results.events),
-            "events": charts.past_alerts(scene, results.events)[::-1],
+            "incidents": charts.past_incidents(focus, results.past_incidents)[::-1],
+            "spans": charts.spans(focus, results.events),
+            "events": charts.past_alerts(focus, results.events)[::-1],
             "segments": sections.segment_rows(whole, whole.all_alerts, results.stopped),
             "move": sections.whole_move(whole),
-            "calendar": calendar_view(results.calendar, segment, _PERIODS),
+            "calendar": results.periods and live_calendar(results.periods, segment, _PERIODS),
             "rejections": _rejections(snapshot),
         }
     )
 
 
 def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Document]:
-    scene = health.scene_of(snapshot, now)
+    focus = health.focus_of(snapshot, now)
     results = snapshot.results
-    findings = health.live(snapshot, scene, now)
-    c = scene.order[0]
+    findings = health.live(snapshot, focus, now)
+    c = focus.order[0]
     whole = takewhile(lambda part: part[0, 0] == segment_mark(()), results.history)
     trend = [part[0, len(POINT_HEAD) + c].item() for part in deque(whole, maxlen=_TREND)]
-    share, lower, upper, baseline = scene.figures[:, c].tolist()
+    share, lower, upper, baseline = focus.headline[:, c].tolist()
     return (findings[0].entry.rank, snapshot.plan.name), {
         "name": snapshot.plan.name,
         "state": findings[0].document(),
-        "notices": [own.document() for own in findings[1:] if _concerns_flow(own)],
-        "class": scene.classes[c],
+        "notices": [x.document() for x in findings[1:] if _concerns_flow(x)],
+        "class": focus.classes[c],
         "share": share,
         "interval": [lower, upper],
         "baseline": baseline,
         "is_current": health.is_current(findings),
         "trend": trend,
-        "evidence": scene.evidence,
+        "evidence": focus.evidence,
         "age": results.window and health.roughly(now - results.newest),
-        "alerts": sections.alert_rows(scene),
+        "alerts": sections.alert_rows(focus),
     }
 
 
@@ -139,19 +146,16 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
         "review": {**counters.reviews, "backlog": counters.backlog}
         if plan.config.audit and plan.config.audit.review
         else None,
-        "reviewers": snapshot.reviewers,
+        "reviewers": {name: reviewer_document(x) for name, x in snapshot.reviewers.items()},
         "refit": None
         if plan.model.has_reference
         else {
             "ready": snapshot.can_refit,
             "labels": dict(zip(classes, snapshot.gold_labels, strict=True)),
         },
-        "alerts": [
-            alert.document() | {"segment": plan.named(alert.segment)}
-            for alert in results.alerts(now)
-        ],
-        "incidents": [own.document(plan) for own in snapshot.incidents(now)],
-        "past_incidents": [own.document(plan) for own in reversed(results.past_incidents)],
+        "alerts": [alert_document(alert, plan) for alert in results.alerts(now)],
+        "incidents": [incident_document(x, plan) for x in snapshot.incidents(now)],
+        "past_incidents": [incident_document(x, plan) for x in reversed(results.past_incidents)],
         "rejections": _rejections(snapshot),
         "refused": (post := snapshot.refused)
         and post._asdict() | {"time": clock.rfc3339(post.time)},

@@ -4,45 +4,45 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from monitor._engine.incidents.incident import Incident
+from monitor._data.alerts import Incident
 from monitor._model.methods import AUDITED, BLEND
-from monitor._outputs.pages.scene import Scene
+from monitor._outputs.pages.focus import Focus
 
 UNKNOWN_DAEMON = ("CONFIG",)
 """Stands for the arguments that name a daemon, where the reader may not see its paths."""
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     incident: Incident
     advice: str
     command: str
 
 
-def next_steps(scene: Scene, daemon: Sequence[str]) -> Iterator[Step]:
+def next_steps(focus: Focus, daemon: Sequence[str]) -> Iterator[NextStep]:
     """An anomaly comes first, since a shift may be its doing."""
-    for kind, incident in sorted(scene.incidents.items()):
-        words = ["prevalence-monitor", "accept", *daemon, "--stream", scene.plan.name]
-        for field, value in scene.plan.named(scene.segment).items():
+    for kind, incident in sorted(focus.incidents.items()):
+        words = ["prevalence-monitor", "accept", *daemon, "--stream", focus.plan.name]
+        for field, value in focus.plan.named(focus.segment).items():
             words += ["--segment", f"{field}={value}"]
-        if incident.is_local and not scene.segment:
+        if incident.is_local and not focus.segment:
             words.append("--incident")
-        if kind == "anomaly" or _is_doubted(scene):
+        if kind == "anomaly" or _is_doubted(focus):
             words.append("--force")
-        yield Step(incident, _advice(scene, incident), shlex.join(words))
+        yield NextStep(incident, _advice(focus, incident), shlex.join(words))
 
 
-def _is_doubted(scene: Scene) -> bool:
+def _is_doubted(focus: Focus) -> bool:
     """As `accept` judges it: the scores misfit where a method that needs them to fit is used."""
-    window = scene.window
-    misfits = {alert.segment for alert in scene.firing("misfit")}
+    window = focus.window
+    misfits = {alert.segment for alert in focus.firing("misfit")}
     return window is not None and any(
         key in misfits and window.primary_of(row) not in (None, BLEND, AUDITED)
         for row, key in enumerate(window.segments)
     )
 
 
-def _advice(scene: Scene, incident: Incident) -> str:
-    if scene.window is None:
+def _advice(focus: Focus, incident: Incident) -> str:
+    if focus.window is None:
         return (
             "The stream has no current window, so the incident can neither end nor be accepted. "
             "First get its records flowing again; its status page says what is in the way. If "
@@ -53,12 +53,12 @@ def _advice(scene: Scene, incident: Incident) -> str:
             "Look for a new deployment, lost features or default scores. Only if the scores are "
             "right as they now are, accept them on the monitor's machine:"
         )
-    if "anomaly" in scene.incidents:
+    if "anomaly" in focus.incidents:
         return (
             "Deal with the anomaly first, since this move may be its doing. If the move is still "
             "there afterwards, and is the new normal, accept it:"
         )
-    if _is_doubted(scene):
+    if _is_doubted(focus):
         return (
             "The scores have drifted, and the method in use does not allow for that, so the move "
             "may not be real. Check it with true labels, or refit. Only if the share is right, "

@@ -1,19 +1,23 @@
 """The sink's three tables: their columns, and their rows."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from monitor._base.clock import rfc3339
 from monitor._config.stream import Period
-from monitor._engine.periods.calendars import Calendars
-from monitor._engine.plan import Plan
-from monitor._engine.windows import Document
+from monitor._data.answers import ReviewEntry
 from monitor._outputs.sink.result_table import ResultTable
 from monitor._outputs.tables import tidy_columns, tidy_rows
+from monitor._periods.reading import PeriodReader
+from monitor._plan.plan import Plan
 from monitor._read.sql.connection import Connection, transaction
+from monitor._store.outbox import WindowRows
 
 _ROWS_AT_ONCE = 50_000
+_BEFORE_SEGMENT = 3
+"""The columns stream, start and end."""
 _KINDS = {
     "whole": "records labels revision skipped position",
     "flag": "primary partial open final skips_matter",
@@ -25,19 +29,19 @@ _KIND_OF = {column: kind for kind, columns in _KINDS.items() for column in colum
 _REVIEW = ("stream", "reviewer", "position", "id", "ts", "audit_probability")
 
 
-class Results(NamedTuple):
+class SinkResults(NamedTuple):
     """What the sink is to be given. Any thread may read it."""
 
-    windows: Iterable[list[Document]]
-    calendar: Calendars | None
+    windows: Iterable[WindowRows]
+    calendar: PeriodReader | None
     unchanged: set[tuple[Period, range]]
     """The periods that it has as they are."""
-    queues: Mapping[str | None, list[Document]] | None
+    queues: Mapping[str | None, list[ReviewEntry]] | None
     """By reviewer. None if they are as they were."""
 
 
 def check(plan: Plan) -> None:
-    """Refuses tables of another shape, and writes nothing."""
+    """Refuse tables of another shape, and write nothing."""
     assert plan.config.sink
     address = plan.config.sink.address
     if not address.path or address.path.exists():
@@ -46,8 +50,8 @@ def check(plan: Plan) -> None:
                 table.missing()
 
 
-def write(plan: Plan, results: Results) -> None:
-    """In one transaction."""
+def write(plan: Plan, results: SinkResults) -> None:
+    """Write the results, in one transaction."""
     assert plan.config.sink
     with transaction(plan.config.sink.address, writes=True) as connection:
         tables = _tables(connection, plan, results.calendar)
@@ -68,7 +72,7 @@ class _Tables(NamedTuple):
     review: ResultTable
 
 
-def _tables(connection: Connection, plan: Plan, calendar: Calendars | None) -> _Tables:
+def _tables(connection: Connection, plan: Plan, calendar: PeriodReader | None) -> _Tables:
     config = plan.config
     sink = config.sink
     assert sink
@@ -77,11 +81,11 @@ def _tables(connection: Connection, plan: Plan, calendar: Calendars | None) -> _
         # Two of the databases ignore the case of names.
         columns = [f"segment_{x}" if x not in fixed and x.lower() in fixed else x for x in columns]
         kinds = {x: _KIND_OF.get(x, "text") if x in fixed else "text" for x in columns} | others
-        own = [column for column in columns if column not in fixed]
-        return ResultTable(connection, sink.prefix + name, plan.name, kinds, own)
+        added = [column for column in columns if column not in fixed]
+        return ResultTable(connection, sink.prefix + name, plan.name, kinds, added)
 
     offsets = {} if config.window.size.is_time else {"start": "whole", "end": "whole"}
-    fields = calendar.first.segment_fields if calendar else config.segment_by
+    fields = calendar.segment_fields if calendar else config.segment_by
     carried = config.audit.carry if config.audit else ()
     carried_columns = [f"carried_{x}" if x.lower() in _REVIEW else x for x in carried]
     return _Tables(
@@ -103,33 +107,40 @@ def _pieces(groups: Iterable[Group]) -> Iterator[list[list[Any]]]:
         piece[key] = rows
         size += len(rows)
         if size >= _ROWS_AT_ONCE:
-            yield [row for own in piece.values() for row in own]
+            yield [row for group in piece.values() for row in group]
             piece = {}
             size = 0
-    yield [row for own in piece.values() for row in own]
+    yield [row for group in piece.values() for row in group]
 
 
-def _window_rows(plan: Plan, windows: Iterable[list[Document]]) -> Iterator[Group]:
-    """Those from before a change of window or segments are left out if they no longer fit."""
+def _window_rows(plan: Plan, windows: Iterable[WindowRows]) -> Iterator[Group]:
+    """The rows by today's segment fields. Those that no longer fit the table are left out."""
     fields = plan.config.segment_by
-    for documents in windows:
-        end = documents[0]["end"]
+    for earlier, rows in windows:
+        end = rows[0][_BEFORE_SEGMENT - 1]
         if isinstance(end, str) == plan.config.window.size.is_time:
-            fitting = (x for x in documents if x["segment"].keys() <= set(fields))
-            yield end, [row for document in fitting for row in tidy_rows(document, fields)]
+            yield end, rows if earlier == fields else list(_refitted(rows, earlier, fields))
+
+
+def _refitted(
+    rows: list[list[Any]], earlier: Sequence[str], fields: Sequence[str]
+) -> Iterator[list[Any]]:
+    after = _BEFORE_SEGMENT + len(earlier)
+    for row in rows:
+        segment = dict(zip(earlier, row[_BEFORE_SEGMENT:after], strict=True))
+        if all(value is None or field in fields for field, value in segment.items()):
+            yield [*row[:_BEFORE_SEGMENT], *map(segment.get, fields), *row[after:]]
 
 
 def _write_periods(
-    table: ResultTable, calendar: Calendars, unchanged: set[tuple[Period, range]]
+    table: ResultTable, calendar: PeriodReader, unchanged: set[tuple[Period, range]]
 ) -> None:
-    fields = calendar.first.segment_fields
+    fields = calendar.segment_fields
     unchanged = set() if table.is_empty else unchanged
     table.delete("open")
-    for period, chosen in groupby(
-        calendar.first.chosen(calendar.plan.config.periods), lambda x: x[0]
-    ):
+    for period, chosen in groupby(calendar.chosen(calendar.plan.config.periods), lambda x: x[0]):
         groups = (
-            (span, [row for x in calendar.documents(period, span) for row in tidy_rows(x, fields)])
+            (span, list(tidy_rows(calendar.figures(period, span), fields)))
             for _, span in chosen
             if (period, span) not in unchanged
         )
@@ -137,12 +148,12 @@ def _write_periods(
             table.replace(rows, ["period", "start"])
 
 
-def _review_rows(plan: Plan, queues: Mapping[str | None, list[Document]]) -> Iterator[list[Any]]:
+def _review_rows(plan: Plan, queues: Mapping[str | None, list[ReviewEntry]]) -> Iterator[list[Any]]:
     carried = plan.config.audit.carry if plan.config.audit else ()
     for reviewer, entries in queues.items():
         for position, entry in enumerate(entries, 1):
-            own = (entry[key] for key in _REVIEW[3:])
-            yield [plan.name, reviewer, position, *own, *(_text(entry[x]) for x in carried)]
+            texts = (_text(entry.carried.get(field)) for field in carried)
+            yield [plan.name, reviewer, position, entry.id, rfc3339(entry.ts), entry.chance, *texts]
 
 
 def _text(value: Any) -> str | None:

@@ -8,18 +8,16 @@ from math import inf
 import numpy as np
 from pydantic import ByteSize
 
+from monitor._alerts.kind import DIRECTIONS
+from monitor._alerts.sensitivity import Forecast, Traffic, misfit_is_weak
 from monitor._base.clock import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor._base.errors import listed
 from monitor._base.logs import log, printable
 from monitor._base.shares import share_text
-from monitor._engine.alerts import alert_settings
-from monitor._engine.alerts.base import DIRECTIONS
-from monitor._engine.alerts.sensitivity import Forecast, Traffic, misfit_is_weak
-from monitor._engine.multilabel import framing_of
-from monitor._engine.plan import Plan
-from monitor._outputs.terminal.budget import points_text, print_budget
+from monitor._outputs.terminal.budget import print_budget, size_text
 from monitor._outputs.terminal.cost import Cost, cost_of
 from monitor._outputs.terminal.text_table import table_text
+from monitor._plan.plan import Plan
 
 _FAR_ABOVE = 2.5
 _MANY_SERIES = 100_000
@@ -28,7 +26,7 @@ _ASSUMED_RECORDS = 10_000
 
 def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
     config = plan.config
-    kinds = alert_settings(plan.config.alerts).kinds
+    kinds = plan.config.alerts.kinds
     print(f"Stream {plan.name}")
     print(printable(f"  classes: {', '.join(plan.model.classes)}"))
     print(f"  methods: {', '.join(plan.methods)}")
@@ -43,19 +41,12 @@ def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
     if "shift" in kinds and plan.model.has_reference:
         print_forecast(plan, traffic)
     if config.audit:
-        rarest, own = min(_problems(plan, traffic), key=lambda problem: problem[1].mix.min())
-        print_budget(rarest, config.audit, own, wanted)
-
-
-def _problems(plan: Plan, traffic: Traffic) -> list[tuple[Plan, Traffic]]:
-    framing = framing_of(plan)
-    mixes = framing.mixes(traffic.mix)
-    return [(own, Traffic(mix, traffic.gap)) for own, mix in zip(framing.plans, mixes, strict=True)]
+        print_budget(plan, config.audit, traffic, wanted)
 
 
 def print_cost(plan: Plan, traffic: Traffic) -> bool:
     """Says whether this machine can keep up."""
-    costs = [astuple(cost_of(*problem)) for problem in _problems(plan, traffic)]
+    costs = [astuple(cost_of(plan, problem, traffic)) for problem in range(plan.index.problems)]
     cost = Cost(*map(sum, zip(*costs, strict=True)))
     step = plan.config.window.stride
     config = plan.config
@@ -91,25 +82,25 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
     classes = plan.model.classes
     records = size.amount / gap if size.is_time and gap else _ASSUMED_RECORDS
     records = max(records, 1) if size.is_time else size.amount
-    framing = framing_of(plan)
-    forecasts = [Forecast(*problem, records) for problem in _problems(plan, traffic)]
-    smallest = framing.by_class([forecast.smallest_shifts() for forecast in forecasts], 0)
-    allowed = framing.by_class([forecast.allowed for forecast in forecasts], 0)
-    delays = framing.by_class([forecast.delays() for forecast in forecasts], 0)
+    index = plan.index
+    forecasts = [Forecast(plan, problem, traffic, records) for problem in range(index.problems)]
+    smallest = index.by_class(np.array([forecast.smallest_shifts() for forecast in forecasts]))[0]
+    allowed = index.by_class(np.array([forecast.allowed for forecast in forecasts]))[0]
+    delays = index.by_class(np.array([forecast.delays() for forecast in forecasts]))[0]
     rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
-    print(f"  By {plan.ranked[0]} without labels or drift, at {rate}, and with {rarest}:")
+    print(f"  By {plan.main.ranked[0]} without labels or drift, at {rate}, and with {rarest}:")
     if (tolerant := np.isnan(delays).all(axis=1) & ~np.isnan(smallest).all(axis=1)).any():
         assumed = " (set with --records)" if size.is_time and not gap else ""
         print(f"  The smallest detectable shift on {records:,.0f} records{assumed}, in points:")
         rows = [
-            [classes[c], *map(points_text, (*allowed[c], *smallest[c]))]
+            [classes[c], *map(size_text, (*allowed[c], *smallest[c]))]
             for c in np.flatnonzero(tolerant)
         ]
         print(table_text(["class", "tolerated up", "down", "detectable up", "down"], rows))
     for c, side in np.argwhere(~np.isnan(delays)).tolist():
         move = (
-            f"{classes[c]!r} going {DIRECTIONS[side]} by {points_text(2 * allowed[c, side])} points"
+            f"{classes[c]!r} going {DIRECTIONS[side]} by {size_text(2 * allowed[c, side])} points"
         )
         length = size.amount if size.is_time else records * (gap or 0)
         if np.isinf(delays[c, side]):

@@ -11,10 +11,11 @@ from mlquantify import IntervalSolver, Tally
 from mlquantify.audit import LabelSums, Part
 from mlquantify.solvers import LinearSolver, WeightedSolver
 from mlquantify.typing import Floats
-from monitor._engine.alerts.sensitivity import Traffic
-from monitor._engine.periods.book import DAYS_KEPT
-from monitor._engine.plan import Plan
+from monitor._alerts.sensitivity import Traffic
 from monitor._model.methods import AUDITED
+from monitor._model.model import Method
+from monitor._periods.book import DAYS_KEPT
+from monitor._plan.plan import Plan
 
 _TRIAL_SEGMENTS = 16
 _TRIAL_RECORDS = 200
@@ -32,9 +33,11 @@ class Cost:
     series: int
 
 
-def cost_of(plan: Plan, traffic: Traffic) -> Cost:
+def cost_of(plan: Plan, problem: int, traffic: Traffic) -> Cost:
+    """What one of the stream's problems costs."""
     config = plan.config
-    k = len(plan.model.classes)
+    k = plan.index.k
+    offered = plan.main.methods[problem]
     window = plan.config.window
     step = window.stride
     segments = config.max_segments if config.segment_by else 0
@@ -44,11 +47,11 @@ def cost_of(plan: Plan, traffic: Traffic) -> Cost:
         else step.amount / (traffic.gap if step.is_time and traffic.gap else 1)
     )
     panes = window.panes + 1 + (window.lateness // step.amount if step.is_time else 0)
-    memory = panes * (8 * plan.row.width * (1 + min(segments, per_step)) + _PANE_BYTES)
+    memory = panes * (8 * plan.layout.width * (1 + min(segments, per_step)) + _PANE_BYTES)
     memory += (
         8
         * (1 + segments)
-        * (10 * plan.row.width + 60 * k + bool(config.periods) * DAYS_KEPT * (30 + 60 * k))
+        * (10 * plan.layout.width + 60 * k + bool(config.periods) * DAYS_KEPT * (30 + 60 * k))
     )
     if config.audit:
         memory += (
@@ -60,26 +63,28 @@ def cost_of(plan: Plan, traffic: Traffic) -> Cost:
             + config.audit.keeps_all * _PENDING_BYTES * config.audit.max_records
         )
     methods, classes = plan.exported
+    exported = 2 if plan.index.is_multi_label else len(classes)
 
     def figures(keys: Iterable[str]) -> int:
         has_bounds = (
-            isinstance(plan.methods[key].solver, IntervalSolver) or key == AUDITED for key in keys
+            isinstance(offered[key].solver, IntervalSolver) or key == AUDITED
+            for key in keys
+            if key in offered
         )
         return 1 + sum(1 + 2 * has for has in has_bounds) + 3 * len(config.periods)
 
-    series = (
-        60 + k * (10 + figures(plan.methods)) + segments * (4 + len(classes) * figures(methods))
-    )
-    return Cost(memory + _SERIES_BYTES * series, _step_seconds(plan, traffic.mix, segments), series)
+    series = 60 + k * (10 + figures(plan.methods)) + segments * (4 + exported * figures(methods))
+    seconds = _step_seconds(offered.values(), plan.index.chances(traffic.mix)[problem], segments)
+    return Cost(memory + _SERIES_BYTES * series, seconds * len(plan.configured), series)
 
 
-def _step_seconds(plan: Plan, mix: Floats, segments: int) -> float:
-    """Times the solvers on this machine, for a few made-up segments."""
+def _step_seconds(methods: Iterable[Method], mix: Floats, segments: int) -> float:
+    """Time the solvers on this machine, for a few made-up segments."""
     rng = np.random.default_rng(0)
     n = min(segments + 1, _TRIAL_SEGMENTS)
     total = 0.0
     counts = rng.multinomial(_TRIAL_RECORDS + np.arange(n), mix / mix.sum())
-    for solver in {id(m.solver): m.solver for m in plan.methods.values()}.values():
+    for solver in {id(m.solver): m.solver for m in methods}.values():
         if isinstance(solver, LinearSolver | WeightedSolver):
             noise = rng.normal(size=(n, solver.moments.means.shape[1])) * solver.moments.means.std(
                 axis=0
@@ -91,4 +96,4 @@ def _step_seconds(plan: Plan, mix: Floats, segments: int) -> float:
             started = time.process_time()
             solver.uncertainty(tallies)
             total += time.process_time() - started
-    return total * (1 + segments) / n * max(len(plan.config.models), 1)
+    return total * (1 + segments) / n

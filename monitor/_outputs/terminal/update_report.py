@@ -1,12 +1,21 @@
 """What ``update`` did, and how it says so."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
 
 from monitor._base.shares import share_text, span_text
+from monitor._data.alerts import Alert
 from monitor._data.answers import LabelOutcome
-from monitor._engine.windows import Document
+from monitor._data.evidence import EVIDENCE
+from monitor._data.figures import Figures, PeriodFacts
+from monitor._data.rows import WHOLE
+from monitor._outputs import wording
+from monitor._outputs.documents import Document
 
 _PERIODS_SHOWN = 3
 """Of each kind."""
@@ -45,7 +54,15 @@ def has_left_out(done: Update) -> bool:
     return bool(done.late or done.rejected or any(map(done.labels.get, _LOST_LABELS)))
 
 
-def update_lines(stream: str, done: Update) -> Iterator[str]:
+class UpdateReport(NamedTuple):
+    done: Update
+    periods: Sequence[Figures]
+    alerts: Sequence[Alert]
+    """What ``done`` has as JSON."""
+
+
+def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
+    done = report.done
     if done.last_record is None:
         yield f"{stream}: it has had no record from {done.through} or before, so nothing is closed"
     else:
@@ -54,13 +71,16 @@ def update_lines(stream: str, done: Update) -> Iterator[str]:
     if done.labels:
         yield f"  labels:   {', '.join(f'{n:,} {outcome}' for outcome, n in done.labels.items())}"
     yield f"  windows:  {done.windows:,} closed"
-    for kind in dict.fromkeys(found["period"] for found in done.periods):
-        own = [found for found in done.periods if found["period"] == kind]
-        if earlier := own[:-_PERIODS_SHOWN]:
+    by_kind: dict[str, list[str]] = {}
+    for figures in report.periods:
+        assert figures.period
+        by_kind.setdefault(figures.period.kind, []).append(_period(figures, figures.period))
+    for kind, lines in by_kind.items():
+        if earlier := lines[:-_PERIODS_SHOWN]:
             yield f"  {kind + ':':9} {len(earlier):,} earlier, and then"
-        yield from (f"  {kind + ':':9} {_period(found)}" for found in own[-_PERIODS_SHOWN:])
-    for alert in done.alerts[:_CLASSES_SHOWN]:
-        yield f"  alert:    {alert['kind']}: {alert['message']}"
+        yield from (f"  {kind + ':':9} {line}" for line in lines[-_PERIODS_SHOWN:])
+    for alert in report.alerts[:_CLASSES_SHOWN]:
+        yield f"  alert:    {alert.subject.kind}: {wording.message(alert)}"
     if done.sink:
         yield f"  sink:     {done.sink} is up to date"
     if done.late:
@@ -86,18 +106,18 @@ def _records(done: Update) -> Iterator[str]:
         yield f"{done.waiting:,} kept for a later day"
 
 
-def _period(found: Document) -> str:
-    revised = f" (revision {found['revision']})" if found["revision"] else ""
-    start = f"{found['start'][:10]}{revised}, {found['records']:,} records"
-    if not found["primary"]:
+def _period(figures: Figures, period: PeriodFacts) -> str:
+    revised = f" (revision {period.revision})" if period.revision else ""
+    start = f"{str(figures.start)[:10]}{revised}, {figures.records[WHOLE]:,.0f} records"
+    if not figures.primary_of(WHOLE):
         return f"{start}: too few for an estimate"
-    shares = found["estimates"][found["primary"]]
-    bounds = found["intervals"].get(found["primary"], {})
-    figures = []
-    names = sorted(shares, key=shares.get, reverse=True)
-    for name in (names if "evidence_by_class" in found else names[1:])[:_CLASSES_SHOWN]:
-        interval = f" ({span_text(*bounds[name])})" if name in bounds else ""
-        figures.append(f"{name} {share_text(shares[name])}{interval}")
-    if (more := len(names) - _CLASSES_SHOWN - ("evidence_by_class" not in found)) > 0:
-        figures.append(f"and {more} more")
-    return f"{start}: {', '.join(figures)}; evidence: {found['evidence']}"
+    shares, lower, upper, _ = figures.headline(WHOLE)
+    order = [c for c in np.argsort(-shares, kind="stable").tolist() if not isnan(shares[c])]
+    order = order if figures.index.is_multi_label else order[1:]  # the commonest is the rest
+    texts = []
+    for c in order[:_CLASSES_SHOWN]:
+        interval = "" if isnan(lower[c]) else f" ({span_text(lower[c], upper[c])})"
+        texts.append(f"{figures.classes[c]} {share_text(shares[c])}{interval}")
+    if more := len(order[_CLASSES_SHOWN:]):
+        texts.append(f"and {more} more")
+    return f"{start}: {', '.join(texts)}; evidence: {EVIDENCE[figures.evidence[WHOLE]]}"

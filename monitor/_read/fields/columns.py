@@ -12,6 +12,8 @@ from monitor._data.names import folded
 from monitor._data.schema import FIELDS, FieldMap, Schema
 from monitor._read import questions
 
+NO_KEY = "\0"
+"""Stands for the key of a field that has none. It cannot be "", which heads a DataFrame's index."""
 INPUT_FIELDS = ("proba", "score", "pred", "features")
 """What an estimate is made from. A record needs one of them."""
 ALIASES: dict[str, tuple[str, ...]] = {

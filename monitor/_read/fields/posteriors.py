@@ -14,7 +14,7 @@ from monitor._base.errors import InputError, listed, quoted
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT, is_blank
 from monitor._data.schema import Schema
-from monitor._read.fields.columns import Columns
+from monitor._read.fields.columns import NO_KEY, Columns
 from monitor._read.fields.notation import ReadNumbers
 from monitor._read.fields.numbers import number, numbers, unpacked
 from monitor._read.fields.scores import (
@@ -175,7 +175,7 @@ class PosteriorReader:
         return np.where(pred[:, None] == np.arange(self._k), scores[:, None], rest), given
 
     def _scores(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
-        if (values := rows.array_or_column(self._single.get("score", ""))) is None:
+        if (values := rows.array_or_column(self._single.get("score", NO_KEY))) is None:
             return None
         first = unpacked(next((value for value in values if not is_blank(value)), None))
         if isinstance(first, list | dict) and len(first) > 1:  # Spark calls its vector probability

@@ -17,7 +17,7 @@ from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, 
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
 from monitor._read.doubts import Doubts, LoneScores
-from monitor._read.fields.columns import INPUT_FIELDS, Columns
+from monitor._read.fields.columns import INPUT_FIELDS, NO_KEY, Columns
 from monitor._read.fields.features import FeatureReader
 from monitor._read.fields.numbers import unpacked
 from monitor._read.fields.posteriors import PosteriorReader
@@ -152,7 +152,7 @@ class RecordReader:
         schema = self._schema
         score = self._column(rows, "score")
         is_lone = score and not (isinstance(unpacked(score[0]), list | dict))
-        if not (is_lone and schema.positive) or rows.has(self.columns.single.get("proba", "")):
+        if not (is_lone and schema.positive) or rows.has(self.columns.single.get("proba", NO_KEY)):
             self._lone = None
             return
         positive = schema.classes.index(schema.positive)
@@ -274,7 +274,7 @@ class RecordReader:
         return proba
 
     def _classes(self, rows: Rows, field: str, faults: Faults) -> Ints | None:
-        if by_row := rows.sparse(self.columns.single.get(field, "")):
+        if by_row := rows.sparse(self.columns.single.get(field, NO_KEY)):
             given_rows = list(by_row)
             classes = np.full(len(rows), ABSENT)
             sparse_faults = Faults()
@@ -289,7 +289,7 @@ class RecordReader:
         return read_classes(values, field, self._schema, faults)
 
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
-        values = rows.array_or_column(self.columns.single.get("ts", ""))
+        values = rows.array_or_column(self.columns.single.get("ts", NO_KEY))
         settings = self._settings
         if values is None:
             times = np.full(len(rows), NO_TIME)

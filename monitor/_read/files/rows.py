@@ -11,8 +11,7 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Bools, Floats
-from monitor._data.batch import Batch
-from monitor._data.faults import Fates, Fault, Faults, Reason
+from monitor._data.faults import Fault, Faults, Reason
 
 MAX_LINE_BYTES = 1 << 20
 TOO_LONG = Fault(Reason.TOO_LONG, f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB")
@@ -89,18 +88,6 @@ class Rows(ABC):
 
 Text = Callable[[int], str]
 """Gives a row as it came."""
-Selection = Callable[[Batch, Faults], tuple[Batch, Faults]]
-"""Sees decoded rows, and gives those of them that are to be taken."""
-
-
-class Chunk(NamedTuple):
-    """Rows on their way into a stream."""
-
-    rows: Rows
-    tell: Callable[[Fates], None]
-    """It hears what became of them before the next chunk is asked for."""
-    partition: str | None = None
-    select: Selection | None = None
 
 
 class TableRows(Rows):

@@ -2,10 +2,9 @@
 
 from base64 import b64decode
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate, groupby
 from typing import Any, Literal
 from zlib import crc32
@@ -29,7 +28,7 @@ from monitor._read.files.json_text import (
     split_lines,
     split_records,
 )
-from monitor._read.files.rows import Chunk, Rows
+from monitor._read.files.rows import Rows
 from monitor._read.formats import kserve
 
 ERRORS_PER_REPLY = 10
@@ -84,7 +83,7 @@ def events_in(delivery: Delivery, fields: FieldMap) -> list[Delivery]:
         or b'"specversion"' not in body
     ):
         return [delivery]
-    found = []
+    parts = []
     for text in split_records(body)[0]:
         try:
             event = parse(text)
@@ -97,10 +96,10 @@ def events_in(delivery: Delivery, fields: FieldMap) -> list[Delivery]:
             return [delivery]
         is_dug = any(str(choice).startswith("data.") for choice in fields.values())
         key = f"{delivery.kind} {event_key(about, data)}"
-        found.append(
+        parts.append(
             replace(delivery, body=text if is_dug else data, is_table=False, event=about, key=key)
         )
-    return found
+    return parts
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):
@@ -114,7 +113,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     """Records whose ids had been seen."""
     outcomes: dict[str, int] | None = None
     unmatched: list[dict[str, Any]] = []
-    """Why some labels found no record."""
+    """Why some labels parts no record."""
     warnings: list[str] = []
 
     @classmethod
@@ -146,28 +145,50 @@ class Receipt(msgspec.Struct, omit_defaults=True):
         self.repeated += records
 
 
-def unpack(
-    deliveries: Sequence[Delivery], decoder: Decoder
-) -> Generator[Chunk, None, list[Receipt]]:
-    """The deliveries' records or labels, in order. It ends with a receipt for each delivery."""
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Rows of one or more deliveries, which are decoded together."""
+
+    rows: Rows
+    partition: str | None
+    receipts: Sequence[Receipt]
+    places: Sequence[Sequence[int]]
+    starts: Sequence[int] = (0,)
+    """For each delivery: its receipt, its records' numbers, and the row at which they start."""
+    first: int = 0
+    """Where the chunk starts among those rows."""
+
+    def note(self, fates: Fates) -> None:
+        """Write what became of the rows into their deliveries' receipts."""
+        for row, fault in sorted(fates.faults.items()):
+            i = bisect_right(self.starts, self.first + row) - 1
+            self.receipts[i].reject(self.places[i][self.first + row - self.starts[i]], fault)
+        for row in fates.repeated:
+            self.receipts[bisect_right(self.starts, self.first + row) - 1].repeat(1)
+
+
+def unpack(deliveries: Sequence[Delivery], decoder: Decoder) -> tuple[deque[Chunk], list[Receipt]]:
+    """The deliveries' records or labels, in order, and a receipt for each delivery. Take the chunks
+    out as they are read, so that few are parsed at once."""
+    chunks = deque[Chunk]()
     receipts: list[Receipt] = []
-    found = (
+    sniffed = (
         (d, None) if d.body.startswith(_PLAINLY_JSON) else _sniffed(d, decoder) for d in deliveries
     )
-    for (is_json, partition), run in groupby(found, lambda x: (x[1] is None, x[0].partition)):
+    for (is_json, partition), run in groupby(sniffed, lambda x: (x[1] is None, x[0].partition)):
         if is_json:
             parts = [_json(delivery, decoder) for delivery, _ in run]
             receipts += [receipt for _, receipt in parts]
-            yield from _json_chunks(parts, partition, decoder.rows_at_once)
+            chunks += _json_chunks(parts, partition, decoder.rows_at_once)
             continue
         for _, pieces in run:
             receipts.append(receipt := Receipt(sum(map(len, pieces or ())), 0, []))
-            yield from (Chunk(x, partial(_note, receipt, x), partition) for x in pieces or ())
-    return receipts
+            chunks += (Chunk(rows, partition, [receipt], [rows.places]) for rows in pieces or ())
+    return chunks, receipts
 
 
 def _sniffed(delivery: Delivery, decoder: Decoder) -> tuple[Delivery, list[Rows] | None]:
-    """Plain JSON is spared this, which would triple a small request's cost."""
+    """Find a body's form. Plain JSON is spared this, which would triple a small request's cost."""
     if delivery.table is not None:
         return delivery, _arrow(delivery, decoder)
     if not (delivery.is_lines or delivery.problem):
@@ -176,7 +197,7 @@ def _sniffed(delivery: Delivery, decoder: Decoder) -> tuple[Delivery, list[Rows]
 
 
 def _table(delivery: Delivery, decoder: Decoder) -> list[Rows] | None:
-    """None for JSON."""
+    """A table's rows, or None for JSON."""
     if delivery.is_table is False or delivery.body.startswith(_PLAINLY_JSON):
         return None
     audit = decoder.config.audit if delivery.kind == "labels" else None
@@ -195,8 +216,8 @@ def _table(delivery: Delivery, decoder: Decoder) -> list[Rows] | None:
 
 
 def _arrow(delivery: Delivery, decoder: Decoder) -> list[Rows]:
-    names, found = from_frame(delivery.table)
-    pieces = list(found)
+    names, parts = from_frame(delivery.table)
+    pieces = list(parts)
     try:
         if delivery.kind == "labels":
             decoder.label_reader(tuple(names), True)
@@ -210,12 +231,6 @@ def _arrow(delivery: Delivery, decoder: Decoder) -> list[Rows]:
     for rows in pieces:
         rows.keys = tuple(names)
     return pieces
-
-
-def _note(receipt: Receipt, rows: Rows, fates: Fates) -> None:
-    for row, fault in sorted(fates.faults.items()):
-        receipt.reject(rows.places[row], fault)
-    receipt.repeat(len(fates.repeated))
 
 
 def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
@@ -246,22 +261,17 @@ def _json(delivery: Delivery, decoder: Decoder) -> tuple[JsonRows, Receipt]:
 def _json_chunks(
     parts: list[tuple[JsonRows, Receipt]], partition: str | None, at_once: int
 ) -> Iterator[Chunk]:
-    found, receipts = zip(*parts, strict=True)
+    pieces, receipts = zip(*parts, strict=True)
     starts = [0, *accumulate(receipt.accepted for receipt in receipts)]
-    lines = joined_lines([part.lines for part in found])
+    lines = joined_lines([part.lines for part in pieces])
     bad = dict[int, Faults]()
-    for start, part in zip(starts, found, strict=False):
+    for start, part in zip(starts, pieces, strict=False):
         for row, fault in part.faults.items():
             number, row = divmod(start + row, at_once)
             bad.setdefault(number, {})[row] = fault
 
-    def note(at: int, fates: Fates) -> None:
-        for row, fault in sorted(fates.faults.items()):
-            i = bisect_right(starts, at + row) - 1
-            receipts[i].reject(found[i].places[at + row - starts[i]], fault)
-        for row in fates.repeated:
-            receipts[bisect_right(starts, at + row) - 1].repeat(1)
-
+    places = [part.places for part in pieces]
     for number, at in enumerate(range(0, len(lines), at_once)):
         run = lines[at : at + at_once]
-        yield Chunk(JsonRows(run, range(len(run)), bad.get(number)), partial(note, at), partition)
+        rows = JsonRows(run, range(len(run)), bad.get(number))
+        yield Chunk(rows, partition, receipts, places, starts, at)

@@ -9,7 +9,7 @@ from monitor._data.schema import LabelSchema, Schema
 from monitor._read.fields.named_values import plain_words
 from monitor._read.fields.verdicts import Verdict, verdict_reader
 from monitor._read.formats.outputs import Message, Outputs
-from monitor._read.formats.replies import Reply, Token, read_reply
+from monitor._read.formats.replies import Reply, ReplyToken, read_reply
 
 _LEAST_MASS = 0.05
 """Where the classes have less together, a grammar has forced a token that meant something else."""
@@ -39,7 +39,7 @@ def read(message: Message, schema: Schema) -> list[Outputs]:
     return [outputs]
 
 
-def _token_at(reply: Reply, start: int | None) -> Token | None:
+def _token_at(reply: Reply, start: int | None) -> ReplyToken | None:
     """The token at a position of the reply's text."""
     text = reply.text.rstrip()
     tail = text[start:] if start is not None else ""
@@ -56,7 +56,7 @@ def _token_at(reply: Reply, start: int | None) -> Token | None:
     return None
 
 
-def _chances(token: Token, verdict: Verdict) -> Counter[int]:
+def _chances(token: ReplyToken, verdict: Verdict) -> Counter[int]:
     """Each class's chance, from the alternatives that begin the spellings of that class alone."""
     spellings = verdict.spellings
     chances: Any = Counter()

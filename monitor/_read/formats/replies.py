@@ -10,7 +10,7 @@ from monitor._read.formats.outputs import Unreadable
 _STREAMED = "it has no whole message; a streamed completion must be put together first"
 
 
-class Token(NamedTuple):
+class ReplyToken(NamedTuple):
     text: str
     logprobs: dict[str, Any]
     """Of itself, and of what else could have stood there."""
@@ -19,7 +19,7 @@ class Token(NamedTuple):
 class Reply(NamedTuple):
     text: str
     """It is empty for a refusal, and for several choices that differ."""
-    tokens: list[Token]
+    tokens: list[ReplyToken]
     about: dict[str, Any]
     """Its own ``id``, ``ts`` and ``model``."""
 
@@ -89,19 +89,19 @@ def _said(message: Any) -> str:
     return json.dumps(content) if isinstance(content, dict) else str(content or "")
 
 
-def _tokens(logprobs: Any) -> list[Token]:
+def _tokens(logprobs: Any) -> list[ReplyToken]:
     match logprobs:
         case {"tokens": list(texts), "token_logprobs": list(chosen)}:  # a text completion's
             tops = logprobs.get("top_logprobs")
             tops = tops if isinstance(tops, list) else []
             tops = [x if isinstance(x, dict) else {} for x in tops] + [{}] * len(texts)
             rows = zip(map(str, texts), chosen, tops, strict=False)
-            return [Token(text, {text: logprob} | top) for text, logprob, top in rows]
+            return [ReplyToken(text, {text: logprob} | top) for text, logprob, top in rows]
         case {"content": content}:
             logprobs = content
     tokens = []
     for token in _listed(logprobs):
         entries = (token, *_listed(token.get("top_logprobs")))
         chances = {str(x.get("token")): x.get("logprob") for x in entries}
-        tokens.append(Token(str(token.get("token")), chances))
+        tokens.append(ReplyToken(str(token.get("token")), chances))
     return tokens

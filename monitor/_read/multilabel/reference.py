@@ -98,7 +98,7 @@ def _labelled(inputs: list[Input], options: Options, schema: LabelSchema) -> Lab
 def _truth(records: Batch, k: int) -> Ints:
     """Each record's true class, in a column for each problem."""
     assert records.answers is not None
-    answers = [next(iter(said.answers.values())) for said in records.answers]
+    answers = [next(iter(said.by_reviewer.values())) for said in records.answers]
     classes = {
         answer: [class_in(i, answer) if isinstance(answer, str) else ABSENT for i in range(k)]
         for answer in set(answers)

@@ -61,7 +61,7 @@ _V1_TABLES |= {"randomness": "engine.labels", "history": ""}
 
 
 def _date_alerts(parts: dict[str, dict[str, Any]], is_time: bool) -> None:
-    """Gives each firing alert the start that the list of past events has for it."""
+    """Give each firing alert the start that the list of past events has for it."""
     events = codec.typed(parts["daemon.stream.history"]["events"], Any)
     starts = {tuple(e["alert"]["subject"]): e for e in events if e["state"] == "firing"}
     active = parts[f"{_ALERTS}.active"]

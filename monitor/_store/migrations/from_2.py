@@ -2,25 +2,22 @@
 
 Version 2 kept sums of all labels, and the newest labelled records beside them. Where those records
 are all that a sum has, they take its place. Otherwise the sum stays in place of them.
-The periods need the stream's settings, so ``earlier_periods`` takes them up from here.
+The periods need the stream's settings, so ``periods_of_2`` takes them up from here.
 """
 
 import sqlite3
-from collections import Counter
 from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
-from msgspec import Raw
 
 from monitor._store import codec
+from monitor._store.migrations.plain import Plain, block_of, read_part, record_of
 from monitor._store.migrations.sums_of_2 import sums_of_sample
 
 _STREAM = "daemon.stream"
 _LABELS = f"{_STREAM}.engine.labels"
 _NO_PANE = -(1 << 63)
-_RECORD = "generation pane weight pred proba features segment ts amount version expected".split()  # noqa: SIM905
-_DEFAULTS = {"ts": 0, "amount": 1.0, "version": "", "expected": []}
 
 
 def migrate(db: sqlite3.Connection) -> None:
@@ -31,7 +28,7 @@ def migrate(db: sqlite3.Connection) -> None:
     db.execute("create table outbox (seq integer primary key autoincrement, documents blob)")
     db.execute("create table label_rows (first integer primary key, block blob)")
     rows = [
-        {**_DEFAULTS, **dict(zip(_RECORD, codec.decode(record), strict=False))}
+        record_of(codec.decode(record))
         | {"id": id_, "time": time, "label": label}
         | ({} if weight is None else {"weight": weight})
         for id_, time, record, label, weight in db.execute(
@@ -39,15 +36,15 @@ def migrate(db: sqlite3.Connection) -> None:
         )
     ]
     db.execute("drop table labelled")
-    identity = _part(db, f"{_STREAM}.identity", "classes", "segment_by", "weight_by", "features")
+    identity = read_part(db, f"{_STREAM}.identity")
     if not identity:
         return
-    generation = _part(db, f"{_STREAM}.counters", "resets").get("resets", 0)
+    generation = read_part(db, f"{_STREAM}.counters").get("resets", 0)
     counted = [x for x in rows if x["generation"] == generation and x["weight"] * x["amount"] > 0]
     if not _convert_sums(db, counted):
         for row in rows:
             row["pane"] = _NO_PANE
-    keys = _part(db, f"{_STREAM}.engine.slots", "keys").get("keys", {})
+    keys = read_part(db, f"{_STREAM}.engine.slots").get("keys", {})
     slots = {tuple(key): slot for slot, key in keys.items()}
     first = 0
     for _, together in groupby(rows, lambda row: row["generation"]):
@@ -81,14 +78,8 @@ def _make_room_for_reviewers(db: sqlite3.Connection) -> None:
     db.executemany("insert into waiting values (?, ?, ?, ?)", rows)
 
 
-def _part(db: sqlite3.Connection, name: str, *wanted: str) -> dict[str, Any]:
-    row = db.execute("select value from parts where name = ?", [name]).fetchone()
-    values = codec.decode(row[0], dict[str, Raw]) if row else {}
-    return {key: codec.typed(values[key], Any) for key in wanted if key in values}
-
-
 def _convert_sums(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> bool:
-    """Of the windows. It says whether the rows have taken their place."""
+    """Convert the windows' sums, and say whether the rows have taken their place."""
     query = "delete from tallies where name in (?, ?) returning name, position, value"
     tables = {f"{_LABELS}.panes": "folded.panes", f"{_LABELS}.periods": "folded.past"}
     old = [
@@ -100,48 +91,26 @@ def _convert_sums(db: sqlite3.Connection, rows: list[dict[str, Any]]) -> bool:
     amount = float(np.mean([row["amount"] for row in rows])) if rows else 1.0
     for name, position, slots, sums in old:
         new = sums_of_sample(sums, amount)
-        found = {} if is_whole else {tables[name]: new.rows}
+        converted = {} if is_whole else {tables[name]: new.rows}
         if name.endswith(
             "periods"
         ):  # the estimates' distance from the mean score, and its variance
             k = (sums.shape[1] - 5) // 6
             records, gaps, variances = np.split(sums[:, -1 - 2 * k :], [1, 1 + k], axis=1)
             scores = records * new.once.score / np.maximum(new.once.total, 1e-100)
-            found["noted"] = np.hstack([records, scores, scores + gaps, variances]) * (
+            converted["noted"] = np.hstack([records, scores, scores + gaps, variances]) * (
                 new.labels > 0.5
             )
-        for table, values in found.items():
+        for table, values in converted.items():
             row = (f"{_LABELS}.{table}", position, codec.encode((slots, values)))
             db.execute("insert into tallies values (?, ?, ?)", row)
     return is_whole
 
 
-def _block(
-    rows: list[dict[str, Any]], identity: dict[str, Any], slots: dict[tuple[str, ...], int]
-) -> dict[str, Any]:
-    def column(name: str) -> Any:
-        return np.array([row[name] for row in rows])
-
-    def matrix(name: str, width: int) -> Any:
-        if not (width and any(row[name] for row in rows)):
-            return None
-        return np.array([x[name] if len(x[name]) == width else [np.nan] * width for x in rows])
-
-    k = len(identity["classes"])
-    segments = [tuple(row["segment"]) for row in rows]
-    keys = {key: code for code, key in enumerate(Counter(segments))}
-    return {
-        "generation": rows[0]["generation"],
-        "fields": identity["segment_by"],
+def _block(rows: list[Plain], identity: Plain, slots: dict[tuple[str, ...], int]) -> Plain:
+    return block_of(rows, identity) | {
         "ids": [row["id"] for row in rows],
-        "versions": [row["version"] for row in rows],
-        "keys": list(keys),
-        "codes": np.array([keys[key] for key in segments]),
-        "times": column("time"),
-        "slot": np.array([slots.get(key, 1) for key in segments]),
-        **{name: column(name) for name in ("ts", "pane", "pred", "label", "weight")},
-        "amount": column("amount") if identity.get("weight_by") else None,
-        "proba": matrix("proba", k),
-        "features": matrix("features", len(identity["features"])),
-        "expected": matrix("expected", k),
+        "times": np.array([row["time"] for row in rows]),
+        "slot": np.array([slots.get(tuple(row["segment"]), 1) for row in rows]),
+        "label": np.array([row["label"] for row in rows]),
     }

@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: made-up streams, real processes and the oracle."""

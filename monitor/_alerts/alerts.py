@@ -1,0 +1,136 @@
+"""The stage that runs the kinds of alert, and keeps the baselines."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from mlquantify.typing import Floats, Ints
+from mlquantify.uncertainty import Uncertainty
+from monitor._alerts import KINDS, PAGING
+from monitor._alerts.baselines import Baselines
+from monitor._alerts.budget import Rate
+from monitor._alerts.kind import ActiveAlerts, Context, Kind
+from monitor._base.state import States
+from monitor._data.alerts import Alert, Ending, Event
+from monitor._data.evidence import Evidence
+from monitor._data.rows import WHOLE
+from monitor._estimate.window import SolvedWindow
+from monitor._plan.layout import RECORDS
+from monitor._plan.plan import Plan
+
+
+class Judgement(NamedTuple):
+    """What the alerts make of a window. Arrays are by row, and NaN where there is nothing."""
+
+    baseline: Floats
+    scores: dict[str, Floats]
+    firing: tuple[Alert, ...]
+    events: tuple[Event, ...] | None = None
+    """It is None for a window that was not judged."""
+
+
+class Alerts:
+    def __init__(self, plan: Plan, states: States) -> None:
+        self._plan = plan
+        self._index = plan.index
+        self.baselines = Baselines(plan, states)
+        self.active = ActiveAlerts(plan.index, states)
+        self._context = Context(plan, states, self.baselines, Rate(states), self.active)
+        self.kinds = {kind.name: kind(self._context) for kind in KINDS}
+        self._enabled = [x for name, x in self.kinds.items() if name in plan.config.alerts.kinds]
+
+    def judge(self, window: SolvedWindow) -> Judgement:
+        """Fire and clear alerts as a window closes."""
+        baselines = self.baselines
+        rows = window.rows
+        self._context.rate.update(float(window.pane.cells.sums[WHOLE, RECORDS]), window.end_time)
+        baselines.claim(rows, window.segments)
+        if phase := self._context.phase(baselines.season, window) if baselines.season else None:
+            baselines.turn(phase, rows)
+        # A baseline that is in use must not take a window in before that has been judged.
+        in_use = ~np.isnan(baselines.state.centre[:, 0][rows])
+        if window.is_complete and not in_use.all():
+            baselines.learn(rows, self._as_baseline(window), ~in_use, phase)
+        baseline, scores, *_ = self.describe(window)
+        for kind in self._enabled:
+            kind.update(window, scores.get(kind.name))
+        if window.is_complete and (phase or baselines.state.weights.any()):
+            calm = in_use & ~np.isin(rows, self.paging_rows())
+            for kind in () if phase else self._enabled:  # one phase is too noisy to judge by
+                calm &= ~kind.is_brewing(rows)
+            baselines.learn(rows, self._as_baseline(window), calm, phase)
+            baseline = baselines.shares(rows)
+        events = self.active.take_events(window.moment)
+        return Judgement(baseline, scores, self.active.firing(), events)
+
+    def describe(self, window: SolvedWindow) -> Judgement:
+        """Give a window's baselines and scores, and neither fire nor clear an alert."""
+        self.baselines.adopt(window)
+        each = ((name, kind.score(window)) for name, kind in self.kinds.items())
+        scores = {name: score for name, score in each if score is not None}
+        return Judgement(self.baselines.shares(window.rows), scores, self.active.firing())
+
+    def _as_baseline(self, window: SolvedWindow) -> Uncertainty:
+        """The estimates that a baseline is made of. Evidence for `catch` adds up for ever, so its
+        baseline must be of the kind that it tests. An uncorrected figure is no baseline."""
+        every = np.arange(len(window.rows))
+        catches = self._index.by_row(self._plan.catches, len(every))
+        rows = catches | (window.evidence == Evidence.UNCORRECTED)
+        return window.watched[rows].placed(rows, window.uncertainty[every])
+
+    def paging_rows(self) -> Ints:
+        subjects = (x for x in self.active.state.alerts if self.kinds[x.kind].pages)
+        return np.array(sorted(set(map(self.active.row_of, subjects))), dtype=np.int64)
+
+    def series(self, primary: str) -> dict[str, list[tuple[str, str, str]]]:
+        """For each kind that is on, the alerts that the whole stream can have."""
+        return {kind.name: kind.series(primary) for kind in self._enabled}
+
+    def accept(self, window: SolvedWindow, rows: Ints) -> None:
+        """Make these rows' estimates their baselines. One that pages, but has no estimate in the
+        window, learns its baseline from its next windows."""
+        at = np.flatnonzero(np.isin(window.rows, rows) & window.can_be_baseline())
+        known = window.rows[at]
+        unknown = np.setdiff1d(np.intersect1d(self.paging_rows(), rows), known)
+        self.baselines.accept(known, self._as_baseline(window)[at], window.uncertainty.shares[at])
+        self.baselines.relearn(unknown)
+        for kind in self._enabled:
+            kind.accept(window, at)
+            kind.relearn(unknown)
+        both = np.concatenate([known, unknown])
+        for kind in self.kinds.values():
+            if kind.uses_baseline:
+                kind.forget(both)
+        self._clear(both, PAGING, Ending.ACCEPTED)
+
+    def reset(self, rows: Ints) -> None:
+        """Go back to the baseline that the config gives."""
+        self.baselines.forget(rows)
+        self._start_afresh(rows, [x for x in self.kinds.values() if x.uses_baseline], Ending.RESET)
+
+    def resume(self) -> None:
+        """End the alerts of kinds that have been turned off since the state was stored."""
+        self.baselines.claim(self._index.whole, [()])
+        off = [kind for kind in self.kinds.values() if kind not in self._enabled]
+        self._start_afresh(np.arange(self._plan.rows), off, Ending.RESET)
+
+    def forget(self, slots: list[int]) -> None:
+        """Forget the slots of segments that have expired."""
+        rows = self._index.rows_of(slots)
+        self.baselines.forget(rows)
+        self._start_afresh(rows, list(self.kinds.values()), Ending.EXPIRED)
+        state = self.active.state
+        gone = set(slots)
+        state.totals = {key: n for key, n in state.totals.items() if key[0].slot not in gone}
+
+    def _start_afresh(self, rows: Ints, kinds: list[Kind], ending: Ending) -> None:
+        for kind in kinds:
+            kind.forget(rows)
+        self._clear(rows, [kind.name for kind in kinds], ending)
+
+    def _clear(self, rows: Ints, kinds: Collection[str], ending: Ending) -> None:
+        gone = set(rows.tolist())
+        for subject in list(self.active.state.alerts):
+            if subject.kind in kinds and self.active.row_of(subject) in gone:
+                self.active.clear(subject, ending)

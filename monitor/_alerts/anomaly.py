@@ -1,0 +1,279 @@
+"""``anomaly``: the scores have left the stream's usual range, and no change of mix is why."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import copy
+from functools import reduce
+
+import msgspec
+import numpy as np
+
+from mlquantify.typing import Bools, Floats, Ints
+from monitor._alerts.kind import Context, Kind
+from monitor._base.state import State
+from monitor._data.alerts import AnomalyFacts
+from monitor._data.cells import Table
+from monitor._estimate.solving import VersionPart
+from monitor._estimate.window import SolvedWindow
+from monitor._model.model import SegmentReference
+from monitor._plan.plan import SURENESS_BLOCK, Version
+
+# Each sign of a fault, and how far beyond its usual range it must go: in the end, and more at
+# first. They are the logarithm of the mean logarithm of the doubt, both ways; the share of tied
+# scores; and the logarithm of the residual's size, which is about 0.1 where nothing is left over.
+_SIGNS = {
+    "the classifier is less sure than usual": (0.17, 0.15),
+    "the classifier is surer than usual": (0.7, 0.7),
+    "many records have the same score for every class": (0.07, 0.0),
+    "the scores fit the reference far worse than usual": (1.0, 2.0),
+}
+_MARGINS, _FIRST_MARGINS = np.array([*_SIGNS.values()]).T
+_NOISE = np.array([0.8, 0.8, 0.3, 0])
+"""About the most that each varies by chance, for one record."""
+_LEAST_SIZE = 0.1
+_LEAST_SURENESS = 0.001
+# The range shrinks towards the latest window by this much of the way, with each window.
+_SHRINKING = 0.001
+# A stream whose sureness has swung widely will do so again, so this part of its range is added.
+_PART_OF_RANGE = 0.2
+_ORDINARY_TIES = 2
+"""Ties that the reference has too may grow by this many times their share."""
+_SHARE_OF_BUDGET = 0.05
+_CLEARS_BELOW = 0.5
+_TAKES_NEXT = np.inf
+"""In place of a range: the next window sets it, whatever the reference says."""
+
+
+class RangeState(State):
+    """Its arrays are by row, and where there is a second axis, by sign."""
+
+    stepwise = True
+
+    highest: Floats
+    windows: Floats
+    latest: Floats
+    """It is learnt one window later, so that a fault which is just coming in is not."""
+    seasons: Table = msgspec.field(default_factory=Table)
+
+
+class AnomalyState(State):
+    stepwise = True
+
+    firing: Bools
+
+
+class _Signs:
+    """One model's signs, at some positions in a window."""
+
+    def __init__(self, window: SolvedWindow, part: VersionPart, at: Ints) -> None:
+        self.window = window
+        self.rows = window.rows[at]
+        self.sizes = part.sizes[at]
+        self.noise = _NOISE / np.sqrt(self.sizes.clip(1))[:, None]
+        self._pooled = [model.pooled for model in part.version.model.problems]
+        self._by_reference = defaultdict[SegmentReference, list[int]](list)
+        for i, position in enumerate(at.tolist()):
+            reference = part.references[position] if part.references else None
+            self._by_reference[reference or self._pooled[position % len(self._pooled)]].append(i)
+        self.values = self._measured(part, at)
+        """They are NaN where they cannot be measured."""
+
+    def _measured(self, part: VersionPart, at: Ints) -> Floats:
+        assert part.diagnosis.segmented_residual
+        residual = part.diagnosis.segmented_residual[at]
+        tallies = part.version.stretch.tallies(part.sums, SURENESS_BLOCK)[at]
+        counts = np.where(2 * tallies.count >= self.sizes.clip(1), tallies.count, np.nan)
+        shares = self.window.uncertainty.shares[at]
+        expected = np.ones_like(tallies.sums) * [1, 1, 0]
+        for reference, places in self._by_reference.items():
+            if reference.sureness:
+                # The estimate may itself be the fault's doing, so only half of its move counts.
+                mix = (shares[places] + reference.known_mix.shares) / 2
+                expected[places] = mix @ reference.sureness.by_class
+        # Where scores take few values, a common one that comes or goes moves their mean in one
+        # jump, often further than any mix could. That is the traffic, so only the rest counts.
+        shape = residual.statistic - residual.overshoot
+        excess = np.maximum(shape - residual.critical(0.05), 0) * residual.scale
+        return _signs_of(tallies.sums / counts[:, None], expected, excess)
+
+    def starting_range(self) -> Floats:
+        """What each row's reference showed, or where that does not say, the signs themselves."""
+        start = self.values.copy()
+        for reference, places in self._by_reference.items():
+            drift = reference.past_drift.get("wmm")
+            if reference in self._pooled:  # how a segment differs from that is nothing new
+                places = [i for i in places if self.rows[i] < len(self._pooled)]
+            if (sureness := reference.sureness) and drift:
+                expected = (reference.known_mix.shares @ sureness.by_class)[None]
+                sizes = np.full(len(sureness.by_block), drift.drift)
+                start[places] = _signs_of(sureness.by_block, expected, sizes).max(axis=0)
+        return start
+
+
+class Range:
+    """The usual range of one model's scores."""
+
+    def __init__(self, context: Context, version: Version) -> None:
+        rows = context.plan.rows
+        highest, latest = np.full((2, rows, len(_SIGNS)), np.nan)
+        self._context = context
+        fresh = RangeState(highest, np.zeros(rows), latest)
+        self.state = context.states.keep(f"anomaly/{version.key}", fresh)
+        self._season = context.season(self.state.seasons, len(_SIGNS))
+
+    def inherit(self, others: Iterable["Range"], signs: _Signs) -> None:
+        """Start from the other models' range, since a canary may be broken from the first."""
+        if np.isnan(self.state.highest[signs.rows]).any():
+            states = (other.state for other in others)
+            known = (np.where(x.windows[:, None] > 0, x.highest, np.nan) for x in states)
+            start = reduce(np.fmax, known)[signs.rows]
+            inherited = copy(signs)
+            inherited.values = np.where(np.isnan(start + signs.values), signs.values, start)
+            self._highest(inherited)
+
+    def excess(self, signs: _Signs, is_old: Bools) -> Floats:
+        """How many of its margins each sign is beyond the range."""
+        highest = self._highest(signs)
+        if self._season:
+            phase = self._context.phase(self._season, signs.window)
+            expected, _ = self._season.expected(phase, signs.rows)
+            highest = np.fmax(highest, np.where(is_old[:, None], np.nan, expected))
+        margins = _MARGINS + _FIRST_MARGINS / np.sqrt(self.state.windows[signs.rows, None] + 1)
+        margins[:, 0] = np.hypot(margins[:, 0], _PART_OF_RANGE * highest[:, :2].sum(axis=1))
+        return np.nan_to_num((signs.values - highest) / np.hypot(margins, 3 * signs.noise))
+
+    def learn(self, signs: _Signs, firing: Bools, widens: bool) -> None:
+        state = self.state
+        rows = signs.rows
+        if self._season:
+            # In the first cycle, what comes again tomorrow cannot be told from a fault.
+            phase = self._context.phase(self._season, signs.window)
+            calm = ~firing | np.isnan(self._season.expected(phase, rows)[0][:, -1])
+            values = np.nan_to_num(signs.values[calm])
+            self._season.learn(phase, rows[calm], values, signs.sizes[calm] + 1e-9)
+        state.latest[rows[firing]] = np.nan
+        if widens:
+            at = rows[~firing]
+            seen = (signs.values - signs.noise)[~firing]
+            slack = np.nan_to_num(state.highest[at] - seen).clip(0)
+            state.highest[at] = np.fmax(state.highest[at] - _SHRINKING * slack, state.latest[at])
+            state.latest[at] = seen
+            state.windows[at] += ~np.isnan(seen[:, -1])
+
+    def _highest(self, signs: _Signs) -> Floats:
+        """The top of each row's range, which is set here for a row that has none yet."""
+        highest = self.state.highest[signs.rows]
+        highest = np.where(
+            (highest == _TAKES_NEXT) & ~np.isnan(signs.values), signs.values, highest
+        )
+        if np.isnan(highest).any():
+            highest = np.where(np.isnan(highest), signs.starting_range(), highest)
+        self.state.highest[signs.rows] = highest
+        return highest
+
+    def forget(self, rows: Ints) -> None:
+        self.state.windows[rows] = 0
+        self.state.highest[rows] = np.nan
+        self.state.latest[rows] = np.nan
+        self.state.seasons.forget(rows)
+
+
+class Anomaly(Kind):
+    name = "anomaly"
+    pages = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._ranges = {version: Range(context, version) for version in self._plan.versions}
+        self.state = context.states.keep("anomaly", AnomalyState(np.zeros(self._plan.rows, bool)))
+
+    def series(self, primary: str) -> list[tuple[str, str, str]]:
+        return self._series_of_scores()
+
+    def makes_unfit(self, method: str) -> bool:
+        return True
+
+    def update(self, window: SolvedWindow, score: Floats | None) -> None:
+        tested = {part: x for part in window.parts if (x := part.diagnosis.segmented_residual)}
+        if not (tested and window.is_complete):
+            return
+        config = self._plan.config
+        was = self.state.firing[window.rows]
+        widens = (window.pane.number + 1) % config.window.panes == 0
+        is_due = widens or bool(config.alerts.season)
+        is_suspect = np.any([x.statistic > x.degrees_of_freedom for x in tested.values()], axis=0)
+        if not (is_due or was.any() or is_suspect.any()):
+            return
+        # A pure change of mix, of any size, passes this test only within the budget.
+        chance = _SHARE_OF_BUDGET * self._context.chance(window)
+        misfits = np.array([x.statistic > x.critical(chance) for x in tested.values()])
+        is_solved = np.any([~np.isnan(x.degrees_of_freedom) for x in tested.values()], axis=0)
+        is_wanted = is_due | self._index.in_any_slot(was | misfits.any(axis=0))
+        if len(at := np.flatnonzero(is_wanted & self._index.in_any_slot(is_solved))):
+            fit = np.array([x.statistic / x.critical(0.05) for x in tested.values()])
+            self._judge(window, list(tested), at, misfits[:, at], fit[:, at], widens)
+
+    def _judge(
+        self,
+        window: SolvedWindow,
+        parts: list[VersionPart],
+        at: Ints,
+        misfits: Bools,
+        fit: Floats,
+        widens: bool,
+    ) -> None:
+        """Judge some positions. ``misfits`` and ``fit`` have an axis for the models first."""
+        rows = window.rows[at]
+        signs = {self._ranges[part.version]: _Signs(window, part, at) for part in parts}
+        for usual, values in signs.items() if len(self._plan.config.models) > 1 else ():
+            usual.inherit(self._ranges.values(), values)
+        is_old = np.isin(rows, self._old_rows(window))
+        excess = np.array([usual.excess(values, is_old) for usual, values in signs.items()])
+        is_out = (excess.max(axis=2) > _CLEARS_BELOW) & (fit >= 1)
+        stays = np.isnan(fit).all(axis=0) | is_out.any(axis=0)
+        excess *= misfits[..., None]
+        was = self.state.firing[rows]
+        now = self.state.firing[rows] = np.where(was, stays, excess.max(axis=(0, 2)) > 1)
+        for i in np.flatnonzero(now != was).tolist():
+            subject = self._active.subject(rows[i], self.name)
+            if now[i]:
+                model, sign = divmod(int(excess[:, i].argmax()), len(_SIGNS))
+                facts = AnomalyFacts([*_SIGNS][sign], parts[model].version.name)
+                self._active.fire(window, int(at[i]), subject, "wmm", facts)
+            else:
+                self._active.clear(subject)
+        for usual, values in signs.items():
+            usual.learn(values, now, widens)
+
+    def _old_rows(self, window: SolvedWindow) -> list[int]:
+        """Where the alert has fired for a whole cycle, so that the season knows only the fault."""
+        before = window.end_time - 0.9 * (self._plan.config.alerts.season or 0)
+        firing = (x for x in self._active.firing() if x.subject.kind == self.name)
+        return [self._active.row_of(x.subject) for x in firing if x.fired.time < before]
+
+    def accept(self, window: SolvedWindow, at: Ints) -> None:
+        rows = window.rows[at]
+        for part in (part for part in window.parts if part.diagnosis.segmented_residual):
+            highest = self._ranges[part.version].state.highest
+            highest[rows] = np.fmax(highest[rows], _Signs(window, part, at).values)
+        self.state.firing[rows] = False
+
+    def relearn(self, rows: Ints) -> None:
+        self.forget(rows)
+        for usual in self._ranges.values():
+            usual.state.highest[rows] = _TAKES_NEXT
+
+    def forget(self, rows: Ints) -> None:
+        self.state.firing[rows] = False
+        for usual in self._ranges.values():
+            usual.forget(rows)
+
+
+def _signs_of(means: Floats, expected: Floats, sizes: Floats) -> Floats:
+    sureness, usual = ((x[:, 0] + _LEAST_SURENESS) / (x[:, 1] + 0.01) for x in (means, expected))
+    doubt = np.log(usual / sureness)
+    size = np.log(_LEAST_SIZE + np.sqrt(sizes))
+    # Where scores are coarse, a tie is an ordinary score, whose share moves as any other's does.
+    ordinary = _ORDINARY_TIES * expected[:, 2] / _MARGINS[2]
+    ties = (means[:, 2] - expected[:, 2]) / np.hypot(1, ordinary)
+    return np.column_stack([doubt, -doubt, ties, size])

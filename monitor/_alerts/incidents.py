@@ -1,0 +1,82 @@
+"""Opens and ends a stream's incidents as its alerts come and go, and keeps the past ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from monitor._alerts import PAGING
+from monitor._alerts.describing import Describer, by_kind
+from monitor._base.state import State, States
+from monitor._data.alerts import Alert, Ending, Event, Incident, Moment
+from monitor._data.figures import Figures
+from monitor._plan.plan import Plan
+
+
+class IncidentsState(State):
+    stepwise = True
+    open: dict[str, Incident] = {}
+    """By kind, each as it stood at its largest. That is how the history tells of a recovery."""
+    latest: dict[str, Incident] = {}
+    """And as it stood last, which is what someone accepts."""
+    past: list[Incident] = []
+
+
+class IncidentBook:
+    def __init__(self, plan: Plan, kept: int, states: States) -> None:
+        self._plan = plan
+        self._kept = kept
+        self.state = states.keep("incidents", IncidentsState())
+
+    def follow(
+        self, window: Figures | None, firing: Sequence[Alert], events: Sequence[Event], at: Moment
+    ) -> list[Incident]:
+        """Follow the alerts, and give the incidents that have just ended or opened."""
+        alerts = by_kind(firing)
+        if not (alerts or self.state.open):
+            return []
+        describer = Describer(self._plan, window)
+        changed = []
+        for kind in PAGING:
+            of_kind = [event for event in events if event.alert.subject.kind == kind]
+            if kind in self.state.open and _has_ended(alerts.get(kind, []), of_kind):
+                changed.append(self._end(kind, describer, of_kind, at))
+            if kind not in alerts:
+                continue
+            if (largest := self.state.open.get(kind)) is None:
+                self.state.open[kind] = describer.incident(alerts[kind])
+                self.state.latest[kind] = self.state.open[kind]
+                changed.append(self.state.open[kind])
+            elif window and window.window and window.window.is_judged:
+                latest = describer.incident(alerts[kind], largest.start)
+                self.state.latest[kind] = latest
+                self.state.open[kind] = max(largest, latest, key=_extent)
+        return changed
+
+    def _end(self, kind: str, describer: Describer, events: list[Event], at: Moment) -> Incident:
+        largest = self.state.open.pop(kind)
+        latest = self.state.latest.pop(kind, largest)
+        endings = {event.alert.ending for event in events}
+        ending = next((x for x in Ending if x in endings), Ending.RESET)
+        told = latest if ending == Ending.ACCEPTED else largest
+        now = describer.share(told.segment, told.class_name)
+        ended = replace(told, now=now, ending=ending, end=at)
+        self.state.past = [*self.state.past, ended][-self._kept :]
+        return ended
+
+    def current(self, window: Figures | None, firing: Sequence[Alert]) -> Iterator[Incident]:
+        """Those that are open, as they stand in this window."""
+        describer = Describer(self._plan, window)
+        for kind, alerts in sorted(by_kind(firing).items()):
+            largest = self.state.open.get(kind)
+            yield describer.incident(alerts, largest.start if largest else None)
+
+
+def _extent(incident: Incident) -> tuple[bool, float]:
+    return not incident.segment, incident.size
+
+
+def _has_ended(firing: list[Alert], events: list[Event]) -> bool:
+    """Whether an incident is over. One alert may take over from another that recovers in the
+    same window. Any other ending comes between windows, and so leaves a gap."""
+    fired = {event.alert.subject for event in events if event.state == "firing"}
+    is_handed_over = any(event.alert.ending == Ending.RECOVERED for event in events)
+    return not firing or not (is_handed_over or any(x.subject not in fired for x in firing))

@@ -1,0 +1,26 @@
+"""Array operations that numpy has only in slower forms."""
+
+from typing import Any
+
+import numpy as np
+
+from mlquantify.typing import Floats, Ints
+
+
+def clip(values: Any, low: Any, high: Any) -> Floats:
+    """Keep values within bounds. On tiny arrays, ``np.clip`` takes several times as long."""
+    return np.minimum(np.maximum(values, low), high)
+
+
+def numbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The sorted distinct codes, and each one's place among them."""
+    least = codes.min()
+    span = codes.max() - least
+    if not span:  # as in most small batches, which this makes a tenth faster
+        return codes[:1], np.zeros(len(codes), dtype=np.int64)
+    if span > 4 * len(codes) + 4096:
+        return np.unique(codes, return_inverse=True)
+    offsets = codes - least
+    present = np.bincount(offsets) > 0
+    places = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+    return np.flatnonzero(present) + least, places

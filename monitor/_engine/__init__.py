@@ -1,1 +1,0 @@
-"""From batches to windows with estimates. Nothing here does I/O or reads a clock."""

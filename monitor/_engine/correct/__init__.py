@@ -1,1 +1,0 @@
-"""Corrects the estimates of windows by true labels."""

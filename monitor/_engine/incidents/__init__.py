@@ -1,1 +1,0 @@
-"""All that fires of one paging kind in one stream is one incident."""

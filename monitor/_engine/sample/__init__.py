@@ -1,1 +1,0 @@
-"""Chooses the records to be labelled."""

@@ -1,0 +1,250 @@
+"""``blend``: the library's blend, with a belief that is carried from window to window."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlquantify import Tally
+from mlquantify.solvers import BlendSolver, PastDrift, Residual
+from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.uncertainty import Uncertainty
+from monitor._base.state import State, States
+from monitor._data.evidence import Evidence, evidence_of_parts
+from monitor._estimate.diagnosis import evidence_of_scores
+from monitor._estimate.estimates import Estimate, Estimator, Stack, by_problem
+from monitor._estimate.recall import Recall
+from monitor._model.methods import BLEND, RECIPES
+from monitor._model.model import Model, SegmentReference
+from monitor._plan.layout import RECORDS
+from monitor._plan.plan import Plan, Version
+
+
+class BlendState(State):
+    """Each row's belief after the last two windows that did not overlap. Zeros have seen none."""
+
+    stepwise = True
+
+    newer: Floats
+    older: Floats
+
+
+class _Likelihood(NamedTuple):
+    values: Floats
+
+
+class _Posterior(NamedTuple):
+    drifted: Bools
+    uncertainty: Uncertainty
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """The rows of a stack that one solver takes."""
+
+    solver: BlendSolver
+    is_part: bool
+    """Whether they are segments on the pooled reference."""
+    rows: Ints
+    tallies: Tally
+    matched: Uncertainty
+    residual: Residual | None
+
+
+class Blend:
+    def __init__(self, plan: Plan, version: Version, states: States) -> None:
+        self._plan = plan
+        self._index = plan.index
+        self._confidence = plan.config.confidence
+        self._models = version.model.problems
+        self._matchers: dict[str, Estimator] = {}
+        for key in RECIPES[BLEND].builds_on:
+            methods = [
+                method if version.stretch.columns_of(problem, method) else None
+                for problem, method in enumerate(model.methods.get(key) for model in self._models)
+            ]
+            if any(methods):
+                self._matchers[key] = Estimator(key, methods, plan, version)
+        self._solver = cache(_solver)
+        new_recall = partial(Recall[Any], is_on=plan.slots > 1)
+        self._likelihoods = defaultdict[BlendSolver, Recall[_Likelihood]](new_recall)
+        self._posteriors = defaultdict[BlendSolver, Recall[_Posterior]](new_recall)
+        beliefs = np.zeros((plan.rows, BlendSolver.belief_size), dtype=np.float32)
+        self.state = states.keep(f"blend/{version.key}", BlendState(beliefs, beliefs.copy()))
+
+    def forget(self, rows: Ints) -> None:
+        self.state.newer[rows] = 0
+        self.state.older[rows] = 0
+
+    def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
+        return self._from_parts(stack) if stack.by_reference else self._each_row(stack, earlier)
+
+    def _each_row(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
+        """Solve each row by the first matcher that covers half of its records."""
+        n = len(stack.sums)
+        waiting = np.ones(n, dtype=bool)
+        records = np.zeros(n)
+        groups: list[_Group] = []
+        residual = None
+        for key, matcher in self._matchers.items():
+            matched = earlier.get(key) or matcher.estimate(stack)
+            residual = residual or matched.residual
+            rows = waiting & matched.solved & (2 * matched.covered >= stack.sums[:, RECORDS])
+            records = np.where(rows | (waiting & (records == 0)), matched.records, records)
+            groups += self._groups(stack, key, matched, rows)
+            if not (waiting := waiting & ~rows).any():
+                break
+        merged = Uncertainty.unknown(n, self._index.k)
+        if_mix_moved = Uncertainty.unknown(n, self._index.k)
+        evidence = np.full(n, Evidence.UNCHECKED)
+        before, likelihood = self._beliefs(stack, groups)
+        for group in groups:
+            drifted, posterior = self._posterior(group, before[group.rows], likelihood[group.rows])
+            posterior.placed(group.rows, merged)
+            # Scores that drifted even inside their reference get no benefit of the doubt.
+            catches = self._plan.catches[group.rows[0] % self._index.problems]
+            if catches or not group.solver.past.drift:
+                group.matched.placed(group.rows, if_mix_moved)
+            if group.residual:
+                moments = group.solver.matcher.moments
+                evidence[group.rows] = evidence_of_scores(moments, group.residual, drifted)
+        estimate = _in_whole_records(Estimate.of(records, merged, self._confidence, residual))
+        return replace(estimate, evidence=evidence, matched=if_mix_moved)
+
+    def _groups(self, stack: Stack, key: str, matched: Estimate, rows: Bools) -> Iterator[_Group]:
+        matcher = self._matchers[key]
+        tallies = matcher.tallies(stack)
+        problems = self._index.problems
+
+        def group(reference: SegmentReference | None, is_part: bool, at: Ints) -> _Group:
+            assert matched.uncertainty
+            model = self._models[at[0] % problems]
+            solver = self._solver(model, key, reference or model.pooled, is_part)
+            residual = matched.residual and matched.residual[at]
+            narrowed = matcher.narrowed(tallies, at)
+            return _Group(solver, is_part, at, narrowed, matched.uncertainty[at], residual)
+
+        pooled = rows.copy()
+        for reference, places in stack.by_reference.items():
+            if key in reference.solvers and len(at := places[rows[places]]):
+                pooled[at] = False
+                yield group(reference, False, at)
+        is_segment = stack.rows >= problems
+        for is_part in (False, True):
+            for _, at in by_problem(pooled & (is_segment == is_part), problems):
+                yield group(None, is_part, at)
+
+    def _beliefs(self, stack: Stack, groups: list[_Group]) -> tuple[Floats, Floats]:
+        """For each row: the belief from windows that it does not overlap, and its likelihood."""
+        state = self.state
+        problems = self._index.problems
+        likelihood = np.ones((len(stack.rows), BlendSolver.belief_size))
+        is_solved = np.zeros(len(stack.rows), dtype=bool)
+        is_part = np.zeros(len(stack.rows), dtype=bool)
+        for group in groups:
+            likelihood[group.rows] = self._likelihood(group)
+            is_solved[group.rows] = True
+            is_part[group.rows] = group.is_part
+        earlier = np.zeros_like(likelihood)
+        for pane, place in stack.windows:
+            rows = stack.rows[place]
+            solved = is_solved[place]
+            is_last = (pane + 1) % self._plan.config.window.panes == 0
+            if is_learnt := stack.is_new and is_last:
+                state.older[rows[solved]] = state.newer[rows[solved]]
+            before = earlier[place]
+            if not stack.is_alone:
+                before[:] = state.older[rows]
+            # A segment that has no past of its own starts from what the whole stream shows.
+            if (is_fresh := is_part[place] & ~before.any(axis=1)).any():
+                of_whole = BlendSolver.updated(before[:problems], likelihood[place][:problems])
+                before[is_fresh] = of_whole[np.flatnonzero(is_fresh) % problems]
+            if is_learnt:
+                after = BlendSolver.updated(before[solved], likelihood[place][solved])
+                state.newer[rows[solved]] = after
+        return earlier, likelihood
+
+    def _likelihood(self, group: _Group) -> Floats:
+        def work(rows: Ints | slice) -> _Likelihood:
+            return _Likelihood(group.solver.likelihood(_moves(group, rows)))
+
+        inputs = [group.tallies.count, group.tallies.sums]
+        return self._likelihoods[group.solver](inputs, work).values
+
+    def _posterior(self, group: _Group, before: Floats, likelihood: Floats) -> _Posterior:
+        solver = group.solver
+
+        def work(rows: Ints | slice) -> _Posterior:
+            moves = _moves(group, rows)
+            beliefs = solver.updated(before[rows], likelihood[rows])
+            # Drifting scores pass through a fit now and then, so one good window proves nothing.
+            drifted = solver.has_drifted(moves, beliefs) | solver.has_drifted(moves, before[rows])
+            return _Posterior(drifted, solver.posterior(moves, group.matched[rows], beliefs))
+
+        return self._posteriors[solver]([group.tallies.count, group.tallies.sums, before], work)
+
+    def _from_parts(self, stack: Stack) -> Estimate:
+        """Solve the whole stream as its segments that have their own references, and the rest."""
+        problems = self._index.problems
+        sums = stack.sums.copy()
+        references = np.zeros(len(sums), dtype=int)
+        for number, places in enumerate(stack.by_reference.values(), 1):
+            references[places] = number
+        is_part = (references > 0) & (sums[:, RECORDS] >= stack.least)
+        series = [
+            np.arange(place.start + problem, place.stop, problems)
+            for problem, _ in by_problem(references > 0, problems)
+            for _, place in stack.windows
+        ]
+        for rows in series:  # each has one problem's whole stream, and then its segments
+            sums[rows[0]] = np.maximum(sums[rows[0]] - is_part[rows] @ sums[rows], 0)
+            is_part[rows[0]] = True
+        apart = self._each_row(replace(stack, sums=sums), {})
+        assert apart.uncertainty
+        assert apart.matched
+        assert apart.evidence is not None
+        assert apart.bounds is not None
+        records = apart.records.copy()
+        for rows in series:
+            whole = rows[0]
+            if not len(parts := rows[(is_part & apart.solved)[rows]]):
+                continue
+            weights = sums[parts, RECORDS] / sums[parts, RECORDS].sum()
+            for each in (apart.uncertainty, apart.matched):
+                Uncertainty.combined(each[parts], weights, references[parts]).placed([whole], each)
+            apart.evidence[whole] = evidence_of_parts(weights, apart.evidence[parts])
+            records[whole] = apart.records[parts].sum()
+            if apart.residual:  # a fault is seen best where most of the records are
+                apart.residual[parts[[weights.argmax()]]].placed([whole], apart.residual)
+        joined = Estimate.of(records, apart.uncertainty, self._confidence, apart.residual)
+        assert joined.bounds is not None
+        rows = np.concatenate(series)
+        apart.bounds[rows] = joined.bounds[rows]
+        return replace(joined, bounds=apart.bounds, evidence=apart.evidence, matched=apart.matched)
+
+
+def _in_whole_records(estimate: Estimate) -> Estimate:
+    """Widen an interval that comes within one record of none or of all, to take that in."""
+    assert estimate.bounds is not None
+    one = 1 / np.maximum(estimate.records, 1)[:, None]
+    lower, upper = estimate.bounds.transpose(2, 0, 1)
+    lower[lower < one] = 0
+    upper[upper > 1 - one] = 1
+    return estimate
+
+
+def _moves(group: _Group, rows: Ints | slice) -> Any:
+    residual = group.residual and group.residual[rows]
+    return group.solver.moves(group.tallies[rows], group.matched[rows], residual)
+
+
+def _solver(model: Model, key: str, reference: SegmentReference, is_part: bool) -> BlendSolver:
+    past = reference.past_drift.get(key, PastDrift())
+    # How the truth followed the scores over time says nothing of how segments differ.
+    past = replace(past, slope=1.0) if is_part else past
+    matcher: Any = reference.solvers[key]
+    raw_scores = model.methods[key].representation.raw_scores
+    return BlendSolver(matcher, reference.known_mix.shares, past, raw_scores)

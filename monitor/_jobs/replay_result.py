@@ -1,0 +1,103 @@
+"""The public ``replay``, which keeps every window."""
+
+import html
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from monitor._data.figures import Figures
+from monitor._jobs.replay import Replay
+from monitor._outputs.documents import Document, comparison_document, figure_documents
+from monitor._outputs.pages.report import Report, write_report
+from monitor._outputs.tables import tidy_columns, tidy_rows
+from monitor._periods.comparing import compare
+
+
+class ReplayResult:
+    """What :func:`replay` gives. In a notebook it shows its charts.
+
+    Attributes
+    ----------
+    windows : list of dict
+        As ``replay --output jsonl`` prints them.
+    periods : list of dict
+        Those that ``periods`` asks for. With ``period``, they also stand in for the windows.
+    accepted : int
+    rejected : dict
+        The records that were left out, by reason.
+    """
+
+    def __init__(self, run: Replay) -> None:
+        self._plan = run.plan
+        self._pipeline = run.pipeline
+        self._is_calendar = bool(run.period)
+        report = Report(run.plan)
+        self._figures: list[Figures] = []
+
+        def keep(figures: Figures) -> None:
+            report.add(figures)
+            assert figures.window
+            self._figures.append(replace(figures, window=replace(figures.window, truth=None)))
+
+        run.run(keep)
+        run.conclude()
+        periods = run.periods() if run.plan.config.periods else []
+        self._figures = periods if run.period else self._figures
+        self.periods = [x for figures in periods for x in figure_documents(figures)]
+        self.windows = self.periods
+        if not run.period:
+            self.windows = [x for figures in self._figures for x in figure_documents(figures)]
+        self.accepted = run.pipeline.counters.accepted
+        self.rejected = dict(run.pipeline.counters.rejected)
+        self._page = partial(report.page, run.name, run.pipeline.snapshot())
+
+    def compare(self, a: Any, b: Any, by: Any = None) -> Document:
+        """As :meth:`Stream.compare`. It needs ``period`` or ``periods``."""
+        return comparison_document(compare(self._pipeline.periods(), a, b, by))
+
+    def to_pandas(self) -> Any:
+        """A row for each window, segment, method and class."""
+        import pandas as pd
+
+        is_calendar = self._is_calendar
+        fields = self._plan.config.segment_by
+        rows = (row for figures in self._figures for row in tidy_rows(figures, fields))
+        frame = pd.DataFrame(rows, columns=tidy_columns(fields, is_calendar))
+        times = ("start", "end") if self._plan.config.window.size.is_time or is_calendar else ()
+        frame = frame.astype(dict.fromkeys(("estimate", "lower", "upper", "baseline"), float))
+        return frame.assign(
+            **{name: pd.to_datetime(frame[name], format="ISO8601", utc=True) for name in times}
+        )
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Write the report: one HTML file, with the charts."""
+        write_report(Path(path), self._page())
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 900px; border: 0"'
+        return (
+            f'<iframe {frame} title="Replay report" srcdoc="{html.escape(self._page())}"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return f"<replay of {self.accepted:,} records in {len(self.windows):,} windows>"
+
+
+def replay(records: Any, model: Any = None, window: Any = None, **options: Any) -> ReplayResult:
+    """Run records through the monitor, and keep every window.
+
+    Parameters
+    ----------
+    records : path, DataFrame, Arrow table, or a list of those or of dicts
+        A path may be a folder, or with ``query``, the URI of a database.
+    model : path, or what :func:`monitor.fit` gave
+    window : int or str
+        Records (10000), a duration ("1h"), or "all".
+    **options
+        Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
+        ``review`` (labels for each window), ``labels``, ``labels_query``, ``labels_answer``,
+        ``label_delay``, ``period``, ``seed``, ``query`` and ``encoding``.
+    """
+    return ReplayResult(Replay(records, model, True, window=window, **options))

@@ -1,0 +1,212 @@
+"""Each record's chance of each class, at the stream's own mix. It guides the choice of labels, and
+is what they correct. A poor guess costs precision, but never biases anything."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlquantify.representations import Recalibration
+from mlquantify.typing import Floats, Ints
+from monitor._base.state import State, States
+from monitor._data.batch import Batch
+from monitor._data.evidence import Evidence
+from monitor._estimate.window import SolvedWindow
+from monitor._labels.panel import Resolved
+from monitor._labels.sample import even_part
+from monitor._model.model import Model
+from monitor._plan.plan import Plan
+
+# Until a window has closed, the mix is learnt by one EM step on each block of records. The first
+# has this many, and each is twice as long as the last.
+_FIRST_BLOCK = 256
+_FADING = 0.5
+"""The newest window's part in the mix."""
+_RECENT_LABELS = 3000
+"""A problem without a model learns its calibration from about this many."""
+_LEAST_LABELS = 30
+_LEAST_OF_A_CLASS = 3
+_NEW_LABELS = 0.1
+"""A calibration is learnt again once its labels have grown by this part."""
+
+
+class ExpectationState(State):
+    mix: Floats
+    sums: Floats
+    usual: Floats
+    """The mix over many windows. It is NaN before the first."""
+    drifted: bool = False
+    seen: int | None = 0
+    """None once windows give the mix."""
+    calibration: Recalibration | None = None
+    learnt_from: int = 0
+    """Without a model: what has been learnt from labels, and from how many."""
+
+
+class Expectations:
+    """Each problem's chances, from its model or else from its labels."""
+
+    def __init__(self, plan: Plan, states: States) -> None:
+        self._index = plan.index
+        self._each: list[_Modelled | _Learnt] = []
+        for problem, model in enumerate(plan.model.problems):
+            fresh = ExpectationState(model.mix.copy(), 0 * model.mix, np.nan * model.mix)
+            state = states.keep(f"expectation/{plan.index.names[problem]}", fresh)
+            kind = _Modelled if model.has_reference else _Learnt
+            self._each.append(kind(plan, problem, state))
+        self.learnt = [each for each in self._each if isinstance(each, _Learnt)]
+        """Those without a model, which are caches of the label rows."""
+
+    def of(self, batch: Batch) -> Floats:
+        """Each record's chance of each of the stream's classes."""
+        if not self._index.is_multi_label:
+            return self._each[0].of(batch)
+        return np.stack([x.of(batch.of_label(i))[:, 1] for i, x in enumerate(self._each)], axis=1)
+
+    def raw_problems(self) -> list[int]:
+        """Those whose scores nothing has calibrated yet."""
+        return [each.problem for each in self.learnt if each.state.calibration is None]
+
+    def usual_shares(self) -> Floats:
+        return self._index.by_class(np.array([each.state.usual for each in self._each]))[0]
+
+    def even_part(self) -> float:
+        return float(np.median([even_part(x.state.usual, x.state.drifted) for x in self._each]))
+
+    def follow(self, window: SolvedWindow) -> None:
+        for each in self._each:
+            if isinstance(each, _Modelled):
+                each.follow(window)
+
+
+class _Modelled:
+    def __init__(self, plan: Plan, problem: int, state: ExpectationState) -> None:
+        self._problem = problem
+        self._models = [version.model.problems[problem] for version in plan.versions]
+        self._fading = 1 - (1 - _FADING) ** (1 / plan.config.window.panes)
+        self.state = state
+
+    def follow(self, window: SolvedWindow) -> None:
+        """Take the whole stream's latest estimate. No class is ever taken to be absent."""
+        state = self.state
+        whole = window.uncertainty[self._problem]
+        kinds = (part.diagnosis.evidence[self._problem] for part in window.parts)
+        state.drifted = any(kind == Evidence.DRIFTED for kind in kinds)
+        shares = np.maximum(whole.shares, np.sqrt(whole.variance(whole.shares))) + 1e-9
+        if not np.isnan(shares[0]):
+            fading = self._fading if state.seen is None else 1
+            state.mix += fading * (shares / shares.sum() - state.mix)
+            usual = state.usual if state.seen is None else state.mix
+            state.usual = usual + fading / 10 * (state.mix - usual)
+            state.seen = None
+
+    def of(self, batch: Batch) -> Floats:
+        state = self.state
+        likelihoods = self._likelihoods(batch)
+        at = 0
+        while at < len(batch):
+            end = max(_FIRST_BLOCK, 1 << (state.seen or 0).bit_length())
+            size = len(batch) if state.seen is None else min(end - state.seen, len(batch) - at)
+            block = likelihoods[:, at : at + size]
+            block *= state.mix[:, None]
+            block /= block.sum(axis=0)
+            if state.seen is not None:
+                amounts = batch.amounts[at : at + size]
+                state.sums = state.sums + block @ amounts
+                state.seen = state.seen + size
+                if state.seen == end:
+                    state.sums += state.sums.sum() / end + 1e-100
+                    state.mix = state.sums / state.sums.sum()
+                    state.sums = 0 * state.sums
+            at += size
+        return likelihoods.T
+
+    def _likelihoods(self, batch: Batch) -> Floats:
+        """A column for each record."""
+        if batch.version is None:
+            return _under(self._models[0], batch)
+        likelihoods = np.empty((len(self.state.mix), len(batch)))
+        for i in np.unique(batch.version).tolist():
+            likelihoods[:, batch.version == i] = _under(self._models[i], batch[batch.version == i])
+        return likelihoods
+
+
+class _Labels(NamedTuple):
+    scores: Floats
+    labels: Ints
+    weights: Floats
+    amounts: Floats
+
+
+class _Learnt:
+    """For a problem without a model. The newest gold labels calibrate its scores."""
+
+    def __init__(self, plan: Plan, problem: int, state: ExpectationState) -> None:
+        self.problem = problem
+        self.state = state
+        self._k = plan.index.k
+        self.clear(np.zeros(0, dtype=np.int64))
+
+    def clear(self, changed: Ints) -> None:
+        self._counts = np.zeros(self._k, dtype=np.int64)
+        self._recent: list[_Labels] = []
+
+    def add(self, labels: Resolved, is_new: bool) -> None:
+        rows = np.flatnonzero(labels.has_truth[:, self.problem])
+        self._counts += np.bincount(labels.label[rows, self.problem], minlength=self._k)
+        if len(rows):
+            columns = (
+                labels.rows.scores(labels.index),
+                labels.label,
+                labels.weight,
+                labels.amounts,
+            )
+            newest = rows[-_RECENT_LABELS:]
+            self._recent.append(_Labels(*(column[newest, self.problem] for column in columns)))
+        if len(self._recent) > _RECENT_LABELS // 100:
+            self._recent = [self._newest()]
+
+    def fold(self, labels: Resolved) -> None:
+        """They go on counting until the rows are next summed."""
+
+    def _newest(self) -> _Labels:
+        columns = zip(*self._recent, strict=True)
+        return _Labels(*(np.concatenate(parts)[-_RECENT_LABELS:] for parts in columns))
+
+    def learn(self) -> None:
+        """Calibrate again, if enough labels have come. It is called as a pane closes."""
+        state = self.state
+        count = int(self._counts.sum())
+        is_varied = np.count_nonzero(self._counts >= _LEAST_OF_A_CLASS) > 1
+        is_due = abs(count - state.learnt_from) >= _NEW_LABELS * min(count, _RECENT_LABELS)
+        if not (count >= _LEAST_LABELS and is_varied and is_due):
+            return
+        scores, labels, weights, amounts = self._newest()
+        state.calibration = Recalibration.of(scores, labels, False, weights)
+        state.learnt_from = count
+        mass = weights * amounts
+        totals = np.bincount(labels, mass, self._k) + mass.mean() / 2
+        state.mix = totals / totals.sum()
+        state.usual = state.mix.copy()
+        state.seen = None
+
+    def of(self, batch: Batch) -> Floats:
+        scores = batch.scores(self._k)
+        calibration = self.state.calibration
+        chances = calibration.columns(scores.T).T if calibration else scores
+        is_scored: Any = scores.any(axis=1)
+        return chances if is_scored.all() else np.where(is_scored[:, None], chances, self.state.mix)
+
+
+def _under(model: Model, batch: Batch) -> Floats:
+    methods: Any = model.methods
+    soft: Any = None
+    if "wmm" in methods and batch.proba is not None:
+        soft = methods["wmm"].representation.recalibration.columns(batch.proba.T) + 1e-12
+        if not np.isnan(soft[0]).any():
+            return soft
+    hard = np.ones((len(model.classes), len(batch)))
+    if "gacc" in methods:
+        moments = methods["gacc"].solver.moments
+        rates = moments.means + 0.5 / moments.counts[:, None]
+        hard = np.where(batch.pred >= 0, rates[:, batch.pred], hard)
+    return hard if soft is None else np.where(np.isnan(soft), hard, soft)

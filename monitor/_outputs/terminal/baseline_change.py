@@ -1,0 +1,45 @@
+"""What ``accept`` prints."""
+
+from collections.abc import Iterator
+from math import isnan
+
+from monitor._alerts.accepting import BaselineChange, SegmentChoice
+from monitor._base.errors import InputError, counted
+from monitor._base.logs import printable
+from monitor._base.shares import share_text
+from monitor._outputs import wording
+from monitor._plan.plan import Plan
+
+
+def baseline_text(change: BaselineChange, plan: Plan, choice: SegmentChoice) -> str:
+    if change.reset == 0:
+        why = "no incident is open there" if choice.only_incident else "no segment matches"
+        raise InputError(
+            f"{why}, so nothing was undone. Name the segments with --segment, or leave out both "
+            "--segment and --incident to undo the whole stream and all its segments."
+        )
+    return "\n".join(map(printable, _lines(change, plan, choice)))
+
+
+def _lines(change: BaselineChange, plan: Plan, choice: SegmentChoice) -> Iterator[str]:
+    if change.reset:
+        is_chosen = choice.values or choice.only_incident
+        whose = f" of {counted(change.reset, 'segment')}" if is_chosen else ""
+        yield f"{plan.name}: the baseline{whose} is the config's again"
+    for segment, mix in change.baselines:
+        pairs = zip(plan.model.classes, mix.tolist(), strict=True)
+        shares = ", ".join(f"{name} {share_text(x)}" for name, x in pairs if not isnan(x))
+        yield f"{'/'.join(segment) or plan.name}: the baseline is now {shares}"
+    for segment in change.learning:
+        yield (
+            f"{'/'.join(segment) or plan.name}: the latest window has no estimate for it, so it "
+            "will learn its baseline from its next windows"
+        )
+    for incident in change.ended:
+        yield f"The {incident.kind} incident has ended. {wording.summary(incident)}"
+    for incident in change.remaining:
+        why = "it has alerts outside the segments that you chose; --incident takes them all"
+        if change.reset and incident.kind == "anomaly":
+            why = "--undo changes only baselines"
+        summary = wording.summary(incident)
+        yield f"The {incident.kind} incident is still open, because {why}. {summary}"

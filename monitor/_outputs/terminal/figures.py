@@ -1,0 +1,123 @@
+"""Windows and periods, as ``replay`` prints them."""
+
+import sys
+from collections.abc import Callable, Iterator
+from math import isnan, nan
+
+import msgspec
+
+from monitor._base.logs import printable
+from monitor._base.shares import share_text, span_text
+from monitor._data.evidence import EVIDENCE
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
+from monitor._model.methods import AUDITED
+from monitor._outputs.documents import figure_documents
+from monitor._outputs.tables import as_csv, tidy_columns, tidy_rows
+from monitor._plan.plan import Plan
+
+
+class WindowTable:
+    def __init__(self, plan: Plan, is_calendar: bool) -> None:
+        self._classes = plan.model.classes
+        shown = (
+            ("cc", "pcc", plan.main.ranked_without_labels[0], AUDITED)
+            if is_calendar
+            else plan.methods
+        )
+        self._methods = [key for key in plan.methods if key in shown]
+        self._time = "start" if is_calendar else "end"
+        self._segmented = bool(plan.config.segment_by)
+        end = 25 if is_calendar else 20 if plan.config.window.size.is_time else 11
+        name = max(5, *(len(printable(name)) for name in self._classes))
+        segment = [-16] if self._segmented else []
+        self._widths = [-end, *segment, 9, -name, *[7] * len(self._methods), -15, 0]
+
+    def header(self) -> str:
+        segment = ["segment"] if self._segmented else []
+        return self._line(
+            [
+                self._time,
+                *segment,
+                "records",
+                "class",
+                *self._methods,
+                "interval",
+                "alerts" if self._time == "end" else "rests on",
+            ]
+        )
+
+    def lines(self, figures: Figures, row: int) -> Iterator[str]:
+        segment = ["/".join(figures.segments[row]) or "(all)"] if self._segmented else []
+        time = figures.start if figures.period else figures.end
+        start = [str(time), *segment, f"{figures.records[row]:,.0f}"]
+        alerts = [x.subject for x in figures.alerts if x.segment == figures.segments[row]]
+        general = [subject.kind for subject in alerts if not subject.class_name]
+        general += _qualifiers(figures, row)
+        _, lower, upper, _ = figures.headline(row).tolist()
+        evidence = figures.evidence_by_class(row)
+        unknown = [nan] * len(self._classes)
+        estimates = map(figures.estimates.get, self._methods)
+        shares = [x.shares[row].tolist() if x else unknown for x in estimates]
+        period = figures.period
+        for c, name in enumerate(self._classes):
+            notes = [f"{x.kind} {x.direction}".strip() for x in alerts if x.class_name == name]
+            if evidence.get(name) == "uncorrected":
+                notes.append("uncorrected")
+            if period and period.skips and period.skips_matter(row) and not isnan(lower[c]):
+                notes.append(f"{span_text(*period.skips.ranges[row, c])} at worst")
+            cells = [
+                "-" if isnan(of_method[c]) else share_text(of_method[c]) for of_method in shares
+            ]
+            interval = "-" if isnan(lower[c]) else span_text(lower[c], upper[c])
+            yield self._line([*start, name, *cells, interval, ", ".join(notes + general)])
+            start = [""] * len(start)
+            general = []
+
+    def _line(self, cells: list[str]) -> str:
+        padded = (
+            printable(cell).ljust(-width) if width < 0 else cell.rjust(width)
+            for cell, width in zip(cells, self._widths, strict=True)
+        )
+        return "  ".join(padded).rstrip()
+
+
+def _qualifiers(figures: Figures, row: int) -> list[str]:
+    period = figures.period
+    evidence = EVIDENCE[figures.evidence[row]]
+    rests_on = f"{period.labels[row]:,.0f} labels" if period and evidence == "labels" else evidence
+    notes = {
+        rests_on: period or (evidence == "uncorrected" and not figures.index.is_multi_label),
+        "(partial window)": figures.is_partial,
+        "(open)": period and period.is_open,
+        "(many rejected)": row == WHOLE and figures.rejections_matter(),
+        "(many skipped)": period and period.skips_matter(row),
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[Figures], None]:
+    """Make a function that prints figures as they come. The header waits for the first."""
+    table = WindowTable(plan, is_calendar)
+    fields = plan.config.segment_by
+    encode = msgspec.json.Encoder().encode_lines
+    header = [
+        as_csv([tidy_columns(fields, is_calendar)]) if style == "csv" else f"{table.header()}\n"
+    ]
+    is_terminal = sys.stdout.isatty()
+
+    def show(figures: Figures) -> None:
+        if style == "jsonl" and not is_terminal:  # there, the progress bar must see it
+            sys.stdout.buffer.write(encode(figure_documents(figures)))
+        elif style == "jsonl":
+            print(encode(figure_documents(figures)).decode(), end="")
+        elif figures.is_shown:
+            if style == "csv":
+                text = as_csv(tidy_rows(figures, fields))
+            else:
+                lines = (line for row in figures.in_order() for line in table.lines(figures, row))
+                text = "".join(f"{line}\n" for line in lines)
+            print(*header, text, sep="", end="")
+            header.clear()
+
+    return show

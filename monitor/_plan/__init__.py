@@ -1,0 +1,1 @@
+"""A stream's settings together with its models, checked against each other."""

@@ -1,0 +1,369 @@
+"""Takes placed records, tallies and labels through the stages, and says what that did."""
+
+import sqlite3
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise, starmap
+from logging import WARNING
+from typing import NamedTuple
+
+import numpy as np
+
+from mlquantify.typing import Bools, Floats, Ints
+from monitor._base.clock import MINUTE, Clock
+from monitor._base.logs import log
+from monitor._base.state import States
+from monitor._data.alerts import Moment
+from monitor._data.answers import Label, LabelRemarks
+from monitor._data.batch import Batch, Segments
+from monitor._data.cells import Cells, Summer, summing
+from monitor._data.counters import Counters
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
+from monitor._estimate.window import Pane, SolvedWindow
+from monitor._labels.labels import Labels
+from monitor._labels.simulation import Simulation
+from monitor._periods.book import Periods
+from monitor._plan.layout import RECORDS
+from monitor._plan.plan import Plan
+from monitor._stream.history import History
+from monitor._stream.step import Step
+from monitor._stream.windows import Closing, Windows
+from monitor._tally.panes import Panes
+from monitor._tally.segments import OVERFLOW, Slots
+from monitor._tally.timeline import Admitted, Placement, Timeline
+
+IDLE_WINDOWS = 10
+"""A segment is forgotten after this many windows without a record."""
+_NUMBERS_PER_STEP = 1 << 18
+_BIASED = (
+    "the labelled records' scores do not look like the stream's, so they are not a random sample "
+    "and the blend leaves them out. Review a random sample, or send each audit_probability."
+)
+
+
+class _Count(NamedTuple):
+    """Some admitted records are to be counted."""
+
+    admitted: Admitted
+    run: slice
+    now: int
+
+
+class _Close(NamedTuple):
+    """The panes before one are to close."""
+
+    before: int
+    placement: Placement | None = None
+    """For count windows: that of the records which filled them."""
+
+
+class _Finish(NamedTuple):
+    """The input has ended inside the window that would end with this pane."""
+
+    pane: int
+
+
+class Engine:
+    """Every change to a stream is a call here. It reads no input, and does no output."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        db: sqlite3.Connection,
+        states: States,
+        counters: Counters,
+        clock: Clock,
+        simulation: Simulation | None,
+        history: History | None,
+    ) -> None:
+        self._plan = plan
+        self._window = plan.config.window
+        self._counters = counters
+        self._clock = clock
+        self._simulation = simulation
+        self.history = history
+        self.timeline = Timeline(self._window, states)
+        self.slots = Slots(len(plan.config.segment_by), plan.slots, states)
+        self.panes = Panes(plan, states)
+        self.periods = Periods(plan, states)
+        self.labels = Labels(plan, db, states, counters, self.slots, self.periods.days, simulation)
+        self._windows = Windows(plan, states, self.timeline, self.slots, self.labels)
+        self.alerts = self._windows.alerts
+        self._is_stepwise = bool(plan.config.audit or plan.config.periods or plan.versions[1:])
+        """Whether each window must be solved before the next records are tallied."""
+        self._due = deque[_Count | _Close | _Finish]()
+        self.solved: SolvedWindow | None = None
+        self.latest: Figures | None = None
+        """The last window that closed, by row and as it is shown."""
+        self.primary = plan.main.ranked[0]
+        """The whole stream's last primary method."""
+        self._edits = 0
+        self._is_outdated = False
+        self._settled = tuple[int, ...]()
+        self.settlings = 0
+        """How often ``settle`` has had something to do."""
+        self._was_biased = False
+
+    @property
+    def revision(self) -> tuple[int, ...]:
+        """It differs whenever the stepwise states may, or a period may have closed."""
+        quarter = self.timeline.settled // (15 * MINUTE) if self._plan.config.periods else 0
+        return self.timeline.frontier, self._edits, quarter
+
+    def edited(self) -> None:
+        """Note a change that came with no pane."""
+        self._edits += 1
+        self._is_outdated = True
+
+    def resume(self) -> None:
+        """Work out again what follows from a state that has been restored."""
+        self.slots.reindex()
+        self.panes.recompute()
+        self.alerts.resume()
+        self.periods.resume()
+        self.labels.resume(self._clock.now())
+        self._was_biased = self.labels.is_biased
+        self.edited()
+
+    def rewind(self, now: int) -> None:
+        """Open the panes from ``now`` on again. No record is lost."""
+        self.timeline.rewind(now)
+        if self._window.size.is_time:
+            self.panes.reopen(self.timeline.frontier)
+            if self.labels.windows:
+                self.labels.windows.reopen()
+            if self.history:
+                self.history.rewind(self.timeline.frontier)
+        self.periods.rewind(now)
+        self.edited()
+
+    def count(self, admitted: Admitted, now: int) -> Step:
+        """Count records, and close the windows that they end."""
+        frontier = admitted.placement.frontier
+        ends = {0, len(frontier)}
+        is_paced = self._plan.slots > 1 or self._is_stepwise  # segments expire as panes close
+        # A record that moves time on comes after the windows that it closes, as if a tick had
+        # closed them. One that fills a count window is in it.
+        closes_first = is_paced and self._window.size.is_time
+        if is_paced:
+            moves = np.flatnonzero(np.diff(frontier, prepend=admitted.opened))
+            ends.update((moves if closes_first else moves + 1).tolist())
+        for run in starmap(slice, pairwise(sorted(ends))):
+            count = _Count(admitted, run, now)
+            if closes_first:
+                self._due += [_Close(int(frontier[run.start])), count]
+            else:
+                self._due += [count, _Close(int(frontier[run.stop - 1]), admitted.placement)]
+        return self.go_on()
+
+    def merge(self, starts: Ints, segments: Segments | None, sums: Floats) -> Bools:
+        """Add tallies that were made elsewhere, and say which were in time. Nothing closes."""
+        panes = starts // self._window.stride.amount
+        if (kept := panes >= self.timeline.frontier).any():
+            self.timeline.begin(int(starts[kept].min()))
+            summer = summing(sums[kept].reshape(-1, sums.shape[-1]), sums.shape[1])
+            self._tally(panes[kept], starts[kept], segments and segments[kept], summer)
+        return kept
+
+    def label(self, labels: Sequence[Label]) -> LabelRemarks:
+        """Take labels that came apart from their records. ``settle`` shows their effect."""
+        assert self.labels.joiner
+        assert self.labels.windows
+        self._settle_periods()  # since a period that has become final takes no label
+        remarks = self.labels.joiner.join(labels, self._clock.now(), self.periods.final_until)
+        self.labels.windows.judge()
+        self._warn_if_biased()
+        self._is_outdated = True
+        return remarks
+
+    def advance(self, moment: int) -> Step:
+        """Close time windows as if a record of this time had come."""
+        self._due.append(_Close(self.timeline.advance(moment)))
+        return self.go_on()
+
+    def finish(self) -> Step:
+        """End the input: close the windows held back for lateness, and then the unfinished one."""
+        panes = self.panes.state
+        size = self._window.size
+        if panes.open or (not size.is_time and 0 < self.timeline.state.seen < size.amount):
+            last = max(panes.open or panes.closed)
+            self._due += [_Close(last), _Finish(last)]
+        return self.go_on()
+
+    def go_on(self) -> Step:
+        """Do the work that is due, or as much of it as one step may."""
+        closed: list[Figures] = []
+        size = 0
+        while self._due and size < _NUMBERS_PER_STEP:
+            match self._due[0]:
+                case _Count(admitted, run, now):
+                    self._count(admitted.batch[run], admitted.placement.panes[run], now)
+                    self._due.popleft()
+                case _Close() as due if closings := self._closings(due):
+                    size += sum(closing.size for closing in closings)
+                    closed += starmap(self._keep_latest, self._windows.close(closings))
+                case _Close(before):
+                    self._expire_segments(before)
+                    self._due.popleft()
+                case _Finish(pane):
+                    closed.append(self._unfinished(pane))
+                    self._due.popleft()
+        self._warn_if_biased()
+        events = [event for x in closed if x.window for event in x.window.events]
+        incidents = self.history.add(closed, self._clock.now()) if self.history else []
+        return Step(closed, events, incidents, has_more=bool(self._due))
+
+    def _count(self, batch: Batch, panes: Ints, now: int) -> None:
+        summer = partial(self._plan.layout.sums, batch)
+        slots = self._tally(panes, batch.ts, batch.segments, summer)
+        if not self.labels.needs_records:
+            return
+        sample = self.labels.sample(batch, panes, slots, now)
+        if self._plan.config.periods and self.labels.expectations:
+            sample = self.periods.add_guesses(sample, self.labels.expectations.raw_problems())
+        self.labels.count(sample, now)
+
+    def _tally(
+        self, panes: Ints, ts: Ints, segments: Segments | None, summer: Summer
+    ) -> Ints | None:
+        """Add records to their panes and days, and give their slots."""
+        slots = None if segments is None else self.slots.assign(segments, panes)
+        days = self.periods.days_of(ts) if self._plan.config.periods else None
+        overflow = OVERFLOW * self._plan.index.problems
+        for day, cells in self.panes.add(panes, days, slots, summer):
+            if days is not None:
+                self.periods.add_tallies(day, cells, self.slots.state.keys)
+            if len(cells.rows) > overflow and cells.rows[overflow] == overflow:
+                self._counters.overflowed += int(cells.sums[overflow, RECORDS])
+        return slots
+
+    def _closings(self, due: _Close) -> list[Closing]:
+        """Close the next panes, as many as can be solved together.
+
+        A daemon shows only its last window, so without a sink it skips others that go unjudged.
+        """
+        shows_all = not self.history or self._plan.config.sink
+        step = self._window.stride.amount
+        closings: list[Closing] = []
+        size = 0
+        while (pane := self.panes.due_before(due.before)) is not None:
+            cells = self.panes.close(pane)
+            self.labels.close(pane)
+            is_judged = not self.panes.is_in_gap(pane)
+            if not (is_judged or pane + 1 == due.before or shows_all):
+                continue
+            end_time = (pane + 1) * step
+            if due.placement and not self._window.size.is_time:
+                filled = np.searchsorted(due.placement.frontier, pane + 1)
+                end_time = int(due.placement.newest[filled])
+            self.panes.state.last = (pane, end_time)
+            closings.append(self._closing(pane, cells, self.panes.window(), end_time, is_judged))
+            size += closings[-1].size
+            if self._is_stepwise or size > _NUMBERS_PER_STEP:
+                break
+        return closings
+
+    def _closing(
+        self, pane: int, cells: Cells, window: Cells, end_time: int, is_judged: bool
+    ) -> Closing:
+        newest = Pane(pane, pane * self._window.stride.amount, cells)
+        truth = self.labels.truth.of(window.rows) if self.labels.truth else None
+        return Closing(newest, window, end_time, is_judged, truth)
+
+    def _keep_latest(self, window: SolvedWindow, figures: Figures) -> Figures:
+        self.solved = window
+        self.latest = figures
+        self._counters.waiting_since = None
+        return figures
+
+    def _expire_segments(self, before: int) -> None:
+        idle = before - IDLE_WINDOWS * self._window.panes
+        if self._plan.slots > 1 and (expired := self.slots.expire(idle)):
+            self._windows.forget(expired)
+
+    def _unfinished(self, pane: int) -> Figures:
+        cells = self.panes.unfinished(pane)
+        self.labels.close(pane)
+        closing = self._closing(pane, cells, cells, self.timeline.state.newest or 0, False)
+        (window,) = self._windows.solve([closing], is_new=True)
+        window = replace(window, is_complete=True)
+        is_all = self._window.is_all
+        judgement = self.alerts.judge(window) if is_all else self.alerts.describe(window)
+        figures = self._windows.figures(window, judgement, closing.truth, is_partial=not is_all)
+        return self._keep_latest(window, figures)
+
+    def _warn_if_biased(self) -> None:
+        if self.labels.is_biased and not self._was_biased:
+            log(WARNING, "audit_biased", _BIASED, stream=self._plan.name)
+        self._was_biased = self.labels.is_biased
+
+    def has_expired(self) -> bool:
+        """Whether the clock alone has given ``expire`` or ``settle`` something to do."""
+        now = self._clock.now()
+        joiner = self.labels.joiner
+        return self.periods.is_due(now) or bool(joiner and joiner.has_expired(now))
+
+    def expire(self) -> None:
+        """Drop the labels and records that have waited too long for each other."""
+        if self.labels.joiner:
+            self.labels.joiner.expire(self._clock.now())
+
+    def settle(self) -> Step:
+        """Bring what readers see up to all that has come: the periods, and the latest window."""
+        is_due = self.periods.is_outdated or self.periods.is_due(self._clock.now())
+        if not (is_due or self._is_outdated or self._settled != self.revision):
+            return Step()
+        self._settle_periods()
+        self._settled = self.revision
+        self.settlings += 1
+        is_outdated = self._is_outdated
+        self._is_outdated = False
+        if not self.history:
+            return Step()
+        if is_outdated:
+            self._solve_latest_again()
+        if self.latest:
+            self.latest = replace(self.latest, alerts=self.alerts.active.firing())
+            self.primary = self.latest.primary_of(WHOLE) or self.primary
+        at = Moment(self.latest.moment.end if self.latest else 0, self._clock.now())
+        events = self.alerts.active.take_events(at)
+        incidents = self.history.follow(
+            self.latest, self.alerts.active.firing(), events, at, at.time
+        )
+        return Step(events=events, incidents=incidents)
+
+    def end_periods(self) -> None:
+        """Close the periods that end by the last record. A simulation's are then final."""
+        moment = self.timeline.state.newest or 0
+        self.periods.settle(moment, self._clock.now(), has_ended=bool(self._simulation))
+        self.settlings += 1
+
+    def _settle_periods(self) -> None:
+        periods = self.periods
+        self._is_outdated |= periods.is_outdated
+        final_before = periods.state.final_before
+        periods.settle(self.timeline.settled, self._clock.now())
+        if self.history:
+            periods.drop_old_days()
+        self._edits += periods.state.final_before != final_before
+        if periods.left_out:
+            message = (
+                f"{periods.left_out:,} records came for days that are already final. They count "
+                "in windows, but in no period."
+            )
+            log(WARNING, "period_final", message, stream=self._plan.name)
+            periods.left_out = 0
+
+    def _solve_latest_again(self) -> None:
+        """Solve the last window with what has come since. Its alerts are not judged again."""
+        self.solved = None
+        self.latest = None
+        if self.panes.state.last:
+            pane, end_time = self.panes.state.last
+            cells = self.panes.window()
+            closing = self._closing(pane, cells, cells, end_time, is_judged=False)
+            (self.solved,) = self._windows.solve([closing], is_new=False)
+            self.latest = self._windows.figures(self.solved, self.alerts.describe(self.solved))

@@ -1,0 +1,156 @@
+"""From a record to a webhook, through the shipped rules and Alertmanager config."""
+
+import json
+import re
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from harness.browser import Tab
+from harness.data import START, draw
+from harness.processes import Daemon, Process, Prometheus, free_port, program, shell, until
+
+CONFIG = Path(__file__).parents[3] / "config" / "prometheus"
+
+
+class Pager:
+    """Alertmanager with the shipped config, and the notifications that it sends to the pager."""
+
+    def __init__(self, address):
+        self.pages = []
+        self.wiring = {
+            "rule_files": [str(CONFIG / "rules.yml")],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]},
+        }
+
+
+@pytest.fixture
+def pager(tmp_path):
+    found = Pager(address := f"127.0.0.1:{free_port()}")
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path == "/pager":
+                found.pages.append(body["alerts"])
+            self.send_response(200)
+            self.end_headers()
+
+    manager = [
+        program("prometheus-alertmanager"),
+        f"--config.file={tmp_path / 'am.yml'}",
+        f"--storage.path={tmp_path / 'am'}",
+        f"--web.listen-address={address}",
+        "--cluster.listen-address=",
+    ]
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        settings = (
+            (CONFIG / "alertmanager.yml").read_text().replace("5001", str(server.server_port))
+        )
+        (tmp_path / "am.yml").write_text(settings.replace("30s", "1s\n  group_interval: 1s"))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with Process(manager, tmp_path / "am.log"):
+            yield found
+        server.shutdown()
+
+
+def traffic(each=2000, **shares):
+    return [
+        record
+        for seed, (region, p) in enumerate(shares.items(), 1)
+        for record in draw(each, (1 - p, p), seed).records(
+            "proba", region=[region] * each, ts=[START] * each
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("test", "rules", "rules.test.yml"),
+        ("check", "config", "prometheus.yml"),
+        ("check", "config", "../docker/prometheus.yml"),
+    ],
+)
+def test_promtool_passes(command):
+    subprocess.run([program("promtool"), *command], cwd=CONFIG, check=True)
+
+
+@pytest.mark.long
+def test_one_incident_is_one_page_that_outlasts_a_restart(tmp_path, model, pager):
+    listens = [f"127.0.0.1:{free_port()}" for _ in "ab"]
+    calm = traffic(eu=0.2, us=0.2, asia=0.2)
+
+    def replica(i):
+        (tmp_path / str(i)).mkdir(exist_ok=True)
+        stream = {"model": model, "window": {"size": 6000}, "segment_by": ["region"]}
+        return Daemon(tmp_path / str(i), {"s": stream}, listen=listens[i], state_dir="state")
+
+    with Prometheus(tmp_path, *listens, **pager.wiring) as server, replica(0) as a, replica(1) as b:
+        for daemon in (a, b):
+            daemon.post(calm + traffic(eu=0.7, us=0.2, asia=0.2))
+        assert len([x for x in a.state()["alerts"] if x["kind"] == "shift"]) == 4
+        ((page,),) = until(lambda: pager.pages)
+        share = a.state()["windows"][0]["estimates"]["blend"]["spam"]
+        assert re.fullmatch(
+            r"Since 2025-01-01 00:00:00 \+0000 UTC\. Seen in region=eu\.\s+"
+            rf"The share of spam is up, at {round(100 * share, 1):g}% \([\d.]+% to [\d.]+%\), "
+            r"against a baseline of [\d.]+%\.",
+            page["annotations"]["description"],
+        )
+        a.kill()
+        b.kill()
+        until(lambda: server.query("sum(up) == 0"))
+        with replica(0) as a:
+            until(lambda: server.query("sum(up) == 1"))
+            time.sleep(2)
+            assert len(pager.pages) == 1
+            a.post(calm)
+            ((last,),) = until(lambda: pager.pages[1:])
+    assert (page["status"], last["status"]) == ("firing", "resolved")
+    assert last["startsAt"] == page["startsAt"]
+
+
+@pytest.mark.long
+def test_from_the_page_by_the_runbook_to_an_incident_that_is_accepted(
+    tmp_path, model, pager, browser
+):
+    listen = f"127.0.0.1:{free_port()}"
+    stream = {"model": model, "window": {"size": 6000}, "segment_by": ["region"]}
+    folder = tmp_path / "the team's folder"
+    folder.mkdir()
+    with (
+        Prometheus(tmp_path, listen, **pager.wiring),
+        Daemon(
+            folder, {"calm": stream, "mail": stream}, listen=listen, state_dir="state"
+        ) as daemon,
+    ):
+        daemon.post(traffic(eu=0.7, us=0.2, asia=0.7), "mail")
+        daemon.post(traffic(3000, eu=0.7, us=0.2), "mail")
+        state = daemon.state("mail")
+        assert {"region": "asia"} in [alert["segment"] for alert in state["alerts"]]
+        assert {"region": "asia"} not in [window["segment"] for window in state["windows"]]
+        ((page,),) = until(lambda: pager.pages)
+
+        runbook = Tab(browser, page["annotations"]["runbook_url"]).page
+        box = runbook.locator(":target + aside")
+        expect(box).to_contain_text("Open now in mail. “spam” is up")
+        command = box.locator("pre").inner_text()
+        box.get_by_role("link", name="mail").click()
+        expect(runbook.locator("#steps pre")).to_have_text(command)
+        done = shell(command, tmp_path)
+        assert "asia: the latest window has no estimate" in done
+        assert "The shift incident has ended" in done
+
+        until(lambda: pager.pages[-1][0]["status"] == "resolved")
+        expect(runbook.locator("#incidents td").nth(1)).to_have_text("accepted")
+        expect(runbook.locator("#steps")).to_be_hidden()
+        assert not [x for x in daemon.state("mail")["alerts"] if x["kind"] == "shift"]
+        assert daemon.state("mail")["windows"][2]["baseline"] == state["windows"][2]["baseline"]
+        assert [entry["ending"] for entry in daemon.events("incident_ended")] == ["accepted"]
+        runbook.close()
