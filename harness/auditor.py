@@ -82,7 +82,7 @@ def _of_class(all_rows, labelling, name, mean_score):
         return np.clip(mean_score + np.average(r, weights=u), 0, 1), noise, 0
     var_r, var_x, cov = _moments(r, x, v)
     doubt = max(np.average(x * (1 - x), weights=v), 0)
-    slope = np.clip(cov / (var_x + 4 * max(var_r, doubt) / n + 1e-12), -1, 1)
+    slope = np.clip(cov / max(var_x + 4 * max(var_r, doubt) / n, 1e-8), -1, 1)
     share = mean_score + np.average(r, weights=u) + slope * (mean_score - np.average(x, weights=u))
     seen = np.cov(r - slope * x, aweights=v, bias=True) * n / (n - 2)
     foreseen = min(1 + slope, 1) * doubt

@@ -19,6 +19,8 @@ _IMAGINED_MISTAKES = 0.75
 _FORESEEN_MISTAKES = 20
 _TINY = 1e-100
 _LEAST_DOUBT = 1e-9
+_LEAST_SPREAD = 1e-8
+"""Where one label has nearly all the weight, a smaller divisor would make a slope of rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,9 @@ class Line:
         covariance = means.product - means.residual * means.score
         variance = np.maximum(means.residual_square - means.residual**2, 0)
         noise = np.maximum(variance, means.doubt) / np.maximum(labels, 1)
-        slope = np.clip(covariance / (spread + noise / _SLOPE_SPREAD**2 + 1e-12), -1, 1)
+        slope = np.clip(
+            covariance / np.maximum(spread + noise / _SLOPE_SPREAD**2, _LEAST_SPREAD), -1, 1
+        )
         seen = np.maximum(variance - 2 * slope * covariance + slope**2 * spread, 0)
         seen *= labels / np.maximum(labels - 2, 1)
         # A sample that happens to miss the rare, heavy mistakes would be both too low and too sure.

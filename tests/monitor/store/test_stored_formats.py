@@ -177,3 +177,23 @@ def test_a_multi_label_state_of_version_3_opens_and_goes_on(tmp_path):
     assert stream.labels()["labels"][:3] == notes["labels"]
     assert stream.send((FIXTURES / "tally-v3.json").read_bytes(), kind="tallies").accepted == 300
     assert_same(stream.window()["estimates"], notes["after_the_tallies"])
+
+
+@pytest.mark.parametrize("name", ["state-v3-sink", "state-v4"])
+def test_a_state_with_two_models_and_a_sink_opens_and_goes_on(tmp_path, name):
+    notes = json.loads((FIXTURES / f"{name}.json").read_text())
+    path = Path(shutil.copy(FIXTURES / f"{name}.sqlite", tmp_path))
+    models = dict.fromkeys("ab", FIXTURES / "model-v3.model")
+    stream = Stored(None, path, models=models, **notes["settings"])
+    shown = [*stream.state()["windows"], *stream.periods()]
+    for new, old in zip(shown, [*notes["windows"], *notes["periods"]], strict=True):
+        assert_same({key: new[key] for key in old}, old)
+    assert stream.labels()["labels"][:3] == notes["labels"]
+    assert stream.review() == notes["review"]
+    assert stream.review(reviewer="expert") == notes["gold"]
+    unwritten = [row for window in stream.session.outbox.through(10**9) for row in window.rows]
+    assert_same(unwritten, notes["unwritten"])
+    assert stream.send([{"pred": "ham"}], key="stored").status == 422
+    record = {"id": "early", "pred": "ham", "amount": 1, "ts": "2025-01-04", "model_version": "a"}
+    stream.send([record])
+    assert stream.labels()["labels"][-1]["id"] == "early"
