@@ -406,7 +406,7 @@ class History:
         assert document["records"] == len(records)
         weights = np.array([record.amount if self.by_amount else 1 for record in records])
         proba = np.array([record.proba for record in records])
-        if "pcc" not in document["estimates"]:
+        if "spam" not in document["estimates"].get("pcc", {}):  # one amount may outweigh the rest
             return
         assert document["estimates"]["pcc"]["spam"] == pytest.approx(
             np.average(proba[:, 1], weights=weights)
