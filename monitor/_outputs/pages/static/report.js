@@ -28,15 +28,15 @@ function drawScorecard({ scorecard, primary, advised, segment }) {
 
 function redraw() {
   const wanted = chosen().getAll("segment");
-  const chosen = report.views.find((other) => same(other.segment, wanted));
-  const view = { ...report, ...(chosen ?? report.views[0]) };
+  const shown = report.views.find((other) => same(other.segment, wanted));
+  const view = { ...report, ...(shown ?? report.views[0]) };
   const cycle = { "1d": "daily", "7d": "weekly" }[view.cycle];
   drawView(view, view.source, QUESTIONS);
   drawScorecard(view);
   fill("subtitle", `Replay of ${counted(view.accepted, "record")} · ${counted(view.windows, "window")} of ${view.window}`);
   fill("choices", segmentChooser(view));
   fill("notice", [
-    !chosen && { tone: "warn", title: `This report has no segment ${named(segmentName(wanted))}`, text: "It shows the whole stream." },
+    !shown && { tone: "warn", title: `This report has no segment ${named(segmentName(wanted))}`, text: "It shows the whole stream." },
     !view.segment.length && view.advice,
     ...view.notices,
     cycle && { tone: "plain", title: `The mix follows a ${cycle} cycle`, text: `Set \`season: ${view.cycle}\` under alerts, so that it is not taken for a shift.` },
