@@ -45,7 +45,7 @@ class Tab:
         assert self.page.locator(".good:visible").count() == 0
 
     def assert_clean(self):
-        assert self.errors == []
+        assert self.errors == [], self.errors
         assert [url for url in self.requests if not url.startswith(self._home)] == []
         assert self.page.locator("script").count() == 2
         assert self.page.locator("img").count() == 0

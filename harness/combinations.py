@@ -295,7 +295,7 @@ class History:
                 changes = {"confidence": self.choice([0.9, 0.95])}
         resets = self.resets
         self.choice([self.stream.restart, self.stream.reload])(**changes, **self._model_keys())
-        if self.resets > resets or "audit" in changes:
+        if self.resets > resets:
             self.counted_from = len(self.records)
 
     @property

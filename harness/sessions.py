@@ -25,8 +25,8 @@ from monitor._read.formats.deliveries import Delivery
 class ManualClock(Clock):
     """It stands still, at the time of its making, until it is moved."""
 
-    def __init__(self):
-        self.time = SYSTEM.now()
+    def __init__(self, start=None):
+        self.time = start or SYSTEM.now()
         self.seconds = 1000.0
 
     def now(self):
@@ -45,10 +45,10 @@ def as_sent(document):
 
 
 class Stored:
-    def __init__(self, model, path=None, **settings):
+    def __init__(self, model, path=None, start=None, **settings):
         self._settings = {"model": model, "window": {"size": 100}} | settings
         self._path = path
-        self.clock = ManualClock()
+        self.clock = ManualClock(start)
         self._instruments = Instruments().of_stream("s")
         self.session = Session(self._plan({}), path, self._instruments, self.clock)
 
@@ -67,14 +67,18 @@ class Stored:
         body = body if isinstance(body, str | bytes) else jsonl(body)
         delivery = Delivery(body.encode() if isinstance(body, str) else body, **options)
         with self.session.transaction():
-            return self.session.receiver.take([delivery])[0]
+            (reply,) = self.session.receiver.take([delivery])
+            self.session.pipeline.expiry.run()
+        return reply
 
     @property
     def pipeline(self):
         """The stream, after the tick that its thread would have had by now."""
-        if self.session.pipeline.engine.has_expired():
-            self.session.change(lambda _: None)
-        return self.session.pipeline
+        pipeline = self.session.pipeline
+        if pipeline.clock.is_due or pipeline.expiry.is_due() or pipeline.expiry.has_old_text():
+            with self.session.transaction():
+                pipeline.expiry.run()
+        return pipeline
 
     def _change(self, task):
         if isinstance(change := self.session.change(task), Exception):

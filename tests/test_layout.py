@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 ORDER = """
 _base _data _config _model _read _plan _sources _store
 _tally _estimate _labels _periods _alerts _stream
-_outputs _jobs _client spark _cli
+_outputs _publishing _jobs _client spark _cli
 """.split()  # noqa: SIM905
 
 

@@ -86,6 +86,7 @@ class Describer:
             kind=kind,
             class_name=name,
             direction=direction,
+            segment_by=self._plan.config.segment_by,
             segment=lead.segment,
             segments=tuple(segments[:_KEPT]),
             segment_count=len(segments),

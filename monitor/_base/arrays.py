@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 
 
 def clip(values: Any, low: Any, high: Any) -> Floats:
@@ -24,3 +24,10 @@ def numbered(codes: Ints) -> tuple[Ints, Ints]:
     present = np.bincount(offsets) > 0
     places = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
     return np.flatnonzero(present) + least, places
+
+
+def mixed(values: Array) -> Array:
+    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
+    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
+    return values ^ (values >> 31)

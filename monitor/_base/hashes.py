@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from mlquantify.typing import Array
+from monitor._base.arrays import mixed
 
 _HASHED_BYTES = 1024
 """How much of a text is hashed, beside its length. No id is longer."""
@@ -24,7 +25,7 @@ def of_rows(columns: Iterable[Any], rows: int) -> Array:
     """
     hashes = np.zeros(rows, np.uint64)
     for column in columns:
-        hashes = _mixed(hashes ^ of_values(column))
+        hashes = mixed(hashes ^ of_values(column))
     return hashes
 
 
@@ -60,8 +61,8 @@ def _of_lists(column: Any) -> Array:
     lengths = compute.list_value_length(column).fill_null(0).to_numpy()
     edges = np.concatenate([[0], lengths.cumsum()])
     positions = np.arange(edges[-1]) - edges[:-1].repeat(lengths)
-    items = _mixed(of_values(column.flatten()) + positions.astype(np.uint64))
-    return _mixed(np.diff(np.concatenate([np.zeros(1, np.uint64), items.cumsum()])[edges]) + 1)
+    items = mixed(of_values(column.flatten()) + positions.astype(np.uint64))
+    return mixed(np.diff(np.concatenate([np.zeros(1, np.uint64), items.cumsum()])[edges]) + 1)
 
 
 def _of_bytes(column: Any) -> Array:
@@ -72,19 +73,12 @@ def _of_bytes(column: Any) -> Array:
     words = np.ndarray(len(padded) - _WORD + 1, "<u8", padded, strides=(1,))
     starts = edges[:-1] - edges[0]
     lengths = np.diff(edges)
-    hashes = _mixed(lengths.astype(np.uint64) + 1)
+    hashes = mixed(lengths.astype(np.uint64) + 1)
     shortest = lengths.min(initial=_HASHED_BYTES)
     for at in range(0, min(lengths.max(initial=0), _HASHED_BYTES), _WORD):
         rows = slice(None) if at < shortest else np.flatnonzero(lengths > at)
         word = words[starts[rows] + at]
         if at + _WORD > shortest:
             word &= _LOW_BYTES[np.minimum(lengths[rows] - at, _WORD)]
-        hashes[rows] = _mixed(hashes[rows] ^ word)
+        hashes[rows] = mixed(hashes[rows] ^ word)
     return hashes
-
-
-def _mixed(values: Array) -> Array:
-    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
-    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
-    return values ^ (values >> 31)

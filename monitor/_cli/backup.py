@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor._base.errors import Busy, InputError, listed
+from monitor._base.errors import Busy, InputError, listed, quoted
 from monitor._cli.options import ConfigPath, StreamName
 
 
@@ -20,7 +20,7 @@ def backup(
     state_dir, names = _streams(config, folder, stream)
     for name in _stored_in(state_dir, names):
         target = database.path_of(folder, name)
-        backups.copy_state(database.path_of(state_dir, name), target)
+        backups.back_up(database.path_of(state_dir, name), target, name)
         print(f"Wrote {target}")
 
 
@@ -31,14 +31,25 @@ def restore(
     at_next_start: Annotated[
         bool, typer.Option("--at-next-start", help="Prepare it while the daemon still runs.")
     ] = False,
+    renamed_from: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The stream's name when it was backed up.")
+    ] = None,
 ) -> None:
-    """Put a backup in the place of each stream's state. The old state is kept beside it."""
+    """Put a backup in the place of each stream's state.
+
+    The old state is kept beside it. Its labels and its final periods are taken over.
+    """
     from monitor._store import backups, database
 
     state_dir, names = _streams(config, folder, stream)
     names = _stored_in(folder, names)
     for name in names:  # one that is damaged must stop them all
-        backups.check(database.path_of(folder, name))
+        path = database.path_of(folder, name)
+        if (owner := backups.stream_of(path)) and owner not in (name, renamed_from):
+            raise InputError(
+                f"{path} is a backup of the stream {quoted(owner)}, and not of {quoted(name)}. If "
+                f"that stream has been renamed, give --renamed-from {owner}."
+            )
 
     def stage() -> None:
         for name in names:
@@ -65,7 +76,7 @@ def _streams(config: Path, folder: Path, stream: str | None) -> tuple[Path, list
 
     settings = load_config(config, offline=True)[0]
     if not settings.state_dir:
-        raise InputError(f"{config} has no state_dir, so nothing is stored")
+        raise InputError(f"{config} has `state_dir: false`, so nothing is stored")
     if folder.resolve() == settings.state_dir.resolve():
         raise InputError(f"{folder} is the state_dir itself; choose another folder")
     return settings.state_dir, [settings.choose(stream)] if stream else list(settings.streams)

@@ -47,7 +47,7 @@ def refit(
             )
         version = versions[name]
     if not (settings.state_dir and plan.config.audit):
-        raise InputError(f"{config}: labelled records are kept only with `state_dir` and `audit`")
+        raise InputError(f"{config}: labelled records are kept only with `audit` and a `state_dir`")
     if (age := clock.parse_duration(since or "3650d")) is None:
         raise InputError(f"--since: {since!r} is not a duration, such as 6h or 2d")
     path = path_of(settings.state_dir, plan.name)

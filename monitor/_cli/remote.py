@@ -20,6 +20,7 @@ def ask(
     route: str,
     question: bytes | None = None,
     accept: str = "text/plain",
+    timeout: float | None = None,
 ) -> str:
     """Gives the daemon's response. To post a ``question`` is only to read."""
     import ssl
@@ -40,7 +41,7 @@ def ask(
     token = settings.tokens and (settings.tokens.read if is_read else settings.tokens.write)
     try:
         caller = Caller(url, name, token.secret if token else None, context)
-        return caller.text(route, question, method, accept=accept)
+        return caller.text(route, question, method, timeout, accept)
     except Refusal as refusal:
         raise InputError(str(refusal).replace("`force`", "--force")) from None
     except OSError as error:

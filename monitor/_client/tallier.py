@@ -87,7 +87,7 @@ class Tallier:
         self._weights += in_row_of_all[self._stretch.blocks.get(WEIGHT, slice(0))]
 
     def tally(self, rows: Rows, now: int) -> Tallied:
-        batch, faults = self.decoder.batch(rows, now)
+        batch, faults, _ = self.decoder.batch(rows, now)
         rejected = Counter(fault.reason for fault in faults.values())
         if (ancient := batch.ts < 0).any():
             batch = batch[~ancient]

@@ -50,6 +50,8 @@ def load_config(
     tree, data = _parse(path)
     file = ConfigFile(path, tree, data)
     context = {"folder": path.absolute().parent, "offline": offline, "connects": connects}
+    if isinstance(data, dict) and data.get("state_dir") is None:
+        data = data | {"state_dir": f"{path.stem}.state"}
     try:
         return Config.model_validate(data, context=context), file
     except ValidationError as error:

@@ -112,9 +112,16 @@ def check_stream_name(name: str) -> str:
     return name
 
 
+def _unless_false(value: Any) -> Any:
+    if value is True:
+        raise ValueError("name a folder, or write `false` to keep nothing")
+    return None if value is False else value
+
+
 class Config(Section):
     listen: Annotated[ListenAddress, PlainValidator(_address)] = ListenAddress("127.0.0.1", 9931)
-    state_dir: Location | None = None
+    state_dir: Annotated[Location | None, BeforeValidator(_unless_false)] = None
+    """By default, the loader names one after the config."""
     tls: Tls | None = None
     tokens: Tokens | None = None
     allowed_hosts: Names | None = None

@@ -397,8 +397,15 @@ class StreamConfig(Section):
     audit: Audit = None
     weight_by: Name | None = None
     periods: Annotated[tuple[Period, ...], BeforeValidator(as_list)] = ()
+    settle: Duration = 7 * DAY
     week_start: Annotated[Weekday, BeforeValidator(lambda day: str(day).lower())] = "monday"
     scores: Literal["probability", "logits", "percent", "confidence"] | None = None
+
+    @property
+    def settles_for(self) -> int:
+        """How long a closed period takes records. By default that is until it is final."""
+        is_default = "settle" not in self.model_fields_set
+        return max(self.settle, self.audit.retention) if self.audit and is_default else self.settle
 
     @property
     def needs_times(self) -> bool:

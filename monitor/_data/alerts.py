@@ -132,7 +132,12 @@ class Incident:
     """In the latest window, or as it ended."""
     size: float
     """What the move adds to the whole stream's share."""
+    segment_by: tuple[str, ...] = ()
+    """What its segments are by. It outlives a change of that."""
     ending: Ending | None = None
     end: Moment | None = None
     fired: Moment | None = None
     """When the alert that it is named for fired, if that was after its start."""
+
+    def named(self, segment: SegmentKey) -> dict[str, str]:
+        return dict(zip(self.segment_by, segment, strict=False))

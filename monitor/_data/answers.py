@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from monitor._data.names import ABSENT
+from monitor._data.names import ABSENT, UNKNOWN
+from monitor._data.rows import RowIndex
 
 UNSURE = -4
 GONE = -5
@@ -37,14 +38,38 @@ class LabelOutcome(StrEnum):
     REJECTED = "rejected"
 
 
+class Given(NamedTuple):
+    """When an answer was given. Its fields are the file format."""
+
+    time: int
+    is_stated: bool = False
+    """Otherwise the time is that at which the answer came."""
+    cursor: tuple[str, int | float | str] | None = None
+    """The name and the value of the cursor in its row, if a query gave it."""
+
+    def is_before(self, other: "Given") -> bool:
+        """Whether it is known to be the older. A stated time goes before a cursor."""
+        if self.is_stated and self.time != other.time and (other.is_stated or not other.cursor):
+            return self.time < other.time
+        if not (self.cursor and other.cursor and self.cursor[0] == other.cursor[0]):
+            return False
+        is_comparable = isinstance(self.cursor[1], str) == isinstance(other.cursor[1], str)
+        return is_comparable and self.cursor < other.cursor
+
+
 class Label(NamedTuple):
     """An answer that came apart from its record."""
 
     id: str
     answer: Answer
+    given: Given
     weight: float | None = None
     """1 over the chance that it states."""
     reviewer: str = NOBODY
+    is_gold: bool | None = None
+    """Whether its reviewer was gold, if it says so."""
+    ts: int | None = None
+    """Its record's time, which tells records with one id apart."""
     key: str | None = None
     """Its name in the tool that it came from. A retraction may have only this, and no id."""
     updated: str = ""
@@ -71,18 +96,32 @@ class RecordAnswers(msgspec.Struct, array_like=True):
     draw: Draw = Draw.NONE
     gold_chance: float = 1.0
     """Of being drawn for the gold queue, once it had been judged."""
+    fallible: set[str] = set()
+    """The reviewers who were not gold when they answered."""
+    given: dict[str, Given] = {}
+    """For each reviewer's latest answer or retraction that came apart from the record."""
 
-    def take(self, label: Label, is_second_phase: bool) -> LabelOutcome:
+    def take(self, label: Label, is_gold: bool, is_second_phase: bool) -> LabelOutcome:
+        """Take an answer, unless its reviewer has given a later one."""
+        if (before := self.given.get(label.reviewer)) and label.given.is_before(before):
+            return LabelOutcome.REPEATED
         old = self.by_reviewer.get(label.reviewer, RETRACTED)
+        was_gold = label.reviewer not in self.fallible
         if isinstance(old, str) and isinstance(label.answer, str):  # it may add to a partial one
             letters = (a if b == NOT_KNOWN else b for a, b in zip(old, label.answer, strict=True))
             label = label._replace(answer="".join(letters))
-        if label.answer == old:
+        is_same = label.answer == old and (old == RETRACTED or label.is_gold in (None, was_gold))
+        if not is_same or label.given.is_stated or label.given.cursor:
+            self.given[label.reviewer] = label.given
+        if is_same:
             return LabelOutcome.REPEATED
+        self.fallible.discard(label.reviewer)
         if label.answer == RETRACTED:
             del self.by_reviewer[label.reviewer]
             return LabelOutcome.RETRACTED
         self.by_reviewer[label.reviewer] = label.answer
+        if not is_gold:
+            self.fallible.add(label.reviewer)
         if is_second_phase:
             self.gold_weight = self.gold_weight or label.weight
         else:
@@ -95,20 +134,65 @@ class RecordAnswers(msgspec.Struct, array_like=True):
         return 0 if self.draw in (Draw.WAITING, Draw.PASSED) else 1 / self.gold_chance
 
     @property
-    def columns(self) -> "tuple[int, RecordAnswers | None]":
-        """A row's ``label`` and ``answers``. One class from nobody in particular is a label."""
-        lone = self.by_reviewer.get(NOBODY) if len(self.by_reviewer) == 1 else None
+    def lone(self) -> int | None:
+        """The class, if all that there is is one class from nobody in particular."""
+        answer = self.by_reviewer.get(NOBODY) if len(self.by_reviewer) == 1 else None
         is_plain = self.gold_weight is None and self.draw == Draw.NONE
-        if isinstance(lone, int) and lone >= 0 and is_plain:
-            return lone, None
-        return ABSENT, self
+        return answer if isinstance(answer, int) and answer >= 0 and is_plain else None
+
+    @property
+    def columns(self) -> "tuple[int, RecordAnswers | None]":
+        """A row's ``label`` and ``answers``. A lone class needs only the first."""
+        is_ordered = any(given.is_stated or given.cursor for given in self.given.values())
+        return (ABSENT, self) if self.lone is None or is_ordered else (self.lone, None)
+
+    def split(self) -> tuple[list[Any], list[Any]]:
+        """The gold answers, and the fallible ones."""
+        pairs = self.by_reviewer.items()
+        return (
+            [answer for reviewer, answer in pairs if reviewer not in self.fallible],
+            [answer for reviewer, answer in pairs if reviewer in self.fallible],
+        )
+
+    @property
+    def is_judged(self) -> bool:
+        return any(self.by_reviewer[reviewer] != GONE for reviewer in self.fallible)
+
+    def translated(self, old: RowIndex, new: RowIndex) -> "RecordAnswers | None":
+        """A copy for other classes. It is None if they lack one that an answer names."""
+        answers = {name: translated(x, old, new) for name, x in self.by_reviewer.items()}
+        if UNKNOWN in answers.values():
+            return None
+        return msgspec.structs.replace(RecordAnswers.of(ABSENT, self), by_reviewer=answers)
 
     @classmethod
-    def of(cls, label: int, answers: "RecordAnswers | None") -> "RecordAnswers":
-        """Make a copy from a row's ``label`` and ``answers``."""
+    def of(cls, label: int, answers: "RecordAnswers | None", time: int = 0) -> "RecordAnswers":
+        """Make a copy from a row's ``label`` and ``answers``, and the time of its latest."""
         if answers is None:
-            return cls({NOBODY: label} if label >= 0 else {})
-        return msgspec.structs.replace(answers, by_reviewer=dict(answers.by_reviewer))
+            return cls({NOBODY: label}, given={NOBODY: Given(time)}) if label >= 0 else cls()
+        return msgspec.structs.replace(
+            answers,
+            by_reviewer=dict(answers.by_reviewer),
+            fallible=set(answers.fallible),
+            given=dict(answers.given),
+        )
+
+
+def translated(answer: Answer, old: RowIndex, new: RowIndex) -> Answer:
+    """The same answer among other classes, by their names. It is UNKNOWN if they lack its class.
+
+    >>> translated("yn", RowIndex(("any", "a", "b"), True), RowIndex(("any", "b", "c"), True))
+    'n?'
+    """
+    if old == new or (isinstance(answer, int) and answer < 0):
+        return answer
+    if old.is_multi_label != new.is_multi_label:
+        return UNKNOWN
+    if isinstance(answer, str):
+        letters = dict(zip(old.classes[1:], answer, strict=True))
+        return "".join(letters.get(name, NOT_KNOWN) for name in new.classes[1:])
+    name = old.classes[answer]
+    return new.classes.index(name) if name in new.classes else UNKNOWN
 
 
 def agreed(answers: Iterable[int]) -> int:

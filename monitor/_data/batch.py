@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from mlquantify.typing import Array, Bools, Floats, Ints
+from monitor._data.basis import Basis
 
 InputName = Literal["pred", "proba", "features", "label", "scores"]
 SegmentKey = tuple[str, ...]
@@ -96,6 +97,8 @@ class Records:
             like = next((column for column in columns if column is not None), None)
             if isinstance(like, Segments):
                 joined[name] = Segments.joined(columns)
+            elif isinstance(like, Basis):
+                joined[name] = like
             elif like is not None:
                 pairs = zip(parts, columns, strict=True)
                 filled = [_absent(like, len(part)) if x is None else x for part, x in pairs]
@@ -118,6 +121,8 @@ class Batch(Records):
     """How many rows were rejected just before each record."""
     carried: Array | None = None
     """A column for each field that the review queue keeps."""
+    id_hashes: Array | None = None
+    """Those under which ``unique_ids`` has remembered the records."""
 
     @property
     def weights(self) -> Floats:
@@ -156,6 +161,8 @@ def scores_of(pred: Ints, proba: Floats | None, k: int) -> Floats:
 
 def _part(column: Any, rows: slice | Bools | Ints) -> Any:
     """Some rows. A matrix that is stored column by column stays so, which is fast to tally."""
+    if isinstance(column, Basis):
+        return column
     if (
         isinstance(rows, slice)
         or getattr(column, "ndim", 1) == 1
@@ -166,4 +173,6 @@ def _part(column: Any, rows: slice | Bools | Ints) -> Any:
 
 
 def _absent(like: Array, n: int) -> Array:
-    return np.full((n, *like.shape[1:]), {"f": np.nan, "i": -1}.get(like.dtype.kind), like.dtype)
+    return np.full(
+        (n, *like.shape[1:]), {"f": np.nan, "i": -1, "u": 0}.get(like.dtype.kind), like.dtype
+    )

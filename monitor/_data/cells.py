@@ -69,6 +69,19 @@ class Table(TrackedDict[Cells]):
     def add(self, bucket: int, cells: Cells) -> None:
         self.put(bucket, self[bucket] + cells if bucket in self else cells)
 
+    def subtract(self, bucket: int, cells: Cells, width: int) -> None:
+        """Take out what was added. The columns are sets of this width, which each start with a
+        count. A set that is left empty keeps no rounding errors."""
+        if bucket not in self:
+            return
+        old = self[bucket]
+        sets = (old.sums - cells.of(old.rows)).reshape(len(old.rows), -1, width)
+        sets[sets[..., 0] < 0.5] = 0
+        if sets.any():
+            self.put(bucket, Cells(old.rows, sets.reshape(old.sums.shape)))
+        else:
+            self.take(bucket)
+
     def move(self, bucket: int, into: "Table", target: int) -> None:
         if cells := self.take(bucket):
             into.add(target, cells)

@@ -35,6 +35,8 @@ class Counters(State):
     """Counts of records and labels. They outlive a change of model or window."""
 
     accepted: int = 0
+    late: int = 0
+    """Those of them that came too late for their windows, and count only in their periods."""
     rejected: Counter[str] = msgspec.field(default_factory=Counter)
     rejections: tuple[Rejection, ...] = ()
     labels: Counter[str] = msgspec.field(default_factory=Counter)
@@ -42,6 +44,8 @@ class Counters(State):
     duplicates: int = 0
     repeated: int = 0
     resets: int = 0
+    before_reset: int = 0
+    """The records that had been accepted when the windows last started afresh."""
     last_record: int | None = None
     """The wall time at which a record was last accepted."""
     waiting_since: int | None = None
@@ -65,6 +69,16 @@ class Counters(State):
         latest = sorted(faults)[-RECENT_REJECTIONS:]
         new = (Rejection.of(now, faults[row], text(row)) for row in latest)
         self.rejections = (*self.rejections, *new)[-RECENT_REJECTIONS:]
+
+    def quotes_any_before(self, time: int) -> bool:
+        return any(rejection.time < time for rejection in self.rejections)
+
+    def forget_examples_before(self, time: int) -> None:
+        self.rejections = tuple(x for x in self.rejections if x.time >= time)
+
+    def note_late(self, records: int) -> None:
+        self.accepted += records
+        self.late += records
 
     def note_batch(self, good: int, bad: int) -> None:
         """Follow how many records are rejected. Call it before they are counted."""

@@ -32,12 +32,21 @@ Faults = dict[int, Fault]
 """The first thing wrong with each bad row."""
 
 
+class Origin(NamedTuple):
+    """What is known of a rejected row."""
+
+    ts: int | None
+    id: str | None
+
+
+Origins = dict[int, Origin]
+
+
 class Fates(NamedTuple):
-    """Of the rows that were not counted."""
+    """Of the rows that were not counted in windows."""
 
     faults: Faults
     repeated: Sequence[int] = ()
     """Those whose ids had been seen."""
-
-    def beside(self, others: Faults) -> "Fates":
-        return self._replace(faults=others | self.faults) if others else self
+    late: Sequence[int] = ()
+    """Those that came too late for their windows, and count only in their periods."""

@@ -1,7 +1,7 @@
 """The result for a window, a period or a side of a comparison. Every output is made from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -117,6 +117,23 @@ class Labelling:
     factors: list[DayFactors]
 
 
+class Recomputation(NamedTuple):
+    """Some of a period's days were read again."""
+
+    time: int
+    was_final: bool
+
+
+class PartFigures(NamedTuple):
+    """Those of a period's records that were counted with the same classes and amounts."""
+
+    figures: "Figures"
+    rows: Ints
+    """Its row for each of the period's, or -1."""
+    weights: Floats
+    """What it counts for in each of those."""
+
+
 @dataclass(frozen=True, eq=False)
 class PeriodFacts:
     """What only a period or a side has."""
@@ -125,6 +142,7 @@ class PeriodFacts:
     span: range
     """Its days."""
     timezone: str
+    weight_by: str | None
     is_open: bool
     is_final: bool
     revision: int
@@ -145,6 +163,13 @@ class PeriodFacts:
     is_corrected: Bools
     """By segment and class, also where there are too few records for an estimate to be shown."""
     labelling: Labelling | None
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """The records that belong to it and are not in its figures, by reason."""
+    missing: Floats | None = None
+    """By class, the part of its records of which the intervals assume nothing."""
+    recomputed: Sequence[Recomputation] = ()
+    parts: Sequence[PartFigures] = ()
+    """It is empty unless the classes or amounts changed during it."""
 
     def skips_matter(self, row: int) -> bool:
         return bool(self.skips and self.skips.matter[row].any())
@@ -260,5 +285,7 @@ class Figures(Shares):
         _, lower, upper, _ = self.headline(WHOLE)
         if np.isnan(narrowest := np.fmin.reduce(upper - lower)):
             return bool(self.rejected > _MANY_REJECTED * self.records[WHOLE])
+        if self.period and self.period.missing is not None:  # which the interval allows for
+            narrowest -= self.period.missing.min()
         # By amount, a few records weigh much, and those that were rejected may be among them.
         return bool(self.rejected / (self.rejected + self.size) > narrowest)

@@ -10,14 +10,14 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._data.basis import Basis
 from monitor._data.batch import Segment
-from monitor._data.figures import DayFactors, MethodFigures, VersionFigures
-from monitor._data.rows import RowIndex
+from monitor._data.figures import DayFactors, MethodFigures, Recomputation, VersionFigures
+from monitor._data.rows import WHOLE, RowIndex
 
 
 class Counts(NamedTuple):
     records: Floats
-    rejected: Floats
     unanswered: Floats
     weight: Floats
 
@@ -25,9 +25,7 @@ class Counts(NamedTuple):
 class Terms(msgspec.Struct, frozen=True):
     """The settings under which a period was solved. They stay with it through any reload."""
 
-    classes: tuple[str, ...]
-    is_multi_label: bool
-    is_by_amount: bool
+    basis: Basis
     confidence: float
     min_records: int
     min_labels: int
@@ -36,7 +34,7 @@ class Terms(msgspec.Struct, frozen=True):
 
     @property
     def index(self) -> RowIndex:
-        return RowIndex(self.classes, self.is_multi_label)
+        return self.basis.index
 
 
 class Scored(msgspec.Struct, frozen=True):
@@ -92,6 +90,25 @@ class Labelled(msgspec.Struct, frozen=True):
     """For each problem."""
 
 
+class PeriodPart(msgspec.Struct, frozen=True):
+    """A period's records that were counted under one basis. Most periods have only one."""
+
+    terms: Terms
+    scored: Scored
+    labelled: Labelled
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(*self.scored.counts.T)
+
+
+class Waits(NamedTuple):
+    """How long a closed period takes records, and how long it takes labels."""
+
+    settle: int = 0
+    retention: int = 0
+
+
 class SolvedPeriod(msgspec.Struct, frozen=True):
     kind: str
     first: int
@@ -103,11 +120,27 @@ class SolvedPeriod(msgspec.Struct, frozen=True):
     timezone: str
     days: int
     covers: float
-    terms: Terms
-    scored: Scored
-    labelled: Labelled
-    is_open: bool = True
+    parts: list[PeriodPart]
+    """The largest comes first."""
+    missing: float = 0.0
+    """The part of its records that were left out, or are thought to have fallen in gaps."""
+    left_out: dict[str, int] = {}
+    """By reason, as it was solved."""
+    recomputed: list[Recomputation] = []
     revision: int = 0
+    is_open: bool = True
+    closed_at: int = 0
+    waits: Waits = Waits()
+    """Those that held as it closed. A reload can lengthen them, but not cut them short."""
+    is_settled: bool = False
+    """Whether it takes no more records."""
+    is_final: bool = False
+    left_out_since: dict[str, int] = {}
+    """``left_out`` as it stood when its days were dropped."""
+
+    @property
+    def records(self) -> int:
+        return round(sum(part.counts.records[WHOLE] for part in self.parts))
 
     @property
     def span(self) -> range:

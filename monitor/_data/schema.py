@@ -20,6 +20,8 @@ FIELDS: tuple[str, ...] = (
     "reviewer",
     "skipped",
     "retract",
+    "labelled_at",
+    "reviewer_is_gold",
 )
 FieldMap = Mapping[str, str | Sequence[str] | Mapping[str, str] | None]
 """The user's choices: a key, a pattern with ``*``, several keys, or nothing to ignore a field."""

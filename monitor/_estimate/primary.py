@@ -47,13 +47,16 @@ class PrimaryChooser:
         fits = is_trusted | (evidence == Evidence.SCORES)
         watched = _unshrunk(uncertainty, estimates, methods, fits)
         if (is_uncorrected := evidence == Evidence.UNCORRECTED).any():
-            ranked = plan.main.ranked_without_labels
-            _, unlabelled = self._first_that_covers(ranked, solution.estimates, solution.sizes)
+            unlabelled = self.without_labels(solution)
             has_reference = np.all([part.version.has_reference for part in solution.parts], axis=0)
             rows = is_uncorrected & self._index.by_row(has_reference, n)
             instead = unlabelled[rows].placed(rows, n)
             watched = instead[is_uncorrected].placed(is_uncorrected, watched[np.arange(n)])
         return Primary(methods, evidence, uncertainty, watched)
+
+    def without_labels(self, solution: Solution) -> Uncertainty:
+        ranked = self._plan.main.ranked_without_labels
+        return self._first_that_covers(ranked, solution.estimates, solution.sizes)[1]
 
     def _first_that_covers(
         self, ranked: list[str], estimates: Mapping[str, Estimate], records: Floats

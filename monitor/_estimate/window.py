@@ -51,6 +51,8 @@ class SolvedWindow:
     sizes: Floats
     parts: list[VersionPart]
     estimates: Mapping[str, MethodFigures]
+    by_scores: Uncertainty
+    """That of the best method without labels."""
     primary: Ints
     evidence: Ints
     uncertainty: Uncertainty

@@ -9,16 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from monitor._base.errors import InputError
+from monitor._config.stream import AuditConfig
 from monitor._data.batch import Batch, Records
 from monitor._data.counters import Counters
 from monitor._data.reference import Reference
-from monitor._labels.panel import Panel, Resolved
+from monitor._labels.resolved import Resolved, resolve
 from monitor._plan.plan import Plan, Version
 from monitor._store import database
 from monitor._store.label_rows import LabelStore
-from monitor._store.state import stored_state
-from monitor._stream.identity import Identity
-from monitor._stream.restore import IDENTITY
 
 
 def recent_references(
@@ -29,8 +27,9 @@ def recent_references(
     parts: list[list[Batch]] = [[] for _ in problems]
     try:
         with closing(database.current(path, plan)) as db:
-            old = stored_state(db, IDENTITY, Identity)
-            for labels in _newest_first(LabelStore(db, Counters()), plan, version, since):
+            for labels in _newest_first(
+                LabelStore(db, AuditConfig(), Counters()), plan, version, since
+            ):
                 for problem in problems:
                     parts[problem].insert(0, _gold(labels, problem))
                 if min(sum(map(len, batches)) for batches in parts) >= most:
@@ -40,7 +39,7 @@ def recent_references(
             f"the state {path} cannot be read ({error}); has the stream run?"
         ) from None
     has_labels = any(len(batch) for batches in parts for batch in batches)
-    if not (has_labels and old and Identity.of(plan).reads_records_of(old)):
+    if not has_labels:
         raise InputError(f"{path} has no labelled records for this stream as it is now configured")
     references = []
     for model, batches in zip(version.model.problems, parts, strict=True):
@@ -54,17 +53,19 @@ def recent_references(
 def _newest_first(
     store: LabelStore, plan: Plan, version: Version, since: int
 ) -> Iterator[Resolved]:
-    panel = Panel(plan.config.audit, plan.index)
     n_features = len(version.model.schema.features)
-    for _, rows in store.each(newest_first=True):
+    for _, stored in store.each(newest_first=True):
+        rows = stored.under(plan.basis) if stored.basis.weight_by == plan.basis.weight_by else None
+        if rows is None:
+            continue
         if rows.features is not None and rows.features.shape[1] != n_features:
             rows = replace(rows, features=None)
         assert rows.labelled_at is not None
         is_wanted = rows.labelled_at >= since
         if version.name:
             is_wanted &= rows.version == version.name
-        if rows.segment_by == plan.config.segment_by and is_wanted.any():
-            yield panel.resolve(rows[is_wanted])
+        if is_wanted.any():
+            yield resolve(rows.segmented_by(plan.config.segment_by)[is_wanted])
 
 
 def _gold(labels: Resolved, problem: int) -> Batch:

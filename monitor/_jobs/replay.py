@@ -128,8 +128,7 @@ class Replay:
 
     @property
     def _overruled(self) -> int:
-        joiner = self.pipeline.engine.labels.joiner
-        return joiner.overruled if joiner else 0
+        return self.pipeline.engine.labels.arrivals.overruled
 
     def conclude(self) -> None:
         """Sum up what was rejected, and fail if that is most of the file."""

@@ -125,7 +125,7 @@ class Stream:
                 yield from contents.keyed(False, self._decoder.rows_at_once)
 
     def _settle(self) -> None:
-        self._pipeline.engine.expire()
+        self._pipeline.expiry.run()
         self._intake.settle()
 
     def _take_windows(self) -> list[Document]:

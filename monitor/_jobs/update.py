@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitor._base.clock import EPOCH, SYSTEM
+from monitor._base.clock import DAY, EPOCH, HOUR, SYSTEM
 from monitor._base.errors import InputError, Unreachable
 from monitor._base.logs import log
 from monitor._data.answers import LabelOutcome
@@ -37,6 +37,7 @@ from monitor._stream.snapshot import Snapshot
 
 _PROGRESS_SECONDS = 5
 _FEW_ROWS = 10
+_LONGEST_SILENCE = 31 * DAY
 
 
 class SinkError(Unreachable):
@@ -70,7 +71,7 @@ def update(
     Parameters
     ----------
     config : path
-        It needs ``state_dir``.
+        Its ``state_dir`` must not be ``false``.
     through : date or str, optional
         The last day to close, in each stream's timezone. By default it is yesterday.
     stream : str, optional
@@ -102,11 +103,11 @@ def outcomes_of(
 ) -> Iterator[tuple[str, Outcome]]:
     config, plans = load_plans(path)
     if not config.state_dir:
-        raise InputError(f"{path}: `update` goes on from its last run, so it needs `state_dir`")
+        raise InputError(f"{path}: `update` goes on from its last run, so it needs a `state_dir`")
     if metrics and not Path(metrics).absolute().parent.is_dir():
         raise InputError(f"--metrics: there is no folder {Path(metrics).parent}")
     names = [config.choose(stream)] if stream else list(plans)
-    days = {name: _last_day(through, plans[name].config.timezone) for name in names}
+    days = {name: _given_day(through, plans[name].config.timezone) for name in names}
     outcomes = []
     with backups.holding(config.state_dir):
         for name in names:
@@ -128,10 +129,11 @@ def outcomes_of(
             write_textfile(Path(metrics), [x.snapshot for x in outcomes if x.snapshot])
 
 
-def _last_day(through: Any, zone: str) -> int:
+def _given_day(through: Any, zone: str) -> int | None:
+    if through is None:
+        return None
     today = _day_at(SYSTEM.now(), zone)
-    day = today - 1 if through is None else day_of(through, "through")
-    if day >= today:
+    if (day := day_of(through, "through")) >= today:
         raise InputError(
             f"{date_of(day)} has not ended in {zone}, so it cannot be closed. The last day that "
             f"has is {date_of(today - 1)}."
@@ -144,7 +146,7 @@ def _day_at(moment: int, zone: str) -> int:
     return (local.date() - EPOCH.date()).days
 
 
-def _run(plan: Plan, path: Path, day: int, strictness: Strictness, outcome: Outcome) -> None:
+def _run(plan: Plan, path: Path, day: int | None, strictness: Strictness, outcome: Outcome) -> None:
     check_sources(plan)
     with ExitStack() as stack:
         session = stack.enter_context(
@@ -159,32 +161,33 @@ def _run(plan: Plan, path: Path, day: int, strictness: Strictness, outcome: Outc
                 report = _read(session, sources, day, strictness)
             outcome.report = report
             sources.stored()
+            write_sink(session)
             if plan.config.sink:
-                _write_sink(session)
                 report.done.sink = plan.config.sink.address.name
         except STORAGE_ERRORS as error:
             raise InputError(f"the state {path} cannot be stored: {error}") from None
         outcome.snapshot = session.pipeline.snapshot()
 
 
-def _read(session: Session, sources: Sources, day: int, strictness: Strictness) -> UpdateReport:
+def _read(
+    session: Session, sources: Sources, day: int | None, strictness: Strictness
+) -> UpdateReport:
     """Read what is new. Labels come first, so that the windows which close have theirs."""
     pipeline = session.pipeline
     receiver = session.receiver
     plan = session.plan
     zone = plan.config.timezone
+    pipeline.intake.follow_clock(pipeline.clock.now())
     before = pipeline.snapshot()
-    midnight = pipeline.engine.periods.calendar.start(day + 1)
-    end = max(midnight, before.sealed or midnight)
     waited = len(receiver.held)
     for deliveries in _with_progress(sources.drain("labels"), plan.name, "labels"):
         receiver.take(deliveries)
     arrivals = _with_progress(sources.drain("records"), plan.name, "records")
-    receiver.take_before(end, arrivals)
+    end = _take_records(session, arrivals, day)
     if question := pipeline.intake.decoder.question:
         raise InputError(f"{question}\nNothing was changed.")
-    pipeline.engine.expire()
     pipeline.intake.close_before(end)
+    pipeline.expiry.run(end)
     session.note(sources.positions())
     pipeline.counters.gaps += sources.records.gaps
     session.settle()
@@ -195,6 +198,7 @@ def _read(session: Session, sources: Sources, day: int, strictness: Strictness) 
     done = Update(
         through=date_of(_day_at(end - 1, zone)),
         accepted=after.counters.accepted - before.counters.accepted,
+        in_periods_only=after.counters.late - before.counters.late,
         repeated=after.counters.repeated - before.counters.repeated,
         late=rejected.pop(Reason.LATE.value, 0),
         rejected=dict(rejected),
@@ -212,7 +216,31 @@ def _read(session: Session, sources: Sources, day: int, strictness: Strictness) 
         )
     if not strictness.skip_bad_rows:
         _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters)
-    return UpdateReport(done, periods, after.results.firing)
+    doubts_clock = day is None and done.through < date_of(_day_at(SYSTEM.now(), zone) - 1)
+    return UpdateReport(done, periods, after.results.firing, doubts_clock)
+
+
+def _take_records(session: Session, arrivals: Iterable[Sequence[Delivery]], day: int | None) -> int:
+    """Count those through a day, and give its end. By default that is yesterday, unless the clock
+    has jumped, and the records say that it is still an earlier day."""
+    pipeline = session.pipeline
+    clock = pipeline.clock
+    calendar = pipeline.engine.periods.calendar
+    zone = session.plan.config.timezone
+
+    def midnight_before(moment: int) -> int:
+        return max(calendar.start(_day_at(moment, zone)), pipeline.intake.state.sealed or 0)
+
+    end = midnight_before(SYSTEM.now() if day is None else calendar.start(day + 1) + 12 * HOUR)
+    if day is None and clock.has_jumped_ahead:
+        session.receiver.look_at_held(end)
+        session.receiver.take_before(midnight_before(clock.believed), arrivals)
+        arrivals = ()
+        today = midnight_before(clock.confirm())
+        if clock.state.newest >= today or end - today > _LONGEST_SILENCE:
+            end = min(end, today)
+    session.receiver.take_before(end, arrivals)
+    return end
 
 
 def _refuse_if_mostly_bad(done: Update, held: int, counters: Counters) -> None:
@@ -241,7 +269,9 @@ def _changed_periods(before: Snapshot, after: Snapshot) -> list[Figures]:
     return list(starmap(new.figures, changed))
 
 
-def _write_sink(session: Session) -> None:
+def write_sink(session: Session) -> None:
+    if not session.plan.config.sink:
+        return
     from monitor._jobs.stored.sink import flush  # it needs an extra
 
     try:

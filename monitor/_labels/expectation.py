@@ -1,18 +1,20 @@
 """Each record's chance of each class, at the stream's own mix. It guides the choice of labels, and
 is what they correct. A poor guess costs precision, but never biases anything."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlquantify.representations import Recalibration
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Array, Floats, Ints
 from monitor._base.state import State, States
 from monitor._data.batch import Batch
 from monitor._data.evidence import Evidence
 from monitor._estimate.window import SolvedWindow
-from monitor._labels.panel import Resolved
+from monitor._labels.resolved import Resolved
 from monitor._labels.sample import even_part
+from monitor._labels.sums import Entry
 from monitor._model.model import Model
 from monitor._plan.plan import Plan
 
@@ -86,9 +88,12 @@ class _Modelled:
         self.state = state
 
     def follow(self, window: SolvedWindow) -> None:
-        """Take the whole stream's latest estimate. No class is ever taken to be absent."""
+        """Take the whole stream's latest estimate. No class is ever taken to be absent.
+
+        It is the one without labels, so that a figure does not depend on when they came.
+        """
         state = self.state
-        whole = window.uncertainty[self._problem]
+        whole = window.by_scores[self._problem]
         kinds = (part.diagnosis.evidence[self._problem] for part in window.parts)
         state.drifted = any(kind == Evidence.DRIFTED for kind in kinds)
         shares = np.maximum(whole.shares, np.sqrt(whole.variance(whole.shares))) + 1e-9
@@ -137,6 +142,10 @@ class _Labels(NamedTuple):
     amounts: Floats
 
 
+def _newest(parts: list[_Labels]) -> _Labels:
+    return _Labels(*(np.concatenate(x)[-_RECENT_LABELS:] for x in zip(*parts, strict=True)))
+
+
 class _Learnt:
     """For a problem without a model. The newest gold labels calibrate its scores."""
 
@@ -144,35 +153,42 @@ class _Learnt:
         self.problem = problem
         self.state = state
         self._k = plan.index.k
-        self.clear(np.zeros(0, dtype=np.int64))
+        self._basis = plan.basis
+        self.clear()
 
-    def clear(self, changed: Ints) -> None:
+    def clear(self) -> None:
         self._counts = np.zeros(self._k, dtype=np.int64)
-        self._recent: list[_Labels] = []
+        self._recent: list[_Labels] | None = []
+        """It is None once one of them may have changed."""
 
-    def add(self, labels: Resolved, is_new: bool) -> None:
-        rows = np.flatnonzero(labels.has_truth[:, self.problem])
-        self._counts += np.bincount(labels.label[rows, self.problem], minlength=self._k)
-        if len(rows):
-            columns = (
-                labels.rows.scores(labels.index),
-                labels.label,
-                labels.weight,
-                labels.amounts,
-            )
-            newest = rows[-_RECENT_LABELS:]
-            self._recent.append(_Labels(*(column[newest, self.problem] for column in columns)))
-        if len(self._recent) > _RECENT_LABELS // 100:
-            self._recent = [self._newest()]
+    def enter(self, given: Resolved, entry: Entry) -> None:
+        if entry.is_stored or (labels := self._gold(given)) is None:
+            return
+        self._counts += entry.sign * np.bincount(labels.labels, minlength=self._k)
+        if entry is Entry.REMOVED or self._recent is None:
+            self._recent = None
+        elif len(self._recent) < _RECENT_LABELS // 100:
+            self._recent.append(labels)
+        else:
+            self._recent = [_newest([*self._recent, labels])]
 
-    def fold(self, labels: Resolved) -> None:
-        """They go on counting until the rows are next summed."""
+    def _gold(self, given: Resolved) -> _Labels | None:
+        labels = given.under(self._basis)
+        if not (labels and (is_gold := labels.has_truth[:, self.problem]).any()):
+            return None
+        scores = labels.rows.scores(labels.index)
+        columns: tuple[Array, ...] = (scores, labels.label, labels.weight, labels.amounts)
+        return _Labels(*(column[is_gold, self.problem] for column in columns))
 
-    def _newest(self) -> _Labels:
-        columns = zip(*self._recent, strict=True)
-        return _Labels(*(np.concatenate(parts)[-_RECENT_LABELS:] for parts in columns))
+    def _read_again(self, newest_first: Iterable[Resolved]) -> list[_Labels]:
+        recent = list[_Labels]()
+        for labels in filter(None, map(self._gold, newest_first)):
+            recent.insert(0, labels)
+            if sum(len(x.labels) for x in recent) >= _RECENT_LABELS:
+                break
+        return recent
 
-    def learn(self) -> None:
+    def learn(self, newest_first: Iterable[Resolved]) -> None:
         """Calibrate again, if enough labels have come. It is called as a pane closes."""
         state = self.state
         count = int(self._counts.sum())
@@ -180,7 +196,8 @@ class _Learnt:
         is_due = abs(count - state.learnt_from) >= _NEW_LABELS * min(count, _RECENT_LABELS)
         if not (count >= _LEAST_LABELS and is_varied and is_due):
             return
-        scores, labels, weights, amounts = self._newest()
+        self._recent = self._recent or self._read_again(newest_first)
+        scores, labels, weights, amounts = _newest(self._recent)
         state.calibration = Recalibration.of(scores, labels, False, weights)
         state.learnt_from = count
         mass = weights * amounts

@@ -12,7 +12,7 @@ from monitor._base.state import States
 from monitor._config.stream import AuditConfig
 from monitor._data.answers import Draw
 from monitor._data.label_rows import LabelRows
-from monitor._labels.panel import Resolved
+from monitor._labels.resolved import Resolved
 from monitor._labels.reviewers import Reviewers
 from monitor._labels.spread import SpreadState, spread
 
@@ -104,7 +104,8 @@ class GoldSampler:
         k = labels.index.k
         scores = labels.rows.best_scores(labels.index)
         hints = hinted(scores.reshape(-1, k), labels.votes.reshape(-1, k)).reshape(scores.shape)
-        chances = scores + self.state.trust.reshape(-1, k) * (hints - scores)
+        trust = self.state.trust.reshape(-1, k) if labels.index == self._reviewers.index else 1
+        chances = scores + trust * (hints - scores)
         variance = (chances * (1 - chances)).clip(1e-9).mean(axis=(1, 2))
         mass = labels.judged_weight[:, 0] * labels.rows.amounts
         return np.array([mass, mass * np.sqrt(variance)])

@@ -1,46 +1,50 @@
-"""Brings labels and their records together, whichever comes first."""
+"""Finds the record of each label that comes apart from it."""
 
 import re
-import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import chain, compress
 from logging import WARNING
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
+from mlquantify.typing import Bools, Ints
 from monitor._base.errors import quoted
 from monitor._base.logs import log
 from monitor._config.stream import AuditConfig
 from monitor._data.answers import (
     NOBODY,
+    RETRACTED,
     Draw,
     Label,
     LabelOutcome,
     LabelRemarks,
     RecordAnswers,
-    agreed,
+    translated,
 )
-from monitor._data.batch import Batch
+from monitor._data.basis import Basis
 from monitor._data.counters import Counters
 from monitor._data.label_rows import LabelRows
-from monitor._data.names import ABSENT, spelt
-from monitor._labels.kept import KeptLabels
+from monitor._data.names import UNKNOWN
+from monitor._labels.kept import KeptLabels, times_of
 from monitor._labels.lists import ReviewLists
-from monitor._labels.sample import Sample
+from monitor._labels.panel import Panel
 from monitor._plan.plan import Plan
+from monitor._store.blocks import Numbered
 from monitor._store.pending import Pending
-from monitor._store.queue import ReviewQueue
 from monitor._store.waiting import WaitingLabels
 from monitor._tally.segments import Slots
 
 _UNMATCHED_SHOWN = 10
-_DROPPED = "its record has been dropped, after `retention` or past `max_records` or `max_labels`"
-_FINAL = "its record's day is final"
+_DROPPED = "its record has been dropped, after `retention` or past `max_records`"
+_FINAL = "its record's periods are final"
+_NO_SUCH_CLASS = "its record was scored when the stream had no such class"
+_NO_ROOM = "no record with this id is known, and `max_labels` labels already wait. Send it later."
 _ALL_GOLD = (
     "these labels name their reviewers, and all are taken as the truth. If some are fallible, list "
-    "the gold ones in `audit.reviewers`, or with replay's --gold."
+    "all in `audit.reviewers` and send their answers again, or give replay --gold."
 )
 _NAMELESS = (
     "labels without a `reviewer` were taken as gold, for records in the fallible reviewers' list. "
@@ -52,230 +56,232 @@ _NOT_DRAWN = (
 )
 
 
+class LabelStores(NamedTuple):
+    kept: KeptLabels
+    waiting: WaitingLabels
+    pending: Pending
+
+
 @dataclass
 class _Joining:
-    """One call's labels, and what has become of them so far."""
+    """One call's labels, by where their records are, and what has become of them so far."""
 
-    by_id: dict[str, list[Label]]
     now: int
-    final_before: float
-    """Records from before this time are in periods that take no more labels."""
+    is_open: Callable[[Ints], Bools]
+    """Whether a period still takes labels for the records of these times."""
     remarks: LabelRemarks
-    undrawn: list[str] = field(default_factory=list)
+    with_rows: dict[int, list[Label]] = field(default_factory=dict)
+    chosen: dict[int, list[Label]] = field(default_factory=dict)
+    pending: dict[int, list[Label]] = field(default_factory=dict)
+    """These three are by the numbers of the rows."""
+    unknown: dict[str, list[Label]] = field(default_factory=dict)
+    undrawn: list[int] = field(default_factory=list)
 
 
 class LabelJoiner:
     def __init__(
         self,
         plan: Plan,
-        db: sqlite3.Connection,
-        kept: KeptLabels,
+        stores: LabelStores,
         lists: ReviewLists,
+        panel: Panel,
         slots: Slots,
         counters: Counters,
     ) -> None:
-        assert plan.config.audit is not None
         self._plan = plan
-        self._config = plan.config.audit
-        self._waiting = WaitingLabels(db, self._config, counters)
-        self._pending = Pending(db, self._config, counters)
-        self._kept = kept
-        self._panel = kept.panel
+        self._config = plan.config.audit or AuditConfig()
+        self._kept = stores.kept
+        self._waiting = stores.waiting
+        self._pending = stores.pending
+        self._panel = panel
         self._lists = lists
         self._queue = lists.queue
         self._slots = slots
         self._outcomes = counters.labels
         self._warned: set[str] = set()
-        self.overruled = 0
-        """Labels on records, for which another label had come ahead."""
 
-    def attach(self, batch: Batch) -> Batch:
-        """Give records the labels that came ahead of them."""
-        if batch.label is not None:
-            self._outcomes[LabelOutcome.INLINE] += int(np.count_nonzero(batch.is_answered))
-        if batch.ids is None or not self._waiting.has_any:
-            return batch
-        if not (early := self._waiting.claim(ids := spelt(batch.ids))):
-            return batch
-        label = np.full(len(batch), ABSENT) if batch.label is None else batch.label.copy()
-        weight = np.full(len(batch), np.nan) if batch.weight is None else batch.weight.copy()
-        column = np.full(len(batch), None) if batch.answers is None else batch.answers.copy()
-        for row, id_ in enumerate(ids):
-            if answers := early.pop(id_ or "", None):
-                self._merge_inline(answers, int(label[row]), column[row])
-                label[row], column[row] = answers.columns
-                weight[row] = answers.weight or weight[row]
-        return replace(batch, label=label, weight=weight, answers=column if column.any() else None)
-
-    def _merge_inline(self, early: RecordAnswers, label: int, others: RecordAnswers | None) -> None:
-        """Add a record's own answers. They give way, unless they are other reviewers'."""
-        inline = RecordAnswers.of(label, others).by_reviewer
-        if self._panel.listed and not inline.keys() & early.by_reviewer.keys():
-            early.by_reviewer |= inline
-        elif label >= 0:
-            classes = (answer for answer in early.by_reviewer.values() if isinstance(answer, int))
-            self.overruled += label != early.by_reviewer.get(NOBODY, agreed(classes))
-
-    def remember(self, sample: Sample, now: int) -> None:
-        """Store records that were counted: with their labels, or for those to come."""
-        rows, ranks, carried = sample
-        is_answered = rows.is_answered
-        is_chosen = sample.is_chosen
-        if ranks is not None and is_chosen.any():
-            carried = None if carried is None else carried[is_chosen]
-            if not self._lists.choose(rows[is_chosen], ranks[is_chosen], carried, now):
-                self._warn("records without an id cannot be reviewed")
-        if is_answered.any():
-            self._keep(rows.where(is_answered), now)
-            is_asked = is_answered & is_chosen if rows.answers is None else is_answered
-            self._lists.follow(rows[is_asked], now)
-        is_waiting = ~(is_answered | is_chosen)
-        if rows.ids is not None and self._config.keeps_all and is_waiting.any():
-            ids = spelt(rows.ids[is_waiting])
-            waiting = replace(rows, ids=None, slot=None, answers=None).where(is_waiting)
-            named = waiting if all(ids) else waiting[np.array(list(map(bool, ids)))]
-            self._pending.hold(list(filter(None, ids)), named, now)
-        self._sweep_records(now)
-
-    def _keep(self, rows: LabelRows, now: int) -> None:
-        for oldest in self._kept.keep(rows, self._config.max_labels, now):
-            if oldest.answers is not None:
-                self._queue.drop(compress(oldest.spelt_ids(), oldest.answers))
-
-    def join(self, labels: Sequence[Label], now: int, final_before: float) -> LabelRemarks:
-        """Let each label find its record, replace its reviewer's earlier one, or wait."""
-        if not self._panel.listed and any(label.reviewer for label in labels):
+    def join(
+        self, labels: Sequence[Label], now: int, is_open: Callable[[Ints], Bools], is_posted: bool
+    ) -> LabelRemarks:
+        """Let each label find its record, replace its reviewer's earlier one, or wait. Labels that
+        are posted may be turned away for want of room, since their sender is told."""
+        if not self._panel.listed and any(x.reviewer and x.is_gold is None for x in labels):
             self._warn(_ALL_GOLD)
-        joining = _Joining({}, now, final_before, LabelRemarks([], []))
-        for label in labels:
-            if known := self._waiting.by_key(label, now) if label.key else label:
-                joining.by_id.setdefault(known.id, []).append(known)
-            else:
-                self._outcomes[LabelOutcome.REPEATED] += 1
-        numbers = self._kept.store.find(joining.by_id)
-        revised = self._revise(joining, numbers) if numbers else None
-        self._add(joining, [id_ for id_ in joining.by_id if id_ not in numbers])
-        if revised:
-            self._lists.follow(revised, now)
-            self._kept.recount(revised.ts)
+        joining = _Joining(now, is_open, LabelRemarks([], []))
+        current = [self._waiting.by_key(x, now) if x.key else x for x in labels]
+        self._outcomes[LabelOutcome.REPEATED] += current.count(None)
+        self._locate(joining, list(filter(None, current)))
+        for stored in self._kept.store.take(joining.with_rows):
+            self._revise(joining, stored)
+        for stored in self._queue.rows.take(joining.chosen):
+            self._add(joining, stored, joining.chosen)
+        for stored in self._pending.rows.take(joining.pending):
+            self._pending.release(self._add(joining, stored, joining.pending))
+        self._wait(joining, is_posted)
         self._lists.draw(joining.undrawn, now)
-        self._sweep_records(now)
         return joining.remarks
 
-    def _revise(self, joining: _Joining, numbers: dict[str, int]) -> LabelRows | None:
-        """Take the labels whose records have label rows. It gives the rows that have changed."""
-        rows = self._kept.take(numbers.values())
-        is_final = rows.ts < (-inf if rows.expected is None else joining.final_before)
-        is_changed = np.zeros(len(rows), dtype=bool)
-        weights = rows.weight.copy()
-        amounts = rows.amounts
-        every = rows.all_answers()
-        for row, (id_, answers) in enumerate(zip(numbers, every, strict=True)):
-            stated = answers.weight
-            outcomes = self._take(answers, joining.by_id[id_])
-            is_news = set(outcomes) != {LabelOutcome.REPEATED}
-            if is_news and is_final[row]:
-                self._refuse(joining, id_, _FINAL, outcomes)
-                continue
-            self._outcomes.update(outcomes)
-            if is_news:
-                is_changed[row] = True
-                if answers.weight and not stated and not (self._config.review and weights[row]):
-                    weights[row] = answers.weight
-                self._enter_draw(joining, id_, answers, weights[row] * amounts[row])
-        if not is_changed.any():
-            return None
-        rows = replace(rows, weight=weights, labelled_at=np.full(len(rows), joining.now))
-        revised = rows[is_changed].with_answers(list(compress(every, is_changed)))
-        self._kept.store.revise(list(compress(numbers.values(), is_changed)), revised)
-        return revised
-
-    def _add(self, joining: _Joining, ids: list[str]) -> None:
-        """Take the labels whose records have no label row yet."""
-        early = self._waiting.of(ids)
-        chosen: dict[str, int] = {}
-        others: dict[str, int] = {}
-        taken: dict[str, tuple[RecordAnswers, list[LabelOutcome]]] = {}
-        for id_, numbers in zip(ids, self._pending.find(ids), strict=True):
-            answers = early.get(id_) or RecordAnswers()
-            outcomes = self._take(answers, joining.by_id[id_])
-            in_queue = self._queue.record(id_)
-            if not answers.by_reviewer or (in_queue is None and not numbers):
-                self._wait(joining, id_, answers, outcomes)
-                continue
-            if in_queue is not None:
-                chosen[id_] = in_queue
-            elif (number := self._pending.claim(numbers, joining.now)) is not None:
-                others[id_] = number
+    def _locate(self, joining: _Joining, labels: list[Label]) -> None:
+        """Of several records with one id, a label is for the one whose time it states, or else the
+        one that is listed, or else the newest that has answers."""
+        ids = [label.id for label in labels]
+        of_rows = self._kept.store.find(ids)
+        times: dict[int, int] = {}
+        for numbers, rows in self._kept.store.take(set(chain.from_iterable(of_rows))):
+            times |= dict(compress(zip(numbers, rows.ts.tolist(), strict=True), rows.is_answered))
+        for label, numbers, pending in zip(
+            labels, of_rows, self._pending.index.find(ids), strict=True
+        ):
+            numbers = [number for number in numbers if number in times]
+            of_its_time = [number for number in numbers if times[number] == label.ts]
+            listed = self._queue.listed(label.id)
+            if listed and not (of_its_time and listed.ts != label.ts):
+                numbers = [] if listed.label_row is None else [listed.label_row]
+                of_its_time = []
+            if numbers:
+                joining.with_rows.setdefault((of_its_time or numbers)[-1], []).append(label)
+            elif listed and listed.record is not None:
+                joining.chosen.setdefault(listed.record, []).append(label)
+            elif not pending:
+                joining.unknown.setdefault(label.id, []).append(label)
+            elif (number := self._pending.first_waiting(pending)) is not None:
+                joining.pending.setdefault(number, []).append(label)
+            elif label.answer == RETRACTED:
+                self._outcomes[LabelOutcome.REPEATED] += 1
             else:
-                self._refuse(joining, id_, _DROPPED, outcomes)
-                continue
-            taken[id_] = (answers, outcomes)
-        if not taken:
-            return
-        rows = self._records(list(taken), chosen, others)
-        is_refused = rows.in_periods() & (rows.ts < joining.final_before)
+                self._refuse(joining, label.id, _DROPPED, [LabelOutcome.JOINED])
+
+    def _revise(self, joining: _Joining, stored: Numbered) -> None:
+        """Take the labels whose records have label rows."""
+        rows = stored.rows
+        is_final = rows.in_periods() & ~joining.is_open(rows.ts)
+        before = rows.all_answers()
+        after = rows.all_answers()
+        is_news = np.zeros(len(rows), dtype=bool)
         weights = rows.weight.copy()
         amounts = rows.amounts
-        for row, (id_, (answers, outcomes)) in enumerate(taken.items()):
-            if is_refused[row]:
-                self._refuse(joining, id_, _FINAL, outcomes)
-                self._queue.drop([id_])
+        for at, (number, answers) in enumerate(zip(stored.numbers, after, strict=True)):
+            labels = joining.with_rows[number]
+            outcomes = self._take(joining, answers, labels, rows.basis)
+            if is_final[at]:
+                self._refuse(joining, labels[0].id, _FINAL, outcomes)
                 continue
             self._outcomes.update(outcomes)
-            if id_ not in chosen:
-                weights[row] = answers.weight or weights[row]
+            is_news[at] = any(outcome != LabelOutcome.REPEATED for outcome in outcomes)
+            if is_news[at]:
+                is_drawn = self._config.review and weights[at]
+                if answers.weight and not before[at].weight and not is_drawn:
+                    weights[at] = answers.weight
+                self._enter_draw(joining, answers, weights[at] * amounts[at])
+        times = times_of(after, len(rows), joining.now)
+        new = Numbered(
+            stored.numbers, replace(rows, weight=weights, labelled_at=times).with_answers(after)
+        )
+        is_reordered = ~(is_news | is_final) & [a != b for a, b in zip(before, after, strict=True)]
+        if is_reordered.any():  # an answer was given again, which changes no sum
+            self._kept.store.revise(*new.where(is_reordered))
+        if is_news.any():
+            self._kept.revise(stored.where(is_news), new.rows.where(is_news))
+            self._follow(joining, new.where(is_news))
+
+    def _add(
+        self, joining: _Joining, records: Numbered, labels: Mapping[int, list[Label]]
+    ) -> list[int]:
+        """Make label rows of records that waited, and give the numbers of those that have one."""
+        rows = records.rows
+        ids = [labels[number][0].id for number in records.numbers]
+        is_final = rows.in_periods() & ~joining.is_open(rows.ts)
+        is_chosen = labels is joining.chosen
+        every = [RecordAnswers() for _ in ids]
+        is_added = np.zeros(len(rows), dtype=bool)
+        weights = rows.weight.copy()
+        amounts = rows.amounts
+        for at, (number, answers) in enumerate(zip(records.numbers, every, strict=True)):
+            outcomes = self._take(joining, answers, labels[number], rows.basis)
+            if is_final[at]:
+                self._refuse(joining, ids[at], _FINAL, outcomes)
+                continue
+            self._outcomes.update(outcomes)
+            is_added[at] = bool(answers.by_reviewer)
+            if not is_chosen:
+                weights[at] = answers.weight or weights[at]
             elif self._panel.fallible and answers.by_reviewer.keys() == {NOBODY}:
                 self._warn(_NAMELESS, joining.remarks)
-            self._enter_draw(joining, id_, answers, weights[row] * amounts[row])
-        if not is_refused.all():
-            rows = replace(rows, weight=weights).with_answers([x for x, _ in taken.values()])
-            self._count(rows.where(~is_refused), joining.now)
+            self._enter_draw(joining, answers, weights[at] * amounts[at])
+        if is_added.any():
+            times = times_of(every, len(rows), joining.now)
+            rows = replace(rows, ids=np.array(ids, dtype=object), weight=weights, labelled_at=times)
+            self._follow(joining, self.keep(rows.with_answers(every).where(is_added), joining.now))
+        return records.where(is_added).numbers
 
-    def _records(self, ids: list[str], chosen: dict[str, int], others: dict[str, int]) -> LabelRows:
-        """The records with these ids, from the review queue or from among the rest."""
-        width = len(self._plan.model.schema.features)
-
-        def fit(rows: LabelRows) -> LabelRows:
-            is_usable = rows.features is None or rows.features.shape[1] == width
-            return rows if is_usable else replace(rows, features=None)
-
-        sources = ((self._queue.rows, chosen), (self._pending.rows, others))
-        parts = [blocks.take(list(numbers.values()), fit) for blocks, numbers in sources if numbers]
-        places = {id_: at for at, id_ in enumerate([*chosen, *others])}
-        rows = LabelRows.joined(parts)[np.array([places[id_] for id_ in ids])]
-        slots = None if rows.segments is None else self._slots.find(rows.segments)
-        return replace(rows, ids=np.array(ids, dtype=object), slot=slots)
-
-    def _count(self, rows: LabelRows, now: int) -> None:
+    def keep(self, rows: LabelRows, now: int) -> Numbered:
+        """Count and store the label rows of records that have waited."""
+        has_slots = rows.segments is not None and rows.segment_by == self._plan.config.segment_by
+        rows = replace(
+            rows, slot=self._slots.find(rows.segments) if rows.segments and has_slots else None
+        )
         self._kept.count(rows)
-        if self._config.review or self._panel.budgets:
-            self._lists.follow(rows, now)
-        self._keep(rows, now)
+        return self._kept.keep(rows, now)
 
-    def _take(self, answers: RecordAnswers, labels: list[Label]) -> list[LabelOutcome]:
-        return [answers.take(x, self._panel.is_second_phase(x.reviewer)) for x in labels]
+    def _follow(self, joining: _Joining, stored: Numbered) -> None:
+        self._lists.follow(stored, joining.now)
+        is_waiting = (answers.draw == Draw.WAITING for answers in stored.rows.all_answers())
+        joining.undrawn += compress(stored.numbers, is_waiting)
 
-    def _enter_draw(self, joining: _Joining, id_: str, answers: RecordAnswers, mass: float) -> None:
+    def _take(
+        self, joining: _Joining, answers: RecordAnswers, labels: list[Label], basis: Basis
+    ) -> list[LabelOutcome]:
+        """Add labels to the answers on a record that was counted under this basis."""
+        outcomes = []
+        for label in labels:
+            answer = translated(label.answer, self._plan.index, basis.index)
+            if answer == UNKNOWN:
+                self._reject(joining, label.id, _NO_SUCH_CLASS, 1)
+            else:
+                outcomes.append(self._panel.take(answers, label._replace(answer=answer)))
+        return outcomes
+
+    def _enter_draw(self, joining: _Joining, answers: RecordAnswers, mass: float) -> None:
         if not self._panel.budgets:
             return
         if answers.draw in (Draw.NONE, Draw.WAITING):
-            answers.draw = Draw.WAITING if mass and self._panel.is_judged(answers) else Draw.NONE
-        if answers.draw == Draw.WAITING:
-            joining.undrawn.append(id_)
+            answers.draw = Draw.WAITING if mass and answers.is_judged else Draw.NONE
         has_chance = answers.draw != Draw.PASSED or answers.gold_weight
-        if self._panel.split(answers)[0] and not has_chance:
+        if answers.split()[0] and not has_chance:
             self._warn(_NOT_DRAWN, joining.remarks)
 
-    def _wait(
-        self, joining: _Joining, id_: str, answers: RecordAnswers, outcomes: list[LabelOutcome]
-    ) -> None:
-        self._waiting.wait(id_, answers, joining.now)
-        self._outcomes.update(
-            LabelOutcome.WAITING if x == LabelOutcome.JOINED else x for x in outcomes
-        )
-        if answers.by_reviewer and len(joining.remarks.unmatched) < _UNMATCHED_SHOWN:
-            joining.remarks.unmatched.append((id_, self._why_unknown(id_)))
+    def _wait(self, joining: _Joining, is_posted: bool) -> None:
+        """Keep the labels whose records are yet to come."""
+        if not joining.unknown:
+            return
+        early = self._waiting.of(list(joining.unknown))
+        room = self._config.max_labels - len(self._waiting) if is_posted else inf
+        for id_, labels in joining.unknown.items():
+            room -= id_ not in early
+            if room < 0 and id_ not in early:
+                self._reject(joining, id_, _NO_ROOM, len(labels))
+                continue
+            answers = early.get(id_) or RecordAnswers()
+            outcomes = self._take(joining, answers, labels, self._plan.basis)
+            self._waiting.wait(id_, answers, joining.now)
+            self._outcomes.update(
+                LabelOutcome.WAITING if x == LabelOutcome.JOINED else x for x in outcomes
+            )
+            if answers.by_reviewer and len(joining.remarks.unmatched) < _UNMATCHED_SHOWN:
+                joining.remarks.unmatched.append((id_, self._why_unknown(id_)))
+
+    def _refuse(self, joining: _Joining, id_: str, why: str, outcomes: list[LabelOutcome]) -> None:
+        """Count labels that have come too late, apart from those that were known."""
+        repeats = outcomes.count(LabelOutcome.REPEATED)
+        self._outcomes[LabelOutcome.REPEATED] += repeats
+        self._outcomes[LabelOutcome.EXPIRED] += len(outcomes) - repeats
+        if len(outcomes) > repeats and len(joining.remarks.unmatched) < _UNMATCHED_SHOWN:
+            joining.remarks.unmatched.append((id_, why))
+
+    def _reject(self, joining: _Joining, id_: str, why: str, labels: int) -> None:
+        self._outcomes[LabelOutcome.REJECTED] += labels
+        if len(joining.remarks.unmatched) < _UNMATCHED_SHOWN:
+            joining.remarks.unmatched.append((id_, why))
 
     def _why_unknown(self, id_: str) -> str:
         advice = "Post the list back with its id_text column."
@@ -287,38 +293,9 @@ class LabelJoiner:
             return "no record with this id was chosen for review. It waits, in case one comes."
         return "no record with this id is known. It waits, in case one comes."
 
-    def _refuse(self, joining: _Joining, id_: str, why: str, outcomes: list[LabelOutcome]) -> None:
-        repeats = outcomes.count(LabelOutcome.REPEATED) if why == _FINAL else 0
-        self._outcomes[LabelOutcome.REPEATED] += repeats
-        self._outcomes[LabelOutcome.EXPIRED] += len(outcomes) - repeats
-        if len(joining.remarks.unmatched) < _UNMATCHED_SHOWN:
-            joining.remarks.unmatched.append((id_, why))
-
     def _warn(self, message: str, remarks: LabelRemarks | None = None) -> None:
         if remarks and message not in remarks.warnings:
             remarks.warnings.append(message)
         if message not in self._warned:
             self._warned.add(message)
             log(WARNING, "review", message, stream=self._plan.name)
-
-    def has_expired(self, now: int) -> bool:
-        """Whether something has waited too long for its label or its record."""
-        return self._queue.has_expired(now) or self._waiting.has_expired(now)
-
-    def expire(self, now: int) -> None:
-        """Delete all that is past its bounds. The records that have come must have been read."""
-        self._sweep_records(now)
-        self._waiting.sweep(now)
-
-    def _sweep_records(self, now: int) -> None:
-        self._pending.sweep(now)
-        if unanswered := self._queue.sweep(now):
-            self._pending.hold(unanswered, None, now)
-
-
-def clear_joins(db: sqlite3.Connection, counters: Counters) -> None:
-    """Drop the records and labels that wait, since they no longer mean the same."""
-    config = AuditConfig()
-    Pending(db, config, counters).clear()
-    ReviewQueue(db, config, counters).clear()
-    WaitingLabels(db, config, counters).clear()

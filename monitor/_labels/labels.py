@@ -1,23 +1,28 @@
 """The stage of labels, which puts its parts together."""
 
 import sqlite3
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from mlquantify.typing import Ints
 from monitor._base.state import States
-from monitor._data.answers import ReviewerFigures
+from monitor._config.stream import AuditConfig
+from monitor._data.answers import Draw, ReviewerFigures
 from monitor._data.batch import Batch
 from monitor._data.counters import Counters
-from monitor._data.label_rows import LabelRows
+from monitor._data.label_rows import NO_PANE, LabelRows
+from monitor._labels.arrivals import Arrivals
 from monitor._labels.correction import WindowCorrection
 from monitor._labels.expectation import Expectations
 from monitor._labels.gold import GoldSampler
-from monitor._labels.join import LabelJoiner
+from monitor._labels.join import LabelJoiner, LabelStores
 from monitor._labels.kept import KeptLabels
 from monitor._labels.lists import ReviewLists
 from monitor._labels.panel import Panel
+from monitor._labels.resolved import resolve
 from monitor._labels.reviewers import Reviewers
 from monitor._labels.sample import ReviewSampler, Sample
 from monitor._labels.simulation import DelayedLabels, Simulation, Thinning, TruthSums
@@ -25,12 +30,18 @@ from monitor._labels.sums import LabelCache
 from monitor._labels.windows import WindowLabels
 from monitor._plan.plan import Plan
 from monitor._store.label_rows import LabelStore
+from monitor._store.pending import Pending
 from monitor._store.queue import ReviewQueue
+from monitor._store.waiting import WaitingLabels
 from monitor._tally.segments import Slots
 
 
+class LabelledPeriods(LabelCache, Protocol):
+    def final_spans(self, ts: Ints) -> Iterable[tuple[int, int]]: ...
+
+
 class Labels:
-    """It is there even while ``audit`` is off, so that the rows which are kept still count."""
+    """It is there even while ``audit`` is off, so that nothing is lost and the rows still count."""
 
     def __init__(
         self,
@@ -39,17 +50,19 @@ class Labels:
         states: States,
         counters: Counters,
         slots: Slots,
-        days: LabelCache,
+        periods: LabelledPeriods,
         simulation: Simulation | None,
     ) -> None:
         audit = plan.config.audit
+        config = audit or AuditConfig()
         self._plan = plan
+        self.retention = config.retention
         self._simulation = simulation
-        self.panel = Panel(audit, plan.index)
-        self.reviewers = Reviewers(self.panel, plan.config.confidence)
-        caches: list[LabelCache] = [self.reviewers, days]
+        panel = Panel(config)
+        self.reviewers = Reviewers(panel, plan.basis, plan.config.confidence)
+        caches: list[LabelCache] = [self.reviewers, periods]
         self.expectations = None
-        if (audit and audit.review) or plan.config.periods:
+        if config.review or plan.config.periods:
             self.expectations = Expectations(plan, states)
             caches += self.expectations.learnt
         self.windows = WindowLabels(plan, states) if audit else None
@@ -59,20 +72,21 @@ class Labels:
             self._delayed = DelayedLabels(self.windows, simulation.delay * plan.config.window.panes)
         if self.windows:
             caches.append(self._delayed or self.windows)
-        self.kept = KeptLabels(LabelStore(db, counters), self.panel, caches)
+        store = LabelStore(db, config, counters)
+        self.kept = KeptLabels(store, caches, periods.final_spans, config.max_labels, states)
         self.truth = TruthSums(plan) if simulation and simulation.knows_truth else None
         self._thinning = Thinning(simulation) if simulation and simulation.fraction < 1 else None
         seed = simulation.seed if simulation else 0
-        self._review = ReviewSampler(audit.review, seed, states) if audit and audit.review else None
-        self._gold = None
-        self.lists = None
-        self.joiner = None
-        if audit:
-            if audit.gold_budget:
-                self._gold = GoldSampler(audit, self.reviewers, seed, states)
-            queue = ReviewQueue(db, audit, counters)
-            self.lists = ReviewLists(audit, queue, self.kept, self._gold, counters)
-            self.joiner = LabelJoiner(plan, db, self.kept, self.lists, slots, counters)
+        self._review = ReviewSampler(config.review, seed, states) if config.review else None
+        self._gold = (
+            GoldSampler(config, self.reviewers, seed, states) if config.gold_budget else None
+        )
+        self.queue = ReviewQueue(db, config, counters)
+        self.lists = ReviewLists(config, self.queue, self.kept, panel, self._gold, counters)
+        waiting = WaitingLabels(db, plan.basis, counters)
+        self.stores = LabelStores(self.kept, waiting, Pending(db, config, counters))
+        self.arrivals = Arrivals(plan, self.stores, self.lists, panel, counters, states)
+        self.joiner = LabelJoiner(plan, self.stores, self.lists, panel, slots, counters)
 
     @property
     def needs_records(self) -> bool:
@@ -82,49 +96,51 @@ class Labels:
     def is_biased(self) -> bool:
         return bool(self.windows and self.windows.randomness.state.biased.any())
 
-    def sample(self, batch: Batch, panes: Ints, slots: Ints | None, now: int) -> Sample:
+    def sample(
+        self, batch: Batch, panes: Ints, slots: Ints | None, now: int, is_again: bool
+    ) -> Sample:
         """Make rows of records that have been tallied, and give each its chance of a label."""
         config = self._plan.config
         names = np.array(list(config.models), dtype=object)
         rows = LabelRows.of(
             batch,
+            self._plan.basis,
             config.segment_by,
             pane=panes,
             slot=slots,
             version=None if batch.version is None else names[batch.version],
             expected=self.expectations.of(batch) if self.expectations else None,
         )
-        if self.truth:
-            self.truth.add(self.panel.resolve(rows))
+        if self.truth and panes[0] != NO_PANE:
+            self.truth.add(resolve(rows))
         if self._review:
-            return self._chosen(rows, batch, now)
+            return self._chosen(rows, batch, now, is_again)
         return Sample(self._thinning(rows) if self._thinning else rows)
 
-    def _chosen(self, rows: LabelRows, batch: Batch, now: int) -> Sample:
+    def _chosen(self, rows: LabelRows, batch: Batch, now: int, is_again: bool) -> Sample:
         """Draw the review sample.
 
-        A label counts if its record was chosen, or if it states its chance. Why any other record
-        has one is not known. Simulated reviewers answer only the chosen ones.
+        A label counts if it states its chance, or if its record was chosen. Why any other record
+        has one is not known. Simulated reviewers answer the chosen ones.
         """
         assert self._review
         assert self.expectations
-        weight = np.zeros(len(rows))
-        if batch.weight is not None and not self._simulation:
-            weight = np.nan_to_num(batch.weight)
-        eligible = ~(rows.is_answered & (weight > 0))
+        weight = np.zeros(len(rows)) if batch.weight is None else np.nan_to_num(batch.weight)
+        if is_again:
+            return Sample(replace(rows, weight=weight), 1.0 * (weight == 0), is_again=True)
         usual = self.expectations.usual_shares()
-        chances, ranks = self._review.draw(
-            rows, eligible, usual, self.expectations.even_part(), now
-        )
-        weight[ranks < 1] = 1 / chances[ranks < 1]
+        chances, ranks = self._review.draw(rows, usual, self.expectations.even_part(), now)
+        is_drawn = (ranks < 1) & ~(rows.is_answered & (weight > 0))
+        weight[is_drawn] = 1 / chances[is_drawn]
         return Sample(replace(rows, weight=weight), ranks, batch.carried)
 
     def count(self, sample: Sample, now: int) -> None:
         """Count the labels that came with their records, and keep what later ones will need."""
-        if not (self.windows and self.joiner):
+        if not self.windows:
             return
         rows = sample.rows
-        self.windows.randomness.add_records(rows)
+        if rows.pane[0] != NO_PANE:
+            self.windows.randomness.add_records(rows)
         if not (self._plan.config.periods or self._gold):
             rows = replace(rows, expected=None)
         if self._gold:
@@ -132,14 +148,15 @@ class Labels:
         if (is_answered := rows.is_answered).any():
             self.kept.count(rows.where(is_answered))
         if not self._simulation:
-            self.joiner.remember(sample._replace(rows=rows), now)
+            self.arrivals.remember(sample._replace(rows=rows), now)
 
     def _draw_inline(self, gold: GoldSampler, rows: LabelRows, now: int) -> None:
         """Draw for the gold list from the records that come with a verdict."""
         clocks = gold.advance(rows, now)
-        labels = self.panel.resolve(rows)
-        if labels.judged_weight is not None:
-            is_judged = labels.judged_weight[:, 0] * rows.amounts > 0
+        labels = resolve(rows)
+        if labels.judged_weight is not None and rows.answers is not None:
+            is_undrawn = np.array([not (x and x.draw > Draw.WAITING) for x in rows.answers])
+            is_judged = is_undrawn & (labels.judged_weight[:, 0] * rows.amounts > 0)
             if is_judged.any():
                 gold.draw_each(labels.where(is_judged), clocks[is_judged])
 
@@ -150,7 +167,7 @@ class Labels:
         if self.windows:
             self.windows.close(pane)
         for expectation in self.expectations.learnt if self.expectations else ():
-            expectation.learn()
+            expectation.learn(self.kept.newest_first())
         if self._gold:
             self._gold.renew_trust()
         if self.truth:
@@ -158,11 +175,28 @@ class Labels:
 
     def resume(self, now: int) -> None:
         """Work out again what follows from the rows that have been restored."""
-        self.kept.recount(np.zeros(0, dtype=np.int64))
-        if self.lists:
+        self.kept.recount()
+        if self.windows:
             self.lists.resume(now)
+
+    def has_expired(self, now: int) -> bool:
+        """Whether something has waited too long for its label or its record."""
+        before = now - self.retention
+        stores = (self.queue, self.stores.waiting) if self.windows else ()
+        return any(store.has_any_before(before) for store in stores)
+
+    def expire(self, now: int, read_until: int) -> None:
+        """Give up what has waited for ``retention``. A label waits that long after the records
+        from its time have been read. While ``audit`` is off, all is kept."""
+        retention = self.retention
+        if not self.windows:
+            return
+        self.stores.pending.sweep(now - retention)
+        self.stores.waiting.sweep(min(now, read_until) - retention)
+        if unanswered := self.queue.sweep(now - retention):
+            self.stores.pending.hold(unanswered, None, now)
 
     def reviewer_figures(self) -> dict[str, ReviewerFigures]:
         figures = self.reviewers.figures()
-        backlogs = self.lists.backlogs() if self.lists else {}
+        backlogs = self.lists.backlogs()
         return {name: x._replace(backlog=backlogs.get(name)) for name, x in figures.items()}

@@ -1,18 +1,23 @@
 """The reviewers' lists: what each record still needs, and the draw for the gold list."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import compress, count, repeat
+from itertools import compress, count, repeat, starmap
 
 import numpy as np
 
-from mlquantify.typing import Array, Floats
+from mlquantify.typing import Array, Bools, Floats
+from monitor._base.clock import DAY
 from monitor._config.stream import AuditConfig
 from monitor._data.answers import Draw, RecordAnswers, ReviewEntry, ReviewOutcome
 from monitor._data.counters import Counters
 from monitor._data.label_rows import LabelRows
 from monitor._labels.gold import GoldSampler
 from monitor._labels.kept import KeptLabels
+from monitor._labels.panel import Panel
+from monitor._labels.resolved import resolve
+from monitor._store.blocks import Numbered
 from monitor._store.queue import Chosen, Needs, ReviewQueue, carried_blob
 
 
@@ -22,13 +27,14 @@ class ReviewLists:
         config: AuditConfig,
         queue: ReviewQueue,
         kept: KeptLabels,
+        panel: Panel,
         gold: GoldSampler | None,
         counters: Counters,
     ) -> None:
         self._config = config
         self.queue = queue
         self._kept = kept
-        self._panel = kept.panel
+        self._panel = panel
         self._gold = gold
         self._counters = counters
 
@@ -36,62 +42,101 @@ class ReviewLists:
         """List records for review. It says whether all could be, which takes an id or an answer."""
         assert self._config.review
         ids = rows.spelt_ids()
-        blobs: Iterable[bytes | None] = repeat(None)
-        if carried is not None:
-            most = self._config.review.max_carried
-            blobs = (carried_blob(self._config.carry, values, most) for values in carried)
-        numbers = count(self.queue.rows.append(replace(rows, ids=None, slot=None, answers=None)))
-        columns = (column.tolist() for column in (rows.ts, 1 / rows.weight, ranks))
-        entries = zip(ids, repeat(now), numbers, *columns, blobs)
-        self.queue.choose(Chosen(*entry) for entry in entries if entry[0])
         is_nameless = np.array([not id_ for id_ in ids])
         done = int(np.count_nonzero(is_nameless & rows.is_answered))
-        self._counters.reviews.update({ReviewOutcome.CHOSEN: done, ReviewOutcome.LABELLED: done})
+        is_wanted = ~(is_nameless | self._have_answers(rows))
+        is_listed = is_wanted & (np.cumsum(is_wanted) <= self.queue.room)
+        no_room = int(np.count_nonzero(is_wanted & ~is_listed))
+        counts = self._counters.reviews
+        counts[ReviewOutcome.CHOSEN] += done + no_room
+        counts[ReviewOutcome.LABELLED] += done
+        counts[ReviewOutcome.UNLABELLED] += no_room
+        if is_listed.any():
+            blobs: Iterable[bytes | None] = repeat(None)
+            if carried is not None:
+                most = self._config.review.max_carried
+                blobs = (carried_blob(self._config.carry, x, most) for x in carried[is_listed])
+            listed = rows[is_listed]
+            columns = (x.tolist() for x in (listed.ts, 1 / listed.weight, ranks[is_listed]))
+            entries = zip(
+                compress(ids, is_listed), repeat(now), self._store(listed), *columns, blobs
+            )
+            self.queue.choose(starmap(Chosen, entries))
         return done == np.count_nonzero(is_nameless)
 
-    def follow(self, rows: LabelRows, now: int) -> None:
+    def renew(self, rows: LabelRows) -> None:
+        """Take listed records that have been counted again."""
+        for id_, ts, number in zip(
+            rows.spelt_ids(), rows.ts.tolist(), self._store(rows), strict=False
+        ):
+            self.queue.repoint(str(id_), ts, number)
+
+    def _store(self, rows: LabelRows) -> Iterator[int]:
+        return count(self.queue.rows.append(replace(rows, ids=None, slot=None, answers=None)))
+
+    def _have_answers(self, rows: LabelRows) -> Bools:
+        """Which records are only sent again. They have a label row's id, and its time or, within a
+        day, its scores."""
+        are_known = np.zeros(len(rows), dtype=bool)
+        positions = defaultdict[int, list[int]](list)
+        for at, numbers in enumerate(self._kept.store.find(rows.spelt_ids())):
+            for number in numbers:
+                positions[number].append(at)
+        scores = rows.scores(rows.basis.index) if positions else None
+        for numbers, old in self._kept.store.take(positions):
+            assert scores is not None
+            old_scores = old.scores(old.basis.index)
+            for i in np.flatnonzero(old.is_answered).tolist():
+                for at in positions[numbers[i]]:
+                    gap = abs(old.ts[i] - rows.ts[at])
+                    is_alike = gap < DAY and np.array_equal(old_scores[i], scores[at])
+                    are_known[at] |= not gap or is_alike
+        return are_known
+
+    def follow(self, stored: Numbered, now: int, keeps_all: bool = False) -> None:
         """Bring the lists up to label rows that are new or have changed."""
-        columns = (rows.all_answers(), rows.ts.tolist(), rows.weight.tolist())
-        for id_, answers, ts, weight in zip(rows.spelt_ids(), *columns, strict=True):
+        numbers, rows = stored
+        columns = (rows.all_answers(), numbers, rows.ts.tolist(), rows.weight.tolist())
+        for id_, answers, number, ts, weight in zip(rows.spelt_ids(), *columns, strict=True):
             if id_:
-                self.queue.update(id_, self._needs(id_, answers, weight), ts, weight, now)
+                needs = self._needs(id_, answers, weight)
+                needs = needs._replace(must_stay=True) if keeps_all else needs
+                self.queue.update(id_, needs, number, ts, weight, now)
 
     def _needs(self, id_: str, answers: RecordAnswers, weight: float) -> Needs:
         is_sampled = bool(self._config.review and weight)
         owed = []
-        if self._panel.is_judged(answers):
+        if answers.is_judged:
             owed = self._panel.yet_to_judge(answers) if is_sampled else []
             owed += self._panel.yet_to_check(id_, answers)
-        is_undrawn = answers.draw == Draw.WAITING and bool(self._gold)
-        return Needs(is_sampled and not answers.by_reviewer, is_undrawn, owed, answers.gold_chance)
+        must_stay = answers.draw == Draw.WAITING and bool(self._gold)
+        return Needs(is_sampled and not answers.by_reviewer, must_stay, owed, answers.gold_chance)
 
     def resume(self, now: int) -> None:
-        """Follow the reviewers of today, who may not be those with whom the lists were stored."""
-        ids = self.queue.answered()
-        if ids and (numbers := self._kept.store.find(ids)):
-            rows = self._kept.take(numbers.values())
-            self.follow(rows, now)
-            pairs = zip(numbers, rows.all_answers(), strict=True)
-            self.draw([id_ for id_, answers in pairs if answers.draw == Draw.WAITING], now)
+        """Follow the reviewers of today, who may not be those with whom the lists were stored.
+        A record that none of them is asked for stays, in case the others return."""
+        numbers = self.queue.label_rows()
+        for stored in self._kept.store.take(numbers):
+            self.follow(stored, now, keeps_all=True)
+        self.draw(numbers, now)
 
-    def draw(self, ids: list[str], now: int) -> None:
-        """Give these records, whose first verdicts have come, their one chance of the gold list."""
-        if not (ids and self._gold and (numbers := list(self._kept.store.find(ids).values()))):
-            return
-        rows = self._kept.take(numbers)
-        is_judged = np.array(list(map(self._panel.is_judged, rows.all_answers())))
-        if not is_judged.any():
-            return
-        rows = rows.where(is_judged)
-        self._gold.draw_together(self._panel.resolve(rows), self._counters.backlog)
-        self._kept.store.revise(list(compress(numbers, is_judged)), rows)
-        self.follow(rows, now)
-        has_gold = np.array([bool(self._panel.split(x)[0]) for x in rows.all_answers()])
-        if has_gold.any():
-            self._kept.recount(rows.ts[has_gold])
+    def draw(self, numbers: Iterable[int], now: int) -> None:
+        """Give those rows that wait for it their one chance of the gold list."""
+        for stored in self._kept.store.take(numbers) if self._gold else ():
+            assert self._gold
+            every = stored.rows.all_answers()
+            is_due = np.array([x.draw == Draw.WAITING and x.is_judged for x in every])
+            if is_due.any():
+                old = stored.where(is_due)
+                new = old.rows.with_answers(list(compress(every, is_due)))
+                self._gold.draw_together(resolve(new), self._counters.backlog)
+                self._kept.revise(old, new)
+                self.follow(Numbered(old.numbers, new), now)
 
-    def entries(self, reviewer: str | None, limit: int | None) -> list[ReviewEntry]:
-        return self.queue.entries(*self._panel.queues_of(reviewer), limit)
+    def entries(self, reviewer: str | None, limit: int | None, now: int) -> list[ReviewEntry]:
+        """Those past ``retention`` are not shown, though they stay until the clock is believed."""
+        since = now - self._config.retention
+        return self.queue.entries(*self._panel.queues_of(reviewer), limit, since)
 
     def backlogs(self) -> dict[str, int]:
         """The length of each listed reviewer's list."""

@@ -1,7 +1,5 @@
 """Checks that the labelled records of the latest windows are a random sample."""
 
-from math import inf
-
 import msgspec
 import numpy as np
 
@@ -10,7 +8,7 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._base.state import State, States
 from monitor._data.cells import Table, by_bucket, summing
 from monitor._data.label_rows import LabelRows
-from monitor._labels.panel import Resolved
+from monitor._labels.resolved import Resolved
 from monitor._plan.plan import Plan
 
 _WINDOWS_KEPT = 1000
@@ -40,12 +38,14 @@ class RandomnessCheck:
     def add_records(self, rows: LabelRows) -> None:
         self._add(self.state.stream_ahead, rows, np.ones(len(rows) * self._index.problems))
 
-    def add_labels(self, labels: Resolved) -> None:
+    def add_labels(self, labels: Resolved, sign: int) -> None:
         gold = labels.where(np.asarray(labels.has_truth.any(axis=1)))
         if len(gold.rows):
-            self._add(self.state.labelled_ahead, gold.rows, (gold.weight * gold.has_truth).ravel())
+            self._add(
+                self.state.labelled_ahead, gold.rows, (gold.weight * gold.has_truth).ravel(), sign
+            )
 
-    def _add(self, table: Table, rows: LabelRows, weights: Floats) -> None:
+    def _add(self, table: Table, rows: LabelRows, weights: Floats, sign: int = 1) -> None:
         k = self._index.k
         columns = np.empty((2 * k + 4, len(weights)))
         values, squares = np.split(columns[2:], 2)
@@ -54,13 +54,9 @@ class RandomnessCheck:
         np.square(values, out=squares)
         columns[0] = 1
         columns[1] = weights
-        columns *= weights
+        columns *= sign * weights
         for pane, cells in by_bucket(rows.pane, None, summing(columns.T, self._index.problems)):
             table.add(pane, cells)
-
-    def forget_labels(self) -> None:
-        self.state.labelled.drop_before(inf)
-        self.state.labelled_ahead.drop_before(inf)
 
     def judge(self, closed: int) -> None:
         """Take in the panes up to this one, and test the latest labels."""
@@ -79,7 +75,7 @@ class RandomnessCheck:
             return
         samples = np.array([state.labelled[window].sums for window in windows.tolist()])
         for problem, sample in enumerate(samples.transpose(1, 0, 2)):
-            if (has_labels := sample[:, 0] > 0).any():
+            if (has_labels := sample[:, 0] > 0.5).any():
                 size = self._strangeness(problem, windows[has_labels], sample[has_labels])
                 state.biased[problem] = size > (_CLEARS_BELOW if state.biased[problem] else 1)
 

@@ -1,4 +1,4 @@
-"""What the label rows that are kept say of the reviewers."""
+"""What the newest label rows say of the reviewers."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -9,9 +9,11 @@ from scipy.special import ndtri
 from mlquantify.audit import fitted_trust
 from mlquantify.typing import Array, Floats, Ints
 from monitor._data.answers import GONE, NOBODY, UNSURE, ReviewerFigures
+from monitor._data.basis import Basis
 from monitor._data.batch import OTHER
-from monitor._labels.panel import Panel, Resolved, kinds_of
-from monitor._labels.sums import BucketSums, Placing
+from monitor._labels.panel import Panel
+from monitor._labels.resolved import Resolved, classes_in, kinds_of
+from monitor._labels.sums import BucketSums, Entry, Placing
 
 _MOST_UNLISTED = 1000
 
@@ -55,32 +57,33 @@ class _Work:
 class Reviewers:
     """A cache of the rows, of which nothing is stored."""
 
-    def __init__(self, panel: Panel, confidence: float) -> None:
+    def __init__(self, panel: Panel, basis: Basis, confidence: float) -> None:
         self._panel = panel
-        self.index = panel.index
+        self._basis = basis
+        self.index = basis.index
         self._confidence = confidence
-        self.clear(np.zeros(0, dtype=np.int64))
+        self.clear()
 
-    def clear(self, changed: Ints) -> None:
+    def clear(self) -> None:
         self._work: dict[str, dict[int, _Work]] = {name: {} for name in self._panel.listed}
         """By problem. A team's members are one. Past a limit, so are those who are not listed."""
         self._labels = np.zeros((self.index.problems, self.index.k), dtype=np.int64)
         self._sums = BucketSums(self.index.k)
         self._figures: dict[str, ReviewerFigures] | None = None
 
-    def add(self, labels: Resolved, is_new: bool) -> None:
+    def enter(self, given: Resolved, entry: Entry) -> None:
+        if entry.is_stored or not (labels := given.under(self._basis)):
+            return
         problems = np.nonzero(labels.has_truth)[1]
         places = problems * self.index.k + labels.label[labels.has_truth]
-        self._labels += np.bincount(places, minlength=self._labels.size).reshape(self._labels.shape)
+        counts = np.bincount(places, minlength=self._labels.size).reshape(self._labels.shape)
+        self._labels = np.maximum(self._labels + entry.sign * counts, 0)
         if labels.rows.answers is not None:
-            self._note_answers(labels, labels.rows.answers)
+            self._note_answers(labels, labels.rows.answers, entry.sign)
             self._figures = None
         if self._panel.budgets:
             together = Placing(np.zeros(len(labels.rows), dtype=np.int64))
-            self._sums.add(labels, labels.rows.best_scores(self.index), together)
-
-    def fold(self, labels: Resolved) -> None:
-        """They go on counting until the rows are next summed."""
+            self._sums.add(labels, labels.rows.best_scores(self.index), together, entry)
 
     @property
     def gold_labels(self) -> Ints:
@@ -94,7 +97,9 @@ class Reviewers:
 
     def figures(self) -> dict[str, ReviewerFigures]:
         if self._figures is None:
-            self._figures = {name: self._figures_of(name) for name in sorted(self._work)}
+            each = {name: self._figures_of(name) for name in sorted(self._work)}
+            listed = self._panel.listed
+            self._figures = {name: x for name, x in each.items() if x.answers > 0 or name in listed}
         return self._figures
 
     def _figures_of(self, name: str) -> ReviewerFigures:
@@ -116,7 +121,7 @@ class Reviewers:
             error_rates=error_rates,
         )
 
-    def _note_answers(self, labels: Resolved, answers: Array) -> None:
+    def _note_answers(self, labels: Resolved, answers: Array, sign: int) -> None:
         has_answers = answers.astype(bool)
         kinds, distinct = kinds_of(answers[has_answers])
         for problem in range(self.index.problems):
@@ -124,17 +129,19 @@ class Reviewers:
             truths[kinds] = labels.label[has_answers, problem]
             weights = labels.weight[has_answers, problem]
             columns = (None, weights > 0, weights, weights**2)
-            totals = (np.bincount(kinds, column).tolist() for column in columns)
+            totals = ((sign * np.bincount(kinds, column)).tolist() for column in columns)
             for said, truth, rated, *sums in zip(distinct, truths.tolist(), *totals, strict=True):
-                for reviewer, answer in self._panel.classes_in(said, problem).items():
+                for reviewer, answer in classes_in(said, problem).items():
                     if reviewer == NOBODY:
                         continue
                     work = self._work_of(reviewer).setdefault(problem, _Work())
                     work.answers += rated
                     work.unsure += rated if answer == UNSURE else 0
                     work.gone += rated if answer == GONE else 0
-                    if min(answer, truth) >= 0 and sums[0] and not self._panel.is_gold(reviewer):
+                    if min(answer, truth) >= 0 and sums[0] and reviewer in said.fallible:
                         work.checked[truth, answer] += sums
+                        if work.checked[truth, answer][0] < 0.5:
+                            del work.checked[truth, answer]
 
     def _work_of(self, reviewer: str) -> dict[int, _Work]:
         name = self._panel.team_of(reviewer)

@@ -9,8 +9,8 @@ from mlquantify.typing import Ints
 from monitor._data.cells import by_bucket, summing
 from monitor._data.figures import Truth
 from monitor._data.label_rows import LabelRows
-from monitor._labels.panel import Resolved
-from monitor._labels.sums import BucketSums, Placing, sliding_sums
+from monitor._labels.resolved import Resolved
+from monitor._labels.sums import BucketSums, Entry, Placing, sliding_sums
 from monitor._labels.windows import WindowLabels
 from monitor._plan.plan import Plan
 from monitor._tally.sliding import SlidingSum, SlidingTable
@@ -47,15 +47,13 @@ class DelayedLabels:
         self._panes = panes
         self._held: list[Resolved] = []
 
-    def add(self, labels: Resolved, is_new: bool) -> None:
+    def enter(self, labels: Resolved, entry: Entry) -> None:
+        """A simulation stores no rows, so all are new."""
         self._held.append(labels)
 
-    def fold(self, labels: Resolved) -> None:
-        self._windows.fold(labels)
-
-    def clear(self, changed: Ints) -> None:
+    def clear(self) -> None:
         self._held = []
-        self._windows.clear(changed)
+        self._windows.clear()
 
     def release(self, closed: int) -> None:
         """Hand on those that are due as a pane closes."""
@@ -64,7 +62,7 @@ class DelayedLabels:
         for labels in held:
             is_due = labels.rows.pane <= closed - self._panes
             if is_due.any():
-                self._windows.add(labels.where(is_due), is_new=True)
+                self._windows.enter(labels.where(is_due), Entry.NEW)
             if not is_due.all():
                 self._held.append(labels.where(~is_due))
 
@@ -85,7 +83,7 @@ class TruthSums:
         rows = labels.rows
         scores = rows.scores(self._index)
         stated = np.broadcast_to(rows.weight[:, None], labels.label.shape)
-        gold = Resolved(rows, self._index, labels.label, stated)
+        gold = Resolved(rows, labels.label, stated)
         self._labels.add(gold, scores, Placing(rows.pane, rows.slot))
         amounts = labels.amounts.ravel()
         weighted = amounts[:, None] * scores.reshape(len(amounts), -1)

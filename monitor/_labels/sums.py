@@ -1,10 +1,11 @@
 """Sums of label rows, by bucket and row.
 
-They are only a cache: after a correction or a restart they are made again from the rows. Only
-those of rows that are no longer kept are state.
+They are only a cache: after a restart they are made again from the rows. So that this takes a
+bounded time, those of all but the newest rows are *folded*, which means that they are stored.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -16,26 +17,49 @@ from monitor._base.state import State
 from monitor._data.answers import GONE, GONE_EARLY, UNSURE
 from monitor._data.cells import Cells, Table, by_bucket, stacked
 from monitor._data.rows import rows_of
-from monitor._labels.panel import Resolved
+from monitor._labels.resolved import Resolved
 from monitor._plan.plan import Plan
 from monitor._tally.sliding import SlidingSum, SlidingTable
+
+
+class Entry(Enum):
+    """What label rows do to a cache."""
+
+    NEW = auto()
+    AGAIN = auto()
+    """They come after ``clear``."""
+    REMOVED = auto()
+    FOLDED = auto()
+    """What they have added is to be stored, since they will not come again."""
+    UNFOLDED = auto()
+
+    @property
+    def is_stored(self) -> bool:
+        return self in (Entry.FOLDED, Entry.UNFOLDED)
+
+    @property
+    def sign(self) -> int:
+        return -1 if self in (Entry.REMOVED, Entry.UNFOLDED) else 1
 
 
 class LabelCache(Protocol):
     """Something that follows from the label rows."""
 
-    def add(self, labels: Resolved, is_new: bool) -> None:
-        """Take some rows. Those that are not new come again after ``clear``."""
+    def enter(self, labels: Resolved, entry: Entry) -> None: ...
 
-    def fold(self, labels: Resolved) -> None:
-        """Keep what these rows have added, since they will not come again."""
+    def clear(self) -> None:
+        """Forget all rows that are not folded."""
 
-    def clear(self, changed: Ints) -> None:
-        """Forget all rows. ``changed`` are the times of the records that have other answers."""
+
+def enter_cells(table: Table, bucket: int, cells: Cells, entry: Entry, width: int) -> None:
+    if entry.sign > 0:
+        table.add(bucket, cells)
+    else:
+        table.subtract(bucket, cells, width)
 
 
 class FoldedSums(State):
-    """The sums of the label rows that are no longer kept."""
+    """The sums of the older label rows."""
 
     gold: Table = msgspec.field(default_factory=Table)
     answers: Table = msgspec.field(default_factory=Table)
@@ -67,10 +91,10 @@ class BucketSums:
         return self.gold, self.answers, self.folded.gold, self.folded.answers
 
     def add(
-        self, labels: Resolved, scores: Floats, placing: Placing, folds: bool = False
+        self, labels: Resolved, scores: Floats, placing: Placing, entry: Entry = Entry.NEW
     ) -> set[int]:
-        """Sum rows with these scores, or only note that they fold. It gives their buckets."""
-        into = self.folded if folds else self
+        """Enter rows with these scores, and give their buckets."""
+        into = self.folded if entry.is_stored else self
         buckets = set()
         for table, groups in (
             (into.gold, _gold_groups(labels, scores, self.of_outcomes)),
@@ -78,7 +102,7 @@ class BucketSums:
         ):
             times = placing.times if table is into.gold else None
             for bucket, cells in _cells(labels, groups, placing._replace(times=times)):
-                table.add(bucket, cells)
+                enter_cells(table, bucket, cells, entry, LabelSums.width(self._classes))
                 buckets.add(bucket)
         return buckets
 

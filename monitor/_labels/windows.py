@@ -11,9 +11,9 @@ from monitor._base.state import State, States
 from monitor._data.cells import Cells, Table, stacked
 from monitor._data.label_rows import NO_PANE
 from monitor._data.rows import WHOLE
-from monitor._labels.panel import Resolved
 from monitor._labels.randomness import RandomnessCheck
-from monitor._labels.sums import BucketSums, FoldedSums, Placing, sliding_sums
+from monitor._labels.resolved import Resolved
+from monitor._labels.sums import BucketSums, Entry, FoldedSums, Placing, sliding_sums
 from monitor._plan.plan import Plan
 
 _MOST_STRETCHES = 32
@@ -65,7 +65,6 @@ class WindowLabels:
         assert plan.config.audit
         self._index = plan.index
         self._per_window = plan.config.window.panes
-        self._has_verdicts = bool(plan.config.audit.reviewers)
         self.randomness = RandomnessCheck(plan, states)
         self.state = states.keep("window_labels", WindowLabelsState(np.full(plan.slots, NO_PANE)))
         self._past = BucketSums(plan.index.k, states.keep("window_labels/past", FoldedSums()))
@@ -73,25 +72,22 @@ class WindowLabels:
         self._gold = self._panes.gold = sliding_sums(plan)
         self._answers = self._panes.answers = sliding_sums(plan, len(Part))
 
-    def add(self, labels: Resolved, is_new: bool) -> None:
-        labels = labels.where(labels.rows.pane != NO_PANE)
-        self._sum(labels, folds=False)
-        if is_new or self._has_verdicts:
-            self.randomness.add_labels(labels)
+    def enter(self, labels: Resolved, entry: Entry) -> None:
+        if not (has_pane := labels.rows.pane != NO_PANE).any():
+            return
+        labels = labels.where(has_pane)
+        self._sum(labels, entry)
+        if entry in (Entry.NEW, Entry.REMOVED):
+            self.randomness.add_labels(labels, entry.sign)
 
-    def fold(self, labels: Resolved) -> None:
-        self._sum(labels.where(labels.rows.pane != NO_PANE), folds=True)
-
-    def clear(self, changed: Ints) -> None:
-        if self._has_verdicts:  # since gold labels then come as changes to rows
-            self.randomness.forget_labels()
+    def clear(self) -> None:
         self._past.clear()
         self._panes.clear()
         for table in (self._gold, self._answers):
             table.end_with(None)
             table.end_with(self.state.closed)
 
-    def _sum(self, labels: Resolved, folds: bool) -> None:
+    def _sum(self, labels: Resolved, entry: Entry) -> None:
         closed = self.state.closed
         has_left = labels.rows.pane <= (NO_PANE if closed is None else closed - self._per_window)
         for sums, chosen in ((self._past, has_left), (self._panes, ~has_left)):
@@ -104,7 +100,7 @@ class WindowLabels:
                 slots = np.where(panes >= self.state.claimed[slots], slots, WHOLE)
             buckets = self._stretches(panes) if sums is self._past else panes
             placing = Placing(buckets, slots, times=(panes + 0.5) / self._per_window)
-            for start in sums.add(part, part.rows.scores(self._index), placing, folds):
+            for start in sums.add(part, part.rows.scores(self._index), placing, entry):
                 if sums is self._past:
                     self.state.ends.setdefault(start, start + 1)
 

@@ -19,7 +19,7 @@ def announce(plan: Plan, step: Step) -> None:
         else:
             log(WARNING, "alert_firing", wording.message(alert), **fields)
     for incident in step.incidents:
-        fields = incident_document(incident, plan) | {"stream": plan.name}
+        fields = incident_document(incident) | {"stream": plan.name}
         del fields["summary"]
         level = INFO if incident.ending else WARNING
         name = "incident_ended" if incident.ending else "incident_opened"

@@ -14,6 +14,8 @@ from monitor._data.rows import WHOLE
 _NAMED = 3
 _NEARLY_COVERED = 0.98
 
+_WORTH_A_NOTE = 0.001
+
 
 def move_span(triple: Floats) -> str:
     return f"{move_text(triple[1])} to {move_text(triple[2])}"
@@ -91,6 +93,9 @@ def _notes_on(side: Side, evidence: set[str], name: str) -> list[str]:
         ),
         "has labels that look biased, and were not used": period.labels_biased,
         "has many rejected records": side.row == WHOLE and side.figures.rejections_matter(),
+        "lacks some of its records, which its interval allows for": (
+            period.missing is not None and period.missing.max() > _WORTH_A_NOTE
+        ),
         "has not ended yet": period.is_open,
         f"has records on only {period.days} of its {days} days": period.days < days,
         "was counted for only a part of its time": is_partly_counted(side) and period.days == days,

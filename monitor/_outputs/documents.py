@@ -17,7 +17,7 @@ from monitor._data.answers import ReviewerFigures
 from monitor._data.batch import SegmentKey
 from monitor._data.comparison import DIRECTION_NAMES, Comparison, Side
 from monitor._data.evidence import EVIDENCE
-from monitor._data.figures import Figures, Labelling, PeriodFacts, VersionFigures
+from monitor._data.figures import Figures, Labelling, PartFigures, PeriodFacts, VersionFigures
 from monitor._data.rows import WHOLE, RowIndex
 from monitor._outputs import wording
 from monitor._outputs.comparison_words import comparison_notes
@@ -144,6 +144,16 @@ def _add_period(document: Document, figures: Figures, period: PeriodFacts, row: 
         "labels": round(period.labels[row]),
         "chosen": round(period.chosen[row]),
     }
+    if row == WHOLE:
+        document["left_out"] = dict(period.left_out)
+    if period.missing is not None:
+        document["missing_part"] = _by_class(classes, period.missing)
+    if period.recomputed:
+        document["recomputed"] = [
+            {"at": rfc3339(time), "was_final": was_final} for time, was_final in period.recomputed
+        ]
+    if period.parts:
+        document["parts"] = [_part(part, row) for part in period.parts if part.rows[row] >= 0]
     if period.judged is not None:
         document["judged"], document["judged_unsure"] = map(round, period.judged[row])
     if period.skipped is not None:
@@ -166,6 +176,15 @@ def _add_period(document: Document, figures: Figures, period: PeriodFacts, row: 
         document["quality"] = {name: quality_document(of_class) for name, of_class in triples}
     if period.labels_biased:
         document["labels_biased"] = True
+
+
+def _part(part: PartFigures, row: int) -> Document:
+    (document,) = figure_documents(part.figures, [int(part.rows[row])])
+    assert part.figures.period
+    kept = ("records", "primary", "evidence", "estimates", "intervals", "labels", "labelling")
+    about = {"classes": list(part.figures.classes), "weight_by": part.figures.period.weight_by}
+    shown = {key: document[key] for key in kept if key in document}
+    return about | {"traffic": float(part.weights[row])} | shown
 
 
 def quality_document(triples: list[list[float]]) -> Document:
@@ -268,13 +287,13 @@ def alert_document(alert: Alert, plan: Plan | None = None) -> Document:
     return document | {"segment": plan.named(alert.segment)} if plan else document
 
 
-def incident_document(incident: Incident, plan: Plan) -> Document:
+def incident_document(incident: Incident) -> Document:
     return {
         "kind": incident.kind,
         "class": incident.class_name,
         "direction": incident.direction or None,
-        "segment": plan.named(incident.segment),
-        "segments": [plan.named(key) for key in incident.segments],
+        "segment": incident.named(incident.segment),
+        "segments": list(map(incident.named, incident.segments)),
         "version": incident.version or None,
         "start": rfc3339(incident.start.time),
         "then": incident.then and incident.then.known(),
@@ -287,8 +306,8 @@ def incident_document(incident: Incident, plan: Plan) -> Document:
 
 def baseline_document(change: BaselineChange, plan: Plan) -> Document:
     incidents = {
-        "ended": [incident_document(incident, plan) for incident in change.ended],
-        "remaining": [incident_document(incident, plan) for incident in change.remaining],
+        "ended": [incident_document(incident) for incident in change.ended],
+        "remaining": [incident_document(incident) for incident in change.remaining],
     }
     if change.reset is not None:
         return {"reset": change.reset, **incidents}

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from monitor._base.clock import rfc3339
 from monitor._data.answers import GONE_EARLY, SKIPS, RecordAnswers
 from monitor._data.names import ABSENT
 from monitor._data.rows import RowIndex
-from monitor._labels.kept import LabelExport
-from monitor._labels.panel import Panel, Resolved
+from monitor._labels.export import LabelExport
+from monitor._labels.resolved import Resolved, classes_in
 from monitor._outputs.documents import Document
 from monitor._periods.calendar import date_of
 
@@ -52,20 +53,24 @@ def export_document(export: LabelExport) -> Document:
 
 def export_table(export: LabelExport) -> Iterator[list[Any]]:
     """With a header. A day that has folded labels gets a row that only counts them."""
-    index = export.panel.index
-    classes = index.classes
+    index = export.index
+    classes = list(dict.fromkeys(chain(index.classes, *(x.index.classes for x, _ in export.parts))))
     rows = list(_rows(export))
     plain = _Row._fields[: _Row._fields.index("segment")]
-    by_label = ("label", "pred") if index.is_multi_label else ()
+    has_sets = index.is_multi_label or any(
+        labels.index.is_multi_label for labels, _ in export.parts
+    )
+    by_label = ("label", "pred") if has_sets else ()
     fields = list(dict.fromkeys(field for row in rows for field in row.segment))
     has_answers = any(row.answers is not None for row in rows)
+    voted = list(dict.fromkeys(chain(classes, *(row.votes or () for row in rows))))
     header = []
     for column in plain:
         header += [f"{column}_{name}" for name in classes] if column in by_label else [column]
     header += [f"segment_{field}" for field in fields]
     header += [f"score_{name}" for name in classes]
     if has_answers:
-        header += [*_OF_ANSWERS, *(f"votes_{name}" for name in classes)]
+        header += [*_OF_ANSWERS, *(f"votes_{name}" for name in voted)]
     yield [*header, "folded"]
     for day, count in export.folded.items():
         yield [None, None, str(date_of(day)), *[None] * (len(header) - 3), count]
@@ -73,19 +78,20 @@ def export_table(export: LabelExport) -> Iterator[list[Any]]:
         cells: list[Any] = []
         value: Any
         for column, value in zip(plain, row, strict=False):
+            value = {value: True} if column in by_label and isinstance(value, str) else value
             flags = map((value or {}).get, classes) if column in by_label else None
             cells += [value] if flags is None else [x if x is None else int(x) for x in flags]
         cells += [*map(row.segment.get, fields), *map((row.scores or {}).get, classes)]
         if has_answers:
             answers = None if row.answers is None else json.dumps(row.answers, ensure_ascii=False)
             cells += [row.skipped, row.judged_probability, answers]
-            cells += map((row.votes or {}).get, classes)
+            cells += map((row.votes or {}).get, voted)
         yield [*cells, None]
 
 
 def _rows(export: LabelExport) -> Iterator[_Row]:
-    index = export.panel.index
     for labels, days in export.parts:
+        index = labels.index
         rows = labels.rows
         assert rows.labelled_at is not None
         amounts = rows.amounts.tolist()
@@ -113,7 +119,9 @@ def _rows(export: LabelExport) -> Iterator[_Row]:
                 scores=scores,
             )
             answers = None if rows.answers is None else rows.answers[at]
-            yield _with_answers(row, export.panel, labels, at, answers) if answers else row
+            yield (
+                _with_answers(row, labels, at, answers) if answers and answers.lone is None else row
+            )
 
 
 def _named(index: RowIndex, classes: list[int]) -> Any:
@@ -123,24 +131,22 @@ def _named(index: RowIndex, classes: list[int]) -> Any:
     return {name: bool(c) for name, c in zip(index.classes, classes, strict=True) if c >= 0} or None
 
 
-def _with_answers(
-    row: _Row, panel: Panel, labels: Resolved, at: int, answers: RecordAnswers
-) -> _Row:
+def _with_answers(row: _Row, labels: Resolved, at: int, answers: RecordAnswers) -> _Row:
     assert labels.judged_weight is not None
     assert labels.votes is not None
-    index = panel.index
+    index = labels.index
     said: dict[str, Any] = {}
     for problem, name in enumerate(index.names):
-        for reviewer, c in panel.classes_in(answers, problem).items():
+        for reviewer, c in classes_in(answers, problem).items():
             if index.is_multi_label:
                 said.setdefault(reviewer, {})[name] = _SKIPPED.get(c) or bool(c)
             else:
                 said[reviewer] = _SKIPPED.get(c) or index.classes[c]
     judged_weight = float(labels.judged_weight[at, 0])
-    votes = index.by_class(labels.votes[at])[0].tolist()
+    names = chain.from_iterable(map(index.classes_of, range(index.problems)))
     return row._replace(
         skipped=next(filter(None, map(_SKIPPED.get, labels.label[at].tolist())), None),
         judged_probability=1 / judged_weight if judged_weight else None,
         answers=said,
-        votes=dict(zip(index.classes, votes, strict=True)),
+        votes=dict(zip(names, labels.votes[at].ravel().tolist(), strict=True)),
     )

@@ -21,7 +21,7 @@ from monitor._model.methods import AUDITED
 _TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
 _TIDY_TAIL = ("alerts", "partial", "evidence", "count", "count_lower", "count_upper")
 _OF_PERIODS = ("period", "open", "labels", "final", "revision", "model", "covers")
-_OF_SKIPS = ("skipped", "range_lower", "range_upper", "skips_matter")
+_OF_GAPS = ("skipped", "range_lower", "range_upper", "skips_matter", "left_out")
 
 
 def tidy_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[str]:
@@ -31,7 +31,7 @@ def tidy_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[s
         "end",
         *_TIDY,
         *_TIDY_TAIL,
-        *((*_OF_PERIODS, *_OF_SKIPS) if is_calendar else ()),
+        *((*_OF_PERIODS, *_OF_GAPS) if is_calendar else ()),
     )
     fields = (f"segment_{name}" if name in taken else name for name in segment_by)
     return [*taken[:3], *fields, *taken[3:]]
@@ -108,7 +108,8 @@ def _of_period(figures: Figures, row: int, is_from_labels: bool) -> list[list[An
     ranges = [[None, None]] * len(figures.classes)
     if is_from_labels and period.skips and not isnan(period.skips.part[row]):
         ranges = _with_none(period.skips.ranges[row])
-    return [[*cells, *ends, period.skips_matter(row)] for ends in ranges]
+    left_out = sum(period.left_out.values())  # of the whole stream, since its segment is not known
+    return [[*cells, *ends, period.skips_matter(row), left_out] for ends in ranges]
 
 
 def as_csv(rows: Iterable[Sequence[Any]]) -> str:

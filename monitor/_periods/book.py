@@ -1,232 +1,243 @@
-"""Keeps a stream's periods: it closes them, revises closed ones, and makes them final."""
+"""Takes records and labels into their days, as long as a period is open to them."""
 
-from collections.abc import Iterable, Mapping
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
-from math import inf
-from typing import NamedTuple
+from functools import cache, partial
 
 import msgspec
 import numpy as np
 
-from mlquantify.typing import Ints
+from mlquantify.typing import Array, Bools, Floats, Ints
+from monitor._base.arrays import numbered
+from monitor._base.clock import DAY, Clock
 from monitor._base.state import State, States, TrackedDict
-from monitor._config.stream import AuditConfig, Period
+from monitor._data.basis import Basis
 from monitor._data.batch import SegmentKey
 from monitor._data.cells import Cells
+from monitor._data.faults import Reason
 from monitor._data.periods import SolvedPeriod
 from monitor._data.rows import WHOLE
+from monitor._labels.resolved import Resolved
 from monitor._labels.sample import Sample
-from monitor._periods.calendar import PERIODS, Calendar, Midnights
+from monitor._labels.sums import Entry
+from monitor._periods.calendar import Calendar, Midnights
 from monitor._periods.day_sums import DaySums
-from monitor._periods.labelled import labelled
+from monitor._periods.days import KeptColumns
+from monitor._periods.gaps import Gaps
+from monitor._periods.ledger import Ledger
+from monitor._periods.left_out import LeftOut
 from monitor._periods.reading import PeriodReader
 from monitor._plan.layout import RECORDS
 from monitor._plan.plan import Plan
+from monitor._store.models import stored_model
+from monitor._store.revisions import Revisions
+from monitor._store.state import stored_fields
 
 DAYS_KEPT = 431
 """So that every month which reaches into the last 400 days is whole."""
+_LATEST = 400 * DAY
+"""A record that is older than this, by the stream's time, makes no period."""
 _NEVER = -(10**9)
-_EVER = 1 << 62
-
-
-class Wait(NamedTuple):
-    """The days before ``day`` had closed by this wall time."""
-
-    day: int
-    time: int
-    patience: int
-    """How long data was then awaited. A reload can lengthen that, but not cut it short."""
-
-    def is_over(self, now: int, patience: int) -> bool:
-        return self.time + max(self.patience, patience) <= now
-
-
-def _closed_periods() -> TrackedDict[SolvedPeriod]:
-    return TrackedDict(SolvedPeriod)
 
 
 class PeriodsState(State):
-    closed_days: TrackedDict[SolvedPeriod] = msgspec.field(default_factory=_closed_periods)
-    closed_weeks: TrackedDict[SolvedPeriod] = msgspec.field(default_factory=_closed_periods)
-    closed_months: TrackedDict[SolvedPeriod] = msgspec.field(default_factory=_closed_periods)
-    """By their first days."""
-    midnights: Midnights = {}
+    bases: list[Basis] = []
+    """All under which days have been counted."""
+    midnights: Midnights = msgspec.field(default_factory=lambda: TrackedDict(tuple[int, str]))
     models: dict[str, int] = {}
     """The last day on which each has tallies."""
-    gaps: list[tuple[int, int]] = msgspec.field(default_factory=lambda: [(-_EVER, _EVER)])
-    """The spans of time in which records were not being counted."""
-    newest: int = 0
-    """No record from before this time is still waited for."""
-    waits: list[Wait] = []
-    final_before: int = _NEVER
-    """Nothing more is accepted for the days before this one."""
+    dropped_before: int = _NEVER
+    dropped_labels: dict[int, int] = {}
+    """By day, the labels whose rows an earlier release deleted."""
 
 
 class Periods:
     """It is there even while ``periods`` is off, so that closed ones are kept."""
 
-    def __init__(self, plan: Plan, states: States) -> None:
-        self._plan = plan
-        self.state = states.keep("periods", PeriodsState())
-        self.days = DaySums(plan, states)
-        self.models = {version.model.fingerprint: version.model for version in plan.versions}
-        """Also the earlier ones whose days may yet be solved."""
-        self.left_out = 0
-        """Records that came for days which were already final."""
+    def __init__(self, plan: Plan, db: sqlite3.Connection, states: States, clock: Clock) -> None:
         config = plan.config
-        self._patience = 0
-        # Count windows take records of any age, so they get as long as labels do by default.
-        if config.audit or not config.window.size.is_time:
-            self._patience = (config.audit or AuditConfig()).retention
-        self.resume()
+        self._plan = plan
+        stored = stored_fields(db, "periods", PeriodsState).get("bases", [])
+        self.state = states.keep("periods", PeriodsState())
+        self.calendar = Calendar(config.timezone, config.week_start, self.state.midnights)
+        bases = dict.fromkeys([*stored, plan.basis])
+        self._days = {basis: DaySums(basis, self.calendar, states) for basis in bases}
+        starts = (columns.start for columns in plan.layout.columns)
+        self._kept_columns = list(map(KeptColumns, plan.versions, starts))
+        self.gaps = Gaps(states)
+        self.left_out = LeftOut(states)
+        self.ledger = Ledger(config, self.calendar, Revisions(db), states, clock)
+        self.models = {version.model.fingerprint: version.model for version in plan.versions}
+        """Also the earlier ones that have been needed."""
+        self._stored_model = cache(partial(stored_model, db))
+        self._counted_again = range(0)
 
     def resume(self) -> None:
-        config = self._plan.config
-        self.calendar = Calendar(config.timezone, config.week_start, self.state.midnights)
-        self.days.resume(self.calendar)
-        if not config.periods and self.state.gaps[-1][1] < _EVER:
-            self.state.gaps.append((self.state.newest, _EVER))
+        for days in self._days.values():
+            days.resume()
+        self.left_out.resume()
+        self.ledger.resume(self._counted_days())
+        if not self._plan.config.periods:
+            self.gaps.suspect(self.ledger.state.newest)
+        self.load_models(self.ledger.first_unfinished)
 
-    @property
-    def closed(self) -> dict[Period, TrackedDict[SolvedPeriod]]:
-        state = self.state
-        return {"day": state.closed_days, "week": state.closed_weeks, "month": state.closed_months}
+    def _counted_days(self) -> set[int]:
+        return {day for days in self._days.values() for day in days.state.counts}
 
-    @property
-    def is_outdated(self) -> bool:
-        """Whether data has come for a day that has closed."""
-        changed = self.days.with_new_records | self.days.with_new_labels
-        is_closed = bool(changed) and self.calendar.start(min(changed) + 1) <= self.state.newest
-        return is_closed or self.left_out > 0
+    def load_models(self, since: float) -> None:
+        """Have those at hand that have tallies from this day on."""
+        for name, day in self.state.models.items():
+            if day >= since and name not in self.models and (model := self._stored_model(name)):
+                self.models = {**self.models, name: model}
 
-    def is_due(self, now: int) -> bool:
-        """Whether some days have waited long enough to become final."""
-        return any(wait.is_over(now, self._patience) for wait in self.state.waits[:1])
+    def take_records(self, ts: Ints) -> Bools:
+        """For which of these times a period still takes records."""
+        is_recent = ts >= self.ledger.state.newest - _LATEST
+        return is_recent & self._by_day(ts, self._takes_records)
 
-    @property
-    def final_until(self) -> float:
-        """The time before which the days are final."""
-        day = self.state.final_before
-        return -inf if day == _NEVER else self.calendar.start(day)
+    def take_labels(self, ts: Ints) -> Bools:
+        return self._by_day(ts, self.ledger.takes_labels)
 
-    def days_of(self, ts: Ints) -> Ints:
-        """The days of records that have come. Those end the latest gap."""
-        start, end = self.state.gaps[-1]
-        self.state.gaps[-1] = (start, int(ts.min(initial=end, where=ts >= start)))
-        return self.calendar.days(ts)
+    def _takes_records(self, day: int) -> bool:
+        is_open = self.ledger.takes_records(day) or day in self._counted_again
+        was_lost = self.records_of(day) < self.left_out.state.before_restore.get(day, 0)
+        return day >= self.state.dropped_before and (is_open or was_lost)
 
-    def add_tallies(self, day: int, cells: Cells, keys: Mapping[int, SegmentKey]) -> None:
-        state = self.state
-        if day < state.final_before:
-            self.left_out += round(cells.sums[WHOLE, RECORDS])
+    def records_of(self, day: int) -> int:
+        counts = (days.state.counts.get(day) for days in self._days.values())
+        return round(sum(cells.sums[WHOLE, RECORDS] for cells in counts if cells))
+
+    def _by_day(self, ts: Ints, test: Callable[[int], bool]) -> Bools:
+        days, positions = numbered(self.calendar.days(ts))
+        return np.array(list(map(test, days.tolist())))[positions]
+
+    def final_spans(self, ts: Ints) -> list[tuple[int, int]]:
+        if ts.min() >= self.ledger.final_until:
+            return []
+        days = np.unique(self.calendar.days(ts)).tolist()
+        finals = {x.span for day in days for x in self.ledger.holding(day) if x.is_final}
+        return list(map(self.times_of, finals))
+
+    def times_of(self, span: range) -> tuple[int, int]:
+        return self.calendar.start(span.start), self.calendar.start(span.stop)
+
+    def note_times(self, ts: Ints, records: Floats | None) -> None:
+        """Take the times of records that are being counted, or of that many each."""
+        self.gaps.add(ts, records)
+        left_out = self.left_out.state
+        if not left_out.before_restore:
             return
-        self.days.add_tallies(day, cells, keys)
-        for tally in self.days.state.tallies[day]:
+        last = int(self.calendar.days(np.array([left_out.lost_until]))[0])
+        if last in left_out.before_restore:
+            is_new = (ts > left_out.lost_until) & (ts < self.calendar.start(last + 1))
+            left_out.before_restore[last] += round(
+                np.sum(is_new * (1 if records is None else records))
+            )
+
+    def add_tallies(self, day: int, cells: Cells, keys: Sequence[SegmentKey]) -> None:
+        """``keys`` are those of the segments that the tallies have."""
+        state = self.state
+        if not self._takes_records(day):
+            self.note_left_out(day, Reason.LATE, round(cells.sums[WHOLE, RECORDS]))
+            return
+        if self._plan.basis not in state.bases:
+            state.bases.append(self._plan.basis)
+        self.calendar.pin(day)
+        days = self._days[self._plan.basis]
+        days.add_tallies(day, cells, keys, self._plan, self._kept_columns)
+        for tally in days.state.tallies[day]:
             state.models[tally.fingerprint] = max(state.models.get(tally.fingerprint, day), day)
+        self.ledger.note_records(day)
 
     def add_guesses(self, sample: Sample, raw_problems: list[int]) -> Sample:
         """Take the records' ``expected`` chances. It gives the sample back without those of records
         that came too late, so that their labels do not count either."""
         rows = sample.rows
         assert rows.expected is not None
-        if (is_late := rows.ts < self.final_until).any():
-            expected = np.where(is_late[:, None], np.nan, rows.expected)
+        if rows.ts.min() < self.ledger.state.newest:
+            is_taken = self._by_day(rows.ts, self._takes_records)
+            expected = np.where(is_taken[:, None], rows.expected, np.nan)
             sample = sample._replace(rows=replace(rows, expected=expected))
-        self.days.add_guesses(sample, raw_problems)
+        self._days[rows.basis].add_guesses(sample, raw_problems)
         return sample
 
-    def settle(self, moment: int, now: int, has_ended: bool = False) -> None:
-        """Close the periods that end by ``moment``, and revise those that data has come for."""
-        self.state.newest = max(self.state.newest, moment)
-        reader = self.reader()
-        for kind in PERIODS:
-            for span in reader.spans(kind):
-                self._settle(reader, kind, span)
-        self.days.with_new_records.clear()
-        self.days.with_new_labels.clear()
-        self._finalise(now, has_ended)
+    def note_left_out(self, day: int, reason: str, records: int, ids: Iterable[str] = ()) -> None:
+        if day >= self.state.dropped_before:
+            self.left_out.add(day, str(reason), records, ids)
+            self.ledger.state.with_new_records.add(day)
 
-    def _settle(self, reader: PeriodReader, kind: Period, span: range) -> None:
-        closed = self.closed[kind]
-        if (old := closed.get(span.start)) is None:
-            if self.calendar.start(span.stop) <= self.state.newest:
-                self.calendar.pin(span.stop - 1)
-                solved = reader.solved(kind, span)
-                closed.put(span.start, msgspec.structs.replace(solved, is_open=False))
-            return
-        if any(day in span for day in self.days.with_new_records):
-            new = reader.solved(kind, span, old.terms)
-            changes = {"scored": new.scored, "labelled": new.labelled, "days": new.days}
-            changes["covers"] = max(old.covers, new.covers)
-        elif any(day in span for day in self.days.with_new_labels):
-            changes = {"labelled": labelled(reader.days, span, old.scored, old.terms)}
-        else:
-            return
-        closed.put(span.start, msgspec.structs.replace(old, revision=old.revision + 1, **changes))
+    def note_counted(self, ids: Array) -> None:
+        """Records that were rejected before no longer lack."""
+        self.ledger.state.with_new_records |= self.left_out.mend(ids)
 
-    def _finalise(self, now: int, has_ended: bool) -> None:
-        state = self.state
-        if not state.closed_days:
-            return
-        today = int(self.calendar.days(np.array([state.newest]))[0])
-        if today > max([state.final_before, *(wait.day for wait in state.waits[-1:])]):
-            state.waits.append(Wait(today, now, self._patience))
-        while state.waits and (has_ended or self.is_due(now)):
-            state.final_before = state.waits.pop(0).day
+    def enter(self, labels: Resolved, entry: Entry) -> None:
+        if days := self._days.get(labels.rows.basis):
+            changed = days.enter(labels, entry)
+            if entry in (Entry.NEW, Entry.REMOVED):
+                self.ledger.state.with_new_labels |= changed
 
-    def rewind(self, now: int) -> None:
-        """Open the periods that end after ``now`` again, since the clock had run ahead."""
-        state = self.state
-        today = int(self.calendar.days(np.array([now]))[0])
-        state.newest = now
-        state.final_before = min(state.final_before, today)
-        state.waits = [x._replace(time=min(x.time, now)) for x in state.waits if x.day <= today]
-        for closed in self.closed.values():
-            for first in [first for first, period in closed.items() if period.end_time > now]:
-                closed.take(first)
+    def clear(self) -> None:
+        for days in self._days.values():
+            days.clear()
 
-    def start_afresh(self, label_times: Iterable[Ints]) -> None:
-        """Drop the days, for other classes or amounts. Closed periods stay, and become final. The
-        label rows, which have these times, can no longer be read."""
-        state = self.state
-        without_rows = self.days.labels_without_rows()
-        self.days.drop_before(inf)
-        self.days.state.dropped_labels = without_rows
-        for times in label_times:
-            self.days.note_dropped(times)
-        stops = [period.stop for closed in self.closed.values() for period in closed.values()]
-        state.final_before = max([state.final_before, *stops])
-        state.models.clear()
-        state.gaps = [(-_EVER, _EVER)]
+    @contextmanager
+    def counting_again(self, span: range) -> Iterator[None]:
+        """Empty some days, and open them to records for now."""
+        for days in self._days.values():
+            days.drop(span)
+        self.left_out.forget(span)
+        self.gaps.forget(*self.times_of(span))
+        self._counted_again = span
+        yield
+        self._counted_again = range(0)
+
+    def adopt(self, other: "Periods", newest: int) -> list[SolvedPeriod]:
+        """Take the final periods of the state that a restore replaced, and give them. The other
+        periods learn how many records they have lost, up to the time ``newest``."""
+        had = {day: other.records_of(day) for day in other._counted_days()}
+        for day, records in other.left_out.state.before_restore.items():
+            had[day] = max(had.get(day, 0), records)
+        lost = {day: records for day, records in had.items() if records > self.records_of(day)}
+        self.left_out.state.before_restore |= lost
+        self.left_out.state.lost_until = max(newest, other.left_out.state.lost_until)
+        self.ledger.state.with_new_records.update(lost)
+        finals = self.ledger.adopt(other.ledger)
+        for day in {day for period in finals for day in range(period.first, period.stop + 1)}:
+            if day in other.state.midnights:
+                self.state.midnights.put(day, other.state.midnights[day])
+        return finals
 
     def drop_old_days(self) -> None:
-        """Keep DAYS_KEPT days. They are counted, since clocks can err."""
+        """Keep DAYS_KEPT days, and all that a period may yet be solved from. They are counted,
+        since clocks can err."""
         state = self.state
-        if len(state.closed_days) <= DAYS_KEPT:
+        if len(counted := self._counted_days()) <= DAYS_KEPT:
             return
-        first = sorted(state.closed_days)[-DAYS_KEPT]
-        self.days.drop_before(first)
-        for closed in self.closed.values():
-            closed.drop_before(first)
-        state.final_before = max(state.final_before, first)
-        state.midnights = {day: x for day, x in state.midnights.items() if day >= first}
+        first = int(min(sorted(counted)[-DAYS_KEPT], self.ledger.first_unfinished))
+        if first <= state.dropped_before:
+            return
+        self.ledger.keep_left_out(self.reader(), range(state.dropped_before, first))
+        for days in self._days.values():
+            days.drop(range(_NEVER, first))
+            days.drop_unused_segments()
+        self.left_out.forget(range(_NEVER, first))
+        self.gaps.state.hours.drop_before(first - 1)
+        state.dropped_before = first
         state.models = {key: day for key, day in state.models.items() if day >= first}
-        days = self.days.state
-        slots = [cells.rows for cells in days.counts.values()]
-        slots += [period.scored.slots for period in state.closed_days.values()]
-        used = set(np.unique(np.concatenate(slots)).tolist())
-        days.segments = {slot: x for slot, x in days.segments.items() if slot in used}
-        self.resume()
 
     def reader(self) -> PeriodReader:
-        state = self.state
         return PeriodReader(
-            self._plan,
-            replace(self.calendar, pinned=dict(state.midnights)),
-            self.days.as_they_stand(),
-            self.models,
-            {kind: dict(closed) for kind, closed in self.closed.items()},
-            tuple(state.gaps),
-            state.final_before,
-            state.newest,
+            plan=self._plan,
+            calendar=replace(self.calendar, pinned=copy(self.state.midnights)),
+            days=[days.as_they_stand() for days in self._days.values()],
+            models=self.models,
+            closed={kind: dict(closed) for kind, closed in self.ledger.closed.items()},
+            coverage=self.gaps.as_they_stand(),
+            left_out=dict(self.left_out.state.counts),
+            before_restore=dict(self.left_out.state.before_restore),
+            dropped_before=self.state.dropped_before,
+            newest=self.ledger.state.newest,
         )

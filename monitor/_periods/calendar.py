@@ -14,10 +14,11 @@ from mlquantify.typing import Ints
 from monitor._base.arrays import numbered
 from monitor._base.clock import DAY, EPOCH
 from monitor._base.errors import InputError
+from monitor._base.state import TrackedDict
 from monitor._config.stream import Period, Weekday
 
 PERIODS: tuple[Period, ...] = get_args(Period)
-Midnights = dict[int, tuple[int, str]]
+Midnights = TrackedDict[tuple[int, str]]
 """The start of some days, each with the time zone that gave it."""
 
 
@@ -82,7 +83,7 @@ class Calendar:
         """The period that has this day. After a change of ``week_start``, one week is cut short so
         that it leaves the ``closed`` ones as they are.
 
-        >>> calendar = Calendar("UTC", "monday", {})
+        >>> calendar = Calendar("UTC", "monday", Midnights(tuple))
         >>> calendar.around("week", 0), calendar.around("month", 40)
         (range(-3, 4), range(31, 59))
         """
@@ -102,4 +103,5 @@ class Calendar:
 
     def pin(self, day: int) -> None:
         for edge in (day, day + 1):
-            self.pinned.setdefault(edge, (self.start(edge), self.zone))
+            if edge not in self.pinned:
+                self.pinned.put(edge, (self.start(edge), self.zone))

@@ -30,7 +30,7 @@ def compare(reader: PeriodReader, a: Any, b: Any, by: Any = None) -> Comparison:
 
 def _fields(by: Any, reader: PeriodReader) -> list[str]:
     fields = [by] if isinstance(by, str) else by or []
-    known = [*reader.segment_fields, *([VERSION] if reader.days.version_slots else [])]
+    known = [*reader.segment_fields, *([VERSION] if reader.versions else [])]
     if not isinstance(fields, list | tuple) or not all(field in known for field in fields):
         raise InputError(f"`by` must be among this stream's {listed(known) or 'segments: none'}")
     return list(dict.fromkeys(fields))
@@ -105,7 +105,7 @@ def compared(sides: Sides, choices: tuple[SideChoice, SideChoice], by: Sequence[
 def _common_classes(a: Side, b: Side, choices: Sequence[SideChoice]) -> tuple[str, ...]:
     """Those that both sides have an estimate of. Labels may come and go, but classes may not."""
     are_labels = a.figures.index.is_multi_label and b.figures.index.is_multi_label
-    are_alike = are_labels or a.figures.classes == b.figures.classes
+    are_alike = are_labels or set(a.figures.classes) == set(b.figures.classes)
     if not are_alike or a.figures.is_by_amount != b.figures.is_by_amount:
         raise InputError("the sides have other classes, or only one of them is by amount")
     classes = a.figures.classes

@@ -1,7 +1,6 @@
 """Takes tallies, records and labels into their days."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -10,74 +9,85 @@ from mlquantify.typing import Bools, Ints
 from monitor._base.arrays import numbered
 from monitor._base.clock import HOUR
 from monitor._base.state import States, TrackedDict
-from monitor._data.batch import OTHER, SegmentKey
+from monitor._config.stream import StreamConfig
+from monitor._data.basis import Basis
+from monitor._data.batch import OTHER, Segment, SegmentKey
 from monitor._data.cells import FIRST_VERSION_SLOT, Cells, Summer, Table, by_bucket, summing
 from monitor._data.label_rows import LabelRows
 from monitor._data.periods import Counts
 from monitor._data.rows import WHOLE
-from monitor._labels.panel import Resolved
+from monitor._labels.resolved import Resolved
 from monitor._labels.sample import Sample
-from monitor._labels.sums import BucketSums, FoldedSums, Placing
+from monitor._labels.sums import BucketSums, Entry, FoldedSums, Placing, enter_cells
 from monitor._periods.calendar import Calendar
 from monitor._periods.days import Days, DaysState, Guesses, KeptColumns
-from monitor._plan.layout import RECORDS, REJECTED, UNANSWERED
+from monitor._plan.layout import RECORDS, UNANSWERED
 from monitor._plan.plan import Plan
 
 
 class DaySums:
-    """It is the periods' cache of the label rows."""
+    """Those under one basis."""
 
-    def __init__(self, plan: Plan, states: States) -> None:
-        self._plan = plan
-        self._index = plan.index
-        self.state = states.keep("days", DaysState({WHOLE: ((), ())}))
-        self._labels = BucketSums(plan.index.k, states.keep("days/labels", FoldedSums()))
-        folded = states.keep("days/outcomes", FoldedSums())
-        self._outcomes = BucketSums(plan.index.k, folded, of_outcomes=True)
+    def __init__(self, basis: Basis, calendar: Calendar, states: States) -> None:
+        self._basis = basis
+        self._index = basis.index
+        self._calendar = calendar
+        key = f"days/{basis.key}"
+        self.state = states.keep(key, DaysState())
+        self.state.segments.put(WHOLE, ((), ()))
+        self._labels = BucketSums(self._index.k, states.keep(f"{key}/labels", FoldedSums()))
+        folded = states.keep(f"{key}/outcomes", FoldedSums())
+        self._outcomes = BucketSums(self._index.k, folded, of_outcomes=True)
         self._labels_by_hour = Table()
-        starts = (columns.start for columns in plan.layout.columns)
-        self._kept_columns = list(map(KeptColumns, plan.versions, starts))
-        self.with_new_records: set[int] = set()
-        self.with_new_labels: set[int] = set()
-        """The days that have changed since their periods were last settled."""
+        self.resume()
 
-    def resume(self, calendar: Calendar) -> None:
-        self.calendar = calendar
-        segments = self.state.segments
-        self._slots = {segment: slot for slot, segment in segments.items()}
-        fields = self._plan.config.segment_by
-        self._taken = sum(by == fields and OTHER not in key for by, key in segments.values())
+    def resume(self) -> None:
+        self._slots = {segment: slot for slot, segment in self.state.segments.items()}
 
-    def add_tallies(self, day: int, cells: Cells, keys: Mapping[int, SegmentKey]) -> None:
-        """Take tallies, by slots that have these ``keys``."""
+    def add_tallies(
+        self,
+        day: int,
+        cells: Cells,
+        keys: Sequence[SegmentKey],
+        plan: Plan,
+        kept: Sequence[KeptColumns],
+    ) -> None:
+        """Take tallies of the plan's layout, whose segments have these ``keys``."""
         state = self.state
         problems = self._index.problems
-        if len(cells.rows) > problems:
-            segments = [keys[slot] for slot in self._index.slots_of(cells.rows)[1:].tolist()]
-            cells = cells.regrouped(np.array([WHOLE, *map(self._claim, segments)]), problems)
+        if keys:
+            cells = cells.regrouped(
+                np.array([WHOLE, *self._claim(day, keys, plan.config)]), problems
+            )
         sums = cells.sums[::problems]
-        weight = self._plan.layout.weight(sums)
-        counts = Counts(sums[:, RECORDS], sums[:, REJECTED], sums[:, UNANSWERED], weight)
-        self.calendar.pin(day)
+        counts = Counts(sums[:, RECORDS], sums[:, UNANSWERED], plan.layout.weight(sums))
         state.counts.add(day, Cells(self._index.slots_of(cells.rows), np.column_stack(counts)))
         tallies = state.tallies.get(day, [])
-        for columns in self._kept_columns:
+        for columns in kept:
             tallies = columns.added(tallies, cells)
         state.tallies.put(day, tallies)
-        self.with_new_records.add(day)
 
-    def _claim(self, key: SegmentKey) -> int:
-        """A segment's slot. It keeps that for as long as it has a day, whatever the cap becomes."""
-        fields = self._plan.config.segment_by
+    def _claim(self, day: int, keys: Sequence[SegmentKey], config: StreamConfig) -> list[int]:
+        """Each segment's slot. Every day has room for ``max_segments`` of its own."""
+        fields = config.segment_by
+        other = self._slot((fields, (OTHER,) * len(fields)))
+        present = set(self.state.counts[day].rows.tolist()) if day in self.state.counts else set()
+        slots = [self._slots.get((fields, key), -1) for key in keys]
+        if present.issuperset(slots):
+            return slots
         segments = self.state.segments
-        other = (OTHER,) * len(fields)
-        if (fields, key) not in self._slots:
-            key = key if self._taken < self._plan.config.max_segments else other
-        if (fields, key) not in self._slots:
-            slot = self._slots[fields, key] = next(reversed(segments)) + 1
-            segments[slot] = (fields, key)
-            self._taken += key != other
-        return self._slots[fields, key]
+        room = config.max_segments - sum(segments[x][0] == fields for x in present - {other})
+        for at, key in enumerate(keys):
+            if slots[at] not in present and slots[at] != other:
+                slots[at] = self._slot((fields, key)) if room > 0 else other
+                room -= 1
+        return slots
+
+    def _slot(self, segment: Segment) -> int:
+        if segment not in self._slots:
+            self._slots[segment] = next(reversed(self.state.segments)) + 1
+            self.state.segments.put(self._slots[segment], segment)
+        return self._slots[segment]
 
     def add_guesses(self, sample: Sample, raw_problems: list[int]) -> None:
         """Take the records' ``expected`` chances, after their tallies."""
@@ -93,60 +103,50 @@ class DaySums:
             self.state.raw.update((day, problem) for problem in raw_problems)
         self._add_by_hour(self.state.guesses_by_hour, placing.buckets, hours, summer)
 
-    def add(self, labels: Resolved, is_new: bool) -> None:
-        days = self._sum(labels, folds=False)
-        if is_new:
-            self.with_new_labels |= days
-
-    def fold(self, labels: Resolved) -> None:
-        self._sum(labels, folds=True)
-        rows = labels.rows
-        if rows.answers is not None and rows.expected is not None:
-            self.note_dropped(rows.ts[rows.answers.astype(bool) & ~labels.has_truth[:, 0]])
-
-    def clear(self, changed: Ints) -> None:
+    def clear(self) -> None:
         self._labels.clear()
         self._outcomes.clear()
         self._labels_by_hour.clear()
         self._labels_by_hour.update(self.state.folded_by_hour)
-        if len(changed):
-            self.with_new_labels.update(self.calendar.days(changed).tolist())
 
-    def _sum(self, labels: Resolved, folds: bool) -> set[int]:
-        """Add label rows to their days, and give those days."""
+    def enter(self, labels: Resolved, entry: Entry) -> set[int]:
+        """Enter label rows in their days, and give those days."""
         if not (is_placed := self._are_placed(labels.rows)).any():
             return set()
         labels = labels.where(is_placed)
         assert labels.rows.expected is not None
         scores = self._index.chances(labels.rows.expected)
         placing, hours = self._placing(labels.rows)
-        days = self._labels.add(labels, scores, placing, folds)
-        self._outcomes.add(labels, scores, placing, folds)
+        days = self._labels.add(labels, scores, placing, entry)
+        self._outcomes.add(labels, scores, placing, entry)
         if labels.has_truth.any():
             columns = np.stack([labels.has_truth, labels.weight * labels.has_truth], axis=-1)
             summer = summing(columns.reshape(-1, 2), self._index.problems)
-            table = self.state.folded_by_hour if folds else self._labels_by_hour
-            self._add_by_hour(table, placing.buckets, hours, summer)
+            table = self.state.folded_by_hour if entry.is_stored else self._labels_by_hour
+            self._add_by_hour(table, placing.buckets, hours, summer, entry)
         return days
 
-    def _add_by_hour(self, table: Table, days: Ints, hours: Ints, summer: Summer) -> None:
+    def _add_by_hour(
+        self, table: Table, days: Ints, hours: Ints, summer: Summer, entry: Entry = Entry.NEW
+    ) -> None:
         problems = self._index.problems
         for day, cells in by_bucket(days, hours + 1, summer):
-            table.add(day, Cells(cells.rows[problems:] - problems, cells.sums[problems:]))
+            by_hour = Cells(cells.rows[problems:] - problems, cells.sums[problems:])
+            enter_cells(table, day, by_hour, entry, cells.sums.shape[1])
 
     def _are_placed(self, rows: LabelRows) -> Bools:
         """Which records a day has counted, and still keeps."""
         is_placed = rows.in_periods()
         if is_placed.any():
-            distinct, at = numbered(self.calendar.days(rows.ts))
+            distinct, at = numbered(self._calendar.days(rows.ts))
             is_placed &= np.array([day in self.state.counts for day in distinct.tolist()])[at]
         return is_placed
 
     def _placing(self, rows: LabelRows) -> tuple[Placing, Ints]:
         """Where such records count, and their hours of the day."""
-        days = self.calendar.days(rows.ts)
+        days = self._calendar.days(rows.ts)
         distinct, at = numbered(days)
-        starts = np.array([self.calendar.start(day) for day in distinct.tolist()])
+        starts = np.array([self._calendar.start(day) for day in distinct.tolist()])
         hours = (rows.ts - starts[at]) // HOUR
         slots = None
         if rows.segments is not None:
@@ -169,30 +169,26 @@ class DaySums:
             numbers[rows.version == name] = slot - FIRST_VERSION_SLOT
         return numbers
 
-    def note_dropped(self, times: Ints) -> None:
-        """Count label rows that are gone, and in no sum, by the times of their records."""
-        if len(times):
-            dropped = Counter(self.state.dropped_labels)
-            dropped.update(self.calendar.days(times).tolist())
-            self.state.dropped_labels = dict(dropped)
-
-    def labels_without_rows(self) -> dict[int, int]:
-        """How many labels of each day no longer have rows."""
-        folded = {day: round(x.sums[WHOLE, 0]) for day, x in self._labels.folded.gold.items()}
-        return dict(Counter(folded) + Counter(self.state.dropped_labels))
-
-    def drop_before(self, first: float) -> None:
+    def drop(self, days: range) -> None:
         state = self.state
         tables = [x for x in msgspec.structs.astuple(state) if isinstance(x, TrackedDict)]
-        for table in (*tables, *self._labels.tables, *self._outcomes.tables, self._labels_by_hour):
-            table.drop_before(first)
-        state.dropped_labels = {day: n for day, n in state.dropped_labels.items() if day >= first}
-        state.raw = {(day, problem) for day, problem in state.raw if day >= first}
+        tables += [*self._labels.tables, *self._outcomes.tables, self._labels_by_hour]
+        for table in tables:
+            for day in [day for day in table if day in days and table is not state.segments]:
+                table.take(day)
+        state.raw = {(day, problem) for day, problem in state.raw if day not in days}
+
+    def drop_unused_segments(self) -> None:
+        used = {slot for cells in self.state.counts.values() for slot in cells.rows.tolist()}
+        for slot, (_, key) in list(self.state.segments.items())[1:-1]:  # numbers are not used again
+            if slot not in used and OTHER not in key:
+                self.state.segments.take(slot)
+        self.resume()
 
     def as_they_stand(self) -> Days:
         state = self.state
         return Days(
-            index=self._index,
+            basis=self._basis,
             segments=dict(state.segments),
             counts=dict(state.counts),
             tallies=dict(state.tallies),

@@ -10,10 +10,11 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._base.state import State, TrackedDict
+from monitor._data.basis import Basis
 from monitor._data.batch import Segment
 from monitor._data.cells import Cells, Table
 from monitor._data.label_rows import LabelRows
-from monitor._data.rows import RowIndex
+from monitor._data.rows import WHOLE, RowIndex
 from monitor._labels.sums import BucketSums
 from monitor._plan.layout import RECORDS, WEIGHT
 from monitor._plan.plan import Version
@@ -141,7 +142,7 @@ class KeptColumns:
 class DaysState(State):
     """Its tables are by day. Their slots are its own, since they outlast the windows'."""
 
-    segments: dict[int, Segment]
+    segments: TrackedDict[Segment] = msgspec.field(default_factory=lambda: TrackedDict(Segment))
     counts: Table = msgspec.field(default_factory=Table)
     """By slot, since they are the same for every problem."""
     tallies: TrackedDict[list[ModelTally]] = msgspec.field(
@@ -151,10 +152,7 @@ class DaysState(State):
     guesses_by_hour: Table = msgspec.field(default_factory=Table)
     """Of the whole stream, with the hours of the day for slots."""
     folded_by_hour: Table = msgspec.field(default_factory=Table)
-    """The count and the weight of the labels whose rows are no longer kept, in the same way."""
-    dropped_labels: dict[int, int] = {}
-    """The rows that are gone and are in no folded sum: those without a gold label that counts, and
-    those that went with other classes or amounts."""
+    """The count and the weight of the labels that are folded, in the same way."""
     version_slots: dict[str, int] = {}
     """Each model version has one in the guesses and the label sums, after all the segments'."""
     raw: set[tuple[int, int]] = set()
@@ -165,9 +163,9 @@ class DaysState(State):
 
 @dataclass(frozen=True, eq=False)
 class Days:
-    """The sums as they stood. It is never changed, so any thread may read it."""
+    """The sums under one basis, as they stood. It is never changed, so any thread may read it."""
 
-    index: RowIndex
+    basis: Basis
     segments: Mapping[int, Segment]
     counts: Mapping[int, Cells]
     tallies: Mapping[int, list[ModelTally]]
@@ -179,6 +177,13 @@ class Days:
     version_slots: Mapping[str, int]
     raw: frozenset[tuple[int, int]]
     presolved: Mapping[int, Cells]
+
+    @property
+    def index(self) -> RowIndex:
+        return self.basis.index
+
+    def records(self, span: range) -> int:
+        return round(sum(self.counts[day].sums[WHOLE, RECORDS] for day in self.within(span)))
 
     def within(self, span: range) -> list[int]:
         return [day for day in span if day in self.counts]

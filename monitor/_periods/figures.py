@@ -1,6 +1,7 @@
 """From a solved period to its figures."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +18,18 @@ from monitor._data.figures import (
     Shares,
     Skips,
 )
-from monitor._data.periods import Correction, Counts, Labelled, Scored, SolvedPeriod, unpacked
+from monitor._data.periods import (
+    Correction,
+    Labelled,
+    PeriodPart,
+    Scored,
+    SolvedPeriod,
+    unpacked,
+)
 from monitor._data.rows import WHOLE, RowIndex
 from monitor._estimate.by_class import by_class
+from monitor._periods.combining import combined, unknown_parts, widened
+from monitor._periods.left_out import LOST, OTHER_CLASSES
 
 _NEARLY_ALL = 0.98
 """The part of a period that labels must reach for it to rest on them alone."""
@@ -27,15 +37,34 @@ _WIDER = 1.5
 """Skipped records matter where their range is this many times as wide as the interval."""
 
 
-def period_figures(stream: str, period: SolvedPeriod, is_final: bool) -> Figures:
-    scored = period.scored
-    labelled = period.labelled
+def period_figures(stream: str, period: SolvedPeriod, left_out: Mapping[str, int]) -> Figures:
+    """``left_out`` is as it stands now, which changes no figure."""
+    least = period.parts[0].terms.min_records
+    if len(period.parts) == 1:
+        figures = _of_part(stream, period, period.parts[0], least)
+    else:
+        figures = combined([_of_part(stream, period, part, 1) for part in period.parts], least)
+    assert figures.period
+    facts = replace(figures.period, left_out=left_out, recomputed=period.recomputed)
+    figures = replace(
+        figures,
+        covers=period.covers * _segmented_parts(figures.fields, figures.records),
+        rejected=sum(n for why, n in period.left_out.items() if why not in (LOST, OTHER_CLASSES)),
+        period=facts,
+    )
+    known = (1 - period.missing) * (1 - unknown_parts(period.parts, figures.classes))
+    return widened(figures, 1 - known)
+
+
+def _of_part(stream: str, period: SolvedPeriod, part: PeriodPart, least: int) -> Figures:
+    scored = part.scored
+    labelled = part.labelled
     correction = labelled.correction
-    index = period.terms.index
-    counts = Counts(*scored.counts.T)
-    has_enough = (counts.records >= period.terms.min_records).repeat(index.problems)
+    index = part.terms.index
+    counts = part.counts
+    has_enough = (counts.records >= least).repeat(index.problems)
     is_shown = has_enough & (scored.primary != NO_METHOD)
-    by_row = _with_labels(period, is_shown) if correction else _by_scores(scored, is_shown)
+    by_row = _with_labels(part, is_shown) if correction else _by_scores(scored, is_shown)
     shown_evidence = np.where(is_shown, by_row.evidence, Evidence.UNCHECKED)
     shares = by_class(index, replace(by_row, evidence=shown_evidence))
     is_used = is_shown & (correction.reached > 0 if correction else False)
@@ -53,10 +82,10 @@ def period_figures(stream: str, period: SolvedPeriod, is_final: bool) -> Figures
         fields=fields,
         records=counts.records,
         weight=counts.weight,
-        is_by_amount=period.terms.is_by_amount,
+        is_by_amount=bool(part.terms.basis.weight_by),
         size=float(counts.records[WHOLE]),
-        covers=period.covers * _segmented_parts(fields, counts.records),
-        rejected=round(counts.rejected[WHOLE]),
+        covers=np.ones(len(fields)),
+        rejected=0,
         unanswered=counts.unanswered / counts.records.clip(1) if counts.unanswered[WHOLE] else None,
         own_reference=scored.own_reference,
         baseline=np.full_like(shares.uncertainty.shares, np.nan),
@@ -65,8 +94,9 @@ def period_figures(stream: str, period: SolvedPeriod, is_final: bool) -> Figures
             kind=period.kind,
             span=period.span,
             timezone=period.timezone,
+            weight_by=part.terms.basis.weight_by,
             is_open=period.is_open,
-            is_final=is_final,
+            is_final=period.is_final,
             revision=period.revision,
             models=scored.models,
             days=period.days,
@@ -99,16 +129,16 @@ def _by_scores(scored: Scored, is_shown: Bools) -> Shares:
     return Shares(estimates, primary, scored.evidence, None, uncertainty, scored.versions)
 
 
-def _with_labels(period: SolvedPeriod, is_shown: Bools) -> Shares:
+def _with_labels(part: PeriodPart, is_shown: Bools) -> Shares:
     """The same, with the labels' figures in the rows that they reach."""
-    correction = period.labelled.correction
+    correction = part.labelled.correction
     assert correction
-    plain = _by_scores(period.scored, is_shown)
+    plain = _by_scores(part.scored, is_shown)
     is_reached = correction.reached > 0
     is_used = is_shown & is_reached
     shares = unpacked(correction.uncertainty).shares
     estimates = dict(plain.estimates)
-    names = period.terms.labelled_methods
+    names = part.terms.labelled_methods
     for key in names:
         method = MethodFigures.unknown(*shares.shape)
         if key in estimates:
@@ -116,10 +146,10 @@ def _with_labels(period: SolvedPeriod, is_shown: Bools) -> Shares:
         method.take(MethodFigures(method.records, shares, correction.bounds), is_used)
         estimates[key] = method
     is_gold = is_used & correction.is_gold
-    estimates[names[-1]].records[is_gold] = period.labelled.labels[is_gold]
+    estimates[names[-1]].records[is_gold] = part.labelled.labels[is_gold]
     of_gold = np.where(correction.reached >= _NEARLY_ALL, Evidence.LABELS, Evidence.PARTLY_LABELLED)
     of_labels = np.where(correction.is_gold, of_gold, Evidence.UNCORRECTED)
-    fields = np.where(is_reached[:, None, None], correction.uncertainty, period.scored.uncertainty)
+    fields = np.where(is_reached[:, None, None], correction.uncertainty, part.scored.uncertainty)
     return replace(
         plain,
         estimates=estimates,

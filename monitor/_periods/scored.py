@@ -1,11 +1,14 @@
 """A period's estimates without labels: its days' tallies are added, and solved once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._base.state import States
+from monitor._config.stream import AlertsConfig
+from monitor._data.basis import Basis
 from monitor._data.batch import OTHER, Segment, SegmentKey
 from monitor._data.cells import stacked
 from monitor._data.figures import VersionFigures
@@ -16,20 +19,21 @@ from monitor._estimate.primary import PrimaryChooser
 from monitor._estimate.solving import Solvers, version_figures, worst_misfit
 from monitor._estimate.window import peers_of
 from monitor._model.model import Model
-from monitor._periods.days import Days
+from monitor._periods.days import Days, ModelTally
 from monitor._plan.layout import RECORDS, WEIGHT
-from monitor._plan.plan import Plan, Version
+from monitor._plan.plan import Plan, Version, offered_methods
 from monitor._store.presolved import with_presolved
 
 
 def scored(stream: Plan, models: Mapping[str, Model], days: Days, span: range) -> Scored:
-    index = stream.index
+    index = days.index
     slots = days.slots(span)
     rows = index.rows_of(slots)
     within = days.within(span)
     tallies = days.tallies_within(span)
     sources = list(dict.fromkeys((tally.version, tally.fingerprint) for tally in tallies))
-    plan = _plan_for(stream, [(name, models[fingerprint]) for name, fingerprint in sources])
+    used = [(name, models[fingerprint]) for name, fingerprint in sources]
+    plan = _plan_for(stream, days.basis, used, _lacking(tallies, models))
     sums = np.zeros((len(rows), plan.layout.width))
     for tally in tallies:
         at = sources.index((tally.version, tally.fingerprint))
@@ -85,8 +89,30 @@ def _key(segment: Segment, fields: tuple[str, ...]) -> SegmentKey:
     return tuple(values.get(field, OTHER) for field in fields) if values.keys() & fields else ()
 
 
-def _plan_for(stream: Plan, models: list[tuple[str, Model]]) -> Plan:
-    """A plan of these models alone, without labels and with no choice of the primary method."""
-    alerts = stream.config.alerts.model_copy(update={"method": None})
-    config = stream.config.model_copy(update={"audit": None, "alerts": alerts})
-    return Plan.of(stream.name, config, models or [(stream.main.name, stream.model)])
+def _lacking(tallies: Iterable[ModelTally], models: Mapping[str, Model]) -> set[str]:
+    """The methods for which some records were not tallied, since ``methods`` was another."""
+    lacking = set[str]()
+    for fingerprint, blocks in {(tally.fingerprint, tuple(tally.blocks)) for tally in tallies}:
+        for model in models[fingerprint].problems:
+            kept = (model.methods[name] for name in blocks if name in model.methods)
+            read = [(method.reads, method.representation) for method in kept]
+            offered = offered_methods(model).items()
+            lacking.update(key for key, x in offered if (x.reads, x.representation) not in read)
+    return lacking
+
+
+def _plan_for(
+    stream: Plan, basis: Basis, models: list[tuple[str, Model]], lacking: set[str]
+) -> Plan:
+    """A plan of these models alone, without labels and with no choice of the primary method. It
+    has only methods that describe all the records."""
+    blank = [("", Model.blank(basis.classes, None, basis.weight_by))]
+    models = models or ([(stream.main.name, stream.model)] if basis == stream.basis else blank)
+    alerts = AlertsConfig(misfit_floor=stream.config.alerts.misfit_floor)
+    changes: dict[str, Any] = {"audit": None, "alerts": alerts, "weight_by": basis.weight_by}
+    plan = Plan.of(stream.name, stream.config.model_copy(update=changes), models)
+    if lacking.isdisjoint(plan.methods):
+        return plan
+    offered = [key for key in offered_methods(plan.model.problems[0]) if key not in lacking]
+    methods = [key for key in plan.methods if key not in lacking] or offered or plan.methods
+    return Plan.of(stream.name, plan.config.model_copy(update={"methods": tuple(methods)}), models)

@@ -16,7 +16,6 @@ from monitor._data.rows import WHOLE
 from monitor._periods import regrouping
 from monitor._periods.calendar import PERIODS, date_of, days_between
 from monitor._periods.days import Days
-from monitor._periods.figures import period_figures
 from monitor._periods.reading import PeriodReader
 from monitor._periods.regrouping import VERSION
 from monitor._plan.layout import RECORDS
@@ -48,8 +47,8 @@ class SideChoice(NamedTuple):
             return cls(span, values)
         if values:
             raise InputError(f"{name} may have a segment or a {VERSION}, but not both")
-        if (version := identifier(side[VERSION])) not in reader.days.version_slots:
-            known = listed(reader.days.version_slots) or "none, since it has no `models`"
+        if (version := identifier(side[VERSION])) not in reader.versions:
+            known = listed(reader.versions) or "none, since it has no `models`"
             raise InputError(f"there is no {VERSION} {version!r}; this stream has had {known}")
         return cls(span, {VERSION: version})
 
@@ -80,7 +79,7 @@ class Sides:
         assert figures.period
         models = figures.period.models
         if version := choice.values.get(VERSION):
-            tallies = self.reader.days.tallies_within(choice.span)
+            tallies = self.reader.tallies_within(choice.span)
             used = {tally.fingerprint for tally in tallies if tally.version == version}
             models = [model for model in models if model in used]
         return Side(figures, rows[0], models, version)
@@ -89,9 +88,7 @@ class Sides:
         """Those of some days, with segments by these fields, if there are any."""
         key = (span, frozenset(fields or self.reader.plan.config.segment_by))
         if key not in self._figures:
-            is_final = span.stop <= self.reader.final_before
-            period = self._solved(span, set(key[1]))
-            self._figures[key] = period_figures(self.reader.plan.name, period, is_final)
+            self._figures[key] = self.reader.figures_of(self._solved(span, set(key[1])))
         return self._figures[key]
 
     def _solved(self, span: range, fields: set[str]) -> SolvedPeriod:
@@ -100,24 +97,39 @@ class Sides:
         for kind in PERIODS if is_as_stored else ():
             if (closed := reader.closed[kind].get(span.start)) and closed.span == span:
                 return closed
-        if not reader.days.within(span):
+        if span.start < reader.dropped_before:
+            raise InputError(
+                f"the days before {date_of(reader.dropped_before)} are kept only as they were "
+                "published, so a side that has any must be one whole day, week or month"
+            )
+        if not reader.within(span):
             raise InputError(f"there are no records for {SideChoice(span, {})}")
-        view = reader if is_as_stored else replace(reader, days=self._regrouped(span, fields))
+        view = (
+            reader
+            if is_as_stored
+            else replace(reader, days=[self._regrouped(x, span, fields) for x in reader.days])
+        )
         period = view.solved("days", span)
-        revision = sum(x.revision for x in map(reader.closed["day"].get, span) if x)
+        days = list(filter(None, map(reader.closed["day"].get, span)))
+        revision = sum(day.revision for day in days)
         is_open = period.end_time > reader.newest
-        return msgspec.structs.replace(period, is_open=is_open, revision=revision)
+        is_final = not is_open and all(day.is_final for day in days)
+        return msgspec.structs.replace(
+            period, is_open=is_open, revision=revision, is_final=is_final
+        )
 
-    def _regrouped(self, span: range, fields: set[str]) -> Days:
+    def _regrouped(self, days: Days, span: range, fields: set[str]) -> Days:
         if fields == {VERSION}:
-            return regrouping.by_version(self.reader.days, span)
+            return regrouping.by_version(days, span)
         ordered = tuple(field for field in self.reader.segment_fields if field in fields)
-        return regrouping.by_fields(self.reader.days, span, ordered)
+        return regrouping.by_fields(days, span, ordered)
 
     def overlap(self, a: SideChoice, b: SideChoice) -> float:
         """The weight of the records that are on both sides. Versions are taken to get like
         traffic in every segment."""
-        days = self.reader.days
+        return sum(self._overlap(days, a, b) for days in self.reader.days)
+
+    def _overlap(self, days: Days, a: SideChoice, b: SideChoice) -> float:
         span = range(max(a.span.start, b.span.start), min(a.span.stop, b.span.stop))
         values = a.values | b.values
         if not (within := days.within(span)) or values != b.values | a.values:

@@ -33,6 +33,8 @@ def decoder_for(plan: Plan, reads_labels: bool = False, **changes: Any) -> Decod
         "reviewer": audit.reviewers,
         "skipped": False,
         "retract": False,
+        "labelled_at": False,
+        "reviewer_is_gold": False,
     }
     doubts_scores = schema.scores == "probability" and not (config.scores or config.models)
     settings = ReadSettings(
@@ -42,6 +44,7 @@ def decoder_for(plan: Plan, reads_labels: bool = False, **changes: Any) -> Decod
         carry=audit.carry,
         unread=tuple(field for field in is_read if not is_read[field]),
         notation=Notation.given(config.decimal, config.thousands),
+        timezone=config.timezone,
         time_format=config.time_format,
         needs_times=config.needs_times,
         undated="rejected" if config.needs_times else "zero",

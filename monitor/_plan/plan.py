@@ -12,6 +12,7 @@ from mlquantify.solvers import MeanSolver
 from mlquantify.typing import Bools, Floats
 from monitor._base.errors import SettingError, listed
 from monitor._config.stream import ClassAlerts, StreamConfig
+from monitor._data.basis import Basis
 from monitor._data.batch import SegmentKey
 from monitor._data.names import folded
 from monitor._data.rows import RowIndex
@@ -149,6 +150,10 @@ class Plan:
     @property
     def index(self) -> RowIndex:
         return self.main.index
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.model.classes, self.index.is_multi_label, self.config.weight_by)
 
     @property
     def methods(self) -> list[str]:

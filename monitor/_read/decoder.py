@@ -8,13 +8,12 @@ from monitor._base.errors import Question
 from monitor._base.logs import log
 from monitor._config.stream import NATIVE, StreamConfig
 from monitor._data.answers import Label
-from monitor._data.batch import Batch
 from monitor._data.faults import Faults
 from monitor._data.schema import LabelSchema, Schema
 from monitor._read.doubts import Doubts
 from monitor._read.fields.columns import NO_KEY
 from monitor._read.fields.labels import LabelReader
-from monitor._read.fields.records import RecordReader
+from monitor._read.fields.records import Checked, RecordReader
 from monitor._read.fields.time_formats import doubt_about
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.rows import Rows
@@ -35,7 +34,7 @@ class Decoder:
         self._schema = schema
         self.config = config
         self._settings = settings
-        self.times = TimeReader(config.timezone, settings.time_format)
+        self.times = TimeReader(settings.timezone, settings.time_format)
         self.doubts = Doubts()
         self.plan: ReadingPlan | None = None
         self._looks_left = _LOOKS
@@ -64,7 +63,7 @@ class Decoder:
         self._settings = replace(self._settings, notations=plan.notations)
         self.reader.cache_clear()
 
-    def batch(self, rows: Rows, now: int) -> tuple[Batch, Faults]:
+    def batch(self, rows: Rows, now: int) -> Checked:
         reader = self.reader(rows.keys, rows.is_table)
         if not self.plan and self._looks_left and len(rows):
             self._looks_left -= 1
@@ -77,8 +76,8 @@ class Decoder:
             rows.parse(reader.json)
             self.doubts.ask(doubt_about(rows.column(reader.columns.single.get("ts", NO_KEY)) or ()))
 
-    def labels(self, rows: Rows) -> tuple[list[Label], Faults]:
-        return self.label_reader(rows.keys, rows.is_table).read(rows)
+    def labels(self, rows: Rows, now: int) -> tuple[list[Label], Faults]:
+        return self.label_reader(rows.keys, rows.is_table).read(rows, now)
 
     def _reader(self, keys: tuple[str, ...], is_table: bool) -> RecordReader:
         schema = self._schema

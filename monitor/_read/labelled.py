@@ -44,7 +44,7 @@ class LabelledRecords:
         reader = None
         for rows in contents.keyed(recognise=True):
             reader = reader or reader_for(rows)
-            batch, faults = reader.batch(rows, 0)
+            batch, faults, _ = reader.batch(rows, 0)
             is_labelled = batch.is_answered
             if self._unlabelled:
                 faults |= dict.fromkeys(batch.rows[~is_labelled].tolist(), self._unlabelled)

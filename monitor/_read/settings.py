@@ -24,6 +24,7 @@ class ReadSettings:
     """Then times only put the records in order, so doubt about them is no fault. And every record
     has been reviewed, so an empty cell is an empty list of labels."""
 
+    timezone: str = "UTC"
     time_format: str | None = None
     needs_times: bool = False
     """Unless they are needed, a column that merely has a name such as "time" need not hold any."""

@@ -113,11 +113,17 @@ class _Opened:
 
 class Sources:
     def __init__(
-        self, plan: Plan, clock: Clock, before: "Sources | None" = None, is_backlog: bool = False
+        self,
+        plan: Plan,
+        clock: Clock,
+        before: "Sources | None" = None,
+        is_backlog: bool = False,
+        with_labels: bool = True,
     ) -> None:
         """Sources whose settings are as ``before`` are shared with it. A backlog is sorted by
         the job that reads it, so its files need not be read in the order of their times."""
-        wanted: dict[SourceKind, Any] = {"records": plan.config, "labels": plan.config.audit}
+        wanted: dict[SourceKind, Any] = {"records": plan.config}
+        wanted["labels"] = plan.config.audit if with_labels else None
         self._opened: dict[SourceKind, _Opened] = {}
         self._new: list[SourceKind] = []
         for kind, owner in ((kind, owner) for kind, owner in wanted.items() if owner):
@@ -149,9 +155,7 @@ class Sources:
 
     def drain(self, kind: SourceKind) -> Iterator[list[Delivery]]:
         for deliveries in self._opened[kind].source.drain() if kind in self._opened else ():
-            for delivery in deliveries:
-                delivery.kind = kind
-            yield deliveries
+            yield _marked(deliveries, kind)
 
     @property
     def problem(self) -> str | None:
@@ -160,12 +164,21 @@ class Sources:
         return next(filter(None, problems), None)
 
     def poll(self, waiting: bool = False) -> list[Delivery]:
-        deliveries = []
-        for kind, opened in self._opened.items():
-            for delivery in opened.source.wait() if waiting else opened.source.poll():
-                delivery.kind = kind
-                deliveries.append(delivery)
+        """A backlog of labels comes first, since a record waits for its label only so long."""
+        deliveries = list[Delivery]()
+        for kind, opened in reversed(self._opened.items()):
+            if waiting or not deliveries or self.has_all_labels:
+                given = opened.source.wait() if waiting else opened.source.poll()
+                deliveries[:0] = _marked(given, kind)
         return deliveries
+
+    @property
+    def has_all_labels(self) -> bool:
+        return "labels" not in self._opened or self._opened["labels"].source.is_caught_up
+
+    def close_records(self) -> None:
+        """Others that are made from these will open that source anew."""
+        self._opened.pop("records").source.close()
 
     @property
     def pause(self) -> float:
@@ -179,3 +192,10 @@ class Sources:
         for kind, opened in self._opened.items():
             if not but or but._opened.get(kind) is not opened:
                 opened.source.close()
+
+
+def _marked(deliveries: list[Delivery], kind: SourceKind) -> list[Delivery]:
+    for delivery in deliveries:
+        delivery.kind = kind
+        delivery.is_polled = True
+    return deliveries

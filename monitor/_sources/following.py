@@ -16,6 +16,7 @@ from mlquantify.typing import Array, Bools
 from monitor._base.errors import InputError, quoted
 from monitor._base.hashes import of_rows
 from monitor._config.sources import SqlSource
+from monitor._read.fields.labels import CURSOR
 from monitor._read.sql.cursor import CursorColumn, Key
 from monitor._read.sql.query import Query
 
@@ -77,10 +78,10 @@ class Follower:
         config: SqlSource,
         place: QueryPosition,
         blocks: dict[int, Block],
-        forgets: bool = False,
+        has_labels: bool = False,
     ) -> None:
-        """Goes on from a position. If it ``forgets`` gone rows, one changed back is new again."""
-        self._forgets = forgets
+        """Goes on from a position. Gone labels are forgotten, so one changed back is new again."""
+        self._has_labels = has_labels
         self._config = config
         self.place = place
         self.blocks = blocks
@@ -139,8 +140,10 @@ class Follower:
                 self._extend(self._open_block(), Block(last, kept))
             if nulls:
                 is_new[is_new] = ~nulls.claim(self._fingerprints(page)[is_new])
+            if self._has_labels:  # so that an old answer which is read again is known to be old
+                page = page.append_column(CURSOR + column.name, keys)
             yield page if is_new.all() else page.filter(is_new)
-        if self._forgets and is_whole and known:
+        if self._has_labels and is_whole and known:
             self._forget(known.unclaimed)
 
     def _forget(self, gone: Array) -> None:

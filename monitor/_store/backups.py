@@ -3,13 +3,13 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from logging import WARNING
 from pathlib import Path
 
 from monitor._base.errors import InputError
 from monitor._base.logs import log
-from monitor._store import database
+from monitor._store import codec, database
 
 _WAITING = ".restored"
 """Ends the name of a copy that is to take a state's place."""
@@ -17,7 +17,16 @@ _REPLACED = ".replaced"
 _PARTS = ("", "-wal", "-shm")
 
 
-def copy_state(source: Path, target: Path) -> None:
+_OF_STREAM = "backup_of"
+_JUST_RESTORED = "just_restored"
+"""These two parts mark a copy. A stream's first commit deletes them."""
+
+
+def back_up(state: Path, target: Path, stream: str) -> None:
+    _copy(state, target, _OF_STREAM, stream)
+
+
+def _copy(source: Path, target: Path, mark: str, value: str = "") -> None:
     """The copy is one whole file, as of one commit, even while a daemon writes to the source."""
     draft = target.with_name(f".{target.name}.tmp")
     try:
@@ -27,6 +36,9 @@ def copy_state(source: Path, target: Path) -> None:
         with closing(database.reading(source)) as db, closing(sqlite3.connect(draft)) as copy:
             db.backup(copy)
             copy.execute("pragma journal_mode = delete")
+            copy.execute("delete from parts where name = ?", [_JUST_RESTORED])
+            copy.execute("replace into parts values (?, ?)", (mark, codec.encode(value)))
+            copy.commit()
         draft.replace(target)
     except (OSError, sqlite3.Error) as error:
         if os.access(draft, os.F_OK):
@@ -34,10 +46,26 @@ def copy_state(source: Path, target: Path) -> None:
         raise InputError(f"{source} cannot be copied to {target}: {error}") from None
 
 
-def check(backup: Path) -> None:
+def _mark(db: sqlite3.Connection, name: str) -> str | None:
+    row = db.execute("select value from parts where name = ?", [name]).fetchone()
+    return row and codec.decode(row[0])
+
+
+def is_just_restored(db: sqlite3.Connection) -> bool:
+    return _mark(db, _JUST_RESTORED) is not None
+
+
+def replaced(state: Path) -> Path:
+    """Where a restore keeps the state that it replaces."""
+    return Path(f"{state}{_REPLACED}")
+
+
+def stream_of(backup: Path) -> str | None:
+    """Check a backup. One from an earlier release does not know its stream."""
     try:
-        database.reading(backup).close()
-    except database.Damaged:
+        with closing(database.reading(backup)) as db:
+            return _mark(db, _OF_STREAM)
+    except (database.Damaged, ValueError):
         raise InputError(f"the backup {backup} is damaged or cut short; use another") from None
     except (OSError, sqlite3.Error) as error:
         raise InputError(f"{backup} cannot be read: {error}") from None
@@ -45,7 +73,7 @@ def check(backup: Path) -> None:
 
 def stage(backup: Path, state: Path) -> None:
     """The next process that holds the folder puts it in place."""
-    copy_state(backup, waiting := Path(f"{state}{_WAITING}"))
+    _copy(backup, waiting := Path(f"{state}{_WAITING}"), _JUST_RESTORED)
     if os.geteuid() == 0:  # the daemon's user must be able to write it
         folder = state.parent.stat()
         os.chown(waiting, folder.st_uid, folder.st_gid)
@@ -60,12 +88,21 @@ def holding(folder: Path) -> Iterator[None]:
         yield
 
 
+def _has_never_run(state: Path) -> bool:
+    with suppress(InputError, OSError, sqlite3.Error), closing(database.reading(state)) as db:
+        return is_just_restored(db)
+    return False
+
+
 def _put_in_place(waiting: Path) -> None:
     """SQLite would apply an old log to the new file, so the log goes aside with the old one.
     After a crash here, the next start finishes the work."""
     state = waiting.with_suffix("")
-    aside = Path(f"{state}{_REPLACED}")
+    aside = replaced(state)
     try:
+        if aside.exists() and _has_never_run(state):  # nothing has been rescued from the last one
+            for part in reversed(_PARTS):
+                Path(f"{state}{part}").unlink(missing_ok=True)
         if state.exists():
             for part in _PARTS:
                 Path(f"{aside}{part}").unlink(missing_ok=True)

@@ -2,31 +2,48 @@
 
 import sqlite3
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
-from math import inf
-from typing import Any, Self
+from itertools import compress, groupby
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from mlquantify.typing import Array, Ints
+from mlquantify.typing import Array, Bools, Ints
 from monitor._base.arrays import numbered
 from monitor._data.answers import RecordAnswers
+from monitor._data.basis import Basis
 from monitor._data.batch import SegmentKey, Segments
 from monitor._data.counters import Counters
 from monitor._data.label_rows import NO_PANE, LabelRows
 from monitor._store import codec
 
-_MOST_ROWS = 4096
+_MOST_ROWS = 256
+"""A change to one row rewrites its block."""
+_RUN = 4096
 _MOST_NUMBERS = 1 << 19
 _JOINED_BELOW = 64
 """New rows go into the last block while that has fewer, so that single labels make few blocks."""
 
 
 def table_of_blocks(name: str) -> str:
-    return f"create table {name} (first integer primary key, rows integer, block blob);"
+    """Beside each block stand its records' earliest and latest times, and its turn of change."""
+    return (
+        f"create table {name} (first integer primary key, rows integer, earliest integer, "
+        "latest integer, turn integer, block blob);"
+    )
+
+
+class Numbered(NamedTuple):
+    """Some stored rows of one shape."""
+
+    numbers: list[int]
+    rows: LabelRows
+
+    def where(self, wanted: Bools) -> "Numbered":
+        return Numbered(list(compress(self.numbers, wanted)), self.rows.where(wanted))
 
 
 class _Block(msgspec.Struct, omit_defaults=True):
@@ -34,6 +51,7 @@ class _Block(msgspec.Struct, omit_defaults=True):
 
     generation: int
     """It rises when the stream starts afresh, which leaves older rows without a pane."""
+    basis: Basis
     arrays: dict[str, Array]
     ids: list[str | None] | None = None
     version: list[str | None] | None = None
@@ -47,7 +65,7 @@ class _Block(msgspec.Struct, omit_defaults=True):
         columns = vars(rows).items()
         arrays = {name: x for name, x in columns if isinstance(x, np.ndarray) and x.dtype != object}
         arrays.pop("ids", None)
-        block = cls(generation, arrays)
+        block = cls(generation, rows.basis, arrays)
         block.ids = None if rows.ids is None else rows.spelt_ids()
         block.version = None if rows.version is None else rows.version.tolist()
         block.answers = None if rows.answers is None else rows.answers.tolist()
@@ -66,7 +84,7 @@ class _Block(msgspec.Struct, omit_defaults=True):
             columns["segments"] = Segments(self.codes, self.keys, self.segment_by)
         if generation != self.generation:
             columns |= {"pane": np.full(len(columns["ts"]), NO_PANE), "slot": None}
-        return LabelRows(**columns)
+        return LabelRows(basis=self.basis, **columns)
 
 
 class RowBlocks:
@@ -107,48 +125,65 @@ class RowBlocks:
 
     def write(self, first: int, rows: LabelRows) -> None:
         """Store rows as one block."""
-        self._write(first, _Block.of(rows, self._generation))
+        times = (int(rows.ts.min()), int(rows.ts.max()))
+        blob = codec.encode(_Block.of(rows, self._generation))
+        row = (first, len(rows), *times, self._next_turn(), blob)
+        self._db.execute(f"replace into {self._table} values (?, ?, ?, ?, ?, ?)", row)
 
-    def take(self, numbers: Sequence[int], fit: Callable[[LabelRows], LabelRows]) -> LabelRows:
-        """The rows with these numbers. ``fit`` gives those of every block one shape."""
-        parts = []
-        order = []
-        for first, block, places in self._blocks_of(numbers):
-            rows = fit(block.rows(self._generation))
-            parts.append(rows[np.array([numbers[at] - first for at in places])])
-            order += places
-        return LabelRows.joined(parts)[np.argsort(order)]
+    def _next_turn(self) -> int:
+        return 0
+
+    def take(self, numbers: Iterable[int]) -> list[Numbered]:
+        """The rows with these numbers, in order within each shape."""
+        by_shape = defaultdict[object, list[Numbered]](list)
+        for first, rows, inside in self._blocks_of(numbers):
+            by_shape[rows.shape].append(Numbered(inside, rows[np.array(inside) - first]))
+        return [
+            Numbered(
+                [n for x in parts for n in x.numbers], LabelRows.joined([x.rows for x in parts])
+            )
+            for parts in by_shape.values()
+        ]
 
     def revise(self, numbers: Sequence[int], rows: LabelRows) -> None:
-        """Give the rows with these numbers the answers, the weights and the times of ``rows``."""
-        for first, block, places in self._blocks_of(numbers):
-            inside = [numbers[at] - first for at in places]
-            for name in ("label", "weight", "labelled_at"):
-                block.arrays[name][inside] = getattr(rows, name)[places]
-            if block.answers or rows.answers is not None:
-                block.answers = block.answers or [None] * len(block.arrays["ts"])
-                for row, at in zip(inside, places, strict=True):
-                    block.answers[row] = None if rows.answers is None else rows.answers[at]
-            self._write(first, block)
+        """Put these rows in the place of those with these numbers, whose shape they must have."""
+        positions = {number: at for at, number in enumerate(numbers)}
+        for first, old, inside in self._blocks_of(numbers):
+            order = np.arange(len(old))
+            order[np.array(inside) - first] = len(old) + np.arange(len(inside))
+            new = rows[np.array([positions[number] for number in inside])]
+            self.write(first, LabelRows.joined([old, new])[order])
 
     def each(
-        self, newest_first: bool = False, before: float = inf
+        self, numbers: range = range(1 << 62), newest_first: bool = False
     ) -> Iterator[tuple[int, LabelRows]]:
-        """The blocks that end by a number, each with its first."""
+        """The blocks that start at these numbers, each with its first."""
         order = "desc" if newest_first else "asc"
-        query = f"select first, block from {self._table} where first < :end"
-        query += f" and first + rows <= :end order by first {order}"
-        for first, blob in self._db.execute(query, {"end": before}):
+        return self._where(
+            f"first >= ? and first < ? order by first {order}", numbers.start, numbers.stop
+        )
+
+    def between(self, start: float, end: float) -> Iterator[Numbered]:
+        """The rows of the records from these times. They may be revised as they come."""
+        query = f"select first from {self._table} where latest >= ? and earliest < ? order by first"
+        for (first,) in self._db.execute(query, (start, end)).fetchall():
+            rows = self._holding(first)[1].rows(self._generation)
+            if (is_inside := (rows.ts >= start) & (rows.ts < end)).any():
+                yield Numbered((first + np.flatnonzero(is_inside)).tolist(), rows.where(is_inside))
+
+    def _where(self, condition: str, *values: Any) -> Iterator[tuple[int, LabelRows]]:
+        query = f"select first, block from {self._table} where {condition}"
+        for first, blob in self._db.execute(query, values):
             yield first, codec.decode(blob, _Block).rows(self._generation)
 
-    def in_runs(self) -> Iterator[LabelRows]:
-        """All the rows, without their features. Small blocks that are alike are joined."""
-        blocks = (replace(rows, features=None) for _, rows in self.each())
+    def in_runs(self, numbers: range) -> Iterator[LabelRows]:
+        """The rows of some blocks, without their features. Blocks that are alike are joined."""
+        blocks = (replace(rows, features=None) for _, rows in self.each(numbers))
         for _, alike in groupby(blocks, lambda rows: rows.shape):
             run: list[LabelRows] = []
             for rows in alike:
                 run.append(rows)
-                if sum(map(len, run)) >= _MOST_ROWS:
+                if sum(map(len, run)) >= _RUN:
                     yield LabelRows.joined(run)
                     run = []
             if run:
@@ -159,16 +194,16 @@ class RowBlocks:
         query = f"delete from {self._table} where first < :end and first + rows <= :end"
         self._db.execute(query, {"end": number})
 
-    def _blocks_of(self, numbers: Sequence[int]) -> Iterator[tuple[int, _Block, list[int]]]:
-        """Each block that has some of these numbers, with their positions among them."""
-        order = sorted(range(len(numbers)), key=numbers.__getitem__)
+    def _blocks_of(self, numbers: Iterable[int]) -> Iterator[tuple[int, LabelRows, list[int]]]:
+        """Each block that has some of these numbers: its first, its rows, and those numbers."""
+        ordered = sorted(numbers)
         start = 0
-        while start < len(order):
-            first, block = self._holding(numbers[order[start]])
-            end = first + len(block.arrays["ts"])
-            stop = bisect_left(order, end, start, key=numbers.__getitem__)
+        while start < len(ordered):
+            first, block = self._holding(ordered[start])
+            rows = block.rows(self._generation)
+            stop = bisect_left(ordered, first + len(rows), start)
             assert stop > start
-            yield first, block, order[start:stop]
+            yield first, rows, ordered[start:stop]
             start = stop
 
     def _holding(self, number: int) -> tuple[int, _Block]:
@@ -176,6 +211,11 @@ class RowBlocks:
         first, blob = self._db.execute(f"{query} limit 1", [number]).fetchone()
         return first, codec.decode(blob, _Block)
 
-    def _write(self, first: int, block: _Block) -> None:
-        row = (first, len(block.arrays["ts"]), codec.encode(block))
-        self._db.execute(f"replace into {self._table} values (?, ?, ?)", row)
+
+def encoded(parts: Iterable[LabelRows]) -> bytes:
+    """Rows that no window will count again, as one value."""
+    return codec.encode([_Block.of(replace(rows, features=None), 0) for rows in parts])
+
+
+def decoded(blob: bytes) -> list[LabelRows]:
+    return [block.rows(-1) for block in codec.decode(blob, list[_Block])]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from monitor._base.errors import Busy, InputError
 from monitor._plan.plan import Plan
-from monitor._store import held, label_rows, outbox, pending, queue, waiting
+from monitor._store import held, label_rows, outbox, pending, queue, revisions, waiting
 from monitor._store.migrations import STATE_VERSION, migrate
 
 _APPLICATION_ID = int.from_bytes(b"PrvM")
@@ -24,13 +24,18 @@ create table models (fingerprint text primary key, content blob);
 {waiting.TABLES}
 {queue.TABLE}
 {pending.TABLE}
-{label_rows.TABLE}
+{label_rows.TABLES}
+{revisions.TABLE}
 {held.TABLE}
 {outbox.TABLE}
 pragma application_id = {_APPLICATION_ID};
 pragma user_version = {STATE_VERSION};
 """
 _LOG_BYTES = 16 << 20
+WAYS_OUT = (
+    "Set `state_dir` to a folder that can be written, or to `false` to keep nothing through a "
+    "restart."
+)
 
 
 def path_of(folder: Path, stream: str) -> Path:
@@ -44,7 +49,9 @@ def locked(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         handle = os.open(folder, os.O_RDONLY)
     except OSError as error:
-        raise InputError(f"the state_dir {folder} cannot be used: {error.strerror}") from None
+        raise InputError(
+            f"the state_dir {folder} cannot be used: {error.strerror}. {WAYS_OUT}"
+        ) from None
     try:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -80,6 +87,18 @@ def writing(path: Path, check: bool = True) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def emptied_log(db: sqlite3.Connection) -> bool:
+    """Move the log into the file and cut it off, unless a reader still needs it."""
+    (patience,) = db.execute("pragma busy_timeout").fetchone()
+    db.execute("pragma busy_timeout = 0")
+    try:
+        return not db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
+    except sqlite3.OperationalError:  # what has been committed is safe in the log
+        return False
+    finally:
+        db.execute(f"pragma busy_timeout = {patience}")
 
 
 def reading(path: Path) -> sqlite3.Connection:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from math import inf
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -14,13 +15,13 @@ from monitor._data.answers import ReviewEntry, ReviewOutcome
 from monitor._data.counters import Counters
 from monitor._store import codec
 from monitor._store.blocks import RowBlocks, table_of_blocks
-from monitor._store.bounds import excess
 
 TABLE = f"""
 create table review (
     seq integer primary key, id text unique, time integer, record integer,
     ts integer, chance real, rank real, carried blob,
-    is_open integer default 1, owed text, gold_chance real default 1);
+    is_open integer default 1, owed text, gold_chance real default 1, label_row integer);
+create index review_by_time on review (time);
 create index review_by_record on review (record) where record is not null;
 {table_of_blocks("review_rows")}
 """
@@ -43,9 +44,18 @@ class Needs(NamedTuple):
 
     is_open: bool
     """Whether it is without any answer, since all have been withdrawn."""
-    is_undrawn: bool
+    must_stay: bool
+    """Whether it stays though nobody owes an answer, as until its draw."""
     owed: list[str]
     gold_chance: float
+
+
+class Listed(NamedTuple):
+    """A record in the queue. It has one of the two numbers."""
+
+    ts: int
+    record: int | None
+    label_row: int | None
 
 
 class ReviewQueue:
@@ -56,62 +66,95 @@ class ReviewQueue:
         self.rows = RowBlocks(db, "review_rows", counters)
         """The chosen records, until they have label rows."""
         self._owed: dict[str, int] | None = None
+        self.changes = 0
+        """It rises whenever a list may have changed."""
+        self.has_erased = False
+        """Whether carried text has been deleted, which SQLite's log may still hold."""
+
+    @property
+    def room(self) -> int:
+        """How many more records may be chosen."""
+        counts = self._counts
+        waiting = counts[ReviewOutcome.CHOSEN] - counts[ReviewOutcome.LABELLED]
+        return max(self._config.max_labels - waiting + counts[ReviewOutcome.UNLABELLED], 0)
 
     def choose(self, rows: Iterable[Chosen]) -> None:
         """Add records. Of two with one id, the first is kept."""
         query = f"insert or ignore into review ({', '.join(Chosen._fields)}) values (?,?,?,?,?,?,?)"
         self._counts[ReviewOutcome.CHOSEN] += self._db.executemany(query, rows).rowcount
+        self.changes += 1
 
-    def record(self, id_: str) -> int | None:
-        """The number of a chosen record which has no label row yet."""
-        row = self._db.execute("select record from review where id = ?", [id_]).fetchone()
-        return row[0] if row else None
+    def repoint(self, id_: str, ts: int, record: int) -> None:
+        """Give a chosen record another row, since it has been counted again."""
+        self._db.execute("update review set (ts, record) = (?, ?) where id = ?", (ts, record, id_))
+        self.changes += 1
 
-    def update(self, id_: str, needs: Needs, ts: int, weight: float, now: int) -> None:
-        """Note what a record still needs. ``weight`` is 1 over its chance of being judged."""
+    def between(self, start: float, end: float) -> dict[str, Listed]:
+        """The listed records from these times."""
+        query = "select id, ts, record, label_row from review where ts >= ? and ts < ?"
+        return {id_: Listed(*rest) for id_, *rest in self._db.execute(query, (start, end))}
+
+    def listed(self, id_: str) -> Listed | None:
+        row = self._db.execute("select ts, record, label_row from review where id = ?", [id_])
+        return next(starmap(Listed, row), None)
+
+    def update(self, id_: str, needs: Needs, row: int, ts: int, weight: float, now: int) -> None:
+        """Note what a label row's record still needs. ``weight`` is 1 over its chance of being
+        judged. Another record that is listed under the same id keeps its place."""
         db = self._db
-        old = db.execute("select is_open from review where id = ?", [id_]).fetchone()
+        old = db.execute(
+            "select is_open, ts, owed, time from review where id = ?", [id_]
+        ).fetchone()
+        if old and old[1] != ts:
+            return
         was_open = bool(old and old[0])
         self._counts[ReviewOutcome.LABELLED] += was_open and not needs.is_open
         self._counts[ReviewOutcome.CHOSEN] += needs.is_open and not was_open
-        self._owed = None
-        if not (needs.is_open or needs.is_undrawn or needs.owed):
-            db.execute("delete from review where id = ?", [id_])
+        if not (needs.is_open or needs.must_stay or needs.owed):
+            if old:
+                self._delete("id = ?", id_)
             return
         if not old:
             query = "insert into review (id, time, ts, chance, rank) values (?, ?, ?, ?, ?)"
             db.execute(query, [id_, now, ts, 1 / weight, crc32(id_.encode()[::-1]) / 2**32])
         owed = json.dumps(needs.owed) if needs.owed else None
+        # Whoever is newly asked has all of `retention` to answer.
+        time = old[3] if old and set(needs.owed) <= set(json.loads(old[2] or "[]")) else now
         db.execute(
-            "update review set (record, is_open, owed, gold_chance) = (null, ?, ?, ?) where id = ?",
-            [needs.is_open, owed, needs.gold_chance, id_],
+            "update review set (record, label_row, is_open, owed, gold_chance, time) = "
+            "(null, ?, ?, ?, ?, ?) where id = ?",
+            [row, needs.is_open, owed, needs.gold_chance, time, id_],
         )
-
-    def drop(self, ids: Iterable[str | None]) -> None:
-        query = "delete from review where id = ? returning is_open"
-        for id_ in ids:
-            self._counts[ReviewOutcome.UNLABELLED] += sum(
-                is_open for (is_open,) in self._db.execute(query, [id_]).fetchall()
-            )
         self._owed = None
+        self.changes += 1
 
-    def entries(self, with_open: bool, names: list[str], limit: int | None) -> list[ReviewEntry]:
+    def drop(self, ids: Iterable[str]) -> None:
+        for id_ in ids:
+            self._give_up("id = ?", id_)
+
+    def entries(
+        self, with_open: bool, names: list[str], limit: int | None, since: int
+    ) -> list[ReviewEntry]:
         """A list, in a random order that stays the same. A gold list has no open records."""
         query = (
             "select id, ts, chance * iif(:open, 1, gold_chance), carried from review "
-            "where (is_open and :open) or exists (select 1 from json_each(owed) "
-            "where value in (select value from json_each(:names))) order by rank limit :limit"
+            "where time >= :since and ((is_open and :open) or exists ("
+            "select 1 from json_each(owed) where value in (select value from json_each(:names))"
+            ")) order by rank limit :limit"
         )
         rows = self._db.execute(
-            query, {"open": with_open, "names": json.dumps(names), "limit": limit or -1}
+            query,
+            {"open": with_open, "names": json.dumps(names), "limit": limit or -1, "since": since},
         )
         return [
             ReviewEntry(id_, ts, chance, codec.decode(blob) if blob else {})
             for id_, ts, chance, blob in rows
         ]
 
-    def answered(self) -> list[str]:
-        return [id_ for (id_,) in self._db.execute("select id from review where not is_open")]
+    def label_rows(self) -> list[int]:
+        """The numbers of those that are listed."""
+        query = "select label_row from review where label_row is not null"
+        return [number for (number,) in self._db.execute(query)]
 
     def owed(self) -> dict[str, int]:
         """By reviewer, apart from the records that nobody has answered."""
@@ -126,28 +169,38 @@ class ReviewQueue:
         row = self._db.execute(query, [id_]).fetchone()
         return row[0] if row else None
 
-    def has_expired(self, now: int) -> bool:
-        return bool(excess(self._db, "review", self._config, now))
+    def has_any_before(self, time: int, with_text: bool = False) -> bool:
+        query = "select 1 from review where time < ? and (carried is not null or not ?) limit 1"
+        return bool(self._db.execute(query, (time, with_text)).fetchone())
 
-    def sweep(self, now: int) -> list[str]:
-        """Delete what is past its bounds, and give the ids that never had a label row."""
-        last = excess(self._db, "review", self._config, now)
-        unanswered = self._delete(last) if last else []
+    def erase_text_before(self, time: int) -> None:
+        query = "update review set carried = null where time < ? and carried is not null"
+        if self._db.execute(query, [time]).rowcount:
+            self.has_erased = True
+            self.changes += 1
+
+    def sweep(self, before: int) -> list[str]:
+        """Give up the records that were listed before a time. It gives the ids of those that never
+        had a label row."""
+        unanswered = self._give_up("time < ?", before)
         query = "select min(record) from review where record is not null"
         (oldest,) = self._db.execute(query).fetchone()
         self.rows.drop_before(inf if oldest is None else oldest)
         return unanswered
 
-    def clear(self) -> None:
-        self._delete(1 << 62)
-        self.rows.drop_before(inf)
-
-    def _delete(self, last: int) -> list[str]:
-        query = "delete from review where seq <= ? returning id, is_open, record is not null"
-        rows = self._db.execute(query, [last]).fetchall()
+    def _give_up(self, condition: str, value: Any) -> list[str]:
+        rows = self._delete(condition, value)
         self._counts[ReviewOutcome.UNLABELLED] += sum(is_open for _, is_open, _ in rows)
-        self._owed = None
-        return [id_ for id_, _, is_new in rows if is_new]
+        return [id_ for id_, _, record in rows if record is not None]
+
+    def _delete(self, condition: str, value: Any) -> list[tuple[str, bool, int | None]]:
+        query = f"delete from review where {condition} returning id, is_open, record, carried"
+        rows = self._db.execute(query, [value]).fetchall()
+        if rows:
+            self._owed = None
+            self.changes += 1
+            self.has_erased |= any(carried for *_, carried in rows)
+        return [row[:3] for row in rows]
 
 
 def carried_blob(fields: Sequence[str], values: Sequence[Any], most: int) -> bytes:

@@ -2,43 +2,52 @@
 
 import sqlite3
 from collections.abc import Sequence
+from math import inf
 
-from monitor._config.stream import AuditConfig
-from monitor._data.answers import RETRACTED, Label, LabelOutcome, RecordAnswers
+from monitor._data.answers import RETRACTED, Label, LabelOutcome, RecordAnswers, translated
+from monitor._data.basis import Basis
 from monitor._data.counters import Counters
+from monitor._data.names import UNKNOWN
 from monitor._store import codec
-from monitor._store.bounds import excess
 
 TABLES = """
 create table waiting (seq integer primary key, id text unique, time integer, answers blob);
+create index waiting_by_time on waiting (time);
 create table annotations (
     seq integer primary key, key text unique, time integer, id text, reviewer text,
-    answer integer, updated text);
+    answer integer, updated text, basis blob);
 create index annotations_by_id on annotations (id);
 """
 _AT_ONCE = 900
 
 
 class WaitingLabels:
-    """Both tables are bounded by age and size."""
+    """Each answer is stored with the basis that it was given under, and read under today's."""
 
-    def __init__(self, db: sqlite3.Connection, config: AuditConfig, counters: Counters) -> None:
+    def __init__(self, db: sqlite3.Connection, basis: Basis, counters: Counters) -> None:
         self._db = db
-        self._config = config
+        self._basis = basis
         self._counters = counters
 
-    @property
-    def has_any(self) -> bool:
-        return bool(self._db.execute("select 1 from waiting limit 1").fetchone())
+    def __len__(self) -> int:
+        return int(self._db.execute("select count(*) from waiting").fetchone()[0])
+
+    def has_any_before(self, time: float = inf) -> bool:
+        return bool(self._db.execute("select 1 from waiting where time < ?", [time]).fetchone())
+
+    def ids(self) -> list[str]:
+        return [id_ for (id_,) in self._db.execute("select id from waiting order by seq")]
 
     def of(self, ids: Sequence[str | None]) -> dict[str, RecordAnswers]:
+        """Those that name a class which the stream does not have now are set aside."""
         by_id: dict[str, RecordAnswers] = {}
         for at in range(0, len(ids), _AT_ONCE):
             part = list(ids[at : at + _AT_ONCE])
             query = f"select id, answers from waiting where id in ({','.join('?' * len(part))})"
-            by_id |= {
-                id_: codec.decode(x, RecordAnswers) for id_, x in self._db.execute(query, part)
-            }
+            for id_, blob in self._db.execute(query, part):
+                basis, stored = codec.decode(blob, tuple[Basis, RecordAnswers])
+                if answers := stored.translated(basis.index, self._basis.index):
+                    by_id[id_] = answers
         return by_id
 
     def claim(self, ids: Sequence[str | None]) -> dict[str, RecordAnswers]:
@@ -51,13 +60,15 @@ class WaitingLabels:
         return by_id
 
     def wait(self, id_: str, answers: RecordAnswers, now: int) -> None:
-        if not answers.by_reviewer:
+        if not (
+            answers.by_reviewer or any(x.is_stated or x.cursor for x in answers.given.values())
+        ):
             self._db.execute("delete from waiting where id = ?", [id_])
             return
         self._db.execute(
             "insert into waiting values (null, ?, ?, ?) "
             "on conflict (id) do update set answers = excluded.answers",
-            [id_, now, codec.encode(answers)],
+            [id_, now, codec.encode((self._basis, answers))],
         )
 
     def by_key(self, label: Label, now: int) -> Label | None:
@@ -75,27 +86,36 @@ class WaitingLabels:
                 return None
         if not label.id:
             return None
-        row = (label.key, now, label.id, label.reviewer, label.answer, label.updated)
-        self._db.execute("replace into annotations values (null, ?, ?, ?, ?, ?, ?)", row)
+        row = (
+            label.key,
+            now,
+            label.id,
+            label.reviewer,
+            label.answer,
+            label.updated,
+            codec.encode(self._basis),
+        )
+        self._db.execute("replace into annotations values (null, ?, ?, ?, ?, ?, ?, ?)", row)
         query = (
-            "select answer from annotations where (id, reviewer) = (?, ?) "
+            "select answer, basis from annotations where (id, reviewer) = (?, ?) "
             "order by answer = ?, updated desc, seq desc limit 1"
         )
-        (answer,) = self._db.execute(query, [label.id, label.reviewer, RETRACTED]).fetchone()
-        return label._replace(answer=answer)
+        answer, basis = self._db.execute(query, [label.id, label.reviewer, RETRACTED]).fetchone()
+        answer = translated(answer, codec.decode(basis, Basis).index, self._basis.index)
+        return None if answer == UNKNOWN else label._replace(answer=answer)
 
-    def clear(self) -> None:
-        self._db.execute("delete from waiting")
-
-    def has_expired(self, now: int) -> bool:
-        return bool(excess(self._db, "waiting", self._config, now))
-
-    def sweep(self, now: int) -> None:
-        """Delete what is past its bounds."""
+    def sweep(self, before: int) -> None:
+        """Delete what came before a time."""
         db = self._db
-        if last := excess(db, "waiting", self._config, now):
-            rows = db.execute("delete from waiting where seq <= ? returning answers", [last])
-            dropped = sum(len(codec.decode(blob, RecordAnswers).by_reviewer) for (blob,) in rows)
-            self._counters.labels[LabelOutcome.UNKNOWN] += dropped
-        if last := excess(db, "annotations", self._config, now):
-            db.execute("delete from annotations where seq <= ?", [last])
+        for (blob,) in db.execute("delete from waiting where time < ? returning answers", [before]):
+            _, answers = codec.decode(blob, tuple[Basis, RecordAnswers])
+            self._counters.labels[LabelOutcome.UNKNOWN] += len(answers.by_reviewer)
+        query = "select seq from annotations where time >= ? order by seq limit 1"
+        (young,) = db.execute(query, [before]).fetchone() or [inf]
+        db.execute("delete from annotations where seq < ?", [young])
+
+
+def put_back(db: sqlite3.Connection, now: int) -> None:
+    """Let nothing that waits seem to have come after this time, since the clock had run ahead."""
+    for table in ("waiting", "annotations", "review", "pending"):
+        db.execute(f"update {table} set time = :now where time > :now", {"now": now})

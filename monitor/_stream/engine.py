@@ -2,25 +2,27 @@
 
 import sqlite3
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise, starmap
+from itertools import compress, pairwise, starmap
 from logging import WARNING
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._base.clock import MINUTE, Clock
+from monitor._base.clock import MINUTE
 from monitor._base.logs import log
 from monitor._base.state import States
 from monitor._data.alerts import Moment
 from monitor._data.answers import Label, LabelRemarks
-from monitor._data.batch import Batch, Segments
-from monitor._data.cells import Cells, Summer, summing
+from monitor._data.batch import Batch, SegmentKey, Segments
+from monitor._data.cells import Cells, Summer, by_bucket, summing
 from monitor._data.counters import Counters
 from monitor._data.figures import Figures
+from monitor._data.label_rows import NO_PANE
 from monitor._data.rows import WHOLE
 from monitor._estimate.window import Pane, SolvedWindow
 from monitor._labels.labels import Labels
@@ -28,6 +30,7 @@ from monitor._labels.simulation import Simulation
 from monitor._periods.book import Periods
 from monitor._plan.layout import RECORDS
 from monitor._plan.plan import Plan
+from monitor._stream.clock import StreamClock
 from monitor._stream.history import History
 from monitor._stream.step import Step
 from monitor._stream.windows import Closing, Windows
@@ -75,7 +78,7 @@ class Engine:
         db: sqlite3.Connection,
         states: States,
         counters: Counters,
-        clock: Clock,
+        clock: StreamClock,
         simulation: Simulation | None,
         history: History | None,
     ) -> None:
@@ -88,8 +91,8 @@ class Engine:
         self.timeline = Timeline(self._window, states)
         self.slots = Slots(len(plan.config.segment_by), plan.slots, states)
         self.panes = Panes(plan, states)
-        self.periods = Periods(plan, states)
-        self.labels = Labels(plan, db, states, counters, self.slots, self.periods.days, simulation)
+        self.periods = Periods(plan, db, states, clock)
+        self.labels = Labels(plan, db, states, counters, self.slots, self.periods, simulation)
         self._windows = Windows(plan, states, self.timeline, self.slots, self.labels)
         self.alerts = self._windows.alerts
         self._is_stepwise = bool(plan.config.audit or plan.config.periods or plan.versions[1:])
@@ -112,6 +115,11 @@ class Engine:
         """It differs whenever the stepwise states may, or a period may have closed."""
         quarter = self.timeline.settled // (15 * MINUTE) if self._plan.config.periods else 0
         return self.timeline.frontier, self._edits, quarter
+
+    @property
+    def has_stepped(self) -> bool:
+        """Whether a period may have come to its end since ``settle``."""
+        return self._settled != self.revision
 
     def edited(self) -> None:
         """Note a change that came with no pane."""
@@ -137,7 +145,7 @@ class Engine:
                 self.labels.windows.reopen()
             if self.history:
                 self.history.rewind(self.timeline.frontier)
-        self.periods.rewind(now)
+        self.periods.ledger.reopen(now)
         self.edited()
 
     def count(self, admitted: Admitted, now: int) -> Step:
@@ -159,21 +167,40 @@ class Engine:
                 self._due += [count, _Close(int(frontier[run.stop - 1]), admitted.placement)]
         return self.go_on()
 
-    def merge(self, starts: Ints, segments: Segments | None, sums: Floats) -> Bools:
-        """Add tallies that were made elsewhere, and say which were in time. Nothing closes."""
-        panes = starts // self._window.stride.amount
-        if (kept := panes >= self.timeline.frontier).any():
-            self.timeline.begin(int(starts[kept].min()))
-            summer = summing(sums[kept].reshape(-1, sums.shape[-1]), sums.shape[1])
-            self._tally(panes[kept], starts[kept], segments and segments[kept], summer)
-        return kept
+    def count_late(self, batch: Batch, now: int, is_again: bool = False) -> None:
+        """Count records in their periods alone. Those that come again have had their chance of
+        review."""
+        self._tally_days(batch.ts, batch.segments, partial(self._plan.layout.sums, batch))
+        self._sample(batch, np.full(len(batch), NO_PANE), None, now, is_again)
 
-    def label(self, labels: Sequence[Label]) -> LabelRemarks:
+    def merge(self, starts: Ints, segments: Segments | None, sums: Floats) -> tuple[Bools, Bools]:
+        """Add tallies that were made elsewhere. It says which were in time for their windows, and
+        which only for their periods. Nothing closes."""
+
+        def summer(chosen: Bools) -> Summer:
+            return summing(sums[chosen].reshape(-1, sums.shape[-1]), sums.shape[1])
+
+        panes = starts // self._window.stride.amount
+        records = sums[:, 0, RECORDS]
+        is_timely = panes >= self.timeline.frontier
+        is_late = np.zeros_like(is_timely)
+        if self._plan.config.periods and not is_timely.all():
+            is_late = ~is_timely & self.periods.take_records(starts)
+        if is_late.any():
+            self._tally_days(
+                starts[is_late], segments and segments[is_late], summer(is_late), records[is_late]
+            )
+        if is_timely.any():
+            self.timeline.begin(int(starts[is_timely].min()))
+            of_timely = (starts[is_timely], segments and segments[is_timely], summer(is_timely))
+            self._tally(panes[is_timely], *of_timely, records[is_timely])
+        return is_timely, is_late
+
+    def label(self, labels: Sequence[Label], is_posted: bool) -> LabelRemarks:
         """Take labels that came apart from their records. ``settle`` shows their effect."""
-        assert self.labels.joiner
         assert self.labels.windows
-        self._settle_periods()  # since a period that has become final takes no label
-        remarks = self.labels.joiner.join(labels, self._clock.now(), self.periods.final_until)
+        is_open = self.periods.take_labels
+        remarks = self.labels.joiner.join(labels, self._clock.now(), is_open, is_posted)
         self.labels.windows.judge()
         self._warn_if_biased()
         self._is_outdated = True
@@ -217,28 +244,65 @@ class Engine:
         return Step(closed, events, incidents, has_more=bool(self._due))
 
     def _count(self, batch: Batch, panes: Ints, now: int) -> None:
-        summer = partial(self._plan.layout.sums, batch)
-        slots = self._tally(panes, batch.ts, batch.segments, summer)
+        slots = self._tally(panes, batch.ts, batch.segments, partial(self._plan.layout.sums, batch))
+        self._sample(batch, panes, slots, now)
+
+    def _sample(
+        self, batch: Batch, panes: Ints, slots: Ints | None, now: int, is_again: bool = False
+    ) -> None:
         if not self.labels.needs_records:
             return
-        sample = self.labels.sample(batch, panes, slots, now)
+        sample = self.labels.sample(batch, panes, slots, now, is_again)
         if self._plan.config.periods and self.labels.expectations:
             sample = self.periods.add_guesses(sample, self.labels.expectations.raw_problems())
         self.labels.count(sample, now)
+        if batch.ts.min() < self.periods.ledger.final_until:  # as after a restore
+            self._unlist_final(int(batch.ts.min()), int(batch.ts.max()) + 1)
 
     def _tally(
-        self, panes: Ints, ts: Ints, segments: Segments | None, summer: Summer
+        self,
+        panes: Ints,
+        ts: Ints,
+        segments: Segments | None,
+        summer: Summer,
+        records: Floats | None = None,
     ) -> Ints | None:
-        """Add records to their panes and days, and give their slots."""
+        """Add records to their panes and days, and give their slots. One tally serves both, unless
+        the windows have had to pool segments that a day may have room for."""
         slots = None if segments is None else self.slots.assign(segments, panes)
-        days = self.periods.days_of(ts) if self._plan.config.periods else None
+        is_pooled = slots is not None and (slots == OVERFLOW).any()
+        has_days = bool(self._plan.config.periods)
+        days = self.periods.calendar.days(ts) if has_days and not is_pooled else None
         overflow = OVERFLOW * self._plan.index.problems
         for day, cells in self.panes.add(panes, days, slots, summer):
             if days is not None:
-                self.periods.add_tallies(day, cells, self.slots.state.keys)
+                self._add_to_day(day, cells, self.slots.state.keys)
             if len(cells.rows) > overflow and cells.rows[overflow] == overflow:
                 self._counters.overflowed += int(cells.sums[overflow, RECORDS])
+        if days is not None:
+            self.periods.note_times(ts, records)
+        elif has_days:
+            self._tally_days(ts, segments, summer, records)
         return slots
+
+    def _tally_days(
+        self, ts: Ints, segments: Segments | None, summer: Summer, records: Floats | None = None
+    ) -> None:
+        self.periods.note_times(ts, records)
+        slots = None
+        keys = {}
+        if segments is not None:  # in order of arrival, since a day has room for only so many
+            codes = list(dict.fromkeys(segments.codes.tolist()))
+            keys = {slot: segments.keys[code] for slot, code in enumerate(codes, 1)}
+            of_code = np.zeros(len(segments.keys), dtype=np.int64)
+            of_code[codes] = list(keys)
+            slots = of_code[segments.codes]
+        for day, cells in by_bucket(self.periods.calendar.days(ts), slots, summer):
+            self._add_to_day(day, cells, keys)
+
+    def _add_to_day(self, day: int, cells: Cells, keys: Mapping[int, SegmentKey]) -> None:
+        slots = self._plan.index.slots_of(cells.rows)[1:].tolist()
+        self.periods.add_tallies(day, cells, [keys[slot] for slot in slots])
 
     def _closings(self, due: _Close) -> list[Closing]:
         """Close the next panes, as many as can be solved together.
@@ -300,23 +364,21 @@ class Engine:
             log(WARNING, "audit_biased", _BIASED, stream=self._plan.name)
         self._was_biased = self.labels.is_biased
 
-    def has_expired(self) -> bool:
-        """Whether the clock alone has given ``expire`` or ``settle`` something to do."""
-        now = self._clock.now()
-        joiner = self.labels.joiner
-        return self.periods.is_due(now) or bool(joiner and joiner.has_expired(now))
+    def note_finals(self) -> None:
+        """Take the records whose periods have all become final off the lists."""
+        self._unlist_final(-inf, self.periods.ledger.final_until)
+        self.edited()
 
-    def expire(self) -> None:
-        """Drop the labels and records that have waited too long for each other."""
-        if self.labels.joiner:
-            self.labels.joiner.expire(self._clock.now())
+    def _unlist_final(self, start: float, end: float) -> None:
+        if listed := self.labels.queue.between(start, end):
+            is_open = self.periods.take_labels(np.array([entry.ts for entry in listed.values()]))
+            self.labels.queue.drop(compress(listed, ~is_open))
 
     def settle(self) -> Step:
         """Bring what readers see up to all that has come: the periods, and the latest window."""
-        is_due = self.periods.is_outdated or self.periods.is_due(self._clock.now())
-        if not (is_due or self._is_outdated or self._settled != self.revision):
+        if not (self.periods.ledger.is_outdated or self._is_outdated or self.has_stepped):
             return Step()
-        self._settle_periods()
+        self.settle_periods()
         self._settled = self.revision
         self.settlings += 1
         is_outdated = self._is_outdated
@@ -338,24 +400,18 @@ class Engine:
     def end_periods(self) -> None:
         """Close the periods that end by the last record. A simulation's are then final."""
         moment = self.timeline.state.newest or 0
-        self.periods.settle(moment, self._clock.now(), has_ended=bool(self._simulation))
+        self.periods.ledger.settle(self.periods.reader, moment, at_once=True)
+        if self._simulation:
+            self.periods.ledger.finalise(inf)
         self.settlings += 1
 
-    def _settle_periods(self) -> None:
-        periods = self.periods
-        self._is_outdated |= periods.is_outdated
-        final_before = periods.state.final_before
-        periods.settle(self.timeline.settled, self._clock.now())
+    def settle_periods(self, at_once: bool = False) -> None:
+        ledger = self.periods.ledger
+        if ledger.is_outdated:
+            self.edited()
+        ledger.settle(self.periods.reader, self.timeline.settled, at_once or not self.history)
         if self.history:
-            periods.drop_old_days()
-        self._edits += periods.state.final_before != final_before
-        if periods.left_out:
-            message = (
-                f"{periods.left_out:,} records came for days that are already final. They count "
-                "in windows, but in no period."
-            )
-            log(WARNING, "period_final", message, stream=self._plan.name)
-            periods.left_out = 0
+            self.periods.drop_old_days()
 
     def _solve_latest_again(self) -> None:
         """Solve the last window with what has come since. Its alerts are not judged again."""

@@ -40,13 +40,11 @@ class Identity(State):
     primaries: dict[str, str]
     """For each problem, the method whose bias its primary estimate has."""
     weight_by: str | None
-    gold_reviewers: tuple[str, ...]
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         config = plan.config
         window = config.window
-        reviewers = config.audit.reviewers if config.audit else {}
         problems = list(enumerate(plan.index.names))
         stretches = {}
         for version, columns in zip(plan.versions, plan.layout.columns, strict=True):
@@ -64,7 +62,6 @@ class Identity(State):
             baselines={name: _baseline_setting(plan, problem) for problem, name in problems},
             primaries={name: _fitted_primary(plan, problem) for problem, name in problems},
             weight_by=config.weight_by,
-            gold_reviewers=tuple(name for name, role in reviewers.items() if role.gold),
         )
 
     @property
@@ -93,14 +90,6 @@ class Identity(State):
 
     def has_classes_of(self, old: "Identity") -> bool:
         return self.index == old.index
-
-    def reads_records_of(self, old: "Identity") -> bool:
-        """Whether the records that wait for labels still mean the same."""
-        same = self.has_classes_of(old) and (self.segment_by, self.weight_by) == (
-            old.segment_by,
-            old.weight_by,
-        )
-        return same and (self.features == old.features or len(self.features) != len(old.features))
 
     def moved(self, sums: Floats, old: "Identity") -> Floats:
         """Tallies that were laid out under ``old``, as they are now."""

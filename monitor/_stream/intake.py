@@ -1,7 +1,8 @@
 """The one intake. Every job hands its rows, labels and ticks in here, and gets steps out."""
 
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from logging import WARNING
@@ -9,26 +10,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor._base.clock import SECOND, Clock
+from mlquantify.typing import Ints
+from monitor._base.arrays import numbered
+from monitor._base.clock import SECOND
 from monitor._base.logs import log
 from monitor._base.running import FadingMean
 from monitor._base.state import State, States
 from monitor._data.answers import LabelOutcome, LabelRemarks
 from monitor._data.batch import Batch
 from monitor._data.counters import Counters
-from monitor._data.faults import Fates, Fault, Faults, Reason
+from monitor._data.faults import Fates, Faults, Origin, Origins, Reason
 from monitor._model.model import DecisionCheck
 from monitor._plan.plan import Plan
 from monitor._read.decoder import Decoder
 from monitor._read.files.rows import Rows, Text
+from monitor._stream.clock import StreamClock
 from monitor._stream.engine import Engine
 from monitor._stream.step import Output, Step
 from monitor._tally.ordering import TimeSorter
-from monitor._tally.seen import SeenIds
+from monitor._tally.seen import SeenIds, hashes_of_ids
+from monitor._tally.timeline import time_faults
 from monitor._tally.watermarks import Watermarks
 
 _LAG_FADING = 0.3
-_SEALED = Fault(Reason.LATE, "`update` had already closed its day")
+_LATE = "its window had already closed; a longer `lateness` would have kept it"
+_TOO_LATE = "its window had closed, and its periods no longer take records; see `settle`"
 
 
 class IntakeState(State):
@@ -36,6 +42,8 @@ class IntakeState(State):
     """How long after their event time records arrive, in seconds."""
     sealed: int | None = None
     """The end of the last day that ``update`` has closed."""
+    last_time: int | None = None
+    """That of the last good record. A rejected row without a time is put down to its day."""
 
 
 class Decoded(NamedTuple):
@@ -45,6 +53,8 @@ class Decoded(NamedTuple):
     faults: Faults
     """Of the rows that cannot be read."""
     text: Text
+    origins: Mapping[int, Origin] = {}
+    """Of the same rows, where the stream has periods."""
 
 
 class Intake:
@@ -55,7 +65,7 @@ class Intake:
         engine: Engine,
         states: States,
         counters: Counters,
-        clock: Clock,
+        clock: StreamClock,
         output: Output,
     ) -> None:
         self._plan = plan
@@ -71,12 +81,32 @@ class Intake:
         self.watermarks = Watermarks(plan.name, plan.config.source, clock, states)
         self._seen = SeenIds(plan.config.unique_ids, states) if plan.config.unique_ids else None
         self._sorter: TimeSorter | None = None
-        self._silence: tuple[int, int] | None = None
-        """The wall time and the event time at which the source fell silent."""
+        self._silence: tuple[float, int] | None = None
+        """The elapsed time and the event time at which the source fell silent."""
         self._moving: set[str] = set()
 
     def decode(self, rows: Rows) -> Decoded:
-        return Decoded(*self.decoder.batch(rows, self._clock.now()), rows.text)
+        now = self._clock.now()
+        batch, faults, origins = self.decoder.batch(rows, now)
+        if len(batch) and self._plan.config.needs_times and (is_stated := batch.ts != now).any():
+            self._clock.note_records(int(batch.ts[is_stated].max()))
+        return Decoded(batch, faults, rows.text, self._dated(origins, batch))
+
+    def _dated(self, origins: Origins, good: Batch) -> Origins:
+        """Give each rejected row that has no time that of the good record before it."""
+        if not self._plan.config.periods:
+            return {}
+        state = self.state
+        times = [state.last_time, *good.ts.tolist()] if origins else []
+        dated = {}
+        for (row, origin), at in zip(
+            origins.items(), np.searchsorted(good.rows, list(origins)).tolist(), strict=True
+        ):
+            near = times[at] if times[at] is not None or not len(good) else times[1]
+            dated[row] = origin._replace(ts=near) if origin.ts is None else origin
+        if len(good):
+            state.last_time = int(good.ts[-1])
+        return dated
 
     def take(self, decoded: Decoded, partition: str | None = None) -> Fates:
         """Count records, or put them by while ``sorting``. It says which rows were left out."""
@@ -84,13 +114,37 @@ class Intake:
             batch, fates = self.check(decoded)
             self._sorter.add(batch)
             return fates
-        batch, fates = self._new_and_open(decoded)
-        return fates.beside(self._count(decoded._replace(batch=batch), partition))
+        batch, repeated = self._new(decoded.batch)
+        return self._count(decoded._replace(batch=batch), partition)._replace(repeated=repeated)
+
+    def take_again(self, chunks: Iterable[Rows], start: int, end: int) -> tuple[int, int]:
+        """Count the records between two times, whose days have been emptied for them. It gives how
+        many were good, and how many were rejected."""
+        unique_ids = self._plan.config.unique_ids
+        seen = SeenIds(unique_ids, States()) if unique_ids else None
+        good = 0
+        bad = 0
+        self.state.last_time = None
+        for batch, faults, _, origins in map(self.decode, chunks):
+            origins = {row: x for row, x in origins.items() if start <= (x.ts or end) < end}
+            self.leave_out_rejected(faults, origins)
+            bad += len(origins)
+            batch = batch.where((batch.ts >= start) & (batch.ts < end))
+            if batch.ids is not None and len(batch):
+                self._engine.periods.note_counted(batch.ids)
+                if seen and self._seen:
+                    self._seen.are_new(hashes := hashes_of_ids(batch.ids))
+                    batch = batch.where(seen.are_new(hashes))
+            if len(batch):
+                now = self._clock.now()
+                self._engine.count_late(self._with_answers(batch, now), now, is_again=True)
+                good += len(batch)
+        return good, bad
 
     def check(self, decoded: Decoded) -> tuple[Batch, Fates]:
         """Note the rows that are left out, and give the good records without counting them."""
-        batch, fates = self._new_and_open(decoded)
-        return self._reject(decoded._replace(batch=batch)), fates.beside(decoded.faults)
+        batch, repeated = self._new(decoded.batch)
+        return self._reject(decoded._replace(batch=batch)), Fates(decoded.faults, repeated)
 
     @contextmanager
     def sorting(self) -> Iterator[None]:
@@ -106,12 +160,12 @@ class Intake:
             finally:
                 self._sorter = None
             for batch in sorter.batches():
-                if faults := self._count(Decoded(batch, {}, lambda _: ""), is_sorted=True):
+                if faults := self._count(Decoded(batch, {}, lambda _: ""), is_sorted=True).faults:
                     self._output(Step(faults=faults))
 
-    def label(self, rows: Rows) -> tuple[Faults, LabelRemarks]:
-        labels, faults = self.decoder.labels(rows)
-        remarks = self._engine.label(labels)
+    def label(self, rows: Rows, is_posted: bool = False) -> tuple[Faults, LabelRemarks]:
+        labels, faults = self.decoder.labels(rows, self._clock.now())
+        remarks = self._engine.label(labels, is_posted)
         self._counters.labels[LabelOutcome.REJECTED] += len(faults)
         self._counters.note_faults(faults, rows.text, self._clock.now())
         return faults, remarks
@@ -126,18 +180,23 @@ class Intake:
         moment = highest if ceiling is None else min(highest, ceiling)
         if is_silent and self._window.idle_timeout:
             now = self._clock.now()
-            self._silence = self._silence or (now, max(highest, timeline.newest or 0))
+            self._silence = self._silence or (
+                self._clock.elapsed(),
+                max(highest, timeline.newest or 0),
+            )
             since, event_time = self._silence
-            if now - since >= self._window.idle_timeout:
-                moment = min(event_time + now - since, now)
+            if (
+                silence := round((self._clock.elapsed() - since) * SECOND)
+            ) >= self._window.idle_timeout:
+                moment = min(event_time + silence, now)
         else:
             self._silence = None
         if timeline.newest is None or moment > timeline.newest:
             self._send(self._engine.advance(moment))
 
     def close_before(self, moment: int) -> None:
-        """Make the records from before this time late. A stream that has had no record stays open,
-        so that its history can still be loaded."""
+        """Close the windows and periods that end by this time. A stream that has had no record
+        stays open, so that its history can still be loaded."""
         if self._engine.timeline.state.highest is None:
             return
         if self._plan.config.needs_times:
@@ -160,40 +219,39 @@ class Intake:
         while step.has_more:
             self._output(step := self._engine.go_on())
 
-    def _new_and_open(self, decoded: Decoded) -> tuple[Batch, Fates]:
-        """Leave out the records that have come before, and those of days that are sealed."""
-        batch = decoded.batch
-        repeated = []
-        if self._seen:
-            is_new = self._seen.are_new(batch)
-            repeated = batch.rows[~is_new].tolist()
-            self._counters.repeated += len(repeated)
-            batch = (batch if self._plan.config.audit else replace(batch, ids=None)).where(is_new)
-        late = Faults()
-        if self.state.sealed is not None and (is_late := batch.ts < self.state.sealed).any():
-            late = dict.fromkeys(batch.rows[is_late].tolist(), _SEALED)
-            self._counters.rejected[Reason.LATE.value] += len(late)
-            self._counters.note_faults(late, decoded.text, self._clock.now())
-            batch = batch[~is_late]
-        return batch, Fates(late, repeated)
+    def _new(self, batch: Batch) -> tuple[Batch, list[int]]:
+        """Leave out the records that have come before, and give their rows."""
+        if batch.ids is None or not len(batch):
+            return batch, []
+        if self._plan.config.periods:
+            self._engine.periods.note_counted(batch.ids)
+        if not self._seen:
+            return batch, []
+        is_new = self._seen.are_new(hashes := hashes_of_ids(batch.ids))
+        repeated = batch.rows[~is_new].tolist()
+        self._counters.repeated += len(repeated)
+        ids = batch.ids if self._plan.config.audit else None
+        return replace(batch, ids=ids, id_hashes=hashes).where(is_new), repeated
 
     def _count(
         self, decoded: Decoded, partition: str | None = None, is_sorted: bool = False
-    ) -> Faults:
-        """Place records in time and count them. It gives the faults of all that are not counted."""
+    ) -> Fates:
+        """Place records in time and count them."""
         now = self._clock.now()
         marks = self.watermarks
         marks.tick()
         self.follow_clock(now)
         ceiling = marks.ceiling(but=partition)
-        admitted = self._engine.timeline.admit(
-            decoded.batch, now, ceiling, not partition, is_sorted
-        )
-        faults = decoded.faults | admitted.faults
-        self._counters.note_batch(len(admitted.batch), len(faults))
-        batch = self._reject(Decoded(admitted.batch, faults, decoded.text))
-        if joiner := self._engine.labels.joiner:
-            batch = joiner.attach(batch)
+        given = decoded.batch
+        admitted = self._engine.timeline.admit(given, now, ceiling, not partition, is_sorted)
+        late, untimely = self._count_late(admitted.late, now)
+        untimely |= admitted.faults
+        if untimely and self._seen and given.id_hashes is not None:
+            self._seen.forget(given.id_hashes[np.isin(given.rows, list(untimely))])
+        faults = decoded.faults | untimely
+        self._counters.note_batch(len(admitted.batch) + len(late), len(faults))
+        batch = self._reject(decoded._replace(batch=admitted.batch, faults=faults), late)
+        batch = self._with_answers(batch, now)
         if len(batch):
             self.note_arrival(len(batch), int(batch.ts.max()), now)
         if partition and admitted.reached is not None and marks.reach(partition, admitted.reached):
@@ -202,18 +260,62 @@ class Intake:
         if warning := self.decisions.update(self._plan.model, of_main):
             log(WARNING, "decision_rule", warning, stream=self._plan.name)
         self._send(self._engine.count(replace(admitted, batch=batch), now))
-        return faults
+        return Fates(faults, late=late)
 
-    def _reject(self, decoded: Decoded) -> Batch:
-        """Count the rejected rows. Each goes to the window of the next good record."""
-        good, faults, text = decoded
+    def _with_answers(self, batch: Batch, now: int) -> Batch:
+        return self._engine.labels.arrivals.attach(batch, now) if self._plan.config.audit else batch
+
+    def _count_late(self, late: Batch | None, now: int) -> tuple[list[int], Faults]:
+        """Count records whose windows have closed in the periods that still take them. It gives
+        their rows, and the faults of the others."""
+        if late is None:
+            return [], {}
+        if not self._plan.config.periods:
+            return [], time_faults(late, Reason.LATE, _LATE)
+        is_taken = self._engine.periods.take_records(late.ts)
+        if is_taken.any():
+            self._counters.note_late(int(np.count_nonzero(is_taken)))
+            self._engine.count_late(self._with_answers(late.where(is_taken), now), now)
+        self.leave_out(Reason.LATE, late.ts[~is_taken])
+        return late.rows[is_taken].tolist(), time_faults(late[~is_taken], Reason.LATE, _TOO_LATE)
+
+    def leave_out(self, reason: str, ts: Ints, records: Ints | None = None) -> None:
+        """Tell the periods of records from these times, or of that many each, that they lack."""
+        periods = self._engine.periods
+        if self._plan.config.periods and len(ts):
+            days, positions = numbered(periods.calendar.days(ts))
+            for day, count in zip(
+                days.tolist(), np.bincount(positions, records).tolist(), strict=True
+            ):
+                periods.note_left_out(day, reason, round(count))
+
+    def leave_out_rejected(self, faults: Faults, origins: Mapping[int, Origin]) -> None:
+        dated = [
+            (row, origins[row]) for row in faults.keys() & origins if origins[row].ts is not None
+        ]
+        if not dated:
+            return
+        periods = self._engine.periods
+        days = periods.calendar.days(np.array([origin.ts for _, origin in dated])).tolist()
+        ids = defaultdict[tuple[int, Reason], list[str | None]](list)
+        for day, (row, origin) in zip(days, dated, strict=True):
+            ids[day, faults[row].reason].append(origin.id)
+        for (day, reason), of_day in ids.items():
+            periods.note_left_out(day, reason, len(of_day), filter(None, of_day))
+
+    def _reject(self, decoded: Decoded, late: Sequence[int] = ()) -> Batch:
+        """Count the rejected rows. Each goes to the window of the next good record, as does each
+        ``late`` one."""
+        good, faults, text, origins = decoded
         counters = self._counters
-        if not (faults or counters.rejected_since):
+        if not (faults or late or counters.rejected_since):
             return good
         counters.rejected.update(fault.reason.value for fault in faults.values())
         counters.note_faults(faults, text, self._clock.now())
-        before = np.searchsorted(sorted(faults), good.rows)
-        gaps = np.diff(before, prepend=-counters.rejected_since, append=len(faults))
+        self.leave_out_rejected(faults, origins)
+        rows = sorted([*faults, *late])
+        before = np.searchsorted(rows, good.rows)
+        gaps = np.diff(before, prepend=-counters.rejected_since, append=len(rows))
         counters.rejected_since = int(gaps[-1])
         earlier = 0 if good.rejected_before is None else np.nan_to_num(good.rejected_before)
         return replace(good, rejected_before=1.0 * gaps[:-1] + earlier)
@@ -234,6 +336,7 @@ class Intake:
             log(WARNING, "clock", message, stream=self._plan.name)
             self._engine.rewind(now)
             self.watermarks.rewind(now)
+            self.state.sealed = None
 
     def take_moving(self) -> set[str]:
         """The partitions whose times have moved on since the last call."""

@@ -1,17 +1,12 @@
 """Takes a stream's stored state up again, as far as its new settings and models allow."""
 
 import sqlite3
-from logging import WARNING
 
 import numpy as np
 
 from monitor._alerts.baselines import BaselinesState
-from monitor._base.errors import listed
-from monitor._base.logs import log
 from monitor._data.cells import Cells
 from monitor._data.rows import WHOLE
-from monitor._labels.join import clear_joins
-from monitor._periods.book import Periods
 from monitor._plan.plan import Plan
 from monitor._store.models import keep_models, stored_model
 from monitor._store.state import StateStore, stored_state, stored_table
@@ -20,12 +15,10 @@ from monitor._stream.pipeline import Pipeline
 from monitor._tally.segments import SlotsState
 
 IDENTITY = "identity"
-_LASTING = {"counters", "intake", "times", "seen", "session", "source_blocks"}
-_LASTING |= {"periods", "days", "days/labels", "days/outcomes"}
-"""The keys of the states that outlive a fresh start of the windows."""
+_LASTING = {"counters", "intake", "times", "seen", "session", "written", "source_blocks", "clock"}
+_LASTING |= {"periods", "days", "ledger", "gaps", "left_out", "label_rows", "arrivals", "incidents"}
+"""How the keys start of the states that outlive a fresh start of the windows."""
 _SAMPLERS = {"review", "gold"}
-_MONTH_AND_WEEK = 40
-"""A period that is not final reaches back fewer days than this before one that is."""
 
 
 def with_earlier_models(plan: Plan, db: sqlite3.Connection) -> Plan:
@@ -66,15 +59,7 @@ def restore(pipeline: Pipeline, db: sqlite3.Connection) -> tuple[StateStore, lis
     if old := stored_state(db, IDENTITY, Identity):
         changes = new.changes(old, _in_use(db, old))
         (_start_afresh if changes else _go_on)(pipeline, store, new, old)
-        engine.periods.resume()
-        if old.weight_by != new.weight_by or not new.has_classes_of(old):
-            rows = engine.labels.kept.store
-            engine.periods.start_afresh([block.ts for _, block in rows.each()])
-            rows.clear()
-        if not new.reads_records_of(old):
-            clear_joins(db, pipeline.counters)
-        _warn_of_departed(pipeline.plan, old)
-    _keep_models(db, engine.periods)
+    keep_models(db, engine.periods.models, engine.periods.state.models)
     pipeline.intake.watermarks.resume()
     engine.resume()
     return store, changes
@@ -108,7 +93,9 @@ def _start_afresh(pipeline: Pipeline, store: StateStore, new: Identity, old: Ide
     is_alike = old.weight_by == new.weight_by and old.is_multi_label == new.is_multi_label
     is_alike &= new.is_multi_label or set(old.classes) == set(new.classes)
     has_same_problems = is_alike and new.index.names == old.index.names
-    store.load(pipeline.states.keys() & (_LASTING | _SAMPLERS if has_same_problems else _LASTING))
+    lasting = _LASTING | _SAMPLERS if has_same_problems else _LASTING
+    store.load(key for key in pipeline.states if key.partition("/")[0] in lasting)
+    pipeline.counters.before_reset = pipeline.counters.accepted
     pipeline.counters.resets += 1
     baselines = stored_state(store.db, "baselines", BaselinesState)
     slots = stored_state(store.db, "slots", SlotsState)
@@ -118,23 +105,3 @@ def _start_afresh(pipeline: Pipeline, store: StateStore, new: Identity, old: Ide
     for name, setting in new.baselines.items():
         if old.baselines.get(name) == setting:
             pipeline.engine.alerts.baselines.carry(baselines, old.index, name, keys)
-
-
-def _keep_models(db: sqlite3.Connection, periods: Periods) -> None:
-    """Store the plan's models, and load the earlier ones whose days may yet be solved."""
-    state = periods.state
-    keep_models(db, periods.models, state.models)
-    for name, day in state.models.items():
-        is_recent = day >= state.final_before - _MONTH_AND_WEEK
-        if is_recent and name not in periods.models and (model := stored_model(db, name)):
-            periods.models[name] = model
-
-
-def _warn_of_departed(plan: Plan, old: Identity) -> None:
-    reviewers = plan.config.audit.reviewers if plan.config.audit else {}
-    if reviewers and (gone := [name for name in old.gold_reviewers if name not in reviewers]):
-        message = (
-            f"{listed(gone)} left `audit.reviewers`, so their earlier labels are no longer gold. "
-            "To keep those, list them again with `gold: true` and no budget."
-        )
-        log(WARNING, "reviewers", message, stream=plan.name)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
-from monitor._base.clock import Clock, rfc3339
+from monitor._base.clock import rfc3339
 from monitor._data.counters import Counters
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._plan.layout import REJECTED
@@ -12,6 +12,7 @@ from monitor._read.files.rows import Text
 from monitor._read.formats.deliveries import Receipt
 from monitor._read.formats.tallies import MILLISECOND, Received, receive
 from monitor._store.retries import Sequences
+from monitor._stream.clock import StreamClock
 from monitor._stream.engine import Engine
 from monitor._stream.intake import Intake
 
@@ -29,7 +30,7 @@ class TallyIntake:
         engine: Engine,
         sequences: Sequences,
         counters: Counters,
-        clock: Clock,
+        clock: StreamClock,
     ) -> None:
         self._plan = plan
         self._intake = intake
@@ -61,10 +62,14 @@ class TallyIntake:
         if high is None or high > horizon:
             high = int(starts[is_sane].max()) if is_sane.any() else None
         step = plan.config.window.stride.amount
-        is_timely = high is not None and high // step >= self._engine.timeline.frontier
-        self._watermarks.hear(message.sender, high if is_timely else None)
+        is_current = high is not None and high // step >= self._engine.timeline.frontier
+        self._watermarks.hear(message.sender, high if is_current else None)
         if self._sequences.is_new(message.sender, message.seq, received.signature, now):
-            for i in np.flatnonzero(~self._merge(received, is_sane, now)).tolist():
+            is_timely, is_late = self._merge(received, is_sane, now)
+            receipt.late = int(received.records[is_late].sum())
+            is_too_late = is_sane & ~(is_timely | is_late)
+            self._intake.leave_out(Reason.LATE, starts[is_too_late], received.records[is_too_late])
+            for i in np.flatnonzero(~(is_timely | is_late)).tolist():
                 faults[i] = _LATE if is_sane[i] else _FUTURE
                 receipt.reject(i + 1, faults[i], records[i])
                 self._counters.rejected[faults[i].reason.value] += records[i]
@@ -80,22 +85,38 @@ class TallyIntake:
         self._intake.tick(is_silent=False)
         return receipt, faults, text
 
-    def _merge(self, received: Received, is_sane: Bools, now: int) -> Bools:
-        """Count a new message, and say which of its panes were in time."""
+    def _merge(self, received: Received, is_sane: Bools, now: int) -> tuple[Bools, Bools]:
+        """Count a new message. It says which of its panes were in time, and which of the others
+        count in their periods."""
         message = received.message
         rejected = sum(message.rejected.values())
         sums = self._plan.layout.placed(received.records, received.parts)[is_sane]
         sums[..., REJECTED] = self._spread(rejected, received.records[is_sane])[:, None]
         segments = received.segments[is_sane] if received.segments else None
         is_kept = np.zeros(len(is_sane), dtype=bool)
-        is_kept[is_sane] = self._engine.merge(received.starts[is_sane], segments, sums)
+        is_late = is_kept.copy()
+        is_kept[is_sane], is_late[is_sane] = self._engine.merge(
+            received.starts[is_sane], segments, sums
+        )
         good = int(received.records[is_kept].sum())
-        self._counters.note_batch(good, int(received.records.sum()) - good + rejected)
+        late = int(received.records[is_late].sum())
+        self._counters.note_batch(good + late, int(received.records.sum()) - good - late + rejected)
+        self._counters.note_late(late)
+        for reason, count in message.rejected.items():
+            self._intake.leave_out(
+                reason, self._newest(received.starts[is_sane]), np.array([count])
+            )
         self._counters.rejected.update({reason.value: n for reason, n in message.rejected.items()})
         if is_kept.any():
             newest = int(received.starts[is_kept].max()) + message.step * MILLISECOND
             self._intake.note_arrival(good, newest, now)
-        return is_kept
+            self._clock.note_records(newest)
+        return is_kept, is_late
+
+    def _newest(self, starts: Ints) -> Ints:
+        """The time that a sender's rejections are put down to, if there is any."""
+        highest = self._engine.timeline.state.highest
+        return starts[-1:] if len(starts) or highest is None else np.array([highest])
 
     def _spread(self, rejected: int, records: Ints) -> Floats:
         """Share a sender's rejections, which have no time, among its panes by their records. Those

@@ -80,6 +80,9 @@ class Windows:
         if self._labels.correction:
             estimates = estimates | self._labels.correction.estimates(stack, solution)
         primary = self._primary.choose(solution, estimates, plan.main.ranked)
+        by_scores = primary.uncertainty
+        if self._labels.correction and self._labels.expectations:
+            by_scores = self._primary.without_labels(solution)
         shown = {key: estimate.shown() for key, estimate in estimates.items()}
         for key in plan.main.label_free if plan.config.weight_by else ():
             shown[key] = in_records(estimates[key], stack.sums[:, RECORDS], solution.sizes)
@@ -102,6 +105,7 @@ class Windows:
                 sizes=solution.sizes[rows],
                 parts=[part[rows] for part in solution.parts],
                 estimates={key: estimate[rows] for key, estimate in shown.items()},
+                by_scores=by_scores[rows],
                 primary=primary.methods[rows],
                 evidence=primary.evidence[rows],
                 uncertainty=primary.uncertainty[rows],

@@ -6,7 +6,6 @@ import numpy as np
 from mlquantify.typing import Array, Bools
 from monitor._base.state import State, States, TrackedDict
 from monitor._config.stream import UniqueIds
-from monitor._data.batch import Batch
 from monitor._data.names import spelt
 
 _RUNS = 8
@@ -29,12 +28,9 @@ class SeenIds:
         self._forgotten = 0
         """Those whose bits are still set."""
 
-    def are_new(self, batch: Batch) -> Bools:
+    def are_new(self, hashes: Array) -> Bools:
         """Say which records are new, and remember them. One without an id always is new."""
-        is_new = np.ones(len(batch), dtype=bool)
-        if batch.ids is None or not len(batch):
-            return is_new
-        hashes = _hashes(batch.ids)
+        is_new = np.ones(len(hashes), dtype=bool)
         distinct = np.sort(hashes)
         if has_repeats := bool((distinct[1:] == distinct[:-1]).any()):
             distinct, firsts = np.unique(hashes, return_index=True)
@@ -47,6 +43,20 @@ class SeenIds:
             is_new[hashes == 0] = True
         self._add(distinct[~known & (distinct != 0)])
         return is_new
+
+    def forget(self, hashes: Array) -> None:
+        """Let records that were not counted after all come again."""
+        runs = self.state.runs
+        left = np.count_nonzero(hashes)
+        for number in reversed(list(runs)):
+            if left <= 0:
+                break
+            at = np.searchsorted(runs[number], hashes).clip(max=len(runs[number]) - 1)
+            if (at := at[runs[number][at] == hashes]).size == len(runs[number]):
+                runs.take(number)
+            elif at.size:
+                runs.put(number, np.delete(runs[number], at))
+            left -= at.size
 
     def _are_known(self, hashes: Array) -> Bools:
         places, bits = self._bits(hashes)
@@ -88,7 +98,7 @@ class SeenIds:
         return starts >> 3, np.uint8(1) << (starts & 7).astype(np.uint8)
 
 
-def _hashes(ids: Array) -> Array:
+def hashes_of_ids(ids: Array) -> Array:
     """Hash the ids. A record without one gets 0."""
     import pyarrow as pa  # slow to import, and most streams have no use for it
 

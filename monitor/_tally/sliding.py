@@ -65,6 +65,11 @@ class SlidingTable(Table):
         if self._last is not None and bucket <= self._last:
             self._total.add(cells)
 
+    def subtract(self, bucket: int, cells: Cells, width: int) -> None:
+        super().subtract(bucket, cells, width)
+        if (last := self._last) is not None:
+            self._total.reset(cells for at, cells in self.items() if at <= last)
+
     def end_with(self, pane: int | None) -> list[tuple[int, Cells]]:
         """Move the window, and give the panes that have left it."""
         is_step = pane is not None and self._last == pane - 1 and pane % self._per_window > 0

@@ -25,7 +25,6 @@ _FOLLOWERS = 41
 _STRIDES = (1, 10, 100)
 # After such a record, those with too few followers to tell are doubted for this many records.
 _WARY_FOR = 10_000
-_LATE = "its window had already closed; a longer `lateness` would have kept it"
 _STRAY = "that is over a year ahead of the records before it"
 
 
@@ -46,7 +45,9 @@ class Admitted:
     opened: int
     """The frontier before them."""
     faults: Faults
-    """Of the others."""
+    """Of those that are too far ahead."""
+    late: Batch | None = None
+    """Those whose windows had closed."""
     reached: int | None = None
     """How far their source has come."""
 
@@ -103,16 +104,17 @@ class Timeline:
         faults = Faults()
         opened = self.frontier
         if len(batch) and (strays := self._strays(batch.ts, is_sorted)):
-            faults |= _faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
+            faults |= time_faults(batch[np.array(strays)], Reason.FUTURE_TIMESTAMP, _STRAY)
             batch = batch.without(strays)
         if not len(batch):
             return Admitted(batch, Placement(batch.ts, batch.ts, batch.ts), opened, faults)
         placed, reached = self._place(batch.ts, now, ceiling, is_only)
+        behind = None
         if self._window.size.is_time and (late := placed.panes < placed.frontier).any():
-            faults |= _faults(batch[late], Reason.LATE, _LATE)
+            behind = batch[late]
             batch = batch[~late]
             placed = Placement(*(column[~late] for column in placed))
-        return Admitted(batch, placed, opened, faults, reached if len(batch) else None)
+        return Admitted(batch, placed, opened, faults, behind, reached if len(batch) else None)
 
     def _strays(self, ts: Ints, is_sorted: bool) -> list[int]:
         """The records that leap far ahead on their own. In sorted input, all after them have
@@ -215,6 +217,6 @@ class Timeline:
         return max(start, 0), min(end, self.state.seen)
 
 
-def _faults(batch: Batch, reason: Reason, why: str) -> Faults:
+def time_faults(batch: Batch, reason: Reason, why: str) -> Faults:
     times = zip(batch.rows.tolist(), batch.ts.tolist(), strict=True)
     return {row: Fault(reason, f"its time is {rfc3339(ts)}, and {why}") for row, ts in times}

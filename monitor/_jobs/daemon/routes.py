@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import starmap
@@ -24,9 +24,11 @@ from monitor._base.clock import SYSTEM
 from monitor._base.errors import InputError, Refusal, listed, quoted
 from monitor._base.logs import log
 from monitor._config.stream import AuditConfig, Period
+from monitor._data.figures import Figures
 from monitor._jobs.daemon.daemon import Daemon
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.requests import deliver
+from monitor._jobs.recompute import recompute
 from monitor._jobs.stored.session import Session
 from monitor._outputs.documents import baseline_document, comparison_document, figure_documents
 from monitor._outputs.label_export import export_document, export_table
@@ -36,9 +38,11 @@ from monitor._outputs.review_list import review_csv, review_documents, review_ta
 from monitor._outputs.tables import as_csv, tidy_columns, tidy_rows
 from monitor._outputs.terminal.baseline_change import baseline_text
 from monitor._outputs.terminal.comparison import comparison_text
-from monitor._periods.calendar import days_between
+from monitor._outputs.terminal.recomputation import Recomputed, recomputed_text
+from monitor._periods.calendar import date_of, day_of, days_between
 from monitor._periods.comparing import compare
 from monitor._periods.reading import PeriodReader
+from monitor._publishing.files import published_files
 from monitor._read.formats.deliveries import Receipt
 from monitor._stream.pipeline import Pipeline
 from monitor._stream.snapshot import Snapshot
@@ -84,10 +88,16 @@ def _wants_csv(request: Request) -> bool:
     )
 
 
-def _number(request: Request, name: str) -> int | None:
-    if (text := request.query_params.get(name)) and not re.fullmatch(r"[1-9][0-9]{0,9}", text):
-        raise Refusal(400, f"{name} must be a whole number above 0")
-    return int(text) if text else None
+def _number(request: Request, name: str, least: int = 1) -> int | None:
+    if not (text := request.query_params.get(name)):
+        return None
+    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) < least:
+        raise Refusal(400, f"{name} must be a whole number{' above 0' if least else ''}")
+    return int(text)
+
+
+def _flag(request: Request, name: str) -> bool:
+    return request.query_params.get(name, "false").lower() not in ("false", "0")
 
 
 def _days(request: Request) -> range:
@@ -145,6 +155,8 @@ class Routes:
             Route(f"{_STREAM}/periods", self.periods),
             Route(f"{_STREAM}/compare", self.compare, methods=["POST"]),
             Route(f"{_STREAM}/labels", self.labels),
+            Route(f"{_STREAM}/publish", self.publish, methods=["POST"]),
+            Route(f"{_STREAM}/recompute", self.recompute, methods=["POST"]),
             Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
             Route("/metrics", self.metrics, middleware=[_GZIP]),
@@ -180,7 +192,7 @@ class Routes:
         self._daemon.access.check_write(dict(request.scope["headers"]))
         query = request.query_params
         flags = ("force", "only_incident")
-        force, only_incident = (query.get(x, "false").lower() not in ("false", "0") for x in flags)
+        force, only_incident = (_flag(request, name) for name in flags)
         pairs = [(name, value) for name, value in query.multi_items() if name not in flags]
         choice = SegmentChoice.of(pairs, only_incident)
         plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
@@ -218,7 +230,10 @@ class Routes:
         wanted: Any = request.query_params.getlist("period") or reader.plan.config.periods
         if not set(wanted) <= set(get_args(Period)):
             raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
-        each = starmap(reader.figures, list(reader.chosen(wanted, _number(request, "last"), days)))
+        last = _number(request, "last")
+        each: Iterable[Figures] = starmap(reader.figures, list(reader.chosen(wanted, last, days)))
+        if (number := _number(request, "revision", least=0)) is not None:
+            each = await self._read(request, lambda x: x.revisions(wanted, last, days, number))
 
         def as_table() -> Iterator[str]:
             fields = reader.segment_fields
@@ -255,6 +270,35 @@ class Routes:
             table = await asyncio.to_thread(as_csv, export_table(export))
             return Response(table, media_type="text/csv")
         return as_json(await asyncio.to_thread(export_document, export))
+
+    async def publish(self, request: Request) -> Response:
+        self._daemon.access.check_write(dict(request.scope["headers"]))
+        if not self._daemon.config.tokens:  # the write token is enough to see ids
+            self._check_may_see_ids(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        kind: Any = request.query_params.get("period")
+        if kind not in get_args(Period):
+            raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
+        with _refusing_bad_input():
+            day = day_of(request.query_params.get("start"), "start")
+        task = partial(Pipeline.publish, kind=kind, day=day)
+        publication = await inbox.ask(partial(Session.change, task=task))
+        message = f"the {kind} of {date_of(day)} has been published"
+        log(INFO, "published", message, stream=inbox.worker.plan.name)
+        return as_json(await asyncio.to_thread(published_files, publication))
+
+    async def recompute(self, request: Request) -> Response:
+        self._daemon.access.check_write(dict(request.scope["headers"]))
+        inbox = self._inbox_of(request.path_params["name"])
+        if not all(map(request.query_params.get, ("from", "to"))):
+            raise Refusal(400, "give the days as `from` and `to`")
+        task = partial(recompute, days=_days(request), force=_flag(request, "force"))
+        done: Recomputed = await inbox.ask(task)
+        name = inbox.worker.plan.name
+        log(INFO, "recomputed", f"{len(done.records):,} days were counted again", stream=name)
+        if _wants_text(request):
+            return PlainTextResponse(recomputed_text(name, done))
+        return as_json({"periods": [x for each in done.revised for x in figure_documents(each)]})
 
     async def _read(self, request: Request, task: Callable[[Pipeline], Any]) -> Any:
         """What a task reads of the stream, in the stream's own thread."""

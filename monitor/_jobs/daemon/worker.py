@@ -162,7 +162,7 @@ class Worker(threading.Thread):
             self._session.reconfigure(self.plan)
             results = [None]
         elif callable(task):
-            results = [task(self._session)]
+            results = [self._do(task)]
         if self._has_held_rows:  # an `update` has left them
             with self._session.transaction():
                 self._session.receiver.take_before(_EVER, ())
@@ -177,9 +177,21 @@ class Worker(threading.Thread):
             self._reply(
                 [(job.ticket, r) for job, r in zip(jobs, results or receipts, strict=False)]
             )
-        if self._writer:
+        if self._writer and self._session.is_stored:
             self._writer.tend(self._session)
         return busy
+
+    def _do(self, task: Callable[[Session], Any]) -> Any:
+        before = self._session.state.positions.get("records")
+        result = task(self._session)
+        if self._session.state.positions.get("records") != before:  # it has read the source itself
+            self.sources.close_records()
+            older = self.sources
+            self.sources = Sources(self.plan, SYSTEM, older)
+            older.close(but=self.sources)
+            self.sources.resume(self._session.positions)
+            self._has_held_rows = len(self._session.receiver.held) > 0
+        return result
 
     def _ingest(self, posted: list[Delivery]) -> tuple[bool, list[Any]]:
         session = self._session
@@ -203,6 +215,7 @@ class Worker(threading.Thread):
             or pipeline.engine.revision != before
             or source.gaps
             or self._has_moved()
+            or not (session.is_stored or session.is_on_trial)
         ):
             with session.transaction():
                 session.note(self.sources.positions())
@@ -218,6 +231,8 @@ class Worker(threading.Thread):
                 source.counted(intake.take_moving())
                 intake.watermarks.wait_for(source.active())
                 intake.tick(silent)
+                if self.sources.has_all_labels:
+                    pipeline.expiry.run(is_behind=not source.is_caught_up)
             source.gaps = 0
             self._polled = []
             self._attempt = (0, 0)
@@ -241,7 +256,13 @@ class Worker(threading.Thread):
         if time.monotonic() < self._next_sweep:
             return False
         self._next_sweep = time.monotonic() + _SWEEP_SECONDS
-        return self._session.pipeline.engine.has_expired()
+        session = self._session
+        session.scrub()
+        expiry = session.pipeline.expiry
+        if not (self.sources.has_all_labels and self.sources.records.is_caught_up):
+            return expiry.has_old_text() or session.pipeline.engine.periods.ledger.is_outdated
+        has_jumped = session.pipeline.clock.is_due and not session.is_on_trial
+        return has_jumped or expiry.has_old_text() or expiry.is_due()
 
     def _has_moved(self) -> bool:
         """A source can move without giving records, as `start: end` makes it do."""

@@ -18,7 +18,8 @@ class Holder:
 
     def due(self, decoded: Decoded, rows: int) -> Decoded:
         """The part of the next chunk, which has this many rows, that is to be counted now."""
-        batch, faults, text = decoded
+        batch = decoded.batch
+        faults = decoded.faults
         first = self._passed
         self._passed += rows
         if (waiting := self._delivered.rows) is not None:
@@ -28,7 +29,7 @@ class Holder:
         if (is_later := batch.ts >= self._until).any():
             self._later.append(first + batch.rows[is_later])
             self._times.append(int(batch.ts[is_later].min()))
-        return Decoded(batch.where(~is_later), faults, text)
+        return decoded._replace(batch=batch.where(~is_later), faults=faults)
 
     def keep_the_rest(self) -> None:
         if self._later:

@@ -53,6 +53,11 @@ class Receiver:
             for deliveries in arrivals:
                 self.take(deliveries, until)
 
+    def look_at_held(self, before: int) -> None:
+        """Let the stream's clock see the times of the held records from before a time."""
+        for delivered in self.held.take(before):
+            self._records(delivered, until=0)
+
     def _once(self, deliveries: Sequence[Delivery], until: int | None) -> list[Reply]:
         if not any(delivery.key for delivery in deliveries):
             return self._apply(deliveries, until)
@@ -116,9 +121,10 @@ class Receiver:
             return Refusal(409, "this stream takes no labels; turn on its `audit`")
         before = self._counters.labels.copy()
         chunks, (receipt,) = unpack([delivery], self._intake.decoder)
+        receipt.unmatched = []
         while chunks:
             chunk = chunks.popleft()
-            faults, remarks = self._intake.label(chunk.rows)
+            faults, remarks = self._intake.label(chunk.rows, not delivery.is_polled)
             self.log.add("label", faults, chunk.rows.text, {})
             chunk.note(Fates(faults))
             receipt.unmatched += [{"id": id_, "why": why} for id_, why in remarks.unmatched]

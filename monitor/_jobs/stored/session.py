@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from logging import INFO, WARNING
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,23 @@ import msgspec
 from monitor._base.clock import Clock
 from monitor._base.errors import InputError, Refusal
 from monitor._base.logs import log
-from monitor._base.state import State
+from monitor._base.state import State, TrackedDict
+from monitor._data.figures import Figures
 from monitor._data.reference import ENOUGH_PER_CLASS
 from monitor._jobs.stored.receiver import Receiver
 from monitor._outputs.announcing import announce
 from monitor._outputs.metrics.instruments import StreamInstruments
 from monitor._outputs.tables import tidy_rows
+from monitor._periods.reading import Mark
 from monitor._plan.decoding import arrival_decoder, decoder_for
 from monitor._plan.plan import Plan
 from monitor._read.decoder import Decoder
 from monitor._sources import BlocksState, Positions
-from monitor._store import database
+from monitor._store import backups, database
 from monitor._store.migrations import migrate
 from monitor._store.outbox import Outbox, WindowRows
 from monitor._stream.pipeline import Pipeline
+from monitor._stream.rescue import rescue
 from monitor._stream.restore import restore, with_earlier_models
 from monitor._stream.step import Step
 
@@ -38,8 +42,15 @@ class SessionState(State):
     commits: int = 0
     positions: dict[str, Any] = {}
     """Where each source stands."""
-    written: dict[str, Any] = {}
-    """How each closed period stood when the sink was last given it."""
+
+
+class WrittenState(State):
+    """What the sink has been given."""
+
+    target: str = ""
+    labels: int = 0
+    """The turn of the last label rows."""
+    periods: TrackedDict[Mark] = msgspec.field(default_factory=lambda: TrackedDict(Mark))
 
 
 @contextmanager
@@ -50,7 +61,8 @@ def _explained(path: Path | None, verb: str) -> Iterator[None]:
     except InputError:
         raise
     except (sqlite3.OperationalError, OSError) as error:
-        raise InputError(f"the state {path} cannot be {verb}: {error}") from None
+        advice = f". {database.WAYS_OUT}" if verb == "written" else ""
+        raise InputError(f"the state {path} cannot be {verb}: {error}{advice}") from None
     except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
         raise database.damaged(path, str(error)) from None
 
@@ -62,9 +74,23 @@ def pipeline_as_stored(plan: Plan, path: Path) -> Pipeline:
         plan = with_earlier_models(plan, db)
         pipeline = Pipeline(plan, decoder_for(plan), lambda _: None, db)
         restore(pipeline, db)
-        pipeline.engine.expire()
+        _rescue(pipeline, db, path)
         pipeline.intake.settle()
         return pipeline
+
+
+def _rescue(pipeline: Pipeline, db: sqlite3.Connection, path: Path) -> None:
+    """Give a state that has just been restored what can be saved from the one that it replaced."""
+    if not backups.is_just_restored(db):
+        return
+    replaced = None
+    if (aside := backups.replaced(path)).exists():
+        try:
+            replaced = pipeline_as_stored(pipeline.plan, aside)
+        except InputError:
+            message = f"{aside} cannot be read, so the labels that only it has are lost"
+            log(WARNING, "restored", message, stream=pipeline.plan.name)
+    rescue(pipeline, replaced)
 
 
 class Session:
@@ -90,28 +116,42 @@ class Session:
             undo.pop_all()
 
     def reconfigure(self, plan: Plan) -> None:
-        """Take the stored state up with this plan, as a restart does."""
+        """Take the stored state up with this plan, as a restart does. Whatever that changes is
+        stored only with the first transaction that succeeds."""
         db = self._db
+        db.rollback()
         db.execute("begin immediate")
         migrate(db, plan)
+        self._configured = plan
         self.plan = with_earlier_models(plan, db)
-        self.pipeline = Pipeline(
-            self.plan, self._decoding(self.plan), self._output, db, self._clock
-        )
+        decoder = self._decoding(self.plan)
+        self.pipeline = Pipeline(self.plan, decoder, self._output, db, self._clock)
         self.state = self.pipeline.states.keep("session", SessionState())
+        self.written = self.pipeline.states.keep("written", WrittenState())
         self._blocks = self.pipeline.states.keep("source_blocks", BlocksState())
         self._store, changes = restore(self.pipeline, db)
+        if self.path:
+            _rescue(self.pipeline, db, self.path)
         self.receiver = Receiver(self.pipeline, db, self._clock)
         self.outbox = Outbox(db)
         self._has_asked = False
         self._awaits_labels = not plan.model.has_reference
-        self.pipeline.intake.settle()
-        self._store.save()
-        db.execute("commit")
-        self._saved = self.pipeline.engine.revision
+        self._saved: tuple[int, ...] | None = None
+        self.is_on_trial = bool(changes)
+        """Whether the windows have started afresh, and going back to the old plan would undo it."""
+        self._unannounced = [self.pipeline.engine.settle()]
+        """What the opening did, such as to end an incident. It may yet be undone."""
         if changes:
             message = f"its {' and '.join(changes)} changed, so its windows and alerts start afresh"
             log(WARNING, "stream_reset", message, stream=plan.name, changed=changes)
+
+    @property
+    def is_stored(self) -> bool:
+        return not self._db.in_transaction
+
+    def undo(self) -> None:
+        """Give up a transaction that has failed."""
+        self.reconfigure(self._configured)
 
     def recover(self, plan: Plan) -> None:
         """Go back to what was last stored. It raises while the disk still cannot be written."""
@@ -128,7 +168,8 @@ class Session:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         engine = self.pipeline.engine
-        self._db.execute("begin immediate")
+        if self.is_stored:
+            self._db.execute("begin immediate")
         windows = self.windows
         started = time.perf_counter()
         yield
@@ -139,11 +180,21 @@ class Session:
             self._store.save(stepped=self._saved != engine.revision)
             self._saved = engine.revision
             self._db.execute("commit")
+        self.is_on_trial = False
+        while self._unannounced:
+            announce(self.plan, self._unannounced.pop())
+        self.scrub()
+
+    def scrub(self) -> None:
+        """Empty SQLite's log, if it may hold carried text that has been deleted."""
+        queue = self.pipeline.engine.labels.queue
+        if queue.has_erased and self.is_stored:
+            queue.has_erased = not database.emptied_log(self._db)
 
     def settle(self) -> None:
         """Bring what readers see up to all that has come. Every transaction ends with this."""
         pipeline = self.pipeline
-        pipeline.engine.expire()
+        pipeline.expiry.erase_old_text()
         pipeline.intake.settle()
         if not self._has_asked and (question := pipeline.intake.decoder.question):
             self._has_asked = True
@@ -164,8 +215,15 @@ class Session:
         for figures in step.closed:
             self.windows += figures.is_shown
             if config.sink:
-                rows = list(tidy_rows(figures, config.segment_by))
+                rows = list(tidy_rows(self._numbered_on(figures), config.segment_by))
                 self.outbox.add(WindowRows(config.segment_by, rows))
+
+    def _numbered_on(self, window: Figures) -> Figures:
+        """Count windows start from 0 again after a reset, but must not meet the sink's old ones."""
+        before = self.pipeline.counters.before_reset
+        if isinstance(window.start, str) or isinstance(window.end, str):
+            return window
+        return replace(window, start=before + window.start, end=before + window.end)
 
     def close(self) -> None:
         self._db.close()
@@ -180,9 +238,15 @@ class Session:
             return Refusal(409, str(error))
 
     def change(self, task: Callable[[Pipeline], Any]) -> Any:
-        """The same for a task whose changes are to be stored."""
-        with self.transaction():
-            return self.read(task)
+        """The same for a task whose changes are to be stored. It must refuse before any."""
+        was_stored = self.is_stored
+        try:
+            with self.transaction():
+                if isinstance(reply := self.read(task), Refusal) and not was_stored:
+                    raise reply
+        except Refusal as refusal:
+            return refusal
+        return reply
 
     @property
     def positions(self) -> Positions:

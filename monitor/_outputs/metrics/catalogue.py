@@ -168,8 +168,13 @@ FAMILIES = {
         _STREAM,
         "Times that a followed file was lost or rewritten before it was known to be read.",
     ),
-    "records_total": Family("counter", _STREAM, "Records accepted."),
-    "rejected_records_total": Family("counter", ("stream", "reason"), "Records left out."),
+    "records_total": Family("counter", _STREAM, "Records that windows have counted."),
+    "rejected_records_total": Family(
+        "counter", ("stream", "reason"), "Records that windows have left out."
+    ),
+    "late_counted_records_total": Family(
+        "counter", _STREAM, "Those of the late records that periods have counted."
+    ),
     "overflow_records_total": Family(
         "counter", _STREAM, "Records counted under the segment __other__."
     ),

@@ -1,5 +1,6 @@
 """The streams' metrics. They are built from snapshots, so that series which end disappear."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import compress
 from math import isnan
@@ -118,9 +119,12 @@ class _StreamSeries:
     def flow(self, silence: int) -> None:
         snapshot = self._snapshot
         counters = self._snapshot.counters
-        self._add("records_total", counters.accepted)
+        self._add("records_total", counters.accepted - counters.late)
+        rejected = counters.rejected + Counter({Reason.LATE.value: counters.late})
         for reason in Reason:
-            self._add("rejected_records_total", counters.rejected.get(reason, 0), reason.value)
+            self._add("rejected_records_total", rejected[reason.value], reason.value)
+        if snapshot.plan.config.periods:
+            self._add("late_counted_records_total", counters.late)
         if snapshot.plan.config.segment_by:
             self._add("overflow_records_total", counters.overflowed)
         self._add("source_connected", snapshot.connected)

@@ -139,6 +139,7 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
         "window": str(plan.config.window),
         "baseline": results.baseline and known(classes, results.baseline),
         "accepted": counters.accepted,
+        "in_periods_only": counters.late,
         "rejected": counters.rejected,
         "repeated": counters.repeated if plan.config.unique_ids else None,
         "sink": snapshot.sink and snapshot.sink._asdict(),
@@ -154,8 +155,8 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
             "labels": dict(zip(classes, snapshot.gold_labels, strict=True)),
         },
         "alerts": [alert_document(alert, plan) for alert in results.alerts(now)],
-        "incidents": [incident_document(x, plan) for x in snapshot.incidents(now)],
-        "past_incidents": [incident_document(x, plan) for x in reversed(results.past_incidents)],
+        "incidents": [incident_document(x) for x in snapshot.incidents(now)],
+        "past_incidents": [incident_document(x) for x in reversed(results.past_incidents)],
         "rejections": _rejections(snapshot),
         "refused": (post := snapshot.refused)
         and post._asdict() | {"time": clock.rfc3339(post.time)},

@@ -1,6 +1,7 @@
-"""A table of results, in which one stream's rows are replaced a group at a time."""
+"""A table of results, and the ways in which one stream's rows get into it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,8 @@ from monitor._read.sql.connection import Connection
 from monitor._read.sql.dialects import name
 
 _STAGED = "prevalence_staged"
+_NULLABLE = ("reviewer",)
+"""Of the columns in keys."""
 _ARROW = {
     "text": pa.string(),
     "time": pa.timestamp("us", "UTC"),
@@ -78,20 +81,58 @@ class ResultTable:
         only = f" and {name(flag)}" if flag else ""
         self._connection.run(f"delete from {self._stream_rows}{only}", self._stream)
 
-    def replace(self, rows: Sequence[Sequence[Any]], key: Sequence[str]) -> None:
-        """Writes these rows in place of all that share a ``key`` with one of them."""
+    def append(self, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            with self._staged(rows):
+                self._insert("true")
+
+    def merge(
+        self,
+        rows: Sequence[Sequence[Any]],
+        key: Sequence[str],
+        replacing: str | None = None,
+        updating: Mapping[str, str] | None = None,
+    ) -> None:
+        """Add the rows whose ``key`` is new. Its first column is the indexed one.
+
+        Where the table has the key, its rows are replaced if they meet the condition ``replacing``.
+        Otherwise they stay, with the columns of ``updating`` set. Both are SQL, which calls the two
+        sides ``kept`` and ``given``.
+        """
         if not rows:
             return
-        connection = self._connection
+        run = self._connection.run
+        same = " and ".join(map(self._same, key))
+        near = f'kept."stream" = {self._connection.dialect.mark} and kept.{name(key[0])} in '
+        near += f"(select {name(key[0])} from {_STAGED})"
+        with self._staged(rows):
+            if replacing:
+                match = f"exists (select 1 from {_STAGED} as given where {same} and ({replacing}))"
+                run(f"delete from {self._table} as kept where {near} and {match}", self._stream)
+            if updating:
+                changes = ", ".join(f"{name(column)} = {x}" for column, x in updating.items())
+                sides = f"{self._table} as kept set {changes} from {_STAGED} as given"
+                run(f"update {sides} where {near} and {same}", self._stream)
+            same += ' and kept."stream" = given."stream"'
+            self._insert(f"not exists (select 1 from {self._table} as kept where {same})")
+
+    def _same(self, column: str) -> str:
+        if column in _NULLABLE:
+            return f"coalesce(kept.{name(column)}, '') = coalesce(given.{name(column)}, '')"
+        return f"kept.{name(column)} = given.{name(column)}"
+
+    @contextmanager
+    def _staged(self, rows: Sequence[Sequence[Any]]) -> Iterator[None]:
+        """An ingest straight into the table would not check its types."""
         columns = map(self._array, self._columns.values(), zip(*rows, strict=True))
-        # An ingest straight into the table would not check its types.
-        connection.stage(_STAGED, pa.table(list(columns), list(self._columns)))
-        if key:
-            same = " and ".join(f"{name(x)} in (select {name(x)} from {_STAGED})" for x in key)
-            connection.run(f"delete from {self._stream_rows} and {same}", self._stream)
+        self._connection.stage(_STAGED, pa.table(list(columns), list(self._columns)))
+        yield
+        self._connection.run(f"drop table {_STAGED}")
+
+    def _insert(self, condition: str) -> None:
         names = ", ".join(map(name, self._columns))
-        connection.run(f"insert into {self._table} ({names}) select {names} from {_STAGED}")
-        connection.run(f"drop table {_STAGED}")
+        rows = f"select {names} from {_STAGED} as given where {condition}"
+        self._connection.run(f"insert into {self._table} ({names}) {rows}")
 
     def _array(self, kind: str, values: Sequence[Any]) -> Any:
         if kind == "time" and self._connection.dialect.types[kind] != "text":

@@ -1,13 +1,16 @@
-"""The sink's three tables: their columns, and their rows."""
+"""The sink's four tables: their columns, and their rows."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Any, NamedTuple
 
 from monitor._base.clock import rfc3339
 from monitor._config.stream import Period
 from monitor._data.answers import ReviewEntry
+from monitor._data.figures import Figures
+from monitor._data.label_rows import LabelRows
+from monitor._outputs.sink.answers import ANSWER_COLUMNS, ANSWER_UPDATES, answer_rows
 from monitor._outputs.sink.result_table import ResultTable
 from monitor._outputs.tables import tidy_columns, tidy_rows
 from monitor._periods.reading import PeriodReader
@@ -19,7 +22,7 @@ _ROWS_AT_ONCE = 50_000
 _BEFORE_SEGMENT = 3
 """The columns stream, start and end."""
 _KINDS = {
-    "whole": "records labels revision skipped position",
+    "whole": "records labels revision skipped position left_out",
     "flag": "primary partial open final skips_matter",
     "real": "estimate lower upper baseline count count_lower count_upper covers range_lower "
     "range_upper audit_probability",
@@ -38,6 +41,10 @@ class SinkResults(NamedTuple):
     """The periods that it has as they are."""
     queues: Mapping[str | None, list[ReviewEntry]] | None
     """By reviewer. None if they are as they were."""
+    labels: Iterable[LabelRows]
+    """The blocks that have changed."""
+    adds_labels: bool
+    """Whether the sink is thought to have earlier ones."""
 
 
 def check(plan: Plan) -> None:
@@ -50,26 +57,32 @@ def check(plan: Plan) -> None:
                 table.missing()
 
 
-def write(plan: Plan, results: SinkResults) -> None:
-    """Write the results, in one transaction."""
+def write(plan: Plan, results: SinkResults) -> bool:
+    """Write the results, in one transaction. It says whether the sink had lost its table of labels,
+    and must be given them all again."""
     assert plan.config.sink
     with transaction(plan.config.sink.address, writes=True) as connection:
         tables = _tables(connection, plan, results.calendar)
-        for table, indexed in zip(tables, ("end", "start", "id"), strict=True):
+        has_lost_labels = results.adds_labels and bool(tables.labels.missing())
+        for table, indexed in zip(tables, ("end", "start", "id", "id"), strict=True):
             table.prepare(indexed)
         for rows in _pieces(_window_rows(plan, results.windows)):
-            tables.windows.replace(rows, ["end"])
+            tables.windows.merge(rows, ["end", "start"])
         if results.calendar:
             _write_periods(tables.periods, results.calendar, results.unchanged)
         if results.queues is not None:
             tables.review.delete()
-            tables.review.replace(list(_review_rows(plan, results.queues)), [])
+            tables.review.append(list(_review_rows(plan, results.queues)))
+        for rows in _pieces(answer_rows(plan.name, results.labels)):
+            tables.labels.merge(rows, ["id", "ts", "reviewer"], updating=ANSWER_UPDATES)
+        return has_lost_labels
 
 
 class _Tables(NamedTuple):
     windows: ResultTable
     periods: ResultTable
     review: ResultTable
+    labels: ResultTable
 
 
 def _tables(connection: Connection, plan: Plan, calendar: PeriodReader | None) -> _Tables:
@@ -81,7 +94,7 @@ def _tables(connection: Connection, plan: Plan, calendar: PeriodReader | None) -
         # Two of the databases ignore the case of names.
         columns = [f"segment_{x}" if x not in fixed and x.lower() in fixed else x for x in columns]
         kinds = {x: _KIND_OF.get(x, "text") if x in fixed else "text" for x in columns} | others
-        added = [column for column in columns if column not in fixed]
+        added = [x for x in columns if x not in fixed or x == "left_out"]
         return ResultTable(connection, sink.prefix + name, plan.name, kinds, added)
 
     offsets = {} if config.window.size.is_time else {"start": "whole", "end": "whole"}
@@ -92,6 +105,7 @@ def _tables(connection: Connection, plan: Plan, calendar: PeriodReader | None) -
         table("windows", tidy_columns(()), tidy_columns(config.segment_by), **offsets),
         table("periods", tidy_columns((), True), tidy_columns(fields, True)),
         table("review", list(_REVIEW), [*_REVIEW, *carried_columns]),
+        ResultTable(connection, sink.prefix + "labels", plan.name, ANSWER_COLUMNS, ()),
     )
 
 
@@ -135,17 +149,32 @@ def _refitted(
 def _write_periods(
     table: ResultTable, calendar: PeriodReader, unchanged: set[tuple[Period, range]]
 ) -> None:
+    """Rows that are final stay, whatever the state says, until ``recompute`` is forced on them.
+    Only their count of the records that they lack goes on rising."""
     fields = calendar.segment_fields
+    key = ["start", "period"]
     unchanged = set() if table.is_empty else unchanged
     table.delete("open")
-    for period, chosen in groupby(calendar.chosen(calendar.plan.config.periods), lambda x: x[0]):
-        groups = (
-            (span, list(tidy_rows(calendar.figures(period, span), fields)))
-            for _, span in chosen
-            if (period, span) not in unchanged
-        )
-        for rows in _pieces(groups):
-            table.replace(rows, ["period", "start"])
+    due = (x for x in calendar.chosen(calendar.plan.config.periods) if x not in unchanged)
+    lacking = []
+
+    def rows_of(figures: Figures) -> list[list[Any]]:
+        rows = list(tidy_rows(figures, fields))
+        if figures.period and figures.period.is_final and figures.period.left_out:
+            lacking.extend(rows[:1])
+        return rows
+
+    for was_forced, periods in groupby(starmap(calendar.figures, due), _was_forced):
+        replacing = 'not kept."final"'
+        replacing += ' or kept."revision" < given."revision"' if was_forced else ""
+        for rows in _pieces(enumerate(map(rows_of, periods))):
+            table.merge(rows, key, replacing)
+    higher = 'when kept."left_out" > given."left_out" then kept."left_out"'
+    table.merge(lacking, key, updating={"left_out": f'case {higher} else given."left_out" end'})
+
+
+def _was_forced(figures: Figures) -> bool:
+    return bool(figures.period and any(was_final for _, was_final in figures.period.recomputed))
 
 
 def _review_rows(plan: Plan, queues: Mapping[str | None, list[ReviewEntry]]) -> Iterator[list[Any]]:

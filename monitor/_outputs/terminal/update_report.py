@@ -1,6 +1,6 @@
 """What ``update`` did, and how it says so."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from math import isnan
@@ -32,7 +32,10 @@ class Update:
     accepted: int = 0
     repeated: int = 0
     """Records whose ids had been seen."""
+    in_periods_only: int = 0
+    """Those of the accepted ones whose windows had closed."""
     late: int = 0
+    """Records that no window or period takes any more."""
     rejected: dict[str, int] = field(default_factory=dict)
     """By reason, apart from the late ones."""
     waiting: int = 0
@@ -59,6 +62,7 @@ class UpdateReport(NamedTuple):
     periods: Sequence[Figures]
     alerts: Sequence[Alert]
     """What ``done`` has as JSON."""
+    doubts_clock: bool = False
 
 
 def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
@@ -71,32 +75,44 @@ def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
     if done.labels:
         yield f"  labels:   {', '.join(f'{n:,} {outcome}' for outcome, n in done.labels.items())}"
     yield f"  windows:  {done.windows:,} closed"
-    by_kind: dict[str, list[str]] = {}
-    for figures in report.periods:
-        assert figures.period
-        by_kind.setdefault(figures.period.kind, []).append(_period(figures, figures.period))
-    for kind, lines in by_kind.items():
-        if earlier := lines[:-_PERIODS_SHOWN]:
-            yield f"  {kind + ':':9} {len(earlier):,} earlier, and then"
-        yield from (f"  {kind + ':':9} {line}" for line in lines[-_PERIODS_SHOWN:])
+    yield from period_lines(report.periods)
     for alert in report.alerts[:_CLASSES_SHOWN]:
         yield f"  alert:    {alert.subject.kind}: {wording.message(alert)}"
     if done.sink:
         yield f"  sink:     {done.sink} is up to date"
     if done.late:
         yield (
-            f"  warning:  {done.late:,} late rows are left out for good, since their days were "
-            "closed. If loads come late, give an earlier --through."
+            f"  warning:  {done.late:,} late rows are in no figure. Periods take rows for `settle` "
+            "after they close, and later through `recompute`."
+        )
+    if report.doubts_clock:
+        yield (
+            "  warning:  the clock has moved much further than the records, so no later day was "
+            "closed. If it is right, give --through, or wait for tomorrow's run."
         )
     if done.last_record and done.last_record < done.through:
         yield (
             f"  warning:  the newest record is from {done.last_record}. Rows that come for the "
-            "days since will be late."
+            "days since will be late for their windows."
         )
+
+
+def period_lines(periods: Iterable[Figures]) -> Iterator[str]:
+    """The last few of each kind."""
+    by_kind: dict[str, list[str]] = {}
+    for figures in periods:
+        assert figures.period
+        by_kind.setdefault(figures.period.kind, []).append(_period(figures, figures.period))
+    for kind, lines in by_kind.items():
+        if earlier := lines[:-_PERIODS_SHOWN]:
+            yield f"  {kind + ':':9} {len(earlier):,} earlier, and then"
+        yield from (f"  {kind + ':':9} {line}" for line in lines[-_PERIODS_SHOWN:])
 
 
 def _records(done: Update) -> Iterator[str]:
     yield f"{done.accepted:,} counted"
+    if done.in_periods_only:
+        yield f"{done.in_periods_only:,} of them late, and so in periods only"
     if done.repeated:
         yield f"{done.repeated:,} repeated"
     if done.late:

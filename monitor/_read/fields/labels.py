@@ -3,16 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isnan
 from typing import Any
 
 import numpy as np
 
 from monitor._base.errors import InputError, listed, quoted
-from monitor._data.answers import RETRACTED, SKIPS, Label
+from monitor._data.answers import RETRACTED, SKIPS, Given, Label
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT, UNKNOWN, folded, is_blank, spelt
 from monitor._data.schema import FIELDS, Schema
-from monitor._read.fields.columns import choose
+from monitor._read.fields.columns import NO_KEY, choose
+from monitor._read.fields.times import NO_TIME, TimeReader
 from monitor._read.fields.values import (
     read_classes,
     read_ids,
@@ -28,7 +30,19 @@ from monitor._read.formats.outputs import Unreadable
 from monitor._read.formats.replies import read_reply, reply_in
 from monitor._read.settings import ReadSettings
 
-LABEL_FIELDS = ("id", "label", "audit_probability", "reviewer", "skipped", "retract")
+LABEL_FIELDS: tuple[str, ...] = (
+    "id",
+    "label",
+    "audit_probability",
+    "reviewer",
+    "skipped",
+    "retract",
+)
+LABEL_FIELDS += ("labelled_at", "reviewer_is_gold")
+_GIVEN_AT = ("labeled_at", "answered_at", "reviewed_at", "created_at")
+"""Other names of ``labelled_at``, of which the first that is there counts."""
+CURSOR = "\0cursor "
+"""A query's page has its cursor's values again, in a column named this and the cursor's name."""
 ID_TEXT = "id_text"
 ID_MARK = "id:"
 """Our list repeats its ids in that column, after this, if a spreadsheet would change some."""
@@ -57,24 +71,37 @@ class LabelReader:
         """``label_keys`` are where a subclass reads the labels."""
         unread = [field for field in FIELDS if field not in self._FIELDS]
         self.columns = choose(keys, settings.label_fields, complete=is_table, unread=unread)
-        single = self.columns.single
+        single = dict(self.columns.single)
         if not ("id" in single or {ID_TEXT, label_studio.RECORD_ID} & set(keys)):
             raise InputError(f"there is no id column among {listed(keys)}")
         if not (label_keys or single.keys() & {"label", "skipped", "retract"}):
             raise InputError(f"there is no label column among {listed(keys)}")
         self._schema = replace(schema, answer=settings.label_answer)
         self._settings = settings
+        self._cursor = next((key for key in keys if key.startswith(CURSOR)), None)
+        if single.get("labelled_at") not in keys and "labelled_at" not in settings.label_fields:
+            single["labelled_at"] = next((key for key in _GIVEN_AT if key in keys), "labelled_at")
+        self.columns = replace(self.columns, single=single)
         self._json = JsonDecoder(
-            [*single.values(), *label_keys, "rater", *label_studio.RECOGNISED_BY, *_OF_REPLIES]
+            [
+                *single.values(),
+                "ts",
+                *label_keys,
+                "rater",
+                *label_studio.RECOGNISED_BY,
+                *_OF_REPLIES,
+            ]
         )
 
-    def read(self, rows: Rows) -> tuple[list[Label], Faults]:
+    def read(self, rows: Rows, now: int) -> tuple[list[Label], Faults]:
         rows.parse(self._json)
         faults = dict(rows.faults)
         if label_studio.is_from(rows):
-            return self._of_label_studio(rows, faults)
+            return self._of_label_studio(rows, faults, now)
         cells = {field: rows.column(key) for field, key in self.columns.single.items()}
         cells["reviewer"] = reviewer_column(rows, self.columns)
+        cells["ts"] = rows.column("ts")
+        cells["cursor"] = rows.column(self._cursor or NO_KEY)
         if rows.is_table:
             cells["id"] = _ids_of_table(cells.get("id"), rows.column(ID_TEXT))
         if isinstance(rows, JsonRows) and any(map(rows.column, _OF_REPLIES)):
@@ -82,15 +109,15 @@ class LabelReader:
         # The review list may come back with its last rows still blank.
         is_list = rows.has_nulls or (rows.is_table and "audit_probability" in self.columns.single)
         present = {field: values for field, values in cells.items() if values}
-        return self._labels(present, len(rows), faults, is_list, rows), faults
+        return self._labels(present, len(rows), faults, is_list, rows, now), faults
 
-    def _of_label_studio(self, rows: Rows, faults: Faults) -> tuple[list[Label], Faults]:
+    def _of_label_studio(self, rows: Rows, faults: Faults, now: int) -> tuple[list[Label], Faults]:
         given = self._settings.label_fields
         annotations = list(label_studio.annotations_in(rows, given, faults, self._TAKES_SEVERAL))
         fields = label_studio.Annotation._fields
         cells: FieldValues = {name: [getattr(x, name) for x in annotations] for name in fields}
         by_annotation = Faults()
-        labels = self._labels(cells, len(annotations), by_annotation, False, None)
+        labels = self._labels(cells, len(annotations), by_annotation, False, None, now)
         return labels, {annotations[i].row: fault for i, fault in by_annotation.items()} | faults
 
     def _of_replies(
@@ -119,7 +146,13 @@ class LabelReader:
         return {"id": ids, "label": labels, "reviewer": reviewers}
 
     def _labels(
-        self, cells: FieldValues, n: int, faults: Faults, may_be_blank: bool, rows: Rows | None
+        self,
+        cells: FieldValues,
+        n: int,
+        faults: Faults,
+        may_be_blank: bool,
+        rows: Rows | None,
+        now: int,
     ) -> list[Label]:
         """Makes a label of each good row. ``rows`` is None if the cells are of another tool's."""
         blank = [None] * n
@@ -128,16 +161,48 @@ class LabelReader:
         weights = read_weights(cells.get("audit_probability", blank), faults).tolist()
         reviewers = read_reviewers(cells.get("reviewer", blank), self._settings.reviewers, faults)
         labels = []
-        origins = (cells.get("key", blank), cells.get("updated", [""] * n))
-        columns = zip(ids, answers, weights, reviewers, *origins, strict=True)
-        for row, (id_, answer, weight, reviewer, key, updated) in enumerate(columns):
+        given = self._given(cells, n, now)
+        times = self._times(cells.get("ts", blank))
+        standings = [
+            None if is_blank(x) else folded(x) in _YES for x in cells.get("reviewer_is_gold", blank)
+        ]
+        keys = cells.get("key", blank)
+        updated = cells.get("updated", [""] * n)
+        for row, (id_, answer, key) in enumerate(zip(ids, answers, keys, strict=True)):
             is_named = id_ or (key and answer == RETRACTED)
             if not is_named or (answer == ABSENT and not may_be_blank):
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
             if row not in faults and answer not in (ABSENT, None):
-                stated = weight if weight == weight else None
-                labels.append(Label(id_ or "", answer, stated, reviewer, key, updated))
+                label = Label(
+                    id=id_ or "",
+                    answer=answer,
+                    given=given[row],
+                    weight=None if isnan(weights[row]) else weights[row],
+                    reviewer=reviewers[row],
+                    is_gold=standings[row] if reviewers[row] else None,
+                    ts=times[row],
+                    key=key,
+                    updated=updated[row],
+                )
+                labels.append(label)
         return labels
+
+    def _given(self, cells: FieldValues, n: int, now: int) -> list[Given]:
+        """When each answer was given. A time after ``now`` is of a wrong clock."""
+        times = self._times(cells.get("labelled_at", [None] * n))
+        name = (self._cursor or "").removeprefix(CURSOR)
+        cursors = [None if x is None else (name, x) for x in cells.get("cursor", [None] * n)]
+        return [
+            Given(now, False, cursor) if time is None else Given(min(time, now), True, cursor)
+            for time, cursor in zip(times, cursors, strict=True)
+        ]
+
+    def _times(self, values: Sequence[Any]) -> list[int | None]:
+        """A time only orders the answers, so one that cannot be read is no fault."""
+        if all(value is None for value in values):
+            return [None] * len(values)
+        times = TimeReader(self._settings.timezone).read(values, {}).tolist()
+        return [None if time == NO_TIME else time for time in times]
 
     def _answers(self, cells: FieldValues, n: int, faults: Faults, rows: Rows | None) -> list[Any]:
         """Each row's class, skip or retraction. A skip may also be written as the label."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from monitor._base.clock import format_duration, rfc3339
 from monitor._base.errors import InputError, listed, quoted
 from monitor._data.answers import RecordAnswers
 from monitor._data.batch import Batch
-from monitor._data.faults import Fault, Faults, Reason
-from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, spelling
+from monitor._data.faults import Fault, Faults, Origin, Origins, Reason
+from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, spelling, spelt
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
 from monitor._read.doubts import Doubts, LoneScores
@@ -62,6 +63,13 @@ class Predictions(NamedTuple):
     unanswered: Bools | None = None
 
 
+class Checked(NamedTuple):
+    batch: Batch
+    """The good records."""
+    faults: Faults
+    origins: Origins
+
+
 class RecordReader:
     def __init__(
         self,
@@ -91,8 +99,7 @@ class RecordReader:
         lengths = {key: n for key, n in lengths.items() if n != NUMBER or key not in as_they_are}
         self.json = JsonDecoder([*columns.single.values(), *as_they_are], lengths)
 
-    def batch(self, rows: Rows, arrival: int) -> tuple[Batch, Faults]:
-        """The good records, and what is wrong with each of the others."""
+    def batch(self, rows: Rows, arrival: int) -> Checked:
         rows.parse(self.json)
         faults = dict(rows.faults)
         version = self._version(rows, faults)
@@ -102,9 +109,13 @@ class RecordReader:
         ids = self._column(rows, "id")
         chances = self._column(rows, "audit_probability")
         label_faults = faults if self._settings.checks_labels else {}
+        time_faults = Faults()
+        times = self._times(rows, arrival, time_faults)
+        if self._checks_times:
+            faults |= {row: fault for row, fault in time_faults.items() if row not in faults}
         batch = Batch(
             rows=np.arange(len(rows)),
-            ts=self._times(rows, arrival, faults if self._checks_times else {}),
+            ts=times,
             pred=pred,
             proba=proba if self._schema.uses_proba else None,
             features=features,
@@ -119,7 +130,15 @@ class RecordReader:
         batch = self._labelled(batch, rows, label_faults)
         if faults and batch.amount is not None:
             self._doubts.rejected_amount += float(np.nansum(batch.amount[list(faults)].clip(0)))
-        return (batch.without(list(faults)) if faults else batch), faults
+        if not faults:
+            return Checked(batch, faults, {})
+        bad = batch[np.array(list(faults))]
+        ids_of_bad = repeat(None) if bad.ids is None else spelt(bad.ids)
+        origins = {
+            row: Origin(None if row in time_faults else ts, id_)
+            for row, ts, id_ in zip(faults, bad.ts.tolist(), ids_of_bad, strict=False)
+        }
+        return Checked(batch.without(list(faults)), faults, origins)
 
     def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
         """Reads a column in its notation, which these values may settle if no plan has."""

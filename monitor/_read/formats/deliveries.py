@@ -54,6 +54,8 @@ class Delivery:
     """Why its source could not read it."""
     table: Any = None
     """An Arrow table, which stands for the body."""
+    is_polled: bool = False
+    """If so, nobody hears what becomes of it."""
 
     @property
     def rows(self) -> int:
@@ -112,9 +114,11 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     repeated: int = 0
     """Records whose ids had been seen."""
     outcomes: dict[str, int] | None = None
-    unmatched: list[dict[str, Any]] = []
-    """Why some labels parts no record."""
+    unmatched: list[dict[str, Any]] | None = None
+    """Why some labels found no record. Only labels have these two."""
     warnings: list[str] = []
+    late: int = 0
+    """Accepted records that count in their periods, but came too late for their windows."""
 
     @classmethod
     def of(cls, parts: Sequence["Receipt"]) -> "Receipt":
@@ -129,8 +133,9 @@ class Receipt(msgspec.Struct, omit_defaults=True):
             all(part.duplicate for part in parts),
             sum(part.repeated for part in parts),
             dict(sum((Counter(part.outcomes) for part in parts), Counter[str]())) or None,
-            [entry for part in parts for entry in part.unmatched][:ERRORS_PER_REPLY],
+            [entry for part in parts for entry in part.unmatched or ()][:ERRORS_PER_REPLY] or None,
             sorted({message for part in parts for message in part.warnings}),
+            sum(part.late for part in parts),
         )
 
     def reject(self, place: int, fault: Fault, records: int = 1) -> None:
@@ -165,6 +170,8 @@ class Chunk:
             self.receipts[i].reject(self.places[i][self.first + row - self.starts[i]], fault)
         for row in fates.repeated:
             self.receipts[bisect_right(self.starts, self.first + row) - 1].repeat(1)
+        for row in fates.late:
+            self.receipts[bisect_right(self.starts, self.first + row) - 1].late += 1
 
 
 def unpack(deliveries: Sequence[Delivery], decoder: Decoder) -> tuple[deque[Chunk], list[Receipt]]:

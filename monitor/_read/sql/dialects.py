@@ -66,7 +66,7 @@ class Postgresql(Dialect):
 
 class Sqlite(Dialect):
     begin_reading = (f"pragma busy_timeout = {_WAIT_MILLISECONDS}", "begin")
-    begin_writing = (begin_reading[0], "begin immediate")
+    begin_writing = (begin_reading[0], "pragma secure_delete = on", "begin immediate")
     options = {"adbc.sqlite.query.batch_rows": str(PAGE_ROWS // 4)}
     types = {"text": "text", "time": "text", "whole": "integer", "real": "real", "flag": "integer"}
     columns = "select name, type from pragma_table_info(?)"

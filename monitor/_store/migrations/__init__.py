@@ -22,7 +22,7 @@ def migrate(db: sqlite3.Connection, plan: Plan) -> None:
         from_2.migrate(db)
         periods_of_2.migrate(db, _period_settings(plan))
     if version < 4:
-        from_3.migrate(db)
+        from_3.migrate(db, plan.config.audit or AuditConfig())
     if version < STATE_VERSION:
         db.execute(f"pragma user_version = {STATE_VERSION}")
 

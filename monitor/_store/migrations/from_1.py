@@ -13,7 +13,7 @@ from msgspec import Raw
 from mlquantify.typing import Floats
 from monitor._base.clock import rfc3339
 from monitor._store import codec
-from monitor._store.pending import hashes_of
+from monitor._store.ids import hashes_of
 
 _ENGINE = "daemon.stream.engine"
 _ALERTS = f"{_ENGINE}.alerts"

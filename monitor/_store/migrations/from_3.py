@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mlquantify.typing import Floats
+from monitor._config.stream import AuditConfig
 from monitor._data.schema import LabelSchema
 from monitor._model.model import MultiLabelModel
 from monitor._store.migrations import alerts_of_3, labels_of_3, periods_of_3
@@ -25,8 +26,9 @@ _POINT = (5, 8)
 _RATE_FADING = 0.001
 
 
-def migrate(db: sqlite3.Connection) -> None:
-    labels_of_3.migrate(db, read_part(db, f"{STREAM}.identity"))
+def migrate(db: sqlite3.Connection, audit: AuditConfig) -> None:
+    roles = {name: role.gold for name, role in audit.reviewers.items()}
+    labels_of_3.migrate(db, read_part(db, f"{STREAM}.identity"), roles)
     if read_part(db, f"{STREAM}.identity"):
         old = OldEngines(db)
         _session(old)
@@ -84,7 +86,6 @@ def _identity(old: OldEngines) -> dict[str, Plain]:
         "baselines": {name: identity["baseline"] for name, identity in by_problem},
         "primaries": {name: identity["primary"] for name, identity in by_problem},
         "weight_by": first.get("weight_by"),
-        "gold_reviewers": first.get("gold_reviewers", ()),
     }
     write_part(old.db, "identity", new)
     if old.is_multi_label:
@@ -213,7 +214,11 @@ def _history(old: OldEngines) -> None:
         "trend": [(mean, max(square - mean**2, 0)) for mean, square in history.get("trend", ())],
     }
     write_part(db, "history", new)
-    write_part(db, "incidents", read_part(db, f"{STREAM}.incidents"))
+    incidents = read_part(db, f"{STREAM}.incidents")
+    for each in incidents.values():
+        for incident in each.values() if isinstance(each, dict) else each:
+            incident["segment_by"] = old.identities[0]["segment_by"]
+    write_part(db, "incidents", incidents)
     width = _POINT[0] + _POINT[1] * len(old.classes)
     for name in ("history.whole", "history.segments"):  # older points lack the later curves
         table = read_table(db, f"{STREAM}.{name}")

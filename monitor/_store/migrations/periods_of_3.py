@@ -3,64 +3,114 @@
 Each problem numbered its own segments. The first problem's numbers are kept.
 """
 
-from collections import defaultdict
+import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from hashlib import blake2b
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from mlquantify.typing import Array, Ints
-from monitor._store.migrations.plain import Plain, write_part, write_table
+from mlquantify.typing import Array, Floats, Ints
+from monitor._store.migrations.plain import Plain, basis_of, read_table, write_part, write_table
 from monitor._store.migrations.problems_of_3 import STREAM, OldEngines, by_row, moved_blocks
 
 _ANY = ("not __any__", "__any__")
 _OTHER = "__other__"
 _SUMS = {
-    "guesses": "days.guesses",
-    "folded": "days/labels.gold",
-    "folded_answers": "days/labels.answers",
-    "folded_outcomes": "days/outcomes.gold",
-    "folded_outcome_answers": "days/outcomes.answers",
+    "guesses": ".guesses",
+    "folded": "/labels.gold",
+    "folded_answers": "/labels.answers",
+    "folded_outcomes": "/outcomes.gold",
+    "folded_outcome_answers": "/outcomes.answers",
 }
+_REJECTED = 1
+"""The column of a slot's counts that has gone."""
+_EVER = 1 << 62
+_DAYS_KEPT = 431
 _KEPT = ("first", "stop", "start", "end", "end_time", "timezone", "days", "covers")
 
 
 def migrate(old: OldEngines) -> None:
+    if periods := old.parts("periods")[0]:
+        _days(old, periods)
+        _gaps(old.db, periods["gaps"])
+        _ledger(old, periods)
+
+
+def _days(old: OldEngines, periods: Plain) -> None:
     db = old.db
-    periods = old.parts("periods")[0]
     days = old.parts("periods.days")
-    if not periods:
-        return
-    models = {old.whole(name): day for name, day in periods["models"].items()}
-    write_part(db, "periods", periods | {"models": models})
+    basis = basis_of(old.identities[0])
+    key = f"days/{blake2b(msgspec.json.encode(basis), digest_size=6).hexdigest()}"
     raw = [(day, problem) for problem, x in enumerate(days) for day in x.get("raw", ())]
-    write_part(
-        db, "days", days[0] | {"raw": raw, "dropped_labels": periods.get("dropped_labels", {})}
-    )
+    write_part(db, key, {"raw": raw, "version_slots": days[0].get("version_slots", {})})
+    write_table(db, f"{key}.segments", days[0]["segments"])
     numbers = [_slot_numbers(days[0], other) for other in days]
 
     def slots(problem: int, before: Ints) -> Ints:
         return np.array([numbers[problem].get(slot, -1) for slot in before.tolist()])
 
     for source, target in _SUMS.items():
-        old.join_tables(f"periods.days.{source}", target, slots=slots)
+        old.join_tables(f"periods.days.{source}", key + target, slots=slots)
     for name in ("guesses_by_hour", "folded_by_hour"):
-        old.join_tables(f"periods.days.{name}", f"days.{name}")
-    for name in ("counts", "presolved"):
-        old.rename_table(f"{STREAM}.engine.periods.days.{name}", f"days.{name}")
-    write_table(db, "days.tallies", _tallies(old, slots))
+        old.join_tables(f"periods.days.{name}", f"{key}.{name}")
+    old.rename_table(f"{STREAM}.engine.periods.days.presolved", f"{key}.presolved")
+    write_table(db, f"{key}.tallies", _tallies(old, slots))
+    counts = old.tables("periods.days.counts")[0]
+    kept = {day: (rows, np.delete(x, _REJECTED, axis=1)) for day, (rows, x, *_) in counts.items()}
+    write_table(db, f"{key}.counts", kept)
+    write_table(db, "left_out.counts", {day: _left_out(x[1]) for day, x in counts.items()})
+
+    folded = read_table(db, f"{key}/labels.gold").items()
+    dropped = Counter({day: round(cells[1][0, 0]) for day, cells in folded})
+    new: Plain = {
+        "bases": [basis],
+        "models": {old.whole(name): day for name, day in periods["models"].items()},
+        "dropped_labels": dict(dropped + Counter(periods.get("dropped_labels"))),
+    }
+    if counts and _has_dropped_days(old, min(counts)):
+        new["dropped_before"] = min(counts)
+    write_part(db, "periods", new)
+    write_table(db, "periods.midnights", periods["midnights"])
+
+
+def _has_dropped_days(old: OldEngines, first: int) -> bool:
+    """Version 3 dropped the oldest, and all of them when the classes changed."""
+    closed = old.tables("periods.closed_days")[0]
+    return len(closed) >= _DAYS_KEPT or min(closed, default=first) < first
+
+
+def _left_out(counts: Floats) -> dict[str, int]:
+    """Version 3 did not keep the reasons."""
+    return {"rejected": n} if (n := round(counts[0, _REJECTED])) else {}
+
+
+def _gaps(db: sqlite3.Connection, spans: list[list[int]]) -> None:
+    """The first span lasted until the stream's first record."""
+    began = spans[0][1]
+    write_part(db, "gaps", {"began": began if began < _EVER else None, "suspect": spans[1:]})
+
+
+def _ledger(old: OldEngines, periods: Plain) -> None:
+    """Version 3 knew from which day on periods were not final, and when those days had closed."""
+    write_part(old.db, "ledger", {"newest": periods["newest"]})
+    segments = [days["segments"] for days in old.parts("periods.days")]
+    waits = periods.get("waits", ())
     for kind in ("days", "weeks", "months"):
         tables = old.tables(f"periods.closed_{kind}")
         closed = {}
         for first in tables[0]:
-            each = [
-                (table[first], x["segments"])
-                for table, x in zip(tables, days, strict=True)
-                if first in table
-            ]
-            closed[first] = _period(old, each)
-        write_table(db, f"periods.closed_{kind}", closed)
+            each = [(x[first], of) for x, of in zip(tables, segments, strict=True) if first in x]
+            period = closed[first] = _period(old, each)
+            later = ((time, patience) for day, time, patience in waits if day >= period["stop"])
+            closed_at, patience = next(later, (_EVER, 0))  # which stands for now
+            is_final = period["stop"] <= periods.get("final_before", -_EVER)
+            period |= {"closed_at": closed_at, "waits": (0, patience)}
+            period |= {"is_settled": is_final, "is_final": is_final}
+        write_table(old.db, f"ledger.closed_{kind}", closed)
 
 
 def _segment(stored: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
@@ -121,19 +171,31 @@ def _period(old: OldEngines, each: list[tuple[Plain, Plain]]) -> Plain:
                 part[order >= 0] = array[order[order >= 0]]
         return by_row(parts)
 
-    terms = first["terms"] | {"is_multi_label": tuple(first["terms"]["classes"]) == _ANY}
-    if terms["is_multi_label"]:
-        terms["classes"] = [figure["terms"]["classes"][1] for figure in figures]
-        terms["labelled_methods"] = max((x["terms"]["labelled_methods"] for x in figures), key=len)
     k = len(first["terms"]["classes"])
     scored = _scored(old, [figure["scored"] for figure in figures], joined, k)
+    counts = scored["counts"]
+    part = {
+        "terms": _terms(old, [figure["terms"] for figure in figures]),
+        "scored": scored | {"segments": names[0], "counts": np.delete(counts, _REJECTED, axis=1)},
+        "labelled": _labelled([figure["labelled"] for figure in figures], joined, k),
+    }
     return {key: first[key] for key in _KEPT} | {
         "kind": first["period"],
-        "terms": terms,
-        "scored": scored | {"segments": names[0]},
-        "labelled": _labelled([figure["labelled"] for figure in figures], joined, k),
+        "parts": [part],
+        "left_out": _left_out(counts),
         "is_open": False,
         "revision": max(figure["revision"] for figure in figures),
+    }
+
+
+def _terms(old: OldEngines, each: list[Plain]) -> Plain:
+    first = each[0]
+    is_multi_label = tuple(first["classes"]) == _ANY
+    classes = [terms["classes"][1] for terms in each] if is_multi_label else first["classes"]
+    weight_by = old.identities[0].get("weight_by") or "weight"
+    return first | {
+        "basis": (classes, is_multi_label, weight_by if first["is_by_amount"] else None),
+        "labelled_methods": max((terms["labelled_methods"] for terms in each), key=len),
     }
 
 

@@ -33,6 +33,12 @@ def write_table(db: sqlite3.Connection, name: str, table: Mapping[int, Any]) -> 
     db.executemany("replace into tallies values (?, ?, ?)", rows)
 
 
+def basis_of(identity: Plain) -> tuple[tuple[str, ...], bool, str | None]:
+    """The classes in an identity of version 3, whether they are labels, and what they weigh by."""
+    siblings = identity.get("siblings")
+    return tuple(siblings or identity.get("classes", ())), bool(siblings), identity.get("weight_by")
+
+
 def sums_of(cells: Sequence[Any] | None, slots: Ints, width: int) -> Floats:
     """Some slots' sums from a table's entry, with zeros for those that it lacks."""
     sums = np.zeros((len(slots), width))

@@ -78,4 +78,5 @@ def test_reloads_drop_nothing_and_a_bad_one_changes_nothing(tmp_path, model):
         assert (
             daemon.value("alert", stream="same", kind="shift", class_="spam", direction="up") == 0
         )
-    assert "no daemon answers" in refusal("accept", daemon.config, "--stream", "same")
+    stopped = ("--stream", "same", "--url", daemon.url)
+    assert "no daemon answers" in refusal("accept", daemon.config, *stopped)

@@ -152,9 +152,10 @@ def test_a_gold_list_that_was_printed_is_the_one_that_counts(tmp_path, model, sq
 @pytest.mark.parametrize(
     "window", [{"size": "1d"}, {"size": "1h", "lateness": "2d"}, {"size": 100}]
 )
-def test_rows_for_a_closed_day_are_late_and_change_nothing(tmp_path, model, sqlite, window):
+def test_rows_for_a_final_day_are_left_out_and_change_no_figure(tmp_path, model, sqlite, window):
     frame = predictions(2)
-    job = Job(tmp_path, model, sqlite, window=window, timezone="America/Lima", periods="day")
+    settings = {"timezone": "America/Lima", "periods": "day", "settle": "0s"}
+    job = Job(tmp_path, model, sqlite, window=window, **settings)
     is_first = frame.ts < pd.Timestamp(date(1), tz="America/Lima")
     frame["ts"] = frame.ts.astype(str)
     job.load(frame[is_first][30:])
@@ -164,7 +165,8 @@ def test_rows_for_a_closed_day_are_late_and_change_nothing(tmp_path, model, sqli
     done = job.update(1)
     assert (done.late, done.accepted) == (30, (~is_first).sum())
     assert "rejected" not in done.periods[-1]
-    assert_same_tables(job.table("periods")[: len(before)], before, but=["final"])
+    assert_same_tables(job.table("periods")[: len(before)], before, but=["left_out"])
+    assert set(job.table("periods")[: len(before)].left_out) == {30}
 
 
 @pytest.mark.long

@@ -57,7 +57,7 @@ def test_labels_that_start_or_stop_are_no_shift_but_a_real_move_is():
 def test_its_history_survives_the_first_model(tmp_path):
     frame = posts(5)
     settings = {"classes": CLASSES, "window": {"size": "2d", "step": "1d", "max_age": "3650d"}}
-    settings |= {"audit": {"review": {"budget": 100}}, "periods": ["day", "week"]}
+    settings |= {"audit": {"review": {"budget": 150}}, "periods": ["day", "week"]}
     (tmp_path / "state").mkdir()
     stream = Stored(None, tmp_path / "state" / "s.sqlite", **settings)
     stream.send(public(frame[frame.day < 4]))

@@ -310,7 +310,7 @@ def test_a_windows_interval_allows_for_skips(model):
     assert "skipped" in [finding.name for finding in of_records(stream.snapshot())]
 
 
-def test_slips_that_would_change_who_is_gold_are_warned_of(model, caplog):
+def test_a_verdict_without_its_reviewer_is_warned_of(model):
     frame = posts(1, 100)
     stream = Stored(model, audit={"review": {"budget": 50}, "reviewers": REVIEWERS})
     stream.send(public(frame))
@@ -318,5 +318,3 @@ def test_slips_that_would_change_who_is_gold_are_warned_of(model, caplog):
     assert stream.send(answers(frame, "verdict", "judge", others), kind="labels").warnings == []
     (warning,) = stream.send(answers(frame, "verdict", None, [first]), kind="labels").warnings
     assert "taken as gold" in warning
-    stream.reload(audit={"reviewers": {"successor": {"gold": True}}})
-    assert "'expert' left" in caplog.text

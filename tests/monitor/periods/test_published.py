@@ -152,15 +152,16 @@ def test_data_raises_the_revision_until_the_period_is_final(stream):
     assert first(stream) == final
 
 
-def test_old_rows_fold_and_the_figures_stay(model, stream):
+def test_old_rows_stay_as_their_sums_are_stored(model, stream, monkeypatch):
+    monkeypatch.setattr("monitor._labels.kept._FOLDED_AT_ONCE", 20)
     settings = {"periods": ["week"], "segment_by": ["region"], "audit": {"max_labels": 50}}
     small = Stored(model, window={"size": "1d"}, **settings)
     log = traffic()
     for start in range(0, len(log), 250):
         small.send(rows(labelled(log, log.index % 10 == 1)[start : start + 250]))
     export = small.labels()
-    assert 50 <= len(export["labels"]) < 200
-    assert len(export["labels"]) + sum(export["folded"].values()) == 400
+    assert small.pipeline.engine.labels.kept.state.folded_before > 200
+    assert (len(export["labels"]), export["folded"]) == (400, {})
     bounds = (first(x)["intervals"]["blend"]["spam"] for x in (small, stream))
     assert next(bounds) == pytest.approx(next(bounds))
 
@@ -258,8 +259,3 @@ def test_segments_say_when_they_began_inside_a_period_and_outlast_their_setting(
     weeks = stream.periods()[:3]
     assert [week.get("covers") for week in weeks] == [None, 0.8, 0.8]
     assert stream.pipeline.periods().segment_fields == ["region"]
-
-
-def test_the_export_owns_up_to_rows_that_went_with_another_weight(stream):
-    stream.reload(weight_by="amount")
-    assert sum(stream.labels()["folded"].values()) == 400

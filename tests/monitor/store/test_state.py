@@ -39,6 +39,7 @@ def refitted(tmp_path_factory):
 # still to be written.
 TRANSIENT = {
     "_last",
+    "_is_starting",
     "_slowest",
     "_looks_left",
     "_schema",
@@ -58,6 +59,9 @@ TRANSIENT = {
     "_portions",
     "_tolerated",
     "_owed",
+    "index",
+    "_index",
+    "changes",
 }
 
 
@@ -296,7 +300,7 @@ def test_reading_changes_nothing(model):
     writes = stream.session._db.total_changes
 
     assert pipeline.snapshot().results.firing
-    assert pipeline.review("expert")
+    assert pipeline.review("expert") == []
     assert period_documents(pipeline.periods())
     assert export_document(pipeline.label_export(days_between(None, None)))["labels"]
     sides = [{"from": f"2025-01-0{day}", "to": f"2025-01-0{day + 1}"} for day in (1, 2)]
@@ -304,4 +308,4 @@ def test_reading_changes_nothing(model):
 
     assert_same(contents(pipeline, set()), before)
     assert stream.session._db.total_changes == writes
-    assert pipeline.engine.has_expired()
+    assert pipeline.expiry.is_due()

@@ -174,7 +174,8 @@ def test_a_multi_label_state_of_version_3_opens_and_goes_on(tmp_path):
     shown = [*stream.state()["windows"], *stream.periods()]
     for new, old in zip(shown, notes["shown"], strict=True):
         assert_same({key: new[key] for key in old}, old)
-    assert stream.labels()["labels"][:3] == notes["labels"]
+    for new, old in zip(stream.labels()["labels"], notes["labels"], strict=False):
+        assert new | {"votes": {name: new["votes"][name] for name in old["votes"]}} == old
     assert stream.send((FIXTURES / "tally-v3.json").read_bytes(), kind="tallies").accepted == 300
     assert_same(stream.window()["estimates"], notes["after_the_tallies"])
 

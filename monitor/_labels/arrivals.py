@@ -1,0 +1,193 @@
+"""Attaches the labels that waited as their records come, and stores records for those to come."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from logging import WARNING
+from typing import Any
+
+import numpy as np
+
+from mlquantify.typing import Ints
+from monitor._base.clock import DAY
+from monitor._base.logs import log
+from monitor._base.state import State, States
+from monitor._config.stream import AuditConfig
+from monitor._data.answers import NOBODY, LabelOutcome, RecordAnswers, agreed
+from monitor._data.batch import Batch
+from monitor._data.counters import Counters
+from monitor._data.names import ABSENT, spelt
+from monitor._labels.join import LabelStores
+from monitor._labels.lists import ReviewLists
+from monitor._labels.panel import Panel
+from monitor._labels.sample import Sample
+from monitor._plan.plan import Plan
+from monitor._store.blocks import Numbered
+
+
+class ArrivalsState(State):
+    detached_until: int = 0
+    """Until this time, records are looked for among the detached label rows."""
+
+
+class Arrivals:
+    def __init__(
+        self,
+        plan: Plan,
+        stores: "LabelStores",
+        lists: ReviewLists,
+        panel: Panel,
+        counters: Counters,
+        states: States,
+    ) -> None:
+        self._plan = plan
+        self._config = plan.config.audit or AuditConfig()
+        self._kept = stores.kept
+        self._waiting = stores.waiting
+        self._pending = stores.pending
+        self._lists = lists
+        self._panel = panel
+        self._outcomes = counters.labels
+        self.state = states.keep("arrivals", ArrivalsState())
+        self._has_warned = False
+        self.overruled = 0
+        """Labels on records, for which another label had come ahead."""
+        self._listed: dict[str, tuple[int, float]] = {}
+        """While days are counted again: the time and the weight of each record in the queue."""
+
+    def attach(self, batch: Batch, now: int) -> Batch:
+        """Give records the answers that came ahead of them, and the chances that they had."""
+        if batch.label is not None:
+            self._outcomes[LabelOutcome.INLINE] += int(np.count_nonzero(batch.is_answered))
+        for answers in filter(None, () if batch.answers is None else batch.answers):
+            answers.fallible = {x for x in answers.by_reviewer if not self._panel.is_gold(x)}
+        has_detached = now < self.state.detached_until
+        if batch.ids is None or not (has_detached or self._waiting.has_any_before()):
+            return batch
+        ids = spelt(batch.ids)
+        known = self._reclaimed(ids, batch.ts) if has_detached else {}
+        early = self._waiting.claim([id_ for at, id_ in enumerate(ids) if at not in known])
+        for at, id_ in enumerate(ids) if early else ():
+            if at not in known and (answers := early.pop(id_ or "", None)):
+                known[at] = (answers, answers.weight)
+        if not known:
+            return batch
+        label = np.full(len(batch), ABSENT) if batch.label is None else batch.label.copy()
+        weight = np.full(len(batch), np.nan) if batch.weight is None else batch.weight.copy()
+        column = np.full(len(batch), None) if batch.answers is None else batch.answers.copy()
+        for at, (answers, stated) in known.items():
+            weight[at] = weight[at] if stated is None else stated
+            if answers is not None:
+                self._merge_inline(answers, int(label[at]), column[at])
+                label[at], column[at] = answers.columns
+        return replace(batch, label=label, weight=weight, answers=column if column.any() else None)
+
+    def _reclaimed(self, ids: list[str | None], ts: Ints) -> dict[int, tuple[Any, float | None]]:
+        """By position, the answers and the weights of records that had been counted before. Their
+        detached rows give way to the new ones."""
+
+        def is_same(at: int, time: int) -> bool:
+            return at not in known and (time == ts[at] or bool(self._plan.config.unique_ids))
+
+        known: dict[int, tuple[Any, float | None]] = {}
+        positions = defaultdict[int, list[int]](list)
+        for at, numbers in enumerate(self._kept.store.find(ids)):
+            for number in numbers:
+                positions[number].append(at)
+        for stored in self._kept.store.take(positions):
+            rows = stored.rows
+            is_taken = np.zeros(len(rows), dtype=bool)
+            for i, old in enumerate(rows.all_answers()):
+                matches = [at for at in positions[stored.numbers[i]] if is_same(at, rows.ts[i])]
+                answers = old.translated(rows.basis.index, self._plan.index)
+                if matches and answers and rows.is_detached is not None and rows.is_detached[i]:
+                    known[matches[0]] = (answers, float(rows.weight[i]))
+                    is_taken[i] = True
+                    if rows.ts[i] != ts[matches[0]]:
+                        self._lists.queue.drop([str(ids[matches[0]])])
+            if is_taken.any():
+                self._void(stored.where(is_taken))
+        for at, id_ in enumerate(ids) if self._listed else ():
+            if id_ in self._listed and is_same(at, self._listed[id_][0]):
+                known[at] = (None, self._listed.pop(id_)[1])
+        return known
+
+    def _void(self, stored: Numbered) -> None:
+        empty = np.full(len(stored.rows), ABSENT)
+        rows = replace(
+            stored.rows.detached(), ids=None, label=empty, answers=None, is_detached=None
+        )
+        self._kept.revise(stored, rows)
+
+    def _merge_inline(self, early: RecordAnswers, label: int, others: RecordAnswers | None) -> None:
+        """Add a record's own answers. They give way, unless they are other reviewers'."""
+        of_record = RecordAnswers.of(label, others)
+        inline = of_record.by_reviewer
+        if self._panel.listed and not inline.keys() & early.by_reviewer.keys():
+            early.by_reviewer |= inline
+            early.fallible |= of_record.fallible
+        elif label >= 0:
+            classes = (answer for answer in early.by_reviewer.values() if isinstance(answer, int))
+            self.overruled += label != early.by_reviewer.get(NOBODY, agreed(classes))
+
+    def remember(self, sample: Sample, now: int) -> None:
+        """Store records that were counted: with their labels, or for those to come."""
+        rows = sample.rows
+        is_answered = rows.is_answered
+        is_chosen = sample.is_chosen
+        if sample.is_again:
+            if (is_listed := is_chosen & ~is_answered).any():
+                self._lists.renew(rows[is_listed])
+        elif sample.ranks is not None and is_chosen.any():
+            carried = None if sample.carried is None else sample.carried[is_chosen]
+            if not self._lists.choose(rows[is_chosen], sample.ranks[is_chosen], carried, now):
+                self._warn_of_nameless()
+        if is_answered.any():
+            stored = self._kept.keep(rows.where(is_answered), now)
+            is_asked = is_chosen if rows.answers is None else is_chosen | rows.answers.astype(bool)
+            self._lists.follow(stored.where(is_asked[is_answered]), now)
+        is_waiting = ~(is_answered | is_chosen)
+        if rows.ids is not None and self._config.keeps_all and is_waiting.any():
+            ids = spelt(rows.ids[is_waiting])
+            waiting = replace(rows, ids=None, slot=None, answers=None).where(is_waiting)
+            named = waiting if all(ids) else waiting[np.array(list(map(bool, ids)))]
+            self._pending.hold(list(filter(None, ids)), named, now)
+
+    def _warn_of_nameless(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            log(
+                WARNING,
+                "review",
+                "records without an id cannot be reviewed",
+                stream=self._plan.name,
+            )
+
+    def await_detached(self, now: int) -> None:
+        self.state.detached_until = now + max(self._config.retention, DAY)
+
+    @contextmanager
+    def counting_again(self, start: int, end: int, now: int) -> Iterator[None]:
+        """Detach all that is known of the records from these times, until they come again."""
+        queue = self._lists.queue
+        for stored in self._kept.store.between(start, end):
+            has_id = np.array(list(map(bool, stored.rows.spelt_ids())))
+            if has_id.any():
+                self._kept.revise(stored.where(has_id), stored.rows.where(has_id).detached())
+            if not has_id.all():  # their labels are fields of their records
+                self._void(stored.where(~has_id))
+        for stored in self._pending.rows.between(start, end):
+            self._pending.release(stored.numbers)
+        ids = {
+            x.record: id_ for id_, x in queue.between(start, end).items() if x.record is not None
+        }
+        for numbers, rows in queue.rows.take(ids):
+            for number, ts, weight in zip(
+                numbers, rows.ts.tolist(), rows.weight.tolist(), strict=True
+            ):
+                self._listed[ids[number]] = (ts, weight)
+        self.await_detached(now)
+        yield
+        queue.drop(self._listed)
+        self._listed = {}
