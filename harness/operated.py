@@ -109,7 +109,7 @@ class Nightly(Operated):
 
     def __init__(self, folder, settings):
         super().__init__(folder, settings)
-        self._append([], [])
+        self.append([], [])
 
     def change(self, settings, by_restart):
         self.configure(settings)
@@ -117,13 +117,13 @@ class Nightly(Operated):
     def stop(self):
         self._copy = None
 
-    def _append(self, records, labels):
+    def append(self, records, labels):
         for source, rows in ((self.source, records), (self.labels, labels)):
             with (self.folder / source["path"]).open("a") as file:
                 file.write(jsonl(rows))
 
     def step(self, records=(), labels=()):
-        self._append(records, labels)
+        self.append(records, labels)
         done = monitor.update(self.config)["s"]
         assert not done.rejected, done
         self._copy = None
@@ -133,7 +133,7 @@ class Nightly(Operated):
     def fail(self, wrong, records):
         """Run it with wrong settings. It gives the records that are yet to be handed to it."""
         right = self.config.read_text()
-        self._append(records, [])
+        self.append(records, [])
         self.configure(wrong)
         with pytest.raises(monitor.InputError, match="othing was changed"):
             monitor.update(self.config)

@@ -16,7 +16,7 @@ from tools.generate import GENERATED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-SINK_TABLES = {"periods", "windows", "review"}
+SINK_TABLES = {"labels", "periods", "windows", "review"}
 SECTIONS = {
     "Top level": root.Config,
     "tls": root.Tls,

@@ -87,4 +87,4 @@ def test_the_tutorial_on_publishing(reader):
     lower, upper = week["intervals"][week["primary"]]["spam"]
     assert week["evidence"] == "labels"
     assert lower < (0.1 + 0.1 + 0.2) / 3 < upper < lower + 0.02
-    assert (reader.folder / "labels.csv").read_text().count("\n") == week["labels"] + 1
+    assert (reader.folder / "week-11" / "labels.csv").read_text().count("\n") == week["labels"] + 1

@@ -3,16 +3,19 @@
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlencode
 
 import typer
 
-from monitor._base.errors import InputError
+from monitor._base.errors import InputError, Refusal
 from monitor._base.logs import printable
-from monitor._cli.local import on_state
+from monitor._cli.local import in_session
 from monitor._cli.options import ConfigPath, StreamName
 from monitor._cli.remote import Url, ask
+
+if TYPE_CHECKING:
+    from monitor._jobs.stored.session import Session
 
 
 class PeriodKind(StrEnum):
@@ -35,19 +38,22 @@ def publish(
     from monitor._config.load import load_config
     from monitor._periods.calendar import date_of, day_of
     from monitor._publishing import folder
+    from monitor._publishing.page import caveats
 
     day = day_of(start, "--start")
     name = load_config(config, offline=True)[0].choose(stream)
     is_new = not output.exists()
     folder.prepare(output, name, period.value, str(date_of(day)))
 
-    def published(pipeline: Any) -> str:
+    def published(session: "Session") -> str | Refusal:
+        from monitor._jobs.publish import publish
         from monitor._publishing.files import published_files
 
-        return json.dumps(published_files(pipeline.publish(period.value, day)))
+        done = publish(session, period.value, day, reads_answers=True)
+        return done if isinstance(done, Refusal) else json.dumps(published_files(done))
 
     try:
-        text = None if url else on_state(config, name, published, changes=True)
+        text = None if url else in_session(config, name, published, reads_source=True)
         if text is None:
             query = urlencode({"period": period.value, "start": date_of(day)})
             text = ask(config, name, url, "POST", f"publish?{query}")
@@ -56,10 +62,12 @@ def publish(
             output.rmdir()
         raise
     folder.write(output, files := json.loads(text))
-    revision = json.loads(files[folder.FIGURE])["revision"]
+    figure = folder.read_figure(output)
+    revision = figure["revision"]
     print(f"{name}: the {period.value} of {date_of(day)} is final, at revision {revision}")
-    for file in files:
-        print(printable(f"Wrote {output / file}"))
+    for caveat in caveats(figure):
+        print(printable(f"  {caveat}"))
+    print(printable(f"{output} has {', '.join(files)}"))
 
 
 def verify(

@@ -120,12 +120,10 @@ class _Recount:
         session = self._session
         before = self._marks()
         until = max(self._end, self._pipeline.intake.state.sealed or 0)
-        with closing(Sources(session.plan, SYSTEM, is_backlog=True, with_labels=False)) as sources:
-            known = session.positions
-            sources.resume(known)
+        with closing(Sources(session.plan, SYSTEM, is_backlog=True, only="records")) as sources:
+            sources.resume(session.positions)
             session.receiver.take_before(until, sources.drain("records"))
-            read = sources.positions()
-        session.note(Positions(known.places | read.places, {**known.blocks, **read.blocks}))
+            session.note(sources.positions())
         return self._marks() != before
 
     def _marks(self) -> list[Any]:
@@ -155,7 +153,7 @@ class _Recount:
                 update={"source": source.model_copy(update={"start": "beginning"})}
             )
             plan = replace(plan, config=config)
-        with closing(Sources(plan, SYSTEM, is_backlog=True, with_labels=False)) as sources:
+        with closing(Sources(plan, SYSTEM, is_backlog=True, only="records")) as sources:
             sources.resume(Positions({}, {}))
             for deliveries in sources.drain("records"):
                 events = [x for each in deliveries for x in events_in(each, plan.config.fields)]

@@ -25,11 +25,13 @@ def published_files(publication: Publication) -> dict[str, str]:
         "labels_without_rows": sum(publication.labels.folded.values()),
         "segments": segments,
     }
+    page = published_page(figure)
+    figure["report_checksum"] = folder.digest(page)
     figure["checksum"] = folder.checksum(figure)
     return {
         folder.FIGURE: msgspec.json.format(msgspec.json.encode(figure)).decode() + "\n",
         folder.LABELS: as_csv(_label_table(publication)),
-        folder.REPORT: published_page(figure),
+        folder.REPORT: page,
     }
 
 

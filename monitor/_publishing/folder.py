@@ -1,4 +1,4 @@
-"""The files of a published period. docs/periods.md describes them."""
+"""The files of a published period. docs/publishing.md describes them."""
 
 import json
 import tempfile
@@ -26,6 +26,11 @@ def checksum(figure: Figure) -> str:
     values = {key: value for key, value in figure.items() if key != "checksum"}
     plain = json.loads(msgspec.json.encode(values), parse_int=float)
     return sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def digest(page: str) -> str:
+    """Of its words, so that it holds whatever ends its lines."""
+    return sha256(" ".join(page.split()).encode()).hexdigest()
 
 
 def read_figure(folder: Path) -> Figure:
@@ -63,13 +68,18 @@ def prepare(folder: Path, stream: str, period: str, start: str) -> None:
 
 
 def write(folder: Path, files: Mapping[str, str]) -> None:
-    """What has been published before is never written over with another revision."""
-    revision = json.loads(files[FIGURE])["revision"]
-    if (folder / FIGURE).exists() and (old := read_figure(folder).get("revision")) != revision:
+    """A figure that has been published is never written over with another. It stays as it is if
+    only more records have been left out since."""
+    new = json.loads(files[FIGURE])
+    old = read_figure(folder) if (folder / FIGURE).exists() else new
+    if _substance(old) != _substance(new):
         raise InputError(
-            f"{folder} holds revision {old} of this period, which is now at revision {revision}. "
-            "Choose another folder."
+            f"{folder} holds another figure for this period, as its revision "
+            f"{old.get('revision')}. The state's is revision {new['revision']}. Choose another "
+            "folder."
         )
+    if old.get("checksum") != new["checksum"]:
+        return
     try:
         for name in (FIGURE, LABELS, REPORT):
             (folder / name).write_text(files[name], encoding="utf-8", newline="")
@@ -78,3 +88,8 @@ def write(folder: Path, files: Mapping[str, str]) -> None:
             f"{folder} cannot be written: {error.strerror}. The period is final, so publishing it "
             "again gives the same files."
         ) from None
+
+
+def _substance(figure: Figure) -> list[Any]:
+    keys = ("revision", "records", "labels", "estimates", "intervals")
+    return [figure.get(key) for key in keys]

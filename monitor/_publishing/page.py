@@ -44,7 +44,7 @@ def published_page(figure: Figure) -> str:
     columns.append("Amount" if "weight" in figure else "Records")
     _add_table(body, columns, _shares(figure))
     notes = SubElement(body, "ul")
-    for note in _notes(figure):
+    for note in caveats(figure):
         SubElement(notes, "li").text = note
     if figure["segments"]:
         SubElement(body, "h2").text = "Segments"
@@ -81,7 +81,7 @@ def _of_segments(figure: Figure) -> Iterator[list[str]]:
             yield [name, *cells, f"{period['labels']:,}", period["evidence"].replace("_", " ")]
 
 
-def _notes(figure: Figure) -> Iterator[str]:
+def caveats(figure: Figure) -> Iterator[str]:
     if not figure["primary"]:
         yield "It has too few records for an estimate."
         return
@@ -91,7 +91,13 @@ def _notes(figure: Figure) -> Iterator[str]:
     if figure.get("labels_biased"):
         yield "Its labelled records do not look like a random sample, so the labels are not used."
     if "covers" in figure:
-        yield f"Only {share_text(figure['covers'])} of the period was counted."
+        yield (
+            f"Only {share_text(figure['covers'])} of the period was counted. The rest lies before "
+            "the stream's first record, or in a gap."
+        )
+    length = date.fromisoformat(figure["end"][:10]) - date.fromisoformat(figure["start"][:10])
+    if figure["days"] < length.days:
+        yield f"Only {figure['days']} of its {length.days} days have records."
     for reason, count in figure["left_out"].items():
         yield f"{count:,} records are left out: {reason.replace('_', ' ')}."
     if "missing_part" in figure:

@@ -3,18 +3,18 @@
 import csv
 import io
 import re
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from math import isnan, nan
+from datetime import date
+from math import isfinite, isnan, nan
 from pathlib import Path
 
 import numpy as np
 
 from mlquantify.multilabel import ANY
 from mlquantify.typing import Floats
-from monitor._base.errors import InputError
+from monitor._base.errors import InputError, quoted
 from monitor._data.batch import OTHER
 from monitor._publishing import folder
 from monitor._publishing.folder import Figure
@@ -24,6 +24,7 @@ _TOLERANCE = 1e-6
 _SHOWN = 10
 _SHIELD = re.compile(r"^'(?=[-=+@\t\r])")
 """Our CSV puts an apostrophe before text that a spreadsheet would run."""
+_NUMBERS = re.compile(r"amount|(audit|judged)_probability|(score|votes)_.*")
 
 TableRow = dict[str, str]
 _Triples = dict[str, Floats]
@@ -45,6 +46,9 @@ def verify(path: Path) -> tuple[Figure, Verification]:
     verdict = Verification()
     if figure.get("checksum") != folder.checksum(figure):
         verdict.differences.append(f"{folder.FIGURE} has been changed since it was published")
+    report = path / folder.REPORT
+    if report.exists() and folder.digest(folder.read_text(report)) != figure.get("report_checksum"):
+        verdict.differences.append(f"{folder.REPORT} has been changed since it was published")
     try:
         with np.errstate(all="ignore"):
             for period in (figure, *figure["segments"]):
@@ -61,9 +65,34 @@ def _read_table(path: Path) -> list[TableRow]:
     header = re.match(r'"?id"?([,;\t])', text)
     if not header:
         raise InputError(f"{path} does not start with the header that `publish` wrote")
-    csv.field_size_limit(sys.maxsize)
     rows = csv.DictReader(io.StringIO(text, newline=None), delimiter=header[1], restval="")
-    return [{key: _SHIELD.sub("", x) for key, x in row.items() if key} for row in rows]
+    table = []
+    try:
+        for row in rows:
+            place = f"{path}, line {rows.line_num}"
+            table.append({key: _cell(key, text, place) for key, text in row.items() if key})
+    except csv.Error as error:
+        raise InputError(f"{path}, line {rows.line_num}: {error}") from None
+    return table
+
+
+def _cell(column: str, text: str, place: str) -> str:
+    """A cell as it was written. A spreadsheet may have saved it with a decimal comma."""
+    text = _SHIELD.sub("", text)
+    try:
+        if text and column == "day":
+            date.fromisoformat(text)
+        elif text and _NUMBERS.fullmatch(column):
+            text = text.replace(",", ".")
+            if not isfinite(float(text)):
+                raise ValueError(text)
+    except ValueError:
+        form = "a date such as 2025-03-10" if column == "day" else "a number"
+        raise InputError(
+            f"{place}: {quoted(column)} is {quoted(text)}, and not {form}. If a spreadsheet has "
+            "saved the file, use the one that was published."
+        ) from None
+    return text
 
 
 def _compare(figure: Figure, period: Figure, table: list[TableRow], verdict: Verification) -> None:

@@ -118,12 +118,13 @@ class Sources:
         clock: Clock,
         before: "Sources | None" = None,
         is_backlog: bool = False,
-        with_labels: bool = True,
+        only: SourceKind | None = None,
     ) -> None:
         """Sources whose settings are as ``before`` are shared with it. A backlog is sorted by
         the job that reads it, so its files need not be read in the order of their times."""
-        wanted: dict[SourceKind, Any] = {"records": plan.config}
-        wanted["labels"] = plan.config.audit if with_labels else None
+        wanted: dict[SourceKind, Any] = {"records": plan.config, "labels": plan.config.audit}
+        if only:
+            wanted = {only: wanted[only]}
         self._opened: dict[SourceKind, _Opened] = {}
         self._new: list[SourceKind] = []
         for kind, owner in ((kind, owner) for kind, owner in wanted.items() if owner):
@@ -135,7 +136,8 @@ class Sources:
             source = _open(plan, kind, owner, is_timed, is_backlog, clock)
             self._opened[kind] = _Opened(owner.source, owner.fields, is_timed, source)
             self._new.append(kind)
-        self.records = self._opened["records"].source
+        if "records" in self._opened:
+            self.records = self._opened["records"].source
 
     def resume(self, positions: Positions) -> None:
         while self._new:

@@ -13,7 +13,7 @@ def rescue(restored: Pipeline, replaced: Pipeline | None) -> None:
         periods.gaps.suspect(stopped)
         return
     theirs = replaced.engine
-    if (reached := theirs.timeline.state.highest or 0) > stopped:
+    if (reached := theirs.timeline.latest) > stopped:
         periods.gaps.suspect(stopped, reached)
     store = engine.labels.kept.store
     for period in periods.adopt(theirs.periods, reached):

@@ -13,6 +13,7 @@ from monitor._store.state import StateStore, stored_state, stored_table
 from monitor._stream.identity import Identity
 from monitor._stream.pipeline import Pipeline
 from monitor._tally.segments import SlotsState
+from monitor._tally.timeline import TimelineState
 
 IDENTITY = "identity"
 _LASTING = {"counters", "intake", "times", "seen", "session", "written", "source_blocks", "clock"}
@@ -97,6 +98,9 @@ def _start_afresh(pipeline: Pipeline, store: StateStore, new: Identity, old: Ide
     store.load(key for key in pipeline.states if key.partition("/")[0] in lasting)
     pipeline.counters.before_reset = pipeline.counters.accepted
     pipeline.counters.resets += 1
+    timeline = stored_state(store.db, "timeline", TimelineState)
+    if timeline and pipeline.plan.config.periods:
+        pipeline.engine.timeline.go_on_from(timeline)
     baselines = stored_state(store.db, "baselines", BaselinesState)
     slots = stored_state(store.db, "slots", SlotsState)
     if not (is_alike and baselines and slots):

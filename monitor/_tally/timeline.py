@@ -83,6 +83,17 @@ class Timeline:
         """No record from before this time is still waited for."""
         return (self.state.newest or 0) - self._window.lateness
 
+    @property
+    def latest(self) -> int:
+        """The newest record's time, even if that has not yet been believed."""
+        return max([self.state.highest or 0, *self.state.recent])
+
+    def go_on_from(self, earlier: TimelineState) -> None:
+        """Start where other windows stood, so that what was late for them is late for these."""
+        self.state.newest = earlier.newest
+        self.state.highest = earlier.highest
+        self.state.began = earlier.highest
+
     def begin(self, moment: int) -> None:
         if self.state.began is None and self.state.highest is None:
             self.state.began = moment

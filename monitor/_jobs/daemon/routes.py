@@ -28,6 +28,7 @@ from monitor._data.figures import Figures
 from monitor._jobs.daemon.daemon import Daemon
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.requests import deliver
+from monitor._jobs.publish import publish
 from monitor._jobs.recompute import recompute
 from monitor._jobs.stored.session import Session
 from monitor._outputs.documents import baseline_document, comparison_document, figure_documents
@@ -281,8 +282,7 @@ class Routes:
             raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
         with _refusing_bad_input():
             day = day_of(request.query_params.get("start"), "start")
-        task = partial(Pipeline.publish, kind=kind, day=day)
-        publication = await inbox.ask(partial(Session.change, task=task))
+        publication = await inbox.ask(partial(publish, kind=kind, day=day))
         message = f"the {kind} of {date_of(day)} has been published"
         log(INFO, "published", message, stream=inbox.worker.plan.name)
         return as_json(await asyncio.to_thread(published_files, publication))

@@ -142,7 +142,7 @@ class Session:
         self._unannounced = [self.pipeline.engine.settle()]
         """What the opening did, such as to end an incident. It may yet be undone."""
         if changes:
-            message = f"its {' and '.join(changes)} changed, so its windows and alerts start afresh"
+            message = f"its windows and alerts start afresh, after a change of {', '.join(changes)}"
             log(WARNING, "stream_reset", message, stream=plan.name, changed=changes)
 
     @property
@@ -254,9 +254,10 @@ class Session:
         return Positions(self.state.positions, msgspec.structs.asdict(self._blocks))
 
     def note(self, positions: Positions) -> None:
-        self.state.positions = positions.places
-        for kind, stored in msgspec.structs.asdict(self._blocks).items():
-            blocks = positions.blocks.get(kind, {})
+        """Store where some of the sources stand."""
+        self.state.positions = self.state.positions | positions.places
+        for kind, blocks in positions.blocks.items():
+            stored = getattr(self._blocks, kind)
             for number in stored.keys() - blocks.keys():
                 stored.take(number)
             for number, block in blocks.items():

@@ -76,6 +76,15 @@ class ResultTable:
         query = f"select 1 from {self._stream_rows} limit 1"
         return not len(self._connection.table(query, self._stream))
 
+    def rows_like(self, values: Mapping[str, Any], columns: Sequence[str]) -> list[dict[str, Any]]:
+        """Some columns of the stream's rows that have these values."""
+        wanted = {"stream": self._stream, **values}
+        same = " and ".join(map(self._same, wanted))
+        names = ", ".join(f"kept.{name(column)}" for column in columns)
+        query = f"select {names} from {self._table} as kept join {_STAGED} as given on {same}"
+        with self._staged([list(map(wanted.get, self._columns))]):
+            return self._connection.table(query).to_pylist()
+
     def delete(self, flag: str | None = None) -> None:
         """Deletes all the stream's rows, or those in which a column is true."""
         only = f" and {name(flag)}" if flag else ""
@@ -136,7 +145,7 @@ class ResultTable:
 
     def _array(self, kind: str, values: Sequence[Any]) -> Any:
         if kind == "time" and self._connection.dialect.types[kind] != "text":
-            times = {text: datetime.fromisoformat(text) for text in set(values)}
+            times = {text: datetime.fromisoformat(text) for text in set(values) if text}
             return pa.array(map(times.get, values), _ARROW[kind])
         if kind in ("time", "text"):  # PostgreSQL takes no NUL
             return pa.array([x and x.replace("\0", "\ufffd") for x in values], pa.string())

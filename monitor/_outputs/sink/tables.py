@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, starmap
+from math import isnan, nan
 from typing import Any, NamedTuple
 
 from monitor._base.clock import rfc3339
@@ -10,6 +11,7 @@ from monitor._config.stream import Period
 from monitor._data.answers import ReviewEntry
 from monitor._data.figures import Figures
 from monitor._data.label_rows import LabelRows
+from monitor._data.rows import WHOLE
 from monitor._outputs.sink.answers import ANSWER_COLUMNS, ANSWER_UPDATES, answer_rows
 from monitor._outputs.sink.result_table import ResultTable
 from monitor._outputs.tables import tidy_columns, tidy_rows
@@ -19,6 +21,7 @@ from monitor._read.sql.connection import Connection, transaction
 from monitor._store.outbox import WindowRows
 
 _ROWS_AT_ONCE = 50_000
+_ROUNDING = 1e-6
 _BEFORE_SEGMENT = 3
 """The columns stream, start and end."""
 _KINDS = {
@@ -55,6 +58,28 @@ def check(plan: Plan) -> None:
         with transaction(address) as connection:
             for table in _tables(connection, plan, None):
                 table.missing()
+
+
+def has_other_final(plan: Plan, figures: Figures) -> bool:
+    """Whether the sink has this period as final with other shares, and is to keep those."""
+    assert plan.config.sink
+    assert figures.period
+    address = plan.config.sink.address
+    if address.path and not address.path.exists():
+        return False
+    with transaction(address, writes=True) as connection:
+        table = _tables(connection, plan, None).periods
+        if "final" in table.missing():
+            return False
+        key = {"period": figures.period.kind, "start": figures.start}
+        key_and_flags = key | {"final": True, "primary": True}
+        finals = table.rows_like(key_and_flags, ["revision", "class", "estimate"])
+    if not finals or (_was_forced(figures) and finals[0]["revision"] < figures.period.revision):
+        return False
+    shares = dict(zip(figures.classes, figures.headline(WHOLE)[0].tolist(), strict=True))
+    gaps = ((x["class"], abs(x["estimate"] - shares.get(x["class"], nan))) for x in finals)
+    alike = {name for name, gap in gaps if gap < _ROUNDING}
+    return any(name not in alike for name, share in shares.items() if not isnan(share))
 
 
 def write(plan: Plan, results: SinkResults) -> bool:

@@ -180,3 +180,22 @@ def test_the_answers_on_several_labels_can_be_given_back(tmp_path, labels_model)
     )
     assert monitor.update(job.config)["s"].labels == {"waiting": 3, "joined": 3}
     assert pd.DataFrame(job.sink("labels")).equals(pd.DataFrame(before))
+
+
+def test_a_late_load_has_its_whole_sample_after_the_windows_start_afresh(job):
+    late = job.traffic.records(1, 300, days=1)
+    job.configure(job.settings | {"window": {"size": "1d"}})
+    with on_day(4):
+        job.step(late)
+    listed = {x["id"] for x in job.sink("review")} & {x["id"] for x in late}
+    assert 40 < len(listed) < 85
+
+
+def test_a_restore_whose_rows_are_all_read_again_lacks_nothing(job):
+    with on_day(4):
+        cli("backup", job.config, job.folder / "backup")
+    with on_day(5):
+        job.step(job.traffic.records(1, 300, days=1) + job.traffic.records(4, 300, days=1))
+        cli("restore", job.config, job.folder / "backup")
+        job.step()
+    assert {x["left_out"] for x in job.sink("periods")} == {0}

@@ -163,10 +163,11 @@ def test_rows_for_a_final_day_are_left_out_and_change_no_figure(tmp_path, model,
     before = job.table("periods")
     job.load(pd.concat([frame[:30], frame[~is_first]]).assign(loaded=9))
     done = job.update(1)
-    assert (done.late, done.accepted) == (30, (~is_first).sum())
+    late = 0 if window["size"] == 100 else 30  # a window of a count takes records of any time
+    assert (done.late, done.accepted) == (late, (~is_first).sum() + 30 - late)
     assert "rejected" not in done.periods[-1]
     assert_same_tables(job.table("periods")[: len(before)], before, but=["left_out"])
-    assert set(job.table("periods")[: len(before)].left_out) == {30}
+    assert job.table("periods").groupby("start").left_out.max().sum() == 30
 
 
 @pytest.mark.long
@@ -229,7 +230,7 @@ def test_a_day_that_has_not_ended_cannot_be_closed(tmp_path, model, sqlite):
 def test_exit_codes_tell_what_to_do_and_a_missed_sink_is_made_up(tmp_path, model, sqlite):
     frame = predictions(2)
     other = Database(f"sqlite:///{tmp_path}/results/r.db")
-    job = Job(tmp_path, model, sqlite, sink={"uri": other.uri})
+    job = Job(tmp_path, model, sqlite, sink={"uri": other.uri}, periods="day", settle="0s")
     job.load(frame[5:])
     assert job.command("--through", date(0)).returncode == 5
     (tmp_path / "results").mkdir()
@@ -277,7 +278,7 @@ def test_the_tutorials_commands_lead_to_a_weekly_figure(tmp_path, database):
     subprocess.run(["sh", "-ec", blocks("sh")], cwd=tmp_path, env=variables, check=True)
     (week,) = database.frame(blocks("sql")).itertuples()
     assert week.lower < (frame.hidden == "spam").mean() < week.upper
-    assert week.final
+    assert not week.final
 
 
 def test_an_answer_may_be_filled_in_changed_and_changed_back(tmp_path, model, sqlite):

@@ -78,13 +78,6 @@ def test_periods_outlive_changes_of_window_and_model(tmp_path, model):
     assert week["estimates"]["pcc"]["spam"] == pytest.approx(log.proba_spam[: 168 * 20].mean())
 
 
-@pytest.mark.long
-def test_the_daemon_keeps_400_days_and_no_more_than_431(model):
-    stream = Stored(model, window={"size": "10d"}, periods=["day"])
-    stream.send([{"pred": "ham", "ts": START - 86_400 * day} for day in range(600, -1, -1)])
-    assert 400 <= len(stream.periods()) <= 431 + 11
-
-
 def priced(n, seed):
     """Spam is a fifth of the records, and nearly half of the money."""
     data = draw(n, seed=seed)

@@ -249,17 +249,56 @@ def test_days_that_the_source_has_lost_are_not_emptied(team):
 
 def test_a_daemon_publishes_and_recomputes(tmp_path, model):
     team = Team(tmp_path, model, sink=None, audit={"review": {"budget": 80}})
-    team._append(team.sent, [])
+    team.append(team.sent, [])
     with Daemon(tmp_path, {"s": team.settings}) as daemon:
         url = ("--url", daemon.url)
         daemon.await_accepted(2400)
         listed = daemon.get("/v1/streams/s/review").json()["records"]
         daemon.post(team.traffic.answers(listed), route="labels")
         assert "counted 600 records again" in cli("recompute", daemon.config, *DAYS, *url).out
-        team._append(team.traffic.records(8, 100, region=REGIONS), [])
+        team.append(team.traffic.records(8, 100, region=REGIONS), [])
         until(lambda: daemon.state()["accepted"] == 2500)
         cli("publish", daemon.config, *WEEK, "-o", tmp_path / "out", *url)
         route = "/v1/streams/s/periods?period=week&to=2025-01-07&revision="
         first, last = (daemon.get(f"{route}{n}").json()["periods"][0] for n in (0, 2))
     assert (first["labels"], first["final"], last["final"]) == (0, False, True)
     assert "It agrees" in cli("verify", tmp_path / "out").out
+
+
+def test_publishing_reads_the_answers_that_wait_in_the_source(tmp_path, model):
+    team = Team(tmp_path, model)
+    team.step(team.sent)
+    answers = team.traffic.answers(team.listed())
+    team.append([], answers)
+    cli("publish", team.config, *WEEK, "-o", team.folder / "out")
+    published = json.loads((team.folder / "out" / "figure.json").read_text())["labels"]
+    in_week = {x["id"] for x in team.sent[:2100]}
+    assert published == len([x for x in answers if x["id"] in in_week]) > 300
+    team.step()
+    assert len(team.sink("labels")) == len(answers)
+
+
+def test_a_new_state_publishes_over_neither_a_folder_nor_the_sink(team, published):
+    team.step()
+    before = {path.name: path.read_bytes() for path in published.iterdir()}
+    shutil.rmtree(team.state.parent)
+    team.step(team.traffic.records(2, 300, days=1, spam=0.9, region=REGIONS))
+    team.step(labels=team.traffic.answers(team.listed()))
+    other = team.folder / "other"
+    assert "another figure" in refusal("publish", team.config, *WEEK, "-o", other)
+    assert not team.week()["final"]
+    team.configure(team.settings | {"sink": {"uri": "sqlite:///sink.db", "prefix": "new_"}})
+    assert "another figure" in refusal("publish", team.config, *WEEK, "-o", published)
+    assert {path.name: path.read_bytes() for path in published.iterdir()} == before
+
+
+def test_an_edited_report_is_found_and_a_spreadsheets_cells_are_read_or_named(published):
+    labels = published / "labels.csv"
+    table = pd.read_csv(labels)
+    table.to_csv(labels, sep=";", decimal=",", index=False)
+    assert verdict(published)[0] == 0
+    report = published / "report.html"
+    report.write_text(report.read_text().replace("%", "0%"))
+    assert "report.html has been changed" in verdict(published)[1]
+    table.assign(day="1/6/2025").to_csv(labels, index=False)
+    assert "line 2: 'day' is '1/6/2025'" in refusal("verify", published)
