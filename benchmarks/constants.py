@@ -27,10 +27,10 @@ from mlquantify.uncertainty import Uncertainty, drift_quantile
 
 LIBRARY = Path(mlquantify.__file__).parent
 FOLDS = 5
-# The search starts from round numbers, and is drawn back to them a little, since thirty streams
-# say almost nothing about some constants.
-START = BlendConstants(0.1, 0.1, 0.5, 0.1, 0.1, 0.3, 0.5, 0.03, 0.3, 0.3, 0.3, 1.0)
-PULL = 0.005
+# The search starts from round numbers, and is drawn back to them a little, since a few dozen
+# streams say almost nothing about some constants.
+START = BlendConstants(0.1, 0.1, 0.5, 0.1, 0.1, 0.3, 0.5, 0.03, 0.3, 0.3, 0.3, 1.0, 0.3, 0.5)
+PULL = 0.01
 # What counts beside the logarithm of the error on real streams: the log-likelihood of their truth,
 # and the logarithm of the error when only the mix changes, in a series and in one window alone.
 LIKELIHOOD = 0.5
@@ -61,9 +61,9 @@ class Series:
         n = len(records.labels) // SIZE
         windows = np.arange(n * SIZE) // SIZE
         tallies = fitted.representation_.tally(outputs[: n * SIZE], windows, n)
-        matched, residual = fitted.solver_.matched(tallies)
+        moves, matched = fitted.solver_.read(tallies)
         truth = np.eye(k)[records.labels[: n * SIZE]].reshape(n, SIZE, k).mean(axis=1)
-        return cls(fitted.solver_, matched, fitted.solver_.moves(tallies, matched, residual), truth)
+        return cls(fitted.solver_, matched, moves, truth)
 
     def estimates(self, alone: bool = False) -> Uncertainty:
         likelihood = self.solver.likelihood(self.moves)

@@ -8,7 +8,7 @@ from mlquantify._inputs import sum_slack
 from mlquantify._representations import Exceedances, OneHot, Posteriors
 from mlquantify._signal import ShareSignals, Sureness
 from mlquantify.counting._rates import PositiveDecision
-from mlquantify.matching._features import ShiftedPosteriors
+from mlquantify.matching._features import ShiftedPosteriors, WithDecisions
 from mlquantify.neighbors._vote import NeighborVote
 
 __all__ = [
@@ -21,5 +21,6 @@ __all__ = [
     "ShareSignals",
     "ShiftedPosteriors",
     "Sureness",
+    "WithDecisions",
     "sum_slack",
 ]

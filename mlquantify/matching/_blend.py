@@ -7,10 +7,12 @@ import numpy as np
 from mlquantify import _inputs
 from mlquantify._base import CrossValidated
 from mlquantify._intervals import IntervalQuantifier
+from mlquantify._representations import OneHot
 from mlquantify._simplex import normalised
 from mlquantify._tally import Representation, Solver
 from mlquantify.counting._adjusted import GACC
 from mlquantify.matching._blending import BlendSolver
+from mlquantify.matching._features import WithDecisions
 from mlquantify.matching._past import PastDrift
 from mlquantify.matching._wmm import WMM
 from mlquantify.typing import Array, Data, Ints, Weights
@@ -20,7 +22,8 @@ class Blend(CrossValidated, IntervalQuantifier):
     """Corrects as far as the scores fit a change of mix, with an interval that allows for drift.
 
     Where a change of mix explains a large move, it is near :class:`WMM`. Where the move is small,
-    or the inputs have drifted, it is near the calibrated mean score. Give the reference
+    or the inputs have drifted, it is near the calibrated mean score, as far as the classifier's
+    decisions confirm that. Give the reference
     in order of time if you can: it then learns how such moves went with the truth. Hard
     predictions show no drift, so with those it lies between GACC and the calibrated count.
 
@@ -57,7 +60,8 @@ class Blend(CrossValidated, IntervalQuantifier):
     def _representation(
         self, values: Array, labels: Ints, n_classes: int, weights: Weights
     ) -> Representation:
-        return _matcher(values)._representation(values, labels, n_classes, weights)
+        of_matcher = _matcher(values)._representation(values, labels, n_classes, weights)
+        return WithDecisions(of_matcher, n_classes) if values.ndim == 2 else of_matcher
 
     def solver_for(
         self,
@@ -67,12 +71,19 @@ class Blend(CrossValidated, IntervalQuantifier):
         n_classes: int,
         weights: Weights,
     ) -> Solver:
+        decider: Any = None
+        if isinstance(representation, WithDecisions):
+            decisions = values.argmax(axis=1)
+            decider = _matcher(decisions).solver_for(
+                OneHot(n_classes), decisions, labels, n_classes, weights
+            )
+            representation = representation.scores
         matcher: Any = _matcher(values).solver_for(
             representation, values, labels, n_classes, weights
         )
         past = PastDrift.of(matcher, representation, values, labels, weights)
         mix = normalised(np.bincount(labels, weights) * 1.0)
-        return BlendSolver(matcher, mix, past, representation.raw_scores)
+        return BlendSolver(matcher, mix, past, representation.raw_scores, decider)
 
 
 def _matcher(values: Array) -> WMM | GACC:

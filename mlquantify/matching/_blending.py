@@ -2,7 +2,8 @@
 
 A window's scores move because the mix did, because the inputs did, or by chance. The matcher (WMM,
 or GACC) is right about the first, and the calibrated mean score about the others. How large each
-usually is, on this stream, is learnt from the moves and from what no mix explains.
+usually is, on this stream, is learnt from the moves and from what no mix explains. A classifier
+that loses its sureness moves both, but not its decisions, so those must confirm a drifted move.
 """
 
 from dataclasses import dataclass
@@ -49,6 +50,10 @@ class Moves(Stacked):
     """The squared size of what no mix explains."""
     residual_noise: Floats
     freedom: Floats
+    decided: Floats
+    """By class: the move of the share that GACC finds in the classifier's decisions."""
+    decided_noise: Floats
+    """Its variance. That is infinite where there are no decisions beside the scores."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +68,8 @@ class BlendSolver(IntervalSolver):
     past: PastDrift
     raw_scores: Floats | None
     """The representation's ``raw_scores``, if it has any."""
+    decider: LinearSolver | None = None
+    """GACC's solver, if the tallies that :meth:`read` takes end with the decisions' counts."""
     tuning: ClassVar[BlendConstants] = BlendConstants.shipped()
     belief_size: ClassVar[int] = len(MIX_VARIANCE)
 
@@ -70,23 +77,36 @@ class BlendSolver(IntervalSolver):
         return self.uncertainty(tallies).shares
 
     def uncertainty(self, tallies: Tally) -> Uncertainty:
-        matched, residual = self.matched(tallies)
-        moves = self.moves(tallies, matched, residual)
+        moves, matched = self.read(tallies)
         likelihood = self.likelihood(moves)
         beliefs = self.updated(np.zeros_like(likelihood), likelihood)
         return self.posterior(moves, matched, beliefs)
 
-    def matched(self, tallies: Tally) -> tuple[Uncertainty, Residual | None]:
-        """The matcher's estimate. Hard predictions leave no residual."""
+    def read(self, tallies: Tally) -> tuple[Moves, Uncertainty]:
+        """The tallies' moves, and the matcher's estimate. Hard predictions leave no residual."""
+        decided = None
+        if self.decider:
+            scores, decisions = np.hsplit(tallies.sums, [-len(self.mix)])
+            decided = self.decider.uncertainty(Tally(decisions, tallies.count))
+            tallies = Tally(scores, tallies.count)
         if isinstance(self.matcher, WeightedSolver):
-            return self.matcher.analyse(tallies)
-        return self.matcher.uncertainty(tallies), None
+            matched, residual = self.matcher.analyse(tallies)
+            return self.moves(tallies, matched, residual, decided), matched
+        matched = self.matcher.uncertainty(tallies)
+        return self.moves(tallies, matched, None, decided), matched
 
     @cached_property
     def _directions(self) -> Directions:
         return Directions.of(self.matcher.moments, normalised(np.maximum(self.mix, _LEAST_USUAL)))
 
-    def moves(self, tallies: Tally, matched: Uncertainty, residual: Residual | None) -> Moves:
+    def moves(
+        self,
+        tallies: Tally,
+        matched: Uncertainty,
+        residual: Residual | None,
+        decided: Uncertainty | None,
+    ) -> Moves:
+        """``decided`` is GACC's estimate. It is NaN for a row that has none."""
         directions = self._directions
         features = tallies.mean - directions.middle
         calibrated = features @ directions.regression
@@ -95,6 +115,7 @@ class BlendSolver(IntervalSolver):
             raw = features @ self.raw_scores @ directions.contrasts
         noise = 1 / tallies.count + matched.shares**2 @ (1 / self.matcher.moments.counts)
         zeros = np.zeros(len(noise))
+        decided = decided or Uncertainty.unknown(*matched.shares.shape)
         return Moves(
             matched=(matched.shares - directions.mix) @ directions.contrasts,
             calibrated=calibrated,
@@ -103,6 +124,8 @@ class BlendSolver(IntervalSolver):
             residual=residual.statistic * residual.scale if residual else zeros,
             residual_noise=residual.scale * residual.inflation if residual else noise,
             freedom=residual.degrees_of_freedom if residual else zeros,
+            decided=np.nan_to_num(decided.shares - directions.mix),
+            decided_noise=np.nan_to_num(decided.variance(decided.shares), nan=np.inf),
         )
 
     def likelihood(self, moves: Moves) -> Floats:
@@ -157,7 +180,11 @@ class BlendSolver(IntervalSolver):
         followed = (self._slopes * DRIFT_VARIANCE[:, None] + moves.noise[:, None, None]) / total
         grid_moves = trust * moves.matched[:, None] + followed * scores[:, None] + rest * self._luck
         move = expected(grid_moves)
-        shares = normalised(np.maximum(directions.mix + move @ directions.loadings.T, _LEAST_SHARE))
+        by_scores = normalised(
+            np.maximum(directions.mix + move @ directions.loadings.T, _LEAST_SHARE)
+        )
+        unsure = self._lost_sureness(moves, by_scores - directions.mix, beliefs)
+        shares = normalised(np.maximum(by_scores - unsure, _LEAST_SHARE))
 
         # Sampling and the reference: the matcher's errors as far as it counts, and a label's.
         squared_trust = expected(trust**2)
@@ -180,6 +207,7 @@ class BlendSolver(IntervalSolver):
         lost = inside**2 * (gained.sum(axis=1, keepdims=True) - gained)
         hidden = (self.tuning.hidden_drift * spread) ** 2 * by_class(weakness)
         between = expected(((grid_moves - move[:, None]) @ directions.loadings.T) ** 2)
+        disputed = (self.tuning.sureness_doubt * unsure) ** 2
         return Uncertainty(
             shares=shares,
             centre=shares + np.sqrt(matcher_part) * (matched.centre - matched.shares),
@@ -188,8 +216,19 @@ class BlendSolver(IntervalSolver):
             own_error=matcher_part * matched.own_error + label_error,
             rest_error=matcher_part * matched.rest_error + label_error,
             records=matched.records,
-            drift=gained * (1 - inside) ** 2 + lost + hidden + between,
+            drift=gained * (1 - inside) ** 2 + lost + hidden + between + disputed,
         )
+
+    def _lost_sureness(self, moves: Moves, move: Floats, beliefs: Floats) -> Floats:
+        """The part of each class's move that is put down to a loss of sureness. What the decisions
+        do not confirm is either that, which grows with the drift and with the classifier's
+        strength, or their own noise."""
+        directions = self._directions
+        confirmed = np.clip(move, np.minimum(moves.decided, 0), np.maximum(moves.decided, 0))
+        explained = directions.loadings**2 @ directions.strengths
+        variance = self.tuning.sureness_part * np.outer(DRIFT_VARIANCE, explained)
+        parts = variance / (variance + moves.decided_noise[:, None] + _LEAST_SHARE**2)
+        return (beliefs[:, None] @ parts)[:, 0] * (move - confirmed)
 
     def _move_variance(self, noise: Floats) -> Floats:
         sizes = MIX_VARIANCE[:, None] * self._directions.strengths + DRIFT_VARIANCE[:, None]

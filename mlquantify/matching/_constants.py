@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 
 class BlendConstants(NamedTuple):
-    """The model's twelve constants, all above 0. Moves are in standard deviations of one record."""
+    """The model's constants, all above 0. Moves are in standard deviations of one record."""
 
     typical_mix_move: float
     """The median size of a change of mix, over streams."""
@@ -32,6 +32,10 @@ class BlendConstants(NamedTuple):
     """The error that very large drift leaves, however it is allowed for."""
     wander_growth: float
     """How much more the truth wanders later on than it did inside the reference, in variance."""
+    sureness_part: float
+    """The variance of a loss of sureness, as a part of that of the drift."""
+    sureness_doubt: float
+    """The error of what is put down to a loss of sureness, as a part of that."""
 
     @classmethod
     def shipped(cls) -> Self:

@@ -1,11 +1,11 @@
-"""WMM's representation."""
+"""The representations of WMM and of the blend."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from mlquantify._calibration import Recalibration
-from mlquantify._tally import ColumnRepresentation, by_column
+from mlquantify._tally import ColumnRepresentation, Representation, by_column
 from mlquantify.typing import Array, Floats
 
 # Indecision is 1 for equal posteriors, and a half for two classes at 55 to 45.
@@ -61,3 +61,19 @@ class ShiftedPosteriors(ColumnRepresentation):
         spread -= (1 - 1 / _INDECISION_SCALE) / len(raw)
         np.divide(1 / (_INDECISION_SCALE * len(raw)), spread, out=features[-1])
         return features
+
+
+@dataclass(frozen=True, eq=False)
+class WithDecisions(ColumnRepresentation):
+    """A representation of the posteriors, and after it a 1 for the likeliest class."""
+
+    scores: Representation
+    n_classes: int
+
+    @property
+    def width(self) -> int:
+        return self.scores.width + self.n_classes
+
+    def _columns(self, values: Array) -> Floats:
+        decisions = values.argmax(axis=1) == np.arange(self.n_classes)[:, None]
+        return np.vstack([self.scores.transform(values).T, decisions])

@@ -22,6 +22,8 @@ from monitor._model.model import Model, SegmentReference
 from monitor._plan.layout import RECORDS
 from monitor._plan.plan import Plan, Version
 
+_BY_DECISIONS = "gacc"
+
 
 class BlendState(State):
     """Each row's belief after the last two windows that did not overlap. Zeros have seen none."""
@@ -52,6 +54,8 @@ class _Group:
     tallies: Tally
     matched: Uncertainty
     residual: Residual | None
+    decided: Uncertainty | None
+    """GACC's estimate, where that is not the matcher's."""
 
 
 class Blend:
@@ -89,12 +93,14 @@ class Blend:
         records = np.zeros(n)
         groups: list[_Group] = []
         residual = None
-        for key, matcher in self._matchers.items():
-            matched = earlier.get(key) or matcher.estimate(stack)
+        each = {key: earlier.get(key) or x.estimate(stack) for key, x in self._matchers.items()}
+        for key, matched in each.items():
+            is_checked = key != _BY_DECISIONS and _BY_DECISIONS in each
+            decided = each[_BY_DECISIONS].uncertainty if is_checked else None
             residual = residual or matched.residual
             rows = waiting & matched.solved & (2 * matched.covered >= stack.sums[:, RECORDS])
             records = np.where(rows | (waiting & (records == 0)), matched.records, records)
-            groups += self._groups(stack, key, matched, rows)
+            groups += self._groups(stack, key, matched, decided, rows)
             if not (waiting := waiting & ~rows).any():
                 break
         merged = Uncertainty.unknown(n, self._index.k)
@@ -114,7 +120,9 @@ class Blend:
         estimate = _in_whole_records(Estimate.of(records, merged, self._confidence, residual))
         return replace(estimate, evidence=evidence, matched=if_mix_moved)
 
-    def _groups(self, stack: Stack, key: str, matched: Estimate, rows: Bools) -> Iterator[_Group]:
+    def _groups(
+        self, stack: Stack, key: str, matched: Estimate, decided: Uncertainty | None, rows: Bools
+    ) -> Iterator[_Group]:
         matcher = self._matchers[key]
         tallies = matcher.tallies(stack)
         problems = self._index.problems
@@ -125,7 +133,15 @@ class Blend:
             solver = self._solver(model, key, reference or model.pooled, is_part)
             residual = matched.residual and matched.residual[at]
             narrowed = matcher.narrowed(tallies, at)
-            return _Group(solver, is_part, at, narrowed, matched.uncertainty[at], residual)
+            return _Group(
+                solver,
+                is_part,
+                at,
+                narrowed,
+                matched.uncertainty[at],
+                residual,
+                decided and decided[at],
+            )
 
         pooled = rows.copy()
         for reference, places in stack.by_reference.items():
@@ -184,7 +200,10 @@ class Blend:
             drifted = solver.has_drifted(moves, beliefs) | solver.has_drifted(moves, before[rows])
             return _Posterior(drifted, solver.posterior(moves, group.matched[rows], beliefs))
 
-        return self._posteriors[solver]([group.tallies.count, group.tallies.sums, before], work)
+        inputs = [group.tallies.count, group.tallies.sums, before]
+        if group.decided:
+            inputs += [group.decided.centre, group.decided.records]
+        return self._posteriors[solver](inputs, work)
 
     def _from_parts(self, stack: Stack) -> Estimate:
         """Solve the whole stream as its segments that have their own references, and the rest."""
@@ -238,7 +257,8 @@ def _in_whole_records(estimate: Estimate) -> Estimate:
 
 def _moves(group: _Group, rows: Ints | slice) -> Any:
     residual = group.residual and group.residual[rows]
-    return group.solver.moves(group.tallies[rows], group.matched[rows], residual)
+    decided = group.decided and group.decided[rows]
+    return group.solver.moves(group.tallies[rows], group.matched[rows], residual, decided)
 
 
 def _solver(model: Model, key: str, reference: SegmentReference, is_part: bool) -> BlendSolver:
