@@ -2,7 +2,7 @@
 
 Each window's labels measure that error. Errors last, so earlier windows help, through a Kalman
 filter. How large they are and how long they last is not known, so a bank of filters runs, each
-weighted by how well it has lately done. Time is counted in windows.
+weighted by how well it has done. Time is counted in windows.
 """
 
 from itertools import product
@@ -14,24 +14,27 @@ from mlquantify.audit._correction import Line, Prior, measured
 from mlquantify.audit._sums import LabelSums, Moments
 from mlquantify.typing import Floats
 
-# The error's variance, as a multiple of what the estimate claims for itself, with prior weights
-# under which that claim is right on average. The last entry is for drift that did not show at all.
+# The error's variance, as a multiple of what the estimate claims for itself, and the prior weights.
+# The last entry is for a classifier that has got worse in a way that its scores do not show.
 _SIZES = (0.03, 0.2, 1, 5, 1)
-_PRIORS = (0.25, 0.27, 0.3, 0.15, 0.03)
+_PRIORS = (0.18, 0.19, 0.22, 0.11, 0.3)
 # The part of it that is new in each window, and how much of the rest is left a window later.
-_FRESH = (0.1, 0.6)
-_KEPT = (0.7, 0.98)
+_FRESH = (0.03, 0.5)
+_KEPT = (0.8, 0.99)
 _SIZE, _PRIOR, _UNSEEN, _FRESH_PART, _KEPT_PART = np.array(
     [
-        (_SIZES[i], np.log(_PRIORS[i]), i == len(_SIZES) - 1, fresh, kept)
+        (_SIZES[i], _PRIORS[i] / len(_FRESH) / len(_KEPT), i == len(_SIZES) - 1, fresh, kept)
         for i, fresh, kept in product(range(len(_SIZES)), _FRESH, _KEPT)
     ]
 ).T[..., None, None]
-# What is left of a filter's merit as each window's labels come, and while none do.
-_MERIT_KEPT = 0.8
-_MERIT_KEPT_IDLE = 0.97
+# The chance, in each window, that the filter which suits the stream is drawn afresh.
+_RENEWAL = 0.15
+# A classifier that gets worse looks like a class that gets rarer. So when the estimate without
+# labels moves, its error moves too, by about this part of that.
+_DOUBTED_MOVE = 0.35
 # The line is fitted mostly to about this many of the newest labels.
 _RECENT_LABELS = 300
+_TINY = 1e-100
 
 
 class History(NamedTuple):
@@ -62,7 +65,8 @@ def forecast(history: History, now: float) -> Prior:
     # The lasting part of the error, in its own standard deviations, and the doubt about it.
     level = np.zeros((len(_SIZE), *shares.shape[1:]))
     doubt = level + 1
-    merit = level.copy()
+    weights = level + _PRIOR
+    earlier = np.full_like(shares[0], np.nan)
     last = np.full_like(times[0], now)
     for i in [*np.flatnonzero(has_labels[:-1].any(axis=(1, 2))).tolist(), -1]:
         time = np.where(has_labels[i], times[i], last) if i >= 0 else np.full_like(last, now)
@@ -71,20 +75,25 @@ def forecast(history: History, now: float) -> Prior:
         kept = _KEPT_PART**gap
         level = kept * level
         doubt = 1 - kept**2 * (1 - doubt)
-        merit *= _MERIT_KEPT_IDLE**gap * np.where(has_labels[i], _MERIT_KEPT, 1)
+        weights = _PRIOR + (1 - _RENEWAL) ** gap * (weights - _PRIOR)
         size = _SIZE * history.variance[i] + unseen
         lasting = np.sqrt(size * (1 - _FRESH_PART))
+        move = np.nan_to_num(history.shares[i] - earlier) * (has_labels[i] | (i < 0))
+        earlier = np.where(has_labels[i], history.shares[i], earlier)
+        doubt = doubt + (_DOUBTED_MOVE * move) ** 2 / (lasting**2 + 1e-18)
         mean = lasting * level
         variance = lasting**2 * doubt + size * _FRESH_PART / history.spans[i]
         if i < 0:
             break
         total = variance + noise[i] + 1e-18
         surprise = (errors[i] - mean) * has_labels[i]
-        merit -= has_labels[i] * (np.log(total) + surprise**2 / total) / 2
+        deviance = has_labels[i] * (np.log(total) + surprise**2 / total)
+        weights = weights * np.exp((deviance.min(axis=0) - deviance) / 2) + _TINY
+        weights /= weights.sum(axis=0)
         gain = has_labels[i] * lasting * doubt / total
         level = level + gain * surprise
         doubt = doubt * (1 - gain * lasting)
-    return Prior(merit + _PRIOR, history.shares[-1] + mean, variance, line)
+    return Prior(np.log(weights), history.shares[-1] + mean, variance, line)
 
 
 def _recent_line(sums: LabelSums) -> Line:

@@ -82,6 +82,14 @@ class BlendSolver(IntervalSolver):
         beliefs = self.updated(np.zeros_like(likelihood), likelihood)
         return self.posterior(moves, matched, beliefs)
 
+    def typical(self, records: float) -> Uncertainty:
+        """That of a window at the usual mix, on a stream that drifts as streams usually do."""
+        tallies = Tally([records * self.mix @ self.matcher.moments.means], [records])
+        matched = self.matcher.uncertainty(tallies)
+        no_news = np.ones((1, self.belief_size))
+        prior = self.updated(0 * no_news, no_news)
+        return self.posterior(self.moves(tallies, matched, None, None), matched, prior)
+
     def read(self, tallies: Tally) -> tuple[Moves, Uncertainty]:
         """The tallies' moves, and the matcher's estimate. Hard predictions leave no residual."""
         decided = None

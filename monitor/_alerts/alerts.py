@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlquantify.typing import Floats, Ints
+from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._alerts import KINDS, PAGING
 from monitor._alerts.baselines import Baselines
 from monitor._alerts.budget import Rate
 from monitor._alerts.kind import ActiveAlerts, Context, Kind
+from monitor._alerts.unknown_versions import UnknownVersions
 from monitor._base.state import States
 from monitor._data.alerts import Alert, Ending, Event
 from monitor._data.evidence import Evidence
@@ -36,7 +37,11 @@ class Alerts:
         self._index = plan.index
         self.baselines = Baselines(plan, states)
         self.active = ActiveAlerts(plan.index, states)
-        self._context = Context(plan, states, self.baselines, Rate(states), self.active)
+        self.rate = Rate(states)
+        self.unknown_versions = UnknownVersions(plan, states)
+        self._context = Context(
+            plan, states, self.baselines, self.rate, self.active, self.unknown_versions
+        )
         self.kinds = {kind.name: kind(self._context) for kind in KINDS}
         self._enabled = [x for name, x in self.kinds.items() if name in plan.config.alerts.kinds]
 
@@ -44,7 +49,12 @@ class Alerts:
         """Fire and clear alerts as a window closes."""
         baselines = self.baselines
         rows = window.rows
-        self._context.rate.update(float(window.pane.cells.sums[WHOLE, RECORDS]), window.end_time)
+        self.rate.update(float(window.pane.cells.sums[WHOLE, RECORDS]), window.end_time)
+        if window.records[WHOLE]:
+            baselines.measure_by(
+                " ".join(sorted(x.version.model.fingerprint for x in window.parts))
+            )
+        self.unknown_versions.drop_before(window)
         baselines.claim(rows, window.segments)
         if phase := self._context.phase(baselines.season, window) if baselines.season else None:
             baselines.turn(phase, rows)
@@ -56,13 +66,32 @@ class Alerts:
         for kind in self._enabled:
             kind.update(window, scores.get(kind.name))
         if window.is_complete and (phase or baselines.state.weights.any()):
-            calm = in_use & ~np.isin(rows, self.paging_rows())
-            for kind in () if phase else self._enabled:  # one phase is too noisy to judge by
-                calm &= ~kind.is_brewing(rows)
+            # One phase is too noisy to say that an alert is brewing.
+            calm = in_use & self._are_calm(rows, minds_brewing=not phase)
             baselines.learn(rows, self._as_baseline(window), calm, phase)
             baseline = baselines.shares(rows)
+        if window.is_complete and not phase and len(window.parts) == 1:
+            self._learn_past(window)
         events = self.active.take_events(window.moment)
         return Judgement(baseline, scores, self.active.firing(), events)
+
+    def _are_calm(self, rows: Ints, minds_brewing: bool) -> Bools:
+        calm = ~np.isin(rows, self.paging_rows())
+        for kind in self._enabled if minds_brewing else ():
+            calm &= ~kind.is_brewing(rows)
+        return calm
+
+    def _learn_past(self, window: SolvedWindow) -> None:
+        baselines = self.baselines
+        if (window.pane.number + 1) % self._plan.config.window.panes:
+            return
+        is_wanted = ~baselines.past.state.is_known[window.rows]
+        is_wanted &= ~np.isnan(window.by_mix.centre[:, 0])
+        if is_wanted.any():
+            is_wanted &= self._are_calm(window.rows, minds_brewing=True)
+            rows = window.rows[is_wanted]
+            limits = baselines.tolerances.of_rows(rows).around(baselines.shares(rows))
+            baselines.past.learn(rows, window.by_mix[is_wanted], limits)
 
     def describe(self, window: SolvedWindow) -> Judgement:
         """Give a window's baselines and scores, and neither fire nor clear an alert."""
@@ -98,6 +127,8 @@ class Alerts:
         for kind in self._enabled:
             kind.accept(window, at)
             kind.relearn(unknown)
+        if WHOLE in rows:
+            self.unknown_versions.accept()
         both = np.concatenate([known, unknown])
         for kind in self.kinds.values():
             if kind.uses_baseline:
@@ -106,11 +137,14 @@ class Alerts:
 
     def reset(self, rows: Ints) -> None:
         """Go back to the baseline that the config gives."""
+        if WHOLE in rows:
+            self.baselines.follow_the_model()
         self.baselines.forget(rows)
         self._start_afresh(rows, [x for x in self.kinds.values() if x.uses_baseline], Ending.RESET)
 
     def resume(self) -> None:
         """End the alerts of kinds that have been turned off since the state was stored."""
+        self.baselines.resume()
         self.baselines.claim(self._index.whole, [()])
         off = [kind for kind in self.kinds.values() if kind not in self._enabled]
         self._start_afresh(np.arange(self._plan.rows), off, Ending.RESET)

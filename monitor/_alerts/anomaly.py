@@ -11,7 +11,7 @@ import numpy as np
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._alerts.kind import Context, Kind
 from monitor._base.state import State
-from monitor._data.alerts import AnomalyFacts
+from monitor._data.alerts import NO_MODEL, AnomalyFacts
 from monitor._data.cells import Table
 from monitor._estimate.solving import VersionPart
 from monitor._estimate.window import SolvedWindow
@@ -30,6 +30,9 @@ _SIGNS = {
 _MARGINS, _FIRST_MARGINS = np.array([*_SIGNS.values()]).T
 _NOISE = np.array([0.8, 0.8, 0.3, 0])
 """About the most that each varies by chance, for one record."""
+_SUDDEN = 0.5
+"""Sureness that fades is only ageing, unless its sign rises by this much within two windows.
+Halving every score's log odds raises it by about 0.7."""
 _LEAST_SIZE = 0.1
 _LEAST_SURENESS = 0.001
 # The range shrinks towards the latest window by this much of the way, with each window.
@@ -53,6 +56,8 @@ class RangeState(State):
     windows: Floats
     latest: Floats
     """It is learnt one window later, so that a fault which is just coming in is not."""
+    earlier_doubt: Floats
+    """The first sign, in the window before that."""
     seasons: Table = msgspec.field(default_factory=Table)
 
 
@@ -117,7 +122,7 @@ class Range:
         rows = context.plan.rows
         highest, latest = np.full((2, rows, len(_SIGNS)), np.nan)
         self._context = context
-        fresh = RangeState(highest, np.zeros(rows), latest)
+        fresh = RangeState(highest, np.zeros(rows), latest, np.zeros(rows))
         self.state = context.states.keep(f"anomaly/{version.key}", fresh)
         self._season = context.season(self.state.seasons, len(_SIGNS))
 
@@ -142,6 +147,14 @@ class Range:
         margins[:, 0] = np.hypot(margins[:, 0], _PART_OF_RANGE * highest[:, :2].sum(axis=1))
         return np.nan_to_num((signs.values - highest) / np.hypot(margins, 3 * signs.noise))
 
+    def is_sudden(self, signs: _Signs) -> Bools:
+        """By row and sign, whether it may fire. Before any window, the reference's doubt counts."""
+        latest = np.nan_to_num(self.state.latest[signs.rows, 0])
+        lately = np.minimum(latest, self.state.earlier_doubt[signs.rows])
+        is_sudden = np.ones(signs.values.shape, dtype=bool)
+        is_sudden[:, 0] = signs.values[:, 0] - lately > _SUDDEN
+        return is_sudden
+
     def learn(self, signs: _Signs, firing: Bools, widens: bool) -> None:
         state = self.state
         rows = signs.rows
@@ -157,6 +170,7 @@ class Range:
             seen = (signs.values - signs.noise)[~firing]
             slack = np.nan_to_num(state.highest[at] - seen).clip(0)
             state.highest[at] = np.fmax(state.highest[at] - _SHRINKING * slack, state.latest[at])
+            state.earlier_doubt[at] = np.nan_to_num(state.latest[at, 0])
             state.latest[at] = seen
             state.windows[at] += ~np.isnan(seen[:, -1])
 
@@ -175,6 +189,7 @@ class Range:
         self.state.windows[rows] = 0
         self.state.highest[rows] = np.nan
         self.state.latest[rows] = np.nan
+        self.state.earlier_doubt[rows] = 0
         self.state.seasons.forget(rows)
 
 
@@ -194,6 +209,24 @@ class Anomaly(Kind):
         return True
 
     def update(self, window: SolvedWindow, score: Floats | None) -> None:
+        self._test_scores(window)
+        self._follow_versions(window)
+
+    def _follow_versions(self, window: SolvedWindow) -> None:
+        """Fire where a version without a model explains a move, and clear what has no cause."""
+        versions = self._context.unknown_versions
+        firing = {x for x in self._active.state.alerts if x.kind == self.name}
+        for subject in firing:
+            row = self._active.row_of(subject)
+            if not (self.state.firing[row] or row in versions.state.blamed):
+                self._active.clear(subject)
+        for at, row in enumerate(window.rows.tolist() if versions.state.blamed else ()):
+            subject = self._active.subject(row, self.name)
+            if row in versions.state.blamed and subject not in firing:
+                facts = AnomalyFacts(NO_MODEL, versions.commonest(window))
+                self._active.fire(window, at, subject, "wmm", facts)
+
+    def _test_scores(self, window: SolvedWindow) -> None:
         tested = {part: x for part in window.parts if (x := part.diagnosis.segmented_residual)}
         if not (tested and window.is_complete):
             return
@@ -231,17 +264,17 @@ class Anomaly(Kind):
         excess = np.array([usual.excess(values, is_old) for usual, values in signs.items()])
         is_out = (excess.max(axis=2) > _CLEARS_BELOW) & (fit >= 1)
         stays = np.isnan(fit).all(axis=0) | is_out.any(axis=0)
-        excess *= misfits[..., None]
+        excess *= misfits[..., None] & [usual.is_sudden(values) for usual, values in signs.items()]
         was = self.state.firing[rows]
         now = self.state.firing[rows] = np.where(was, stays, excess.max(axis=(0, 2)) > 1)
-        for i in np.flatnonzero(now != was).tolist():
+        for i in np.flatnonzero(now & ~was).tolist():
             subject = self._active.subject(rows[i], self.name)
-            if now[i]:
-                model, sign = divmod(int(excess[:, i].argmax()), len(_SIGNS))
-                facts = AnomalyFacts([*_SIGNS][sign], parts[model].version.name)
+            model, sign = divmod(int(excess[:, i].argmax()), len(_SIGNS))
+            facts = AnomalyFacts([*_SIGNS][sign], parts[model].version.name)
+            if unknown := self._context.unknown_versions.commonest(window):
+                facts = AnomalyFacts(NO_MODEL, unknown)
+            if subject not in self._active.state.alerts:
                 self._active.fire(window, int(at[i]), subject, "wmm", facts)
-            else:
-                self._active.clear(subject)
         for usual, values in signs.items():
             usual.learn(values, now, widens)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
+from monitor._alerts.past import OwnPast, averaged, rate_variance, weighted
 from monitor._alerts.season import Phase, Season
 from monitor._alerts.tolerances import Tolerances
 from monitor._base.arrays import clip
@@ -42,12 +43,8 @@ class BaselinesState(State):
     accepted: dict[int, Floats] = {}
     """The shares that were shown as each was accepted. The centre, which is what the test compares
     with, is not kept within 0 and 1, and so differs from them."""
-
-
-# With `catch`, learning goes on until the baseline's standard error is this part of the move, or
-# for this many windows.
-PRECISE = 0.1
-MOST_WINDOWS = 100
+    adopted: set[int] = set()
+    """The rows whose baselines are the mixes of their segments' own references."""
 
 
 class Baselines:
@@ -72,11 +69,14 @@ class Baselines:
             weights=np.empty(n),
         )
         self.state = states.keep("baselines", fresh)
+        self.past = OwnPast(plan, states)
         self.season = Season(plan, self.state.seasons, 2 * k) if config.season else None
         self.forget(np.arange(n))
 
     def forget(self, rows: Ints) -> None:
-        self.renew(rows)
+        self._start(rows)
+        self.past.forget(rows)
+        self.state.adopted.difference_update(rows.tolist())
         self.state.measured[rows] = False
         self.state.sums[rows] = 0
         self.state.steps[rows] = 0
@@ -90,20 +90,36 @@ class Baselines:
         self.state.centre[rows] = np.nan
         self.state.measured[rows] = True
 
-    def renew(self, rows: Ints | None = None) -> None:
-        """Take baselines from the config and the model: those that were not measured, or these."""
-        rows = np.flatnonzero(~self.state.measured) if rows is None else rows
+    def _start(self, rows: Ints) -> None:
         self.state.centre[rows] = self._index.of_rows(self._mix, rows)
         self.state.variance[rows] = self._index.of_rows(self._variance, rows)
+
+    def resume(self) -> None:
+        """Keep the mix of the reference with which the stream began, whatever its model is now."""
+        state = self.state
+        whole = self._index.whole
+        is_kept = self._follows_reference & ~state.measured[whole]
+        is_kept &= ~np.isnan(state.centre[whole, 0])
+        self._mix[is_kept] = state.centre[whole][is_kept]
+        self._variance[is_kept] = state.variance[whole][is_kept]
+        self._start(np.setdiff1d(np.flatnonzero(~state.measured), list(state.adopted)))
+
+    def follow_the_model(self) -> None:
+        """Let the rows that start from now on take today's reference."""
+        self._mix, self._variance, _ = starting_baselines(self._plan)
 
     def carry(
         self, old: BaselinesState, before: RowIndex, problem: str, keys: Mapping[int, SegmentKey]
     ) -> None:
-        """Keep a problem's baselines that were set or learnt. They describe the traffic, so they
-        outlive the model. ``keys`` are the old slots' segments, as far as they still apply."""
+        """Keep a problem's baselines. They describe the traffic, so they outlive the model and the
+        windows. ``keys`` are the old slots' segments, as far as they still apply."""
         place = before.names.index(problem)
         classes = self._index.classes_of(self._index.names.index(problem))
         order = list(map(before.classes_of(place).index, classes))
+        if not old.measured[place]:
+            whole = self._index.names.index(problem)
+            self.state.centre[whole] = old.centre[place, order]
+            self.state.variance[whole] = old.variance[place, order]
         waiting = ((key, pair) for (name, key), pair in old.waiting.items() if name == problem)
         carried = {key: pair for key, pair in waiting if not key or len(keys) > 1}
         for slot in sorted(keys):
@@ -133,18 +149,28 @@ class Baselines:
             return
         follows = self._index.by_row(self._follows_reference, len(window.rows))
         for at in np.flatnonzero(follows & ~self.state.measured[window.rows]).tolist():
-            row = window.rows[at]
+            if (row := int(window.rows[at])) in self.state.adopted:
+                continue
             segment = window.segment_of(at)
             unlike = self._unlike_the_whole[row % self._index.problems]
             if window.references and (reference := window.references[at]):
                 self.state.centre[row] = reference.known_mix.shares
                 self.state.variance[row] = reference.known_mix.variance
+                self.state.adopted.add(row)
             elif segment and self._plan.main.in_model(segment) in unlike:
                 self.relearn(np.array([row]))
 
     @cached_property
     def _unlike_the_whole(self) -> list[frozenset[SegmentKey]]:
         return [frozenset(model.unlike_the_whole) for model in self._plan.model.problems]
+
+    def measure_by(self, measure: str) -> None:
+        """Note the models of a window. What others measured has another bias."""
+        state = self.past.state
+        if state.measure != measure:
+            self.state.carried |= self.state.measured & bool(state.measure)
+            self.past.forget(slice(None))
+            state.measure = measure
 
     def shares(self, rows: Ints) -> Floats:
         clipped = clip(self.state.centre[rows], 0, 1)
@@ -162,7 +188,7 @@ class Baselines:
 
     def learn(self, rows: Ints, estimate: Uncertainty, calm: Bools, phase: Phase | None) -> None:
         """Average a segment's first windows that do not overlap, by their records. With ``catch``
-        or a season, alerts start after the first, and windows count only while they are calm."""
+        or a season, alerts start after the first, and later ones count only while they are calm."""
         state = self.state
         calm = calm & ~np.isnan(estimate.centre[:, 0])
         if self.season and phase:
@@ -177,22 +203,12 @@ class Baselines:
         state.steps[rows[learning]] += 1
         rows = rows[apart]
         estimate = estimate[apart]
-        weight = estimate.records[:, :1]
         windows = state.steps[rows] // self._panes + (self._panes > 1)
-        state.sums[rows] += np.stack(
-            [weight * estimate.centre, weight**2 * rate_variance(estimate)], axis=1
-        )
-        state.weights[rows] += weight[:, 0]
-        total = state.weights[rows, None]
-        centre = state.sums[rows, 0] / total
-        variance = state.sums[rows, 1] / total**2
-        tolerances = self.tolerances.of_rows(rows)
-        move = 2 * tolerances.around(clip(centre, 0, 1))
-        vague = (tolerances.catches & (variance[..., None] > (PRECISE * move) ** 2)).any(
-            axis=(1, 2)
-        )
-        done = (windows >= self._windows) & (~vague | (windows >= MOST_WINDOWS))
-        shown = done | tolerances.catches.any(axis=(1, 2))
+        state.sums[rows] += weighted(estimate)
+        state.weights[rows] += estimate.records[:, 0]
+        centre, variance = averaged(state.sums[rows], state.weights[rows])
+        done = windows >= self._windows
+        shown = done | self._plan.catches[rows % self._index.problems]
         self.set(rows[shown], centre[shown], variance[shown])
         state.weights[rows[done]] = 0
 
@@ -202,6 +218,7 @@ class Baselines:
             factors = clip(estimate.shares, 1e-4, 1) / clip(self.state.centre[rows], 1e-4, 1)
             self.season.rescale(rows, np.nan_to_num(np.hstack([factors, factors]), nan=1))
         self.set(rows, estimate.centre, rate_variance(estimate))
+        self.past.forget(rows)
         self.state.weights[rows] = 0
         self.state.accepted.update(zip(rows.tolist(), shown, strict=True))
 
@@ -215,12 +232,6 @@ class Baselines:
     def _unaccept(self, rows: Ints) -> None:
         for row in self.state.accepted.keys() & rows.tolist():
             del self.state.accepted[row]
-
-
-def rate_variance(estimate: Uncertainty) -> Floats:
-    """How much a window's estimate varies around the stream's underlying rate."""
-    share = estimate.shares
-    return estimate.window_variance(share) + share * (1 - share) / estimate.records
 
 
 def starting_baselines(plan: Plan) -> tuple[Floats, Floats, Bools]:

@@ -9,6 +9,8 @@ from monitor._plan.plan import Plan
 
 DEFAULT_RECORDS = 10_000_000
 DEFAULT_TIME = 30 * DAY
+UNDATED_RECORDS = 100_000_000
+"""Records that state no times may come at any rate. This is 30 days at about 40 a second."""
 _RATE_FADING = 0.001
 """The stream's rate is averaged over about a thousand panes."""
 
@@ -20,6 +22,8 @@ class RateState(State):
     elapsed: FadingMean
     """For each pane. Both start from 0, which cancels in their ratio."""
     last_time: int | None = None
+    is_dated: bool | None = None
+    """Whether any record has stated its time. It is None until one has come."""
 
 
 class Rate:
@@ -40,6 +44,15 @@ class Rate:
             state.elapsed.update(max(end_time - state.last_time, 0))
         state.last_time = end_time
 
+    def note_times(self, are_stated: bool) -> None:
+        self.state.is_dated = self.state.is_dated or are_stated
+
+    def gap_for_budget(self, plan: Plan) -> float | None:
+        """The default budget does not go by when records arrive, since a replay cannot."""
+        config = plan.config
+        goes_by_arrival = config.window.size.is_time or config.alerts.false_alarm_every
+        return None if self.state.is_dated is False and not goes_by_arrival else self.gap
+
     @property
     def gap(self) -> float | None:
         """The usual time between two records, once that is known."""
@@ -55,7 +68,7 @@ def chance_per_record(plan: Plan, gap: float | None) -> float:
     if every and not every.is_time:
         return portion / every.amount
     if gap is None:
-        return portion / DEFAULT_RECORDS
+        return portion / (DEFAULT_RECORDS if every else UNDATED_RECORDS)
     if every:
         return portion * max(gap, 1) / every.amount
     return portion * min(1 / DEFAULT_RECORDS, max(gap, 1) / DEFAULT_TIME)

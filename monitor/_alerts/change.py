@@ -231,7 +231,7 @@ class Change(Kind):
             panes = panes[known]
             cycle = (expected[known], cycles[known])
         if len(rows):
-            budget = chance_per_record(self._plan, self._context.rate.gap)
+            budget = chance_per_record(self._plan, self._context.rate.gap_for_budget(self._plan))
             for row, detection in detector.update(rows, panes, budget, window.pane.start, cycle):
                 self._fire(window, part, row, detector, detection)
 
@@ -252,7 +252,7 @@ class Change(Kind):
             c = int(before < 0.5 if abs(before - 0.5) > 0.1 else size > 0)
             c = c if watched[c, int((size > 0) != c)] else 1 - c
             before, size = (before, size) if c else (1 - before, -size)
-        if not watched[c, int(size < 0)]:
+        if not watched[c, int(size < 0)] or self._context.unknown_versions.explain(window, size):
             return
         subject = self._active.subject(row, self.name, c, "up" if size > 0 else "down")
         onset = int(detection.onset)

@@ -23,7 +23,7 @@ def rarest(plan: Plan) -> int:
 
 def without_mirrors(plan: Plan, alerts: Sequence[Alert]) -> list[Alert]:
     """Leave out one of two classes' alerts on the same move. The rarer one's says it all."""
-    if len(plan.model.classes) > 2:
+    if len(plan.model.classes) > 2 or plan.index.is_multi_label:
         return list(alerts)
     rare = plan.model.classes[rarest(plan)]
 

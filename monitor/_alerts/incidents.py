@@ -59,7 +59,7 @@ class IncidentBook:
         told = latest if ending == Ending.ACCEPTED else largest
         now = describer.share(told.segment, told.class_name)
         ended = replace(told, now=now, ending=ending, end=at)
-        self.state.past = [*self.state.past, ended][-self._kept :]
+        self.state.past = [*self.state.past[1 - self._kept :], ended]
         return ended
 
     def current(self, window: Figures | None, firing: Sequence[Alert]) -> Iterator[Incident]:

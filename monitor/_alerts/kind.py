@@ -12,6 +12,7 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._alerts.baselines import Baselines
 from monitor._alerts.budget import Rate, chance_per_look
 from monitor._alerts.season import Phase, Season
+from monitor._alerts.unknown_versions import UnknownVersions
 from monitor._base.state import State, States
 from monitor._data.alerts import Alert, Ending, Event, Facts, Moment, Subject
 from monitor._data.batch import SegmentKey
@@ -84,10 +85,11 @@ class Context:
     baselines: Baselines
     rate: Rate
     active: ActiveAlerts
+    unknown_versions: UnknownVersions
 
     def chance(self, window: SolvedWindow) -> Floats:
         """What each row may spend on one look at this window."""
-        return chance_per_look(self.plan, self.rate.gap, window.records)
+        return chance_per_look(self.plan, self.rate.gap_for_budget(self.plan), window.records)
 
     def season(self, table: Table, width: int) -> Season | None:
         return Season(self.plan, table, width) if self.plan.config.alerts.season else None

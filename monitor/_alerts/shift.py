@@ -1,147 +1,25 @@
-"""``shift``: a class's true share is, with confidence, beyond its tolerance from the baseline."""
+"""``shift``: a class's true share has, with confidence, moved from its baseline by its limit."""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from mlquantify.typing import Bools, Floats, Ints
-from mlquantify.uncertainty import Uncertainty
 from monitor._alerts.causes import segments_behind
 from monitor._alerts.kind import DIRECTIONS, Context, Kind
-from monitor._alerts.tolerances import SIGNS, Tolerances, tolerance_of
+from monitor._alerts.move_tests import UNLUCKY_REFERENCE, MoveTest, phases_of, uncounted
+from monitor._alerts.tolerances import SIGNS, tolerance_of
 from monitor._base.arrays import clip
 from monitor._base.state import State
-from monitor._config.stream import StreamConfig
 from monitor._data.alerts import ShareFacts, ShiftFacts, Subject
+from monitor._data.evidence import Evidence
 from monitor._data.rows import WHOLE
 from monitor._estimate.window import SolvedWindow
-from monitor._model.methods import RECIPES
+from monitor._model.methods import BLEND, RECIPES
 
-# The reference's error is the same at every look, so it gets a plain confidence level.
-_FIXED_ERROR_CHANCE = 0.05
-# A stream that has not moved at all must stay quiet for nearly any reference. It may use this
-# much of the false-alarm budget, and at most this chance for one reference.
-_SHARE_OF_BUDGET = 0.05
-_UNLUCKY_REFERENCE = 2e-5
-# To clear, the estimate must fall back by this many of its standard errors, and this fraction.
-_HYSTERESIS_ERRORS = 4.5
-_HYSTERESIS_FRACTION = 0.2
-# Drift's own error is no matter of chance, and allowing for all of it would miss most real moves.
-# This many of its standard deviations keep wrong alerts on real streams under one window in 25.
-DRIFT_ERRORS = 0.25
-# With `catch`, the evidence is of a move of its size against one that is a twentieth of it. A move
-# is taken for the former beyond the first of these parts, and once firing, beyond the second.
-_FIRES_BEYOND = 0.525
-_STAYS_BEYOND = 0.35
-_APART = 0.95
-# An error that is the same in every window never averages out, so it must be this far inside.
-_FIXED_ERRORS = 3.0
-
-
-def _noise(estimate: Uncertainty, share: Floats) -> Floats:
-    """How much a window's estimate would vary if the stream's rate were ``share``."""
-    share = clip(share, 0, 1)
-    return estimate.window_variance(share) + share * (1 - share) / estimate.records + 1e-30
-
-
-def thresholds(
-    estimate: Uncertainty,
-    baseline: Floats,
-    variance: Floats,
-    measured: Bools,
-    allowed: Floats,
-    chance: Floats,
-    segments: Floats,
-) -> tuple[Floats, Floats]:
-    """The distances from the baseline, up and down, at which an alert fires and clears.
-
-    ``chance`` is what each row may spend on this look, and ``segments`` is how many rows share
-    a confidence level with it.
-    """
-    k = baseline.shape[1]
-    tests = 2 if k == 2 else 2 * k
-    wide = Uncertainty(*(column[..., None] for column in vars(estimate).values()))
-    start = clip(baseline, 0, 1)[..., None]
-
-    def variances(share: Floats) -> tuple[Floats, Floats]:
-        # Against a baseline that was measured, the reference's error only scales the distance.
-        scaling = (share - start) ** 2 * (wide.own_error + wide.rest_error)
-        fixed = np.where(measured[:, None, None], scaling, wide.reference_variance(share))
-        return _noise(wide, share), fixed + variance[..., None]
-
-    def z(tail: Floats) -> Floats:
-        return -ndtri(tail / tests)[:, None, None]
-
-    noise, fixed = variances(clip(start + SIGNS * allowed, 0, 1))
-    beyond = allowed + np.sqrt(
-        z(chance) ** 2 * noise
-        + z(_FIXED_ERROR_CHANCE / segments) ** 2 * fixed
-        + DRIFT_ERRORS**2 * wide.drift
-    )
-    quiet = z(np.minimum(_SHARE_OF_BUDGET * chance, _UNLUCKY_REFERENCE / segments))
-    # Few records make counts skewed, so the variance is also taken where the alert would fire.
-    at_rest = sum(variances(start), np.zeros(1))
-    reached = sum(variances(clip(start + SIGNS * quiet * np.sqrt(at_rest) / 2, 0, 1)), np.zeros(1))
-    fire = np.maximum(beyond, quiet * np.sqrt(np.maximum(at_rest, reached)))
-    gap = np.maximum(_HYSTERESIS_ERRORS * np.sqrt(noise), _HYSTERESIS_FRACTION * fire)
-    return fire, np.maximum(fire - gap, allowed / 2)
-
-
-def evidence(
-    estimate: Uncertainty,
-    baseline: Floats,
-    variance: Floats,
-    measured: Bools,
-    tolerances: Tolerances,
-    phases: float,
-    segments: Floats,
-    firing: Bools | bool = False,
-) -> Floats:
-    """Each window's log-likelihood ratio for a move to catch, up and down.
-
-    A seasonal baseline has this many ``phases``, whose errors partly cancel.
-    """
-    wide = Uncertainty(*(column[..., None] for column in vars(estimate).values()))
-    start = clip(baseline, 0, 1)[..., None]
-    baseline_variance = variance[..., None]
-    move = 2 * tolerances.around(np.maximum(start[..., 0], 2 * np.sqrt(variance))) + 1e-12
-    distance = (estimate.centre - baseline)[..., None] * SIGNS
-    fixed = baseline_variance / phases + ~measured[:, None, None] * wide.reference_variance(start)
-    errors = -ndtri(ndtr(-_FIXED_ERRORS) / segments)[:, None, None]
-    boundary = np.maximum(_FIRES_BEYOND * move, errors * np.sqrt(fixed))
-    boundary = np.hypot(boundary, DRIFT_ERRORS * np.sqrt(wide.drift))
-    boundary = boundary * np.where(firing, _STAYS_BEYOND / _FIRES_BEYOND, 1)
-
-    seasonal = baseline_variance * (phases > 1)
-
-    def score(moved: Floats) -> Floats:
-        # A phase's baseline that came out too low also seems more precise than it is. So the
-        # variances are taken where it would be if it had its part in what is left unexplained.
-        share = start + SIGNS * moved
-        lift = SIGNS * (distance - moved) * seasonal / (seasonal + _noise(wide, share))
-        growth = np.maximum(_noise(wide, start + lift) / _noise(wide, start), 1)
-        noise = np.maximum(_noise(wide, share + lift), _noise(wide, share))
-        return (distance - moved) / (noise + seasonal * growth)
-
-    # A rare class's variance grows with its share, so the ratio is the integral of the score
-    # between the two moves (Wedderburn, 1974), here by Gauss's rule with two points.
-    half = _APART * move / 2
-    return half * (score(boundary - half / np.sqrt(3)) + score(boundary + half / np.sqrt(3)))
-
-
-def uncounted(panes: int) -> float:
-    """The part of the latest window's evidence that only later steps would add to the sum."""
-    return (panes - 1) / (2 * panes)
-
-
-def needed(chance: Floats, k: int) -> Floats:
-    """The evidence at which an alert fires."""
-    return np.log((2 if k == 2 else 2 * k) / chance)[:, None, None]
-
-
-def phases_of(config: StreamConfig, gap: float) -> float:
-    """The windows in a season, if records come ``gap`` apart."""
-    size = config.window.size
-    return max((config.alerts.season or 0) / max(size.amount * (1 if size.is_time else gap), 1), 1)
+_SHOWN_PART = 0.5
+"""The share that is shown must itself have moved by this part of the limit, or by a tolerance."""
 
 
 class ShiftState(State):
@@ -149,7 +27,7 @@ class ShiftState(State):
 
     firing: Bools
     evidence: Floats
-    """For `catch`: Page's sum of the log-likelihood ratios, which never goes below 0."""
+    """Page's sum of the log-likelihood ratios, which never goes below 0."""
 
 
 class Shift(Kind):
@@ -160,7 +38,6 @@ class Shift(Kind):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._baselines = context.baselines
-        self._gathers = self._baselines.tolerances.catches.any()
         shape = (self._plan.rows, self._index.k, 2)
         self.state = context.states.keep(
             "shift", ShiftState(np.zeros(shape, bool), np.zeros(shape))
@@ -169,50 +46,118 @@ class Shift(Kind):
     def update(self, window: SolvedWindow, score: Floats | None) -> None:
         if not window.is_complete:
             return
-        config = self._plan.config
         rows = window.rows
-        estimate = window.watched
-        state = self._baselines.state
         tolerances = self._baselines.tolerances.of_rows(rows)
-        baseline = state.centre[rows]
-        measured = state.measured[rows]
+        baseline = self._baselines.shares(rows)
+        moves = (window.uncertainty.shares - baseline)[..., None] * SIGNS
+        catches = self._index.by_row(self._plan.catches, len(rows))[:, None, None]
+        least = np.maximum(tolerances.ignored, _SHOWN_PART) * tolerances.around(baseline)
+        # A `catch` need not wait for the blend, which takes a small move partly for drift.
+        shows = (moves > least) | (catches & (tolerances.ignored < 1))
+        shows &= tolerances.watched
         was = self.state.firing[rows]
-        allowed = tolerances.around(clip(baseline, 0, 1))
-        shown_baseline = self._baselines.shares(rows)
-        shown_move = (window.uncertainty.shares - shown_baseline)[..., None] * SIGNS
-        beyond = (shown_move > allowed) & tolerances.watched
-        if not (self._gathers or was.any() or beyond.any()):
+        is_tested = (shows | was | (self.state.evidence[rows] > 0)).any(axis=(1, 2))
+        if not (is_tested.any() or self._context.unknown_versions.state.blamed):
             return
-        shares_bias = measured & ~state.carried[rows] & (len(config.models) < 2)
-        against = (estimate, baseline, state.variance[rows], shares_bias)
-        chance = self._context.chance(window)
-        fire, clear = thresholds(*against, allowed, chance, window.peers)
-        distance = (estimate.centre - baseline)[..., None] * SIGNS
-        # A plain count is biased, so it can only be compared with its own earlier value.
-        corrects = np.array([RECIPES[key].corrects for key in window.estimates])[window.primary]
-        distance[~(corrects | measured)] = np.nan
-        # Where no mix fits, the centre can stay far out although the share that is shown is back.
-        is_back = (distance < clear) | (shown_move <= 0)
-        now = np.where(was, ~is_back & tolerances.watched, beyond & (distance > fire))
-        if self._gathers:
-            phases = phases_of(config, self._context.rate.gap or 0)
-            panes = config.window.panes
-            ratios = evidence(*against, tolerances, phases, window.peers, was)
-            added = np.where(np.isnan(distance), 0, ratios)
-            enough = needed(chance * min(panes, 10), self._index.k)
-            total = clip(self.state.evidence[rows] + added / panes, 0, enough)
-            is_sure = total + uncounted(panes) * added >= enough
-            total = np.where(is_sure, enough, total) * tolerances.catches
-            self.state.evidence[rows] = total
-            now = np.where(tolerances.catches, np.where(was, total > 0, total >= enough), now)
+        at = np.flatnonzero(is_tested)
+        now = was.copy()
+        now[at] = self._firing(window, at, shows[at], moves[at] <= 0)
+        now &= tolerances.watched
+        now &= ~self._put_down_to_versions(window, now & ~was, moves)
         self.state.firing[rows] = now
-        for at, c, side in np.argwhere(now != was).tolist():
-            subject = self._active.subject(rows[at], self.name, c, DIRECTIONS[side])
-            if now[at, c, side]:
-                facts = self._facts(window, at, c, subject, shown_baseline[:, c])
-                self._active.fire(window, at, subject, window.primary_of(at) or "", facts)
+        for row, c, side in np.argwhere(now != was).tolist():
+            subject = self._active.subject(rows[row], self.name, c, DIRECTIONS[side])
+            if now[row, c, side]:
+                facts = self._facts(window, row, c, subject, baseline[:, c])
+                self._active.fire(window, row, subject, window.primary_of(row) or "", facts)
             else:
                 self._active.clear(subject)
+
+    def _put_down_to_versions(self, window: SolvedWindow, new: Bools, moves: Floats) -> Bools:
+        """Those of the new alerts that are left to ``anomaly``, which names the version."""
+        versions = self._context.unknown_versions
+        if "anomaly" not in self._plan.config.alerts.kinds:
+            return np.zeros_like(new)
+        rows = window.rows
+        is_explained = versions.explain(window, moves)
+        is_explained &= (window.evidence != Evidence.LABELS)[:, None, None]
+        was_blamed = np.isin(rows, list(versions.state.blamed))
+        lingers = was_blamed[:, None, None] & (self.state.evidence[rows] > 0)
+        is_blamed = (is_explained & (new | lingers)).any(axis=(1, 2))
+        versions.state.blamed -= set(rows.tolist())
+        versions.state.blamed |= set(rows[is_blamed].tolist())
+        self.state.evidence[rows[was_blamed & ~is_blamed]] = 0
+        return new & (is_blamed | was_blamed)[:, None, None]
+
+    def _firing(self, window: SolvedWindow, at: Ints, shows: Bools, is_back: Bools) -> Bools:
+        """Which alerts fire at some positions. ``shows`` and ``is_back`` say where the share that
+        is shown has moved, and where it is back at its baseline."""
+        rows = window.rows[at]
+        panes = self._plan.config.window.panes
+        phases = phases_of(self._plan.config, self._context.rate.gap or 0)
+        was = self.state.firing[rows]
+        by_baseline = self._from_baseline(window, at)
+        is_far = np.zeros_like(was)
+        is_near = np.ones_like(was)
+        added = np.full(was.shape, np.nan)
+        for test in (by_baseline, *self._from_past(window, at, by_baseline)):
+            fire, clear = test.thresholds()
+            is_far |= test.distance > fire
+            is_near &= ~(test.distance >= clear)
+            added = np.fmax(added, test.evidence(phases, was))
+        is_judged = ~np.isnan(added)
+        added = np.nan_to_num(added)
+        enough = by_baseline.needed(panes)
+        total = clip(self.state.evidence[rows] + added / panes, 0, enough)
+        is_sure = total + uncounted(panes) * added >= enough
+        total = np.where(is_sure, enough, total)
+        # Where no mix fits, the centre can stay far out although the share that is shown is back.
+        stays = ~is_judged | ~(is_near | is_back) | (total > enough / 2)
+        now = np.where(was, stays, shows & (is_far | is_sure))
+        self.state.evidence[rows] = np.where(was & ~now, 0, total)
+        return now
+
+    def _from_baseline(self, window: SolvedWindow, at: Ints) -> MoveTest:
+        state = self._baselines.state
+        rows = window.rows[at]
+        keys = np.array(list(window.estimates))[window.primary[at]]
+        # A plain count is biased, so it can only be compared with its own earlier value.
+        is_comparable = state.measured[rows] | [RECIPES[key].corrects for key in keys]
+        # Unless there is a `catch`, the blend measured the baseline, and WMM measures the move.
+        is_other_method = (keys == BLEND) & (window.evidence[at] == Evidence.SCORES)
+        is_other_method &= ~self._plan.catches[rows % self._index.problems]
+        is_alike = ~(state.carried[rows] | is_other_method | (len(window.parts) > 1))
+        return MoveTest(
+            estimate=window.watched[at],
+            baseline=state.centre[rows],
+            origin=np.where(is_comparable[:, None], state.centre[rows], np.nan),
+            variance=state.variance[rows],
+            is_measured=state.measured[rows] & is_alike,
+            tolerances=self._baselines.tolerances.of_rows(rows),
+            chance=self._context.chance(window)[at],
+            peers=window.peers[at],
+        )
+
+    def _from_past(self, window: SolvedWindow, at: Ints, by_baseline: MoveTest) -> list[MoveTest]:
+        """The same test from the stream's own past, if it has one. That counts only as far from
+        the baseline as the reference's error could have put it."""
+        origin, variance = self._baselines.past.of(window.rows[at])
+        estimate = window.by_mix[at]
+        if np.isnan(origin + estimate.centre).all():
+            return []
+        error = estimate.reference_variance(clip(by_baseline.baseline, 0, 1)) + by_baseline.variance
+        reach = -ndtri(UNLUCKY_REFERENCE) * np.sqrt(error)
+        origin = np.clip(origin, by_baseline.origin - reach, by_baseline.origin + reach)
+        is_measured = np.ones(len(at), bool)
+        return [
+            replace(
+                by_baseline,
+                estimate=estimate,
+                origin=origin,
+                variance=variance,
+                is_measured=is_measured,
+            )
+        ]
 
     def _facts(
         self, window: SolvedWindow, at: int, c: int, subject: Subject, baselines: Floats
@@ -226,11 +171,14 @@ class Shift(Kind):
             slots = segments_behind(window.weight[rows], (shares - baselines)[rows])
             causes = [self._plan.named(window.segments[slot]) for slot in slots]
         tolerance = tolerance_of(self._plan, subject.class_name)
-        return ShiftFacts(share, str(tolerance), tolerance.is_catch, causes)
+        return ShiftFacts(
+            share, str(tolerance or ""), bool(tolerance and tolerance.is_catch), causes
+        )
 
     def is_brewing(self, rows: Ints) -> Bools:
         return self.state.evidence[rows].max(axis=(1, 2)) > 0
 
     def forget(self, rows: Ints) -> None:
+        self._context.unknown_versions.state.blamed -= set(rows.tolist())
         self.state.firing[rows] = False
         self.state.evidence[rows] = 0

@@ -3,6 +3,8 @@
 import json
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from monitor._base.clock import SECOND, rfc3339
@@ -14,6 +16,23 @@ def log(level: int, event: str, message: str, **fields: Any) -> None:
     """Logs an event with its fields. A question's lines become one."""
     message = message.replace("\n  ", "  |  ")
     _logger.log(level, "%s", message, extra={"fields": {"event": event, **fields}})
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Give a list to which each warning is added as it is logged."""
+    messages: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            messages.append(record.getMessage())
+        return True
+
+    _logger.addFilter(note)
+    try:
+        yield messages
+    finally:
+        _logger.removeFilter(note)
 
 
 def printable(text: str) -> str:

@@ -1,10 +1,12 @@
 """The ``check`` command."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor._base.errors import InputError
+from monitor._base.errors import InputError, counted
+from monitor._base.logs import noting_warnings
 from monitor._cli.options import ConfigPath
 
 if TYPE_CHECKING:
@@ -27,18 +29,26 @@ def check(
         float | None,
         typer.Option(min=1e-9, metavar="SHARE", help="Give the review budget for ± this."),
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning.")] = False,
 ) -> None:
     """Check a config and its models, and say what each stream will detect, and how soon.
 
     The rate and the mix of a stream that has run are taken from its state.
     """
+    with noting_warnings() as warnings:
+        _check(config, records, rate, mix, precision)
+    if strict and warnings:
+        raise InputError(f"--strict: the check gave {counted(len(warnings), 'warning')}")
+
+
+def _check(
+    config: Path, records: int | None, rate: float | None, mix: str | None, precision: float | None
+) -> None:
     from monitor._alerts.sensitivity import Traffic
     from monitor._base.clock import SECOND
     from monitor._base.runtime import tune_process
     from monitor._cli.check_databases import check_databases
     from monitor._config.stream import shares_in
-
-    pass
     from monitor._jobs.traffic import stored_traffic
     from monitor._outputs.terminal.check_report import print_cost, print_stream
     from monitor._plan.making import load_plans

@@ -61,7 +61,9 @@ def replay(
     step: Annotated[str | None, _option("SIZE", "How far it slides; by default, its size.")] = None,
     lateness: Annotated[str | None, _option("DURATION", "How long to wait for records.")] = None,
     segment_by: SegmentBy = None,
-    tolerance: Annotated[str | None, _option("X", "The shift that matters: 0.05, or 2x.")] = None,
+    tolerance: Annotated[
+        str | None, _option("X", "A move that must not page: 0.05, or 2x.")
+    ] = None,
     catch: Annotated[str | None, _option("X", "A move that must page: 0.1, or 2x.")] = None,
     season: Annotated[str | None, _option("1d|7d", "A baseline for each time of it.")] = None,
     baseline: Annotated[
@@ -95,6 +97,7 @@ def replay(
     stream: StreamName = None,
     output: Annotated[OutputFormat, typer.Option(help="What to print.")] = OutputFormat.TABLE,
     report: Annotated[Path | None, _option("FILE.html", "Also write a page with charts.")] = None,
+    summary: Annotated[Path | None, _option("FILE.json", "Also write the incidents.")] = None,
     format: Annotated[
         str | None, _option("NAME", "A model server's format, such as kserve.")
     ] = None,
@@ -144,9 +147,10 @@ def replay(
     from monitor._data.figures import Figures
     from monitor._jobs.replay import Replay
     from monitor._outputs.pages.report import Report, check_report_path, write_report
+    from monitor._outputs.summary_file import check_summary_path, write_summary
     from monitor._outputs.terminal.figures import printer
 
-    apart = ("files", "model", "output", "report", "field", "gold", "primary")
+    apart = ("files", "model", "output", "report", "summary", "field", "gold", "primary")
     options = {name: value for name, value in context.params.items() if name not in apart}
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
@@ -161,6 +165,8 @@ def replay(
     show = printer(run.plan, output, bool(period))
     if report:
         check_report_path(report)
+    if summary:
+        check_summary_path(summary)
     tune_process()
 
     def take(window: Figures) -> None:
@@ -174,6 +180,8 @@ def replay(
         show(figures)
     sys.stdout.flush()
     run.conclude()
+    if summary:
+        write_summary(summary, run.summary())
     if report:
         write_report(report, page.page(run.name, run.pipeline.snapshot()))
         log(INFO, "report", f"wrote {report}")

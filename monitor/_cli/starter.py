@@ -21,8 +21,6 @@ from monitor._model.model import load_model
 
 _RECORDS = 10_000
 _RECORDS_PER_POINT = 500
-_RARE = 0.025
-"""Below this share, a class could triple inside the usual tolerance."""
 _DURATIONS = {
     "1m": "10s",
     "10m": "1m",
@@ -57,9 +55,10 @@ streams:
     # window: {{size: {size}, step: {step}, lateness: 30s}}
 
     alerts:
-      # `tolerance` is a move that must not page, and `catch` one that must. Give one of them:
-      # 0.05 is five points, and 2x is doubled.
-      tolerance: 0.05
+      # A class pages when it moves by about five points, or doubles or halves. To change that,
+      # give `tolerance`, a move that must not page, or `catch`, one that must:
+      # catch: 2x
+      kinds: [shift, anomaly, change, misfit]
 {alerts}
 {audit}"""
 _AUDIT = """\
@@ -124,9 +123,6 @@ def starter_config(
             message = f"the sample's mix follows a cycle, so the config has season: {season}"
             log(INFO, "season", message)
         traffic = replace(traffic, gap=_gap(records) or None)
-    classes = zip(fitted.classes, traffic.mix, strict=True)
-    if rare := {c: {"catch": "2x", "direction": "up"} for c, share in classes if share < _RARE}:
-        alerts += _setting("These are rare, so page if one doubles.", "classes", rare)
     text = _config(
         name, settings, traffic.gap, model=f"    model: {model.name}", alerts=alerts, audit=_AUDIT
     )

@@ -206,7 +206,7 @@ AlertKind = Literal["change", "shift", "misfit", "anomaly"]
 class AlertsConfig(Section):
     kinds: tuple[AlertKind, ...] = get_args(AlertKind)
     method: str | None = None
-    tolerance: ToleranceValue = Tolerance(0.05)
+    tolerance: ToleranceValue | None = None
     catch: CatchValue | None = None
     season: Annotated[Duration, AfterValidator(_season)] | None = None
     direction: Direction = "both"

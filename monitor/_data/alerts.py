@@ -48,6 +48,7 @@ class ShareFacts(NamedTuple):
 class ShiftFacts(msgspec.Struct, frozen=True, tag="shift"):
     share: ShareFacts
     tolerance: str
+    """It is empty where the config gives none."""
     is_catch: bool
     causes: list[dict[str, str]]
     """The segments that have most of the move."""
@@ -62,6 +63,10 @@ class ChangeFacts(msgspec.Struct, frozen=True, tag="change"):
     moves: dict[str, float] = {}
     traffic: dict[str, float] = {}
     """By model version, where there are several: its move, and its part of the records."""
+
+
+NO_MODEL = "there is no model for their version"
+"""The sign of an anomaly that such records are taken to have caused."""
 
 
 class AnomalyFacts(msgspec.Struct, frozen=True, tag="anomaly"):

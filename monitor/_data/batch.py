@@ -116,6 +116,8 @@ class Batch(Records):
     """1 over the ``audit_probability`` that a record states. It is NaN where it states none."""
     version: Ints | None = None
     """The position of each record's model among the stream's."""
+    version_names: Array | None = None
+    """Where the stream has one model for any version: the one that each record names, or None."""
     unanswered: Bools | None = None
     rejected_before: Floats | None = None
     """How many rows were rejected just before each record."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify.solvers import BlendSolver, PastDrift, Residual
+from mlquantify.solvers import BlendSolver, Residual
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._base.state import State, States
@@ -18,7 +18,8 @@ from monitor._estimate.diagnosis import evidence_of_scores
 from monitor._estimate.estimates import Estimate, Estimator, Stack, by_problem
 from monitor._estimate.recall import Recall
 from monitor._model.methods import BLEND, RECIPES
-from monitor._model.model import Model, SegmentReference
+from monitor._model.model import SegmentReference
+from monitor._model.precision import blend_solver
 from monitor._plan.layout import RECORDS
 from monitor._plan.plan import Plan, Version
 
@@ -72,7 +73,7 @@ class Blend:
             ]
             if any(methods):
                 self._matchers[key] = Estimator(key, methods, plan, version)
-        self._solver = cache(_solver)
+        self._solver = cache(blend_solver)
         new_recall = partial(Recall[Any], is_on=plan.slots > 1)
         self._likelihoods = defaultdict[BlendSolver, Recall[_Likelihood]](new_recall)
         self._posteriors = defaultdict[BlendSolver, Recall[_Posterior]](new_recall)
@@ -259,12 +260,3 @@ def _moves(group: _Group, rows: Ints | slice) -> Any:
     residual = group.residual and group.residual[rows]
     decided = group.decided and group.decided[rows]
     return group.solver.moves(group.tallies[rows], group.matched[rows], residual, decided)
-
-
-def _solver(model: Model, key: str, reference: SegmentReference, is_part: bool) -> BlendSolver:
-    past = reference.past_drift.get(key, PastDrift())
-    # How the truth followed the scores over time says nothing of how segments differ.
-    past = replace(past, slope=1.0) if is_part else past
-    matcher: Any = reference.solvers[key]
-    raw_scores = model.methods[key].representation.raw_scores
-    return BlendSolver(matcher, reference.known_mix.shares, past, raw_scores)

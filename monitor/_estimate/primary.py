@@ -25,6 +25,9 @@ class Primary(NamedTuple):
     watched: Uncertainty
     """What `shift` tests: the same, but with small moves taken in full where the scores fit, and
     without unchecked verdicts. It is NaN for raw scores."""
+    by_mix: Uncertainty
+    """What the scores mean if only the mix has changed, however weak they are. It is NaN where they
+    have drifted, or where labels have the say."""
 
 
 class PrimaryChooser:
@@ -52,7 +55,9 @@ class PrimaryChooser:
             rows = is_uncorrected & self._index.by_row(has_reference, n)
             instead = unlabelled[rows].placed(rows, n)
             watched = instead[is_uncorrected].placed(is_uncorrected, watched[np.arange(n)])
-        return Primary(methods, evidence, uncertainty, watched)
+        may_fit = (evidence == Evidence.SCORES) | (evidence == Evidence.UNCHECKED)
+        by_mix = _unshrunk(uncertainty, estimates, methods, may_fit)[may_fit].placed(may_fit, n)
+        return Primary(methods, evidence, uncertainty, watched, by_mix)
 
     def without_labels(self, solution: Solution) -> Uncertainty:
         ranked = self._plan.main.ranked_without_labels

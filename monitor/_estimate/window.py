@@ -57,7 +57,8 @@ class SolvedWindow:
     evidence: Ints
     uncertainty: Uncertainty
     watched: Uncertainty
-    """These four are those of ``Primary``."""
+    by_mix: Uncertainty
+    """These five are those of ``Primary``."""
 
     @property
     def records(self) -> Floats:

@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from monitor._base.errors import InputError, listed
+from monitor._alerts import PAGING
+from monitor._alerts.incidents import IncidentBook
+from monitor._base.errors import InputError, counted, listed
 from monitor._base.logs import log
+from monitor._base.state import States
 from monitor._config.stream import NATIVE
 from monitor._data.answers import LabelOutcome
 from monitor._data.batch import Batch
@@ -20,6 +23,7 @@ from monitor._data.figures import Figures
 from monitor._data.names import folded
 from monitor._data.rows import WHOLE
 from monitor._labels.simulation import Simulation
+from monitor._outputs.documents import Document, incident_document
 from monitor._plan.decoding import decoder_for
 from monitor._plan.options import plan_from_options
 from monitor._read.fields.columns import NO_KEY
@@ -41,6 +45,8 @@ _FEW_JOINED = (
     "some labels match no record's id, and the rest may be a biased part. A spreadsheet changes "
     "ids such as 007 or 2e5: import them as text, or work from the list that `review` writes."
 )
+_MOST_INCIDENTS = 100_000
+_INCIDENTS_TOLD = 20
 _MANY_ALIKE = 50
 _SOME_AMOUNT = 0.01
 
@@ -101,6 +107,9 @@ class Replay:
         self.examples: dict[str, str] = {}
         self.reading: ReadingPlan | None = None
         self._windows = Counter[str]()
+        self._incidents = IncidentBook(plan, _MOST_INCIDENTS, States())
+        self._last: Figures | None = None
+        self.pages = 0
         self._amount = 0.0
         self.predicted = np.zeros(len(plan.model.classes), int)
         self.has_lists = False
@@ -120,7 +129,29 @@ class Replay:
         for window in step.closed:
             self._windows["estimated"] += bool(window.primary_of(WHOLE))
             self._windows["marked"] += window.rejections_matter()
+            self._follow_incidents(window)
             self._show(window)
+
+    def _follow_incidents(self, window: Figures) -> None:
+        assert window.window
+        changed = self._incidents.follow(window, window.alerts, window.window.events, window.moment)
+        self.pages += sum(not incident.ending for incident in changed)
+        if not (window.is_partial and self._last):
+            self._last = window
+
+    def incidents(self) -> list[Document]:
+        """In order of their starts. Each is one page."""
+        still_open = self._incidents.current(self._last, self._last.alerts) if self._last else ()
+        every = sorted([*self._incidents.state.past, *still_open], key=lambda x: x.start)
+        return [incident_document(x, self.plan.config.window.size.is_time) for x in every]
+
+    def summary(self) -> Document:
+        return {
+            "pages": self.pages,
+            "accepted": self._counters.accepted,
+            "rejected": dict(self._counters.rejected),
+            "incidents": self.incidents(),
+        }
 
     def periods(self) -> list[Figures]:
         reader = self.pipeline.periods()
@@ -161,8 +192,18 @@ class Replay:
         self._tell_of_gold()
         if self.plan.config.audit and not (joined or labels[LabelOutcome.INLINE]):
             log(WARNING, "summary", "no record had a label, so there is no audited estimate")
+        if not self.period and set(PAGING) & set(self.plan.config.alerts.kinds):
+            self._tell_of_incidents()
         for doubt in self._doubts() if self._windows else ():
             log(WARNING, "summary", doubt)
+
+    def _tell_of_incidents(self) -> None:
+        incidents = self.incidents()[-_INCIDENTS_TOLD:]
+        for incident in incidents:
+            log(INFO, "incident", f"{incident['kind']}: {incident['summary']}")
+        is_cut = self.pages > len(incidents)
+        some = f", of which those are the last {len(incidents)}" if is_cut else ""
+        log(INFO, "summary", f"these settings would have sent {counted(self.pages, 'page')}{some}")
 
     def _doubts(self) -> Iterator[str]:
         """About the figures as a whole. They come last, where they are seen."""

@@ -24,6 +24,11 @@ class ReplayResult:
         As ``replay --output jsonl`` prints them.
     periods : list of dict
         Those that ``periods`` asks for. With ``period``, they also stand in for the windows.
+    incidents : list of dict
+        What would have paged, as the daemon's JSON has it. With count windows, ``start`` and
+        ``end`` are numbers of records.
+    pages : int
+        One for each incident.
     accepted : int
     rejected : dict
         The records that were left out, by reason.
@@ -49,6 +54,8 @@ class ReplayResult:
         self.windows = self.periods
         if not run.period:
             self.windows = [x for figures in self._figures for x in figure_documents(figures)]
+        self.incidents = run.incidents()
+        self.pages = run.pages
         self.accepted = run.pipeline.counters.accepted
         self.rejected = dict(run.pipeline.counters.rejected)
         self._page = partial(report.page, run.name, run.pipeline.snapshot())

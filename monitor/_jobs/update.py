@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from monitor._alerts.describing import without_mirrors
 from monitor._base.clock import DAY, EPOCH, HOUR, SYSTEM
 from monitor._base.errors import InputError, Unreachable
 from monitor._base.logs import log
@@ -22,7 +23,7 @@ from monitor._data.faults import Reason
 from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
 from monitor._jobs.stored.session import STORAGE_ERRORS, Session
-from monitor._outputs.documents import alert_document, figure_documents
+from monitor._outputs.documents import alert_document, figure_documents, incident_document
 from monitor._outputs.metrics.instruments import Instruments
 from monitor._outputs.metrics.textfile import write_textfile
 from monitor._outputs.terminal.update_report import Update, UpdateReport
@@ -195,6 +196,8 @@ def _read(
     rejected = after.counters.rejected - before.counters.rejected
     newest = pipeline.engine.timeline.state.highest
     periods = _changed_periods(before, after)
+    ended = [x for x in after.results.past_incidents if x not in before.results.past_incidents]
+    incidents = [*ended, *after.results.incidents]
     done = Update(
         through=date_of(_day_at(end - 1, zone)),
         accepted=after.counters.accepted - before.counters.accepted,
@@ -207,6 +210,7 @@ def _read(
         windows=session.windows,
         periods=[x for figures in periods for x in figure_documents(figures, [WHOLE])],
         alerts=[alert_document(alert, plan) for alert in after.results.firing],
+        incidents=list(map(incident_document, incidents)),
         last_record=None if newest is None else date_of(_day_at(newest, zone)),
     )
     if strictness.strict and not (done.last_record and done.last_record >= done.through):
@@ -217,7 +221,8 @@ def _read(
     if not strictness.skip_bad_rows:
         _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters)
     doubts_clock = day is None and done.through < date_of(_day_at(SYSTEM.now(), zone) - 1)
-    return UpdateReport(done, periods, after.results.firing, doubts_clock)
+    alerts = without_mirrors(plan, after.results.firing)
+    return UpdateReport(done, periods, alerts, incidents, doubts_clock)
 
 
 def _take_records(session: Session, arrivals: Iterable[Sequence[Delivery]], day: int | None) -> int:

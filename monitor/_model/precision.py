@@ -1,15 +1,63 @@
 """What precision a model will give."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify.solvers import LinearSolver, WeightedSolver
+from mlquantify.solvers import BlendSolver, LinearSolver, PastDrift, WeightedSolver
 from mlquantify.typing import Floats
 from mlquantify.uncertainty import Uncertainty
-from monitor._model.model import Method, Model
+from monitor._model.methods import BLEND, RECIPES
+from monitor._model.model import Method, Model, SegmentReference
+
+_USELESS = 0.04
+"""Scores that explain less of a label's variance than this, at an even mix, say next to nothing.
+That is an AUC of about 0.6."""
+TOO_WEAK = (
+    "the classifier is too weak to be of use: its scores say next to nothing of the true class. "
+    "Estimates will stay near the reference's mix whatever happens, and no larger window or "
+    "reference changes that. Use a better classifier, or go by labels alone, with `audit`."
+)
+
+
+def blend_solver(
+    model: Model, key: str, reference: SegmentReference, is_part: bool = False
+) -> BlendSolver:
+    """The one that builds on a method. ``is_part`` is for segments on the pooled reference."""
+    past = reference.past_drift.get(key, PastDrift())
+    # How the truth followed the scores over time says nothing of how segments differ.
+    past = replace(past, slope=1.0) if is_part else past
+    matcher: Any = reference.solvers[key]
+    raw_scores = model.methods[key].representation.raw_scores
+    return BlendSolver(matcher, reference.known_mix.shares, past, raw_scores)
+
+
+def _matcher_of(model: Model) -> str | None:
+    return next((key for key in RECIPES[BLEND].builds_on if key in model.methods), None)
+
+
+def is_too_weak(model: Model) -> bool:
+    if (key := _matcher_of(model)) is None:
+        return False
+    moments = blend_solver(model, key, model.pooled).matcher.moments
+    k, width = moments.means.shape
+    by_chance = width * np.mean(1 / moments.counts) / k
+    return bool(moments.strength - by_chance < _USELESS)
+
+
+def typical_blend(model: Model, records: float, mix: Floats | None = None) -> Uncertainty | None:
+    """The blend's uncertainty in a typical window of a typical stream, if the model has it."""
+    if (key := _matcher_of(model)) is None:
+        return None
+    solver = blend_solver(model, key, model.pooled)
+    return replace(solver, mix=model.mix if mix is None else mix).typical(records)
+
+
+def half_widths(uncertainty: Uncertainty, confidence: float = 0.95) -> Floats:
+    lower, upper = uncertainty.interval(confidence)
+    return (upper - lower)[0] / 2
 
 
 def expected_uncertainty(method: Method, mix: Floats, records: float) -> Uncertainty | None:
@@ -31,23 +79,6 @@ def stand_in_uncertainty(
     mix = mix[None]
     zeros = np.zeros((1, len(model.classes)))
     return Uncertainty(mix, mix, zeros + 0.25, zeros + 0.25, zeros, zeros, zeros + records, zeros)
-
-
-@dataclass(frozen=True, eq=False)
-class Precision:
-    """Half the width of each class's 95% interval."""
-
-    expected: Floats
-    with_larger_window: Floats
-    with_more_labels: Floats
-
-
-def precision(uncertainty: Uncertainty) -> Precision:
-    """The precision as things are, and with four times the window or the reference."""
-    window = uncertainty.window_variance(uncertainty.shares)[0]
-    reference = uncertainty.reference_variance(uncertainty.shares)[0]
-    variances = (window + reference, window / 4 + reference, window + reference / 4)
-    return Precision(*(np.minimum(1.96 * np.sqrt(variance), 1) for variance in variances))
 
 
 @dataclass(frozen=True, eq=False)

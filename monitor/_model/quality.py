@@ -15,6 +15,7 @@ from monitor._data.reference import ENOUGH_PER_CLASS, Reference
 from monitor._model.fitting import MAX_NEIGHBOR_POINTS
 from monitor._model.methods import RECIPES
 from monitor._model.model import Model
+from monitor._model.precision import TOO_WEAK, is_too_weak
 
 # Two classes count as told apart when their mean outputs differ by this many standard errors.
 _APART = 3.0
@@ -46,7 +47,7 @@ def separation(reference: Reference) -> list[Separation]:
 
 
 def warnings_about(reference: Reference, model: Model) -> list[str]:
-    messages = []
+    messages = [TOO_WEAK] if is_too_weak(model) else []
     few = [
         name for name, n in zip(model.classes, model.counts, strict=True) if n < ENOUGH_PER_CLASS
     ]
@@ -55,7 +56,9 @@ def warnings_about(reference: Reference, model: Model) -> list[str]:
             f"fewer than {ENOUGH_PER_CLASS} labelled records have the class {listed(few)}, so "
             "corrected estimates will be loose. Label more."
         )
-    if pairs := [f"{a!r} from {b!r}" for a, b in _confused_pairs(model)]:
+    if TOO_WEAK not in messages and (
+        pairs := [f"{a!r} from {b!r}" for a, b in _confused_pairs(model)]
+    ):
         more = f", nor {len(pairs) - _PAIRS_SHOWN} more pairs" if len(pairs) > _PAIRS_SHOWN else ""
         messages.append(
             f"on this reference the classifier cannot tell {', '.join(pairs[:_PAIRS_SHOWN])}"

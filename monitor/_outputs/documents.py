@@ -12,7 +12,7 @@ from mlquantify.audit import Quality
 from mlquantify.typing import Floats, Ints
 from monitor._alerts.accepting import BaselineChange
 from monitor._base.clock import rfc3339
-from monitor._data.alerts import Alert, AnomalyFacts, ChangeFacts, Incident, ShiftFacts
+from monitor._data.alerts import Alert, AnomalyFacts, ChangeFacts, Incident, Moment, ShiftFacts
 from monitor._data.answers import ReviewerFigures
 from monitor._data.batch import SegmentKey
 from monitor._data.comparison import DIRECTION_NAMES, Comparison, Side
@@ -287,7 +287,12 @@ def alert_document(alert: Alert, plan: Plan | None = None) -> Document:
     return document | {"segment": plan.named(alert.segment)} if plan else document
 
 
-def incident_document(incident: Incident) -> Document:
+def incident_document(incident: Incident, by_clock: bool = True) -> Document:
+    """Unless it goes ``by_clock``, its moments are numbers of records."""
+
+    def moment(at: Moment) -> str | int:
+        return rfc3339(at.time) if by_clock else at.end
+
     return {
         "kind": incident.kind,
         "class": incident.class_name,
@@ -295,12 +300,12 @@ def incident_document(incident: Incident) -> Document:
         "segment": incident.named(incident.segment),
         "segments": list(map(incident.named, incident.segments)),
         "version": incident.version or None,
-        "start": rfc3339(incident.start.time),
+        "start": moment(incident.start),
         "then": incident.then and incident.then.known(),
         "now": incident.now and incident.now.known(),
-        "end": incident.end and rfc3339(incident.end.time),
+        "end": incident.end and moment(incident.end),
         "ending": incident.ending,
-        "summary": wording.summary(incident),
+        "summary": wording.summary(incident, by_clock),
     }
 
 

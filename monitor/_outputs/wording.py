@@ -11,6 +11,7 @@ from monitor._base.clock import rfc3339, utc
 from monitor._base.errors import listed
 from monitor._base.shares import points_text, share_text, span_text
 from monitor._data.alerts import (
+    NO_MODEL,
     Alert,
     AnomalyFacts,
     ChangeFacts,
@@ -53,15 +54,15 @@ def message(alert: Alert) -> str:
 
 def _shift(subject: Subject, where: str, facts: ShiftFacts) -> str:
     share = facts.share
-    size = f"by more than the tolerance of {facts.tolerance}"
+    size = f" by more than the tolerance of {facts.tolerance}" if facts.tolerance else ""
     if facts.is_catch:
-        size = f"towards the {facts.tolerance} to catch"
+        size = f" towards the {facts.tolerance} to catch"
     causes = listed("/".join(segment.values()) for segment in facts.causes)
     mostly = f" Most of it is in {causes}." if causes else ""
     return (
         f"The true share of {subject.class_name!r}{where} reached about "
         f"{share_text(share.estimate)}{_interval(share)}, {subject.direction} from "
-        f"{share_text(share.baseline)} {size}.{mostly} Look for the cause in the traffic; if it is "
+        f"{share_text(share.baseline)}{size}.{mostly} Look for the cause in the traffic; if it is "
         "the new normal, accept it as the baseline."
     )
 
@@ -82,6 +83,12 @@ def _change(alert: Alert, where: str, facts: ChangeFacts) -> str:
 
 
 def _anomaly(where: str, facts: AnomalyFacts) -> str:
+    if facts.sign == NO_MODEL:
+        return (
+            f"The scores{where} have moved with records of version {facts.version!r}, for which "
+            "there is no model. The true share need not have moved. Fit a model for that version, "
+            "or accept it if this one suits it."
+        )
     whose = f" of version {facts.version!r}" if facts.version else ""
     return (
         f"The scores{whose}{where} have left their usual range{_how(facts.sign)}. Look for a new "

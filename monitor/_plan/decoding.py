@@ -25,7 +25,6 @@ def decoder_for(plan: Plan, reads_labels: bool = False, **changes: Any) -> Decod
         features=schemas[plan.main.name].features if "pwk" in plan.methods else (),
     )
     is_read = {
-        "model_version": config.model_version is not None or config.models or schema.version,
         "features": "pwk" in plan.methods,
         "id": config.audit or config.unique_ids,
         "label": config.audit or reads_labels,

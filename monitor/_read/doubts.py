@@ -30,9 +30,6 @@ class Doubts:
     def ask(self, question: Question | None) -> None:
         self._asked = self._asked or question
 
-    def has_warned(self, event: str) -> bool:
-        return event in self._warned
-
     def warn(self, event: str, message: object) -> None:
         """Logs a warning, once for each event."""
         if event not in self._warned:

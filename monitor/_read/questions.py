@@ -258,11 +258,3 @@ def where_is_the_verdict(text: str, options: Mapping[str, str]) -> Question:
         for option, words in list(options.items())[:_MOST_PROPOSALS]
     )
     return Question(f"the answer {quoted(text)} has no one reading.", *proposals)
-
-
-def other_version(fitted: str, seen: str) -> Question:
-    return Question(
-        f"the reference is of the model_version {fitted!r}, but some records of {quoted(seen)}.",
-        Proposal("only the reference's should count", ("--model-version", fitted)),
-        also="For both, fit a model on each, and give --model VERSION=PATH (`models`).",
-    )

@@ -245,6 +245,7 @@ class Engine:
 
     def _count(self, batch: Batch, panes: Ints, now: int) -> None:
         slots = self._tally(panes, batch.ts, batch.segments, partial(self._plan.layout.sums, batch))
+        self.alerts.unknown_versions.note(batch.version_names, panes)
         self._sample(batch, panes, slots, now)
 
     def _sample(

@@ -88,8 +88,11 @@ class Intake:
     def decode(self, rows: Rows) -> Decoded:
         now = self._clock.now()
         batch, faults, origins = self.decoder.batch(rows, now)
-        if len(batch) and self._plan.config.needs_times and (is_stated := batch.ts != now).any():
-            self._clock.note_records(int(batch.ts[is_stated].max()))
+        if len(batch):
+            is_stated = batch.ts != now
+            self._engine.alerts.rate.note_times(bool(is_stated.any()))
+            if self._plan.config.needs_times and is_stated.any():
+                self._clock.note_records(int(batch.ts[is_stated].max()))
         return Decoded(batch, faults, rows.text, self._dated(origins, batch))
 
     def _dated(self, origins: Origins, good: Batch) -> Origins:

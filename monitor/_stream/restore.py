@@ -71,16 +71,14 @@ def _go_on(pipeline: Pipeline, store: StateStore, new: Identity, old: Identity) 
     skipped = {IDENTITY} if new.model == old.model else {IDENTITY, "decisions"}
     store.load(pipeline.states.keys() - skipped)
     baselines = pipeline.engine.alerts.baselines
-    has_new_model = not new.stretches.keys() <= old.stretches.keys()
     for problem, name in enumerate(new.index.names):
         rows = np.arange(problem, pipeline.plan.rows, new.index.problems)
-        if new.baselines[name] != old.baselines[name]:
+        if new.baselines[name] != old.baselines[name] or not pipeline.counters.accepted:
             baselines.forget(rows)
-        if has_new_model or new.primaries[name] != old.primaries[name]:
+        if new.primaries[name] != old.primaries[name]:
+            baselines.past.forget(rows)
             baselines.state.carried[rows] |= baselines.state.measured[rows]
     baselines.drop_waiting(lambda name, _: new.baselines[name] != old.baselines[name])
-    if new.model != old.model:
-        baselines.renew()
     if new.stretches != old.stretches:
         panes = pipeline.engine.panes.state
         for table in (panes.open, panes.closed):

@@ -110,6 +110,7 @@ class Windows:
                 evidence=primary.evidence[rows],
                 uncertainty=primary.uncertainty[rows],
                 watched=primary.watched[rows],
+                by_mix=primary.by_mix[rows],
             )
 
     def _stack(self, closings: Sequence[Closing], is_new: bool) -> Stack:

@@ -119,9 +119,9 @@ def _moving(focus: Focus, window: Figures, rows: Ints, tolerances: Tolerances) -
     why = "No shift alert has confirmed that."
     if not move.is_watched:
         why = "Moves in that direction are not watched."
-    elif move.is_tolerated:
+    elif move.is_tolerated and (tolerance := tolerance_of(focus.plan, name)):
         why = (
-            f"That is inside the tolerance of {tolerance_of(focus.plan, name)}; a factor, as in "
+            f"That is inside the tolerance of {tolerance}; a factor, as in "
             "`catch: 2x`, would page for it."
         )
     share = share_text(window.uncertainty.shares[move.row, move.c])

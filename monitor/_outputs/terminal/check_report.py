@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import astuple
+from itertools import compress
 from logging import WARNING
 from math import inf
 
@@ -14,12 +15,13 @@ from monitor._base.clock import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor._base.errors import listed
 from monitor._base.logs import log, printable
 from monitor._base.shares import share_text
+from monitor._model.precision import TOO_WEAK, is_too_weak
 from monitor._outputs.terminal.budget import print_budget, size_text
 from monitor._outputs.terminal.cost import Cost, cost_of
 from monitor._outputs.terminal.text_table import table_text
 from monitor._plan.plan import Plan
 
-_FAR_ABOVE = 2.5
+_MANY_WINDOWS = 30
 _MANY_SERIES = 100_000
 _ASSUMED_RECORDS = 10_000
 
@@ -38,7 +40,7 @@ def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
         print("  misfit:  cannot be tested, since it needs posteriors and the method wmm")
     elif "misfit" in kinds and any(map(misfit_is_weak, plan.model.problems)):
         print("  misfit:  will see only gross faults, since the reference is small")
-    if "shift" in kinds and plan.model.has_reference:
+    if plan.model.has_reference:
         print_forecast(plan, traffic)
     if config.audit:
         print_budget(plan, config.audit, traffic, wanted)
@@ -89,34 +91,40 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
     delays = index.by_class(np.array([forecast.delays() for forecast in forecasts]))[0]
     rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
-    print(f"  By {plan.main.ranked[0]} without labels or drift, at {rate}, and with {rarest}:")
-    if (tolerant := np.isnan(delays).all(axis=1) & ~np.isnan(smallest).all(axis=1)).any():
-        assumed = " (set with --records)" if size.is_time and not gap else ""
-        print(f"  The smallest detectable shift on {records:,.0f} records{assumed}, in points:")
-        rows = [
-            [classes[c], *map(size_text, (*allowed[c], *smallest[c]))]
-            for c in np.flatnonzero(tolerant)
+    assumed = " (set with --records)" if size.is_time and not gap else ""
+    print(f"  Without labels, on {records:,.0f} records{assumed}, at {rate}, and with {rarest}:")
+    widths = index.by_class(np.array([forecast.half_widths() for forecast in forecasts]))[0]
+    length = size.amount if size.is_time else records * (gap or 0)
+
+    def wait(windows: float) -> str:
+        if not np.isfinite(windows):
+            return size_text(windows)
+        return _roughly(windows * length) if length else f"{windows * records:,.0f} records"
+
+    rows = [
+        [
+            "" if side else name,
+            "" if side else f"±{size_text(widths[c])}",
+            direction,
+            size_text(smallest[c, side]),
+            size_text(np.nan if np.isnan(delays[c, side]) else 2 * allowed[c, side]),
+            wait(delays[c, side]),
         ]
-        print(table_text(["class", "tolerated up", "down", "detectable up", "down"], rows))
-    for c, side in np.argwhere(~np.isnan(delays)).tolist():
-        move = (
-            f"{classes[c]!r} going {DIRECTIONS[side]} by {size_text(2 * allowed[c, side])} points"
-        )
-        length = size.amount if size.is_time else records * (gap or 0)
-        if np.isinf(delays[c, side]):
-            print(f"  {move} would not page")
-        elif length:
-            print(f"  {move} should page after about {_roughly(delays[c, side] * length)}")
-        else:
-            print(f"  {move} should page after about {delays[c, side] * records:,.0f} records")
-    far = np.where(
-        np.reshape(tolerant, (-1, 1)), smallest > _FAR_ABOVE * allowed, np.isinf(delays)
-    ).any(axis=1)
-    if far.any():
+        for c, name in enumerate(classes)
+        for side, direction in enumerate(DIRECTIONS)
+    ]
+    header = ["class", "interval", "move", "pages at once", "and a lasting", "pages after"]
+    print(table_text(header, rows))
+    print(f"  Those are points, by {plan.main.ranked_without_labels[0]}. Drift makes them larger.")
+    weak = [is_too_weak(model) for model in plan.model.problems]
+    for name in compress(index.names, weak):
+        of_label = f", for {name!r}" if name else ""
+        log(WARNING, "sensitivity", f"in {plan.name}{of_label}, {TOO_WEAK}")
+    if not any(weak) and (far := delays[:, 0] > _MANY_WINDOWS).any():
         names = listed(classes[c] for c in np.flatnonzero(far))
         message = (
-            f"in {plan.name}, a shift of {names} must be far above the tolerance to be detected. "
-            "Use `catch` with `baseline: learn`, a larger window, or more labelled records."
+            f"in {plan.name}, a rise of {names} would take over {_MANY_WINDOWS} windows to page. "
+            "Use a larger window, or more labelled records."
         )
         log(WARNING, "sensitivity", message)
 

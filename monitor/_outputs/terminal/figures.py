@@ -6,6 +6,7 @@ from math import isnan, nan
 
 import msgspec
 
+from monitor._alerts.describing import without_mirrors
 from monitor._base.logs import printable
 from monitor._base.shares import share_text, span_text
 from monitor._data.evidence import EVIDENCE
@@ -19,6 +20,7 @@ from monitor._plan.plan import Plan
 
 class WindowTable:
     def __init__(self, plan: Plan, is_calendar: bool) -> None:
+        self._plan = plan
         self._classes = plan.model.classes
         shown = (
             ("cc", "pcc", plan.main.ranked_without_labels[0], AUDITED)
@@ -51,7 +53,8 @@ class WindowTable:
         segment = ["/".join(figures.segments[row]) or "(all)"] if self._segmented else []
         time = figures.start if figures.period else figures.end
         start = [str(time), *segment, f"{figures.records[row]:,.0f}"]
-        alerts = [x.subject for x in figures.alerts if x.segment == figures.segments[row]]
+        firing = [x for x in figures.alerts if x.segment == figures.segments[row]]
+        alerts = [x.subject for x in without_mirrors(self._plan, firing)]
         general = [subject.kind for subject in alerts if not subject.class_name]
         general += _qualifiers(figures, row)
         _, lower, upper, _ = figures.headline(row).tolist()

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from mlquantify.solvers import PastDrift
 from monitor._base.errors import listed
 from monitor._base.logs import printable
 from monitor._base.shares import share_text
 from monitor._data.reference import Reference
 from monitor._model.fitting import LEAST_PER_SEGMENT, segment_counts
-from monitor._model.methods import BLEND, PREFERENCE, RECIPES
+from monitor._model.methods import BLEND, RECIPES
 from monitor._model.model import Model
-from monitor._model.precision import expected_uncertainty, precision
+from monitor._model.precision import half_widths, is_too_weak, typical_blend
 from monitor._model.quality import errors_on_history, separation
 from monitor._outputs.terminal.text_table import table_text
+
+_CURES = (
+    "A larger window would help most.",
+    "More labelled records in the reference would help most.",
+    "Labels for a sample of the stream would help most: see `audit`.",
+)
 
 
 def fit_summary(reference: Reference, model: Model, window: int) -> str:
@@ -29,7 +37,7 @@ def labels_summary(references: Sequence[Reference], model: Model, window: int) -
         printable(f"Label order: {', '.join(model.schema.scored)}"),
         table_text(["label", "known for", "have it", "share", "recall", "AUC", "points"], rows),
         "__any__ is the records with some label, learnt from those whose labels are all known.",
-        f"The last column is the 95% interval on {window:,} records, while only the shares change.",
+        f"The last column is the blend's usual 95% interval on {window:,} records.",
     ]
     if any(part.segments for part in model.problems):
         counts = [len(part.segments) for part in model.problems]
@@ -42,14 +50,13 @@ def _about_label(reference: Reference, model: Model, window: int) -> list[str]:
     if not model.has_reference:
         return [*counts, "-", "-", "-", "-"]
     apart = separation(reference)[1]
-    method = model.methods[next(key for key in PREFERENCE if key in model.methods)]
-    uncertainty = expected_uncertainty(method, model.mix, window)
+    uncertainty = typical_blend(model, window)
     return [
         *counts,
         share_text(model.mix[1]),
         "-" if apart.recall is None else share_text(apart.recall),
         "-" if apart.auc is None else f"{apart.auc:.3f}",
-        "-" if uncertainty is None else f"±{100 * precision(uncertainty).expected[1]:.2f}",
+        "-" if uncertainty is None else f"±{100 * half_widths(uncertainty)[1]:.2f}",
     ]
 
 
@@ -95,21 +102,21 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
 
 
 def _precision(model: Model, window: int) -> Iterator[str]:
-    key = next(key for key in PREFERENCE if key in model.methods)
-    if (uncertainty := expected_uncertainty(model.methods[key], model.mix, window)) is None:
+    if (uncertainty := typical_blend(model, window)) is None:
         return
-    widths = precision(uncertainty)
-    columns = (widths.expected, widths.with_larger_window, widths.with_more_labels)
-    yield f"\nPrecision of {key} on windows of {window:,} records, in points (95% interval)."
-    yield "That holds while only the mix changes. The blend's interval also allows for drift."
+    yield f"\nThe blend's usual 95% interval on windows of {window:,} records, in points."
+    errors = np.array(uncertainty.errors)[:, 0]
+    parts = errors / errors.sum(axis=0)
     rows = [
-        [name, *(f"±{100 * c[i]:.2f}" for c in columns)] for i, name in enumerate(model.classes)
+        [name, f"±{100 * width:.2f}", *(f"{part:.0%}" for part in of_class)]
+        for name, width, of_class in zip(
+            model.classes, half_widths(uncertainty), parts.T, strict=True
+        )
     ]
-    yield table_text(["class", "expected", "4x the window", "4x the labels"], rows)
-    if widths.with_larger_window.mean() < widths.with_more_labels.mean():
-        yield "A larger window would help more than more labels."
-    else:
-        yield "More labelled records would help more than a larger window."
+    yield table_text(["class", "expected", "from the window", "the reference", "drift"], rows)
+    yield "The last three columns are the parts of its variance. It widens if the scores drift far."
+    if not is_too_weak(model):
+        yield _CURES[parts.mean(axis=1).argmax()]
 
 
 def _history(reference: Reference, model: Model) -> Iterator[str]:

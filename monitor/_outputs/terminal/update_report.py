@@ -1,5 +1,6 @@
 """What ``update`` did, and how it says so."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -8,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor._alerts import PAGING
 from monitor._base.shares import share_text, span_text
-from monitor._data.alerts import Alert
+from monitor._data.alerts import Alert, Incident
 from monitor._data.answers import LabelOutcome
 from monitor._data.evidence import EVIDENCE
 from monitor._data.figures import Figures, PeriodFacts
@@ -20,6 +22,7 @@ from monitor._outputs.documents import Document
 _PERIODS_SHOWN = 3
 """Of each kind."""
 _CLASSES_SHOWN = 3
+_ALERTS_SHOWN = 3
 _LOST_LABELS = (LabelOutcome.REJECTED, LabelOutcome.EXPIRED, LabelOutcome.UNKNOWN)
 
 
@@ -47,6 +50,8 @@ class Update:
     """The whole stream's, of those that closed or were revised."""
     alerts: list[Document] = field(default_factory=list)
     """Those that are firing."""
+    incidents: list[Document] = field(default_factory=list)
+    """Those that ended in this run, and those that are open."""
     last_record: date | None = None
     """The day of the newest record so far."""
     sink: str | None = None
@@ -61,7 +66,9 @@ class UpdateReport(NamedTuple):
     done: Update
     periods: Sequence[Figures]
     alerts: Sequence[Alert]
-    """What ``done`` has as JSON."""
+    """Those that are firing, without mirror images."""
+    incidents: Sequence[Incident]
+    """Those that ended in this run, and those that are open."""
     doubts_clock: bool = False
 
 
@@ -76,8 +83,7 @@ def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
         yield f"  labels:   {', '.join(f'{n:,} {outcome}' for outcome, n in done.labels.items())}"
     yield f"  windows:  {done.windows:,} closed"
     yield from period_lines(report.periods)
-    for alert in report.alerts[:_CLASSES_SHOWN]:
-        yield f"  alert:    {alert.subject.kind}: {wording.message(alert)}"
+    yield from _alert_lines(report)
     if done.sink:
         yield f"  sink:     {done.sink} is up to date"
     if done.late:
@@ -95,6 +101,17 @@ def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
             f"  warning:  the newest record is from {done.last_record}. Rows that come for the "
             "days since will be late for their windows."
         )
+
+
+def _alert_lines(report: UpdateReport) -> Iterator[str]:
+    """Every incident, and then the first few alerts, with those that page before the others."""
+    for incident in report.incidents:
+        yield f"  incident: {incident.kind}: {wording.summary(incident)}"
+    alerts = sorted(report.alerts, key=lambda x: (x.subject.kind not in PAGING, bool(x.segment)))
+    for alert in alerts[:_ALERTS_SHOWN]:
+        yield f"  alert:    {alert.subject.kind}: {wording.message(alert)}"
+    if others := Counter(alert.subject.kind for alert in alerts[_ALERTS_SHOWN:]):
+        yield f"  alert:    also {', '.join(f'{n:,} more of {kind}' for kind, n in others.items())}"
 
 
 def period_lines(periods: Iterable[Figures]) -> Iterator[str]:

@@ -124,6 +124,7 @@ class RecordReader:
             ids=None if ids is None else read_ids(ids, faults),
             amount=read_amounts(rows, weight_by, self._numbers, faults) if weight_by else None,
             version=version,
+            version_names=self._version_names(rows),
             unanswered=unanswered,
             carried=self._carried(rows) if self.columns.carried else None,
         )
@@ -249,16 +250,20 @@ class RecordReader:
             faults.setdefault(row, Fault(Reason.MODEL_VERSION, problem))
         return version
 
+    def _version_names(self, rows: Rows) -> Array | None:
+        values = self._column(rows, "model_version")
+        if not values or self._settings.versions or self._settings.model_version:
+            return None
+        if values.count(values[0]) == len(values):
+            return (
+                None if is_blank(values[0]) else np.full(len(values), spelling(values[0]), object)
+            )
+        return np.array([None if is_blank(x) else spelling(x) for x in values], dtype=object)
+
     def _check_version(
         self, wanted: str | None, values: Sequence[Any] | None, faults: Faults
     ) -> None:
-        expected = wanted or self._schema.version
-        if expected is None or values is None or values.count(expected) == len(values):
-            return
-        if wanted is None:
-            others = (x for x in values if not is_blank(x) and spelling(x) != expected)
-            if not self._doubts.has_warned("version") and (other := next(others, None)) is not None:
-                self._doubts.warn("version", questions.other_version(expected, spelling(other)))
+        if wanted is None or values is None or values.count(wanted) == len(values):
             return
         for row, value in enumerate(values):
             if not is_blank(value) and spelling(value) != spelling(wanted):
