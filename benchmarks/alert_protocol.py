@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
 
 from benchmarks.datasets import Labelled
 from monitor._data.batch import Batch
@@ -29,6 +31,17 @@ def as_batch(proba: np.ndarray) -> Batch:
         pred=proba.argmax(axis=1),
         proba=proba,
     )
+
+
+def binormal(
+    rng: np.random.Generator, n: int, share: float, separation: float, disguise: float = 0.0
+) -> pd.DataFrame:
+    """Records of two classes with normal scores, calibrated for a share of 5%. ``disguise`` moves
+    the rare class's that part of the way to the other's."""
+    is_rare = rng.random(n) < share
+    signal = rng.normal(separation * (1 - disguise) * is_rare)
+    score = expit(separation * (signal - separation / 2) + logit(0.05))
+    return pd.DataFrame({"score": score, "label": np.where(is_rare, "rare", "usual")})
 
 
 def fit(reference: Labelled) -> Model:

@@ -10,11 +10,13 @@ from threadpoolctl import threadpool_limits
 
 import monitor
 from benchmarks import datasets
+from benchmarks.alert_protocol import binormal
 from benchmarks.constants import cross_validated
-from benchmarks.streams import SIZE, RealStream, Run
+from benchmarks.streams import SIZE, RealStream, Run, groups_of
 from benchmarks.tables import geometric_mean, parser, print_table
 from harness import fraud
 from mlquantify.matching import Blend
+from monitor._model.precision import half_widths, typical_blend
 
 LEVELS = (0.5, 0.8)
 
@@ -31,13 +33,14 @@ def _shown(values: Iterable[float], form: str) -> list[str]:
 def show(title: str, rows: dict[str, dict[str, float]]) -> None:
     """Columns whose headings speak of an error or a score are ratios, and get a geometric mean."""
     headings = list(next(iter(rows.values())))
-    columns = [[*rows, "**all**"]]
+    groups = groups_of(rows)
+    columns = [[*rows, *groups]]
     for heading in headings:
+        is_ratio = "error" in heading or "interval score" in heading or "width" in heading
+        mean = geometric_mean if is_ratio else _mean
         values = [row[heading] for row in rows.values()]
-        if "error" in heading or "interval score" in heading or "width" in heading:
-            columns.append(_shown([*values, geometric_mean(values)], ".3f"))
-        else:
-            columns.append(_shown([*values, _mean(values)], ".1%"))
+        means = [mean([rows[name][heading] for name in names]) for names in groups.values()]
+        columns.append(_shown([*values, *means], ".3f" if is_ratio else ".1%"))
     print_table(title, ["stream", *headings], zip(*columns, strict=True))
 
 
@@ -55,8 +58,13 @@ def no_labels(streams: list[RealStream], _: Path) -> None:
     for stream in cross_validated(streams):
         run = stream.run()
         green = run.where("scores")
+        constant_error = np.abs(run.truth - stream.model.mix).mean()
+        promised = 2 * half_widths(typical_blend(stream.model, SIZE)).mean() / run.median_width()
         rows[stream.name] = {
             **figures(run),
+            "the reference's mix: error over PCC's": constant_error / run.error("pcc"),
+            "`fit`'s width over the median": promised,
+            "that is within 1.5": 1 / 1.5 < promised < 1.5,
             **{
                 f"{level:.0%} covers": stream.run(confidence=level).coverage("blend")
                 for level in LEVELS
@@ -104,6 +112,34 @@ def with_labels(streams: list[RealStream], _: Path) -> None:
             rows[stream.name] = {"error over the labels' alone": ours / alone, "coverage": covered}
     for title, rows in tables.items():
         show(title, rows)
+
+
+def got_worse(*_: object) -> None:
+    """The rare class's scores move half way to the other's. 3% of the records are labelled."""
+    rows = []
+    for sample in ({"audit": 0.03}, {"review": 60}):
+        for share, good_windows in ((0.1, 0), (0.1, 10), (0.05, 10)):
+            held = []
+            errors = []
+            for seed in range(100, 140):
+                rng = np.random.default_rng(seed)
+                model = monitor.fit(binormal(rng, 5000, 0.05, 2.1), positive="rare")
+                parts = (
+                    binormal(rng, 2000 * good_windows, share, 2.1),
+                    binormal(rng, 40_000, share, 2.1, 0.5),
+                )
+                records = pd.concat(parts, ignore_index=True)
+                windows = monitor.replay(records, model, 2000, seed=seed, **sample).windows[-20:]
+                truth = (parts[1].label == "rare").to_numpy().reshape(20, -1).mean(axis=1)
+                lower, upper = np.array([x["intervals"]["blend"]["rare"] for x in windows]).T
+                held.append((lower <= truth) & (truth <= upper))
+                errors.append(windows[9]["estimates"]["blend"]["rare"] - truth[9])
+            covered = [np.mean(np.array(held)[:, :n]) for n in (1, 10, 20)]
+            kind = "even" if "audit" in sample else "stratified"
+            cells = [*(f"{x:.0%}" for x in covered), f"{100 * np.mean(errors):+.1f}"]
+            rows.append([kind, f"{share:.0%}", good_windows, *cells])
+    header = ["sample", "share", "good windows first", "first window covers", "first ten"]
+    print_table("A classifier that got worse", [*header, "all twenty", "bias in the tenth"], rows)
 
 
 def pure_shift(_: list[RealStream], data: Path) -> None:
@@ -156,7 +192,9 @@ def rare(*_: object) -> None:
     print_table("A share of 0.3%: error in points", header, rows)
 
 
-PARTS = {f.__name__: f for f in (no_labels, less_to_go_on, with_labels, pure_shift, rare)}
+PARTS = {
+    f.__name__: f for f in (no_labels, less_to_go_on, with_labels, got_worse, pure_shift, rare)
+}
 
 
 def main() -> None:

@@ -1,17 +1,19 @@
 """The alerts that page: on real streams, on a doubling of a rare class, and through a cycle."""
 
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
 import monitor
 from benchmarks import datasets
-from benchmarks.alert_protocol import ONSET, RATE, Streams, alerts, fit
+from benchmarks.alert_protocol import ONSET, RATE, Streams, alerts, binormal, fit
 from benchmarks.constants import cross_validated
-from benchmarks.streams import SIZE, RealStream, Run
+from benchmarks.streams import SIZE, RealStream, Run, groups_of
 from benchmarks.tables import parser, print_table
 from harness import fraud
 
@@ -23,8 +25,10 @@ def firing(window: dict, *kinds: str) -> list[dict]:
 
 
 def judged(run: Run, model: object) -> tuple[float, float]:
-    """The share of windows with a wrong shift, and that of the large moves which are caught."""
-    moves = run.truth - model.mix
+    """The share of windows with a wrong shift, and that of the large moves which are caught.
+    Moves are in steps: five points, or the class's share if that is less."""
+    steps = np.minimum(model.mix.min() if len(model.mix) == 2 else model.mix, 0.05)
+    moves = (run.truth - model.mix) / steps
     wrong = []
     right = []
     for window, move in zip(run.windows, moves, strict=True):
@@ -32,9 +36,9 @@ def judged(run: Run, model: object) -> tuple[float, float]:
             move[model.classes.index(alert["class"])] * (1 if alert["direction"] == "up" else -1)
             for alert in firing(window, "shift")
         ]
-        wrong.append(any(size < 0.025 for size in sizes))
-        right.append(any(size >= 0.025 for size in sizes))
-    large = np.abs(moves).max(axis=1) > 0.1
+        wrong.append(any(size < 0.5 for size in sizes))
+        right.append(any(size >= 0.5 for size in sizes))
+    large = np.abs(moves).max(axis=1) > 2
     return np.mean(wrong), np.mean(np.array(right)[large]) if large.sum() >= 3 else np.nan
 
 
@@ -71,7 +75,7 @@ def real(data: Path) -> None:
             *(faults_caught(stream, fault, rng) for fault in ("constant", "temperature")),
             np.mean([bool(firing(window, *PAGES)) for window in run.windows]),
         ]
-    rows["**all**"] = np.nanmean(list(rows.values()), axis=0)
+    rows |= {x: np.nanmean([rows[y] for y in names], 0) for x, names in groups_of(rows).items()}
     cells = [[name, *("" if x != x else f"{x:.1%}" for x in row)] for name, row in rows.items()]
     header = ["stream", "wrong shift", "large moves caught", "wrong, 5% labelled"]
     header += ["caught, 5% labelled", "anomaly", "constant caught", "flattening caught", "paging"]
@@ -134,6 +138,7 @@ def step(data: Path) -> None:
             (0.1, 50_000, {"catch": 0.1, "baseline": "learn"}),
             (0.02, 200_000, {"catch": 0.1, "baseline": "learn"}),
             (0.1, 50_000, {}),
+            (0.02, 200_000, {}),
         ):
             runs = (
                 alerts(model, streams.step(gain, after), 10_000, 1000, **settings)
@@ -146,8 +151,32 @@ def step(data: Path) -> None:
         return cells
 
     header = ["set", "10 points, `catch: 0.1`", "2 points, `catch: 0.1`", "10 points, the defaults"]
+    header.append("2 points, the defaults")
     rows = (row(name, *found) for name, found in _sets(data).items())
     print_table(f"Runs of 20 that page, at {RATE} records a second", header, rows)
+
+
+def rare(_: Path) -> None:
+    """A classifier with an AUC of 0.96, and a fresh reference for each run."""
+    separation = 2**0.5 * ndtri(0.96)
+    rows = []
+    for (before, after), labels, calm in product(
+        ((0.005, 0.04), (0.02, 0.06)), (2000, 5000), (0, 20_000)
+    ):
+        paged = 0
+        for rng in map(np.random.default_rng, range(100, 150)):
+            model = monitor.fit(binormal(rng, labels, before, separation), positive="rare")
+            parts = (
+                binormal(rng, calm, before, separation),
+                binormal(rng, 50_000, after, separation),
+            )
+            incidents = monitor.replay(pd.concat(parts), model, 10_000).incidents
+            paged += any(x["kind"] == "shift" and x["start"] > calm for x in incidents)
+        rows.append(
+            [f"{before:.1%} to {after:.0%}", f"{labels:,}", f"{calm:,}", f"{paged / 50:.0%}"]
+        )
+    header = ["move", "labels in the reference", "records before it", "runs that page"]
+    print_table("A rare class, within five windows of 10,000", header, rows)
 
 
 def daily(data: Path) -> None:
@@ -168,7 +197,7 @@ def daily(data: Path) -> None:
     print_table("A daily swing: pages in days 4 to 10", [*header, "the step"], rows)
 
 
-PARTS = {part.__name__: part for part in (real, doubling, step, daily)}
+PARTS = {part.__name__: part for part in (real, doubling, step, rare, daily)}
 
 if __name__ == "__main__":
     arguments = parser(__doc__)

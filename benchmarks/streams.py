@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,21 @@ import pandas as pd
 import monitor
 
 SIZE = 1000
+OF_TEXT = {
+    *("abusive_tweets", "app_reviews", "check_worthy", "commit_types", "crisis_relevance"),
+    *("debate_sentiment", "dmca_notices", "drug_effects", "enron_spam", "forum_hate"),
+    *("list_spam", "phishing_brands", "tech_debt", "vuln_severity"),
+}
+"""The streams of text classifiers, which are also summed up by themselves."""
+
+
+def groups_of(names: Iterable[str]) -> dict[str, list[str]]:
+    """The streams behind each summary row of a table."""
+    every = list(names)
+    text = [name for name in every if name in OF_TEXT]
+    others = [name for name in every if name not in OF_TEXT]
+    groups = {"**text**": text, "**others**": others} if text and others else {}
+    return groups | {"**all**": every}
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,9 @@ class Run:
 
     def width(self, method: str) -> float:
         return float(np.diff(self._of("intervals", method, (0, 1))).mean())
+
+    def median_width(self) -> float:
+        return float(np.median(np.diff(self._of("intervals", "blend", (0, 1))), axis=0).mean())
 
     def interval_score(self, method: str) -> float:
         return self.width(method) + 40 * float(self.misses(method).mean())

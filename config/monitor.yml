@@ -27,7 +27,8 @@ streams:
 
     alerts:
       # How far a class's share may move from its baseline before `shift` fires.
-      tolerance: 0.05
+      kinds: [shift, anomaly, change, misfit]
+      # tolerance: 0.05
       # classes: {fraud: {tolerance: 2x, direction: up}}
 
     # With true labels for a random sample, the estimate stays right under any kind of drift.

@@ -53,15 +53,16 @@ class Shift(Kind):
         catches = self._index.by_row(self._plan.catches, len(rows))[:, None, None]
         least = np.maximum(tolerances.ignored, _SHOWN_PART) * tolerances.around(baseline)
         # A `catch` need not wait for the blend, which takes a small move partly for drift.
-        shows = (moves > least) | (catches & (tolerances.ignored < 1))
-        shows &= tolerances.watched
+        is_catch = catches & (tolerances.ignored < 1)
+        shows = ((moves > least) | is_catch) & tolerances.watched
+        is_back = (moves <= 0) & ~is_catch
         was = self.state.firing[rows]
         is_tested = (shows | was | (self.state.evidence[rows] > 0)).any(axis=(1, 2))
         if not (is_tested.any() or self._context.unknown_versions.state.blamed):
             return
         at = np.flatnonzero(is_tested)
         now = was.copy()
-        now[at] = self._firing(window, at, shows[at], moves[at] <= 0)
+        now[at] = self._firing(window, at, shows[at], is_back[at])
         now &= tolerances.watched
         now &= ~self._put_down_to_versions(window, now & ~was, moves)
         self.state.firing[rows] = now
@@ -112,7 +113,7 @@ class Shift(Kind):
         is_sure = total + uncounted(panes) * added >= enough
         total = np.where(is_sure, enough, total)
         # Where no mix fits, the centre can stay far out although the share that is shown is back.
-        stays = ~is_judged | ~(is_near | is_back) | (total > enough / 2)
+        stays = ~is_back & (~is_judged | ~is_near | (total > enough / 2))
         now = np.where(was, stays, shows & (is_far | is_sure))
         self.state.evidence[rows] = np.where(was & ~now, 0, total)
         return now

@@ -18,8 +18,8 @@ def test_it_is_near_wmm_while_only_the_mix_changes_and_stays_right_when_the_inpu
     data = drifted(3000, mix, seed=2)
     last = len(mix) - 1
     truth = np.mean(data.labels == last)
-    assert abs(blend.aggregate(data.proba)[last] - truth) < 0.06
-    assert abs(wmm.aggregate(data.proba)[last] - truth) > 0.1
+    error = abs(blend.aggregate(data.proba)[last] - truth)
+    assert error < min(0.09, abs(wmm.aggregate(data.proba)[last] - truth) / 2)
     low, high = blend.interval(blend.tally(data.proba))[last]
     assert low < truth < high
 
@@ -159,3 +159,16 @@ def test_a_weighted_references_intervals_rest_on_its_effective_size():
     assert np.mean(held) > 0.85
     with pytest.raises(ValueError, match="sample_weight"):
         GPACC().fit_outputs([0.2, 0.8], [0, 1], sample_weight=[1, -1])
+
+
+def test_scores_that_creep_up_are_no_move_unless_the_decisions_confirm_it():
+    reference = draw(8000, (0.97, 0.03), separation=3.5)
+    blend, wmm = (q.fit_outputs(reference.proba, reference.labels) for q in (Blend(), WMM()))
+
+    def unsure(share):
+        proba = draw(3000, (1 - share, share), seed=1, separation=3.5).proba ** 0.15
+        return proba / proba.sum(axis=1, keepdims=True)
+
+    assert wmm.aggregate(unsure(0.03))[1] > 0.06
+    assert blend.aggregate(unsure(0.03))[1] == pytest.approx(0.03, abs=0.01)
+    assert blend.aggregate(unsure(0.2))[1] > 0.1

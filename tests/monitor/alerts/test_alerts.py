@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from harness.commands import cli
+from harness.commands import cli, refusal
 from harness.data import START, draw, write_csv
 from harness.processes import write_config
 from harness.streams import Driver
@@ -53,7 +53,8 @@ def test_a_small_reference_gives_wide_intervals_and_no_alert(tmp_path):
 @pytest.mark.parametrize(
     ("alerts", "fires"),
     [
-        ({}, False),
+        ({}, True),
+        ({"tolerance": 0.05}, False),
         ({"classes": {"spam": {"tolerance": "2x"}}}, True),
         ({"classes": {"spam": {"tolerance": "2x", "direction": "down"}}}, False),
     ],
@@ -117,12 +118,12 @@ def test_hard_labels_leave_misfit_untested(model):
     assert (window["primary"], window["evidence"], window["misfit"]) == ("blend", "unchecked", None)
 
 
-def test_check_warns_only_when_the_window_is_too_small_for_the_tolerance(tmp_path, model):
-    def check(size):
-        return cli("check", write_config(tmp_path, {"s": {"model": model, "window": size}}))
+def test_check_warns_only_when_a_move_would_take_long_to_page(tmp_path, model):
+    def config(size):
+        return write_config(tmp_path, {"s": {"model": model, "window": {"size": size}}})
 
-    large = check({"size": 100_000})
+    large = cli("check", config(100_000), "--strict")
     up = float(next(line for line in large.out.splitlines() if " spam  " in line).split()[3])
     assert 5 < up < 8
-    assert large.err == ""
-    assert "far above the tolerance" in check({"size": 100}).err
+    assert "over 30 windows to page" in cli("check", config(10)).err
+    assert "1 warning" in refusal("check", config(10), "--strict")

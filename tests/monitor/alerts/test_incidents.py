@@ -30,7 +30,7 @@ def traffic(each=1000, seed=0, ts=START, **shares):
 @pytest.fixture
 def stream(model, tmp_path, caplog):
     caplog.set_level(logging.INFO, "monitor")
-    alerts = {"kinds": ["shift", "anomaly"]}
+    alerts = {"kinds": ["shift", "anomaly"], "tolerance": 0.09}
     return Stored(
         model, tmp_path / "s", window={"size": 3000}, segment_by=["region"], alerts=alerts
     )

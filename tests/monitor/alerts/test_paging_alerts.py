@@ -128,9 +128,7 @@ def test_check_foretells_how_long_a_move_takes_to_page(tmp_path, model):
     config = write_config(
         tmp_path, {"s": {"model": model, "window": {"size": 250}, "alerts": alerts}}
     )
-    told = re.search(
-        r"'spam' going up by 10 points should page after about ([\d,]+)", cli("check", config).out
-    )
+    told = re.search(r"spam .* up .* 10 +([\d,]+) records", cli("check", config).out)
     delays = []
     for seed in range(1, 10):
         records = draw(5000, seed=seed).records() + draw(8000, (0.7, 0.3), seed=10 + seed).records()

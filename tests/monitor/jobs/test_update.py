@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import monitor
 from harness.commands import cli
-from harness.data import write_jsonl
+from harness.data import draw, write_jsonl
 from harness.databases import Database
 from harness.nightly import Job, assert_same_tables, date, predictions
 from harness.processes import Daemon, program, write_config
@@ -304,3 +304,16 @@ def test_a_strict_run_closes_no_day_whose_load_is_missing(tmp_path, model, sqlit
         job.update(1, strict=True)
     job.load(frame[frame.loaded == 1])
     assert job.update(1, strict=True).accepted == len(frame)
+
+
+def test_the_summary_has_each_incident_and_tells_of_a_move_once(tmp_path, model, sqlite):
+    frame = predictions(3)
+    is_later = frame.loaded > 0
+    frame.loc[is_later, ["proba_ham", "proba_spam"]] = draw(is_later.sum(), (0.2, 0.8)).proba
+    job = Job(tmp_path, model, sqlite, segment_by="region")
+    job.load(frame)
+    lines = cli("update", job.config, "--through", date(1)).out.splitlines()
+    (incident,) = (line for line in lines if "incident:" in line)
+    assert "shift: “spam” is up" in incident
+    assert "shift: The true share of 'spam'" in next(line for line in lines if "alert:" in line)
+    assert not any("'ham'" in line for line in lines)

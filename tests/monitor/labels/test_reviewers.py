@@ -225,7 +225,8 @@ def test_the_range_holds_the_truth_when_harmful_posts_are_gone(model, column):
     assert (week["evidence"], week["skips_matter"]) == ("labels", True)
     assert week["skipped"]["gone"] > 30
     assert week["skipped_part"] == pytest.approx(is_gone.mean(), rel=0.6)
-    assert (holds(week["intervals"]["blend"], frame), holds(week["range"], frame)) == (False, True)
+    assert holds(week["range"], frame)
+    assert week["estimates"]["blend"]["spam"] < (frame.truth == "spam").mean() - 0.01
 
 
 def test_with_everything_answered_the_range_is_exact(model):

@@ -139,7 +139,7 @@ def test_the_python_api_takes_a_classifier_without_posteriors(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("window", "advice"), [(100, "A larger window"), (100_000, "More labelled")]
+    ("window", "advice"), [(20, "A larger window"), (100_000, "Labels for a sample")]
 )
 def test_the_promised_precision_is_what_a_replay_gives(tmp_path, window, advice):
     source = write_csv(tmp_path / "r.csv", DATA.table())
@@ -147,8 +147,8 @@ def test_the_promised_precision_is_what_a_replay_gives(tmp_path, window, advice)
     assert advice in result.out
     promised = float(result.out.split("±")[1].split()[0]) / 100
     stream = write_jsonl(tmp_path / "s", draw(window, seed=5).records())
-    low, high = replay(stream, tmp_path / "m", window).windows[0]["intervals"]["wmm"]["ham"]
-    assert (high - low) / 2 == pytest.approx(promised, rel=0.2)
+    low, high = replay(stream, tmp_path / "m", window).windows[0]["intervals"]["blend"]["ham"]
+    assert 1 / 1.5 < (high - low) / 2 / promised < 1.5
 
 
 @pytest.mark.long

@@ -38,7 +38,7 @@ STREAMS = {
     "canary": {"model": None, "models": {"v1": "plain", "v2": "plain"}},
     "labelled": {"window": {"size": 1000}, "audit": True},
     "vague": {"model": "weak", "window": {"size": 300}},
-    "tenfold": {"model": "rare"},
+    "tenfold": {"model": "rare", "alerts": {"tolerance": 0.05}},
     "crowd": BY_REGION | {"window": {"size": 25_000}},
     "turned": {"window": {"size": 20_000, "step": 1000}},
     "three": BY_REGION

@@ -36,6 +36,19 @@ def assert_estimates_kept(new, old):
     assert new.get("audited", {}) == pytest.approx(old.get("audited", {}), abs=0.03)
 
 
+def assert_shown_as_before(new, old):
+    """A closed period is as it was. What is solved anew differs by the blend's model."""
+    if old.get("open") is False:
+        assert_same({key: new[key] for key in old}, old)
+        return
+    kept = old.keys() - {"estimates", "intervals", "counts", "versions", "range", "quality"}
+    assert_same({key: new[key] for key in kept}, {key: old[key] for key in kept})
+    for key in old.keys() & {"estimates", "intervals"}:
+        assert_same(without_labels(new[key]), without_labels(old[key]))
+    for name, (lower, upper) in old.get("intervals", {}).get("blend", {}).items():
+        assert lower <= new["estimates"]["blend"][name] <= upper
+
+
 def numbers_in(message):
     """An alert is worded anew from its facts."""
     return re.findall(r"\d+(?:\.\d+)?", message)
@@ -103,10 +116,10 @@ def test_a_version_3_state_opens_and_goes_on(tmp_path):
     path = Path(shutil.copy(FIXTURES / "state-v3.sqlite", tmp_path))
     stream = Stored(FIXTURES / "model-v3.model", path, **notes["settings"])
     for new, old in zip(stream.state()["windows"], notes["windows"], strict=True):
-        assert_same({key: new[key] for key in old}, old)
+        assert_shown_as_before(new, old)
     periods = stream.periods()
     for new, old in zip(periods, notes["periods"], strict=True):
-        assert_same({key: new[key] for key in old}, old)
+        assert_shown_as_before(new, old)
     assert stream.labels()["labels"][:3] == notes["labels"]
     assert stream.review(reviewer="expert") == notes["gold"]
     assert_same(stream.state()["reviewers"], notes["reviewers"])
@@ -173,11 +186,11 @@ def test_a_multi_label_state_of_version_3_opens_and_goes_on(tmp_path):
     stream = Stored(FIXTURES / "model-v3-labels.model", path, **notes["settings"])
     shown = [*stream.state()["windows"], *stream.periods()]
     for new, old in zip(shown, notes["shown"], strict=True):
-        assert_same({key: new[key] for key in old}, old)
+        assert_shown_as_before(new, old)
     for new, old in zip(stream.labels()["labels"], notes["labels"], strict=False):
         assert new | {"votes": {name: new["votes"][name] for name in old["votes"]}} == old
     assert stream.send((FIXTURES / "tally-v3.json").read_bytes(), kind="tallies").accepted == 300
-    assert_same(stream.window()["estimates"], notes["after_the_tallies"])
+    assert_estimates_kept(stream.window()["estimates"], notes["after_the_tallies"])
 
 
 @pytest.mark.parametrize("name", ["state-v3-sink", "state-v4"])
@@ -188,7 +201,7 @@ def test_a_state_with_two_models_and_a_sink_opens_and_goes_on(tmp_path, name):
     stream = Stored(None, path, models=models, **notes["settings"])
     shown = [*stream.state()["windows"], *stream.periods()]
     for new, old in zip(shown, [*notes["windows"], *notes["periods"]], strict=True):
-        assert_same({key: new[key] for key in old}, old)
+        assert_shown_as_before(new, old)
     assert stream.labels()["labels"][:3] == notes["labels"]
     assert stream.review() == notes["review"]
     assert stream.review(reviewer="expert") == notes["gold"]
