@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from scipy.stats import norm
 
 from harness.data import draw, drifted
@@ -162,13 +163,15 @@ def test_a_weighted_references_intervals_rest_on_its_effective_size():
 
 
 def test_scores_that_creep_up_are_no_move_unless_the_decisions_confirm_it():
-    reference = draw(8000, (0.97, 0.03), separation=3.5)
-    blend, wmm = (q.fit_outputs(reference.proba, reference.labels) for q in (Blend(), WMM()))
+    def scored(n, share, creep, seed):
+        """A tenth of the rare class is missed, with scores a little above the other class's."""
+        rng = np.random.default_rng(seed)
+        is_rare = rng.random(n) < share
+        of_rare = np.where(rng.random(n) < 0.1, -3, 3)
+        return expit(rng.normal(np.where(is_rare, of_rare, creep - 5), 0.5)), is_rare
 
-    def unsure(share):
-        proba = draw(3000, (1 - share, share), seed=1, separation=3.5).proba ** 0.15
-        return proba / proba.sum(axis=1, keepdims=True)
-
-    assert wmm.aggregate(unsure(0.03))[1] > 0.06
-    assert blend.aggregate(unsure(0.03))[1] == pytest.approx(0.03, abs=0.01)
-    assert blend.aggregate(unsure(0.2))[1] > 0.1
+    blend, wmm = (q.fit_outputs(*scored(8000, 0.03, 0, 0)) for q in (Blend(), WMM()))
+    aged = scored(3000, 0.03, 1.5, 1)[0]
+    assert wmm.aggregate(aged)[True] > 0.1
+    assert blend.aggregate(aged)[True] == pytest.approx(0.03, abs=0.01)
+    assert blend.aggregate(scored(3000, 0.2, 1.5, 2)[0])[True] == pytest.approx(0.2, abs=0.04)
