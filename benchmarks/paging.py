@@ -1,5 +1,6 @@
 """The alerts that page: on real streams, on a doubling of a rare class, and through a cycle."""
 
+import warnings
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -158,6 +159,7 @@ def step(data: Path) -> None:
 
 def rare(_: Path) -> None:
     """A classifier with an AUC of 0.96, and a fresh reference for each run."""
+    warnings.simplefilter("ignore", UserWarning)
     separation = 2**0.5 * ndtri(0.96)
     rows = []
     for (before, after), labels, calm in product(

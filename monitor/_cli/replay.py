@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from enum import StrEnum
 from logging import INFO
 from pathlib import Path
@@ -169,15 +170,15 @@ def replay(
         check_summary_path(summary)
     tune_process()
 
-    def take(window: Figures) -> None:
-        if report:
+    def take(windows: Sequence[Figures]) -> None:
+        for window in windows if report else ():
             page.add(window)
         if not period:
-            show(window)
+            show(windows)
 
     run.run(take)
-    for figures in run.periods() if period else ():
-        show(figures)
+    if period:
+        show(run.periods())
     sys.stdout.flush()
     run.conclude()
     if summary:

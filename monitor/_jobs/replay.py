@@ -1,7 +1,7 @@
 """Runs old records through a stream, as the daemon would have."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import starmap
 from logging import INFO, WARNING
@@ -91,7 +91,7 @@ class Replay:
         self.pipeline = Pipeline(plan, self._decoder, self._take_step, simulation=simulation)
         self._intake = self.pipeline.intake
         self._counters = self.pipeline.counters
-        self._show: Callable[[Figures], None] = lambda _: None
+        self._show: Callable[[Sequence[Figures]], None] = lambda _: None
         self.format = plan.config.format
         config = plan.config
         self._inputs = inputs_of(
@@ -117,8 +117,8 @@ class Replay:
         for source in label_inputs:
             self._load(source)
 
-    def run(self, show: Callable[[Figures], None] = lambda _: None) -> None:
-        """Count all the records, and ``show`` each window as it closes."""
+    def run(self, show: Callable[[Sequence[Figures]], None] = lambda _: None) -> None:
+        """Count all the records, and ``show`` the windows as they close."""
         self._show = show
         with self._intake.sorting():
             self.read(self._intake.take)
@@ -130,7 +130,7 @@ class Replay:
             self._windows["estimated"] += bool(window.primary_of(WHOLE))
             self._windows["marked"] += window.rejections_matter()
             self._follow_incidents(window)
-            self._show(window)
+        self._show(step.closed)
 
     def _follow_incidents(self, window: Figures) -> None:
         assert window.window

@@ -1,8 +1,9 @@
 """The public ``replay``, which keeps every window."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from monitor._data.figures import Figures
 from monitor._jobs.replay import Replay
 from monitor._outputs.documents import Document, comparison_document, figure_documents
 from monitor._outputs.pages.report import Report, write_report
-from monitor._outputs.tables import tidy_columns, tidy_rows
+from monitor._outputs.tables import tidy_table
 from monitor._periods.comparing import compare
 
 
@@ -38,27 +39,29 @@ class ReplayResult:
         self._plan = run.plan
         self._pipeline = run.pipeline
         self._is_calendar = bool(run.period)
-        report = Report(run.plan)
-        self._figures: list[Figures] = []
+        self._windows: list[Figures] = []
 
-        def keep(figures: Figures) -> None:
-            report.add(figures)
-            assert figures.window
-            self._figures.append(replace(figures, window=replace(figures.window, truth=None)))
+        def keep(windows: Sequence[Figures]) -> None:
+            self._windows += windows
 
         run.run(keep)
         run.conclude()
         periods = run.periods() if run.plan.config.periods else []
-        self._figures = periods if run.period else self._figures
-        self.periods = [x for figures in periods for x in figure_documents(figures)]
-        self.windows = self.periods
-        if not run.period:
-            self.windows = [x for figures in self._figures for x in figure_documents(figures)]
+        self._figures = periods if run.period else self._windows
+        self._periods = periods
         self.incidents = run.incidents()
         self.pages = run.pages
         self.accepted = run.pipeline.counters.accepted
         self.rejected = dict(run.pipeline.counters.rejected)
-        self._page = partial(report.page, run.name, run.pipeline.snapshot())
+        self._name = run.name
+
+    @cached_property
+    def periods(self) -> list[Document]:
+        return [x for figures in self._periods for x in figure_documents(figures)]
+
+    @cached_property
+    def windows(self) -> list[Document]:
+        return [x for figures in self._figures for x in figure_documents(_without_truth(figures))]
 
     def compare(self, a: Any, b: Any, by: Any = None) -> Document:
         """As :meth:`Stream.compare`. It needs ``period`` or ``periods``."""
@@ -69,14 +72,19 @@ class ReplayResult:
         import pandas as pd
 
         is_calendar = self._is_calendar
-        fields = self._plan.config.segment_by
-        rows = (row for figures in self._figures for row in tidy_rows(figures, fields))
-        frame = pd.DataFrame(rows, columns=tidy_columns(fields, is_calendar))
+        table = tidy_table(self._figures, self._plan.config.segment_by, is_calendar)
+        frame = table.arrow().to_pandas()
         times = ("start", "end") if self._plan.config.window.size.is_time or is_calendar else ()
         frame = frame.astype(dict.fromkeys(("estimate", "lower", "upper", "baseline"), float))
         return frame.assign(
             **{name: pd.to_datetime(frame[name], format="ISO8601", utc=True) for name in times}
         )
+
+    def _page(self) -> str:
+        report = Report(self._plan)
+        for window in self._windows:
+            report.add(window)
+        return report.page(self._name, self._pipeline.snapshot())
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write the report: one HTML file, with the charts."""
@@ -89,7 +97,14 @@ class ReplayResult:
         )
 
     def __repr__(self) -> str:
-        return f"<replay of {self.accepted:,} records in {len(self.windows):,} windows>"
+        windows = sum(len(figures.segments) for figures in self._figures if figures.is_shown)
+        return f"<replay of {self.accepted:,} records in {windows:,} windows>"
+
+
+def _without_truth(figures: Figures) -> Figures:
+    """Only the report shows what all of a log's labels say."""
+    window = figures.window
+    return replace(figures, window=replace(window, truth=None)) if window else figures
 
 
 def replay(records: Any, model: Any = None, window: Any = None, **options: Any) -> ReplayResult:

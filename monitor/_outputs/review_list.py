@@ -7,8 +7,8 @@ from typing import Any
 from monitor._base.clock import rfc3339
 from monitor._config.stream import AuditConfig
 from monitor._data.answers import ReviewEntry
+from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import Document
-from monitor._outputs.tables import as_csv
 from monitor._read.fields.labels import ID_MARK, ID_TEXT
 from monitor._read.formats.label_studio import QUEUE, RECORD_ID
 

@@ -1,22 +1,19 @@
-"""Figures as a tidy table, for programs."""
+"""Figures as a tidy table, for programs: a row for each segment, method and class."""
 
-import csv
-import io
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from math import isnan
-from types import SimpleNamespace
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from mlquantify.typing import Floats
-from monitor._data.alerts import Subject
+from mlquantify.typing import Array, Floats, Ints
 from monitor._data.batch import SegmentKey
 from monitor._data.evidence import EVIDENCE
-from monitor._data.figures import Figures, MethodFigures
+from monitor._data.figures import NO_EVIDENCE, Figures, PeriodFacts
 from monitor._model.methods import AUDITED
+from monitor._outputs.columns import Columns, Repeated
 
 _TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
 _TIDY_TAIL = ("alerts", "partial", "evidence", "count", "count_lower", "count_upper")
@@ -37,90 +34,100 @@ def tidy_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[s
     return [*taken[:3], *fields, *taken[3:]]
 
 
-def tidy_rows(figures: Figures, segment_by: Sequence[str]) -> Iterator[list[Any]]:
-    """One for each segment, method and class. The whole stream has no value for those fields."""
-    if not figures.is_shown:
-        return
-    classes = figures.classes
-    subjects = defaultdict[SegmentKey, list[Subject]](list)
-    for alert in figures.alerts:
-        subjects[alert.segment].append(alert.subject)
-    methods = [(key, _triples(estimate)) for key, estimate in figures.estimates.items()]
-    baselines = _with_none(figures.baseline)
-    is_partial = figures.is_partial
-    for row in figures.in_order():
-        segment = map(figures.named(row).get, segment_by)
-        start = [figures.stream, figures.start, figures.end, *segment, int(figures.records[row])]
-        weight = float(figures.weight[row])
-        primary = figures.primary_of(row)
-        firing = subjects.get(figures.segments[row], [])
-        kinds = [" ".join(x.kind for x in firing if x.class_name in ("", name)) for name in classes]
-        by_class = figures.evidence_by_class(row)
-        evidence = [by_class.get(name, EVIDENCE[figures.evidence[row]]) for name in classes]
-        for method, triples in methods:
-            ends = _of_period(figures, row, method in (primary, AUDITED))
-            for c, (share, lower, upper) in enumerate(triples[row]):
-                if share is None:
-                    continue
-                has_bounds = lower is not None
-                yield [
-                    *start,
-                    method,
-                    method == primary,
-                    classes[c],
-                    share,
-                    lower,
-                    upper,
-                    baselines[row][c],
-                    kinds[c],
-                    is_partial,
-                    evidence[c],
-                    share * weight,
-                    lower * weight if has_bounds else None,
-                    upper * weight if has_bounds else None,
-                    *(ends[c] if ends else ()),
-                ]
+def tidy_table(
+    every: Iterable[Figures], segment_by: Sequence[str], is_calendar: bool = False
+) -> Columns:
+    """The whole stream has no value for the segments' fields."""
+    names = tidy_columns(segment_by, is_calendar)
+    parts = [_columns(figures, tuple(segment_by)) for figures in every if figures.is_shown]
+    return Columns.joined(names, parts)
 
 
-def _triples(estimate: MethodFigures) -> list[Any]:
-    triples = np.full((*estimate.shares.shape, 3), np.nan)
-    triples[..., 0] = estimate.shares
-    if estimate.bounds is not None:
-        triples[..., 1:] = estimate.bounds
-    return _with_none(triples)
+def tidy_rows(figures: Figures, segment_by: Sequence[str]) -> list[list[Any]]:
+    return tidy_table([figures], segment_by, bool(figures.period)).rows()
 
 
-def _with_none(values: Floats) -> list[Any]:
-    """The values as lists, with None for NaN."""
-    cells = values.astype(object)
-    cells[np.isnan(values)] = None
-    return cells.tolist()
-
-
-def _of_period(figures: Figures, row: int, is_from_labels: bool) -> list[list[Any]] | None:
-    """For each class, the columns that only a period has."""
+def _columns(figures: Figures, segment_by: tuple[str, ...]) -> list[Array | Repeated]:
+    n, k = figures.baseline.shape
+    triples = np.full((n, len(figures.estimates), k, 3), np.nan)
+    for method, estimate in enumerate(figures.estimates.values()):
+        triples[:, method, :, 0] = estimate.shares
+        if estimate.bounds is not None:
+            triples[:, method, :, 1:] = estimate.bounds
+    order, values = _segment_values(tuple(figures.fields), tuple(figures.segments), segment_by)
+    places, methods, classes = np.nonzero(~np.isnan(triples[order, :, :, 0]))
+    rows = order[places]
+    shares = triples[rows, methods, classes].T
+    cells = rows * k + classes
+    once = np.zeros(len(rows), dtype=np.int64)
+    is_primary = figures.primary[rows] == methods
+    evidence = figures.evidence[rows]
+    if figures.label_evidence is not None:
+        of_label = figures.label_evidence[rows, classes]
+        evidence = np.where(of_label == NO_EVIDENCE, evidence, of_label)
+    columns = [
+        *(Repeated([value], once) for value in (figures.stream, figures.start, figures.end)),
+        *(Repeated(of_field, rows) for of_field in values),
+        Repeated(figures.records.astype(np.int64), rows),
+        Repeated(list(figures.estimates), methods),
+        is_primary,
+        Repeated(figures.classes, classes),
+        *shares,
+        Repeated(figures.baseline.ravel(), cells),
+        _alert_kinds(figures, cells),
+        Repeated([figures.is_partial], once),
+        Repeated(EVIDENCE, evidence),
+        *(shares * figures.weight[rows]),
+    ]
     if not (period := figures.period):
-        return None
-    labels = round(period.labels[row])
-    cells = [period.kind, period.is_open, labels, period.is_final, period.revision]
-    cells += [" ".join(period.models), min(float(figures.covers[row]), 1.0)]
-    cells.append(0 if period.skipped is None else round(period.skipped[row].sum()))
-    ranges = [[None, None]] * len(figures.classes)
-    if is_from_labels and period.skips and not isnan(period.skips.part[row]):
-        ranges = _with_none(period.skips.ranges[row])
-    left_out = sum(period.left_out.values())  # of the whole stream, since its segment is not known
-    return [[*cells, *ends, period.skips_matter(row), left_out] for ends in ranges]
+        return columns
+    is_from_labels = is_primary | (np.array(list(figures.estimates))[methods] == AUDITED)
+    skipped = np.zeros(n) if period.skipped is None else period.skipped.reshape(n, -1).sum(axis=1)
+    return [
+        *columns,
+        Repeated([period.kind], once),
+        Repeated([period.is_open], once),
+        period.labels.round().astype(np.int64)[rows],
+        Repeated([period.is_final], once),
+        Repeated([period.revision], once),
+        Repeated([" ".join(period.models)], once),
+        np.minimum(figures.covers, 1.0)[rows],
+        skipped.round().astype(np.int64)[rows],
+        *np.where(is_from_labels, _ranges(period, n, k)[rows, classes].T, np.nan),
+        Repeated(list(map(period.skips_matter, range(n))), rows),
+        Repeated([sum(period.left_out.values())], once),  # the segments of those are not known
+    ]
 
 
-def as_csv(rows: Iterable[Sequence[Any]]) -> str:
-    """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+@lru_cache(maxsize=1)
+def _segment_values(
+    fields: tuple[tuple[str, ...], ...],
+    segments: tuple[SegmentKey, ...],
+    segment_by: tuple[str, ...],
+) -> tuple[Ints, list[list[str | None]]]:
+    """The rows in the order of the table, and each field's value by row."""
+    pairs = list(zip(fields, segments, strict=True))
+    order = np.array(sorted(range(len(pairs)), key=pairs.__getitem__))
+    named = [dict(zip(*pair, strict=True)) for pair in pairs]
+    return order, [[segment.get(field) for segment in named] for field in segment_by]
 
-    def cell(value: Any) -> Any:
-        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if risky and not re.fullmatch(r"[+-][\d.]*", value) else value
 
-    # The writer quotes only the characters of its own line end, so that must have both.
-    text = io.StringIO()
-    lines = SimpleNamespace(write=lambda line: text.write(line.removesuffix("\r\n") + "\n"))
-    csv.writer(lines, lineterminator="\r\n").writerows(map(cell, row) for row in rows)
-    return text.getvalue()
+def _alert_kinds(figures: Figures, cells: Ints) -> Repeated:
+    """The kinds that fire for each of these cells, which number the rows' classes."""
+    k = len(figures.classes)
+    rows = {key: row for row, key in enumerate(figures.segments)} if figures.alerts else {}
+    kinds = defaultdict[int, list[str]](list)
+    for alert in (alert for alert in figures.alerts if alert.segment in rows):
+        for c, name in enumerate(figures.classes):
+            if alert.subject.class_name in ("", name):
+                kinds[rows[alert.segment] * k + c].append(alert.subject.kind)
+    texts = defaultdict(count(1).__next__, {"": 0})
+    codes = np.zeros(figures.baseline.size, dtype=np.int64)
+    codes[list(kinds)] = [texts[" ".join(of_cell)] for of_cell in kinds.values()]
+    return Repeated(list(texts), codes[cells])
+
+
+def _ranges(period: PeriodFacts, n: int, k: int) -> Floats:
+    if not period.skips:
+        return np.full((n, k, 2), np.nan)
+    return np.where(np.isnan(period.skips.part)[:, None, None], np.nan, period.skips.ranges)

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import figure_documents
 from monitor._outputs.label_export import export_table
-from monitor._outputs.tables import as_csv
 from monitor._publishing import folder
 from monitor._publishing.page import published_page
 from monitor._stream.pipeline import Publication

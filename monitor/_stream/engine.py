@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress, pairwise, starmap
+from itertools import compress, starmap
 from logging import WARNING
 from math import inf
 from typing import NamedTuple
@@ -48,10 +48,10 @@ _BIASED = (
 
 
 class _Count(NamedTuple):
-    """Some admitted records are to be counted."""
+    """Admitted records are to be counted, from one on."""
 
     admitted: Admitted
-    run: slice
+    start: int
     now: int
 
 
@@ -95,8 +95,9 @@ class Engine:
         self.labels = Labels(plan, db, states, counters, self.slots, self.periods, simulation)
         self._windows = Windows(plan, states, self.timeline, self.slots, self.labels)
         self.alerts = self._windows.alerts
-        self._is_stepwise = bool(plan.config.audit or plan.config.periods or plan.versions[1:])
+        self._is_stepwise = bool(plan.config.audit or plan.versions[1:])
         """Whether each window must be solved before the next records are tallied."""
+        self._idle_panes = IDLE_WINDOWS * self._window.panes
         self._due = deque[_Count | _Close | _Finish]()
         self.solved: SolvedWindow | None = None
         self.latest: Figures | None = None
@@ -150,22 +151,33 @@ class Engine:
 
     def count(self, admitted: Admitted, now: int) -> Step:
         """Count records, and close the windows that they end."""
-        frontier = admitted.placement.frontier
-        ends = {0, len(frontier)}
-        is_paced = self._plan.slots > 1 or self._is_stepwise  # segments expire as panes close
-        # A record that moves time on comes after the windows that it closes, as if a tick had
-        # closed them. One that fills a count window is in it.
-        closes_first = is_paced and self._window.size.is_time
-        if is_paced:
-            moves = np.flatnonzero(np.diff(frontier, prepend=admitted.opened))
-            ends.update((moves if closes_first else moves + 1).tolist())
-        for run in starmap(slice, pairwise(sorted(ends))):
-            count = _Count(admitted, run, now)
-            if closes_first:
-                self._due += [_Close(int(frontier[run.start])), count]
-            else:
-                self._due += [count, _Close(int(frontier[run.stop - 1]), admitted.placement)]
+        if len(admitted.batch):
+            self._due += self._work_from(admitted, 0, now)
         return self.go_on()
+
+    def _work_from(self, admitted: Admitted, start: int, now: int) -> list[_Count | _Close]:
+        """A record that moves time on comes after the windows that it closes, as if a tick had
+        closed them. One that fills a count window is in it."""
+        count = _Count(admitted, start, now)
+        if self._window.size.is_time:
+            return [_Close(int(admitted.placement.frontier[start])), count]
+        return [count]
+
+    def _count_run(self, admitted: Admitted, start: int, now: int) -> list[_Count | _Close]:
+        """Count the records that need no window to close first, and give the work that is left."""
+        frontier = admitted.placement.frontier
+        is_time = self._window.size.is_time
+        first_open = int(frontier[start] if is_time else admitted.placement.panes[start])
+        last_open: float = first_open if self._is_stepwise else inf
+        if self._plan.slots > 1:  # no segment may be due to expire meanwhile
+            oldest = min(self.slots.oldest_pane, first_open)
+            last_open = min(last_open, max(oldest + self._idle_panes, first_open))
+        stop = min(
+            int(np.searchsorted(frontier, last_open, "right")) + (not is_time), len(frontier)
+        )
+        self._count(admitted.batch[start:stop], admitted.placement.panes[start:stop], now)
+        rest = self._work_from(admitted, stop, now) if stop < len(frontier) else []
+        return [_Close(int(frontier[stop - 1]), admitted.placement), *rest]
 
     def count_late(self, batch: Batch, now: int, is_again: bool = False) -> None:
         """Count records in their periods alone. Those that come again have had their chance of
@@ -223,21 +235,30 @@ class Engine:
     def go_on(self) -> Step:
         """Do the work that is due, or as much of it as one step may."""
         closed: list[Figures] = []
+        unsolved: list[Closing] = []
+
+        def solve() -> None:
+            closed.extend(starmap(self._keep_latest, self._windows.close(unsolved)))
+            unsolved.clear()
+
         size = 0
         while self._due and size < _NUMBERS_PER_STEP:
-            match self._due[0]:
-                case _Count(admitted, run, now):
-                    self._count(admitted.batch[run], admitted.placement.panes[run], now)
-                    self._due.popleft()
-                case _Close() as due if closings := self._closings(due):
-                    size += sum(closing.size for closing in closings)
-                    closed += starmap(self._keep_latest, self._windows.close(closings))
-                case _Close(before):
-                    self._expire_segments(before)
-                    self._due.popleft()
+            match self._due.popleft():
+                case _Count() as due:
+                    self._due.extendleft(reversed(self._count_run(*due)))
+                case _Close() as due if closing := self._next_closing(due):
+                    self._due.appendleft(due)
+                    size += closing.size
+                    unsolved.append(closing)
+                    if self._is_stepwise:
+                        solve()
+                case _Close(before) if self.slots.oldest_pane < before - self._idle_panes:
+                    solve()
+                    self._windows.forget(self.slots.expire(before - self._idle_panes))
                 case _Finish(pane):
+                    solve()
                     closed.append(self._unfinished(pane))
-                    self._due.popleft()
+        solve()
         self._warn_if_biased()
         events = [event for x in closed if x.window for event in x.window.events]
         incidents = self.history.add(closed, self._clock.now()) if self.history else []
@@ -305,15 +326,13 @@ class Engine:
         slots = self._plan.index.slots_of(cells.rows)[1:].tolist()
         self.periods.add_tallies(day, cells, [keys[slot] for slot in slots])
 
-    def _closings(self, due: _Close) -> list[Closing]:
-        """Close the next panes, as many as can be solved together.
+    def _next_closing(self, due: _Close) -> Closing | None:
+        """Close panes, up to the next whose window is to be solved.
 
         A daemon shows only its last window, so without a sink it skips others that go unjudged.
         """
         shows_all = not self.history or self._plan.config.sink
         step = self._window.stride.amount
-        closings: list[Closing] = []
-        size = 0
         while (pane := self.panes.due_before(due.before)) is not None:
             cells = self.panes.close(pane)
             self.labels.close(pane)
@@ -325,11 +344,8 @@ class Engine:
                 filled = np.searchsorted(due.placement.frontier, pane + 1)
                 end_time = int(due.placement.newest[filled])
             self.panes.state.last = (pane, end_time)
-            closings.append(self._closing(pane, cells, self.panes.window(), end_time, is_judged))
-            size += closings[-1].size
-            if self._is_stepwise or size > _NUMBERS_PER_STEP:
-                break
-        return closings
+            return self._closing(pane, cells, self.panes.window(), end_time, is_judged)
+        return None
 
     def _closing(
         self, pane: int, cells: Cells, window: Cells, end_time: int, is_judged: bool
@@ -343,11 +359,6 @@ class Engine:
         self.latest = figures
         self._counters.waiting_since = None
         return figures
-
-    def _expire_segments(self, before: int) -> None:
-        idle = before - IDLE_WINDOWS * self._window.panes
-        if self._plan.slots > 1 and (expired := self.slots.expire(idle)):
-            self._windows.forget(expired)
 
     def _unfinished(self, pane: int) -> Figures:
         cells = self.panes.unfinished(pane)

@@ -1,6 +1,7 @@
 """Gives each segment a slot, up to a cap, and takes back those of idle segments."""
 
 import heapq
+from math import inf
 
 import numpy as np
 
@@ -44,6 +45,13 @@ class Slots:
     def find(self, segments: Segments) -> Ints:
         """Each record's slot, or that of the rest where its segment has none."""
         return np.array([self._slots.get(key, OVERFLOW) for key in segments.keys])[segments.codes]
+
+    @property
+    def oldest_pane(self) -> float:
+        """The last pane with records of the segment that has been idle for longest."""
+        last_pane = self.state.last_pane
+        live = last_pane[last_pane > _NEVER]
+        return int(live.min()) if len(live) else inf
 
     def idle_since(self, pane: int) -> dict[SegmentKey, int]:
         """The segments that had no record in a pane, each with the last in which it had."""

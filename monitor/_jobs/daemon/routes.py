@@ -31,12 +31,13 @@ from monitor._jobs.daemon.requests import deliver
 from monitor._jobs.publish import publish
 from monitor._jobs.recompute import recompute
 from monitor._jobs.stored.session import Session
+from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import baseline_document, comparison_document, figure_documents
 from monitor._outputs.label_export import export_document, export_table
 from monitor._outputs.pages import page, status
 from monitor._outputs.pages.steps import UNKNOWN_DAEMON
 from monitor._outputs.review_list import review_csv, review_documents, review_tasks
-from monitor._outputs.tables import as_csv, tidy_columns, tidy_rows
+from monitor._outputs.tables import tidy_columns, tidy_table
 from monitor._outputs.terminal.baseline_change import baseline_text
 from monitor._outputs.terminal.comparison import comparison_text
 from monitor._outputs.terminal.recomputation import Recomputed, recomputed_text
@@ -240,7 +241,7 @@ class Routes:
             fields = reader.segment_fields
             yield as_csv([tidy_columns(fields, True)])
             for figures in each:
-                yield as_csv(tidy_rows(figures, fields))
+                yield tidy_table([figures], fields, True).csv()
 
         def as_list() -> Iterator[bytes]:
             yield b'{"periods":['

@@ -215,7 +215,7 @@ class Session:
         for figures in step.closed:
             self.windows += figures.is_shown
             if config.sink:
-                rows = list(tidy_rows(self._numbered_on(figures), config.segment_by))
+                rows = tidy_rows(self._numbered_on(figures), config.segment_by)
                 self.outbox.add(WindowRows(config.segment_by, rows))
 
     def _numbered_on(self, window: Figures) -> Figures:

@@ -184,7 +184,7 @@ def _write_periods(
     lacking = []
 
     def rows_of(figures: Figures) -> list[list[Any]]:
-        rows = list(tidy_rows(figures, fields))
+        rows = tidy_rows(figures, fields)
         if figures.period and figures.period.is_final and figures.period.left_out:
             lacking.extend(rows[:1])
         return rows

@@ -1,7 +1,7 @@
 """Windows and periods, as ``replay`` prints them."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import isnan, nan
 
 import msgspec
@@ -13,8 +13,9 @@ from monitor._data.evidence import EVIDENCE
 from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
 from monitor._model.methods import AUDITED
+from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import figure_documents
-from monitor._outputs.tables import as_csv, tidy_columns, tidy_rows
+from monitor._outputs.tables import tidy_columns, tidy_table
 from monitor._plan.plan import Plan
 
 
@@ -99,7 +100,7 @@ def _qualifiers(figures: Figures, row: int) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[Figures], None]:
+def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[Sequence[Figures]], None]:
     """Make a function that prints figures as they come. The header waits for the first."""
     table = WindowTable(plan, is_calendar)
     fields = plan.config.segment_by
@@ -109,17 +110,19 @@ def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[Figures], No
     ]
     is_terminal = sys.stdout.isatty()
 
-    def show(figures: Figures) -> None:
-        if style == "jsonl" and not is_terminal:  # there, the progress bar must see it
-            sys.stdout.buffer.write(encode(figure_documents(figures)))
-        elif style == "jsonl":
-            print(encode(figure_documents(figures)).decode(), end="")
-        elif figures.is_shown:
+    def show(every: Sequence[Figures]) -> None:
+        if style == "jsonl":
+            for lines in map(encode, map(figure_documents, every)):
+                if is_terminal:  # there, the progress bar must see it
+                    print(lines.decode(), end="")
+                else:
+                    sys.stdout.buffer.write(lines)
+        elif shown := [figures for figures in every if figures.is_shown]:
             if style == "csv":
-                text = as_csv(tidy_rows(figures, fields))
+                text = tidy_table(shown, fields, is_calendar).csv()
             else:
-                lines = (line for row in figures.in_order() for line in table.lines(figures, row))
-                text = "".join(f"{line}\n" for line in lines)
+                rows = ((figures, row) for figures in shown for row in figures.in_order())
+                text = "".join(f"{line}\n" for pair in rows for line in table.lines(*pair))
             print(*header, text, sep="", end="")
             header.clear()
 
