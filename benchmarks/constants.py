@@ -22,7 +22,7 @@ from benchmarks import datasets, peer_cache
 from benchmarks.streams import SIZE, RealStream
 from benchmarks.tables import parser, print_table
 from mlquantify.matching import Blend
-from mlquantify.solvers import BlendConstants, BlendSolver, PastDrift
+from mlquantify.solvers import BlendConstants, BlendSolver, BlendStack, PastDrift
 from mlquantify.uncertainty import Uncertainty, drift_quantile
 
 LIBRARY = Path(mlquantify.__file__).parent
@@ -66,11 +66,11 @@ class Series:
         return cls(fitted.solver_, matched, moves, truth)
 
     def estimates(self, alone: bool = False) -> Uncertainty:
-        likelihood = self.solver.likelihood(self.moves)
-        beliefs = self.solver.updated(0 * likelihood, likelihood)
+        likelihood = self.solver.stack.likelihood(self.moves)
+        beliefs = self.solver.stack.updated(0 * likelihood, likelihood)
         for i in () if alone else range(1, len(beliefs)):
-            beliefs[i] = self.solver.updated(beliefs[i - 1], likelihood[i])
-        return self.solver.posterior(self.moves, self.matched, beliefs)
+            beliefs[i] = self.solver.stack.updated(beliefs[i - 1], likelihood[i])
+        return self.solver.stack.posterior(self.moves, self.matched, beliefs)
 
     def log_error(self, found: Uncertainty) -> float:
         return np.log(np.abs(found.shares - self.truth).mean())
@@ -115,12 +115,12 @@ class Lesson:
 
 @contextmanager
 def using(constants: BlendConstants) -> Iterator[None]:
-    before = BlendSolver.tuning
-    BlendSolver.tuning = constants
+    before = BlendStack.tuning
+    BlendStack.tuning = constants
     try:
         yield
     finally:
-        BlendSolver.tuning = before
+        BlendStack.tuning = before
 
 
 def fitted(lessons: Sequence[Lesson]) -> BlendConstants:
@@ -158,7 +158,7 @@ def by_fold(streams: Sequence[RealStream]) -> list[BlendConstants]:
 def cross_validated(streams: Sequence[RealStream]) -> Iterator[RealStream]:
     """While a stream is the current one, the blend has constants that it played no part in. A
     lone stream cannot be left out, and gets the shipped ones."""
-    folds = by_fold(streams) if len(streams) > 1 else [BlendSolver.tuning]
+    folds = by_fold(streams) if len(streams) > 1 else [BlendStack.tuning]
     for i, stream in enumerate(streams):
         with using(folds[i % FOLDS]):
             yield stream

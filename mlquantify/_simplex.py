@@ -1,6 +1,7 @@
 """Finds the class mix ``p`` on the simplex for which ``matrix @ p`` is closest to a target."""
 
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -38,21 +39,30 @@ def exact_squares(matrix: Floats, target: Floats) -> Floats:
     return weights / weights.sum()
 
 
-def exact_squares_of_many(matrix: Floats, targets: Floats, free: Floats) -> Floats:
+def exact_squares_of_many(matrices: Floats, targets: Floats, free: Floats) -> Floats:
     """:func:`exact_squares` for each row of ``targets``, whose solutions without the bounds are
-    ``free``. With 100 classes, guessing the absent ones from those is three times as fast."""
+    ``free``. Each has its own matrix, or one serves all."""
+    outside = np.flatnonzero(free.min(axis=1, initial=0) < 0)
+    if free.shape[1] == 2 or not len(outside):  # on a line, the nearer end is the nearest point
+        return normalised(free)
     shares = free.copy()
-    if free.min(initial=0) >= 0:
-        return normalised(shares)
+    if len(matrices) == 1 and free.shape[1] > _FEW_CLASSES:
+        shares[outside] = _of_many_classes(matrices[0], targets[outside], free[outside])
+    else:
+        for i in outside.tolist():
+            shares[i] = exact_squares(matrices[i % len(matrices)], targets[i])
+    return normalised(shares)
+
+
+def _of_many_classes(matrix: Floats, targets: Floats, free: Floats) -> list[Floats]:
+    """With 100 classes, guessing the absent ones from ``free`` is three times as fast."""
     middle = matrix.mean(axis=1)
     centred = matrix - middle[:, None]
     gram = centred.T @ centred
     gram += gram.trace() / len(gram) ** 2  # which changes nothing where the shares sum to 1
-    pulls = (targets - middle) @ centred
-    for i in np.flatnonzero(free.min(axis=1) < 0):
-        guessed = _by_support(gram, pulls[i], free[i] > 0) if len(gram) > _FEW_CLASSES else None
-        shares[i] = exact_squares(matrix, targets[i]) if guessed is None else guessed
-    return normalised(shares)
+    guesses = map(_by_support, repeat(gram), (targets - middle) @ centred, free > 0)
+    pairs = zip(guesses, targets, strict=True)
+    return [exact_squares(matrix, target) if x is None else x for x, target in pairs]
 
 
 def _by_support(gram: Floats, pull: Floats, present: Bools) -> Floats | None:

@@ -12,6 +12,18 @@ _DRIFT_SIZES = np.append(0, _MIX_SIZES[:-1])
 MIX_VARIANCE = np.repeat(_MIX_SIZES, len(_DRIFT_SIZES)) ** 2
 DRIFT_VARIANCE = np.tile(_DRIFT_SIZES, len(_MIX_SIZES)) ** 2
 """Both have a value for each point of the grid."""
+DRIFT_LEVELS = _DRIFT_SIZES**2
+"""The distinct values of the second."""
+
+
+def on_grid(by_level: Floats) -> Floats:
+    """Rows of values for each level of drift, as values for each point."""
+    return np.tile(by_level, len(_MIX_SIZES))
+
+
+def about_drift(beliefs: Floats) -> Floats:
+    """The chance of each level of drift."""
+    return np.einsum("nml->nl", beliefs.reshape(len(beliefs), -1, len(DRIFT_LEVELS)))
 
 
 @lru_cache(maxsize=1)

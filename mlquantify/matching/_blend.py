@@ -11,7 +11,7 @@ from mlquantify._representations import OneHot
 from mlquantify._simplex import normalised
 from mlquantify._tally import Representation, Solver
 from mlquantify.counting._adjusted import GACC
-from mlquantify.matching._blending import BlendSolver
+from mlquantify.matching._blend_solver import BlendSolver
 from mlquantify.matching._features import WithDecisions
 from mlquantify.matching._past import PastDrift
 from mlquantify.matching._wmm import WMM

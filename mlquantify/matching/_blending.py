@@ -1,4 +1,4 @@
-"""The blend's solver: the model that docs/blend.md states.
+"""The blend's algebra: the model that docs/blend.md states.
 
 A window's scores move because the mix did, because the inputs did, or by chance. The matcher (WMM,
 or GACC) is right about the first, and the calibrated mean score about the others. How large each
@@ -7,27 +7,24 @@ that loses its sureness moves both, but not its decisions, so those must confirm
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from mlquantify._interval_solver import IntervalSolver
-from mlquantify._linear import LinearSolver
+from mlquantify._moments import Moments
 from mlquantify._simplex import normalised
-from mlquantify._stacked import Stacked
+from mlquantify._stacked import SolverStack, Stacked, times
 from mlquantify._tally import Tally
 from mlquantify.matching import _belief
-from mlquantify.matching._belief import DRIFT_VARIANCE, MIX_VARIANCE
+from mlquantify.matching._belief import DRIFT_LEVELS, DRIFT_VARIANCE, MIX_VARIANCE
 from mlquantify.matching._constants import BlendConstants
 from mlquantify.matching._directions import Directions
 from mlquantify.matching._past import PastDrift
 from mlquantify.matching._residual import Residual
-from mlquantify.matching._weighted import WeightedSolver
 from mlquantify.typing import Bools, Floats
 from mlquantify.uncertainty import Uncertainty
 
-_NUMBERS_AT_ONCE = 1 << 17
+_NUMBERS_AT_ONCE = 1 << 16
 _LEAST_SHARE = 1e-9
 # From a share below this, a class that became common would move further than the grid reaches.
 _LEAST_USUAL = 1e-4
@@ -57,55 +54,61 @@ class Moves(Stacked):
 
 
 @dataclass(frozen=True, eq=False)
-class BlendSolver(IntervalSolver):
-    """Blends the matcher's estimate with the calibrated mean score. :meth:`uncertainty` judges each
-    tally alone. For a series of windows, take their :meth:`moves` and :meth:`likelihood`, carry a
-    belief along with :meth:`updated`, and give the beliefs to :meth:`posterior`."""
+class _Averages(Stacked):
+    """Means under each window's belief. All but ``between`` have a column for each direction."""
 
-    matcher: WeightedSolver | LinearSolver
+    move: Floats
+    between: Floats
+    """By class: the variance of the move over the grid."""
+    squared_trust: Floats
+    missed: Floats
+    """The variance of a change of mix that is taken for drift."""
+    mistaken: Floats
+    """And of drift that is taken for a change of mix."""
+
+
+@dataclass(frozen=True, eq=False)
+class BlendStack(SolverStack):
+    """For a series of windows, take their :meth:`moves` and :meth:`likelihood`, carry a belief
+    along with :meth:`updated`, and give the beliefs to :meth:`posterior`.
+
+    The first five arrays are those of ``Directions``. Those of the working that have three axes are
+    by window, direction and point of the grid.
+    """
+
     mix: Floats
-    """The class mix of ordinary traffic."""
-    past: PastDrift
-    raw_scores: Floats | None
-    """The representation's ``raw_scores``, if it has any."""
-    decider: LinearSolver | None = None
-    """GACC's solver, if the tallies that :meth:`read` takes end with the decisions' counts."""
+    middle: Floats
+    strengths: Floats
+    contrasts: Floats
+    regression: Floats
+    raw_regression: Floats
+    """A move of the mean features, times this, is that of the raw mean score."""
+    counts: Floats
+    gap: Floats
+    """From the reference's labels to its raw mean score."""
+    gap_size: Floats
+    """Its mean square."""
+    slope: Floats
+    slope_error: Floats
+    wander: Floats
+    """These three are those of ``PastDrift``. The last is over the mean weakness."""
     tuning: ClassVar[BlendConstants] = BlendConstants.shipped()
     belief_size: ClassVar[int] = len(MIX_VARIANCE)
 
-    def solve(self, tallies: Tally) -> Floats:
-        return self.uncertainty(tallies).shares
-
-    def uncertainty(self, tallies: Tally) -> Uncertainty:
-        moves, matched = self.read(tallies)
-        likelihood = self.likelihood(moves)
-        beliefs = self.updated(np.zeros_like(likelihood), likelihood)
-        return self.posterior(moves, matched, beliefs)
-
-    def typical(self, records: float) -> Uncertainty:
-        """That of a window at the usual mix, on a stream that drifts as streams usually do."""
-        tallies = Tally([records * self.mix @ self.matcher.moments.means], [records])
-        matched = self.matcher.uncertainty(tallies)
-        no_news = np.ones((1, self.belief_size))
-        prior = self.updated(0 * no_news, no_news)
-        return self.posterior(self.moves(tallies, matched, None, None), matched, prior)
-
-    def read(self, tallies: Tally) -> tuple[Moves, Uncertainty]:
-        """The tallies' moves, and the matcher's estimate. Hard predictions leave no residual."""
-        decided = None
-        if self.decider:
-            scores, decisions = np.hsplit(tallies.sums, [-len(self.mix)])
-            decided = self.decider.uncertainty(Tally(decisions, tallies.count))
-            tallies = Tally(scores, tallies.count)
-        if isinstance(self.matcher, WeightedSolver):
-            matched, residual = self.matcher.analyse(tallies)
-            return self.moves(tallies, matched, residual, decided), matched
-        matched = self.matcher.uncertainty(tallies)
-        return self.moves(tallies, matched, None, decided), matched
-
-    @cached_property
-    def _directions(self) -> Directions:
-        return Directions.of(self.matcher.moments, normalised(np.maximum(self.mix, _LEAST_USUAL)))
+    @classmethod
+    def of(cls, moments: Moments, mix: Floats, past: PastDrift, raw_scores: Floats | None) -> Self:
+        directions = Directions.of(moments, normalised(np.maximum(mix, _LEAST_USUAL)))
+        raw_regression = directions.regression
+        gap = np.zeros_like(directions.strengths)
+        if raw_scores is not None:
+            raw_regression = raw_scores @ directions.contrasts
+            scores = directions.middle @ raw_scores
+            scores[0] = 1 - scores[1:].sum()
+            gap = (scores - directions.mix) @ directions.contrasts
+        wander = past.wander / directions.mean(1 - directions.strengths)
+        numbers = (directions.mean(gap**2), past.slope, past.slope_error, wander)
+        arrays = (*vars(directions).values(), raw_regression, moments.counts, gap)
+        return cls(*(x[None] for x in arrays), *(np.full((1, 1), x) for x in numbers))
 
     def moves(
         self,
@@ -115,36 +118,32 @@ class BlendSolver(IntervalSolver):
         decided: Uncertainty | None,
     ) -> Moves:
         """``decided`` is GACC's estimate. It is NaN for a row that has none."""
-        directions = self._directions
-        features = tallies.mean - directions.middle
-        calibrated = features @ directions.regression
-        raw = calibrated
-        if self.raw_scores is not None:
-            raw = features @ self.raw_scores @ directions.contrasts
-        noise = 1 / tallies.count + matched.shares**2 @ (1 / self.matcher.moments.counts)
+        features = tallies.mean - self.middle
+        noise = 1 / tallies.count + (matched.shares**2 / self.counts).sum(axis=1)
         zeros = np.zeros(len(noise))
         decided = decided or Uncertainty.unknown(*matched.shares.shape)
+        is_decided = ~np.isnan(decided.shares)
         return Moves(
-            matched=(matched.shares - directions.mix) @ directions.contrasts,
-            calibrated=calibrated,
-            raw=raw,
+            matched=times(matched.shares - self.mix, self.contrasts),
+            calibrated=times(features, self.regression),
+            raw=times(features, self.raw_regression),
             noise=noise,
             residual=residual.statistic * residual.scale if residual else zeros,
             residual_noise=residual.scale * residual.inflation if residual else noise,
             freedom=residual.degrees_of_freedom if residual else zeros,
-            decided=np.nan_to_num(decided.shares - directions.mix),
-            decided_noise=np.nan_to_num(decided.variance(decided.shares), nan=np.inf),
+            decided=np.where(is_decided, decided.shares - self.mix, 0),
+            decided_noise=np.where(is_decided, decided.variance(decided.shares), np.inf),
         )
 
     def likelihood(self, moves: Moves) -> Floats:
         """Each window's likelihood at each point of the grid, over that at its likeliest point."""
-        strengths = self._directions.strengths
-        leftover = moves.residual_noise[:, None] + self.tuning.residual_part * DRIFT_VARIANCE
-        deviance = moves.freedom[:, None] * np.log(leftover) + moves.residual[:, None] / leftover
+        leftover = moves.residual_noise[:, None] + self.tuning.residual_part * DRIFT_LEVELS
+        of_residual = moves.freedom[:, None] * np.log(leftover) + moves.residual[:, None] / leftover
+        deviance = _belief.on_grid(of_residual)
+        squares = moves.calibrated**2 / self.strengths
         for rows in self._chunks(len(deviance)):
-            total = self._move_variance(moves.noise[rows])
-            squares = moves.calibrated[rows, None] ** 2 / strengths
-            deviance[rows] += (np.log(total) + squares / total).sum(axis=2)
+            total = self[rows]._move_variance(moves.noise[rows])
+            deviance[rows] += (np.log(total) + squares[rows, :, None] / total).sum(axis=1)
         return np.exp((deviance.min(axis=1, keepdims=True) - deviance) / 2)
 
     @classmethod
@@ -152,70 +151,90 @@ class BlendSolver(IntervalSolver):
         """The beliefs after one more window each. A row of zeros has seen no window yet."""
         return _belief.updated(earlier, likelihood, cls.tuning)
 
-    def has_drifted(self, moves: Moves, beliefs: Floats) -> Bools:
+    @classmethod
+    def has_drifted(cls, moves: Moves, beliefs: Floats) -> Bools:
         """Whether drift probably adds plainly more to the residual than chance does."""
         chance = np.maximum(moves.residual_noise, _LEAST_NOISE)[:, None]
-        shows = self.tuning.residual_part * DRIFT_VARIANCE > _PLAINLY * chance
-        return (beliefs * shows).sum(axis=1) > 0.5
+        shows = cls.tuning.residual_part * DRIFT_LEVELS > _PLAINLY * chance
+        return (_belief.about_drift(beliefs) * shows).sum(axis=1) > 0.5
 
     def posterior(self, moves: Moves, matched: Uncertainty, beliefs: Floats) -> Uncertainty:
         """Each window's shares, under a belief that has taken that window in."""
         chunks = self._chunks(len(beliefs))
-        return Uncertainty.joined(
-            [self._posterior(moves[x], matched[x], beliefs[x]) for x in chunks]
+        parts = [self[x]._averaged(moves[x], beliefs[x]) for x in chunks]
+        return self._shares(moves, matched, _Averages.joined(parts), _belief.about_drift(beliefs))
+
+    @property
+    def _loadings(self) -> Floats:
+        """How far each class's share (in columns) moves with a move of 1 along each direction."""
+        return self.contrasts.mT * self.mix[:, None]
+
+    def _averaged(self, moves: Moves, beliefs: Floats) -> _Averages:
+        """All that needs the whole grid."""
+        tuning = self.tuning
+        strengths = self.strengths[..., None]
+        weakness = 1 - self.strengths
+
+        def expected(values: Floats, factors: Floats | float = 1.0) -> Floats:
+            return (values @ (beliefs * factors)[..., None])[..., 0]
+
+        spread = tuning.slope_spread**2
+        slope = 1 + (self.slope - 1) * spread / (spread + self.slope_error)
+        slopes = slope[..., None] / np.sqrt(1 + DRIFT_VARIANCE * (1 - strengths))
+        luck = self.gap / (1 + self.gap_size / tuning.lucky_gap**2)
+        scores = moves.calibrated + tuning.raw_trust * weakness * (moves.raw - moves.calibrated)
+        precision = 1 / self._move_variance(moves.noise)
+        trust = MIX_VARIANCE * strengths * precision
+        grid_moves = (slopes * DRIFT_VARIANCE + moves.noise[:, None, None]) * precision
+        grid_moves *= scores[..., None]
+        grid_moves += trust * (moves.matched - luck)[..., None]
+        move = expected(grid_moves)
+        grid_moves -= move[..., None]
+        covariance = grid_moves * beliefs[:, None] @ grid_moves.mT
+        squared_trust = trust**2
+        return _Averages(
+            move=move + luck,
+            between=(covariance @ self._loadings * self._loadings).sum(axis=1),
+            squared_trust=expected(squared_trust),
+            missed=expected((1 - trust) ** 2, MIX_VARIANCE),
+            mistaken=expected(squared_trust, DRIFT_VARIANCE) / self.strengths,
         )
 
-    def _posterior(self, moves: Moves, matched: Uncertainty, beliefs: Floats) -> Uncertainty:
-        """Solves a chunk. Arrays with three axes are by window, point of the grid and direction."""
-        directions = self._directions
-        strengths = directions.strengths
-        weakness = 1 - strengths
-        squared_loadings = directions.loadings.T**2
-        label_variance = directions.mix * (1 - directions.mix)
-
-        def expected(values: Floats) -> Floats:
-            return (beliefs[:, None] @ values)[:, 0]
+    def _shares(
+        self, moves: Moves, matched: Uncertainty, averages: _Averages, of_drift: Floats
+    ) -> Uncertainty:
+        """``of_drift`` is the belief about the size of the drift alone."""
+        tuning = self.tuning
+        mix = self.mix
+        weakness = 1 - self.strengths
+        squared_loadings = self._loadings**2 / (mix * (1 - mix))[:, None]
 
         def by_class(variances: Floats) -> Floats:
             """Each class's variance from the directions', as a part of that of one label."""
-            return variances @ squared_loadings / label_variance
+            return times(variances, squared_loadings)
 
-        total = self._move_variance(moves.noise)
-        trust = MIX_VARIANCE[:, None] * strengths / total
-        rest = 1 - trust
-        raw_gap = moves.raw - moves.calibrated
-        scores = moves.calibrated + self.tuning.raw_trust * weakness * raw_gap
-        followed = (self._slopes * DRIFT_VARIANCE[:, None] + moves.noise[:, None, None]) / total
-        grid_moves = trust * moves.matched[:, None] + followed * scores[:, None] + rest * self._luck
-        move = expected(grid_moves)
-        by_scores = normalised(
-            np.maximum(directions.mix + move @ directions.loadings.T, _LEAST_SHARE)
-        )
-        unsure = self._lost_sureness(moves, by_scores - directions.mix, beliefs)
+        by_scores = normalised(np.maximum(mix + times(averages.move, self._loadings), _LEAST_SHARE))
+        unsure = self._lost_sureness(moves, by_scores - mix, of_drift)
         shares = normalised(np.maximum(by_scores - unsure, _LEAST_SHARE))
 
         # Sampling and the reference: the matcher's errors as far as it counts, and a label's.
-        squared_trust = expected(trust**2)
-        matcher_noise = weakness / strengths
-        matcher_part = by_class(squared_trust * matcher_noise) / by_class(matcher_noise)
-        label_part = by_class((1 - squared_trust) * weakness)
+        matcher_noise = weakness / self.strengths
+        matcher_part = by_class(averages.squared_trust * matcher_noise) / by_class(matcher_noise)
+        label_part = by_class((1 - averages.squared_trust) * weakness)
         label_error = label_part * self._mix_error
 
         # Drift: what the move leaves open, what the scores cannot show, and the grid's own spread.
-        missed = expected(MIX_VARIANCE[:, None] * rest**2)
-        mistaken = expected(DRIFT_VARIANCE[:, None] * trust**2) / strengths
-        damage = self.tuning.drift_damage**2 * beliefs @ (DRIFT_VARIANCE / (1 + DRIFT_VARIANCE))
-        wander = self.tuning.wander_growth * self.past.wander / directions.mean(weakness)
-        part = by_class(weakness**2 * (missed + mistaken) + weakness * (damage[:, None] + wander))
+        damage = tuning.drift_damage**2 * of_drift @ (DRIFT_LEVELS / (1 + DRIFT_LEVELS))
+        lasting = damage[:, None] + tuning.wander_growth * self.wander
+        part = by_class(weakness**2 * (averages.missed + averages.mistaken) + weakness * lasting)
         # An estimate of 0 is not certain. This is how far an arcsine interval would reach from it.
         inside = shares + (1 - 2 * shares) * np.minimum(part / 4, 0.5)
         spread = inside * (1 - inside)
         # What one class may have gained, the others have lost, each by its share.
         gained = part * inside
         lost = inside**2 * (gained.sum(axis=1, keepdims=True) - gained)
-        hidden = (self.tuning.hidden_drift * spread) ** 2 * by_class(weakness)
-        between = expected(((grid_moves - move[:, None]) @ directions.loadings.T) ** 2)
-        disputed = (self.tuning.sureness_doubt * unsure) ** 2
+        hidden = (tuning.hidden_drift * spread) ** 2 * by_class(weakness)
+        disputed = (tuning.sureness_doubt * unsure) ** 2
         return Uncertainty(
             shares=shares,
             centre=shares + np.sqrt(matcher_part) * (matched.centre - matched.shares),
@@ -224,49 +243,29 @@ class BlendSolver(IntervalSolver):
             own_error=matcher_part * matched.own_error + label_error,
             rest_error=matcher_part * matched.rest_error + label_error,
             records=matched.records,
-            drift=gained * (1 - inside) ** 2 + lost + hidden + between + disputed,
+            drift=gained * (1 - inside) ** 2 + lost + hidden + averages.between + disputed,
         )
 
-    def _lost_sureness(self, moves: Moves, move: Floats, beliefs: Floats) -> Floats:
+    def _lost_sureness(self, moves: Moves, move: Floats, of_drift: Floats) -> Floats:
         """The part of each class's move that is put down to a loss of sureness. What the decisions
         do not confirm is either that, which grows with the drift and with the classifier's
         strength, or their own noise."""
-        directions = self._directions
         confirmed = np.clip(move, np.minimum(moves.decided, 0), np.maximum(moves.decided, 0))
-        explained = directions.loadings**2 @ directions.strengths
-        variance = self.tuning.sureness_part * np.outer(DRIFT_VARIANCE, explained)
+        explained = times(self.strengths, self._loadings**2)
+        variance = self.tuning.sureness_part * DRIFT_LEVELS[:, None] * explained[:, None]
         parts = variance / (variance + moves.decided_noise[:, None] + _LEAST_SHARE**2)
-        return (beliefs[:, None] @ parts)[:, 0] * (move - confirmed)
+        return times(of_drift, parts) * (move - confirmed)
 
     def _move_variance(self, noise: Floats) -> Floats:
-        sizes = MIX_VARIANCE[:, None] * self._directions.strengths + DRIFT_VARIANCE[:, None]
-        return sizes + noise[:, None, None]
+        return MIX_VARIANCE * self.strengths[..., None] + DRIFT_VARIANCE + noise[:, None, None]
 
     def _chunks(self, rows: int) -> list[slice]:
-        at_once = max(_NUMBERS_AT_ONCE // (self.belief_size * len(self.mix)), 1)
+        at_once = max(_NUMBERS_AT_ONCE // (self.belief_size * self.mix.shape[1]), 1)
         return [slice(at, at + at_once) for at in range(0, rows, at_once)]
 
     @property
-    def _slopes(self) -> Floats:
-        """How far the truth follows drifted scores, for each point of the grid and direction."""
-        spread = self.tuning.slope_spread**2
-        slope = 1 + (self.past.slope - 1) * spread / (spread + self.past.slope_error)
-        return slope / np.sqrt(1 + DRIFT_VARIANCE[:, None] * (1 - self._directions.strengths))
-
-    @property
-    def _luck(self) -> Floats:
-        """The part of the reference's gap from labels to scores that is not expected to last."""
-        directions = self._directions
-        if self.raw_scores is None:
-            return np.zeros_like(directions.strengths)
-        scores = directions.middle @ self.raw_scores
-        scores[0] = 1 - scores[1:].sum()
-        gap = (scores - directions.mix) @ directions.contrasts
-        return gap / (1 + directions.mean(gap**2) / self.tuning.lucky_gap**2)
-
-    @cached_property
     def _mix_error(self) -> Floats:
         """The variance of the usual mix, as the error of both means in an ``Uncertainty``."""
-        mix = self._directions.mix
-        per_label = mix**2 @ (1 / self.matcher.moments.counts)
+        mix = self.mix
+        per_label = (mix**2 / self.counts).sum(axis=1, keepdims=True)
         return per_label * mix * (1 - mix) / (mix**2 + (1 - mix) ** 2)

@@ -48,3 +48,12 @@ class Residual(Stacked):
     def critical(self, chance: Any) -> Floats:
         """What the statistic exceeds no more often than ``chance`` when only the mix changes."""
         return chdtri(self.degrees_of_freedom + 1, chance) * self.inflation
+
+    def exceeds(self, chance: Any, factor: float = 1) -> Bools:
+        """Whether the statistic is over that many times :meth:`critical`, for a ``chance`` under a
+        quarter. The quantile is slow, and is only worked out where the mean is exceeded."""
+        exceeds = self.statistic > factor * (self.degrees_of_freedom + 1) * self.inflation
+        if len(rows := np.flatnonzero(exceeds)):
+            critical = self[rows].critical(np.broadcast_to(chance, exceeds.shape)[rows])
+            exceeds[rows] = self.statistic[rows] > factor * critical
+        return exceeds

@@ -20,18 +20,17 @@ class SharedWeightsSolver(IntervalSolver):
         moments = solver.moments
         self.moments = moments
         self._records = moments.counts.sum()
-        fit = solver.fit_at(moments.counts / self._records, self._records)
-        self._spare = solver.spare(fit)[0]
-        correction, directions, unresolved = solver.unbiased(
-            fit, self._spare[None] / moments.counts
-        )
+        stack = solver.stack
+        fit = stack.fit_at(moments.counts / self._records, self._records)
+        self._spare = stack.spare(fit)[0]
+        correction, directions, unresolved = stack.unbiased(fit, self._spare[None] / moments.counts)
         self._correction = correction[0]
         self._unresolved = unresolved[0]
         self._spreads = moments.spread_along(directions[0])
         self._weights = fit.weights[0]
-        self._inverse = fit.gains[0] @ fit.covariance[0] @ solver.basis
-        self._covariance = solver.basis.T @ fit.covariance[0] @ solver.basis
-        self._root = np.linalg.cholesky(fit.information[0]).T @ solver.basis
+        self._inverse = fit.gains[0] @ fit.covariance[0] @ stack.basis
+        self._covariance = stack.basis.T @ fit.covariance[0] @ stack.basis
+        self._root = np.linalg.cholesky(fit.information[0]).T @ stack.basis
         self._features_per_record = len(self._weights) / fit.support[0]
         products = fit.leftover[0] @ moments.covariances
         self._overlaps = (
@@ -48,7 +47,7 @@ class SharedWeightsSolver(IntervalSolver):
         means = self.moments.means
         counts = self.moments.counts
         free = 1 / len(means) + (tallies.mean - means.mean(axis=0)) @ self._inverse
-        nearest = exact_squares_of_many(self._root, free @ self._root.T, free)
+        nearest = exact_squares_of_many(self._root[None], free @ self._root.T, free)
         shares = self._smoothed(free, nearest, tallies.count)
         mix = interior(shares)
         estimate = Uncertainty.of(

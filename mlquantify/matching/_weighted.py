@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,8 @@ from scipy.linalg import helmert
 from mlquantify._definite import inverse, solved
 from mlquantify._interval_solver import IntervalSolver
 from mlquantify._moments import Moments
-from mlquantify._simplex import exact_squares, normalised
+from mlquantify._simplex import exact_squares_of_many, normalised
+from mlquantify._stacked import SolverStack, diagonals, times
 from mlquantify._tally import Tally
 from mlquantify.matching._edge import confined_mean
 from mlquantify.matching._residual import Residual
@@ -94,56 +95,117 @@ class WeightedSolver(IntervalSolver):
         return cls(moments, min(evening, _MOST_EVENING), _OWN_DIAGONAL)
 
     def solve(self, tallies: Tally) -> Floats:
-        return np.concatenate([self._shares(fit) for fit in self.fits(tallies)])
+        return self.stack.solve(tallies)
+
+    def uncertainty(self, tallies: Tally) -> Uncertainty:
+        return self.stack.uncertainty(tallies)
+
+    def analyse(self, tallies: Tally) -> tuple[Uncertainty, Residual]:
+        return self.stack.analyse(tallies)
+
+    @cached_property
+    def stack(self) -> "WeightedStack":
+        """The same solver, in a form that can be joined with others."""
+        means = self.moments.means
+        covariances = self.moments.covariances
+        within = np.einsum("cii->i", covariances) / len(means)
+        return WeightedStack(
+            means=means[None],
+            covariances=covariances[None],
+            counts=self.moments.counts[None],
+            slopes=(basis_for(len(means)) @ means).T[None],
+            scales=(within + 1e-4 * means.var(axis=0) + 1e-10)[None],
+            evening=np.full((1, 1), self.evening),
+            own_diagonal=np.full((1, 1), self.own_diagonal),
+        )
+
+
+@cache
+def basis_for(k: int) -> Floats:
+    """Of the directions that sum to 0."""
+    return helmert(k)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedStack(SolverStack, IntervalSolver):
+    means: Floats
+    covariances: Floats
+    counts: Floats
+    slopes: Floats
+    """How the mean vector moves along each direction of the basis."""
+    scales: Floats
+    evening: Floats
+    own_diagonal: Floats
+
+    def solve(self, tallies: Tally) -> Floats:
+        return np.concatenate([part._shares(fit) for part, fit in self._fits(tallies)])
 
     def uncertainty(self, tallies: Tally) -> Uncertainty:
         return self.analyse(tallies)[0]
 
     def analyse(self, tallies: Tally) -> tuple[Uncertainty, Residual]:
         order = np.argsort(tallies.count, kind="stable")  # equal counts share their first round
-        errors, residuals = zip(*map(self._analyse, self.fits(tallies[order])), strict=True)
+        analysed = (part._analyse(fit) for part, fit in self[order]._fits(tallies[order]))
+        errors, residuals = zip(*analysed, strict=True)
         back = np.argsort(order)
         return Uncertainty.joined(errors)[back], Residual.joined(residuals)[back]
 
+    @property
+    def basis(self) -> Floats:
+        return basis_for(self._k)
+
+    @property
+    def _k(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def _width(self) -> int:
+        return self.means.shape[2]
+
+    @property
+    def _flat_covariances(self) -> Floats:
+        return self.covariances.reshape(*self.counts.shape, -1)
+
+    def _mixed(self, weights: Floats) -> Floats:
+        """A weighted sum of the classes' covariances for each row of weights."""
+        return times(weights, self._flat_covariances).reshape(-1, self._width, self._width)
+
     def _analyse(self, fit: Fit) -> tuple[Uncertainty, Residual]:
-        moments = self.moments
-        k = len(moments.counts)
         spare = self.spare(fit)
-        parts = fit.nearest / fit.records[:, None] + fit.nearest**2 / moments.counts
-        residual = fit.targets - (fit.nearest - 1 / k) @ moments.means
+        parts = fit.nearest / fit.records[:, None] + fit.nearest**2 / self.counts
+        residual = fit.targets - times(fit.nearest - 1 / self._k, self.means)
         beyond = (fit.free - fit.nearest) @ self.basis.T
-        return self._errors(fit, spare / moments.counts), Residual(
-            statistic=((residual[:, None] @ fit.weights)[:, 0] * residual).sum(axis=1),
+        return self._errors(fit, spare / self.counts), Residual(
+            statistic=(times(residual, fit.weights) * residual).sum(axis=1),
             degrees_of_freedom=np.maximum((parts * spare).sum(axis=1), 0),
-            class_records=parts.sum(axis=1) / (parts / moments.counts).sum(axis=1),
-            features_per_record=len(self._scales) / fit.support,
+            class_records=parts.sum(axis=1) / (parts / self.counts).sum(axis=1),
+            features_per_record=self._width / fit.support,
             scale=parts.sum(axis=1),
-            overshoot=((beyond[:, None] @ fit.information)[:, 0] * beyond).sum(axis=1),
+            overshoot=(times(beyond, fit.information) * beyond).sum(axis=1),
         )
 
     def spare(self, fit: Fit) -> Floats:
         """Each class's variance in the directions that no mix can move the mean vector in."""
-        covariances = self.moments.covariances
-        return fit.leftover.reshape(len(fit.free), -1) @ covariances.reshape(len(covariances), -1).T
+        return times(fit.leftover.reshape(len(fit.free), -1), self._flat_covariances.mT)
 
     def fit_at(self, mix: Floats, records: float) -> Fit:
         """Fits a window that has exactly this mix's mean vector."""
-        targets = (mix - 1 / len(mix)) @ self.moments.means
-        return self._fit(targets[None], np.array([records]))
+        return self._fit(times(mix[None] - 1 / self._k, self.means), np.array([records]))
 
-    def fits(self, tallies: Tally) -> Iterator[Fit]:
-        targets = tallies.mean - self.moments.means.mean(axis=0)
-        at_once = max(_NUMBERS_AT_ONCE // targets.shape[1] ** 2, 1)
-        for at in range(0, len(targets), at_once):
-            yield self._fit(targets[at : at + at_once], tallies.count[at : at + at_once])
+    def _fits(self, tallies: Tally) -> Iterator[tuple[Self, Fit]]:
+        targets = tallies.mean - self.means.mean(axis=1)
+        at_once = max(_NUMBERS_AT_ONCE // self._width**2, 1)
+        for rows in (slice(at, at + at_once) for at in range(0, len(targets), at_once)):
+            part = self[rows]
+            yield part, part._fit(targets[rows], tallies.count[rows])
 
     def _fit(self, targets: Floats, records: Floats) -> Fit:
-        k = len(self.moments.means)
+        k = self._k
         mix = np.full((len(targets), k), 1 / k)
         for remaining in reversed(range(_ROUNDS)):
             first: Any = slice(None)
             same: Any = first
-            if remaining == _ROUNDS - 1 and len(records) > 1:
+            if remaining == _ROUNDS - 1 and len(records) > 1 and self.is_shared:
                 # The mix is still even, so only the counts differ.
                 _, first, same = np.unique(records, return_index=True, return_inverse=True)
             spread, support = self._spread(mix[first], records[first])
@@ -152,7 +214,7 @@ class WeightedSolver(IntervalSolver):
             else:
                 weights = inverse(spread)
                 gains = weights @ self.slopes
-            information = self.slopes.T @ gains + _PRIOR_PRECISION * np.eye(k - 1)
+            information = self.slopes.mT @ gains + _PRIOR_PRECISION * np.eye(k - 1)
             covariance = inverse(information)[same]
             information = information[same]
             gains = gains[same]
@@ -161,32 +223,30 @@ class WeightedSolver(IntervalSolver):
         return Fit(records, targets, weights, gains, information, covariance, free, mix, support)
 
     def _spread(self, mix: Floats, records: Floats) -> tuple[Floats, Floats]:
-        counts = self.moments.counts
-        scales = self._scales
-        mix = (1 - self.evening) * mix + self.evening / len(counts)
-        parts = mix / records[:, None] + mix**2 / counts
-        covariance = self.moments.mixed(parts)
-        total = parts.sum(axis=1)
-        support = total**2 / (parts**2 / counts).sum(axis=1)
-        diagonal = np.einsum("bii->bi", covariance)
-        shrinkage = _LEAST_SHRINKAGE + _SHRINKAGE_PER_FEATURE * len(scales) / support
-        typical = (1 - self.own_diagonal) * (diagonal / scales).mean(axis=1)
-        diagonal *= 1 + self.own_diagonal * shrinkage[:, None]
-        diagonal += (shrinkage * typical + 1e-6 * total)[:, None] * scales
-        return covariance, support
+        mix = (1 - self.evening) * mix + self.evening / self._k
+        parts = mix / records[:, None] + mix**2 / self.counts
+        covariance = self._mixed(parts)
+        total = parts.sum(axis=1, keepdims=True)
+        support = total**2 / (parts**2 / self.counts).sum(axis=1, keepdims=True)
+        diagonal = diagonals(covariance)
+        shrinkage = _LEAST_SHRINKAGE + _SHRINKAGE_PER_FEATURE * self._width / support
+        typical = (1 - self.own_diagonal) * (diagonal / self.scales).mean(axis=1, keepdims=True)
+        diagonal *= 1 + self.own_diagonal * shrinkage
+        diagonal += (shrinkage * typical + 1e-6 * total) * self.scales
+        return covariance, support[:, 0]
 
     def _nearest(self, free: Floats, information: Floats) -> Floats:
         shares = free.copy()
         outside = np.flatnonzero(free.min(axis=1) < 0)
-        if len(outside) and free.shape[1] > 2:
+        if len(outside) and self._k > 2:
             roots = np.linalg.cholesky(information[outside]).mT @ self.basis
-            for i, root in zip(outside, roots, strict=True):
-                shares[i] = exact_squares(root, root @ free[i])
+            targets = (roots @ free[outside, :, None])[..., 0]
+            shares[outside] = exact_squares_of_many(roots, targets, free[outside])
         return normalised(shares)
 
     def _shares(self, fit: Fit) -> Floats:
         covariance = self.basis.T @ fit.covariance @ self.basis
-        smoothing = smoothing_for(np.einsum("bii->bi", covariance))
+        smoothing = smoothing_for(diagonals(covariance))
         shares = fit.nearest.copy()
         if (blurred := smoothing > 0).any():
             scaled = covariance[blurred] * smoothing[blurred, None, None]
@@ -197,7 +257,6 @@ class WeightedSolver(IntervalSolver):
         """Gives the centre for the intervals, without the pull towards the reference's mix that
         noise in the reference's means causes by passing for signal."""
         basis = self.basis
-        k = len(self.moments.counts)
         root = np.linalg.cholesky(fit.covariance).mT
         false, axes = np.linalg.eigh(root @ (basis * noise[:, None]) @ basis.T @ root.mT)
         axes = root.mT @ axes
@@ -205,7 +264,7 @@ class WeightedSolver(IntervalSolver):
 
         # Weights that were chosen on the reference flatter it, and lose a little on new records.
         # As in a regression, each effect is the spare features over the records.
-        optimism = 1 + 2 * (len(self._scales) - k + 1) / fit.support[:, None]
+        optimism = 1 + 2 * (self._width - self._k + 1) / fit.support[:, None]
         return Unbiased(
             correction=noise[..., None] * basis.T @ undone,
             directions=fit.gains @ undone * np.sqrt(optimism)[:, None],
@@ -213,32 +272,24 @@ class WeightedSolver(IntervalSolver):
         )
 
     def _errors(self, fit: Fit, noise: Floats) -> Uncertainty:
-        moments = self.moments
         correction, directions, unresolved = self.unbiased(fit, noise)
         shares = self._shares(fit)
         mix = interior(shares)
-        by_class = directions.transpose(2, 0, 1)
         return Uncertainty.of(
             shares,
-            fit.free + (fit.free[:, None] @ correction)[:, 0],
+            fit.free + times(fit.free, correction),
             fit.records,
-            moments.counts,
-            class_spread=((by_class @ moments.covariances) * by_class).sum(axis=2).T,
-            spread=(moments.mixed(mix) @ directions * directions).sum(axis=1),
-            error=(moments.mixed(mix**2 / moments.counts) @ directions * directions).sum(axis=1),
+            self.counts,
+            class_spread=self._class_spreads(directions.mT),
+            spread=(self._mixed(mix) @ directions * directions).sum(axis=1),
+            error=(self._mixed(mix**2 / self.counts) @ directions * directions).sum(axis=1),
             unresolved=unresolved,
         )
 
-    @cached_property
-    def basis(self) -> Floats:
-        return helmert(len(self.moments.means))
-
-    @cached_property
-    def slopes(self) -> Floats:
-        """How the mean vector moves along each direction of the basis."""
-        return (self.basis @ self.moments.means).T
-
-    @cached_property
-    def _scales(self) -> Floats:
-        within = np.einsum("cii->i", self.moments.covariances) / len(self.moments.means)
-        return within + 1e-4 * self.moments.means.var(axis=0) + 1e-10
+    def _class_spreads(self, directions: Floats) -> Floats:
+        """Each class's variance along its own direction."""
+        if self.is_shared:
+            turned = (directions.swapaxes(0, 1) @ self.covariances[0]).swapaxes(0, 1)
+        else:
+            turned = (directions[:, :, None] @ self.covariances)[:, :, 0]
+        return (turned * directions).sum(axis=2)

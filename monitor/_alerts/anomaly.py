@@ -1,9 +1,8 @@
 """``anomaly``: the scores have left the stream's usual range, and no change of mix is why."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy
-from functools import reduce
+from functools import cached_property, reduce
 
 import msgspec
 import numpy as np
@@ -67,52 +66,67 @@ class AnomalyState(State):
     firing: Bools
 
 
+class _Usual:
+    """What one model's references show of the signs. Its arrays are by reference."""
+
+    def __init__(self, version: Version) -> None:
+        references = [reference for _, reference in version.references]
+        self.mixes = np.array([reference.known_mix.shares for reference in references])
+        unknown = np.tile([1.0, 1.0, 0.0], (version.index.k, 1))
+        self.by_class = np.array(
+            [x.sureness.by_class if x.sureness else unknown for x in references]
+        )
+        self.highest = np.array(list(map(self._highest, references)))
+        """It is NaN where the reference does not say."""
+
+    @staticmethod
+    def _highest(reference: SegmentReference) -> Floats:
+        drift = reference.past_drift.get("wmm")
+        if not ((sureness := reference.sureness) and drift):
+            return np.full(len(_SIGNS), np.nan)
+        expected = (reference.known_mix.shares @ sureness.by_class)[None]
+        sizes = np.full(len(sureness.by_block), drift.drift)
+        return _signs_of(sureness.by_block, expected, sizes).max(axis=0)
+
+
 class _Signs:
     """One model's signs, at some positions in a window."""
 
-    def __init__(self, window: SolvedWindow, part: VersionPart, at: Ints) -> None:
+    def __init__(
+        self, window: SolvedWindow, part: VersionPart, at: Ints | slice, usual: _Usual
+    ) -> None:
+        assert part.diagnosis.segmented_residual
         self.window = window
         self.rows = window.rows[at]
         self.sizes = part.sizes[at]
-        self.noise = _NOISE / np.sqrt(self.sizes.clip(1))[:, None]
-        self._pooled = [model.pooled for model in part.version.model.problems]
-        self._by_reference = defaultdict[SegmentReference, list[int]](list)
-        for i, position in enumerate(at.tolist()):
-            reference = part.references[position] if part.references else None
-            self._by_reference[reference or self._pooled[position % len(self._pooled)]].append(i)
+        self.noise = _NOISE / np.sqrt(np.maximum(self.sizes, 1))[:, None]
+        self.residual = part.diagnosis.segmented_residual[at]
+        self.critical = self.residual.critical(0.05)
+        self._usual = usual
+        self._references = part.references[at]
         self.values = self._measured(part, at)
         """They are NaN where they cannot be measured."""
 
-    def _measured(self, part: VersionPart, at: Ints) -> Floats:
-        assert part.diagnosis.segmented_residual
-        residual = part.diagnosis.segmented_residual[at]
+    def _measured(self, part: VersionPart, at: Ints | slice) -> Floats:
+        residual = self.residual
         tallies = part.version.stretch.tallies(part.sums, SURENESS_BLOCK)[at]
-        counts = np.where(2 * tallies.count >= self.sizes.clip(1), tallies.count, np.nan)
-        shares = self.window.uncertainty.shares[at]
-        expected = np.ones_like(tallies.sums) * [1, 1, 0]
-        for reference, places in self._by_reference.items():
-            if reference.sureness:
-                # The estimate may itself be the fault's doing, so only half of its move counts.
-                mix = (shares[places] + reference.known_mix.shares) / 2
-                expected[places] = mix @ reference.sureness.by_class
+        counts = np.where(2 * tallies.count >= np.maximum(self.sizes, 1), tallies.count, np.nan)
+        # The estimate may itself be the fault's doing, so only half of its move counts.
+        mix = (self.window.uncertainty.shares[at] + self._usual.mixes[self._references]) / 2
+        expected = (mix[:, None] @ self._usual.by_class[self._references])[:, 0]
         # Where scores take few values, a common one that comes or goes moves their mean in one
         # jump, often further than any mix could. That is the traffic, so only the rest counts.
         shape = residual.statistic - residual.overshoot
-        excess = np.maximum(shape - residual.critical(0.05), 0) * residual.scale
+        excess = np.maximum(shape - self.critical, 0) * residual.scale
         return _signs_of(tallies.sums / counts[:, None], expected, excess)
 
     def starting_range(self) -> Floats:
         """What each row's reference showed, or where that does not say, the signs themselves."""
-        start = self.values.copy()
-        for reference, places in self._by_reference.items():
-            drift = reference.past_drift.get("wmm")
-            if reference in self._pooled:  # how a segment differs from that is nothing new
-                places = [i for i in places if self.rows[i] < len(self._pooled)]
-            if (sureness := reference.sureness) and drift:
-                expected = (reference.known_mix.shares @ sureness.by_class)[None]
-                sizes = np.full(len(sureness.by_block), drift.drift)
-                start[places] = _signs_of(sureness.by_block, expected, sizes).max(axis=0)
-        return start
+        problems = self.window.index.problems
+        start = self._usual.highest[self._references]
+        # How a segment differs from the pooled reference is nothing new.
+        start[(self._references < problems) & (self.rows >= problems)] = np.nan
+        return np.where(np.isnan(start), self.values, start)
 
 
 class Range:
@@ -122,9 +136,17 @@ class Range:
         rows = context.plan.rows
         highest, latest = np.full((2, rows, len(_SIGNS)), np.nan)
         self._context = context
+        self._version = version
         fresh = RangeState(highest, np.zeros(rows), latest, np.zeros(rows))
         self.state = context.states.keep(f"anomaly/{version.key}", fresh)
         self._season = context.season(self.state.seasons, len(_SIGNS))
+
+    @cached_property
+    def _usual(self) -> _Usual:
+        return _Usual(self._version)
+
+    def signs(self, window: SolvedWindow, part: VersionPart, at: Ints | slice) -> _Signs:
+        return _Signs(window, part, at, self._usual)
 
     def inherit(self, others: Iterable["Range"], signs: _Signs) -> None:
         """Start from the other models' range, since a canary may be broken from the first."""
@@ -158,6 +180,7 @@ class Range:
     def learn(self, signs: _Signs, firing: Bools, widens: bool) -> None:
         state = self.state
         rows = signs.rows
+        self._highest(signs)
         if self._season:
             # In the first cycle, what comes again tomorrow cannot be told from a fault.
             phase = self._context.phase(self._season, signs.window)
@@ -177,6 +200,8 @@ class Range:
     def _highest(self, signs: _Signs) -> Floats:
         """The top of each row's range, which is set here for a row that has none yet."""
         highest = self.state.highest[signs.rows]
+        if np.isfinite(highest).all():
+            return highest
         highest = np.where(
             (highest == _TAKES_NEXT) & ~np.isnan(signs.values), signs.values, highest
         )
@@ -239,12 +264,11 @@ class Anomaly(Kind):
             return
         # A pure change of mix, of any size, passes this test only within the budget.
         chance = _SHARE_OF_BUDGET * self._context.chance(window)
-        misfits = np.array([x.statistic > x.critical(chance) for x in tested.values()])
+        misfits = np.array([x.exceeds(chance) for x in tested.values()])
         is_solved = np.any([~np.isnan(x.degrees_of_freedom) for x in tested.values()], axis=0)
         is_wanted = is_due | self._index.in_any_slot(was | misfits.any(axis=0))
         if len(at := np.flatnonzero(is_wanted & self._index.in_any_slot(is_solved))):
-            fit = np.array([x.statistic / x.critical(0.05) for x in tested.values()])
-            self._judge(window, list(tested), at, misfits[:, at], fit[:, at], widens)
+            self._judge(window, list(tested), at, misfits[:, at], widens)
 
     def _judge(
         self,
@@ -252,16 +276,33 @@ class Anomaly(Kind):
         parts: list[VersionPart],
         at: Ints,
         misfits: Bools,
-        fit: Floats,
         widens: bool,
     ) -> None:
-        """Judge some positions. ``misfits`` and ``fit`` have an axis for the models first."""
+        """Judge some positions. ``misfits`` has an axis for the models first."""
         rows = window.rows[at]
-        signs = {self._ranges[part.version]: _Signs(window, part, at) for part in parts}
+        ranges = [self._ranges[part.version] for part in parts]
+        signs = {x: x.signs(window, part, at) for x, part in zip(ranges, parts, strict=True)}
         for usual, values in signs.items() if len(self._plan.config.models) > 1 else ():
             usual.inherit(self._ranges.values(), values)
+        now = self.state.firing[rows]
+        if now.any() or misfits.any():
+            now = self._fire(window, parts, at, signs, misfits)
+        for usual, values in signs.items():
+            usual.learn(values, now, widens)
+
+    def _fire(
+        self,
+        window: SolvedWindow,
+        parts: list[VersionPart],
+        at: Ints,
+        signs: dict[Range, _Signs],
+        misfits: Bools,
+    ) -> Bools:
+        """Give the positions at which it is firing now."""
+        rows = window.rows[at]
         is_old = np.isin(rows, self._old_rows(window))
         excess = np.array([usual.excess(values, is_old) for usual, values in signs.items()])
+        fit = np.array([x.residual.statistic / x.critical for x in signs.values()])
         is_out = (excess.max(axis=2) > _CLEARS_BELOW) & (fit >= 1)
         stays = np.isnan(fit).all(axis=0) | is_out.any(axis=0)
         excess *= misfits[..., None] & [usual.is_sudden(values) for usual, values in signs.items()]
@@ -275,8 +316,7 @@ class Anomaly(Kind):
                 facts = AnomalyFacts(NO_MODEL, unknown)
             if subject not in self._active.state.alerts:
                 self._active.fire(window, int(at[i]), subject, "wmm", facts)
-        for usual, values in signs.items():
-            usual.learn(values, now, widens)
+        return now
 
     def _old_rows(self, window: SolvedWindow) -> list[int]:
         """Where the alert has fired for a whole cycle, so that the season knows only the fault."""
@@ -287,8 +327,9 @@ class Anomaly(Kind):
     def accept(self, window: SolvedWindow, at: Ints) -> None:
         rows = window.rows[at]
         for part in (part for part in window.parts if part.diagnosis.segmented_residual):
-            highest = self._ranges[part.version].state.highest
-            highest[rows] = np.fmax(highest[rows], _Signs(window, part, at).values)
+            usual = self._ranges[part.version]
+            highest = usual.state.highest
+            highest[rows] = np.fmax(highest[rows], usual.signs(window, part, at).values)
         self.state.firing[rows] = False
 
     def relearn(self, rows: Ints) -> None:

@@ -145,19 +145,22 @@ class Baselines:
     def adopt(self, window: SolvedWindow) -> None:
         """Start each segment with its own reference from that reference's mix. One that has none
         learns its mix, if the labels showed that it is not the whole stream's."""
-        if not (window.references or any(self._unlike_the_whole)):
+        main = self._plan.main
+        is_own = window.references >= self._index.problems
+        is_open = is_own | any(self._unlike_the_whole)
+        if not is_open.any():
             return
-        follows = self._index.by_row(self._follows_reference, len(window.rows))
-        for at in np.flatnonzero(follows & ~self.state.measured[window.rows]).tolist():
-            if (row := int(window.rows[at])) in self.state.adopted:
-                continue
+        is_open &= self._index.by_row(self._follows_reference, len(window.rows))
+        is_open &= ~(self.state.measured[window.rows] | np.isin(window.rows, [*self.state.adopted]))
+        for at in np.flatnonzero(is_open).tolist():
+            row = int(window.rows[at])
             segment = window.segment_of(at)
-            unlike = self._unlike_the_whole[row % self._index.problems]
-            if window.references and (reference := window.references[at]):
+            problem, reference = main.references[window.references[at]]
+            if is_own[at]:
                 self.state.centre[row] = reference.known_mix.shares
                 self.state.variance[row] = reference.known_mix.variance
                 self.state.adopted.add(row)
-            elif segment and self._plan.main.in_model(segment) in unlike:
+            elif segment and main.in_model(segment) in self._unlike_the_whole[problem]:
                 self.relearn(np.array([row]))
 
     @cached_property

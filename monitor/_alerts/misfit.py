@@ -44,7 +44,7 @@ class Misfit(Kind):
         high = np.zeros_like(was)
         chance = _SHARE_OF_BUDGET * self._context.chance(window)
         for residual, of_model in misfits(window.parts, self._floor, window.peers):
-            high |= (of_model > 1) & (residual.statistic > residual.critical(chance))
+            high |= (of_model > 1) & residual.exceeds(chance)
         now = self.state.firing[window.rows] = np.where(was, ~(score < _CLEARS_BELOW), high)
         for at in np.flatnonzero(now != was).tolist():
             subject = self._active.subject(window.rows[at], self.name)

@@ -4,8 +4,10 @@ Drift's error is no matter of chance, and allowing for all of it would miss most
 allow for one standard deviation of it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -48,6 +50,21 @@ class MoveTest:
     peers: Floats
     """How many rows share a confidence level with each."""
 
+    @classmethod
+    def joined(cls, tests: Sequence[Self]) -> Self:
+        """Tests of the same rows, one after another. One call costs much less than two."""
+        first = tests[0]
+        if len(tests) == 1:
+            return first
+        arrays = ("baseline", "origin", "variance", "is_measured", "chance", "peers")
+        columns = {x: np.concatenate([getattr(test, x) for test in tests]) for x in arrays}
+        rows = np.tile(np.arange(len(first.origin)), len(tests))
+        tolerances = (
+            first.tolerances if len(first.tolerances.watched) == 1 else first.tolerances[rows]
+        )
+        estimate = Uncertainty.joined([test.estimate for test in tests])
+        return cls(estimate=estimate, tolerances=tolerances, **columns)
+
     @cached_property
     def distance(self) -> Floats:
         return (self.estimate.centre - self.origin)[..., None] * SIGNS
@@ -77,6 +94,11 @@ class MoveTest:
         scaling = (share - self._start) ** 2 * (wide.own_error + wide.rest_error)
         fixed = np.where(self.is_measured[:, None, None], scaling, wide.reference_variance(share))
         return self._noise(share), fixed + self.variance[..., None]
+
+    def may_be_far(self) -> bool:
+        """A quick bound on whether any distance is beyond :meth:`thresholds`."""
+        least = ndtri(UNLUCKY_REFERENCE) ** 2 * self._noise(self._start)
+        return bool((self.distance**2 > least).any())
 
     def thresholds(self) -> tuple[Floats, Floats]:
         """The distances at which one window fires an alert, and clears it."""

@@ -98,16 +98,18 @@ class Shift(Kind):
         phases = phases_of(self._plan.config, self._context.rate.gap or 0)
         was = self.state.firing[rows]
         by_baseline = self._from_baseline(window, at)
+        test = MoveTest.joined([by_baseline, *self._from_past(window, at, by_baseline)])
+        shape = (-1, *was.shape)
+        firing = np.concatenate([was] * (len(test.origin) // len(was)))
+        added = np.fmax.reduce(test.evidence(phases, firing).reshape(shape))
         is_far = np.zeros_like(was)
-        is_near = np.ones_like(was)
-        added = np.full(was.shape, np.nan)
-        for test in (by_baseline, *self._from_past(window, at, by_baseline)):
+        is_near = is_far
+        if was.any() or test.may_be_far():
             fire, clear = test.thresholds()
-            is_far |= test.distance > fire
-            is_near &= ~(test.distance >= clear)
-            added = np.fmax(added, test.evidence(phases, was))
+            is_far = np.logical_or.reduce((test.distance > fire).reshape(shape))
+            is_near = ~np.logical_or.reduce((test.distance >= clear).reshape(shape))
         is_judged = ~np.isnan(added)
-        added = np.nan_to_num(added)
+        added[~is_judged] = 0
         enough = by_baseline.needed(panes)
         total = clip(self.state.evidence[rows] + added / panes, 0, enough)
         is_sure = total + uncounted(panes) * added >= enough
@@ -121,11 +123,13 @@ class Shift(Kind):
     def _from_baseline(self, window: SolvedWindow, at: Ints) -> MoveTest:
         state = self._baselines.state
         rows = window.rows[at]
-        keys = np.array(list(window.estimates))[window.primary[at]]
+        primary = window.primary[at]
+        corrects = np.array([RECIPES[key].corrects for key in window.estimates])[primary]
+        is_blend = np.array([key == BLEND for key in window.estimates])[primary]
         # A plain count is biased, so it can only be compared with its own earlier value.
-        is_comparable = state.measured[rows] | [RECIPES[key].corrects for key in keys]
+        is_comparable = state.measured[rows] | corrects
         # Unless there is a `catch`, the blend measured the baseline, and WMM measures the move.
-        is_other_method = (keys == BLEND) & (window.evidence[at] == Evidence.SCORES)
+        is_other_method = is_blend & (window.evidence[at] == Evidence.SCORES)
         is_other_method &= ~self._plan.catches[rows % self._index.problems]
         is_alike = ~(state.carried[rows] | is_other_method | (len(window.parts) > 1))
         return MoveTest(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
+from monitor._base.arrays import clip
 from monitor._config.stream import Tolerance
 from monitor._plan.plan import Plan
 
@@ -89,7 +90,7 @@ class Tolerances:
 
     def around(self, baseline: Floats) -> Floats:
         """The limits up and down from a baseline."""
-        share = baseline[..., None].clip(1 / _NO_BOUND, 1 - 1 / _NO_BOUND)
+        share = clip(baseline[..., None], 1 / _NO_BOUND, 1 - 1 / _NO_BOUND)
         return np.minimum(
             self.points, np.minimum(self.of_share * share, self.of_rest * (1 - share))
         )

@@ -1,29 +1,31 @@
 """``blend``: the library's blend, with a belief that is carried from window to window."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlquantify import Tally
-from mlquantify.solvers import BlendSolver, Residual
+from mlquantify.solvers import BlendSolver, BlendStack, PastDrift, Residual
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._base.state import State, States
 from monitor._data.evidence import Evidence, evidence_of_parts
 from monitor._estimate.diagnosis import evidence_of_scores
-from monitor._estimate.estimates import Estimate, Estimator, Stack, by_problem
+from monitor._estimate.estimates import Estimate, Estimator, Stack
 from monitor._estimate.recall import Recall
+from monitor._estimate.solver_groups import SolverGroup, SolverGroups
 from monitor._model.methods import BLEND, RECIPES
-from monitor._model.model import SegmentReference
 from monitor._model.precision import blend_solver
 from monitor._plan.layout import RECORDS
 from monitor._plan.plan import Plan, Version
 
 _BY_DECISIONS = "gacc"
+_DIGEST = np.random.default_rng(0).random(BlendStack.belief_size)
+"""A belief times this is a number that tells it from others."""
 
 
 class BlendState(State):
@@ -48,15 +50,24 @@ class _Posterior(NamedTuple):
 class _Group:
     """The rows of a stack that one solver takes."""
 
-    solver: BlendSolver
-    is_part: bool
-    """Whether they are segments on the pooled reference."""
-    rows: Ints
+    solvers: SolverGroup
+    is_part: Bools
+    """Whether each is a segment on the pooled reference."""
+    are_strong: Bools
+    may_fit: Bools
+    """Scores that drifted even inside their reference get no benefit of the doubt."""
     tallies: Tally
     matched: Uncertainty
     residual: Residual | None
-    decided: Uncertainty | None
-    """GACC's estimate, where that is not the matcher's."""
+    moves: Any
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [self.solvers.numbers, self.tallies.count, self.tallies.sums]
+
+    @property
+    def rows(self) -> Ints:
+        return self.solvers.rows
 
 
 class Blend:
@@ -73,11 +84,18 @@ class Blend:
             ]
             if any(methods):
                 self._matchers[key] = Estimator(key, methods, plan, version)
-        self._solver = cache(blend_solver)
+        self._version = version
+        self._solvers = {key: SolverGroups(partial(self._solver, key)) for key in self._matchers}
+        self._has_drifted_before = {
+            key: np.array(
+                [x.past_drift.get(key, PastDrift()).drift > 0 for _, x in version.references]
+            )
+            for key in self._matchers
+        }
         new_recall = partial(Recall[Any], is_on=plan.slots > 1)
-        self._likelihoods = defaultdict[BlendSolver, Recall[_Likelihood]](new_recall)
-        self._posteriors = defaultdict[BlendSolver, Recall[_Posterior]](new_recall)
-        beliefs = np.zeros((plan.rows, BlendSolver.belief_size), dtype=np.float32)
+        self._likelihoods = defaultdict[Hashable, Recall[_Likelihood]](new_recall)
+        self._posteriors = defaultdict[Hashable, Recall[_Posterior]](new_recall)
+        beliefs = np.zeros((plan.rows, BlendStack.belief_size), dtype=np.float32)
         self.state = states.keep(f"blend/{version.key}", BlendState(beliefs, beliefs.copy()))
 
     def forget(self, rows: Ints) -> None:
@@ -85,7 +103,8 @@ class Blend:
         self.state.older[rows] = 0
 
     def estimate(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
-        return self._from_parts(stack) if stack.by_reference else self._each_row(stack, earlier)
+        has_parts = (stack.references >= self._index.problems).any()
+        return self._from_parts(stack, earlier) if has_parts else self._each_row(stack, earlier)
 
     def _each_row(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
         """Solve each row by the first matcher that covers half of its records."""
@@ -111,13 +130,9 @@ class Blend:
         for group in groups:
             drifted, posterior = self._posterior(group, before[group.rows], likelihood[group.rows])
             posterior.placed(group.rows, merged)
-            # Scores that drifted even inside their reference get no benefit of the doubt.
-            catches = self._plan.catches[group.rows[0] % self._index.problems]
-            if catches or not group.solver.past.drift:
-                group.matched.placed(group.rows, if_mix_moved)
+            group.matched[group.may_fit].placed(group.rows[group.may_fit], if_mix_moved)
             if group.residual:
-                moments = group.solver.matcher.moments
-                evidence[group.rows] = evidence_of_scores(moments, group.residual, drifted)
+                evidence[group.rows] = evidence_of_scores(group.are_strong, group.residual, drifted)
         estimate = _in_whole_records(Estimate.of(records, merged, self._confidence, residual))
         return replace(estimate, evidence=evidence, matched=if_mix_moved)
 
@@ -127,38 +142,38 @@ class Blend:
         matcher = self._matchers[key]
         tallies = matcher.tallies(stack)
         problems = self._index.problems
-
-        def group(reference: SegmentReference | None, is_part: bool, at: Ints) -> _Group:
+        numbers = matcher.numbers(stack)
+        is_part = (numbers < problems) & (stack.rows >= problems)
+        may_fit = (
+            self._plan.catches[stack.rows % problems] | ~self._has_drifted_before[key][numbers]
+        )
+        for group in self._solvers[key].of(2 * numbers + is_part, rows):
+            at = group.rows
             assert matched.uncertainty
-            model = self._models[at[0] % problems]
-            solver = self._solver(model, key, reference or model.pooled, is_part)
-            residual = matched.residual and matched.residual[at]
-            narrowed = matcher.narrowed(tallies, at)
-            return _Group(
-                solver,
-                is_part,
-                at,
-                narrowed,
+            read = (
+                matcher.narrowed(tallies, at),
                 matched.uncertainty[at],
-                residual,
-                decided and decided[at],
+                matched.residual and matched.residual[at],
+            )
+            yield _Group(
+                group._replace(key=(key, group.key)),
+                is_part[at],
+                matcher.are_strong(numbers[at]),
+                may_fit[at],
+                *read,
+                moves=group.solver_of(slice(None)).moves(*read, decided and decided[at]),
             )
 
-        pooled = rows.copy()
-        for reference, places in stack.by_reference.items():
-            if key in reference.solvers and len(at := places[rows[places]]):
-                pooled[at] = False
-                yield group(reference, False, at)
-        is_segment = stack.rows >= problems
-        for is_part in (False, True):
-            for _, at in by_problem(pooled & (is_segment == is_part), problems):
-                yield group(None, is_part, at)
+    def _solver(self, key: str, number: int) -> BlendSolver:
+        """Each reference has two numbers. The second is for segments that lack their own."""
+        problem, reference = self._version.references[number // 2]
+        return blend_solver(self._models[problem], key, reference, is_part=bool(number % 2))
 
     def _beliefs(self, stack: Stack, groups: list[_Group]) -> tuple[Floats, Floats]:
         """For each row: the belief from windows that it does not overlap, and its likelihood."""
         state = self.state
         problems = self._index.problems
-        likelihood = np.ones((len(stack.rows), BlendSolver.belief_size))
+        likelihood = np.ones((len(stack.rows), BlendStack.belief_size))
         is_solved = np.zeros(len(stack.rows), dtype=bool)
         is_part = np.zeros(len(stack.rows), dtype=bool)
         for group in groups:
@@ -177,52 +192,53 @@ class Blend:
                 before[:] = state.older[rows]
             # A segment that has no past of its own starts from what the whole stream shows.
             if (is_fresh := is_part[place] & ~before.any(axis=1)).any():
-                of_whole = BlendSolver.updated(before[:problems], likelihood[place][:problems])
+                of_whole = BlendStack.updated(before[:problems], likelihood[place][:problems])
                 before[is_fresh] = of_whole[np.flatnonzero(is_fresh) % problems]
             if is_learnt:
-                after = BlendSolver.updated(before[solved], likelihood[place][solved])
+                after = BlendStack.updated(before[solved], likelihood[place][solved])
                 state.newer[rows[solved]] = after
         return earlier, likelihood
 
     def _likelihood(self, group: _Group) -> Floats:
         def work(rows: Ints | slice) -> _Likelihood:
-            return _Likelihood(group.solver.likelihood(_moves(group, rows)))
+            return _Likelihood(group.solvers.solver_of(rows).likelihood(group.moves[rows]))
 
-        inputs = [group.tallies.count, group.tallies.sums]
-        return self._likelihoods[group.solver](inputs, work).values
+        return self._likelihoods[group.solvers.key](group.inputs, work).values
 
     def _posterior(self, group: _Group, before: Floats, likelihood: Floats) -> _Posterior:
-        solver = group.solver
-
         def work(rows: Ints | slice) -> _Posterior:
-            moves = _moves(group, rows)
+            solver = group.solvers.solver_of(rows)
+            moves = group.moves[rows]
             beliefs = solver.updated(before[rows], likelihood[rows])
             # Drifting scores pass through a fit now and then, so one good window proves nothing.
             drifted = solver.has_drifted(moves, beliefs) | solver.has_drifted(moves, before[rows])
             return _Posterior(drifted, solver.posterior(moves, group.matched[rows], beliefs))
 
-        inputs = [group.tallies.count, group.tallies.sums, before]
-        if group.decided:
-            inputs += [group.decided.centre, group.decided.records]
-        return self._posteriors[solver](inputs, work)
+        inputs = [*group.inputs, group.moves.decided, np.einsum("ng,g->n", before, _DIGEST)]
+        return self._posteriors[group.solvers.key](inputs, work)
 
-    def _from_parts(self, stack: Stack) -> Estimate:
+    def _from_parts(self, stack: Stack, earlier: Mapping[str, Estimate]) -> Estimate:
         """Solve the whole stream as its segments that have their own references, and the rest."""
         problems = self._index.problems
         sums = stack.sums.copy()
-        references = np.zeros(len(sums), dtype=int)
-        for number, places in enumerate(stack.by_reference.values(), 1):
-            references[places] = number
+        references = np.where(stack.references >= problems, stack.references, 0)
         is_part = (references > 0) & (sums[:, RECORDS] >= stack.least)
         series = [
             np.arange(place.start + problem, place.stop, problems)
-            for problem, _ in by_problem(references > 0, problems)
+            for problem in np.unique(stack.rows[references > 0] % problems).tolist()
             for _, place in stack.windows
         ]
         for rows in series:  # each has one problem's whole stream, and then its segments
             sums[rows[0]] = np.maximum(sums[rows[0]] - is_part[rows] @ sums[rows], 0)
             is_part[rows[0]] = True
-        apart = self._each_row(replace(stack, sums=sums), {})
+        of_parts = replace(stack, sums=sums)
+        wholes = np.array([rows[0] for rows in series])
+        matched = {
+            key: matcher.estimate_again(earlier[key], of_parts, wholes)
+            for key, matcher in self._matchers.items()
+            if key in earlier
+        }
+        apart = self._each_row(of_parts, matched)
         assert apart.uncertainty
         assert apart.matched
         assert apart.evidence is not None
@@ -254,9 +270,3 @@ def _in_whole_records(estimate: Estimate) -> Estimate:
     lower[lower < one] = 0
     upper[upper > 1 - one] = 1
     return estimate
-
-
-def _moves(group: _Group, rows: Ints | slice) -> Any:
-    residual = group.residual and group.residual[rows]
-    decided = group.decided and group.decided[rows]
-    return group.solver.moves(group.tallies[rows], group.matched[rows], residual, decided)

@@ -31,8 +31,12 @@ class Diagnosis:
         return Diagnosis(residual, segmented, self.evidence[rows])
 
 
-def evidence_of_scores(moments: Moments, residual: Residual, drifted: Bools) -> Ints:
-    earned = residual.is_testable & (moments.strength >= STRONG)
+def is_strong(moments: Moments) -> bool:
+    return moments.strength >= STRONG
+
+
+def evidence_of_scores(are_strong: Bools, residual: Residual, drifted: Bools) -> Ints:
+    earned = residual.is_testable & are_strong
     fitting = np.where(earned, Evidence.SCORES, Evidence.UNCHECKED)
     return np.where(drifted & residual.is_testable, Evidence.DRIFTED, fitting)
 

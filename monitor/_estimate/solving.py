@@ -19,7 +19,6 @@ from monitor._estimate.blend import Blend
 from monitor._estimate.diagnosis import Diagnosis, misfit_bar
 from monitor._estimate.estimates import Estimate, Estimator, Stack
 from monitor._model.methods import BLEND
-from monitor._model.model import SegmentReference
 from monitor._plan.layout import RECORDS
 from monitor._plan.plan import Plan, Version
 
@@ -35,8 +34,8 @@ class VersionPart:
     weight: Floats
     sums: Floats
     """Its stretch of the rows, at their effective sizes."""
-    references: list[SegmentReference | None]
-    """Each row's own reference. The list is empty where the model has none."""
+    references: Ints
+    """The position of each row's among those of its model."""
     estimates: Mapping[str, MethodFigures]
     """They are kept only where the stream has versions to tell apart."""
     diagnosis: Diagnosis
@@ -113,15 +112,11 @@ class Solvers:
     ) -> tuple[VersionPart, dict[str, Estimate]]:
         """Solve one model's records. A part counts towards the whole, however few they are."""
         sums = stack.sums[:, columns]
-        references = version.references(stack.segments)
-        places: dict[SegmentReference, list[int]] = {}
-        for row, reference in enumerate(references):
-            if reference:
-                places.setdefault(reference, []).append(row)
+        references = version.reference_numbers(stack.segments)
         effective = replace(
             stack,
             sums=version.stretch.effective(sums),
-            by_reference={reference: np.array(rows) for reference, rows in places.items()},
+            references=references,
             least=0.5 if is_part else stack.least,
         )
         estimates = {key: x.estimate(effective) for key, x in self._estimators[version].items()}

@@ -14,7 +14,6 @@ from monitor._data.cells import Cells
 from monitor._data.figures import NO_METHOD, MethodFigures
 from monitor._data.rows import RowIndex
 from monitor._estimate.solving import VersionPart
-from monitor._model.model import SegmentReference
 from monitor._plan.layout import RECORDS
 
 
@@ -42,8 +41,8 @@ class SolvedWindow:
     rows: Ints
     segments: list[SegmentKey]
     """One for each slot."""
-    references: list[SegmentReference | None]
-    """Each row's own reference. The list is empty where the model has none."""
+    references: Ints
+    """The position of each row's among those of the main model."""
     counts: Floats
     """The first columns of its tallies."""
     weight: Floats

@@ -47,7 +47,6 @@ def scored(stream: Plan, models: Mapping[str, Model], days: Days, span: range) -
     ranked = plan.main.ranked_without_labels
     primary = PrimaryChooser(plan).choose(solution, solution.estimates, ranked)
     peers = peers_of(rows, len(slots) - 1, index.problems) / index.problems
-    references = plan.main.references(keys)[:: index.problems]
     result = Scored(
         slots=slots,
         segments=segments,
@@ -60,7 +59,7 @@ def scored(stream: Plan, models: Mapping[str, Model], days: Days, span: range) -
         evidence=primary.evidence,
         uncertainty=packed(primary.uncertainty),
         misfit=worst_misfit(solution.parts, stream.config.alerts.misfit_floor, peers),
-        own_reference=np.array(list(map(bool, references))) if references else None,
+        own_reference=plan.main.has_own_reference(keys),
         versions=[
             VersionFigures(x.name, x.traffic, x.estimate[index.whole])
             for x in (version_figures(solution.parts) if tallies else ())

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count, repeat
 from typing import Self
 
 import numpy as np
 
 from mlquantify.representations import Posteriors
 from mlquantify.solvers import MeanSolver
-from mlquantify.typing import Bools, Floats
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._base.errors import SettingError, listed
 from monitor._config.stream import ClassAlerts, StreamConfig
 from monitor._data.basis import Basis
@@ -75,22 +76,43 @@ class Version:
         return np.array([model.has_reference for model in self.model.problems])
 
     @cached_property
-    def has_segment_references(self) -> bool:
-        return any(model.segments for model in self.model.problems)
+    def references(self) -> list[tuple[int, SegmentReference]]:
+        """Each with its problem. The pooled ones come first, in the order of the problems."""
+        models = list(enumerate(self.model.problems))
+        own = ((problem, x) for problem, model in models for x in model.segments.values())
+        return [*((problem, model.pooled) for problem, model in models), *own]
 
-    def references(self, segments: Sequence[SegmentKey]) -> list[SegmentReference | None]:
-        """Each row's own reference, for these slots. It is empty where the model has none."""
+    @cached_property
+    def has_segment_references(self) -> bool:
+        return len(self.references) > self.index.problems
+
+    def reference_numbers(self, segments: Sequence[SegmentKey]) -> Ints:
+        """For these slots' rows, the position of the reference that solves each."""
         if not self.has_segment_references:
-            return []
-        return [
-            model.segments.get(key) if key else None
-            for key in map(self.in_model, segments)
-            for model in self.model.problems
-        ]
+            return np.tile(self.index.whole, len(segments))
+        pooled = self.index.whole.tolist()
+        numbers = map(self._numbers_by_segment.get, map(self.in_model, segments), repeat(pooled))
+        return np.array(list(numbers), dtype=np.int64).ravel()
+
+    @cached_property
+    def _numbers_by_segment(self) -> dict[SegmentKey, list[int]]:
+        numbers: dict[SegmentKey, list[int]] = {}
+        position = count(self.index.problems)
+        for problem, model in enumerate(self.model.problems):
+            for key in model.segments:
+                numbers.setdefault(key, self.index.whole.tolist())[problem] = next(position)
+        return numbers
+
+    def has_own_reference(self, segments: Sequence[SegmentKey]) -> Bools | None:
+        """For each slot's first problem. It is None where no segment has."""
+        problems = self.index.problems
+        if not self.has_segment_references:
+            return None
+        return self.reference_numbers(segments)[::problems] >= problems
 
     def in_model(self, segment: SegmentKey) -> SegmentKey:
         """A segment as the model names it. The stream may have more segment fields."""
-        return tuple(segment[i] for i in self._model_fields) if segment else ()
+        return tuple(map(segment.__getitem__, self._model_fields)) if segment else ()
 
     @cached_property
     def _model_fields(self) -> list[int]:

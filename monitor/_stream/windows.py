@@ -86,7 +86,7 @@ class Windows:
         shown = {key: estimate.shown() for key, estimate in estimates.items()}
         for key in plan.main.label_free if plan.config.weight_by else ():
             shown[key] = in_records(estimates[key], stack.sums[:, RECORDS], solution.sizes)
-        references = plan.main.references(stack.segments)
+        references = plan.main.reference_numbers(stack.segments)
         for closing, (_, rows) in zip(closings, stack.windows, strict=True):
             start, end = self._timeline.bounds(closing.pane.number)
             yield SolvedWindow(
@@ -149,7 +149,7 @@ class Windows:
         unanswered = None
         if window.counts[WHOLE, UNANSWERED] or plan.model.schema.unanswered:
             unanswered = window.counts[first, UNANSWERED] / records.clip(1)
-        references = window.references[first]
+        is_own = window.references[first] >= index.problems
         scores = judgement.scores.items()
         return Figures(
             **vars(by_class(index, by_row)),
@@ -167,7 +167,7 @@ class Windows:
             covers=np.full(len(records), self._timeline.covered(window.start, window.end)),
             rejected=round(window.counts[WHOLE, REJECTED]),
             unanswered=unanswered,
-            own_reference=np.array(list(map(bool, references))) if references else None,
+            own_reference=is_own if plan.main.has_segment_references else None,
             baseline=index.by_class(judgement.baseline),
             scores={kind: np.fmax.reduce(index.by_slot(x), axis=1) for kind, x in scores},
             alerts=judgement.firing,

@@ -7,7 +7,7 @@ from harness.data import draw, drifted
 from mlquantify import Tally
 from mlquantify.counting import ACC, GACC, GPACC
 from mlquantify.matching import WMM, Blend, DyS
-from mlquantify.solvers import BlendSolver, PastDrift, SharedWeightsSolver
+from mlquantify.solvers import BlendStack, PastDrift, SharedWeightsSolver
 
 
 @pytest.mark.parametrize("mix", [(0.8, 0.2), (0.5, 0.3, 0.2)])
@@ -48,7 +48,7 @@ def test_the_estimate_is_the_posterior_mean_that_the_docs_state():
     """Two classes and hard predictions, where every quantity is a plain number."""
     labels = np.repeat([0, 0, 1, 1], [700, 100, 50, 150])
     predictions = np.repeat([0, 1, 0, 1], [700, 100, 50, 150])
-    c = BlendSolver.tuning
+    c = BlendStack.tuning
     deviation = np.sqrt(0.2 * 0.8)
     strength = np.corrcoef(labels, predictions)[0, 1] ** 2
     raw = (0.4 - 0.25) / deviation

@@ -40,7 +40,7 @@ def test_many_targets_of_many_classes_get_what_each_gets_alone(twins):
     if twins:
         matrix[:, 1] = matrix[:, 0]
     targets = rng.dirichlet([0.3] * 40, 30) @ matrix.T + rng.normal(0, 0.02, (30, 40))
-    together = exact_squares_of_many(matrix, targets, rng.normal(size=(30, 40)))
+    together = exact_squares_of_many(matrix[None], targets, rng.normal(size=(30, 40)))
     alone = np.array([exact_squares(matrix, target) for target in targets])
     assert together @ matrix.T == pytest.approx(alone @ matrix.T, abs=1e-9)
     assert together.min() >= 0
