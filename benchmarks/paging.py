@@ -179,6 +179,16 @@ def rare(_: Path) -> None:
         )
     header = ["move", "labels in the reference", "records before it", "runs that page"]
     print_table("A rare class, within five windows of 10,000", header, rows)
+    rows = []
+    for share, labelled in product((0.005, 0.01), (None, 0.03)):
+        pages = 0
+        for seed in range(200, 300):
+            rng = np.random.default_rng(seed)
+            model = monitor.fit(binormal(rng, 5000, share, separation), positive="rare")
+            records = binormal(rng, 300_000, share, separation)
+            pages += monitor.replay(records, model, 10_000, audit=labelled).pages
+        rows.append([f"{share:.1%}", f"{labelled or 0:.0%}", pages])
+    print_table("A steady rare class", ["share", "labelled", "pages in 30 million records"], rows)
 
 
 def daily(data: Path) -> None:

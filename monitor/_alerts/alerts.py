@@ -51,9 +51,8 @@ class Alerts:
         rows = window.rows
         self.rate.update(float(window.pane.cells.sums[WHOLE, RECORDS]), window.end_time)
         if window.records[WHOLE]:
-            baselines.measure_by(
-                " ".join(sorted(x.version.model.fingerprint for x in window.parts))
-            )
+            models = sorted(part.version.model.fingerprint for part in window.parts)
+            baselines.measure_by(" ".join(models), window.pane.number)
         self.unknown_versions.drop_before(window)
         baselines.claim(rows, window.segments)
         if phase := self._context.phase(baselines.season, window) if baselines.season else None:
@@ -72,6 +71,8 @@ class Alerts:
             baseline = baselines.shares(rows)
         if window.is_complete and not phase and len(window.parts) == 1:
             self._learn_past(window)
+        if self.unknown_versions.state.records and self._are_calm(self._index.whole, True).all():
+            self.unknown_versions.note_calm(window)
         events = self.active.take_events(window.moment)
         return Judgement(baseline, scores, self.active.firing(), events)
 

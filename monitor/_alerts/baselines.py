@@ -167,12 +167,13 @@ class Baselines:
     def _unlike_the_whole(self) -> list[frozenset[SegmentKey]]:
         return [frozenset(model.unlike_the_whole) for model in self._plan.model.problems]
 
-    def measure_by(self, measure: str) -> None:
+    def measure_by(self, measure: str, pane: int) -> None:
         """Note the models of a window. What others measured has another bias."""
         state = self.past.state
         if state.measure != measure:
             self.state.carried |= self.state.measured & bool(state.measure)
             self.past.forget(slice(None))
+            state.since = pane if state.measure else None
             state.measure = measure
 
     def shares(self, rows: Ints) -> Floats:

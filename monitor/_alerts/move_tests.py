@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from mlquantify.typing import Bools, Floats
 from mlquantify.uncertainty import Uncertainty
@@ -29,8 +29,9 @@ _HYSTERESIS_ERRORS = 4.5
 _HYSTERESIS_FRACTION = 0.2
 _STAYS = 2 / 3
 """Once an alert fires, evidence counts for it from this part of the usual distance."""
-# An error that is the same in every window never averages out, so it must be this far inside.
-_FIXED_ERRORS = 3.0
+_LASTING_ERRORS = 2.5
+"""With labels, a window draws on those before it, so that its noise lasts for some windows.
+Evidence then counts only from this many of its standard errors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class MoveTest:
     """Where the estimates would lie if nothing had moved, and how well that is known."""
     is_measured: Bools
     """Whether the origin has the estimates' own bias, so that the reference's error cancels."""
+    has_labels: Bools
     tolerances: Tolerances
     chance: Floats
     """What each row may spend on this look."""
@@ -56,7 +58,7 @@ class MoveTest:
         first = tests[0]
         if len(tests) == 1:
             return first
-        arrays = ("baseline", "origin", "variance", "is_measured", "chance", "peers")
+        arrays = ("baseline", "origin", "variance", "is_measured", "has_labels", "chance", "peers")
         columns = {x: np.concatenate([getattr(test, x) for test in tests]) for x in arrays}
         rows = np.tile(np.arange(len(first.origin)), len(tests))
         tolerances = (
@@ -94,6 +96,11 @@ class MoveTest:
         scaling = (share - self._start) ** 2 * (wide.own_error + wide.rest_error)
         fixed = np.where(self.is_measured[:, None, None], scaling, wide.reference_variance(share))
         return self._noise(share), fixed + self.variance[..., None]
+
+    def _fixed(self, share: Floats, phases: float) -> Floats:
+        """The error of the origin and of the reference, which never averages out."""
+        of_reference = self._wide.reference_variance(clip(share, 0, 1))
+        return self.variance[..., None] / phases + ~self.is_measured[:, None, None] * of_reference
 
     def may_be_far(self) -> bool:
         """A quick bound on whether any distance is beyond :meth:`thresholds`."""
@@ -133,10 +140,16 @@ class MoveTest:
         limit = self.tolerances.around(np.maximum(start[..., 0], 2 * np.sqrt(self.variance)))
         ignored = self.tolerances.ignored * limit
         half = limit - ignored / 2
-        of_reference = np.where(self.is_measured[:, None, None], 0, wide.reference_variance(start))
-        fixed = variance / phases + of_reference
-        errors = -ndtri(ndtr(-_FIXED_ERRORS) / self.peers)[:, None, None]
-        boundary = ignored + np.maximum(half, errors * np.sqrt(fixed))
+        errors = -ndtri(UNLUCKY_REFERENCE / self.peers)[:, None, None]
+        # A rare class's errors grow with its share, so they are taken half way to where they reach.
+        reach = errors * np.sqrt(self._fixed(start, phases))
+        reach = np.maximum(reach, errors * np.sqrt(self._fixed(start + SIGNS * reach / 2, phases)))
+        if self.has_labels.any():
+            lasting = _LASTING_ERRORS * np.sqrt(
+                np.maximum(self._noise(start), self._noise(start + SIGNS * limit))
+            )
+            reach = np.hypot(reach, self.has_labels[:, None, None] * lasting)
+        boundary = ignored + np.maximum(half, reach)
         boundary = np.maximum(boundary * np.where(firing, _STAYS, 1), np.sqrt(wide.drift))
         seasonal = variance * (phases > 1)
 

@@ -23,11 +23,14 @@ class PastState(State):
     is_known: Bools
     measure: str = ""
     """The model that measured it. Any other has another bias."""
+    since: int | None = None
+    """The pane at which that took over from another."""
 
 
 class OwnPast:
     def __init__(self, plan: Plan, states: States) -> None:
         n = plan.rows
+        self._panes = plan.config.window.panes
         self._least_windows = plan.config.alerts.learn_windows
         fresh = PastState(
             np.zeros((n, 2, plan.index.k)), np.zeros(n), np.zeros(n, int), np.zeros(n, bool)
@@ -44,12 +47,19 @@ class OwnPast:
         """Its shares and their variances. They are NaN where no window has been learnt."""
         return averaged(self.state.sums[rows], self.state.weights[rows])
 
+    def is_new(self, pane: int) -> bool:
+        """Whether the model has changed within the window that ends with this pane."""
+        return self.state.since is not None and 0 <= pane - self.state.since < self._panes
+
+    def add(self, rows: Ints, estimate: Uncertainty) -> None:
+        self.state.sums[rows] += weighted(estimate)
+        self.state.weights[rows] += estimate.records[:, 0]
+        self.state.windows[rows] += 1
+
     def learn(self, rows: Ints, estimate: Uncertainty, limits: Floats) -> None:
         """Take calm windows that overlap no earlier ones."""
         state = self.state
-        state.sums[rows] += weighted(estimate)
-        state.weights[rows] += estimate.records[:, 0]
-        state.windows[rows] += 1
+        self.add(rows, estimate)
         is_precise = (self.of(rows)[1] <= (PRECISE * limits.min(axis=2)) ** 2).all(axis=1)
         needed = np.where(is_precise, self._least_windows, MOST_WINDOWS)
         state.is_known[rows] = state.windows[rows] >= needed

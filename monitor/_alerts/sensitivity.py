@@ -89,6 +89,7 @@ class Forecast:
             origin=self._mix,
             variance=variance,
             is_measured=np.ones(1, bool),
+            has_labels=np.zeros(1, bool),
             tolerances=self._tolerances,
             chance=self._chance,
             peers=np.full(1, self._plan.index.problems),

@@ -12,7 +12,7 @@ from monitor._alerts.move_tests import UNLUCKY_REFERENCE, MoveTest, phases_of, u
 from monitor._alerts.tolerances import SIGNS, tolerance_of
 from monitor._base.arrays import clip
 from monitor._base.state import State
-from monitor._data.alerts import ShareFacts, ShiftFacts, Subject
+from monitor._data.alerts import Ending, ShareFacts, ShiftFacts, Subject
 from monitor._data.evidence import Evidence
 from monitor._data.rows import WHOLE
 from monitor._estimate.window import SolvedWindow
@@ -28,6 +28,9 @@ class ShiftState(State):
     firing: Bools
     evidence: Floats
     """Page's sum of the log-likelihood ratios, which never goes below 0."""
+    moves: Floats
+    """By row and class: the latest move that was tested, which a new model takes over."""
+    settings: str = ""
 
 
 class Shift(Kind):
@@ -38,14 +41,21 @@ class Shift(Kind):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._baselines = context.baselines
+        sizes = {"tolerance", "catch", "direction", "classes", "baseline", "season", "method"}
+        self._settings = repr([x for x in self._plan.config.alerts if x[0] in sizes])
         shape = (self._plan.rows, self._index.k, 2)
         self.state = context.states.keep(
-            "shift", ShiftState(np.zeros(shape, bool), np.zeros(shape))
+            "shift", ShiftState(np.zeros(shape, bool), np.zeros(shape), np.zeros(shape[:2]))
         )
 
     def update(self, window: SolvedWindow, score: Floats | None) -> None:
         if not window.is_complete:
             return
+        ending = Ending.RECOVERED
+        if self.state.settings not in ("", self._settings):
+            ending = Ending.RESET
+            self.state.evidence[:] = 0
+        self.state.settings = self._settings
         rows = window.rows
         tolerances = self._baselines.tolerances.of_rows(rows)
         baseline = self._baselines.shares(rows)
@@ -72,7 +82,7 @@ class Shift(Kind):
                 facts = self._facts(window, row, c, subject, baseline[:, c])
                 self._active.fire(window, row, subject, window.primary_of(row) or "", facts)
             else:
-                self._active.clear(subject)
+                self._active.clear(subject, ending)
 
     def _put_down_to_versions(self, window: SolvedWindow, new: Bools, moves: Floats) -> Bools:
         """Those of the new alerts that are left to ``anomaly``, which names the version."""
@@ -98,6 +108,9 @@ class Shift(Kind):
         phases = phases_of(self._plan.config, self._context.rate.gap or 0)
         was = self.state.firing[rows]
         by_baseline = self._from_baseline(window, at)
+        is_new_model = self._baselines.past.is_new(window.pane.number)
+        if is_new_model and len(window.parts) == 1:
+            self._hand_over(window, at[was.any(axis=(1, 2))])
         test = MoveTest.joined([by_baseline, *self._from_past(window, at, by_baseline)])
         shape = (-1, *was.shape)
         firing = np.concatenate([was] * (len(test.origin) // len(was)))
@@ -116,9 +129,24 @@ class Shift(Kind):
         total = np.where(is_sure, enough, total)
         # Where no mix fits, the centre can stay far out although the share that is shown is back.
         stays = ~is_back & (~is_judged | ~is_near | (total > enough / 2))
+        if is_new_model:
+            stays[:] = True
+        else:
+            moves = test.distance[..., 0].reshape(shape[:-1])
+            self.state.moves[rows] = np.where(np.isnan(moves[-1]), moves[0], moves[-1])
         now = np.where(was, stays, shows & (is_far | is_sure))
         self.state.evidence[rows] = np.where(was & ~now, 0, total)
         return now
+
+    def _hand_over(self, window: SolvedWindow, at: Ints) -> None:
+        """Give a new model a past from which the alerts that fire have moved as far as before, so
+        that its reference's own error does not end them."""
+        past = self._baselines.past
+        rows = window.rows[at]
+        estimate = window.by_mix[at]
+        estimate = replace(estimate, centre=estimate.centre - self.state.moves[rows])
+        is_wanted = (past.state.weights[rows] == 0) & ~np.isnan(estimate.centre[:, 0])
+        past.add(rows[is_wanted], estimate[is_wanted])
 
     def _from_baseline(self, window: SolvedWindow, at: Ints) -> MoveTest:
         state = self._baselines.state
@@ -138,6 +166,7 @@ class Shift(Kind):
             origin=np.where(is_comparable[:, None], state.centre[rows], np.nan),
             variance=state.variance[rows],
             is_measured=state.measured[rows] & is_alike,
+            has_labels=window.evidence[at] == Evidence.LABELS,
             tolerances=self._baselines.tolerances.of_rows(rows),
             chance=self._context.chance(window)[at],
             peers=window.peers[at],

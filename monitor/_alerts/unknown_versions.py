@@ -24,6 +24,7 @@ _OF_MOVE = 0.5
 """Records can move a share by about their part of the traffic. From this much of that, they are
 taken for the cause."""
 _LONGEST_NAME = 100
+_LONG_AGO = -(1 << 62)
 
 
 class VersionsState(State):
@@ -34,6 +35,8 @@ class VersionsState(State):
     unknown: set[str] = set()
     records: dict[int, dict[str, int]] = {}
     """Of the unknown ones, by pane."""
+    calm_windows: int = 0
+    """Those in a row that had mostly such records, and in which nothing moved."""
     blamed: set[int] = set()
     """The rows in which they explain what would else be a shift."""
 
@@ -53,6 +56,8 @@ class UnknownVersions:
             state.known = set(filter(None, [model.schema.version]))
             state.unknown = set()
             state.first_pane = None
+        if state.first_pane is None and not state.known:
+            state.first_pane = int(panes[0])
         if names is None or not (new := set(names.tolist()) - state.known - {None}):
             return
         is_new = np.fromiter(map(new.__contains__, names.tolist()), bool, len(names))
@@ -62,8 +67,6 @@ class UnknownVersions:
 
     def _note(self, pane: int, name: str, records: int) -> None:
         state = self.state
-        if state.first_pane is None and not state.known:
-            state.first_pane = pane
         is_early = state.first_pane is not None and pane < state.first_pane + self._panes
         if is_early and len(state.known) < MAX_VERSIONS:
             state.known.add(name)
@@ -99,10 +102,28 @@ class UnknownVersions:
         part = self._in(window).total() / max(window.records[WHOLE], 1)
         return (part > 0) & (part >= _OF_MOVE * np.abs(moves))
 
+    def note_calm(self, window: SolvedWindow) -> None:
+        """Versions under which nothing has moved for some windows evidently suit the model."""
+        if (window.pane.number + 1) % self._panes:
+            return
+        is_mostly = 2 * self._in(window).total() > window.records[WHOLE]
+        self.state.calm_windows = self.state.calm_windows + 1 if is_mostly else 0
+        if self.state.calm_windows >= self._plan.config.alerts.learn_windows:
+            self.accept()
+
+    def start_afresh(self) -> None:
+        """Forget the panes, which are numbered anew. The versions stay known or unknown."""
+        state = self.state
+        state.records = {}
+        state.blamed = set()
+        if state.first_pane is not None:
+            state.first_pane = _LONG_AGO
+
     def accept(self) -> None:
         """Take them for the model's."""
         state = self.state
         state.known = set(sorted(state.known - state.unknown)[-MAX_VERSIONS:]) | state.unknown
+        state.calm_windows = 0
         state.unknown = set()
         state.records = {}
         state.blamed = set()

@@ -55,7 +55,7 @@ streams:
     # window: {{size: {size}, step: {step}, lateness: 30s}}
 
     alerts:
-      # A class pages when it moves by about five points, or doubles or halves. To change that,
+      # A class pages when it moves by ten points or triples, and often sooner. To change that,
       # give `tolerance`, a move that must not page, or `catch`, one that must:
       # catch: 2x
       kinds: [shift, anomaly, change, misfit]

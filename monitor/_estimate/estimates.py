@@ -77,6 +77,8 @@ class Estimate:
     """What each row rests on, if the method can tell."""
     matched: Uncertainty | None = None
     """For the blend: what the scores mean if only the mix has changed."""
+    watched: Uncertainty | None = None
+    """For the rows that rest on labels: the same, with all of their noise as noise."""
 
     @classmethod
     def of(

@@ -49,6 +49,12 @@ class PrimaryChooser:
         is_trusted = self._index.by_row(plan.catches, n) & (evidence == Evidence.UNCHECKED)
         fits = is_trusted | (evidence == Evidence.SCORES)
         watched = _unshrunk(uncertainty, estimates, methods, fits)
+        for method, estimate in enumerate(estimates.values()):
+            if (
+                estimate.watched
+                and (rows := (methods == method) & (evidence == Evidence.LABELS)).any()
+            ):
+                watched = estimate.watched[rows].placed(rows, watched[np.arange(n)])
         if (is_uncorrected := evidence == Evidence.UNCORRECTED).any():
             unlabelled = self.without_labels(solution)
             has_reference = np.all([part.version.has_reference for part in solution.parts], axis=0)

@@ -60,7 +60,12 @@ class WindowCorrection:
         records = np.where(used, solution.sizes, blend.records)
         merged = audited.uncertainty[used].placed(used, before)
         labelled = Estimate.of(records, merged, self._plan.config.confidence)
-        blend = replace(labelled, matched=blend.matched, evidence=used * audited.evidence)
+        blend = replace(
+            labelled,
+            matched=blend.matched,
+            watched=audited.watched,
+            evidence=used * audited.evidence,
+        )
         return {BLEND: blend, AUDITED: audited}
 
     def _corrected(self, stack: Stack, sizes: Floats, guess: Uncertainty | None) -> Estimate:
@@ -81,7 +86,6 @@ class WindowCorrection:
             prior = forecast(history, known.now)
             noise = np.broadcast_to(history.noise, history.scores.shape)[-1]
             result = corrected(history.sums[-1], history.scores[-1], sizes[rows], prior, noise)
-            result = result.as_drift(systematic[rows])
             if known.answers:
                 answers = known.answers[:, rows]
                 result = _with_skips(result, known.sums[:, rows], answers, is_recent[:, rows])
@@ -99,11 +103,12 @@ class WindowCorrection:
                 votes = _for_all(votes[by_votes], records)
                 result = unchecked(votes, scores, sizes[by_votes], shares, variance)
                 result.placed(by_votes, merged)
+        shown = merged.as_drift(systematic * enough[:, None])
         if stack.is_new and window.records[WHOLE]:
             ((pane, _),) = stack.windows
             self._labels.note(pane, stack.rows, window)
-        estimate = Estimate.of(sizes, merged, self._plan.config.confidence)
-        return replace(estimate, records=labels, evidence=evidence)
+        estimate = Estimate.of(sizes, shown, self._plan.config.confidence)
+        return replace(estimate, records=labels, evidence=evidence, watched=merged)
 
     def _without_labels(self, stack: Stack, guess: Uncertainty | None) -> tuple[Unlabelled, Floats]:
         """The window's estimate before its labels, and the part of its variance that is drift."""

@@ -138,6 +138,8 @@ def story(incident: Incident, by_clock: bool) -> str:
     sentences = [f"It began at {moment(incident.start, by_clock)}."]
     if incident.direction:
         sentences += _of_shares(incident, by_clock)
+    elif incident.sign == NO_MODEL:
+        sentences.append("The estimate moved with records of a version that has no model.")
     else:
         sentences.append(f"The scores left their usual range{_how(incident.sign)}.")
     if elsewhere := [key for key in incident.segments if key != incident.segment]:

@@ -18,6 +18,7 @@ from monitor._tally.timeline import TimelineState
 IDENTITY = "identity"
 _LASTING = {"counters", "intake", "times", "seen", "session", "written", "source_blocks", "clock"}
 _LASTING |= {"periods", "days", "ledger", "gaps", "left_out", "label_rows", "arrivals", "incidents"}
+_LASTING |= {"unknown_versions"}
 """How the keys start of the states that outlive a fresh start of the windows."""
 _SAMPLERS = {"review", "gold"}
 
@@ -96,6 +97,7 @@ def _start_afresh(pipeline: Pipeline, store: StateStore, new: Identity, old: Ide
     store.load(key for key in pipeline.states if key.partition("/")[0] in lasting)
     pipeline.counters.before_reset = pipeline.counters.accepted
     pipeline.counters.resets += 1
+    pipeline.engine.alerts.unknown_versions.start_afresh()
     timeline = stored_state(store.db, "timeline", TimelineState)
     if timeline and pipeline.plan.config.periods:
         pipeline.engine.timeline.go_on_from(timeline)

@@ -92,7 +92,7 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
     rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
     assumed = " (set with --records)" if size.is_time and not gap else ""
-    print(f"  Without labels, on {records:,.0f} records{assumed}, at {rate}, and with {rarest}:")
+    heading = f"  Without labels, on {records:,.0f} records{assumed}, at {rate}, and with {rarest}:"
     widths = index.by_class(np.array([forecast.half_widths() for forecast in forecasts]))[0]
     length = size.amount if size.is_time else records * (gap or 0)
 
@@ -113,10 +113,14 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
         for c, name in enumerate(classes)
         for side, direction in enumerate(DIRECTIONS)
     ]
-    header = ["class", "interval", "move", "pages at once", "and a lasting", "pages after"]
-    print(table_text(header, rows))
-    print(f"  Those are points, by {plan.main.ranked_without_labels[0]}. Drift makes them larger.")
+    header = ["class", "interval", "move", "pages in a window", "a lasting move of", "pages after"]
     weak = [is_too_weak(model) for model in plan.model.problems]
+    if not all(weak):
+        print(heading)
+        print(table_text(header, rows))
+        method = plan.main.ranked_without_labels[0]
+        print(f"  Those are points, by {method}, after some calm windows. Drift makes them larger,")
+        print("  and the fall of a rare class may go unseen.")
     for name in compress(index.names, weak):
         of_label = f", for {name!r}" if name else ""
         log(WARNING, "sensitivity", f"in {plan.name}{of_label}, {TOO_WEAK}")

@@ -162,3 +162,36 @@ def test_labels_overrule_the_scores_of_a_classifier_that_has_got_worse(model):
         truth = data.labels.reshape(-1, 2000).mean(axis=1)
         held.append((bounds[:, 0] <= truth) & (truth <= bounds[:, 1]))
     assert np.mean(held) > 0.87
+
+
+@pytest.mark.parametrize("alerts", [{"tolerance": 0.4}, {"direction": "none"}])
+def test_an_incident_that_new_settings_end_has_not_recovered(model, tmp_path, alerts):
+    stream = stream_of(model, tmp_path)
+    stream.send(records(3000, 0.35))
+    stream.restart(alerts=alerts)
+    stream.send(records(3000, 0.35, seed=2))
+    assert [x["ending"] for x in stream.state()["past_incidents"]] == ["reset"]
+
+
+def test_a_new_references_own_error_ends_no_incident_and_a_return_does(model, tmp_path):
+    stream = stream_of(model, tmp_path)
+    stream.send(records(9000, 0.2) + records(6000, 0.3, seed=2))
+    stream.restart(model=fitted(tmp_path / "new", 0.2, n=200, bias=0.9))
+    stream.send(records(15_000, 0.3, seed=3))
+    assert (incidents(stream), stream.state()["past_incidents"]) == ([("shift", None)], [])
+    stream.send(records(9000, 0.2, seed=4))
+    assert incidents(stream) == []
+
+
+@pytest.mark.parametrize("first", [{}, {"model_version": "v1"}])
+def test_a_version_stays_unknown_through_new_windows_until_it_has_proved_harmless(
+    model, tmp_path, first
+):
+    stream = stream_of(model, tmp_path)
+    stream.send(records(6000, 0.2, **first))
+    stream.restart(window={"size": 2000})
+    stream.send(records(4000, 0.2, seed=2, bias=2.0, model_version="v2"))
+    assert incidents(stream) == [("anomaly", "v2")]
+    stream.send(records(12_000, 0.2, seed=3, model_version="v3"))
+    stream.send(records(2000, 0.45, seed=4, model_version="v3"))
+    assert incidents(stream) == [("shift", None)]
