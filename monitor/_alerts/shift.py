@@ -20,6 +20,8 @@ from monitor._model.methods import BLEND, RECIPES
 
 _SHOWN_PART = 0.5
 """The share that is shown must itself have moved by this part of the limit, or by a tolerance."""
+_HOPELESS = 0.2
+"""With a larger standard error, a reference cannot even tell how far a move is."""
 
 
 class ShiftState(State):
@@ -182,6 +184,7 @@ class Shift(Kind):
         error = estimate.reference_variance(clip(by_baseline.baseline, 0, 1)) + by_baseline.variance
         reach = -ndtri(UNLUCKY_REFERENCE) * np.sqrt(error)
         origin = np.clip(origin, by_baseline.origin - reach, by_baseline.origin + reach)
+        origin[error > _HOPELESS**2] = np.nan
         is_measured = np.ones(len(at), bool)
         return [
             replace(
