@@ -18,7 +18,7 @@ from monitor._base import clock as clock
 from monitor._base.runtime import tune_process
 from monitor._client.tallier import Tallier
 from monitor._model.model import load_model
-from monitor._read.files.columnar import ArrowRows
+from monitor._read.files.arrow_rows import ArrowRows
 from monitor._read.files.json_rows import JsonRows
 
 N = 500_000

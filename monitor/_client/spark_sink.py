@@ -16,7 +16,7 @@ from monitor._client.caller import Caller
 from monitor._client.tallier import Cell, Tallied, Tallier
 from monitor._data.faults import Reason
 from monitor._model.model import load_model
-from monitor._read.files.columnar import ArrowRows
+from monitor._read.files.arrow_rows import ArrowRows
 
 _PARTS_PER_BATCH = 1 << 20
 _PATIENCE_SECONDS = 300

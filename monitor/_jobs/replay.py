@@ -170,9 +170,8 @@ class Replay:
         summary = f"{self.name}: {accepted:,} records used, {rejected.total():,} rejected"
         if counters.repeated:
             summary += f", {counters.repeated:,} repeated"
-        reasons = [
-            f"{n:,} {why}, first at {self.examples[why]}" for why, n in rejected.most_common()
-        ]
+        commonest = sorted(rejected, key=lambda why: (-rejected[why], why))
+        reasons = [f"{rejected[why]:,} {why}, first at {self.examples[why]}" for why in commonest]
         if rejected.total() > accepted or not accepted:
             outcome = "That is most of the file." if rejected else "It has no records."
             error = InputError("\n  ".join([f"{summary}. {outcome}", *reasons]))

@@ -10,12 +10,10 @@ from itertools import accumulate, chain
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from mlquantify.typing import Array, Ints
-
-_WORTH_ARROW = 5000
-"""With fewer rows, importing it takes longer than the csv module does."""
 
 
 class Repeated(NamedTuple):
@@ -37,10 +35,6 @@ class Columns:
     def joined(cls, names: list[str], parts: Sequence[Sequence[Array | Repeated]]) -> Self:
         return cls(names, list(map(_joined, zip(*parts, strict=True))))
 
-    def __len__(self) -> int:
-        first = next(iter(self.columns), ())
-        return len(first.codes if isinstance(first, Repeated) else first)
-
     def rows(self) -> list[list[Any]]:
         return list(map(list, zip(*map(_listed, self.columns), strict=True)))
 
@@ -57,13 +51,8 @@ class Columns:
 
     def csv(self) -> str:
         """Its rows, without the header."""
-        if len(self) < _WORTH_ARROW:
-            return as_csv(self.rows())
-        from pyarrow import compute
-
-        cells = map(_cell_texts, self.columns)
-        lines = compute.binary_join_element_wise(*cells, ",", null_handling="replace")
-        return "\n".join([*lines.to_numpy(zero_copy_only=False), ""])
+        lines = map(",".join, zip(*map(_cell_texts, self.columns), strict=True))
+        return "\n".join([*lines, ""])
 
 
 def _joined(parts: Sequence[Any]) -> Array | Repeated:
@@ -88,17 +77,17 @@ def _listed(column: Array | Repeated) -> list[Any]:
     return cells.tolist()
 
 
-def _cell_texts(column: Array | Repeated) -> Any:
-    """An Arrow array of what :func:`as_csv` writes for each cell."""
-    import pyarrow as pa
-
-    if isinstance(column, Repeated) and isinstance(column.values, np.ndarray):
-        return _cell_texts(column.values).take(column.codes)
+def _cell_texts(column: Array | Repeated) -> list[str]:
     if isinstance(column, Repeated):
-        return pa.array(map(_cell_text, column.values), pa.string()).take(column.codes)
+        values = column.values
+        is_array = isinstance(values, np.ndarray)
+        texts = _cell_texts(np.asarray(values)) if is_array else list(map(_cell_text, values))
+        return np.array(texts, dtype=object)[column.codes].tolist()
     if column.dtype == bool:
         return _cell_texts(Repeated([False, True], column.astype(np.int64)))
-    return pa.array(column, from_pandas=True).cast(pa.string())
+    # JSON has the same numbers, and msgspec writes them ten times as fast as `repr`.
+    text = msgspec.json.encode(column.tolist())[1:-1].replace(b"null", b"").decode()
+    return text.split(",") if len(column) else []
 
 
 @lru_cache(maxsize=1 << 14, typed=True)

@@ -7,7 +7,8 @@ from monitor._data.schema import FIELDS
 from monitor._plan.decoding import arrival_decoder, backlog_decoder, decoder_for
 from monitor._plan.plan import Plan
 from monitor._read.fields.columns import choose
-from monitor._read.files.columnar import ArrowRows, from_frame
+from monitor._read.files.arrow_rows import ArrowRows
+from monitor._read.files.columnar import from_frame
 
 
 def id_column(plan: Plan, schema: Any) -> str | None:

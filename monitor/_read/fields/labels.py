@@ -201,7 +201,7 @@ class LabelReader:
         """A time only orders the answers, so one that cannot be read is no fault."""
         if all(value is None for value in values):
             return [None] * len(values)
-        times = TimeReader(self._settings.timezone).read(values, {}).tolist()
+        times = TimeReader(self._settings.timezone).read_values(values, {}).tolist()
         return [None if time == NO_TIME else time for time in times]
 
     def _answers(self, cells: FieldValues, n: int, faults: Faults, rows: Rows | None) -> list[Any]:

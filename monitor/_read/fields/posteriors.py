@@ -141,7 +141,7 @@ class PosteriorReader:
         return [by_class.get(c, rest if self._k == 2 else 0) for c in range(self._k)]
 
     def _class_columns(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
-        columns = {c: rows.array_or_column(key) for c, key in self._by_class.items()}
+        columns = {c: rows.floats_or_column(key) for c, key in self._by_class.items()}
         present = {c: values for c, values in columns.items() if values is not None}
         if not present:
             return None
@@ -175,12 +175,13 @@ class PosteriorReader:
         return np.where(pred[:, None] == np.arange(self._k), scores[:, None], rest), given
 
     def _scores(self, rows: Rows, faults: Faults) -> tuple[Floats, Bools] | None:
-        if (values := rows.array_or_column(self._single.get("score", NO_KEY))) is None:
+        is_raw = self._schema.scores == "raw"
+        column = rows.array_or_column if is_raw else rows.floats_or_column
+        if (values := column(self._single.get("score", NO_KEY))) is None:
             return None
         first = unpacked(next((value for value in values if not is_blank(value)), None))
         if isinstance(first, list | dict) and len(first) > 1:  # Spark calls its vector probability
             return self._vectors(rows, faults, "score")
-        is_raw = self._schema.scores == "raw"
         read = partial(self._read_numbers, self._single["score"]) if is_raw else numbers
         scores, given = _cells(values, faults, read)
         try:

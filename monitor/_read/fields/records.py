@@ -14,7 +14,16 @@ from monitor._base.errors import InputError, listed, quoted
 from monitor._data.answers import RecordAnswers
 from monitor._data.batch import Batch
 from monitor._data.faults import Fault, Faults, Origin, Origins, Reason
-from monitor._data.names import ABSENT, DECLINED, UNREAD, ClassIndex, is_blank, spelling, spelt
+from monitor._data.names import (
+    ABSENT,
+    DECLINED,
+    UNKNOWN,
+    UNREAD,
+    ClassIndex,
+    is_blank,
+    spelling,
+    spelt,
+)
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
 from monitor._read.doubts import Doubts, LoneScores
@@ -308,22 +317,25 @@ class RecordReader:
             for i, fault in sparse_faults.items():
                 faults.setdefault(given_rows[i], fault)
             return classes
+        if coded := rows.coded(self.columns.single.get(field, NO_KEY)):
+            positions = self._schema.index.find_all(coded.values)
+            if (positions != UNKNOWN).all():
+                return positions[coded.codes]
         if (values := self._column(rows, field)) is None:
             return None
         return read_classes(values, field, self._schema, faults)
 
     def _times(self, rows: Rows, arrival: int, faults: Faults) -> Ints:
-        values = rows.array_or_column(self.columns.single.get("ts", NO_KEY))
+        key = self.columns.single.get("ts", NO_KEY)
         settings = self._settings
-        if values is None:
-            times = np.full(len(rows), NO_TIME)
-        else:
-            times = self._time_reader.read(values, faults)
+        times = self._time_reader.read(rows, key, faults)
+        is_stated = times is not None
+        times = np.full(len(rows), NO_TIME) if times is None else times
         absent = times == NO_TIME
         if settings.undated == "rejected":
             reject(faults, absent, _UNDATED)
         times[absent] = arrival if settings.undated == "arrival" else 0
-        if values is not None and settings.max_future is not None:
+        if is_stated and settings.max_future is not None:
             for row in np.flatnonzero(times > arrival + settings.max_future).tolist():
                 problem = (
                     f"its time, {rfc3339(int(times[row]))}, is more than "

@@ -5,14 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Array, Floats, Ints
+from monitor._base.arrays import numbered
 from monitor._base.errors import listed, quoted
 from monitor._data.answers import NOBODY
 from monitor._data.batch import MISSING, OTHER, Segments
@@ -25,7 +26,7 @@ from monitor._read.fields.notation import ReadNumbers
 from monitor._read.fields.numbers import TWO_READINGS, numbers
 from monitor._read.fields.scores import MULTI_LABEL
 from monitor._read.fields.verdicts import verdict_reader
-from monitor._read.files.rows import Rows
+from monitor._read.files.rows import Coded, Rows
 from monitor._read.multilabel.names import is_a_set
 
 MAX_ID_LENGTH = 256
@@ -138,6 +139,9 @@ def reviewer_column(rows: Rows, columns: Columns) -> Sequence[Any] | None:
 
 
 def read_segments(rows: Rows, keys: Sequence[str], faults: Faults) -> Segments:
+    if all(each := list(map(rows.coded, keys))):
+        codes, distinct = reduce(_paired, cast(list[Coded], each), Coded(np.zeros(1, int), [()]))
+        return Segments(codes, [tuple(map(_name, value)) for value in distinct])
     columns = [rows.column(key) or [None] * len(rows) for key in keys]
     if len(keys) == 1:
         with suppress(TypeError):  # one pass will do, unless there are lists or booleans
@@ -147,6 +151,13 @@ def read_segments(rows: Rows, keys: Sequence[str], faults: Faults) -> Segments:
     safe = (_scalars(column, key, faults) for column, key in zip(columns, keys, strict=True))
     codes, distinct = _coded(list(zip(*safe, strict=True)))
     return Segments(codes, [tuple(map(_name, value)) for value in distinct])
+
+
+def _paired(first: Coded, second: Coded) -> Coded:
+    """The combinations that occur. Those of ``first`` are tuples, which each grow by a value."""
+    pairs, codes = numbered(first.codes * len(second.values) + second.codes)
+    places = (divmod(pair, len(second.values)) for pair in pairs.tolist())
+    return Coded(codes, [(*first.values[a], second.values[b]) for a, b in places])
 
 
 def _coded(values: Sequence[Any]) -> tuple[Ints, list[Any]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify.typing import Bools, Floats
+from mlquantify.typing import Bools, Floats, Ints
 from monitor._data.faults import Fault, Faults, Reason
 
 MAX_LINE_BYTES = 1 << 20
@@ -23,6 +23,13 @@ class Vectors(NamedTuple):
     """The rows that the matrix holds. The rest are NaN."""
     others: dict[int, Any]
     """The values of the rest, where they have one."""
+
+
+class Coded(NamedTuple):
+    """A column as positions among its distinct values, which are in order of their first rows."""
+
+    codes: Ints
+    values: list[Any]
 
 
 class Rows(ABC):
@@ -61,6 +68,18 @@ class Rows(ABC):
     def array_or_column(self, key: str) -> Any:
         """As ``column``, but numbers that are stored as an array stay one."""
         return self.column(key)
+
+    def floats_or_column(self, key: str) -> Any:
+        """As ``array_or_column``, for a column in which a dot is always for decimals."""
+        return self.array_or_column(key)
+
+    def texts(self, key: str) -> Any:
+        """The column as an Arrow array, if it is stored as one and is all text."""
+        return None
+
+    def coded(self, key: str) -> Coded | None:
+        """The column by its distinct values, where that is quick to make."""
+        return None
 
     def sparse(self, key: str) -> dict[int, Any] | None:
         """The values by row, where it is known that only a few records have the key."""

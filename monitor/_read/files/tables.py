@@ -5,7 +5,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from logging import WARNING
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from monitor._base.text import as_text
 from monitor._data.names import NO_VALUE, folded
 from monitor._data.schema import FieldMap
 from monitor._read.fields.columns import recognised
-from monitor._read.files.rows import MAX_LINE_BYTES, TableRows
+from monitor._read.files.plain_blocks import LEAST_PLAIN_BYTES, PlainBlock, TextRows
+from monitor._read.files.rows import MAX_LINE_BYTES, Rows, TableRows
 
 # It starts as JSON, or has a line of it after a damaged first one.
 _JSON_START = re.compile(
@@ -117,10 +118,18 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
 
 def from_text(
     blocks: Iterable[bytes], header: Header, given: FieldMap
-) -> tuple[list[str], Iterator[TableRows]]:
+) -> tuple[list[str], Iterator[Rows]]:
     """The header's names and the rows, from blocks of whole lines."""
-    lines = chain.from_iterable(io.StringIO(as_text(block), newline="") for block in blocks)
-    return from_cells(_numbered(lines, header.separator), given)
+    return from_cells(_numbered(_with_short_first(iter(blocks)), header.separator), given)
+
+
+def _with_short_first(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Split the lines in which the header is looked for from the rest."""
+    first = next(blocks, b"")
+    head = re.match(rb"(?:[^\n]*\n){%d}" % (2 * HEADER_WITHIN), first)
+    is_split = head and len(first) > LEAST_PLAIN_BYTES and b"\0" not in head[0]
+    yield from (head[0], first[head.end() :]) if head and is_split else (first,)
+    yield from blocks
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -131,7 +140,7 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 def from_cells(
     rows: Iterator[tuple[int, Sequence[Any]]], given: FieldMap
-) -> tuple[list[str], Iterator[TableRows]]:
+) -> tuple[list[str], Iterator[Rows]]:
     """The header and the rest of some numbered rows, which may start with a title."""
     first = list(islice(rows, HEADER_WITHIN))
     if not first:
@@ -203,18 +212,28 @@ def last_header(header: bytes, lines: bytes, given: FieldMap) -> bytes:
     return header
 
 
-def _numbered(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row of delimited text, with the number of the line on which it starts.
+def _numbered(blocks: Iterator[bytes], separator: str) -> Iterator[tuple[int, Any]]:
+    """Each row of delimited text, with the number of the line on which it starts. After the
+    first rows, a ``PlainBlock`` may stand for many.
 
     A quote that is never closed would swallow the rows after it. Its line becomes a row of one
     cell, which is rejected, and the reading starts again on the next.
     """
-    source = _Lookback(lines)
+    source = _Lookback(blocks)
     start = 1
+    count = 0
+    row: Any = ()
     widths = set[int]()
     reread = 0
     reader = _reader(source, separator)
     while True:
+        while count > HEADER_WITHIN and row and (block := source.next_block()):
+            if not (plain := PlainBlock.of(block, separator, len(row), start)):
+                source.open(block)
+                break
+            yield start, plain
+            start += len(plain.places)
+        count += 1
         # Text in which most lines open a quote would otherwise be read over and over.
         source.begin(_LINES_PER_ROW if reread < 10 * (start + _LINES_PER_ROW) else 1)
         try:
@@ -240,10 +259,18 @@ class _Lookback(Iterator[str]):
 
     taken: list[str]
 
-    def __init__(self, lines: Iterable[str]) -> None:
-        self._lines = iter(lines)
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
         self.again = deque[str]()
+        """The lines that come next."""
         self.begin(1)
+
+    def next_block(self) -> bytes | None:
+        """Take the next, if no line of the last is left."""
+        return None if self.again else next(filter(None, self._blocks), None)
+
+    def open(self, block: bytes) -> None:
+        self.again.extend(io.StringIO(as_text(block), newline=""))
 
     def begin(self, most: int) -> None:
         self._most = most
@@ -251,21 +278,28 @@ class _Lookback(Iterator[str]):
         self.ran_out = False
 
     def __next__(self) -> str:
-        room = len(self.taken) < self._most
-        if room and (line := self.again.popleft() if self.again else next(self._lines, "")):
-            self.taken.append(line)
-            return line
+        if len(self.taken) < self._most:
+            while block := self.next_block():
+                self.open(block)
+            if self.again:
+                self.taken.append(line := self.again.popleft())
+                return line
         self.ran_out = True
         raise StopIteration
 
 
-def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[TableRows]:
+def _chunks(header: list[str], rows: Iterable[tuple[int, Any]]) -> Iterator[Rows]:
     """Leaves out empty rows, and follows each header where files have been joined."""
     names = {_folded_name(name): name for name in header if name.strip()}
     marks = {form for x in names.values() for form in (x, x.lower(), x.upper(), x.title())}
-    filled = ((place, row) for place, row in rows if not _is_empty(row))
+    filled = (pair for pair in rows if isinstance(pair[1], PlainBlock) or not _is_empty(pair[1]))
     kept = _of_one_column(rows) if len(header) == 1 else filled
-    while part := list(islice(kept, max(_CELLS_PER_CHUNK // max(len(header), 1), 1))):
+    for part in _parts(kept, max(_CELLS_PER_CHUNK // max(len(header), 1), 1)):
+        if isinstance(part, PlainBlock):
+            if len(part.columns) == len(header) and not part.has_any(marks):
+                yield TextRows(header, part)
+                continue
+            part = list(part.rows())
         places, cells = zip(*part, strict=True)
         suspects = (i for i, row in enumerate(cells) if not marks.isdisjoint(row))
         start = 0
@@ -281,14 +315,22 @@ def _chunks(header: list[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> Ite
             yield TableRows(header, list(cells[start:]), places[start:])
 
 
-def _of_one_column(
-    rows: Iterable[tuple[int, Sequence[Any]]],
-) -> Iterator[tuple[int, Sequence[Any]]]:
+def _parts(rows: Iterable[tuple[int, Any]], size: int) -> Iterator[Any]:
+    """Each plain block, and lists of up to that many of the other rows."""
+    for is_plain, group in groupby(rows, lambda pair: isinstance(pair[1], PlainBlock)):
+        if is_plain:
+            yield from (block for _, block in group)
+        else:
+            while part := list(islice(group, size)):
+                yield part
+
+
+def _of_one_column(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
     """Keeps an empty cell as a record without its value, and warns of blank lines between."""
     blank = 0
     between = 0
     for place, row in rows:
-        if list(row) == [""] or not _is_empty(row):
+        if isinstance(row, PlainBlock) or list(row) == [""] or not _is_empty(row):
             between = blank
             yield place, row
         else:

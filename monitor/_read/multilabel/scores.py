@@ -172,7 +172,7 @@ class ScoreReader:
 
 
 def _cells(rows: Rows, key: str) -> Sequence[Any] | None:
-    values = rows.array_or_column(key)
+    values = rows.floats_or_column(key)
     return values_at(rows, key) if values is None else values
 
 
