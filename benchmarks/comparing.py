@@ -1,7 +1,6 @@
 """Differences between weeks, their parts, and the classifier's quality."""
 
 import logging
-import time
 import warnings
 from collections.abc import Iterator
 from itertools import pairwise
@@ -124,43 +123,9 @@ def real(folder: Path) -> None:
     show("Neighbouring weeks", {x.name: _on_stream(x) for x in streams if len(x.records) >= 10_000})
 
 
-def cost() -> None:
-    rng = np.random.default_rng(0)
-    frame = moderation.posts(rng, 0.08, days=62)
-    frame = frame.assign(forum=rng.integers(1000, size=len(frame)))
-    frame["label"] = frame.truth.where(rng.random(len(frame)) < 0.06)
-    options = {"segment_by": "forum", "periods": ["month"], "audit": True, "kinds": []}
-    stream = monitor.Stream(moderation.fitted(rng), "1d", **options)
-    stream.feed(frame.drop(columns=["truth", "id"]))
-
-    def seconds(work: Any, *arguments: Any) -> float:
-        taken = []
-        for _ in range(3):
-            start = time.process_time()
-            work(*arguments)
-            taken.append(time.process_time() - start)
-        return min(taken)
-
-    rows = []
-    for name, edges in {
-        "two closed months": ("2025-03-01", "2025-04-01", "2025-05-01"),
-        "a closed month and the open one": ("2025-04-01", "2025-05-01", "2025-06-01"),
-    }.items():
-        a, b = ({"from": first, "to": stop} for first, stop in pairwise(edges))
-        compared = seconds(stream.compare, a, b, "forum")
-        rows.append(
-            [
-                name,
-                f"{compared:.3f} s",
-                f"{compared / seconds(stream.periods, edges[0], edges[2]):.2f}",
-            ]
-        )
-    print_table("By 1,000 segments", ["sides", "compare", "over reading their periods"], rows)
-
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    parts = ["changes", "quality", "real", "cost"]
+    parts = ["changes", "quality", "real"]
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
     arguments.add_argument("--first", type=int, default=1000, help="the first seed")
     arguments.add_argument("--runs", type=int, default=200)
@@ -173,7 +138,6 @@ if __name__ == "__main__":
         "changes": lambda: changes(seeds),
         "quality": lambda: quality(seeds),
         "real": lambda: real(options.data),
-        "cost": cost,
     }
     for part in options.parts:
         works[part]()

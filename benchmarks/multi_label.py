@@ -1,8 +1,6 @@
 """One multi-label stream, against a stream and a queue for each label."""
 
 import logging
-import tempfile
-import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -155,37 +153,6 @@ def queues(data: Path, runs: int) -> None:
     print_table("A day of 5,000 records: width in points, and coverage", header, rows)
 
 
-def _seconds(model: Any, file: Path, size: int, step: int) -> float:
-    taken = []
-    for _ in range(3):
-        stream = monitor.Stream(model, size, step=step)
-        start = time.process_time()
-        stream.feed(file)
-        taken.append(time.process_time() - start)
-    return min(taken)
-
-
-def cost() -> None:
-    n = 500_000
-    ten = Case("", topics.reference(shares=TEN, usual=TEN), topics.topics(n, TEN, 1, usual=TEN))
-    ten = ten._replace(stream=ten.stream.drop(columns="truth"))
-    found: dict[str, list[float]] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for case in (ten.alone("t0"), ten):
-            model = monitor.fit(case.reference, multi_label=case is ten)
-            frame = _public(case.stream)
-            frame.to_json(lines := Path(folder, "s.jsonl"), orient="records", lines=True)
-            frame.to_parquet(table := Path(folder, "s.parquet"))
-            for name, file in (("JSON Lines", lines), ("Parquet", table)):
-                each = _seconds(model, file, n, n) / n
-                found.setdefault(f"a record, from {name}", []).append(each)
-            for name, step in (("in a replay", 1000),):
-                extra = _seconds(model, table, 10_000, step) - each * n
-                found.setdefault(f"a step, {name}", []).append(extra / (n / step))
-    rows = [[x, f"{1e6 * a:.2f}", f"{1e6 * b:.2f}", f"{b / a:.1f}"] for x, (a, b) in found.items()]
-    print_table("Processor time, in µs", ["for", "two classes", "ten labels", "ratio"], rows)
-
-
 def quiet(runs: int) -> None:
     """At one record a second, where the default budget allows the most."""
     n = 100_000
@@ -205,7 +172,7 @@ def quiet(runs: int) -> None:
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    parts = ["windows", "queues", "cost", "quiet"]
+    parts = ["windows", "queues", "quiet"]
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
     arguments.add_argument("--runs", type=int, default=20)
     options = arguments.parse_args()
@@ -215,7 +182,6 @@ if __name__ == "__main__":
     works = {
         "windows": lambda: windows(options.data),
         "queues": lambda: queues(options.data, options.runs),
-        "cost": cost,
         "quiet": lambda: quiet(10 * options.runs),
     }
     for part in options.parts:
