@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -64,9 +65,14 @@ def batches(workload: Workload) -> Iterator[Row]:
         bodies = [b"".join(islice(lines, 1000)) for _ in range(N // 1000)]
     followed = workload.folder / "followed.jsonl"
 
-    def post(daemon: Daemon) -> None:
-        for body in bodies:
-            daemon.post(body).raise_for_status()
+    def post(clients: int, daemon: Daemon) -> None:
+        with ThreadPoolExecutor(clients) as pool:
+            assert all(reply.json()["accepted"] == 1000 for reply in pool.map(daemon.post, bodies))
+
+    def posts(clients: int) -> float:
+        """Posts that overtake each other must not be late."""
+        window = {"size": "1h", "lateness": "24h" if clients > 1 else "0s"}
+        return _seconds(workload, partial(post, clients), window=window)
 
     def append(_: Daemon) -> None:
         followed.hardlink_to(file)
@@ -76,14 +82,11 @@ def batches(workload: Workload) -> Iterator[Row]:
         return _seconds(workload, append, source={"type": "file", "path": followed})
 
     for work, seconds, goal in (
-        (
-            "the million over HTTP, in posts of 1,000",
-            partial(_seconds, workload, post),
-            1 / _LEAST_RATE,
-        ),
+        ("the million in posts of 1,000, from 32 clients", partial(posts, 32), 1 / _LEAST_RATE),
+        ("those posts from one client, each stored alone", partial(posts, 1), 1 / _LEAST_RATE),
         ("the million from a followed file", follow, None),
     ):
-        turns = [(seconds(), *best_seconds(workload.replay(file), rounds=1)) for _ in range(3)]
+        turns = [(seconds(), *best_seconds(workload.replay(file), rounds=1)) for _ in range(2)]
         ours, theirs = map(min, zip(*turns, strict=True))
         yield Row(f"the daemon, {work}", ours, _REPLAY, theirs, goal)
 

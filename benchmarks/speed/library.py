@@ -31,7 +31,7 @@ def _beside_peers(workload: Workload, method: type, k: int) -> Iterator[Row]:
     works = ("`fit` of 5,000 rows", "`predict` of 10,000 rows")
     for work, own, other in zip(works, ours, theirs, strict=True):
         name = f"the library's {method.__name__}, {k} classes: {work}"
-        yield Row(name, 1000 * own, _PEER, 1000 * other, 1, "ms")
+        yield Row(name, 1000 * own, _PEER, 1000 * other, unit="ms")
 
 
 def _neighbours(seed: int) -> Row:

@@ -39,7 +39,8 @@ class Slots:
             for code in dict.fromkeys(new.tolist()):
                 of_code[code] = self._claim(segments.keys[code])
         slots = of_code[segments.codes]
-        np.maximum.at(self.state.last_pane, slots, panes)
+        # The type of an array that was unpickled is a copy, which makes this thirty times as slow.
+        np.maximum.at(self.state.last_pane, slots, panes.view(np.int64))
         return slots
 
     def find(self, segments: Segments) -> Ints:

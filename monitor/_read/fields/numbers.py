@@ -39,6 +39,11 @@ def number(value: Any, thousands: str = "") -> float | None:
     >>> number("1.234"), number("1.234", "."), number("0.234", ".")
     (1.234, 1234.0, 0.234)
     """
+    if isinstance(value, str) and not thousands:
+        try:  # the usual case, in a tenth of the time
+            return float(value.replace(",", "."))
+        except ValueError:
+            pass
     if isinstance(value := unpacked(value), list) and len(value) == 1:
         value = value[0]
     if isinstance(value, str):

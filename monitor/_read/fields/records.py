@@ -105,8 +105,10 @@ class RecordReader:
         sizes |= {"ts": NUMBER, "score": NUMBER}
         as_they_are = [*columns.shared, *columns.carried]
         lengths = {key: sizes[field] for field, key in columns.single.items() if field in sizes}
+        by_name = [*columns.proba.values(), *columns.features.values()]
+        lengths |= dict.fromkeys(by_name, NUMBER)
         lengths = {key: n for key, n in lengths.items() if n != NUMBER or key not in as_they_are}
-        self.json = JsonDecoder([*columns.single.values(), *as_they_are], lengths)
+        self.json = JsonDecoder([*columns.single.values(), *by_name, *as_they_are], lengths)
 
     def batch(self, rows: Rows, arrival: int) -> Checked:
         rows.parse(self.json)

@@ -109,20 +109,25 @@ class TimeReader:
             offsets = self._offsets(local)
             if offsets is not None:
                 return local - offsets
-        times = [NO_TIME] * len(values)
         values = values.tolist() if isinstance(values, np.ndarray) else values
-        for row, value in enumerate(values):
-            if is_blank(value):
-                continue
+        times = np.full(len(values), NO_TIME)
+        if not (rows := [row for row, value in enumerate(values) if not is_blank(value)]):
+            return times
+        if plain and len(rows) < len(values):  # the others may all be read at once
+            inner = Faults()
+            times[rows] = self.read_values([values[row] for row in rows], inner)
+            faults |= {rows[i]: fault for i, fault in inner.items() if rows[i] not in faults}
+            return times
+        for row in rows:
             try:
-                if not _EARLIEST < (moment := self._one(value)) < _LATEST:
+                if not _EARLIEST < (moment := self._one(values[row])) < _LATEST:
                     raise ValueError
                 times[row] = moment
             except (ValueError, ArithmeticError) as error:
                 hint = str(error) if isinstance(error, InputError) else self._expected()
-                problem = f"the time {quoted(value)} cannot be read: {hint}"
+                problem = f"the time {quoted(values[row])} cannot be read: {hint}"
                 faults.setdefault(row, Fault(Reason.BAD_TIMESTAMP, problem))
-        return np.array(times, dtype=np.int64)
+        return times
 
     def _offsets(self, local: Ints) -> Ints | None:
         """The zone's offset at each local time. None if the clocks change at one of them."""
