@@ -69,7 +69,8 @@ class MoveTest:
 
     @cached_property
     def distance(self) -> Floats:
-        return (self.estimate.centre - self.origin)[..., None] * SIGNS
+        """No share moves by more than 1, wherever an ill-conditioned estimate lies."""
+        return clip(self.estimate.centre - self.origin, -1, 1)[..., None] * SIGNS
 
     @cached_property
     def _wide(self) -> Uncertainty:

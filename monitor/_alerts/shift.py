@@ -183,8 +183,10 @@ class Shift(Kind):
             return []
         error = estimate.reference_variance(clip(by_baseline.baseline, 0, 1)) + by_baseline.variance
         reach = -ndtri(UNLUCKY_REFERENCE) * np.sqrt(error)
+        # A past that no share could have shows that the reference errs more than it knows.
+        is_hopeless = (error > _HOPELESS**2) | (np.abs(origin - 0.5) > 0.5 + reach / 2)
         origin = np.clip(origin, by_baseline.origin - reach, by_baseline.origin + reach)
-        origin[error > _HOPELESS**2] = np.nan
+        origin[is_hopeless.any(axis=1)] = np.nan
         is_measured = np.ones(len(at), bool)
         return [
             replace(

@@ -39,6 +39,7 @@ def refitted(tmp_path_factory):
 # still to be written.
 TRANSIENT = {
     "_last",
+    "_usual",
     "_is_starting",
     "_slowest",
     "_looks_left",
