@@ -99,6 +99,8 @@ class History:
     records: list[Record] = field(default_factory=list)
     answers: dict[str, dict[str, str]] = field(default_factory=dict)
     """By id and reviewer."""
+    passed_over: set[str] = field(default_factory=set)
+    """The ids that were left in a list, above one that was answered."""
     published: dict[tuple, dict] = field(default_factory=dict)
     touched: set[float] = field(default_factory=set)
     """The times of the records for which data has come since the last check."""
@@ -202,7 +204,9 @@ class History:
             queue = self.stream.review()
             for entry in queue:
                 by_id[entry["id"]].chance = entry["audit_probability"]
-            self._answer([by_id[entry["id"]] for entry in queue if self.flip(0.7)], first)
+            done = [by_id[entry["id"]] for entry in queue if self.flip(0.7)]
+            self._answer(done, first)
+            self._note_passed_over([by_id[entry["id"]] for entry in queue], done)
         unanswered = [r for r in self.records[-600:] if r.id not in self.answers]
         self._answer([r for r in unanswered if self.flip(0.1)], self.choice(["", first]))
         for reviewer, chance in (("crowd", 0.05), ("expert/ann", 0.3 * self.has_reviewers)):
@@ -213,6 +217,16 @@ class History:
                 by_id[entry["id"]].gold_chance = entry["audit_probability"]
             self._answer([by_id[entry["id"]] for entry in queue if self.flip(0.9)], "expert/bob")
         self._change([by_id[row["id"]] for row in self.rows() if self.flip(0.03)])
+
+    def _note_passed_over(self, listed, done):
+        """A record that came after the one answered may not have been in the reviewer's list."""
+        arrival = {record.id: at for at, record in enumerate(self.records)}
+        latest = -1
+        for record in reversed(listed):
+            if record in done:
+                latest = max(latest, arrival[record.id])
+            elif arrival[record.id] < latest:
+                self.passed_over.add(record.id)
 
     def shaped(self, rows):
         return list(map(with_twin, rows)) if self.is_multi_label else rows
@@ -226,7 +240,7 @@ class History:
         )
 
     def rows(self):
-        return self.export()["labels"]
+        return [row for row in self.export()["labels"] if row["id"] in self.answers]
 
     def _answer(self, records, reviewer=""):
         def answer(record):
@@ -370,6 +384,10 @@ class History:
         """It gives the ids whose gold labels count."""
         by_id = {record.id: record for record in self.records}
         rows = {row["id"]: row for row in export["labels"]}
+        assert rows.keys() >= self.passed_over
+        for id_ in rows.keys() - self.answers.keys():
+            assert by_id[id_].chance
+            assert not rows.pop(id_)["label"]
         assert len(rows) + sum(export["folded"].values()) == len(self.answers)
         for id_, row in rows.items():
             assert row.get("answers", {"": row["label"]}) == self.answers[id_]

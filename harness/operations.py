@@ -397,7 +397,8 @@ class Operations:
             if "spam" in x["estimates"].get(x["primary"], {}) and not x["segment"]:
                 share = pytest.approx(x["estimates"][x["primary"]]["spam"])
                 assert in_sink[x["period"], x["start"]] == (x["records"], share, x["final"]), x
-        answered = {(row["id"], row["reviewer"]) for row in self.stream.sink("labels")}
+        given = (row for row in self.stream.sink("labels") if row["skipped"] != "missing")
+        answered = {(row["id"], row["reviewer"]) for row in given}
         assert answered == {(x.id, name) for x in self.records.values() for name in x.answers}
 
 

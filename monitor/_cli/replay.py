@@ -130,6 +130,9 @@ def replay(
         str | None, _option("CLASS", "Without a model: the class of a lone score.")
     ] = None,
     gold: Gold = None,
+    trust_labels: Annotated[
+        bool | None, typer.Option("--trust-labels", help="Count labels that look wrong.")
+    ] = None,
     multi_label: MultiLabel = False,
     missing_score: MissingScore = None,
     missing_label: MissingLabel = None,

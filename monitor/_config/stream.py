@@ -231,6 +231,7 @@ class ReviewConfig(Section):
     per: Size = Span(DAY, True)
     carry: Names = Field((), max_length=MAX_CARRIED_FIELDS)
     max_carried: ByteSize = Field(ByteSize(16 << 10), ge=64, le=MAX_CARRIED_BYTES)
+    in_order: bool = True
 
     @field_validator("carry")
     @classmethod
@@ -276,6 +277,7 @@ class AuditConfig(Section):
     review: ReviewConfig | None = None
     reviewers: dict[Name, Reviewer] = Field(default={}, max_length=MAX_REVIEWERS)
     min_labels: int = Field(30, ge=2)
+    trust_labels: bool = False
     retention: Duration = 7 * DAY
     max_records: int = Field(1_000_000, ge=1)
     max_labels: int = Field(100_000, ge=1)

@@ -16,7 +16,10 @@ GONE = -5
 RETRACTED = -6
 GONE_EARLY = -7
 """The label of a record that fallible reviewers found gone, and that no gold one has answered."""
+MISSING = -8
+"""Stands for an answer that could not be read, or that a reviewer passed over."""
 SKIPS = {"unsure": UNSURE, "gone": GONE}
+MISSING_NAME = "missing"
 YES, NO, NOT_KNOWN = "yn?"
 Answer = int | str
 """On a multi-label record, an answer that is no skip has one of those letters for each label."""
@@ -68,6 +71,8 @@ class Label(NamedTuple):
     reviewer: str = NOBODY
     is_gold: bool | None = None
     """Whether its reviewer was gold, if it says so."""
+    is_a_reply: bool = False
+    """Whether it was read from a language model's reply."""
     ts: int | None = None
     """Its record's time, which tells records with one id apart."""
     key: str | None = None
@@ -100,6 +105,18 @@ class RecordAnswers(msgspec.Struct, array_like=True):
     """The reviewers who were not gold when they answered."""
     given: dict[str, Given] = {}
     """For each reviewer's latest answer or retraction that came apart from the record."""
+    lacks_gold: bool = False
+    lacks_verdict: bool = False
+    """Whether such an answer is MISSING. It counts as UNSURE, until a real one comes."""
+
+    def note_missing(self, label: Label, is_gold: bool, is_second_phase: bool) -> None:
+        """Note an answer that is MISSING, unless there is one to stand in for it."""
+        gold, verdicts = self.split()
+        if gold or (verdicts and not is_gold):
+            return
+        self.lacks_gold = is_gold
+        self.lacks_verdict |= not is_gold
+        self._note_chance(label, is_second_phase)
 
     def take(self, label: Label, is_gold: bool, is_second_phase: bool) -> LabelOutcome:
         """Take an answer, unless its reviewer has given a later one."""
@@ -119,14 +136,36 @@ class RecordAnswers(msgspec.Struct, array_like=True):
         if label.answer == RETRACTED:
             del self.by_reviewer[label.reviewer]
             return LabelOutcome.RETRACTED
+        self.lacks_gold &= self.is_judged and not is_gold
+        self.lacks_verdict &= is_gold
         self.by_reviewer[label.reviewer] = label.answer
         if not is_gold:
             self.fallible.add(label.reviewer)
+        self._note_chance(label, is_second_phase)
+        return LabelOutcome.JOINED if old == RETRACTED else LabelOutcome.CORRECTED
+
+    def _note_chance(self, label: Label, is_second_phase: bool) -> None:
         if is_second_phase:
             self.gold_weight = self.gold_weight or label.weight
         else:
             self.weight = self.weight or label.weight
-        return LabelOutcome.JOINED if old == RETRACTED else LabelOutcome.CORRECTED
+
+    def add(self, later: "RecordAnswers") -> None:
+        """Take other answers on the same record."""
+        for reviewer in {*later.by_reviewer, *later.given}:
+            answer = later.by_reviewer.get(reviewer, RETRACTED)
+            label = Label("", answer, later.given.get(reviewer, Given(0)), reviewer=reviewer)
+            self.take(label, reviewer not in later.fallible, False)
+        self.weight = self.weight or later.weight
+        self.gold_weight = self.gold_weight or later.gold_weight
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.by_reviewer or self.lacks_gold or self.lacks_verdict)
+
+    @property
+    def is_complete(self) -> bool:
+        return _are_complete(list(self.by_reviewer.values()))
 
     @property
     def gold_factor(self) -> float:
@@ -137,7 +176,7 @@ class RecordAnswers(msgspec.Struct, array_like=True):
     def lone(self) -> int | None:
         """The class, if all that there is is one class from nobody in particular."""
         answer = self.by_reviewer.get(NOBODY) if len(self.by_reviewer) == 1 else None
-        is_plain = self.gold_weight is None and self.draw == Draw.NONE
+        is_plain = self.gold_weight is None and self.draw == Draw.NONE and not self.lacks_verdict
         return answer if isinstance(answer, int) and answer >= 0 and is_plain else None
 
     @property
@@ -147,16 +186,22 @@ class RecordAnswers(msgspec.Struct, array_like=True):
         return (ABSENT, self) if self.lone is None or is_ordered else (self.lone, None)
 
     def split(self) -> tuple[list[Any], list[Any]]:
-        """The gold answers, and the fallible ones."""
+        """The gold answers, and the fallible ones. One that is missing is among them."""
         pairs = self.by_reviewer.items()
+        gold = [answer for reviewer, answer in pairs if reviewer not in self.fallible]
+        verdicts = [answer for reviewer, answer in pairs if reviewer in self.fallible]
         return (
-            [answer for reviewer, answer in pairs if reviewer not in self.fallible],
-            [answer for reviewer, answer in pairs if reviewer in self.fallible],
+            [UNSURE] if self.lacks_gold else gold,
+            [UNSURE] if self.lacks_verdict else verdicts,
         )
 
     @property
+    def has_whole_gold(self) -> bool:
+        return _are_complete([self.by_reviewer[x] for x in self.by_reviewer.keys() - self.fallible])
+
+    @property
     def is_judged(self) -> bool:
-        return any(self.by_reviewer[reviewer] != GONE for reviewer in self.fallible)
+        return self.lacks_verdict or any(self.by_reviewer[x] != GONE for x in self.fallible)
 
     def translated(self, old: RowIndex, new: RowIndex) -> "RecordAnswers | None":
         """A copy for other classes. It is None if they lack one that an answer names."""
@@ -176,6 +221,18 @@ class RecordAnswers(msgspec.Struct, array_like=True):
             fallible=set(answers.fallible),
             given=dict(answers.given),
         )
+
+
+def _are_complete(answers: list[Answer]) -> bool:
+    """Whether there are some, and together they leave out no label of a multi-label record.
+
+    >>> _are_complete(["y?", "?n"]), _are_complete(["y?"]), _are_complete([GONE])
+    (True, False, True)
+    """
+    if not all(isinstance(answer, str) for answer in answers):
+        return True
+    by_label = zip(*map(str, answers), strict=True)
+    return bool(answers) and not any(set(letters) == {NOT_KNOWN} for letters in by_label)
 
 
 def translated(answer: Answer, old: RowIndex, new: RowIndex) -> Answer:

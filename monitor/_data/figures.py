@@ -114,6 +114,8 @@ class Labelling:
     mean_scores: Floats
     rest: Floats
     trust: Floats
+    allowance: Floats
+    """How far skipped records have moved each end of the interval."""
     factors: list[DayFactors]
 
 

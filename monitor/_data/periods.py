@@ -75,6 +75,9 @@ class Correction(msgspec.Struct, frozen=True):
     quality: Floats
     """For each class, the triples of a ``Quality``, with ``missed`` as a count."""
     has_quality: Bools
+    of_answers: Floats | None = None
+    """Where there are skips, what the bounds would be if those were like the answered records.
+    A period that an earlier release closed has that as its ``bounds``."""
 
 
 class Labelled(msgspec.Struct, frozen=True):

@@ -103,7 +103,6 @@ class Replay:
         # The daemon reads JSON by its config alone. Without one, a look at the keys is a help.
         self._recognises = options.get("config") is None
         self._has_labels = labels is not None
-        self._repeats_predictions = True
         self.examples: dict[str, str] = {}
         self.reading: ReadingPlan | None = None
         self._windows = Counter[str]()
@@ -157,10 +156,6 @@ class Replay:
         reader = self.pipeline.periods()
         return list(starmap(reader.figures, reader.chosen(self.plan.config.periods)))
 
-    @property
-    def _overruled(self) -> int:
-        return self.pipeline.engine.labels.arrivals.overruled
-
     def conclude(self) -> None:
         """Sum up what was rejected, and fail if that is most of the file."""
         counters = self._counters
@@ -181,7 +176,7 @@ class Replay:
             log(WARNING if rejected else INFO, "summary", line)
         waiting = labels[LabelOutcome.WAITING]
         joined = labels[LabelOutcome.JOINED]
-        if overruled := self._overruled:
+        if overruled := self.pipeline.engine.labels.arrivals.overruled:
             problem = f"{overruled:,} of the records' own labels gave way to those of --labels"
             log(WARNING, "labels", f"{problem}. {_NO_TRUTH}")
         if self._has_labels:
@@ -270,15 +265,8 @@ class Replay:
             self.predicted += np.bincount(batch.pred.clip(0), minlength=len(self.predicted))
         if batch.amount is not None:
             self._amount += float(batch.amount.sum())
-        if self._has_labels and batch.label is not None and (batch.label >= 0).any():
-            self._repeats_predictions &= bool((batch.label == batch.pred)[batch.label >= 0].all())
 
     def _note(self, place: Callable[[int], str], faults: Faults) -> None:
-        if self._overruled and self._repeats_predictions:
-            raise InputError(
-                "the records' own labels equal their predictions, and differ from those of "
-                f"--labels. {_NO_TRUTH}"
-            )
         for row, (reason, message) in sorted(faults.items()):
             if reason not in self.examples:
                 self.examples[reason] = f"{place(row)}: {message}"

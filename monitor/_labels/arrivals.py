@@ -1,9 +1,10 @@
 """Attaches the labels that waited as their records come, and stores records for those to come."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from logging import WARNING
 from typing import Any
 
@@ -18,12 +19,14 @@ from monitor._data.answers import NOBODY, LabelOutcome, RecordAnswers, agreed
 from monitor._data.batch import Batch
 from monitor._data.counters import Counters
 from monitor._data.names import ABSENT, spelt
+from monitor._labels.gate import LabelGate
 from monitor._labels.join import LabelStores
 from monitor._labels.lists import ReviewLists
 from monitor._labels.panel import Panel
 from monitor._labels.sample import Sample
 from monitor._plan.plan import Plan
 from monitor._store.blocks import Numbered
+from monitor._store.waiting import id_in, key_of
 
 
 class ArrivalsState(State):
@@ -38,6 +41,7 @@ class Arrivals:
         stores: "LabelStores",
         lists: ReviewLists,
         panel: Panel,
+        gate: LabelGate,
         counters: Counters,
         states: States,
     ) -> None:
@@ -48,9 +52,13 @@ class Arrivals:
         self._pending = stores.pending
         self._lists = lists
         self._panel = panel
+        self._gate = gate
         self._outcomes = counters.labels
         self.state = states.keep("arrivals", ArrivalsState())
         self._has_warned = False
+        self._foreseen: set[str] = set()
+        self._joined: set[str | None] = set()
+        """The ids in the latest batch whose labels came apart from them."""
         self.overruled = 0
         """Labels on records, for which another label had come ahead."""
         self._listed: dict[str, tuple[int, float]] = {}
@@ -58,21 +66,18 @@ class Arrivals:
 
     def attach(self, batch: Batch, now: int) -> Batch:
         """Give records the answers that came ahead of them, and the chances that they had."""
-        if batch.label is not None:
-            self._outcomes[LabelOutcome.INLINE] += int(np.count_nonzero(batch.is_answered))
-        for answers in filter(None, () if batch.answers is None else batch.answers):
-            answers.fallible = {x for x in answers.by_reviewer if not self._panel.is_gold(x)}
+        batch = self._checked(batch, now)
+        self._joined = set()
         has_detached = now < self.state.detached_until
         if batch.ids is None or not (has_detached or self._waiting.has_any_before()):
             return batch
         ids = spelt(batch.ids)
         known = self._reclaimed(ids, batch.ts) if has_detached else {}
-        early = self._waiting.claim([id_ for at, id_ in enumerate(ids) if at not in known])
-        for at, id_ in enumerate(ids) if early else ():
-            if at not in known and (answers := early.pop(id_ or "", None)):
-                known[at] = (answers, answers.weight)
+        others = [None if at in known else id_ for at, id_ in enumerate(ids)]
+        known |= {at: (x, x.weight) for at, x in self._early(others, batch.ts).items()}
         if not known:
             return batch
+        self._joined = {ids[at] for at in known}
         label = np.full(len(batch), ABSENT) if batch.label is None else batch.label.copy()
         weight = np.full(len(batch), np.nan) if batch.weight is None else batch.weight.copy()
         column = np.full(len(batch), None) if batch.answers is None else batch.answers.copy()
@@ -82,6 +87,59 @@ class Arrivals:
                 self._merge_inline(answers, int(label[at]), column[at])
                 label[at], column[at] = answers.columns
         return replace(batch, label=label, weight=weight, answers=column if column.any() else None)
+
+    def _checked(self, batch: Batch, now: int) -> Batch:
+        """Count the labels that are fields of their records, unless they copy predictions."""
+        if batch.label is None:
+            return batch
+        labelled = int(np.count_nonzero(batch.is_answered))
+        unread = 0
+        for answers in filter(None, () if batch.answers is None else batch.answers):
+            answers.fallible = {x for x in answers.by_reviewer if not self._panel.is_gold(x)}
+            unread += not answers.by_reviewer
+        self._outcomes.update(+Counter({LabelOutcome.REJECTED: unread}))
+        if self._gate.refuses_fields(batch):
+            self._outcomes[LabelOutcome.REJECTED] += labelled - unread
+            self._withdraw_unproven(now)
+            return replace(batch, label=None, answers=None)
+        self._outcomes[LabelOutcome.INLINE] += labelled - unread
+        return batch
+
+    def _withdraw_unproven(self, now: int) -> None:
+        """Take back the labels that were kept before they could be told from predictions."""
+        for stored in self._kept.store.take(self._gate.take_unproven()):
+            rows = replace(stored.rows, label=np.full(len(stored.rows), ABSENT), answers=None)
+            self._kept.revise(stored, rows)
+            self._lists.follow(Numbered(stored.numbers, rows), now)
+
+    def foresee(self, batch: Batch) -> None:
+        """Look at records that will be counted later. A label that states the time of one is then
+        kept for it, and not given to an earlier record with the same id."""
+        if batch.ids is not None and self._waiting.has_any_timed():
+            pairs = zip(spelt(batch.ids), batch.ts.tolist(), strict=True)
+            self._foreseen.update(self._waiting.of([key_of(x, ts) for x, ts in pairs if x]))
+
+    def _early(self, ids: list[str | None], ts: Ints) -> dict[int, RecordAnswers]:
+        """Claim the answers that waited for these records, and give them by position."""
+        waiting = self._waiting.of(ids)
+        keys = defaultdict[str, list[str]](list)
+        for key in waiting:
+            keys[id_in(key)].append(key)
+        positions = [(at, id_) for at, id_ in enumerate(ids) if id_ and id_ in keys]
+        exact = {key_of(id_, int(ts[at])) for at, id_ in positions}
+        claimed: dict[str, RecordAnswers] = {}
+        early: dict[int, RecordAnswers] = {}
+        for at, id_ in positions:
+            for key in keys[id_]:
+                is_for_another = key in exact or key in self._foreseen
+                if key in claimed or (is_for_another and key != key_of(id_, int(ts[at]))):
+                    continue
+                claimed[key] = waiting[key]
+                if early.setdefault(at, waiting[key]) is not waiting[key]:
+                    early[at].add(waiting[key])
+        self._waiting.claim(claimed)
+        self._foreseen -= claimed.keys()
+        return early
 
     def _reclaimed(self, ids: list[str | None], ts: Ints) -> dict[int, tuple[Any, float | None]]:
         """By position, the answers and the weights of records that had been counted before. Their
@@ -145,6 +203,8 @@ class Arrivals:
                 self._warn_of_nameless()
         if is_answered.any():
             stored = self._kept.keep(rows.where(is_answered), now)
+            is_field = (id_ not in self._joined for id_ in stored.rows.spelt_ids())
+            self._gate.note_fields(compress(stored.numbers, is_field))
             is_asked = is_chosen if rows.answers is None else is_chosen | rows.answers.astype(bool)
             self._lists.follow(stored.where(is_asked[is_answered]), now)
         is_waiting = ~(is_answered | is_chosen)

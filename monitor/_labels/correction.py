@@ -22,6 +22,7 @@ from monitor._data.evidence import Evidence
 from monitor._data.rows import WHOLE
 from monitor._estimate.estimates import Estimate, Stack
 from monitor._estimate.solving import Solution
+from monitor._labels.gate import LabelGate
 from monitor._labels.sums import are_enough
 from monitor._labels.windows import LabelHistory, Unlabelled, WindowLabels
 from monitor._model.methods import AUDITED, BLEND
@@ -38,10 +39,11 @@ _UNCORRECTED_ERROR = 0.15
 class WindowCorrection:
     """It comes after every model has had its say, since a label is true under all of them."""
 
-    def __init__(self, plan: Plan, labels: WindowLabels) -> None:
+    def __init__(self, plan: Plan, labels: WindowLabels, gate: LabelGate) -> None:
         assert plan.config.audit
         self._plan = plan
         self._labels = labels
+        self._gate = gate
         self._least_labels = plan.config.audit.min_labels
         self._has_blend = np.array([BLEND in methods for methods in plan.main.methods])
 
@@ -78,6 +80,7 @@ class WindowCorrection:
             verdicts = known.answers.part(Part.JUDGED).labels[..., 0].sum(axis=0)
         enough = are_enough(counts.sum(axis=0), verdicts, self._least_labels)
         enough &= sizes >= stack.least
+        enough &= ~self._plan.index.by_row(self._gate.is_shut, len(enough))
         merged = Uncertainty.unknown(*window.scores.shape)
         solved = np.flatnonzero(enough)
         at_once = max(_NUMBERS_AT_ONCE // self._plan.index.k, 1)

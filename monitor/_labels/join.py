@@ -15,6 +15,7 @@ from monitor._base.errors import quoted
 from monitor._base.logs import log
 from monitor._config.stream import AuditConfig
 from monitor._data.answers import (
+    MISSING,
     NOBODY,
     RETRACTED,
     Draw,
@@ -34,7 +35,7 @@ from monitor._labels.panel import Panel
 from monitor._plan.plan import Plan
 from monitor._store.blocks import Numbered
 from monitor._store.pending import Pending
-from monitor._store.waiting import WaitingLabels
+from monitor._store.waiting import WaitingLabels, key_of
 from monitor._tally.segments import Slots
 
 _UNMATCHED_SHOWN = 10
@@ -45,6 +46,15 @@ _NO_ROOM = "no record with this id is known, and `max_labels` labels already wai
 _ALL_GOLD = (
     "these labels name their reviewers, and all are taken as the truth. If some are fallible, list "
     "all in `audit.reviewers` and send their answers again, or give replay --gold."
+)
+_REPLIES = (
+    "these labels are a language model's replies, so they count as verdicts, which gold labels "
+    "must check. If they are the truth, set `audit.trust_labels`, or give replay --trust-labels."
+)
+_PASSED_OVER = (
+    "some records were passed over while later ones in the list were answered. Until they are "
+    "answered too, the intervals allow for their being of any class. If your tool shuffles the "
+    "list, set `audit.review.in_order: false`."
 )
 _NAMELESS = (
     "labels without a `reviewer` were taken as gold, for records in the fallible reviewers' list. "
@@ -105,12 +115,35 @@ class LabelJoiner:
     ) -> LabelRemarks:
         """Let each label find its record, replace its reviewer's earlier one, or wait. Labels that
         are posted may be turned away for want of room, since their sender is told."""
-        if not self._panel.listed and any(x.reviewer and x.is_gold is None for x in labels):
-            self._warn(_ALL_GOLD)
-        joining = _Joining(now, is_open, LabelRemarks([], []))
+        remarks = LabelRemarks([], [])
+        self._doubt_reviewers(labels, remarks)
         current = [self._waiting.by_key(x, now) if x.key else x for x in labels]
         self._outcomes[LabelOutcome.REPEATED] += current.count(None)
-        self._locate(joining, list(filter(None, current)))
+        places = self._lists.places_of(filter(None, current))
+        self._join(_Joining(now, is_open, remarks), list(filter(None, current)), is_posted)
+        if passed := self._lists.passed_over(places, now):
+            self._join(_Joining(now, is_open, LabelRemarks([], [])), passed, is_posted)
+            self._warn(_PASSED_OVER, remarks)
+        return remarks
+
+    def _doubt_reviewers(self, labels: Sequence[Label], remarks: LabelRemarks) -> None:
+        panel = self._panel
+        unsaid = [label for label in labels if label.is_gold is None]
+        if not (panel.listed or self._config.trust_labels):
+            if any(label.reviewer and not label.is_a_reply for label in unsaid):
+                self._warn(_ALL_GOLD)
+            if any(label.is_a_reply for label in unsaid):
+                self._warn(_REPLIES, remarks)
+        for name in dict.fromkeys(label.reviewer for label in unsaid) if panel.listed else ():
+            if meant := panel.slip_of(name):
+                message = (
+                    f"the reviewer {quoted(name)} is not listed, so the labels count as verdicts. "
+                    f"If {quoted(meant)} was meant, retract them and send them again."
+                )
+                self._warn(message, remarks)
+
+    def _join(self, joining: _Joining, labels: list[Label], is_posted: bool) -> None:
+        self._locate(joining, labels)
         for stored in self._kept.store.take(joining.with_rows):
             self._revise(joining, stored)
         for stored in self._queue.rows.take(joining.chosen):
@@ -118,8 +151,7 @@ class LabelJoiner:
         for stored in self._pending.rows.take(joining.pending):
             self._pending.release(self._add(joining, stored, joining.pending))
         self._wait(joining, is_posted)
-        self._lists.draw(joining.undrawn, now)
-        return joining.remarks
+        self._lists.draw(joining.undrawn, joining.now)
 
     def _locate(self, joining: _Joining, labels: list[Label]) -> None:
         """Of several records with one id, a label is for the one whose time it states, or else the
@@ -138,18 +170,29 @@ class LabelJoiner:
             if listed and not (of_its_time and listed.ts != label.ts):
                 numbers = [] if listed.label_row is None else [listed.label_row]
                 of_its_time = []
-            if numbers:
+            numbered = self._of_its_time(label, pending) if not (of_its_time or listed) else None
+            if numbered is not None:
+                joining.pending.setdefault(numbered, []).append(label)
+            elif numbers:
                 joining.with_rows.setdefault((of_its_time or numbers)[-1], []).append(label)
             elif listed and listed.record is not None:
                 joining.chosen.setdefault(listed.record, []).append(label)
             elif not pending:
-                joining.unknown.setdefault(label.id, []).append(label)
+                joining.unknown.setdefault(key_of(label.id, label.ts), []).append(label)
             elif (number := self._pending.first_waiting(pending)) is not None:
                 joining.pending.setdefault(number, []).append(label)
             elif label.answer == RETRACTED:
                 self._outcomes[LabelOutcome.REPEATED] += 1
-            else:
+            elif label.answer != MISSING:
                 self._refuse(joining, label.id, _DROPPED, [LabelOutcome.JOINED])
+
+    def _of_its_time(self, label: Label, numbers: list[int]) -> int | None:
+        """Among several records with its id, the waiting one whose time a label states."""
+        if label.ts is None or len(numbers) < 2:
+            return None
+        blocks = self._pending.rows.take(numbers)
+        timely = (compress(x.numbers, x.rows.ts == label.ts) for x in blocks)
+        return self._pending.first_waiting(list(chain.from_iterable(timely)))
 
     def _revise(self, joining: _Joining, stored: Numbered) -> None:
         """Take the labels whose records have label rows."""
@@ -168,6 +211,7 @@ class LabelJoiner:
                 continue
             self._outcomes.update(outcomes)
             is_news[at] = any(outcome != LabelOutcome.REPEATED for outcome in outcomes)
+            is_news[at] |= answers.split() != before[at].split()
             if is_news[at]:
                 is_drawn = self._config.review and weights[at]
                 if answers.weight and not before[at].weight and not is_drawn:
@@ -202,7 +246,7 @@ class LabelJoiner:
                 self._refuse(joining, ids[at], _FINAL, outcomes)
                 continue
             self._outcomes.update(outcomes)
-            is_added[at] = bool(answers.by_reviewer)
+            is_added[at] = not answers.is_empty
             if not is_chosen:
                 weights[at] = answers.weight or weights[at]
             elif self._panel.fallible and answers.by_reviewer.keys() == {NOBODY}:
@@ -237,8 +281,8 @@ class LabelJoiner:
             answer = translated(label.answer, self._plan.index, basis.index)
             if answer == UNKNOWN:
                 self._reject(joining, label.id, _NO_SUCH_CLASS, 1)
-            else:
-                outcomes.append(self._panel.take(answers, label._replace(answer=answer)))
+            elif outcome := self._panel.take(answers, label._replace(answer=answer)):
+                outcomes.append(outcome)
         return outcomes
 
     def _enter_draw(self, joining: _Joining, answers: RecordAnswers, mass: float) -> None:
@@ -247,7 +291,7 @@ class LabelJoiner:
         if answers.draw in (Draw.NONE, Draw.WAITING):
             answers.draw = Draw.WAITING if mass and answers.is_judged else Draw.NONE
         has_chance = answers.draw != Draw.PASSED or answers.gold_weight
-        if answers.split()[0] and not has_chance:
+        if answers.has_whole_gold and not has_chance:
             self._warn(_NOT_DRAWN, joining.remarks)
 
     def _wait(self, joining: _Joining, is_posted: bool) -> None:
@@ -256,14 +300,15 @@ class LabelJoiner:
             return
         early = self._waiting.of(list(joining.unknown))
         room = self._config.max_labels - len(self._waiting) if is_posted else inf
-        for id_, labels in joining.unknown.items():
-            room -= id_ not in early
-            if room < 0 and id_ not in early:
+        for key, labels in joining.unknown.items():
+            id_ = labels[0].id
+            room -= key not in early
+            if room < 0 and key not in early:
                 self._reject(joining, id_, _NO_ROOM, len(labels))
                 continue
-            answers = early.get(id_) or RecordAnswers()
+            answers = early.get(key) or RecordAnswers()
             outcomes = self._take(joining, answers, labels, self._plan.basis)
-            self._waiting.wait(id_, answers, joining.now)
+            self._waiting.wait(key, answers, joining.now)
             self._outcomes.update(
                 LabelOutcome.WAITING if x == LabelOutcome.JOINED else x for x in outcomes
             )

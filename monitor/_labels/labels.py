@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mlquantify.typing import Ints
+from mlquantify.typing import Bools, Ints
 from monitor._base.state import States
 from monitor._config.stream import AuditConfig
 from monitor._data.answers import Draw, ReviewerFigures
@@ -17,6 +17,7 @@ from monitor._data.label_rows import NO_PANE, LabelRows
 from monitor._labels.arrivals import Arrivals
 from monitor._labels.correction import WindowCorrection
 from monitor._labels.expectation import Expectations
+from monitor._labels.gate import LabelGate
 from monitor._labels.gold import GoldSampler
 from monitor._labels.join import LabelJoiner, LabelStores
 from monitor._labels.kept import KeptLabels
@@ -39,6 +40,8 @@ from monitor._tally.segments import Slots
 class LabelledPeriods(LabelCache, Protocol):
     def final_spans(self, ts: Ints) -> Iterable[tuple[int, int]]: ...
 
+    def leave_labels_out(self, problems: Bools, is_news: bool) -> None: ...
+
 
 class Labels:
     """It is there even while ``audit`` is off, so that nothing is lost and the rows still count."""
@@ -60,13 +63,15 @@ class Labels:
         self._simulation = simulation
         panel = Panel(config)
         self.reviewers = Reviewers(panel, plan.basis, plan.config.confidence)
-        caches: list[LabelCache] = [self.reviewers, periods]
+        self.gate = LabelGate(plan, states, counters)
+        self._periods = periods
+        caches: list[LabelCache] = [self.reviewers, self.gate, periods]
         self.expectations = None
         if config.review or plan.config.periods:
             self.expectations = Expectations(plan, states)
             caches += self.expectations.learnt
         self.windows = WindowLabels(plan, states) if audit else None
-        self.correction = WindowCorrection(plan, self.windows) if self.windows else None
+        self.correction = WindowCorrection(plan, self.windows, self.gate) if self.windows else None
         self._delayed = None
         if self.windows and simulation and simulation.delay:
             self._delayed = DelayedLabels(self.windows, simulation.delay * plan.config.window.panes)
@@ -85,7 +90,7 @@ class Labels:
         self.lists = ReviewLists(config, self.queue, self.kept, panel, self._gold, counters)
         waiting = WaitingLabels(db, plan.basis, counters)
         self.stores = LabelStores(self.kept, waiting, Pending(db, config, counters))
-        self.arrivals = Arrivals(plan, self.stores, self.lists, panel, counters, states)
+        self.arrivals = Arrivals(plan, self.stores, self.lists, panel, self.gate, counters, states)
         self.joiner = LabelJoiner(plan, self.stores, self.lists, panel, slots, counters)
 
     @property
@@ -95,6 +100,11 @@ class Labels:
     @property
     def is_biased(self) -> bool:
         return bool(self.windows and self.windows.randomness.state.biased.any())
+
+    def judge(self) -> None:
+        """Decide whether the labels count. Every change to them must be followed by this."""
+        is_news = self.gate.judge()
+        self._periods.leave_labels_out(self.gate.is_shut, is_news)
 
     def sample(
         self, batch: Batch, panes: Ints, slots: Ints | None, now: int, is_again: bool
@@ -149,6 +159,8 @@ class Labels:
             self.kept.count(rows.where(is_answered))
         if not self._simulation:
             self.arrivals.remember(sample._replace(rows=rows), now)
+        if is_answered.any() or self.gate.state.doubts:
+            self.judge()
 
     def _draw_inline(self, gold: GoldSampler, rows: LabelRows, now: int) -> None:
         """Draw for the gold list from the records that come with a verdict."""
@@ -176,6 +188,7 @@ class Labels:
     def resume(self, now: int) -> None:
         """Work out again what follows from the rows that have been restored."""
         self.kept.recount()
+        self.judge()
         if self.windows:
             self.lists.resume(now)
 

@@ -1,16 +1,28 @@
 """The reviewers' lists: what each record still needs, and the draw for the gold list."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import compress, count, repeat, starmap
+from itertools import accumulate, compress, count, repeat, starmap
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from mlquantify.typing import Array, Bools, Floats
 from monitor._base.clock import DAY
 from monitor._config.stream import AuditConfig
-from monitor._data.answers import Draw, RecordAnswers, ReviewEntry, ReviewOutcome
+from monitor._data.answers import (
+    MISSING,
+    RETRACTED,
+    Draw,
+    Given,
+    Label,
+    RecordAnswers,
+    ReviewEntry,
+    ReviewOutcome,
+)
 from monitor._data.counters import Counters
 from monitor._data.label_rows import LabelRows
 from monitor._labels.gold import GoldSampler
@@ -18,7 +30,14 @@ from monitor._labels.kept import KeptLabels
 from monitor._labels.panel import Panel
 from monitor._labels.resolved import resolve
 from monitor._store.blocks import Numbered
-from monitor._store.queue import Chosen, Needs, ReviewQueue, carried_blob
+from monitor._store.queue import Chosen, Needs, Place, ReviewQueue, carried_blob
+
+
+class ListKey(NamedTuple):
+    checker: str | None
+    """The gold reviewer whose list of judged records it is, or None for the open records."""
+    is_gold: bool
+    """Of whoever works it."""
 
 
 class ReviewLists:
@@ -107,10 +126,42 @@ class ReviewLists:
         is_sampled = bool(self._config.review and weight)
         owed = []
         if answers.is_judged:
-            owed = self._panel.yet_to_judge(answers) if is_sampled else []
+            owed = self._panel.yet_to_judge(answers) if is_sampled and answers.fallible else []
             owed += self._panel.yet_to_check(id_, answers)
         must_stay = answers.draw == Draw.WAITING and bool(self._gold)
-        return Needs(is_sampled and not answers.by_reviewer, must_stay, owed, answers.gold_chance)
+        is_open = is_sampled and not (answers.is_complete or answers.fallible)
+        return Needs(is_open, must_stay, owed, answers.gold_chance)
+
+    def places_of(self, labels: Iterable[Label]) -> dict[ListKey, list[Place]]:
+        """Where the records that these labels answer stand in their reviewers' lists."""
+        places = defaultdict[ListKey, list[Place]](list)
+        for label in labels:
+            if label.answer != RETRACTED and (place := self.queue.place(label.id)):
+                is_gold = self._panel.gives_gold(label)
+                checkers = [name for name in place.owed if name in self._panel.budgets]
+                if is_gold and checkers:
+                    places[ListKey(checkers[0], is_gold)].append(place)
+                elif place.is_open:
+                    places[ListKey(None, is_gold)].append(place)
+        return places
+
+    def passed_over(self, answered: Mapping[ListKey, list[Place]], now: int) -> list[Label]:
+        """A MISSING label for each record that still waits, although one that was below it in the
+        list has been answered. The list must have had both, so it was listed the earlier."""
+        if self._config.review and not self._config.review.in_order:
+            return []
+        labels = []
+        for (checker, is_gold), places in answered.items():
+            places = sorted(places, key=attrgetter("since"))
+            arrivals = [place.since for place in places]
+            lowest = list(accumulate((place.rank for place in reversed(places)), max))[::-1]
+            for place in self.queue.above(checker, lowest[0], now - self._config.retention):
+                at = bisect_left(arrivals, place.since)
+                if at < len(places) and place.rank < lowest[at]:
+                    labels.append(
+                        Label(place.id, MISSING, Given(now), is_gold=is_gold, ts=place.ts)
+                    )
+        return labels
 
     def resume(self, now: int) -> None:
         """Follow the reviewers of today, who may not be those with whom the lists were stored.

@@ -1,5 +1,6 @@
 """A stream's reviewers, as the config lists them today."""
 
+from difflib import get_close_matches
 from zlib import crc32
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from monitor._base.errors import InputError, listed
 from monitor._config.stream import AuditConfig
 from monitor._data.answers import (
+    MISSING,
     NOBODY,
     Draw,
     Label,
@@ -20,6 +22,7 @@ class Panel:
 
     def __init__(self, config: AuditConfig) -> None:
         self.listed = config.reviewers
+        self._trusts_replies = config.trust_labels
         self.fallible = [name for name, role in self.listed.items() if not role.gold]
         self.budgets = {name: role.budget for name, role in self.listed.items() if role.budget}
 
@@ -34,12 +37,32 @@ class Panel:
         role = self.listed.get(self.team_of(reviewer))
         return bool(role and role.gold)
 
-    def take(self, answers: RecordAnswers, label: Label) -> LabelOutcome:
-        """Add a label to its record's answers. It stays as gold as its reviewer is now."""
-        if label.is_gold is None and self.team_of(label.reviewer) in self.listed:
-            label = label._replace(is_gold=self.is_gold(label.reviewer))
-        is_gold = self.is_gold(label.reviewer) if label.is_gold is None else label.is_gold
-        return answers.take(label, is_gold, is_gold and bool(self.listed or answers.fallible))
+    def gives_gold(self, label: Label) -> bool:
+        """A language model's reply is no truth unless the user says so."""
+        if label.is_gold is not None:
+            return label.is_gold
+        if label.is_a_reply and not self.listed:
+            return self._trusts_replies
+        return self.is_gold(label.reviewer)
+
+    def take(self, answers: RecordAnswers, label: Label) -> LabelOutcome | None:
+        """Add a label to its record's answers. It stays as gold as its reviewer is now. One that is
+        MISSING has no outcome."""
+        is_gold = self.gives_gold(label)
+        if self.team_of(label.reviewer) in self.listed:
+            label = label._replace(is_gold=is_gold)
+        is_second_phase = is_gold and bool(self.listed or answers.fallible)
+        if label.answer == MISSING:
+            answers.note_missing(label, is_gold, is_second_phase)
+            return None
+        return answers.take(label, is_gold, is_second_phase)
+
+    def slip_of(self, reviewer: str) -> str | None:
+        """The listed name that an unlisted one may be a slip of."""
+        team = self.team_of(reviewer)
+        if team in self.listed:
+            return None
+        return next(iter(get_close_matches(team.partition("/")[0], self.listed, 1, 0.75)), None)
 
     def queues_of(self, reviewer: str | None) -> tuple[bool, list[str]]:
         """Whether a reviewer is asked for the records that nobody has answered, and under which
@@ -61,7 +84,7 @@ class Panel:
 
     def yet_to_check(self, id_: str, answers: RecordAnswers) -> list[str]:
         """The gold reviewer who owes an answer, if any. They share the queue by their budgets."""
-        if answers.draw != Draw.DRAWN or not self.budgets or answers.split()[0]:
+        if answers.draw != Draw.DRAWN or not self.budgets or answers.has_whole_gold:
             return []
         ends = np.cumsum(list(self.budgets.values()))
         return [list(self.budgets)[np.searchsorted(ends, crc32(id_.encode()) % ends[-1], "right")]]

@@ -27,8 +27,8 @@ def rescue_labels(ours: Labels, theirs: Labels, now: int) -> None:
         if (is_new := ~is_known & rows.is_answered).any():
             _add(ours, rows.where(is_new), now)
     waiting = theirs.stores.waiting
-    for id_, answers in waiting.of(waiting.ids()).items():
-        ours.stores.waiting.wait(id_, answers, now)
+    for key, answers in waiting.of(waiting.keys()).items():
+        ours.stores.waiting.wait(key, answers, now)
 
 
 def _keys(rows: LabelRows) -> list[_Key]:
@@ -82,5 +82,5 @@ def _add(ours: Labels, source: LabelRows, now: int) -> None:
         lost = replace(source.where(is_lost).detached(), slot=None)
         ours.kept.count(lost)
         ours.kept.keep(lost, now)
-        ours.stores.waiting.claim(lost.spelt_ids())
+        ours.stores.waiting.claim(ours.stores.waiting.of(lost.spelt_ids()))
         ours.arrivals.await_detached(now)

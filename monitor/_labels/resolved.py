@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
@@ -95,7 +96,7 @@ def _agreed(answers: RecordAnswers, index: RowIndex) -> tuple[list[int], list[li
     labels = []
     votes = []
     for problem in range(index.problems):
-        classes = RecordAnswers(dict(classes_in(answers, problem)), fallible=answers.fallible)
+        classes = msgspec.structs.replace(answers, by_reviewer=dict(classes_in(answers, problem)))
         gold, fallible = classes.split()
         is_gone = fallible and not (gold or classes.is_judged)
         labels.append(GONE_EARLY if is_gone else agreed(gold))
@@ -104,22 +105,23 @@ def _agreed(answers: RecordAnswers, index: RowIndex) -> tuple[list[int], list[li
 
 
 def classes_in(answers: RecordAnswers, problem: int) -> dict[str, int]:
-    """Each reviewer's answer to one problem.
-
-    A gold reviewer who left this label out has not answered. A fallible one is unsure, so that
-    the record is judged for all its labels or for none.
-    """
+    """Each reviewer's answer to one problem. One who left this label out is unsure of it."""
     classes = {}
     for reviewer, answer in answers.by_reviewer.items():
         c = class_in(problem, answer) if isinstance(answer, str) else answer
-        if c != ABSENT or reviewer in answers.fallible:
-            classes[reviewer] = UNSURE if c == ABSENT else c
+        classes[reviewer] = UNSURE if c == ABSENT else c
     return classes
 
 
 def kinds_of(answers: Iterable[RecordAnswers]) -> tuple[Ints, list[RecordAnswers]]:
     """Each record's position among the distinct sets of answers, which are few, and those sets."""
     positions: dict[Any, int] = defaultdict(count().__next__)
-    keys = ((tuple(x.by_reviewer.items()), frozenset(x.fallible)) for x in answers)
+    keys = (
+        (tuple(x.by_reviewer.items()), frozenset(x.fallible), x.lacks_gold, x.lacks_verdict)
+        for x in answers
+    )
     kinds = np.fromiter(map(positions.__getitem__, keys), np.int64)
-    return kinds, [RecordAnswers(dict(pairs), fallible=set(names)) for pairs, names in positions]
+    return kinds, [
+        RecordAnswers(dict(pairs), fallible=set(names), lacks_gold=gold, lacks_verdict=verdict)
+        for pairs, names, gold, verdict in positions
+    ]

@@ -204,6 +204,8 @@ def _labelling(index: RowIndex, labelling: Labelling, row: int, problem: int) ->
         document["rest"] = _by_class(classes, labelling.rest[row, problem])
     if trust := known(classes, labelling.trust[row, problem].tolist()):
         document["trust"] = trust
+    if labelling.allowance[row, problem].any():
+        document["allowance"] = _by_class(classes, labelling.allowance[row, problem])
     factors = labelling.factors[problem]
     by_day: dict[str, Mapping[int, Any]] = {
         "expansions": factors.expansions,

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from monitor._base.clock import rfc3339
-from monitor._data.answers import GONE_EARLY, SKIPS, RecordAnswers
+from monitor._data.answers import GONE_EARLY, MISSING_NAME, SKIPS, RecordAnswers
 from monitor._data.names import ABSENT
 from monitor._data.rows import RowIndex
 from monitor._labels.export import LabelExport
@@ -144,8 +144,9 @@ def _with_answers(row: _Row, labels: Resolved, at: int, answers: RecordAnswers) 
                 said[reviewer] = _SKIPPED.get(c) or index.classes[c]
     judged_weight = float(labels.judged_weight[at, 0])
     names = chain.from_iterable(map(index.classes_of, range(index.problems)))
+    skips = map(_SKIPPED.get, labels.label[at].tolist())
     return row._replace(
-        skipped=next(filter(None, map(_SKIPPED.get, labels.label[at].tolist())), None),
+        skipped=MISSING_NAME if answers.lacks_gold else next(filter(None, skips), None),
         judged_probability=1 / judged_weight if judged_weight else None,
         answers=said,
         votes=dict(zip(names, labels.votes[at].ravel().tolist(), strict=True)),

@@ -74,6 +74,7 @@ class Periods:
         """Also the earlier ones that have been needed."""
         self._stored_model = cache(partial(stored_model, db))
         self._counted_again = range(0)
+        self._doubted = frozenset[int]()
 
     def resume(self) -> None:
         for days in self._days.values():
@@ -179,6 +180,12 @@ class Periods:
             if entry in (Entry.NEW, Entry.REMOVED):
                 self.ledger.state.with_new_labels |= changed
 
+    def leave_labels_out(self, problems: Bools, is_news: bool) -> None:
+        """Note the problems whose gold labels do not count."""
+        self._doubted = frozenset(np.flatnonzero(problems).tolist())
+        if is_news:
+            self.ledger.state.with_new_labels |= self._days[self._plan.basis].labelled_days
+
     def clear(self) -> None:
         for days in self._days.values():
             days.clear()
@@ -232,7 +239,10 @@ class Periods:
         return PeriodReader(
             plan=self._plan,
             calendar=replace(self.calendar, pinned=copy(self.state.midnights)),
-            days=[days.as_they_stand() for days in self._days.values()],
+            days=[
+                days.as_they_stand(self._doubted if basis == self._plan.basis else frozenset())
+                for basis, days in self._days.items()
+            ],
             models=self.models,
             closed={kind: dict(closed) for kind, closed in self.ledger.closed.items()},
             coverage=self.gaps.as_they_stand(),

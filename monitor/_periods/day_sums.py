@@ -185,7 +185,11 @@ class DaySums:
                 self.state.segments.take(slot)
         self.resume()
 
-    def as_they_stand(self) -> Days:
+    @property
+    def labelled_days(self) -> set[int]:
+        return set(self._labels.gold)
+
+    def as_they_stand(self, doubted: frozenset[int]) -> Days:
         state = self.state
         return Days(
             basis=self._basis,
@@ -200,4 +204,5 @@ class DaySums:
             version_slots=dict(state.version_slots),
             raw=frozenset(state.raw),
             presolved=dict(state.presolved),
+            doubted=doubted,
         )

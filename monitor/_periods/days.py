@@ -177,6 +177,8 @@ class Days:
     version_slots: Mapping[str, int]
     raw: frozenset[tuple[int, int]]
     presolved: Mapping[int, Cells]
+    doubted: frozenset[int]
+    """The problems whose gold labels do not count."""
 
     @property
     def index(self) -> RowIndex:

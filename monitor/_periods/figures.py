@@ -34,7 +34,7 @@ from monitor._periods.left_out import LOST, OTHER_CLASSES
 _NEARLY_ALL = 0.98
 """The part of a period that labels must reach for it to rest on them alone."""
 _WIDER = 1.5
-"""Skipped records matter where their range is this many times as wide as the interval."""
+"""Skipped records matter where they make the interval this many times as wide."""
 
 
 def period_figures(stream: str, period: SolvedPeriod, left_out: Mapping[str, int]) -> Figures:
@@ -175,15 +175,20 @@ def _answers(index: RowIndex, labelled: Labelled, columns: slice) -> Floats | No
     return counts if counts[WHOLE].any() else None
 
 
+def _without_skips(correction: Correction) -> Floats:
+    return correction.bounds if correction.of_answers is None else correction.of_answers
+
+
 def _skips_matter(correction: Correction) -> Bools:
-    return np.any(np.diff(correction.ranges) > _WIDER * np.diff(correction.bounds), axis=(1, 2))
+    narrow = np.diff(_without_skips(correction))
+    return np.any(np.diff(correction.ranges) > _WIDER * narrow, axis=(1, 2))
 
 
 def _skips(index: RowIndex, correction: Correction, is_used: Bools, shares: Shares) -> Skips | None:
     if np.isnan(correction.skipped).all():
         return None
     matter = _skips_matter(correction) & (correction.reached > 0)
-    reach = np.where(matter[:, None, None], correction.ranges - correction.bounds, 0)
+    reach = np.nan_to_num(correction.ranges - _without_skips(correction))
     ranges = index.by_class(np.where(is_used[:, None, None], correction.ranges, np.nan))
     for i, method in enumerate(shares.estimates.values()):  # a label without skips has its interval
         if method.bounds is not None:
@@ -209,5 +214,6 @@ def _labelling(
         mean_scores=index.by_slot(correction.mean_scores),
         rest=index.by_slot(correction.rest),
         trust=index.by_slot(correction.trust),
+        allowance=index.by_slot(np.nan_to_num(correction.bounds - _without_skips(correction))),
         factors=factors,
     )

@@ -77,6 +77,7 @@ def _none(slots: int, k: int) -> Correction:
         trust=unknown(k),
         skipped=unknown(),
         ranges=unknown(k, 2),
+        of_answers=unknown(k, 2),
         quality=unknown(k, 3, 3),
         has_quality=np.zeros(slots, dtype=bool),
     )
@@ -125,7 +126,7 @@ class _Problem:
             in_reach = given.in_reach(self._days, self._span, self._problem, self._least)
             sample = sampled(in_reach, self._least)
             is_picked = sample.answers and not is_checked_at_random(sample.answers[WHOLE])
-            is_biased = bool(is_strange(sample) or is_picked)
+            is_biased = bool(is_strange(sample) or is_picked or self._problem in self._days.doubted)
             if not is_biased:
                 correction, factors = self._by_gold(sample, in_reach)
         answers = None
@@ -237,8 +238,11 @@ class _Problem:
             trust = np.zeros(1) if trust is None else trust
             moves = skip_range(moved, skipped, reached.shares, trust, self._confidence)
             ranges = correction.bounds + np.stack([-moves.down, moves.up], axis=-1)
+            assert correction.of_answers is not None
+            correction.of_answers[:] = correction.bounds
             correction.skipped[:] = moves.part[:, 0]
             correction.ranges[:] = ranges.clip(0, 1)
+            correction.bounds[:] = correction.ranges
 
 
 def _with_own_lines(sample: Sampled, raw: set[int], least: int) -> tuple[Lifted, dict[int, Floats]]:

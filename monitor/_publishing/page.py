@@ -89,7 +89,7 @@ def caveats(figure: Figure) -> Iterator[str]:
     if "weight" in figure:
         yield "The shares are by amount."
     if figure.get("labels_biased"):
-        yield "Its labelled records do not look like a random sample, so the labels are not used."
+        yield "Its labels do not look like the truth of a random sample, so they are not used."
     if "covers" in figure:
         yield (
             f"Only {share_text(figure['covers'])} of the period was counted. The rest lies before "

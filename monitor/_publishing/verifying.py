@@ -233,7 +233,8 @@ def _of_problem(
     weighty = (row for row in rows if row.amount)
     found = by_formula(weighty, factors, labelling["mean_scores"], confidence)
     if (reached := labelling["reached"]) == 1:
-        return {name: np.array(triple) for name, triple in found.items()}
+        moves = labelling.get("allowance", {})
+        return {name: np.add(x, [0, *moves.get(name, (0, 0))]) for name, x in found.items()}
     rest = labelling["rest"]
     return {
         name: np.array([reached * share + (1 - reached) * rest[name], nan, nan])

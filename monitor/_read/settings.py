@@ -39,7 +39,7 @@ class ReadSettings:
     """Of the positive class at a score of a half, where it is in doubt what a lone score is."""
 
     checks_labels: bool = True
-    """Whether a label of an unknown class rejects its record."""
+    """Whether labels are used, so that one which cannot be read matters."""
     missing_label: MissingLabel | None = None
     reviewers: tuple[str, ...] = ()
     label_fields: FieldMap = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import starmap
 from math import inf
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ class Needs(NamedTuple):
     """Of a record that has a label row."""
 
     is_open: bool
-    """Whether it is without any answer, since all have been withdrawn."""
+    """Whether its answers have been withdrawn, are missing or leave some label out."""
     must_stay: bool
     """Whether it stays though nobody owes an answer, as until its draw."""
     owed: list[str]
@@ -56,6 +56,18 @@ class Listed(NamedTuple):
     ts: int
     record: int | None
     label_row: int | None
+
+
+class Place(NamedTuple):
+    """Where a record stands in the lists."""
+
+    id: str
+    ts: int
+    since: tuple[int, int]
+    """It orders the records by when they were listed."""
+    rank: float
+    is_open: bool
+    owed: list[str]
 
 
 class ReviewQueue:
@@ -97,6 +109,21 @@ class ReviewQueue:
     def listed(self, id_: str) -> Listed | None:
         row = self._db.execute("select ts, record, label_row from review where id = ?", [id_])
         return next(starmap(Listed, row), None)
+
+    def place(self, id_: str) -> Place | None:
+        return next(self._places("id = ?", [id_]), None)
+
+    def above(self, checker: str | None, rank: float, since: int) -> Iterator[Place]:
+        """The records above a rank, in a gold reviewer's list or else among those that nothing is
+        known of."""
+        is_owed = "exists (select 1 from json_each(owed) where value = ?)"
+        condition = is_owed if checker else "record is not null and ? is null"
+        return self._places(f"{condition} and rank < ? and time >= ?", [checker, rank, since])
+
+    def _places(self, condition: str, values: list[Any]) -> Iterator[Place]:
+        query = f"select id, ts, time, seq, rank, is_open, owed from review where {condition}"
+        for id_, ts, time, seq, rank, is_open, owed in self._db.execute(query, values).fetchall():
+            yield Place(id_, ts, (time, seq), rank, bool(is_open), json.loads(owed or "[]"))
 
     def update(self, id_: str, needs: Needs, row: int, ts: int, weight: float, now: int) -> None:
         """Note what a label row's record still needs. ``weight`` is 1 over its chance of being

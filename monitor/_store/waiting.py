@@ -1,7 +1,8 @@
 """Labels that wait for their records, and the annotations that tools have sent."""
 
+import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 
 from monitor._data.answers import RETRACTED, Label, LabelOutcome, RecordAnswers, translated
@@ -18,7 +19,15 @@ create table annotations (
     answer integer, updated text, basis blob);
 create index annotations_by_id on annotations (id);
 """
-_AT_ONCE = 900
+
+
+def key_of(id_: str, ts: int | None) -> str:
+    """What a label waits under. It may state its record's time, since ids may repeat."""
+    return id_ if ts is None else f"{id_}\x01{ts}"
+
+
+def id_in(key: str) -> str:
+    return key.partition("\x01")[0]
 
 
 class WaitingLabels:
@@ -35,40 +44,40 @@ class WaitingLabels:
     def has_any_before(self, time: float = inf) -> bool:
         return bool(self._db.execute("select 1 from waiting where time < ?", [time]).fetchone())
 
-    def ids(self) -> list[str]:
-        return [id_ for (id_,) in self._db.execute("select id from waiting order by seq")]
+    def keys(self) -> list[str]:
+        return [key for (key,) in self._db.execute("select id from waiting order by seq")]
 
-    def of(self, ids: Sequence[str | None]) -> dict[str, RecordAnswers]:
-        """Those that name a class which the stream does not have now are set aside."""
-        by_id: dict[str, RecordAnswers] = {}
-        for at in range(0, len(ids), _AT_ONCE):
-            part = list(ids[at : at + _AT_ONCE])
-            query = f"select id, answers from waiting where id in ({','.join('?' * len(part))})"
-            for id_, blob in self._db.execute(query, part):
-                basis, stored = codec.decode(blob, tuple[Basis, RecordAnswers])
-                if answers := stored.translated(basis.index, self._basis.index):
-                    by_id[id_] = answers
-        return by_id
+    def has_any_timed(self) -> bool:
+        return bool(self._db.execute("select 1 from waiting where instr(id, char(1))").fetchone())
 
-    def claim(self, ids: Sequence[str | None]) -> dict[str, RecordAnswers]:
-        """Take the labels that were waiting for these ids."""
-        by_id = self.of(ids)
-        self._db.executemany("delete from waiting where id = ?", zip(by_id))
-        self._counters.labels[LabelOutcome.JOINED] += sum(
-            len(x.by_reviewer) for x in by_id.values()
+    def of(self, keys: Sequence[str | None]) -> dict[str, RecordAnswers]:
+        """By key, the oldest first. An id gives those of all times. Those that name a class which
+        the stream does not have now are set aside."""
+        query = (
+            "select distinct seq, waiting.id, answers from json_each(?) cross join waiting "
+            "on waiting.id >= value and waiting.id < value || char(2) order by seq"
         )
-        return by_id
+        by_key: dict[str, RecordAnswers] = {}
+        for _, key, blob in self._db.execute(query, [json.dumps(keys)]):
+            basis, stored = codec.decode(blob, tuple[Basis, RecordAnswers])
+            if answers := stored.translated(basis.index, self._basis.index):
+                by_key[key] = answers
+        return by_key
 
-    def wait(self, id_: str, answers: RecordAnswers, now: int) -> None:
-        if not (
-            answers.by_reviewer or any(x.is_stated or x.cursor for x in answers.given.values())
-        ):
-            self._db.execute("delete from waiting where id = ?", [id_])
+    def claim(self, by_key: Mapping[str, RecordAnswers]) -> None:
+        """Note that these have found their records."""
+        self._db.executemany("delete from waiting where id = ?", zip(by_key))
+        joined = sum(len(answers.by_reviewer) for answers in by_key.values())
+        self._counters.labels[LabelOutcome.JOINED] += joined
+
+    def wait(self, key: str, answers: RecordAnswers, now: int) -> None:
+        if answers.is_empty and not any(x.is_stated or x.cursor for x in answers.given.values()):
+            self._db.execute("delete from waiting where id = ?", [key])
             return
         self._db.execute(
             "insert into waiting values (null, ?, ?, ?) "
             "on conflict (id) do update set answers = excluded.answers",
-            [id_, now, codec.encode((self._basis, answers))],
+            [key, now, codec.encode((self._basis, answers))],
         )
 
     def by_key(self, label: Label, now: int) -> Label | None:

@@ -214,6 +214,8 @@ class Engine:
         is_open = self.periods.take_labels
         remarks = self.labels.joiner.join(labels, self._clock.now(), is_open, is_posted)
         self.labels.windows.judge()
+        self.labels.judge()
+        remarks.warnings.extend({doubt.message for doubt in self.labels.gate.state.doubts.values()})
         self._warn_if_biased()
         self._is_outdated = True
         return remarks

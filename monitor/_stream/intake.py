@@ -115,6 +115,8 @@ class Intake:
         """Count records, or put them by while ``sorting``. It says which rows were left out."""
         if self._sorter:
             batch, fates = self.check(decoded)
+            if self._plan.config.audit:
+                self._engine.labels.arrivals.foresee(batch)
             self._sorter.add(batch)
             return fates
         batch, repeated = self._new(decoded.batch)

@@ -40,6 +40,8 @@ class Results:
     """Each class's mean and standard deviation."""
     baseline: list[float] | None
     audit_biased: bool
+    label_doubts: list[str]
+    """Why the labels do not count."""
     history: tuple[Floats, ...]
     events: tuple[Event, ...]
     periods: PeriodReader | None
@@ -71,6 +73,7 @@ class Results:
             trend=history.state.trend.get(),
             baseline=None if np.isnan(baseline).all() else baseline.tolist(),
             audit_biased=engine.labels.is_biased,
+            label_doubts=sorted({x.message for x in engine.labels.gate.state.doubts.values()}),
             history=history.points(),
             events=tuple(history.state.events),
             periods=engine.periods.reader() if plan.config.periods else None,

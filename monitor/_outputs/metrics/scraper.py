@@ -147,7 +147,9 @@ class _StreamSeries:
         if snapshot.plan.config.source.type == "http":
             self._add("senders", snapshot.senders)
         if snapshot.plan.config.audit:
-            self._add("audit_biased", self._results.audit_biased)
+            self._add(
+                "audit_biased", self._results.audit_biased or bool(self._results.label_doubts)
+            )
             for outcome in LabelOutcome:
                 self._add("labels_total", counters.labels.get(outcome, 0), outcome.value)
         self._add("decision_rule_differs", snapshot.rule_differs)

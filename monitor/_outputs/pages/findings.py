@@ -45,6 +45,7 @@ _TABLE = {
         "confounded": ("moved", "A move may be the scores' doing"),
         "moving": ("moved", "A class has moved, without an alert"),
         "change": ("moved", "Early warning"),
+        "wrong_labels": ("trusted", "The labels do not count"),
         "biased": ("trusted", "The labels look biased"),
         "skipped": ("trusted", "Skipped records could change it"),
         "labels_stopped": ("trusted", "Too few recent labels"),
@@ -92,6 +93,7 @@ _RUNBOOK = {
     "stalled": "prevalencestreamstalled",
     "sink": "prevalencesinkunwritable",
     "change": "prevalencechange",
+    "wrong_labels": "prevalenceauditbiased",
     "biased": "prevalenceauditbiased",
     "misfit": "prevalencemisfit",
 }

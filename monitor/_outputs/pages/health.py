@@ -78,6 +78,8 @@ def of_records(snapshot: Snapshot) -> Iterator[Finding]:
                 "the naive count and gacc are biased."
             ),
         )
+    for doubt in snapshot.results.label_doubts:
+        yield Finding("wrong_labels", doubt[0].upper() + doubt[1:])
     if snapshot.results.audit_biased:
         yield Finding(
             "biased",
@@ -98,8 +100,8 @@ def _skipped(snapshot: Snapshot) -> Iterator[Finding]:
     if period and period.skips and period.skips_matter(WHOLE):
         yield Finding(
             "skipped",
-            f"In the last {kind}, records that were gone or left unsure stood for "
-            f"{share_text(period.skips.part[WHOLE])} of the traffic. Quote that period's range.",
+            f"In the last {kind}, records that were gone, unsure or unanswered stood for "
+            f"{share_text(period.skips.part[WHOLE])} of the traffic, so its interval is wide.",
         )
 
 

@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from monitor._base.clock import rfc3339
-from monitor._data.answers import NOT_KNOWN, RETRACTED, SKIPS, YES, Answer, Given
+from monitor._data.answers import (
+    MISSING_NAME,
+    NOBODY,
+    NOT_KNOWN,
+    RETRACTED,
+    SKIPS,
+    YES,
+    Answer,
+    Given,
+)
 from monitor._data.label_rows import LabelRows
 from monitor._data.rows import RowIndex
 from monitor._labels.resolved import resolve
@@ -55,6 +64,10 @@ def answer_rows(stream: str, blocks: Iterable[LabelRows]) -> Iterator[tuple[Any,
                 given = rfc3339(answers.given.get(reviewer, latest).time)
                 chance = 1 / weight if weight else None
                 group.append([*start, reviewer or None, is_gold, *said, chance, given])
+            if (answers.lacks_gold or answers.lacks_verdict) and NOBODY not in answers.by_reviewer:
+                weight = gold[at] if answers.lacks_gold else judged[at]
+                said = [None, MISSING_NAME, False, 1 / weight if weight else None]
+                group.append([*start, None, answers.lacks_gold, *said, rfc3339(latest.time)])
             if id_:
                 yield (id_, ts), group
 

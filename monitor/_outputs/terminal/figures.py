@@ -68,8 +68,9 @@ class WindowTable:
             notes = [f"{x.kind} {x.direction}".strip() for x in alerts if x.class_name == name]
             if evidence.get(name) == "uncorrected":
                 notes.append("uncorrected")
-            if period and period.skips and period.skips_matter(row) and not isnan(lower[c]):
-                notes.append(f"{span_text(*period.skips.ranges[row, c])} at worst")
+            skips = period.skips if period and period.skips_matter(row) else None
+            if skips and skips.ranges[row, c, 1] > upper[c]:  # an earlier release closed it
+                notes.append(f"{span_text(*skips.ranges[row, c])} at worst")
             cells = [
                 "-" if isnan(of_method[c]) else share_text(of_method[c]) for of_method in shares
             ]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from monitor._base.errors import InputError, listed, quoted
-from monitor._data.answers import RETRACTED, SKIPS, Given, Label
+from monitor._data.answers import MISSING, MISSING_NAME, RETRACTED, SKIPS, Given, Label
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT, UNKNOWN, folded, is_blank, spelt
 from monitor._data.schema import FIELDS, Schema
@@ -128,9 +128,11 @@ class LabelReader:
         ids: list[Any] = list(cells.get("id") or blank)
         labels: list[Any] = list(cells.get("label") or blank)
         reviewers: list[Any] = list(cells.get("reviewer") or blank)
+        are_replies = [False] * len(records)
         for row, record in enumerate(records):
             if not is_blank(labels[row]) or not (reply_in(record) or "custom_id" in record):
                 continue
+            are_replies[row] = True
             try:
                 reply = read_reply(record)
             except Unreadable as error:
@@ -143,7 +145,7 @@ class LabelReader:
                 ids[row] = record["custom_id"]
             if is_blank(reviewers[row]):
                 reviewers[row] = reply.about.get("model", "judge")
-        return {"id": ids, "label": labels, "reviewer": reviewers}
+        return {"id": ids, "label": labels, "reviewer": reviewers, "is_a_reply": are_replies}
 
     def _labels(
         self,
@@ -157,7 +159,8 @@ class LabelReader:
         """Makes a label of each good row. ``rows`` is None if the cells are of another tool's."""
         blank = [None] * n
         ids = spelt(read_ids(cells.get("id", blank), faults))
-        answers = self._answers(cells, n, faults, rows)
+        unread = Faults()
+        answers = self._answers(cells, n, unread, rows)
         weights = read_weights(cells.get("audit_probability", blank), faults).tolist()
         reviewers = read_reviewers(cells.get("reviewer", blank), self._settings.reviewers, faults)
         labels = []
@@ -168,20 +171,26 @@ class LabelReader:
         ]
         keys = cells.get("key", blank)
         updated = cells.get("updated", [""] * n)
+        replies = cells.get("is_a_reply", blank)
         for row, (id_, answer, key) in enumerate(zip(ids, answers, keys, strict=True)):
             is_named = id_ or (key and answer == RETRACTED)
+            is_good = is_named and row not in faults
+            if row in unread:  # its record was looked at, so this is no gap by chance
+                faults.setdefault(row, unread[row])
+                answer = MISSING
             if not is_named or (answer == ABSENT and not may_be_blank):
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, "it needs an id and a label"))
-            if row not in faults and answer not in (ABSENT, None):
+            if is_good and answer not in (ABSENT, None):
                 label = Label(
                     id=id_ or "",
                     answer=answer,
+                    is_a_reply=bool(replies[row]),
                     given=given[row],
                     weight=None if isnan(weights[row]) else weights[row],
                     reviewer=reviewers[row],
-                    is_gold=standings[row] if reviewers[row] else None,
+                    is_gold=standings[row] if reviewers[row] or answer == MISSING else None,
                     ts=times[row],
-                    key=key,
+                    key=None if answer == MISSING else key,
                     updated=updated[row],
                 )
                 labels.append(label)
@@ -218,6 +227,8 @@ class LabelReader:
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
             elif folded(value) in SKIPS:
                 answers[row] = SKIPS[folded(value)]
+            elif folded(value) == MISSING_NAME and answers[row] == ABSENT:
+                answers[row] = MISSING
             elif answers[row] == ABSENT:
                 problem = f"skipped must be unsure or gone, not {quoted(value)}"
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
@@ -228,7 +239,7 @@ class LabelReader:
                 faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
         for row in np.flatnonzero(answers == UNKNOWN).tolist():
             faults.setdefault(row, unknown[row])
-        is_no_class = np.isin(answers, [*SKIPS.values(), RETRACTED])
+        is_no_class = np.isin(answers, [*SKIPS.values(), RETRACTED, MISSING])
         return np.where(is_no_class, answers, answers.clip(ABSENT)).tolist()
 
 

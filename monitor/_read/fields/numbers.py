@@ -12,6 +12,8 @@ from mlquantify.typing import Array, Bools, Floats
 from monitor._data.schema import MAX_FEATURES
 from monitor._read.files.json_text import UNREADABLE, parse
 
+HAIR = 1e-4
+"""A probability that is this far outside its range is read as the bound."""
 TWO_READINGS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 """Only its column, or an option, can say whether the mark in such a number is for thousands."""
 _NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none", "\\n"}

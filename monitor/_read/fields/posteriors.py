@@ -16,7 +16,7 @@ from monitor._data.names import ABSENT, is_blank
 from monitor._data.schema import Schema
 from monitor._read.fields.columns import NO_KEY, Columns
 from monitor._read.fields.notation import ReadNumbers
-from monitor._read.fields.numbers import number, numbers, unpacked
+from monitor._read.fields.numbers import HAIR, number, numbers, unpacked
 from monitor._read.fields.scores import (
     diagnosis,
     lone_diagnosis,
@@ -25,8 +25,7 @@ from monitor._read.fields.scores import (
 )
 from monitor._read.files.rows import Rows
 
-_ROUNDED_BELOW_ZERO = -1e-6
-_REACH = 0.5 - _ROUNDED_BELOW_ZERO
+_REACH = 0.5 + HAIR
 
 
 class _Refused(Exception):
@@ -211,7 +210,7 @@ class PosteriorReader:
             if not fine.all():
                 fine[~fine] = _are_rounded(matrix[~fine])
             if (below := matrix < 0).any():
-                fine &= ~(matrix < _ROUNDED_BELOW_ZERO).any(axis=1)
+                fine &= ~(matrix < -HAIR).any(axis=1)
                 matrix[below & fine[:, None]] = 0
             for row in np.flatnonzero(given & ~fine).tolist():
                 if row not in faults:

@@ -139,7 +139,10 @@ class RecordReader:
             unanswered=unanswered,
             carried=self._carried(rows) if self.columns.carried else None,
         )
-        batch = self._labelled(batch, rows, label_faults)
+        unread = faults if self._settings.is_reference else Faults()
+        batch = self._labelled(batch, rows, unread)
+        if unread is not faults and unread and self._settings.checks_labels:
+            batch = self._with_missing(batch, unread)
         if faults and batch.amount is not None:
             self._doubts.rejected_amount += float(np.nansum(batch.amount[list(faults)].clip(0)))
         if not faults:
@@ -216,6 +219,17 @@ class RecordReader:
         said = (RecordAnswers({name: c}) if name and c >= 0 else None for name, c in pairs)
         answers = np.fromiter(said, object)
         return replace(batch, answers=answers, label=np.where(answers.astype(bool), ABSENT, label))
+
+    def _with_missing(self, batch: Batch, unread: Faults) -> Batch:
+        """A record's scores count even if its label cannot be read. That is then an unknown."""
+        problem = unread[min(unread)].message
+        self._doubts.warn("labels", f"some labels cannot be read, and count as unknown: {problem}")
+        label = np.full(len(batch), ABSENT) if batch.label is None else batch.label
+        answers = np.full(len(batch), None) if batch.answers is None else batch.answers
+        for row in unread:
+            label[row] = ABSENT
+            answers[row] = RecordAnswers(lacks_gold=True)
+        return replace(batch, label=label, answers=answers)
 
     def _reviewers(self, rows: Rows, faults: Faults) -> list[str]:
         """Each row's reviewer. The list is empty if no row names one."""

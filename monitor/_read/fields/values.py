@@ -23,7 +23,7 @@ from monitor._data.schema import Schema
 from monitor._read import questions
 from monitor._read.fields.columns import Columns
 from monitor._read.fields.notation import ReadNumbers
-from monitor._read.fields.numbers import TWO_READINGS, numbers
+from monitor._read.fields.numbers import HAIR, TWO_READINGS, numbers
 from monitor._read.fields.scores import MULTI_LABEL
 from monitor._read.fields.verdicts import verdict_reader
 from monitor._read.files.rows import Coded, Rows
@@ -103,11 +103,11 @@ def read_amounts(rows: Rows, key: str, read_numbers: ReadNumbers, faults: Faults
 def read_weights(values: Sequence[Any], faults: Faults) -> Floats:
     """1 over each probability, and NaN where there is none."""
     chances, other = numbers(values)
-    bad = other | (chances < _LEAST_PROBABILITY) | (chances > 1)
+    bad = other | (chances < _LEAST_PROBABILITY) | (chances > 1 + HAIR)
     for row in np.flatnonzero(bad).tolist():
         problem = f"audit_probability must be above 0 and at most 1, not {quoted(values[row])}"
         faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
-    return 1 / np.where(bad, 1, chances)
+    return 1 / np.where(bad, 1, chances).clip(max=1)
 
 
 def read_reviewers(values: Sequence[Any], known: Sequence[str], faults: Faults) -> list[str]:

@@ -212,7 +212,11 @@ def test_escalations_are_not_taken_for_a_random_sample(model, reviewers):
     stream.label(answers(frame, "verdict", "judge"))
     stream.label(answers(frame[frame.verdict == "spam"], "truth", "expert"))
     (week,) = stream.periods()
-    assert (week["evidence"], week.get("labels_biased")) == ("uncorrected", True)
+    if reviewers is EVEN:
+        assert (week["evidence"], week.get("labels_biased")) == ("uncorrected", True)
+    else:  # the rest of the expert's list was passed over
+        assert week["skips_matter"]
+        assert holds(week["intervals"]["blend"], frame)
 
 
 @pytest.mark.parametrize("column", ["verdict", "truth"])
@@ -273,7 +277,7 @@ def test_raters_in_a_reference_are_one_record(tmp_path):
 
 
 def test_raters_in_a_file_of_labels(tmp_path, model):
-    frame = posts(1, 400, errs=0.5)
+    frame = posts(1, 400, errs=0.1)
     pd.DataFrame(public(frame)).to_csv(tmp_path / "log", index=False)
     labels = pd.DataFrame([x for name in "ab" for x in answers(frame, "truth", name)])
     labels = pd.concat([labels, pd.DataFrame(answers(frame, "verdict", "c"))])
@@ -315,7 +319,7 @@ def test_a_verdict_without_its_reviewer_is_warned_of(model):
     frame = posts(1, 100)
     stream = Stored(model, audit={"review": {"budget": 50}, "reviewers": REVIEWERS})
     stream.send(public(frame))
-    first, *others = stream.review()
+    *others, last = stream.review()
     assert stream.send(answers(frame, "verdict", "judge", others), kind="labels").warnings == []
-    (warning,) = stream.send(answers(frame, "verdict", None, [first]), kind="labels").warnings
+    (warning,) = stream.send(answers(frame, "verdict", None, [last]), kind="labels").warnings
     assert "taken as gold" in warning

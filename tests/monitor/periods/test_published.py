@@ -9,7 +9,7 @@ import pytest
 
 import monitor
 from harness.auditor import recomputed
-from harness.commands import cli, refusal, replay
+from harness.commands import cli, replay
 from harness.data import draw, write_jsonl
 from harness.processes import Daemon
 from harness.sessions import Stored
@@ -215,14 +215,16 @@ def test_a_huge_amount_leaves_no_trace_once_it_has_left_the_window(model):
     assert last["estimates"]["pcc"]["spam"] == pytest.approx(log.proba_spam[300:].mean())
 
 
-def test_replay_asks_when_the_streams_labels_are_its_predictions(tmp_path, model):
+def test_replay_leaves_out_a_streams_labels_that_are_its_predictions(tmp_path, model):
     log = traffic(days=2)
     own = log.assign(label=np.where(log.proba_spam > 0.5, "spam", "ham"))
     arguments = ["replay", write_jsonl(tmp_path / "log", rows(own)), "--model", model]
     arguments += ["--window", "500", "--output", "jsonl"]
     arguments += ["--labels", write_jsonl(tmp_path / "labels", rows(log[["id", "label"]][::5]))]
-    assert "--field label=" in refusal(*arguments)
-    assert cli(*arguments, "--field", "label=").windows[0]["method_records"]["audited"] == 100
+    result = cli(*arguments)
+    assert "equal the predictions" in result.err
+    assert result.windows == cli(*arguments, "--field", "label=").windows
+    assert result.windows[0]["method_records"]["audited"] == 100
 
 
 def test_the_reports_truth_follows_the_labels_chances(tmp_path, model):

@@ -68,7 +68,6 @@ def test_rounded_posteriors_are_renormalised(tmp_path, model):
     ("record", "reason", "words"),
     [
         ('{"pred": "eggs"}', "unknown_class", "'ham', 'spam'"),
-        ('{"pred": "ham", "label": "eggs"}', "unknown_class", "'ham', 'spam'"),
         ('{"proba": [0.9, 0.8]}', "bad_proba", "multi-label"),
         ('{"proba": [2.1, -0.3]}', "bad_proba", "logits"),
         ('{"proba": [83, 17]}', "bad_proba", "percentages"),

@@ -39,6 +39,8 @@ def refitted(tmp_path_factory):
 # still to be written.
 TRANSIENT = {
     "_last",
+    "_evidence",
+    "_of_fields",
     "_usual",
     "_is_starting",
     "_slowest",

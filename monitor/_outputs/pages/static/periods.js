@@ -29,7 +29,7 @@ function periodHeadline(view, kind, p, name) {
     h("h3", {}, `The ${kind} ${kind === "week" ? "from" : "of"} ${periodName(kind, p)} `, periodMarks(p, own)),
     h("p.verdict", {}, own ? `${percent(own.share)} ${name === "__any__" ? "with any label" : named(name)}${amount}` : "Too few records for a figure"),
     own?.interval && h("p", {}, `Between ${own.interval.map(percent).join(" and ")}, with ${100 * view.confidence}% confidence.`),
-    own?.range && h("p", {}, `With the skipped records it may be anywhere from ${own.range.map(percent).join(" to ")}.`),
+    own?.range && h("p", {}, own.range[1] > own.interval?.[1] ? `With the skipped records it may be anywhere from ${own.range.map(percent).join(" to ")}.` : "That allows for the many records that have no answer."),
     own && h("p.change", {}, own.change ?? `There is no ${kind} before it to compare with.`),
     h("p.quiet", {}, `It rests on ${EVIDENCE[p.evidence]}: ${counted(p.labels, "label")} for ${counted(p.records, "record")}${skipped}. ${state}${revised}. Days are in ${p.timezone}.`),
     p.is_partial && h("p.quiet", {}, `The stream has records for only a part of this ${kind}.`),
