@@ -2,18 +2,21 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from contextlib import closing, contextmanager
+from importlib import import_module
 from pathlib import Path
 
+import adbc_driver_duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
+from adbc_driver_manager import dbapi
 
-from harness.processes import free_port, program
+from harness.processes import free_port, program, until
 from monitor._config.databases import Address
-from monitor._read.sql.dialects import dialect_of
 
 PASSWORD = "s3cret-Pa55word"
 KINDS = ["sqlite", "duckdb", pytest.param("postgresql", marks=pytest.mark.long)]
@@ -41,6 +44,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c timezone=Asia/Tokyo"
+        options += " -c wal_level=logical"
         self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
 
     def stop(self):
@@ -57,6 +61,36 @@ class Postgres:
         return Database(f"{server}/d{self._databases}", self)
 
 
+@contextmanager
+def pooled(database):
+    """The same database, through a PgBouncer in transaction mode."""
+    folder = Path(tempfile.mkdtemp())
+    folder.chmod(0o755)
+    port = free_port()
+    (folder / "users").write_text(f'"monitor" "{PASSWORD}"\n')
+    (folder / "pool.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={database.server.port}\n[pgbouncer]\n"
+        f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = md5\nauth_file = users\npool_mode = transaction\n"
+        "default_pool_size = 3\nserver_round_robin = 1\n"
+    )
+    debian = Path("/usr/sbin/pgbouncer")
+    command = [debian if debian.exists() else program("pgbouncer"), "--quiet", "pool.ini"]
+    user = "postgres" if os.geteuid() == 0 else None
+    with subprocess.Popen(command, cwd=folder, user=user) as process:
+        try:
+            until(lambda: _listens(port))
+            yield Database(database.uri.replace(f":{database.server.port}/", f":{port}/"))
+        finally:
+            process.kill()
+            shutil.rmtree(folder)
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Database:
     def __init__(self, uri, server=None):
         self.uri = uri
@@ -66,11 +100,20 @@ class Database:
 
     @contextmanager
     def cursor(self):
-        connection = dialect_of(self._address).connect(self._address, writes=True)
+        connection = self._connect()
         with closing(connection), closing(connection.cursor()) as cursor:
             if self.kind == "sqlite":
                 cursor.execute("pragma busy_timeout = 10000")
             yield cursor
+
+    def _connect(self):
+        path = str(self._address.path)
+        if self.kind == "duckdb":
+            library = adbc_driver_duckdb.driver_path()
+            settings = {"entrypoint": "duckdb_adbc_init", "db_kwargs": {"path": path}}
+            return dbapi.connect(library, **settings, autocommit=True)
+        driver = import_module(f"adbc_driver_{self.kind}.dbapi")
+        return driver.connect(path if self.kind == "sqlite" else self._address.uri, autocommit=True)
 
     def run(self, *statements):
         with self.cursor() as cursor:

@@ -5,7 +5,7 @@ import sys
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["run"]:
+    if sys.argv[1:2] == ["run"] and hasattr(signal, "SIGHUP"):
         # It asks for a reload, and waits until there is a daemon to do that.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     from monitor import _cli

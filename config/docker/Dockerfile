@@ -5,7 +5,7 @@ COPY docs/runbook.md /src/docs/
 COPY config /src/config
 COPY mlquantify /src/mlquantify
 COPY monitor /src/monitor
-RUN python -m venv /opt/monitor && /opt/monitor/bin/pip install --no-cache-dir "/src[kafka]"
+RUN python -m venv /opt/monitor && /opt/monitor/bin/pip install --no-cache-dir "/src[kafka,sql]"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --no-create-home monitor && install -d -o monitor /var/lib/prevalence-monitor

@@ -1,15 +1,17 @@
 """The command line. Commands import their work late, so that --help is quick."""
 
+import io
 import os
 import shlex
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from monitor import __version__
 from monitor._base import logs
-from monitor._base.errors import InputError
+from monitor._base.errors import InputError, without_passwords
 from monitor._cli import (
     accept,
     backup,
@@ -29,7 +31,19 @@ from monitor._cli import (
     update,
 )
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if hasattr(error, "message"):  # a mistake in usage, which repeats the argument
+                error.message = without_passwords(error.message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -76,6 +90,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="prevalence-monitor")
     except InputError as error:
@@ -84,6 +100,6 @@ def main() -> None:
             lines.append(
                 f"See how it is read: prevalence-monitor inspect {shlex.quote(error.file)}"
             )
-        sys.exit("error: " + "\n".join(map(logs.printable, lines)))
+        sys.exit("error: " + "\n".join(logs.printable(without_passwords(x)) for x in lines))
     except BrokenPipeError:
         os._exit(1)  # the reader has gone, and flushing at exit would fail again

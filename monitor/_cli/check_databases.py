@@ -13,11 +13,7 @@ from monitor._sources import SourceKind, identity_of
 
 _WITHOUT_IDS = (
     "its query has no id column. A load that is run twice then counts twice, and so does a row "
-    "that is changed while it is in the overlap. Select an id, and set `unique_ids: true`."
-)
-_NOT_UNIQUE = (
-    "a row that gets a new cursor counts again, as in a load that is run twice. Set "
-    "`unique_ids: true` to count each id once."
+    "whose scores are changed while it is in the overlap. Select an id."
 )
 _NULLS = "some rows have no cursor. Each is counted once, but all are read again in every pass."
 
@@ -55,8 +51,6 @@ def _check_source(plan: Plan, kind: SourceKind, source: SqlSource) -> None:
     from monitor._read.sql.query import Query
     from monitor._sources.columns import id_column
 
-    if kind == "records" and not plan.config.unique_ids:
-        log(WARNING, "database", f"{plan.name}: {_NOT_UNIQUE}")
     with transaction(source.address) as connection:
         query = Query(connection, source.query)
         cursor = CursorColumn(query, source.cursor)

@@ -30,9 +30,12 @@ _LOG_SECONDS = 60
 # A fork waits for a tally to end. Imports and cached properties hold locks, which a child would
 # inherit without the thread that releases them.
 _tallying = RLock()
-os.register_at_fork(
-    before=_tallying.acquire, after_in_parent=_tallying.release, after_in_child=_tallying.release
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_tallying.acquire,
+        after_in_parent=_tallying.release,
+        after_in_child=_tallying.release,
+    )
 
 
 class Sender:

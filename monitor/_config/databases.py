@@ -17,8 +17,8 @@ _URI = re.compile(r"([a-z]\w*)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
 _SERVER = re.compile(r"(?:([^:@/?#]*)(?::([^@/?#]*))?@)?([^@?]*)(?:\?(.*))?", re.DOTALL)
 _MODULES = {
     "postgresql": "adbc_driver_postgresql",
-    "sqlite": "adbc_driver_sqlite",
-    "duckdb": "adbc_driver_duckdb",
+    "sqlite": "sqlite3",
+    "duckdb": "duckdb",
 }
 _FORMS = "postgresql://USER@HOST/DATABASE, sqlite:///PATH or duckdb:///PATH"
 _LEAST_HIDDEN = 4
@@ -57,13 +57,15 @@ class Address:
                 raise InputError(f"write {scheme}:///relative/path or {scheme}:////absolute/path")
             path = (folder / Path(rest[1:]).expanduser()).absolute()
             return cls(scheme, str(path), path=path)
+        if re.search(r";\w+=", rest.rpartition("@")[2]):
+            raise InputError("a URI's settings follow a ?, with & between them; not a semicolon")
         parts = _SERVER.fullmatch(rest)
         if not parts or re.search(r"%(?![0-9a-fA-F]{2})", rest) or _is_cut_short(parts):
             raise InputError(
                 "the URI is malformed. In a user's name or a password, write @ / ? # and % as "
                 "%40 %2F %3F %23 and %25"
             )
-        return cls(scheme, f"postgresql://{parts[3]}", f"postgresql://{rest}")
+        return cls(scheme, without_passwords(f"postgresql://{parts[3]}"), f"postgresql://{rest}")
 
     def scrubbed(self, text: str) -> str:
         """A driver's message, without the URI or its secrets."""
@@ -115,6 +117,7 @@ class Database(Section):
 
 class SinkConfig(Database):
     prefix: str = Field("prevalence_", pattern=r"^[a-z_][a-z0-9_]{0,39}$")
+    in_schema: str | None = Field(None, alias="schema", min_length=1)
 
 
 def _uri_alone(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Reads the YAML file, and explains its mistakes by line and key."""
+"""Checks a config, and explains its mistakes by line and key."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,12 +11,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from monitor._base.errors import InputError, listed, quoted
-from monitor._base.text import as_text
+from monitor._config.parsing import parse
 from monitor._config.root import Config
 from monitor._config.stream import AlertsConfig, StreamConfig
 from monitor._config.values import Section
 
-_MAX_BYTES = 1 << 20
 _NAMED = ((Config, "streams"), (StreamConfig, "models"), (AlertsConfig, "classes"))
 """Keys under which users choose the names."""
 Keys = Sequence[str | int]
@@ -47,7 +46,7 @@ def load_config(
     path: Path, offline: bool = False, connects: bool = True
 ) -> tuple[Config, ConfigFile]:
     """Reads and checks a config. Unless it ``connects``, the databases' URIs may be missing."""
-    tree, data = _parse(path)
+    tree, data = parse(path)
     file = ConfigFile(path, tree, data)
     context = {"folder": path.absolute().parent, "offline": offline, "connects": connects}
     if isinstance(data, dict) and data.get("state_dir") is None:
@@ -64,65 +63,6 @@ def load_config(
             if not keys or f"mean {keys[-1]!r}?" not in suggestions
         ]
         raise InputError("\n".join(lines)) from None
-
-
-def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-        if len(content) > _MAX_BYTES:
-            raise InputError(f"{path} is over the limit of 1 MiB for a config")
-        text = as_text(content)
-        tree = yaml.compose(text, yaml.SafeLoader)
-        _refuse_repeats(tree, path, set())
-        _keep_names(tree, set())
-        data = yaml.SafeLoader("").construct_document(tree) if tree else None
-        return tree, data or {}
-    except OSError as error:
-        raise InputError(f"the config {path} cannot be read: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(
-            f"{path}, line {line}: this is not valid YAML ({error.problem}). Check the "
-            "indentation, which must be spaces, and any quotes and brackets."
-        ) from None
-    except InputError:
-        raise
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML ({str(error)[:80]})") from None
-
-
-def _keep_names(node: yaml.Node | None, visited: set[int], is_name: bool = False) -> None:
-    """Tags names as text, since as a number the version 1.10 would become 1.1."""
-    if id(node) in visited:
-        return
-    visited.add(id(node))
-    if isinstance(node, yaml.MappingNode):
-        for key, value in node.value:
-            _keep_names(key, visited, is_name=True)
-            _keep_names(value, visited, key.value in ("model_version", "positive", "classes"))
-    elif isinstance(node, yaml.SequenceNode):
-        for item in node.value:
-            _keep_names(item, visited, is_name)
-    elif node and is_name and node.tag.endswith((":float", ":int", ":timestamp")):
-        node.tag = yaml.resolver.BaseResolver.DEFAULT_SCALAR_TAG
-
-
-def _refuse_repeats(node: yaml.Node | None, path: Path, visited: set[int]) -> None:
-    """Refuses two equal keys, of which YAML would let the last win in silence."""
-    if not isinstance(node, yaml.MappingNode) or id(node) in visited:
-        return
-    visited.add(id(node))
-    lines: dict[str, int] = {}
-    for key, value in node.value:
-        name = str(key.value)
-        line = key.start_mark.line + 1
-        if name in lines:
-            raise InputError(
-                f"{path}, line {line}: {name!r} is already set on line {lines[name]}; remove one"
-            )
-        lines[name] = line
-        _refuse_repeats(value, path, visited)
 
 
 def describe(error: ErrorDetails, root: type[Section] = Config) -> tuple[Keys, str]:

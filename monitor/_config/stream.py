@@ -313,8 +313,11 @@ Audit = Annotated[AuditConfig | None, BeforeValidator(_switch)]
 
 class UniqueIds(Section):
     max_ids: int = Field(10_000_000, ge=1000, le=200_000_000)
+    with_time: bool = False
 
 
+ONCE_A_LOAD = {"unique_ids": {"with_time": True}}
+"""The default for records from a table."""
 MAX_SEGMENTS = 10_000
 MAX_VERSIONS = 16
 NATIVE = "native"
@@ -414,6 +417,14 @@ class StreamConfig(Section):
         audit = self.audit
         reviews = audit and (audit.review or audit.gold_budget) and audit.per.is_time
         return bool(self.window.size.is_time or self.alerts.season or self.periods or reviews)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _loads_count_once(cls, keys: Any) -> Any:
+        match keys:
+            case {"source": {"type": "sql"}}:
+                return ONCE_A_LOAD | keys
+        return keys
 
     @model_validator(mode="after")
     def _one_way_to_models(self) -> Self:

@@ -16,8 +16,10 @@ from pydantic import (
 )
 
 from monitor._base.clock import DAY, format_duration, parse_duration
+from monitor._base.errors import InputError
 from monitor._data.names import spelling
 
+_REMOTE = re.compile(r"(?i)(s3[an]?|gs|gcs|abfss?|az|wasbs?|hdfs|https?|s?ftp|dbfs|file):/")
 _LONGEST = 3660 * DAY
 _MOST_RECORDS = 10**15
 
@@ -77,6 +79,15 @@ def _span(value: Any) -> Span:
     return Span(_positive(_duration(text)), True)
 
 
+def local(path: Any) -> Any:
+    if address := _REMOTE.match(str(path)):
+        raise InputError(
+            f"only local files are read and written, not addresses such as {address[1]}://. "
+            "Mount or copy the files, and give their path"
+        )
+    return path
+
+
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
     return folder / path.expanduser()
@@ -99,6 +110,6 @@ def _text(value: Any) -> Any:
 Duration = Annotated[int, PlainValidator(_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Size = Annotated[Span, PlainValidator(_span)]
-Location = Annotated[Path, AfterValidator(_beside_config)]
+Location = Annotated[Path, BeforeValidator(local), AfterValidator(_beside_config)]
 Name = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]

@@ -15,7 +15,7 @@ from monitor._alerts.incidents import IncidentBook
 from monitor._base.errors import InputError, counted, listed
 from monitor._base.logs import log
 from monitor._base.state import States
-from monitor._config.stream import NATIVE
+from monitor._config.stream import NATIVE, ONCE_A_LOAD
 from monitor._data.answers import LabelOutcome
 from monitor._data.batch import Batch
 from monitor._data.faults import Fates, Faults, Reason
@@ -83,6 +83,8 @@ class Replay:
                 records, fields, encoding, query, records_at=options.get("records_at")
             )
             options |= _shared_out(options, label_inputs[0], inputs[0])
+        if query and options.get("config") is None and options.get("unique_ids") is None:
+            options |= ONCE_A_LOAD
         plan = plan_from_options(model, options)
         self.period = options.get("period")
         self.plan = plan
@@ -293,6 +295,8 @@ class Replay:
                 bad = bad + len(faults)
                 if faults and not example:
                     example = f"row {rows.places[min(faults)]}: {faults[min(faults)].message}"
+            if question := self._decoder.question:
+                raise question
             if 2 * bad > seen:
                 raise InputError(f"most of its labels cannot be used, first at {example}")
         outcomes = self._counters.labels

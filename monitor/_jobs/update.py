@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 
 from monitor._alerts.describing import without_mirrors
 from monitor._base.clock import DAY, EPOCH, HOUR, SYSTEM
-from monitor._base.errors import InputError, Unreachable
+from monitor._base.errors import InputError, Unreachable, counted
 from monitor._base.logs import log
 from monitor._data.answers import LabelOutcome
 from monitor._data.counters import Counters
@@ -187,6 +187,11 @@ def _read(
     end = _take_records(session, arrivals, day)
     if question := pipeline.intake.decoder.question:
         raise InputError(f"{question}\nNothing was changed.")
+    if sources.missed and not strictness.skip_bad_rows:
+        raise InputError(
+            f"{counted(sources.missed, 'row')} would be passed over, so nothing was changed. Go on "
+            "with --skip-bad-rows, and then `recompute` their days."
+        )
     pipeline.intake.close_before(end)
     pipeline.expiry.run(end)
     session.note(sources.positions())

@@ -15,7 +15,7 @@ from monitor._base.clock import DAY
 from monitor._base.logs import log
 from monitor._base.state import State, States
 from monitor._config.stream import AuditConfig
-from monitor._data.answers import NOBODY, LabelOutcome, RecordAnswers, agreed
+from monitor._data.answers import MISSING, NOBODY, Given, Label, LabelOutcome, RecordAnswers, agreed
 from monitor._data.batch import Batch
 from monitor._data.counters import Counters
 from monitor._data.names import ABSENT, spelt
@@ -112,6 +112,26 @@ class Arrivals:
             self._kept.revise(stored, rows)
             self._lists.follow(Numbered(stored.numbers, rows), now)
 
+    def labels_on(self, batch: Batch, given_at: int | None) -> list[Label]:
+        """The labels in these records' fields, as if they had come apart. Without ``given_at``
+        they are as old as their records, and so overrule no correction."""
+        if batch.label is None or batch.ids is None or self._gate.state.fields_are_copies:
+            return []
+        batch = batch.where(batch.is_answered)
+        assert batch.label is not None
+        assert batch.ids is not None
+        labels = []
+        for at, id_ in enumerate(spelt(batch.ids)):
+            answers = None if batch.answers is None else batch.answers[at]
+            said = answers.by_reviewer if answers else {NOBODY: int(batch.label[at])}
+            weight = None if batch.weight is None else np.nan_to_num(batch.weight[at]).item()
+            ts = int(batch.ts[at])
+            labels += [
+                Label(id_ or "", answer, Given(given_at or ts), weight or None, name, ts=ts)
+                for name, answer in (said or {NOBODY: MISSING}).items()
+            ]
+        return [label for label in labels if label.id]
+
     def foresee(self, batch: Batch) -> None:
         """Look at records that will be counted later. A label that states the time of one is then
         kept for it, and not given to an earlier record with the same id."""
@@ -145,8 +165,11 @@ class Arrivals:
         """By position, the answers and the weights of records that had been counted before. Their
         detached rows give way to the new ones."""
 
+        unique = self._plan.config.unique_ids
+        is_id_enough = bool(unique and not unique.with_time)
+
         def is_same(at: int, time: int) -> bool:
-            return at not in known and (time == ts[at] or bool(self._plan.config.unique_ids))
+            return at not in known and (time == ts[at] or is_id_enough)
 
         known: dict[int, tuple[Any, float | None]] = {}
         positions = defaultdict[int, list[int]](list)

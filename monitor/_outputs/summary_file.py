@@ -14,7 +14,7 @@ def check_summary_path(path: Path) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"--summary: {path} is a folder, or its folder does not exist")
     if path.is_file():
-        with path.open(errors="replace") as file:
+        with path.open(encoding="utf-8", errors="replace") as file:
             if file.read(len(_START)) not in ("", _START):
                 raise InputError(f"--summary: {path} exists and is not a summary; choose another")
 

@@ -89,8 +89,8 @@ class Decoder:
 
     def _label_reader(self, keys: tuple[str, ...], is_table: bool) -> LabelReader:
         if isinstance(self._schema, LabelSchema):
-            return SetLabelReader(self._schema, keys, is_table, self._settings)
-        return LabelReader(self._schema, keys, is_table, self._settings)
+            return SetLabelReader(self._schema, keys, is_table, self._settings, self.doubts)
+        return LabelReader(self._schema, keys, is_table, self._settings, self.doubts)
 
     def _translator(self, name: str) -> Translator | None:
         if name == NATIVE:

@@ -1,6 +1,11 @@
 """What a reader could not settle. A command stops and asks; a running stream warns and goes on."""
 
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
 from logging import WARNING
+from typing import Any
 
 import numpy as np
 from scipy.special import bdtr
@@ -8,8 +13,15 @@ from scipy.special import bdtr
 from mlquantify.typing import Floats, Ints
 from monitor._base.errors import Question
 from monitor._base.logs import log
+from monitor._data.names import ABSENT
+from monitor._data.schema import Schema
+from monitor._read import questions
+from monitor._read.fields.values import reply_text
+from monitor._read.fields.verdicts import verdict_reader
 
 _HALF = 0.5 - 1e-6
+_ANSWERS_TRIED = 200
+_LEAST_UNREAD = 5
 _SETTLED_BY = 10_000
 
 
@@ -35,6 +47,38 @@ class Doubts:
         if event not in self._warned:
             self._warned.add(event)
             log(WARNING, event, str(message))
+
+
+class UnreadAnswers:
+    """Watches the first answers for a class that the rules mostly fail to read."""
+
+    def __init__(self, schema: Schema, doubts: Doubts, option: str) -> None:
+        self._schema = schema
+        self._doubts = doubts
+        self._option = option
+        self._read = np.zeros(len(schema.classes))
+        self._unread = Counter[int]()
+        self._left = 0 if schema.answer else _ANSWERS_TRIED
+
+    def add(self, classes: Ints, unread: Iterable[Any]) -> None:
+        if not self._left:
+            return
+        examples = {}
+        texts = list(islice(unread, self._left))
+        self._left -= len(texts)
+        for text in map(reply_text, texts):
+            if not (question := verdict_reader(self._schema).question(text)):
+                continue
+            _, proposed = question.proposals[0].options
+            if verdict := verdict_reader(replace(self._schema, answer=proposed)).read(text):
+                self._unread[verdict.position] += 1
+                examples[verdict.position] = question
+        tried = 1 if self._left else len(texts) / max(int((classes < ABSENT).sum()), 1)
+        self._read += np.bincount(classes[classes >= 0], minlength=len(self._read)) * tried
+        for c, question in examples.items():
+            if self._unread[c] >= max(_LEAST_UNREAD, self._read[c]) and self._read.any():
+                name = self._schema.classes[c]
+                self._doubts.ask(questions.read_on_one_side(name, question, self._option))
 
 
 class LoneScores:

@@ -49,6 +49,14 @@ def holds_scores(rows: Rows, key: str, schema: Schema) -> bool:
     return bool(_are_fractions(_first_numbers(rows, key)) and named.mean() < _MOST)
 
 
+def scored_names(value: object) -> list[str]:
+    """The keys of a value that gives a chance for each of several names."""
+    if not isinstance(value, dict) or len(value) < 2:
+        return []
+    are_chances = all(type(x) in (int, float) for x in value.values())
+    return list(value) if are_chances and abs(sum(value.values()) - 1) < 0.05 else []
+
+
 def holds_no_classes(rows: Rows, key: str, schema: Schema) -> bool:
     """Whether it has many different words, such as ids, and so no spellings of the classes."""
     values = (rows.column(key) or ())[:LOOKED_AT]
@@ -132,6 +140,9 @@ def unused_scores(rows: Rows, columns: Columns, schema: Schema) -> Question | No
     if any(map(rows.has, [columns.single.get("proba", NO_KEY), *columns.proba.values()])):
         return None
     problem = "no scores are read, which makes the estimates far weaker."
+    key = columns.single.get("pred", NO_KEY)
+    if scored_names(next(iter(rows.column(key) or ()), None)):
+        return questions.pred_holds_a_map(problem, key)
     unused = score_like(rows, columns)
     if rows.has(key := columns.single.get("score", NO_KEY)):
         values = _first_numbers(rows, key)

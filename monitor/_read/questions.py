@@ -72,6 +72,17 @@ def which_scores(problem: str, keys: Sequence[str], classes: Sequence[str]) -> Q
     return Question(problem, *proposals, also="" if len(keys) == 1 or len(classes) == 2 else other)
 
 
+def numbered_otherwise(labels: Sequence[str], keys: Sequence[str]) -> Question:
+    pairs = ",".join(map("=".join, zip(labels, keys, strict=True)))
+    proposal = Proposal("they go together in that order", _field("proba", pairs))
+    return Question(f"the labels are {listed(labels)}, but the scores {listed(keys)}.", proposal)
+
+
+def pred_holds_a_map(problem: str, key: str) -> Question:
+    proposal = Proposal(f"{quoted(key)} has each class's score", _field("proba", key))
+    return Question(problem, proposal)
+
+
 def pred_holds_scores(key: str) -> Question:
     return Question(
         f"the column {key!r} holds fractions, and no classes.",
@@ -249,6 +260,17 @@ def which_list(paths: Sequence[str]) -> Question:
         "it is one JSON document, with lists inside.",
         *(Proposal(f"{quoted(x)} has the records", ("--records-at", x)) for x in paths),
     )
+
+
+def read_on_one_side(name: str, question: Question, option: str) -> Question:
+    """``option`` is the name that ``--answer`` has for these answers."""
+    proposals = (x._replace(options=(option, *x.options[1:])) for x in question.proposals)
+    problem = (
+        f"most answers that seem to say {quoted(name)} cannot be read, so the rest would mislead. "
+        f"For one, {str(question).splitlines()[0]}"
+    )
+    also = "" if option == "--answer" else "In a config, that is `audit.answer`."
+    return Question(problem, *proposals, also=also)
 
 
 def where_is_the_verdict(text: str, options: Mapping[str, str]) -> Question:

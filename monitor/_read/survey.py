@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,9 @@ class Survey:
                 self.examples[held] = first[0] if is_lone else first
         self.labels.update(map(self._named, self._values(rows, "label")))
         if len(self.predicted) <= _MOST_SPELLINGS:
-            self.predicted.update(map(self._named, self._values(rows, "pred")))
+            values = self._values(rows, "pred")
+            named = (hints.scored_names(value) or [value] for value in values)
+            self.predicted.update(map(self._named, chain.from_iterable(named)))
         if len(self.versions) <= _MOST_SPELLINGS:
             self.versions.update(map(spelling, self._values(rows, "model_version")))
         single = self.columns.single
@@ -219,6 +222,11 @@ class Survey:
         """Raises a question about labels that may be no classes."""
         if has_a_set(names, known=self.labels):
             raise questions.several_labels()
+        keys = self.columns.proba
+        labels = sorted(self.labels, key=lambda x: (len(x), x))
+        are_numbered = all(map(str.isdecimal, [*keys, *labels])) and len(keys) == len(labels)
+        if are_numbered and set(labels) != set(names):
+            raise questions.numbered_otherwise(labels, [keys[x] for x in sorted(keys, key=int)])
         shares = dict(zip(names, numbers(names)[0].tolist(), strict=True))
         fractions = {name: x for name, x in shares.items() if 0 < x < 1}
         are_classes = fractions.keys() & {*self.predicted, *self.columns.proba}

@@ -19,7 +19,7 @@ from monitor._plan.plan import Plan
 from monitor._read.files.opening import PARQUET
 from monitor._read.formats.deliveries import Delivery
 from monitor._sources.base import Pushed, Source
-from monitor._sources.columns import identity_of_labels, identity_of_records
+from monitor._sources.columns import Identity, identity_of_labels, identity_of_records
 from monitor._sources.file import FollowedFiles, matching
 from monitor._sources.stdin import StandardInput
 
@@ -28,7 +28,7 @@ SourceKind = Literal["records", "labels"]
 
 def identity_of(
     plan: Plan, kind: SourceKind, is_backlog: bool = False
-) -> Callable[[Any], list[str]]:
+) -> Callable[[Any], Identity]:
     """What checks a query's columns, and gives those that tell one row from another."""
     if kind == "labels":
         return partial(identity_of_labels, plan)
@@ -175,6 +175,10 @@ class Sources:
         return deliveries
 
     @property
+    def missed(self) -> int:
+        return sum(opened.source.missed for opened in self._opened.values())
+
+    @property
     def has_all_labels(self) -> bool:
         return "labels" not in self._opened or self._opened["labels"].source.is_caught_up
 
@@ -198,6 +202,7 @@ class Sources:
 
 def _marked(deliveries: list[Delivery], kind: SourceKind) -> list[Delivery]:
     for delivery in deliveries:
-        delivery.kind = kind
+        if kind == "labels":
+            delivery.kind = kind
         delivery.is_polled = True
     return deliveries

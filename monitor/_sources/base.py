@@ -24,6 +24,8 @@ class Source(ABC):
 
     gaps = 0
     """Times that records may have been missed, and that the worker has not yet counted."""
+    missed = 0
+    """Rows that are known to have been passed over."""
     pause = 0.05
     """The seconds that an idle worker waits before it polls again."""
 

@@ -93,11 +93,11 @@ class Cursor:
         status = os.fstat(raw.fileno())
         handle = raw.fileno()
         size = status.st_size
-        head = os.pread(handle, _HEAD_BYTES, 0)
+        head = _read_at(handle, _HEAD_BYTES, 0)
         is_plain = raw is self._file
         end, length, checksum = self._tail
         if is_plain and (
-            size < self._offset or zlib.crc32(os.pread(handle, length, end - length)) != checksum
+            size < self._offset or zlib.crc32(_read_at(handle, length, end - length)) != checksum
         ):
             raise Rewritten
         if zlib.crc32(head[: self._head[0]]) != self._head[1] and (
@@ -148,7 +148,7 @@ class Cursor:
         self._file = self._raw
         if os.fstat(self._raw.fileno()).st_ino != self._inode:
             self.close()
-        elif os.pread(self._raw.fileno(), 2, 0) == GZIP:
+        elif _read_at(self._raw.fileno(), 2, 0) == GZIP:
             self._file = gzip.GzipFile(fileobj=self._raw)
         return self._raw
 
@@ -156,3 +156,12 @@ class Cursor:
         if self._raw:
             self._raw.close()
         self._raw = None
+
+
+def _read_at(handle: int, length: int, offset: int) -> bytes:
+    """Past any buffer, and without moving the file's position. Windows has no ``pread``."""
+    position = os.lseek(handle, 0, os.SEEK_CUR)
+    os.lseek(handle, offset, os.SEEK_SET)
+    data = os.read(handle, length)
+    os.lseek(handle, position, os.SEEK_SET)
+    return data

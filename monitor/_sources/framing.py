@@ -1,5 +1,6 @@
 """Turns a flow of JSON Lines or delimited text into deliveries."""
 
+from monitor._base.text import Recoder
 from monitor._data.schema import FieldMap
 from monitor._read.files.tables import LineCutter, detect, last_header
 from monitor._read.formats.deliveries import Delivery
@@ -11,7 +12,8 @@ class Framer:
     def __init__(self, fields: FieldMap, header: bytes | None = None) -> None:
         self._fields = fields
         self._cutter = LineCutter()
-        self.header = header
+        self._recode = Recoder()
+        self.header = header and Recoder()(header)
         """The header line. It is empty for JSON, and None until a line has shown the format."""
 
     @property
@@ -33,8 +35,9 @@ class Framer:
         return self._deliveries(self._cutter.rest())
 
     def _deliveries(self, lines: bytes) -> list[Delivery]:
+        lines = self._recode(lines)
         if self.header is None:
-            lines = self._take_header(lines.removeprefix(b"\xef\xbb\xbf"))
+            lines = self._take_header(lines)
         if not lines:
             return []
         delivery = Delivery((self.header or b"") + lines, bool(self.header), is_lines=True)

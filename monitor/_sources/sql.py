@@ -9,30 +9,33 @@ from logging import INFO, WARNING
 from typing import Any, NamedTuple
 
 from monitor._base.clock import SECOND
-from monitor._base.errors import Unreachable
+from monitor._base.errors import Unreachable, counted
 from monitor._base.logs import log
 from monitor._config.sources import SqlSource
 from monitor._read.formats.deliveries import Delivery
 from monitor._read.sql.connection import transaction
 from monitor._read.sql.query import Query
 from monitor._sources.base import Source
-from monitor._sources.following import Block, Follower, QueryPosition
+from monitor._sources.columns import Identity
+from monitor._sources.following import Follower, Page, QueryPosition
+from monitor._sources.known_rows import Block, Blocks
 
 _PAGES_AHEAD = 2
 _REST_FACTOR = 5
 """The next full pass waits this many times as long as the last one took."""
 _RETRY_SECONDS = (1, 2, 4)
 
-Identify = Callable[[Any], list[str]]
+Identify = Callable[[Any], Identity]
 """Takes a query's schema, and gives the columns that tell its rows apart. It may refuse them."""
 
 
 class _Progress(NamedTuple):
     position: QueryPosition
     blocks: Mapping[int, Block]
-    page: Any = None
+    page: Page | None = None
     """None at the end of a pass."""
     error: Exception | None = None
+    missed: int = 0
 
 
 class FollowedQuery(Source):
@@ -104,12 +107,23 @@ class FollowedQuery(Source):
     def _taken(self, progress: _Progress) -> list[Delivery]:
         self._latest = progress._replace(page=None)
         self._is_at_end = progress.page is None
-        return [] if progress.page is None else [Delivery(b"", table=progress.page)]
+        if missed := progress.missed - self.missed:
+            self.missed += missed
+            self.gaps += 1
+            message = (
+                f"{counted(missed, 'row')} came with a cursor too far below those already read, "
+                "and cannot be told from them. `recompute` counts their days again."
+            )
+            log(WARNING, "source_gap", message, stream=self._stream)
+        if progress.page is None:
+            return []
+        rows, is_again = progress.page
+        return [Delivery(b"", table=rows, kind="labelled" if is_again else "records")]
 
     def _start(self, work: Callable[[Follower], None]) -> None:
         if self._thread is None:
             follower = Follower(
-                self._config, self._latest.position, dict(self._latest.blocks), self._has_labels
+                self._config, self._latest.position, Blocks(self._latest.blocks), self._has_labels
             )
             self._thread = threading.Thread(target=work, args=[follower], daemon=True)
             self._thread.start()
@@ -132,7 +146,6 @@ class FollowedQuery(Source):
             self._closed.wait(self._config.every / SECOND)
 
     def _pass(self, follower: Follower, is_full: bool) -> Exception | None:
-        had_lost_rows = follower.has_lost_rows
         try:
             with transaction(self._config.address) as connection:
                 query = Query(connection, self._config.query)
@@ -141,20 +154,16 @@ class FollowedQuery(Source):
                     for page in pages:
                         if self._closed.is_set():
                             break
-                        if len(page):
+                        if len(page.rows):
                             self._send(follower, page)
         except Exception as error:  # the other thread must hear of any
             return error
-        if follower.has_lost_rows and not had_lost_rows:
-            message = (
-                f"the query no longer has any row where its cursor {self._config.cursor!r} had got "
-                "to. If the cursor has started again from below, those rows are not being read."
-            )
-            log(WARNING, "source_gap", message, stream=self._stream)
         return None
 
-    def _send(self, follower: Follower, page: Any = None, error: Exception | None = None) -> None:
-        progress = _Progress(follower.place, dict(follower.blocks), page, error)
+    def _send(
+        self, follower: Follower, page: Page | None = None, error: Exception | None = None
+    ) -> None:
+        progress = _Progress(follower.place, dict(follower.blocks), page, error, follower.missed)
         while not self._closed.is_set():
             with suppress(queue.Full):
                 self._queue.put(progress, timeout=self.pause)

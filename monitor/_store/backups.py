@@ -74,7 +74,7 @@ def stream_of(backup: Path) -> str | None:
 def stage(backup: Path, state: Path) -> None:
     """The next process that holds the folder puts it in place."""
     _copy(backup, waiting := Path(f"{state}{_WAITING}"), _JUST_RESTORED)
-    if os.geteuid() == 0:  # the daemon's user must be able to write it
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # the daemon's user must be able to write it
         folder = state.parent.stat()
         os.chown(waiting, folder.st_uid, folder.st_gid)
 

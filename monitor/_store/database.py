@@ -1,6 +1,5 @@
 """Opens SQLite files. One that is not sound is refused, and left as it is."""
 
-import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -45,24 +44,25 @@ def path_of(folder: Path, stream: str) -> Path:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Lock a folder. The system drops the lock when the process ends, however it ends."""
+    from filelock import FileLock, Timeout  # slow to import, and only a stored stream needs it
+
+    lock = FileLock(folder / ".lock", blocking=False, mode=0o666, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        handle = os.open(folder, os.O_RDONLY)
+        lock.acquire()
+    except Timeout:
+        raise Busy(
+            f"another daemon is using the state_dir {folder}, or an `update` is. Stop it or "
+            "wait for it, or choose another state_dir."
+        ) from None
     except OSError as error:
         raise InputError(
             f"the state_dir {folder} cannot be used: {error.strerror}. {WAYS_OUT}"
         ) from None
     try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Busy(
-                f"another daemon is using the state_dir {folder}, or an `update` is. Stop it or "
-                "wait for it, or choose another state_dir."
-            ) from None
         yield
     finally:
-        os.close(handle)
+        lock.release()
 
 
 def temporary() -> sqlite3.Connection:
@@ -166,8 +166,9 @@ def _create(path: Path) -> None:
         db.executescript(f"pragma journal_mode = off; begin; {_TABLES} commit;")
         db.execute("pragma journal_mode = wal")
     draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    if hasattr(os, "O_DIRECTORY"):  # Windows cannot open a folder
+        folder = os.open(path.parent, os.O_DIRECTORY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

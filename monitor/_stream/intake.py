@@ -28,7 +28,7 @@ from monitor._stream.clock import StreamClock
 from monitor._stream.engine import Engine
 from monitor._stream.step import Output, Step
 from monitor._tally.ordering import TimeSorter
-from monitor._tally.seen import SeenIds, hashes_of_ids
+from monitor._tally.seen import SeenIds
 from monitor._tally.timeline import time_faults
 from monitor._tally.watermarks import Watermarks
 
@@ -93,6 +93,9 @@ class Intake:
             self._engine.alerts.rate.note_times(bool(is_stated.any()))
             if self._plan.config.needs_times and is_stated.any():
                 self._clock.note_records(int(batch.ts[is_stated].max()))
+            if self._seen and batch.ids is not None:
+                times = np.where(is_stated, batch.ts, 0)
+                batch = replace(batch, id_hashes=self._seen.hashes(batch.ids, times))
         return Decoded(batch, faults, rows.text, self._dated(origins, batch))
 
     def _dated(self, origins: Origins, good: Batch) -> Origins:
@@ -137,9 +140,9 @@ class Intake:
             batch = batch.where((batch.ts >= start) & (batch.ts < end))
             if batch.ids is not None and len(batch):
                 self._engine.periods.note_counted(batch.ids)
-                if seen and self._seen:
-                    self._seen.are_new(hashes := hashes_of_ids(batch.ids))
-                    batch = batch.where(seen.are_new(hashes))
+                if seen and self._seen and batch.id_hashes is not None:
+                    self._seen.are_new(batch.id_hashes)
+                    batch = batch.where(seen.are_new(batch.id_hashes))
             if len(batch):
                 now = self._clock.now()
                 self._engine.count_late(self._with_answers(batch, now), now, is_again=True)
@@ -174,6 +177,16 @@ class Intake:
         self._counters.labels[LabelOutcome.REJECTED] += len(faults)
         self._counters.note_faults(faults, rows.text, self._clock.now())
         return faults, remarks
+
+    def label_records(self, rows: Rows) -> None:
+        """Take the labels of records that have come before."""
+        now = self._clock.now()
+        batch, _, _ = self.decoder.batch(rows, now)
+        self._take_labels_on(batch, now)
+
+    def _take_labels_on(self, batch: Batch, given_at: int | None) -> None:
+        if labels := self._engine.labels.arrivals.labels_on(batch, given_at):
+            self._engine.label(labels, is_posted=False)
 
     def tick(self, is_silent: bool) -> None:
         """Move event time on: when a slow partition no longer holds it back, and with
@@ -230,13 +243,15 @@ class Intake:
             return batch, []
         if self._plan.config.periods:
             self._engine.periods.note_counted(batch.ids)
-        if not self._seen:
+        if not self._seen or batch.id_hashes is None:
             return batch, []
-        is_new = self._seen.are_new(hashes := hashes_of_ids(batch.ids))
+        is_new = self._seen.are_new(batch.id_hashes)
         repeated = batch.rows[~is_new].tolist()
         self._counters.repeated += len(repeated)
+        if repeated and self._plan.config.audit and batch.label is not None:
+            self._take_labels_on(batch[~is_new], None)
         ids = batch.ids if self._plan.config.audit else None
-        return replace(batch, ids=ids, id_hashes=hashes).where(is_new), repeated
+        return replace(batch, ids=ids).where(is_new), repeated
 
     def _count(
         self, decoded: Decoded, partition: str | None = None, is_sorted: bool = False

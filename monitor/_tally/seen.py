@@ -3,7 +3,8 @@
 import msgspec
 import numpy as np
 
-from mlquantify.typing import Array, Bools
+from mlquantify.typing import Array, Bools, Ints
+from monitor._base.arrays import mixed
 from monitor._base.state import State, States, TrackedDict
 from monitor._config.stream import UniqueIds
 from monitor._data.names import spelt
@@ -21,12 +22,20 @@ class SeenState(State):
 class SeenIds:
     def __init__(self, config: UniqueIds, states: States) -> None:
         self._most = config.max_ids
+        self._with_time = config.with_time
         self._shift = 64 - (_BITS_PER_ID * self._most).bit_length()
         self.state = states.keep("seen", SeenState())
         self._filter: Array | None = None
         """A bit for the start of each hash. Most new ids then need no search of the runs."""
         self._forgotten = 0
         """Those whose bits are still set."""
+
+    def hashes(self, ids: Array, times: Ints) -> Array:
+        """What records are known by. One without a time has 0 for it."""
+        hashes = hashes_of_ids(ids)
+        if not self._with_time:
+            return hashes
+        return mixed(hashes ^ times.view(np.uint64)) * ((hashes != 0) & (times != 0))
 
     def are_new(self, hashes: Array) -> Bools:
         """Say which records are new, and remember them. One without an id always is new."""

@@ -98,7 +98,12 @@ class Receiver:
             if kind == "records":
                 replies += self._records(DeliveredRows(list(run)), until)
             else:
-                replies += map(self._labels if kind == "labels" else self._tallies, run)
+                take = {
+                    "labels": self._labels,
+                    "tallies": self._tallies,
+                    "labelled": self._labelled,
+                }
+                replies += map(take[kind], run)
         return replies
 
     def _records(self, delivered: DeliveredRows, until: int | None) -> list[Receipt]:
@@ -131,6 +136,12 @@ class Receiver:
             receipt.warnings += [x for x in remarks.warnings if x not in receipt.warnings]
         del receipt.unmatched[ERRORS_PER_REPLY:]
         receipt.outcomes = {str(key): n for key, n in (self._counters.labels - before).items()}
+        return receipt
+
+    def _labelled(self, delivery: Delivery) -> Reply:
+        chunks, (receipt,) = unpack([delivery], self._intake.decoder)
+        for chunk in chunks:
+            self._intake.label_records(chunk.rows)
         return receipt
 
     def _tallies(self, delivery: Delivery) -> Reply:

@@ -8,8 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from monitor._base.errors import InputError, listed, quoted
-from monitor._read.sql.connection import Connection
-from monitor._read.sql.dialects import name
+from monitor._read.sql.dialects import Connection, name
 
 _STAGED = "prevalence_staged"
 _NULLABLE = ("reviewer",)
@@ -37,19 +36,25 @@ class ResultTable:
         self._connection = connection
         self._table = table
         self._stream = stream
-        self._columns = columns
-        self._addable = addable
-        self._stream_rows = f'{table} where "stream" = {connection.dialect.mark}'
+        self._columns = {connection.stored_name(x): kind for x, kind in columns.items()}
+        self._addable = list(map(connection.stored_name, addable))
+        if len(self._columns) < len(columns):
+            cut = [x for x in columns if connection.stored_name(x) != x]
+            raise InputError(
+                f"{connection.address.name} cuts long names, so that some of {listed(cut)} would "
+                "be alike. Give those fields shorter names."
+            )
+        self._stream_rows = f'{table} where "stream" = {connection.mark}'
 
     def missing(self) -> list[str]:
         """The columns that are yet to be made. It refuses a table of another shape."""
         connection = self._connection
-        listing = connection.table(connection.dialect.columns, self._table).columns
+        listing = connection.table(connection.columns, self._table).columns
         existing = dict(zip(*(column.to_pylist() for column in listing), strict=True))
         if not existing:
             return list(self._columns)
         for column, kind in self._columns.items():
-            wanted = connection.dialect.types[kind]
+            wanted = connection.types[kind]
             actual = existing.get(column, wanted if column in self._addable else None)
             if actual is None or actual.lower() != wanted:
                 has = f"is {actual}, and not {wanted}" if actual is not None else "is missing"
@@ -61,15 +66,23 @@ class ResultTable:
         return [column for column in self._columns if column not in existing]
 
     def prepare(self, indexed: str) -> None:
-        types = self._connection.dialect.types
+        types = self._connection.types
         missing = [f"{name(column)} {types[self._columns[column]]}" for column in self.missing()]
+        run = self._connection.run
         if len(missing) < len(self._columns):
             for column in missing:
-                self._connection.run(f"alter table {self._table} add column {column}")
-            return
-        self._connection.run(f"create table {self._table} ({', '.join(missing)})")
-        index = f"{self._table}_by_{indexed}"
-        self._connection.run(f'create index {index} on {self._table} ("stream", {name(indexed)})')
+                run(f"alter table {self._table} add column {column}")
+        else:
+            self._connection.check_creating()
+            run(f"create table {self._table} ({', '.join(missing)})")
+            index = f"{self._table}_by_{indexed}"
+            run(f'create index {index} on {self._table} ("stream", {name(indexed)})')
+        self._connection.allow_deletes(self._table)
+
+    def check(self) -> None:
+        """Refuses a table of another shape, and one that is not there and cannot be made."""
+        if len(self.missing()) == len(self._columns):
+            self._connection.check_creating()
 
     @property
     def is_empty(self) -> bool:
@@ -112,7 +125,7 @@ class ResultTable:
             return
         run = self._connection.run
         same = " and ".join(map(self._same, key))
-        near = f'kept."stream" = {self._connection.dialect.mark} and kept.{name(key[0])} in '
+        near = f'kept."stream" = {self._connection.mark} and kept.{name(key[0])} in '
         near += f"(select {name(key[0])} from {_STAGED})"
         with self._staged(rows):
             if replacing:
@@ -144,7 +157,7 @@ class ResultTable:
         self._connection.run(f"insert into {self._table} ({names}) {rows}")
 
     def _array(self, kind: str, values: Sequence[Any]) -> Any:
-        if kind == "time" and self._connection.dialect.types[kind] != "text":
+        if kind == "time" and self._connection.types[kind] != "text":
             times = {text: datetime.fromisoformat(text) for text in set(values) if text}
             return pa.array(map(times.get, values), _ARROW[kind])
         if kind in ("time", "text"):  # PostgreSQL takes no NUL

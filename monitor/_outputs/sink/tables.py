@@ -17,7 +17,8 @@ from monitor._outputs.sink.result_table import ResultTable
 from monitor._outputs.tables import tidy_columns, tidy_rows
 from monitor._periods.reading import PeriodReader
 from monitor._plan.plan import Plan
-from monitor._read.sql.connection import Connection, transaction
+from monitor._read.sql.connection import transaction
+from monitor._read.sql.dialects import Connection
 from monitor._store.outbox import WindowRows
 
 _ROWS_AT_ONCE = 50_000
@@ -57,7 +58,7 @@ def check(plan: Plan) -> None:
     if not address.path or address.path.exists():
         with transaction(address) as connection:
             for table in _tables(connection, plan, None):
-                table.missing()
+                table.check()
 
 
 def has_other_final(plan: Plan, figures: Figures) -> bool:
@@ -114,6 +115,8 @@ def _tables(connection: Connection, plan: Plan, calendar: PeriodReader | None) -
     config = plan.config
     sink = config.sink
     assert sink
+    if sink.in_schema:
+        connection.use_schema(sink.in_schema)
 
     def table(name: str, fixed: list[str], columns: list[str], **others: str) -> ResultTable:
         # Two of the databases ignore the case of names.

@@ -13,6 +13,7 @@ from monitor._data.answers import MISSING, MISSING_NAME, RETRACTED, SKIPS, Given
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT, UNKNOWN, folded, is_blank, spelt
 from monitor._data.schema import FIELDS, Schema
+from monitor._read.doubts import Doubts, UnreadAnswers
 from monitor._read.fields.columns import NO_KEY, choose
 from monitor._read.fields.times import NO_TIME, TimeReader
 from monitor._read.fields.values import (
@@ -27,7 +28,7 @@ from monitor._read.files.json_rows import JsonDecoder, JsonRows
 from monitor._read.files.rows import Rows
 from monitor._read.formats import label_studio
 from monitor._read.formats.outputs import Unreadable
-from monitor._read.formats.replies import read_reply, reply_in
+from monitor._read.formats.replies import REPLY_KEYS, batch_id, read_reply, reply_in
 from monitor._read.settings import ReadSettings
 
 LABEL_FIELDS: tuple[str, ...] = (
@@ -48,7 +49,6 @@ ID_MARK = "id:"
 """Our list repeats its ids in that column, after this, if a spreadsheet would change some."""
 _SHIELDED = re.compile(r"^'(?=[-=+@])")
 """Our CSV puts an apostrophe before an id that a spreadsheet would run."""
-_OF_REPLIES = ("choices", "response", "output", "done", "custom_id")
 _NO = {"", "false", "0", "no", "none", "null", "nan"}
 _YES = {"true", "1", "yes"}
 
@@ -66,6 +66,7 @@ class LabelReader:
         keys: Sequence[str],
         is_table: bool,
         settings: ReadSettings,
+        doubts: Doubts,
         label_keys: Sequence[str] = (),
     ) -> None:
         """``label_keys`` are where a subclass reads the labels."""
@@ -78,6 +79,7 @@ class LabelReader:
             raise InputError(f"there is no label column among {listed(keys)}")
         self._schema = replace(schema, answer=settings.label_answer)
         self._settings = settings
+        self._unread = UnreadAnswers(self._schema, doubts, "--labels-answer")
         self._cursor = next((key for key in keys if key.startswith(CURSOR)), None)
         if single.get("labelled_at") not in keys and "labelled_at" not in settings.label_fields:
             single["labelled_at"] = next((key for key in _GIVEN_AT if key in keys), "labelled_at")
@@ -89,7 +91,7 @@ class LabelReader:
                 *label_keys,
                 "rater",
                 *label_studio.RECOGNISED_BY,
-                *_OF_REPLIES,
+                *REPLY_KEYS,
             ]
         )
 
@@ -104,7 +106,7 @@ class LabelReader:
         cells["cursor"] = rows.column(self._cursor or NO_KEY)
         if rows.is_table:
             cells["id"] = _ids_of_table(cells.get("id"), rows.column(ID_TEXT))
-        if isinstance(rows, JsonRows) and any(map(rows.column, _OF_REPLIES)):
+        if isinstance(rows, JsonRows) and any(map(rows.column, REPLY_KEYS)):
             cells |= self._of_replies(rows.objects, cells, faults)
         # The review list may come back with its last rows still blank.
         is_list = rows.has_nulls or (rows.is_table and "audit_probability" in self.columns.single)
@@ -138,11 +140,13 @@ class LabelReader:
             except Unreadable as error:
                 faults.setdefault(row, Fault(Reason.MALFORMED, str(error)))
                 continue
-            verdict = None if self._TAKES_SEVERAL else verdict_reader(self._schema).read(reply.text)
-            said = self._schema.classes[verdict.position] if verdict else reply.text
+            said = reply.text
+            if not self._TAKES_SEVERAL:
+                verdict, said = reply.read_by(verdict_reader(self._schema))
+                said = self._schema.classes[verdict.position] if verdict else said
             labels[row] = said or "unsure"
-            if "custom_id" in record and "id" not in self._settings.label_fields:
-                ids[row] = record["custom_id"]
+            if batch_id(record) is not None and "id" not in self._settings.label_fields:
+                ids[row] = batch_id(record)
             if is_blank(reviewers[row]):
                 reviewers[row] = reply.about.get("model", "judge")
         return {"id": ids, "label": labels, "reviewer": reviewers, "is_a_reply": are_replies}
@@ -218,6 +222,7 @@ class LabelReader:
         values = cells.get("label", [None] * n)
         unknown = Faults()
         answers = read_classes(values, "label", self._schema, unknown)
+        self._unread.add(answers, (values[row] for row in unknown))
         for row, (reason, message) in unknown.items():
             answers[row] = SKIPS.get(folded(values[row]), UNKNOWN)
             unknown[row] = Fault(reason, message.replace(" --answer", " --labels-answer"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ from monitor._data.names import (
 )
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
-from monitor._read.doubts import Doubts, LoneScores
+from monitor._read.doubts import Doubts, LoneScores, UnreadAnswers
 from monitor._read.fields.columns import INPUT_FIELDS, NO_KEY, Columns
 from monitor._read.fields.features import FeatureReader
 from monitor._read.fields.numbers import unpacked
@@ -89,6 +89,7 @@ class RecordReader:
         doubts: Doubts,
     ) -> None:
         self.columns = columns
+        self.label_keys = [columns.single["label"]] if "label" in columns.single else []
         self._schema = schema
         self._settings = settings
         self._time_reader = times
@@ -96,6 +97,9 @@ class RecordReader:
         is_a_time = settings.needs_times or not columns.guesses_time(settings.fields)
         self._checks_times = is_a_time and not settings.is_reference
         self._lone = None if settings.recall is None else LoneScores(settings.recall)
+        # A model that was fitted on such answers knows what the unread ones stand for.
+        is_watched = settings.is_reference or not schema.unanswered
+        self._unread = UnreadAnswers(schema, doubts, "--answer") if is_watched else None
         self._versions = ClassIndex(list(settings.versions))
         versioned = [replace(x, aliases=schema.aliases) for x in settings.versions.values()]
         self._schemas = versioned or [schema]
@@ -169,6 +173,9 @@ class RecordReader:
             self._doubt_scores(self._lone, rows, proba)
         if pred is None:
             pred = np.full(len(rows), ABSENT)
+        if self._unread:
+            texts = (pred < ABSENT).any() and (rows.column(UNREAD) or self._column(rows, "pred"))
+            self._unread.add(pred, compress(texts or (), pred < ABSENT))
         if (unanswered := pred == DECLINED).any():
             fault = self._no_answer(rows, unanswered)
             proba = self._stand_in(unanswered, pred, proba, version, faults, fault)

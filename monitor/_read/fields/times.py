@@ -48,7 +48,7 @@ _NUMBER = re.compile(r"[+-]?\d{1,20}([.,]\d*)?|\d[.,]\d{9,}[eE]\+?\d\d?")
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:.*(Z|[+-]\d\d(:?\d\d)?)$")
 _MANY_TEXTS = 200
 _REPAY_THE_IMPORT = 100_000
-_ABBREVIATED = re.compile(r"(.*\d) ?([A-Z]{3,5})")
+_ABBREVIATED = re.compile(r"(.*\d:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?([A-Z]{3,5})( \d{4}|)")
 
 
 class TimeState(State):
@@ -158,7 +158,7 @@ class TimeReader:
         if self.format and "%" in self.format and isinstance(value, str | int | float):
             keeps_zeros = isinstance(value, str) and "." in self.format
             text = str(value).strip() if keeps_zeros else spelling(value)
-            value = datetime.strptime(padded(text, self.format), self.format)
+            value = self._by_pattern(text, self.format)
         elif isinstance(value, str):
             text = value.strip().upper().removesuffix(" UTC")
             numeric = _NUMBER.fullmatch(text)
@@ -186,6 +186,17 @@ class TimeReader:
                 log(WARNING, "ambiguous_time", message)
         return (value - EPOCH) // _MICROSECOND
 
+    def _by_pattern(self, text: str, pattern: str) -> datetime:
+        """For %Z, Python knows only the names of this machine's zone."""
+        if "%Z" in pattern and "%z" not in pattern:
+            for word in re.findall(r"[A-Z]{3,5}", text):
+                try:
+                    moment = datetime.strptime(text, pattern.replace("%Z", word))
+                except ValueError:
+                    continue
+                return self._in_own_zone(moment, word)
+        return datetime.strptime(padded(text, pattern), pattern)
+
     def _are_clear(self, times: Ints) -> bool:
         """Whether none of these can have been a date that was written as a number."""
         if self.format == "epoch" or (times.min() >= _SMALL * SECOND and times.max() < _COMPACT):
@@ -212,8 +223,8 @@ class TimeReader:
     def _written(self, text: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-        if (named := _ABBREVIATED.fullmatch(text)) and (named[2] != "GMT" or text[4] == "-"):
-            return self._in_own_zone(self._written(named[1]), named[2])
+        if named := _ABBREVIATED.fullmatch(text):
+            return self._in_own_zone(self._written(named[1] + named[3]), named[2])
         if not (parts := NUMERIC_DATE.fullmatch(text)):
             return _with_month_name(text)
         a, b, c, hour, minute, second, fraction, half, offset = parts.groups("")
@@ -235,7 +246,7 @@ class TimeReader:
 
     def _in_own_zone(self, moment: datetime, abbreviation: str) -> datetime:
         """Reads a zone's abbreviation. They are not unique, so only those of our zone count."""
-        if abbreviation == "GMT":
+        if abbreviation in ("GMT", "UTC") and not moment.tzinfo:
             return moment.replace(tzinfo=UTC)
         for fold in () if moment.tzinfo else (0, 1):
             if (local := moment.replace(tzinfo=self._zone, fold=fold)).tzname() == abbreviation:
@@ -248,7 +259,7 @@ class TimeReader:
 
 def _with_month_name(text: str) -> datetime:
     # The mail parser takes an unknown zone, or PM, for UTC.
-    if not re.search(r"\d:\d\d( GMT| [+-]\d{4})?$", text):
+    if not re.search(r"\d:\d\d( [+-]?\d{4})?$", text):
         raise ValueError
     return parsedate_to_datetime(text)
 

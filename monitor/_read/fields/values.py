@@ -60,7 +60,7 @@ def reply_text(value: Any) -> str:
 def _advice(text: str, schema: Schema) -> str:
     if is_a_set(text, lambda part: schema.index.find(part) >= 0):
         return f"It looks multi-label. {MULTI_LABEL}"
-    if len(text.split()) > 2 and (question := verdict_reader(schema).question(text)):
+    if len(text.split()) > 1 and (question := verdict_reader(schema).question(text)):
         return "\n  ".join(["It may hold one.", *map(str, question.proposals)])
     if len(text.split()) > 4:
         return "If its verdict is inside, say where with --answer."

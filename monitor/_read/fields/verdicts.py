@@ -21,6 +21,7 @@ _FOR_VERDICTS = re.compile(
     r"(.* )?(answer|verdict|label|class|classification|category|decision|result|prediction|grade"
     r"|rating|score|sentiment|judge?ment|conclusion)"
 )
+_FOR_GRADES = re.compile(r"(.* )?(verdict|grade|result|decision|judge?ment)")
 _FOR_REASONS = re.compile(r"(.* )?(id|reason\w*|explanation|rationale|thoughts?|evidence|comment)")
 _FOR_FINDINGS = re.compile(
     r"(.* )?(detected|violat\w+|flag(ged)?|present|found|match\w*|appli\w+|triggered"
@@ -63,7 +64,7 @@ class VerdictReader:
         self._mention = re.compile(rf"(?<![^\W_])({words or '$^'})(?![^\W_])", re.I)
 
     def read(self, text: str, is_reply: bool = True) -> Verdict | None:
-        """Finds the verdict. Unless the text ``is_reply``, a class at its start is not enough."""
+        """Finds the verdict. Unless the text ``is_reply``, a class at its start needs a line."""
         start = after_thinking(text)
         values = list(named_values_in(text, start))
         if self._pattern:
@@ -82,7 +83,7 @@ class VerdictReader:
             is_sure = is_named or values[0].is_json
             if not is_sure and self._mentions_another(text[start:], verdict):
                 return None
-        elif is_reply:
+        elif is_reply or self._class_named(text[start:].strip().partition("\n")[0]):
             verdict = self._opening(text, start, values)
         return None if verdict and self._is_denied(verdict, text, values) else verdict
 
@@ -140,7 +141,10 @@ class VerdictReader:
             return None
         worded = [x for x in values if not _is_number(x.value)]
         has_rival = len([x for x in meant if x in worded and x.value]) > 1
-        if verdicts and (has_rival or any(map(self._may_gainsay, values))):
+        # A grade's score tells how well the thing did, and is no confidence in the grade.
+        is_graded = any(_FOR_GRADES.fullmatch(x.key) for x in meant)
+        others = [x for x in values if not (is_graded and x.key == "score")]
+        if verdicts and (has_rival or any(map(self._may_gainsay, others))):
             return None
         if verdicts or (flags and not set(meant) & set(worded)):
             return (verdicts or flags)[0]
@@ -191,6 +195,8 @@ class VerdictReader:
         if not candidates:
             candidates = [x for x in values if self._class_named(x.value) or self._flagged(x)]
         options = {self._option_for(x): f"{x.key}: {x.value}" for x in reversed(candidates)}
+        if (opening := _OPENING.match(said)) and self._class_named(opening[1]):
+            options = {self._after(r"(?:^|</think>)\W*()"): opening[1]} | options
         working = {
             option: words
             for option, words in (options or self._in_a_sentence(said)).items()

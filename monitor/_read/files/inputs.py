@@ -15,12 +15,18 @@ import numpy as np
 
 from monitor._base.errors import InputError, quoted
 from monitor._config.databases import Address, is_uri
+from monitor._config.values import local
 from monitor._data.schema import FieldMap
 from monitor._read.files.columnar import from_frame, from_pages
 from monitor._read.files.opening import Contents, Input, RecordFile, Translation, json_contents
 from monitor._read.files.rows import Rows, Vectors
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_LOGGED_TABLES = {
+    "Delta Lake": "_delta_log",
+    "Iceberg": "metadata/*.metadata.json",
+    "Hudi": ".hoodie",
+}
 
 
 def inputs_of(
@@ -34,6 +40,8 @@ def inputs_of(
     """The inputs that ``records`` stands for. ``option`` is the caller's name for ``query``."""
     if isinstance(records, list) and len(records) == 1 and is_uri(records[0]):
         records = records[0]
+    if isinstance(records, str | os.PathLike):
+        local(records)
     if is_uri(records) != (query is not None):
         raise InputError(
             f"a database needs its URI and {option} together, as in "
@@ -68,6 +76,7 @@ def _in_folder(folder: Path, file_at: Callable[[Path], RecordFile]) -> list[Inpu
 
     files: list[Input] = []
     for name in sorted((path.relative_to(folder) for path in folder.rglob("*")), key=order):
+        _refuse_logged_tables(folder, name)
         hidden = any(part[0] == "." or (part[0] == "_" and "=" not in part) for part in name.parts)
         if (path := folder / name).is_file() and path.stat().st_size and not hidden:
             pairs = (unquote(part).split("=", 1) for part in name.parent.parts if "=" in part)
@@ -75,6 +84,15 @@ def _in_folder(folder: Path, file_at: Callable[[Path], RecordFile]) -> list[Inpu
     if not files:
         raise InputError(f"the folder {folder} has no files")
     return files
+
+
+def _refuse_logged_tables(folder: Path, name: Path) -> None:
+    for kind, mark in _LOGGED_TABLES.items():
+        if name.match(mark):
+            raise InputError(
+                f"{folder} holds a table of {kind}, whose old files would count too. Export its "
+                "current rows as Parquet, or pass them as a DataFrame."
+            )
 
 
 @dataclass

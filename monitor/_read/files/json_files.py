@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any
 
 from monitor._base.errors import InputError, listed
-from monitor._base.text import as_text
 from monitor._config.stream import NATIVE
 from monitor._read.files.json_text import UNREADABLE, Piece, dig, is_json, parse, split_lines
 from monitor._read.files.rows import MAX_LINE_BYTES
@@ -71,7 +70,7 @@ def _lists(value: Any, path: str) -> Iterator[tuple[str, int]]:
 
 def records_inside(blocks: Iterable[bytes], path: str) -> list[bytes]:
     """The records at a path in each document. All of them are held at once."""
-    text = as_text(b"".join(blocks))
+    text = b"".join(blocks).decode(errors="replace")
     lines = []
     at = 0
     while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text):

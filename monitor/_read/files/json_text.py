@@ -11,7 +11,6 @@ import numpy as np
 from msgspec import UNSET
 
 from mlquantify.typing import Ints
-from monitor._base.text import as_text
 from monitor._data.faults import Fault, Reason
 
 _LEAST_BYTES = 4096
@@ -103,7 +102,7 @@ def parse(data: bytes) -> Any:
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, ValueError):
-        return json.loads(data.decode() if data.isascii() else as_text(data))
+        return json.loads(data.decode(errors="replace"))
 
 
 def why_unreadable(error: Exception) -> Fault:

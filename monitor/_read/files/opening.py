@@ -7,11 +7,13 @@ import re
 import shutil
 import sys
 import tempfile
+import weakref
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -21,7 +23,7 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from monitor._base.errors import InputError, without_passwords
-from monitor._base.text import encoding_of
+from monitor._base.text import Recoder
 from monitor._data.schema import FieldMap
 from monitor._read import questions
 from monitor._read.files import tables
@@ -81,15 +83,16 @@ class RecordFile(Input):
         self._records_at = records_at
         self.name = "standard input" if str(path) == "-" else without_passwords(str(path))
         self.is_pipe = str(path) == "-" or not path.is_file()
-        self._copy: IO[bytes] | None = None
+        self._copy: tempfile.TemporaryDirectory[str] | None = None
 
     def keep(self) -> None:
         if self.is_pipe:
             with self._explained(), ExitStack() as stack:
                 source = self._open_raw(stack)
-                self._copy = tempfile.NamedTemporaryFile()  # noqa: SIM115 (it lives as long as self)
-                shutil.copyfileobj(source, self._copy)
-                self._copy.flush()
+                self._copy = tempfile.TemporaryDirectory()
+                weakref.finalize(self, self._copy.cleanup)
+                with Path(self._copy.name, "input").open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
                 self.is_pipe = False
 
     @contextmanager
@@ -101,7 +104,7 @@ class RecordFile(Input):
                 stream = stack.enter_context(gzip.open(_rewound(head, stream)))  # type: ignore[arg-type]
                 head = stream.read(_BLOCK_BYTES)
             if not head.startswith((PARQUET, *_WORKBOOKS)):
-                contents = self._text(head, _rewound(head, stream), translation)
+                contents = self._text(_rewound(head, stream), translation)
             else:
                 if stream is not raw or self.is_pipe:  # their index is at the end
                     raw = stack.enter_context(tempfile.TemporaryFile())
@@ -115,7 +118,7 @@ class RecordFile(Input):
 
     def _open_raw(self, stack: ExitStack) -> IO[bytes]:
         if self._copy is not None:
-            return stack.enter_context(Path(self._copy.name).open("rb"))
+            return stack.enter_context(Path(self._copy.name, "input").open("rb"))
         if str(self.path) == "-":
             return sys.stdin.buffer
         return stack.enter_context(self.path.open("rb"))
@@ -134,25 +137,27 @@ class RecordFile(Input):
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
             raise InputError(f"{self.name} cannot be read: {error.strerror}") from None
 
-    def _text(self, head: bytes, stream: IO[bytes], translation: Translation | None) -> Contents:
-        blocks: Iterator[bytes] = iter(lambda: stream.read(_BLOCK_BYTES), b"")
-        encoding = self._encoding or encoding_of(head[:4096])
-        if self._encoding or encoding.startswith(("utf_16", "utf_32")):
-            try:
-                text = io.TextIOWrapper(stream, encoding, "replace", newline="")
-            except LookupError:
-                raise InputError(f"there is no text encoding {encoding!r}") from None
-            blocks = iter(lambda: text.read(_BLOCK_BYTES).encode(errors="replace"), b"")
-        head = next(blocks, b"").removeprefix(b"\xef\xbb\xbf")
+    def _text(self, stream: IO[bytes], translation: Translation | None) -> Contents:
+        blocks = map(Recoder(self._encoding), iter(partial(_block_of, stream), b""))
+        head = next(blocks, b"")
         if not head.strip() and len(head) < _BLOCK_BYTES - 3:
             raise InputError("it is empty")
         if head[:512].count(0) > 2:
-            raise InputError("it is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
+            raise InputError(
+                "it is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx. If it is UTF-16 without a "
+                "byte-order mark, give --encoding utf-16-le or --encoding utf-16-be"
+            )
         if (header := tables.detect(head, self._given)) is None:
             return json_contents(head, blocks, translation, self._records_at)
         lines = tables.whole_lines(chain([head], blocks))
         keys, chunks = tables.from_text(lines, header, self._given)
         return Contents(keys, True, chunks)
+
+
+def _block_of(stream: IO[bytes]) -> bytes:
+    """It reads on a little where the first character that is not ASCII may have been cut."""
+    block = stream.read(_BLOCK_BYTES)
+    return block if block[-1:].isascii() else block + stream.read(1024)
 
 
 def json_contents(

@@ -1,7 +1,7 @@
 """Reads blocks of delimited text with Arrow, where that gives just what the csv module would.
 
 Any other block is left to that module: one with a ragged or blank row, a cell that spans lines or
-starts with a space, or bytes that are not UTF-8.
+starts with a space.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +16,6 @@ from monitor._read.files.rows import MAX_LINE_BYTES
 LEAST_PLAIN_BYTES = 1 << 12
 _REPAYS_THE_IMPORT = 1 << 19
 _SPACE = ord(" ")
-_BOM = b"\xef\xbb\xbf"
 
 
 class PlainBlock:
@@ -31,7 +30,7 @@ class PlainBlock:
     def of(cls, block: bytes, separator: str, width: int, start: int) -> "PlainBlock | None":
         """``start`` is the number of its first line."""
         least = LEAST_PLAIN_BYTES if is_imported() else _REPAYS_THE_IMPORT
-        if len(block) < least or block.startswith(_BOM) or b"\0" in block:
+        if len(block) < least or b"\0" in block:
             return None
         import pyarrow as pa
         from pyarrow import compute, csv

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from monitor._base.errors import InputError
 from monitor._base.logs import log
-from monitor._base.text import as_text
 from monitor._data.names import NO_VALUE, folded
 from monitor._data.schema import FieldMap
 from monitor._read.fields.columns import recognised
@@ -19,9 +18,7 @@ from monitor._read.files.plain_blocks import LEAST_PLAIN_BYTES, PlainBlock, Text
 from monitor._read.files.rows import MAX_LINE_BYTES, Rows, TableRows
 
 # It starts as JSON, or has a line of it after a damaged first one.
-_JSON_START = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(\{|\[\s*([\[\]{]|$))|.*\n\s*\{\s*\"[^\n]*\}\s*\n", re.DOTALL
-)
+_JSON_START = re.compile(rb"\s*(\{|\[\s*([\[\]{]|$))|.*\n\s*\{\s*\"[^\n]*\}\s*\n", re.DOTALL)
 
 
 class LineCutter:
@@ -95,7 +92,7 @@ def detect(head: bytes, given: FieldMap) -> Header | None:
     """The header of the table that starts with these whole lines, or None if they are JSON."""
     if _JSON_START.match(head[:4096]):
         return None
-    text = as_text(b"".join(head.splitlines(keepends=True)[:HEADER_WITHIN]))
+    text = b"".join(head.splitlines(keepends=True)[:HEADER_WITHIN]).decode(errors="replace")
     lines = list(io.StringIO(text, newline=""))
     is_spaced = 2 * sum(map(bool, map(_SPACED_NUMBERS.fullmatch, lines))) > len(lines)
     separators = " " if is_spaced else _SEPARATORS
@@ -167,7 +164,7 @@ def _has_row_names(rows: list[Sequence[Any]], width: int) -> bool:
 
 
 def _folded_name(name: Any) -> str:
-    return str(name).strip(" \ufeff").casefold()
+    return str(name).strip().casefold()
 
 
 def _later_header(
@@ -202,7 +199,7 @@ def last_header(header: bytes, lines: bytes, given: FieldMap) -> bytes:
     """The header that holds after these lines."""
     if not (detected := detect(header, given)):
         return header
-    names = {_folded_name(name): name for name in _cells_of(as_text(header), detected.separator)}
+    names = {_folded_name(name): name for name in _cells_of(header.decode(), detected.separator)}
     mark = max(names.values(), key=len).encode()
     if mark not in lines:
         return header
@@ -270,7 +267,7 @@ class _Lookback(Iterator[str]):
         return None if self.again else next(filter(None, self._blocks), None)
 
     def open(self, block: bytes) -> None:
-        self.again.extend(io.StringIO(as_text(block), newline=""))
+        self.again.extend(io.StringIO(block.decode(errors="replace"), newline=""))
 
     def begin(self, most: int) -> None:
         self._most = most

@@ -27,7 +27,7 @@ def guess(document: Any, is_alone: bool) -> str:
             return "huggingface" if is_message and isinstance(document["label"], str) else NATIVE
     if not isinstance(document, dict) or document.keys() & {"proba", "pred", "score"}:
         return NATIVE
-    if reply_in(document) or document.keys() >= {"custom_id", "response", "error"}:
+    if reply_in(document) or ("custom_id" in document and document.keys() & {"error", "result"}):
         return "openai"
     if document.keys() >= {"sequence", "labels", "scores"}:
         return "huggingface"

@@ -12,7 +12,7 @@ from zlib import crc32
 import msgspec
 
 from monitor._base.errors import InputError
-from monitor._base.text import as_text
+from monitor._base.text import Recoder
 from monitor._data.faults import Fates, Fault, Faults, Reason
 from monitor._data.schema import FieldMap
 from monitor._read.decoder import Decoder
@@ -44,7 +44,8 @@ class Delivery:
     """If so, the body starts with the table's header. None leaves it to the content."""
     is_lines: bool = False
     """Whether each line stands alone. Otherwise the body may also be one JSON document."""
-    kind: Literal["records", "labels", "tallies"] = "records"
+    kind: Literal["records", "labels", "tallies", "labelled"] = "records"
+    """The last is for records that came before, and whose labels are new."""
     event: Mapping[str, str] | None = None
     """The attributes of a CloudEvent in binary mode."""
     key: str | None = None
@@ -180,7 +181,8 @@ def unpack(deliveries: Sequence[Delivery], decoder: Decoder) -> tuple[deque[Chun
     chunks = deque[Chunk]()
     receipts: list[Receipt] = []
     sniffed = (
-        (d, None) if d.body.startswith(_PLAINLY_JSON) else _sniffed(d, decoder) for d in deliveries
+        (d, None) if d.body.startswith(_PLAINLY_JSON) else _sniffed(d, decoder)
+        for d in map(_in_utf_8, deliveries)
     )
     for (is_json, partition), run in groupby(sniffed, lambda x: (x[1] is None, x[0].partition)):
         if is_json:
@@ -194,12 +196,16 @@ def unpack(deliveries: Sequence[Delivery], decoder: Decoder) -> tuple[deque[Chun
     return chunks, receipts
 
 
+def _in_utf_8(delivery: Delivery) -> Delivery:
+    """Lines are part of a longer input, which its source has recoded."""
+    is_ready = delivery.is_lines or delivery.problem or delivery.body.isascii()
+    return delivery if is_ready else replace(delivery, body=Recoder()(delivery.body))
+
+
 def _sniffed(delivery: Delivery, decoder: Decoder) -> tuple[Delivery, list[Rows] | None]:
     """Find a body's form. Plain JSON is spared this, which would triple a small request's cost."""
     if delivery.table is not None:
         return delivery, _arrow(delivery, decoder)
-    if not (delivery.is_lines or delivery.problem):
-        delivery = replace(delivery, body=as_text(delivery.body).encode())
     return delivery, _table(delivery, decoder)
 
 

@@ -1,4 +1,4 @@
-"""A language model's replies, as OpenAI's API, its many imitators and Ollama give them."""
+"""A language model's replies: OpenAI's and its imitators', Anthropic's, Gemini's, Ollama's."""
 
 from collections import Counter
 from math import exp
@@ -9,7 +9,7 @@ from monitor._data.schema import LabelSchema, Schema
 from monitor._read.fields.named_values import plain_words
 from monitor._read.fields.verdicts import Verdict, verdict_reader
 from monitor._read.formats.outputs import Message, Outputs
-from monitor._read.formats.replies import Reply, ReplyToken, read_reply
+from monitor._read.formats.replies import Reply, ReplyToken, batch_id, read_reply
 
 _LEAST_MASS = 0.05
 """Where the classes have less together, a grammar has forced a token that meant something else."""
@@ -23,12 +23,13 @@ _UNUSED = (
 def read(message: Message, schema: Schema) -> list[Outputs]:
     reply = read_reply(message.body)
     for key, value in reply.about.items():
-        if key not in message.body or (key == "id" and "custom_id" in message.body):
+        if key not in message.body or (key == "id" and batch_id(message.body)):
             message.about.setdefault(key, value)
     if isinstance(schema, LabelSchema):  # a guard model's output, or a list of labels
         return [{"pred": reply.text or None}]
-    if (verdict := verdict_reader(schema).read(reply.text)) is None:
-        return [{"pred": NO_ANSWER, UNREAD: reply.text}]
+    verdict, text = reply.read_by(verdict_reader(schema))
+    if verdict is None:
+        return [{"pred": NO_ANSWER, UNREAD: text}]
     outputs: Outputs = {"pred": schema.classes[verdict.position]}
     token = _token_at(reply, verdict.start)
     chances = _chances(token, verdict) if token else Counter()

@@ -9,6 +9,7 @@ from monitor._data.faults import Fault, Faults, Reason
 from monitor._data.names import ABSENT
 from monitor._data.schema import LabelSchema
 from monitor._read import questions
+from monitor._read.doubts import Doubts
 from monitor._read.fields.labels import LABEL_FIELDS, FieldValues, LabelReader
 from monitor._read.fields.records import reject
 from monitor._read.files.rows import Rows
@@ -22,10 +23,15 @@ class SetLabelReader(LabelReader):
     _TAKES_SEVERAL = True
 
     def __init__(
-        self, schema: LabelSchema, keys: Sequence[str], is_table: bool, settings: ReadSettings
+        self,
+        schema: LabelSchema,
+        keys: Sequence[str],
+        is_table: bool,
+        settings: ReadSettings,
+        doubts: Doubts,
     ) -> None:
         where = locate_fields(schema, settings.label_fields, keys, is_table, ["label"])["label"]
-        super().__init__(schema, keys, is_table, settings, where.all_keys())
+        super().__init__(schema, keys, is_table, settings, doubts, where.all_keys())
         # A list that comes back half done has blanks whatever other files mean by them.
         self._is_list = is_table and "audit_probability" in self.columns.single
         missing = "unknown" if self._is_list else settings.missing_label

@@ -52,6 +52,7 @@ class MultiLabelReader(RecordReader):
         label_keys = [key for field_keys in where.values() for key in field_keys.all_keys()]
         others = tuple(label_keys) if where["proba"] or where["pred"] else ()
         self.columns = replace(columns, proba=where["proba"].by_label, others=others)
+        self.label_keys = where["label"].all_keys()
         self._scores = [ScoreReader(cast(LabelSchema, x), where["proba"]) for x in self._schemas]
         self._preds = SetReader(schema, where["pred"], "pred")
         self._truth = SetReader(

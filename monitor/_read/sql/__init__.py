@@ -1,1 +1,1 @@
-"""Databases, through ADBC. Import it late: it needs the extra ``sql``."""
+"""Databases. Import it late: it needs the extra ``sql``."""

@@ -9,7 +9,8 @@ from pyarrow import compute
 
 from monitor._base.clock import DAY, EPOCH
 from monitor._base.errors import InputError, listed, quoted
-from monitor._read.sql.query import Query, is_numeric
+from monitor._read.sql.dialects import is_numeric
+from monitor._read.sql.query import Query
 
 _FIRST_TIME = -700_000 * DAY
 _LAST_TIME = 2_932_897 * DAY
@@ -44,7 +45,9 @@ class CursorColumn:
         if self._is_time:
             values = values.cast(pa.timestamp("us", getattr(self._type, "tz", None)), safe=False)
             values = values.cast(pa.int64())
-            if not _FIRST_TIME < values[0].as_py() <= values[-1].as_py() < _LAST_TIME:
+            first = values[0].as_py()
+            last = values[-1].as_py()
+            if values.null_count or not _FIRST_TIME < first <= last < _LAST_TIME:
                 raise InputError(
                     f"the cursor {quoted(self.name)} has a time such as infinity. Mend that row, "
                     "or leave it out of the query."
@@ -63,6 +66,10 @@ class CursorColumn:
                 "written. Use a serial number, or a time in one form throughout."
             )
         return values
+
+    def key_of(self, values: Any) -> Key | None:
+        """The first of a column's cursors, if it has any."""
+        return self.keys(values[:1])[0].as_py() if len(values) else None
 
     def bound(self, key: Key | None) -> Any:
         """A key as the database takes it."""
@@ -88,3 +95,15 @@ class CursorColumn:
 def _are_unpadded_numbers(texts: Any) -> bool:
     lengths = compute.min_max(compute.binary_length(texts)).as_py()
     return lengths["min"] < lengths["max"] and compute.all(compute.ascii_is_decimal(texts)).as_py()
+
+
+def is_below(key: Any, other: Any) -> bool:
+    """Compares two keys. None is below all others."""
+    if key is None or other is None:
+        return other is not None
+    if isinstance(key, str) != isinstance(other, str):
+        raise InputError(
+            f"the cursor has both numbers and texts, such as {quoted(key)} and {quoted(other)}; "
+            "cast it to one type in the query"
+        )
+    return bool(key < other)

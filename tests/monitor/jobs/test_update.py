@@ -49,9 +49,7 @@ def test_seven_nights_equal_one_replay(tmp_path, model, database):
     frame = predictions(8).rename(columns={"hidden": "label"})
     frame["label"] = frame.label.where(frame.index % 9 == 0)
     window = {"size": "12h", "step": "3h"}
-    job = Job(
-        tmp_path, model, database, window=window, segment_by="region", audit=True, unique_ids=True
-    )
+    job = Job(tmp_path, model, database, window=window, segment_by="region", audit=True)
     days = [own.sample(frac=1, random_state=0) for _, own in frame.groupby("loaded")]
     job.load(days[0])
     for night in range(7):
@@ -243,7 +241,7 @@ def test_exit_codes_tell_what_to_do_and_a_missed_sink_is_made_up(tmp_path, model
     with closing(sqlite3.connect(tmp_path / "db" / "log.db")) as db:
         db.execute("begin exclusive")
         prelude = "from monitor._sources import sql; sql._RETRY_SECONDS = (); "
-        prelude += "from monitor._read.sql.dialects import Sqlite; Sqlite.begin_reading = ()"
+        prelude += "from monitor._read.sql import dialects; dialects._WAIT_SECONDS = 0"
         assert job.command(prelude=prelude).returncode == 4
 
 

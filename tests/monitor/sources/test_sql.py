@@ -10,14 +10,17 @@ import pytest
 import monitor
 from harness.commands import assert_same, cli, refusal
 from harness.databases import PASSWORD, Database
-from harness.nightly import Job, assert_same_tables, predictions
+from harness.nightly import Job, assert_same_tables, date, predictions
 from harness.processes import Daemon, until
 from monitor import InputError
 from monitor._config.sources import SqlSource
 from monitor._read.sql import query as paging
 from monitor._read.sql.connection import transaction
 from monitor._read.sql.query import Query
+from monitor._sources import following
+from monitor._sources.columns import Identity
 from monitor._sources.following import Follower, QueryPosition
+from monitor._sources.known_rows import Blocks
 
 
 class Reader:
@@ -28,17 +31,19 @@ class Reader:
         self.config = SqlSource.model_validate(own | settings)
         self.place = QueryPosition("c")
         self.blocks = {}
+        self.missed = 0
 
     def read(self, identity=None, is_full=True, pages=10**6):
-        follower = Follower(self.config, self.place, dict(self.blocks))
+        follower = Follower(self.config, self.place, Blocks(self.blocks))
         rows = []
         with transaction(self.config.address) as connection:
             query = Query(connection, self.config.query)
-            found = follower.new_rows(query, identity or query.columns, is_full)
+            found = follower.new_rows(query, Identity(identity or query.columns), is_full)
             for _, page in zip(range(pages), found, strict=False):
-                rows += page["x"].to_pylist()
+                rows += page.rows["x"].to_pylist()
             self.place = follower.place
             self.blocks = dict(follower.blocks)
+            self.missed += follower.missed
             found.close()
         return rows
 
@@ -53,13 +58,18 @@ def small_pages(monkeypatch):
     monkeypatch.setattr(paging.Query, "_pages", cut)
 
 
-@pytest.mark.usefixtures("small_pages")
+@pytest.fixture
+def short_memory(monkeypatch):
+    monkeypatch.setattr(following, "_REMEMBERED", 40)
+
+
+@pytest.mark.usefixtures("small_pages", "short_memory")
 @pytest.mark.parametrize("seed", range(3))
 def test_every_row_is_read_once_whatever_happens_within_the_overlap(database, seed):
     """Ties, twins, late commits, NULL cursors that are filled in, and passes that break off."""
     rng = np.random.default_rng(seed)
     database.run("create table log (c bigint, x bigint)")
-    reader = Reader(database, overlap_rows=60)
+    reader = Reader(database, overlap_rows=[60, 20, 0][seed])
     added = []
     read = []
     for step in range(12):
@@ -78,11 +88,12 @@ def test_every_row_is_read_once_whatever_happens_within_the_overlap(database, se
     assert Counter(read) == Counter(added)
     assert reader.read() == []
     assert sum(len(block.fingerprints) for block in reader.blocks.values()) <= len(added)
-    assert reader.place.floor > 10
+    assert reader.place.floor > 4
+    assert not reader.missed
 
 
 @pytest.mark.parametrize("kind", ["timestamp", "timestamptz", "date", "text", "numeric(20, 2)"])
-def test_any_rising_type_is_a_cursor_and_only_the_overlap_is_read_again(database, kind):
+def test_any_rising_type_is_a_cursor(database, kind):
     def add(*days):
         values = (f"{x}.25" if "numeric" in kind else f"'2025-03-{x:02} 00:00:00'" for x in days)
         rows = ", ".join(f"({c}, {x})" for c, x in zip(values, days, strict=True))
@@ -93,10 +104,99 @@ def test_any_rising_type_is_a_cursor_and_only_the_overlap_is_read_again(database
     add(1, 10, 20)
     assert reader.read() == [1, 10, 20]
     add(5, 9, 10, 20, 21)
-    assert reader.read() == ([] if "numeric" in kind else [9]) + [10, 20, 21]
+    assert reader.read() == [5, 9, 10, 20, 21]
     add(22, 23)
     reader.config = Reader(database, overlap_rows=1, overlap="1h").config
     assert (reader.read(), reader.read()) == ([22, 23], [])
+
+
+def numbered(database, cursors, start=0):
+    database.add("log", {"c": cursors, "x": [start + c for c in cursors]})
+
+
+@pytest.mark.usefixtures("short_memory")
+def test_a_commit_below_the_overlap_counts_or_is_noticed(database):
+    reader = Reader(database, overlap_rows=10)
+    numbered(database, range(0, 400, 2))
+    assert len(reader.read()) == 200
+    database.run("delete from log where c < 20")
+    assert reader.read() == []
+    numbered(database, [321, 401])
+    assert (reader.read(), reader.missed) == ([321, 401], 0)
+    numbered(database, [101, 103])
+    assert (reader.read(), reader.read(), reader.missed) == ([], [], 2)
+
+
+@pytest.mark.usefixtures("short_memory")
+def test_a_cursor_that_starts_again_is_followed_and_a_deleted_load_is_not_taken_for_one(database):
+    reader = Reader(database, overlap_rows=10)
+    for load, rows in enumerate([200, 150, 300]):
+        numbered(database, range(rows), 1000 * load)
+        assert reader.read() == list(range(1000 * load, 1000 * load + rows))
+        database.run("delete from log where c >= 100")
+        assert reader.read() == []
+        database.run("delete from log")
+    assert not reader.missed
+
+
+def test_a_run_stops_before_it_passes_rows_over(tmp_path, model, database, monkeypatch):
+    monkeypatch.setattr(following, "_REMEMBERED", 100)
+    frame = predictions(2).assign(loaded=lambda x: x.index)
+    job = Job(tmp_path, model, database, source={"overlap_rows": 100})
+    job.load(frame.drop(range(700, 750)))
+    job.update(0)
+    job.load(frame[700:750])
+    with pytest.raises(InputError, match="50 rows would be passed over"):
+        job.update(1)
+    job.update(1, skip_bad_rows=True)
+    cli("recompute", job.config, "--from", date(1), "--to", date(2))
+    assert set(job.table("periods").query("period == 'week'").records) == {1200}
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_unused_columns_and_their_types_are_no_part_of_a_row(tmp_path, model, database, has_ids):
+    frame = predictions(2).assign(status="new").drop(columns=[] if has_ids else ["id"])
+    job = Job(tmp_path, model, database)
+    job.load(frame[:900])
+    first = job.update(0)
+    database.run("update log set status = 'blocked' where proba_spam > 0.5")
+    if database.kind == "sqlite":
+        database.run("insert into log (ts, proba_spam, loaded) values ('2025-03-04', '', 1)")
+    else:
+        database.run("alter table log alter proba_spam type real")
+    second = job.update(1)
+    assert (first.accepted + second.accepted, second.repeated, second.late) == (900, 0, 0)
+    assert sum(second.rejected.values()) == (database.kind == "sqlite")
+
+
+def test_a_load_that_is_run_twice_counts_once_and_a_reused_id_does_not(tmp_path, model, database):
+    frame = predictions(2).assign(id=lambda x: x.groupby("loaded").cumcount())
+    job = Job(tmp_path, model, database)
+    job.load(frame[:600])
+    first = job.update(0)
+    job.load(frame.assign(loaded=2))
+    second = job.update(1)
+    assert (first.accepted + second.accepted, second.repeated) == (1200, 600)
+    replayed = monitor.replay(database.uri, model, "all", query="select * from log")
+    assert replayed.windows[0]["records"] == 1200
+
+
+@pytest.mark.parametrize("moves_cursor", [False, True])
+def test_a_label_that_is_written_into_its_row_later_is_read(
+    tmp_path, model, database, moves_cursor
+):
+    frame = predictions(3).assign(label=lambda x: x.hidden.where(x.index < 50))
+    job = Job(tmp_path, model, database, audit=True, source={"overlap_rows": 200})
+    job.load(frame)
+    job.update(1)
+    cursor = ", loaded = 3" if moves_cursor else ""
+    ids = ", ".join(f"'r{i}'" for i in range(100, 170))
+    database.run(f"update log set label = hidden{cursor} where id in ({ids})")
+    assert job.update(2).accepted == sum(frame.loaded == 2)
+    assert not job.update(2).labels
+    labels = database.frame("select id, label from prevalence_labels").set_index("id").label
+    expected = frame.iloc[[*range(50), *range(100, 170)]].set_index("id").hidden
+    assert labels.to_dict() == expected.to_dict()
 
 
 @pytest.mark.parametrize(
@@ -179,11 +279,14 @@ def test_postgresqls_own_types_are_read(model, postgres):
     key = uuid.UUID(int=7)
     query = (
         f"select '{key}'::uuid as id, timestamp '2025-03-03 23:30' as ts, {{}} as proba, "
-        "interval '1d' as age, 12.50::numeric as amount from generate_series(1, 20)"
+        "interval '1d' as age, interval '170000000 years 2000000000 hours' as long, "
+        "timestamptz 'infinity' as expires, date '-infinity' as born, "
+        "12.50::numeric as amount from generate_series(1, 20)"
     )
     uri = postgres.new_database().uri.replace("postgresql", "postgresql+psycopg")
     for proba in ("array[0.25, 0.75]", "'[0.25, 0.75]'::jsonb"):
         options = {"labels": [{"id": str(key), "label": "spam"}], "weight_by": "amount"}
+        options["unique_ids"] = False
         (day,) = monitor.replay(
             uri, model, query=query.format(proba), period="day", **options
         ).windows
@@ -226,6 +329,7 @@ def test_another_driver_can_be_named(tmp_path, model):
         "postgresql://u@127.0.0.1:1/d?password={}&nonsense",
         "mysql://u:{}@127.0.0.1:1/d",
         "host=127.0.0.1 password={}",
+        "postgresql://127.0.0.1:1/d;password={}",
     ],
 )
 def test_no_error_shows_a_password(tmp_path, model, uri, monkeypatch):
