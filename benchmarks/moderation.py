@@ -65,7 +65,8 @@ def posts(
 
 @dataclass(frozen=True)
 class Team:
-    """Each day, each reviewer answers their whole list from a column of the posts."""
+    """Each day, each reviewer answers their whole list from a column of the posts. They pass over
+    those for which it is empty."""
 
     columns: dict[str | None, str]
     audit: dict[str, Any]
@@ -85,6 +86,7 @@ class Team:
                     [
                         {"id": id_, "label": answer, "reviewer": reviewer}
                         for id_, answer in zip(ids, answers, strict=True)
+                        if isinstance(answer, str)
                     ]
                 )
         return stream

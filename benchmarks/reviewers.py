@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -77,32 +78,25 @@ def judge(runs: int) -> None:
     print_table("A judge and an expert", header, rows)
 
 
-def gone(runs: int) -> None:
-    """Every harmful post is gone with one chance, and every other with another."""
+def missing(runs: int) -> None:
+    """An expert's list of 300 a day, in which some posts get no usable answer."""
+    ways = {"none": "", "deleted": "gone", "passed over": None, "mistyped": "hramful"}
     rows = []
-    for share, harmful, other in ((SHARE, 0.95, 0.22), (SHARE, 0.3, 0.0), (0.25, 0.85, 0.12)):
-        found = []
+    for (share, chance), (way, answer) in product(((SHARE, 0.15), (0.25, 0.3)), ways.items()):
+        weeks = []
         for seed, (model, frame, truth) in enumerate(_weeks(runs, usual_rates, share=share)):
-            chances = np.where(frame.truth == "harmful", harmful, other)
-            is_gone = np.random.default_rng(seed).random(len(frame)) < chances
-            week = experts(300).week(frame.assign(truth=frame.truth.mask(is_gone, "gone")), model)
-            part = week["skipped"]["gone"] / week["chosen"]
-            found.append(
-                [part, truth, week["skips_matter"], *_bounds(week), *week["range"]["harmful"]]
-            )
-        table = np.array(found)
-        shares = [table[:, 0].mean(), coverage(table[:, 3:5], table[:, 1])]
-        shares += [coverage(table[:, 5:], table[:, 1]), table[:, 2].mean()]
-        rows.append([f"{x:.0%}" for x in (share, harmful, other, *shares)])
-    header = [
-        "share",
-        "gone, of harmful posts",
-        "of others",
-        "of the chosen",
-        "interval holds",
-        "range holds",
-    ]
-    print_table("Records that are gone", [*header, "marked"], rows)
+            chances = np.where(frame.truth == "harmful", chance, chance / 3) * (answer != "")
+            is_lost = np.random.default_rng(seed).random(len(frame)) < chances
+            week = experts(300).week(frame.assign(truth=frame.truth.mask(is_lost, answer)), model)
+            weeks.append([truth, *_bounds(week)])
+        truths, bounds = np.hsplit(np.array(weeks), [1])
+        held = coverage(bounds, truths[:, 0])
+        lost = f"{chance:.0%}" if answer != "" else ""
+        rows.append(
+            [f"{share:.0%}", way, lost, f"{100 * np.diff(bounds).mean():.1f}", f"{held:.0%}"]
+        )
+    header = ["share", "answers that are missing", "of harmful posts", "width, points", "coverage"]
+    print_table("Answers that are missing", header, rows)
 
 
 def cold(runs: int) -> None:
@@ -183,14 +177,14 @@ def _rogan_gladen(truth: np.ndarray, voted: np.ndarray, rate: float) -> np.ndarr
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    parts = ["judge", "gone", "cold", "raters"]
+    parts = ["judge", "missing", "cold", "raters"]
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
     arguments.add_argument("--runs", type=int, default=200)
     options = arguments.parse_args()
     threadpool_limits(1)
     logging.disable()
     warnings.simplefilter("ignore", UserWarning)
-    for part in (judge, gone, cold):
+    for part in (judge, missing, cold):
         if part.__name__ in options.parts:
             part(options.runs)
     if "raters" in options.parts:

@@ -1,6 +1,7 @@
 """``update`` from PostgreSQL into a sink there. The server's own time is left out on both sides."""
 
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +11,12 @@ from benchmarks.speed.timing import Row, best_process, whole_process
 from benchmarks.speed.workload import STREAM, Workload, mean_query
 from harness.databases import Database, Postgres
 from harness.processes import write_config
+from monitor._config.sources import SqlSource
+from monitor._read.sql.connection import transaction
+from monitor._read.sql.query import Query
+from monitor._sources.columns import Identity
+from monitor._sources.following import Follower, QueryPosition
+from monitor._sources.known_rows import Blocks
 
 _PEER = f"""
 import sys, duckdb
@@ -45,9 +52,38 @@ def _rows(workload: Workload, database: Database) -> Iterator[Row]:
     yield Row("that `update` when nothing is new", best_process(*update).seconds, peer, theirs)
 
 
+def _idle_poll(server: Postgres, others: int) -> Callable[[], object]:
+    database = server.new_database()
+    database.add("log", {"n": range(1000)})
+    for start in range(0, others, 500):
+        database.run(
+            f"do $$ begin for i in {start}..{start + 499} loop "
+            "execute format('create table other_%s (a int, b text)', i); end loop; end $$"
+        )
+    source = {"type": "sql", "uri": database.uri, "query": "select * from log", "cursor": "n"}
+    config = SqlSource.model_validate(source)
+    follower = Follower(config, QueryPosition("n"), Blocks())
+
+    def poll() -> object:
+        with transaction(config.address) as connection:
+            return list(follower.new_rows(Query(connection, config.query), Identity([]), True))
+
+    poll()
+    return poll
+
+
+def _polls(server: Postgres) -> Row:
+    """In elapsed time, so that the server's work counts."""
+    polls = (_idle_poll(server, others) for others in (5000, 0))
+    crowded, alone = (min(timeit.repeat(poll, number=10, repeat=5)) * 100 for poll in polls)
+    work = "an idle poll of PostgreSQL, which has 5,000 other tables"
+    return Row(work, crowded, "that poll with no other table", alone, 2, "ms")
+
+
 def updates(workload: Workload) -> Iterator[Row]:
     server = Postgres()
     try:
         yield from _rows(workload, server.new_database())
+        yield _polls(server)
     finally:
         server.close()

@@ -185,7 +185,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: The labelled records of {{ $labels.stream }} do not look like a random sample.
+            summary: The labels of {{ $labels.stream }} look biased or wrong.
             runbook: docs/runbook.md#prevalenceauditbiased
             runbook_url: >-
               http://{{ $labels.instance }}/runbook#prevalenceauditbiased

@@ -29,7 +29,7 @@ _HYSTERESIS_ERRORS = 4.5
 _HYSTERESIS_FRACTION = 0.2
 _STAYS = 2 / 3
 """Once an alert fires, evidence counts for it from this part of the usual distance."""
-_LASTING_ERRORS = 2.5
+_LASTING_ERRORS = 1.5
 """With labels, a window draws on those before it, so that its noise lasts for some windows.
 Evidence then counts only from this many of its standard errors."""
 

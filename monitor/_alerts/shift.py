@@ -113,7 +113,12 @@ class Shift(Kind):
         is_new_model = self._baselines.past.is_new(window.pane.number)
         if is_new_model and len(window.parts) == 1:
             self._hand_over(window, at[was.any(axis=(1, 2))])
-        test = MoveTest.joined([by_baseline, *self._from_past(window, at, by_baseline)])
+        nowhere = np.zeros(len(at), bool)
+        of_scores = replace(by_baseline, has_labels=nowhere)
+        tests = [by_baseline]
+        if window.unlabelled:  # a baseline that labels measured does not share the scores' bias
+            tests.append(replace(of_scores, estimate=window.unlabelled[at], is_measured=nowhere))
+        test = MoveTest.joined([*tests, *self._from_past(window, at, of_scores)])
         shape = (-1, *was.shape)
         firing = np.concatenate([was] * (len(test.origin) // len(was)))
         added = np.fmax.reduce(test.evidence(phases, firing).reshape(shape))

@@ -16,6 +16,9 @@ from monitor._model.methods import BLEND
 from monitor._model.precision import stand_in_uncertainty
 from monitor._plan.plan import Plan
 
+_CONTRADICTS = 2.0
+"""Standard errors of the estimate with labels, between it and the one without."""
+
 
 class Primary(NamedTuple):
     methods: Ints
@@ -27,7 +30,9 @@ class Primary(NamedTuple):
     without unchecked verdicts. It is NaN for raw scores."""
     by_mix: Uncertainty
     """What the scores mean if only the mix has changed, however weak they are. It is NaN where they
-    have drifted, or where labels have the say."""
+    have drifted, or where labels contradict them."""
+    unlabelled: Uncertainty | None = None
+    """Where a row rests on labels that agree with its scores: what `shift` tests without them."""
 
 
 class PrimaryChooser:
@@ -63,7 +68,24 @@ class PrimaryChooser:
             watched = instead[is_uncorrected].placed(is_uncorrected, watched[np.arange(n)])
         may_fit = (evidence == Evidence.SCORES) | (evidence == Evidence.UNCHECKED)
         by_mix = _unshrunk(uncertainty, estimates, methods, may_fit)[may_fit].placed(may_fit, n)
-        return Primary(methods, evidence, uncertainty, watched, by_mix)
+        chosen = Primary(methods, evidence, uncertainty, watched, by_mix)
+        return self._with_scores(solution, chosen) if Evidence.LABELS in evidence else chosen
+
+    def _with_scores(self, solution: Solution, labelled: Primary) -> Primary:
+        """A few labels are noisy. They must not hide a move that the scores show, and that they
+        do not contradict."""
+        n = len(solution.sizes)
+        plain = self.choose(solution, solution.estimates, self._plan.main.ranked_without_labels)
+        gaps = plain.uncertainty.shares - labelled.uncertainty.shares
+        agrees = (gaps**2 <= _CONTRADICTS**2 * sum(labelled.uncertainty.errors)).all(axis=1)
+        has_reference = np.all([part.version.has_reference for part in solution.parts], axis=0)
+        rows = (
+            agrees & (labelled.evidence == Evidence.LABELS) & self._index.by_row(has_reference, n)
+        )
+        return labelled._replace(
+            by_mix=plain.by_mix[rows].placed(rows, labelled.by_mix[np.arange(n)]),
+            unlabelled=plain.watched[rows].placed(rows, n),
+        )
 
     def without_labels(self, solution: Solution) -> Uncertainty:
         ranked = self._plan.main.ranked_without_labels

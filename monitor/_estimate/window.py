@@ -57,6 +57,7 @@ class SolvedWindow:
     uncertainty: Uncertainty
     watched: Uncertainty
     by_mix: Uncertainty
+    unlabelled: Uncertainty | None
     """These five are those of ``Primary``."""
 
     @property

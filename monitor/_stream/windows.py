@@ -111,6 +111,7 @@ class Windows:
                 uncertainty=primary.uncertainty[rows],
                 watched=primary.watched[rows],
                 by_mix=primary.by_mix[rows],
+                unlabelled=primary.unlabelled and primary.unlabelled[rows],
             )
 
     def _stack(self, closings: Sequence[Closing], is_new: bool) -> Stack:

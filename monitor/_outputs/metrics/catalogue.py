@@ -192,7 +192,7 @@ FAMILIES = {
     "sink_backlog_windows": Family("gauge", _STREAM, "Windows that wait to be written there."),
     "audit_gap_ratio": Family("gauge", _ESTIMATE, "The method's estimate, less the audited one."),
     "audit_biased": Family(
-        "gauge", _STREAM, "1 if the labelled records do not look like a random sample."
+        "gauge", _STREAM, "1 if the labels do not look like the truth of a random sample."
     ),
     "labels_total": Family(
         "counter", ("stream", "outcome"), "True labels, by what became of them."

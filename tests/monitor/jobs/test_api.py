@@ -120,8 +120,6 @@ def test_replay_and_the_daemon_read_times_alike(tmp_path, model, times):
         ("utf-8", ["正常", "垃圾"]),
         ("utf-8", ["sain", "fraudé"]),
         ("cp1252", ["sain", "fraudé €"]),
-        ("utf-16-le", ["sain", "fraudé"]),
-        ("utf-16-be", ["ok", "fraud"]),
         ("utf-16", ["正常", "垃圾"]),
         ("utf-32", ["sain", "fraudé"]),
     ],

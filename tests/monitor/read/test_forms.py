@@ -139,6 +139,14 @@ def test_a_zones_own_abbreviations_settle_the_repeated_hour(model):
     assert found.rejected == {"bad_timestamp": 1}
 
 
+@pytest.mark.parametrize("pattern", [None, "%a %b %d %H:%M:%S %Z %Y"])
+def test_an_abbreviation_may_stand_before_the_year(model, pattern):
+    records = [{"ts": f"Sun Nov 05 01:30:00 {x} 2023", "score": 0.2} for x in ("PDT", "PST")]
+    options = {"timezone": "America/Los_Angeles", "time_format": pattern, "min_records": 1}
+    windows = monitor.replay(records, model, "1h", **options).windows
+    assert [x["start"][11:16] for x in windows] == ["08:00", "09:00"]
+
+
 def test_a_running_stream_keeps_its_reading_and_warns(tmp_path, model):
     model.save(tmp_path / "m")
     body = "score;amount\n" + "0.9;1.500\n0.1;500\n" * 50

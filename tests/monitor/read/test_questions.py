@@ -195,6 +195,19 @@ CASES = {
         share(method="cc"),
         [0.75, 0],
     ),
+    "numbered_otherwise": (
+        "label,proba_0,proba_1\n" + "1,.8,.2\n2,.3,.7\n2,.6,.4\n" * 20,
+        FIT,
+        fitted,
+        [{"1": 20, "2": 40}],
+    ),
+    "pred_holds_a_map": (jsonl([{"pred": {"ham": 0.8, "spam": 0.2}}] * 9), REPLAY, share(), [0.2]),
+    "read_on_one_side": (
+        said(*["Ham. A friend wrote it."] * 3, "SPAM\nThe sender's name is wrong.") * 9,
+        REPLAY,
+        share(method="cc"),
+        [0.25],
+    ),
     "other_version": (
         "model_version,score\n" + "v1,0.2\nv1,0.4\nv2,0.9\n" * 9,
         REPLAY,

@@ -6,6 +6,7 @@ from math import log
 import pytest
 
 import monitor
+from harness.posts import answers, posts, public, share_of
 from harness.sessions import Stored
 from monitor import InputError, Stream
 from monitor._data.schema import Schema
@@ -26,6 +27,7 @@ HAM = [
     '{"analysis": "A \\"filter\\" would be wrong here.", "label": "ham"}',
     "Verdict: ham\nReason: a filter would be wrong here.",
     "{'is_spam': False}",
+    '{"verdict": "ham", "score": 0}',
     "<reason>spam</reason><answer>ham</answer>",
     '{"spam": false}',
     '{"isSpam": false, "reason": "spam"}',
@@ -167,6 +169,23 @@ REPLIES = {
     },
     "ollama": {"done": True, "message": {"content": "ham"}, "logprobs": [WORD]},
 }
+CHOSEN = {"token": "ham", "logProbability": log(0.7)}
+REPLIES["gemini"] = {
+    "candidates": [
+        {
+            "content": {"parts": [{"text": "spam?", "thought": True}, {"text": "ham"}]},
+            "finishReason": "STOP",
+            "logprobsResult": {
+                "chosenCandidates": [CHOSEN],
+                "topCandidates": [
+                    {"candidates": [CHOSEN, {"token": "spam", "logProbability": log(0.3)}]}
+                ],
+            },
+        }
+    ]
+}
+TWICE = [*token("ham", ham=0.69, spam=0.3)["top_logprobs"], {"token": "ham", "logprob": log(0.01)}]
+REPLIES["one text twice"] = REPLIES["ollama"] | {"logprobs": [WORD | {"top_logprobs": TWICE}]}
 REPLIES["batch"] = {"custom_id": "a", "response": {"body": REPLIES["structured"]}, "error": None}
 
 
@@ -212,3 +231,78 @@ def test_a_judges_replies_are_a_fallible_reviewers_labels(model):
     assert stream.send(labels, kind="labels").outcomes == {"joined": 3}
     found = {row["id"]: row["answers"] for row in stream.labels()["labels"]}
     assert found == {"a": {"big": "spam"}, "b": {"big": "unsure"}, "c": {"small": "spam"}}
+
+
+def chat(text, ending):
+    return {"choices": [{"message": {"content": text}, "finish_reason": ending}]}
+
+
+def response(*messages, status="completed"):
+    items = [{"type": "message", "phase": x, "content": [{"text": text}]} for x, text in messages]
+    return {"object": "response", "status": status, "output": items}
+
+
+def anthropic(ending, *blocks):
+    return {"type": "message", "role": "assistant", "content": blocks, "stop_reason": ending}
+
+
+THINKS = {"type": "thinking", "thinking": "spam"}
+SAYS = {"type": "text", "text": "ham"}
+CALLS = {"type": "tool_use", "name": "grade", "input": {"label": "ham"}}
+CALLED = {"parts": [{"function_call": {"name": "grade", "args": {"label": "ham"}}}]}
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome"),
+    [
+        (chat("ham", "length"), "ham"),
+        (chat("It has a link, which is odd.</think>\n\nham. It", "length"), "ham"),
+        (
+            chat("Let me read it. There is a link.\nLabel: spam\nBut the sender", "length"),
+            "no_answer",
+        ),
+        (chat("ham", "content_filter"), "no_answer"),
+        (response(("commentary", "spam"), ("final_answer", "ham")), "ham"),
+        (response(status="failed"), "malformed"),
+        (response(status="queued"), "malformed"),
+        ({"done": True, "response": "", "done_reason": "load"}, "malformed"),
+        (anthropic("end_turn", THINKS, SAYS), "ham"),
+        (anthropic("tool_use", {"type": "text", "text": "spam?"}, CALLS), "ham"),
+        (anthropic("refusal", SAYS), "no_answer"),
+        ({"custom_id": "a", "result": {"message": anthropic("end_turn", SAYS)}}, "ham"),
+        ({"custom_id": "a", "result": {"type": "expired"}}, "malformed"),
+        ({"candidates": [{"content": CALLED, "finish_reason": "STOP"}]}, "ham"),
+        ({"candidates": [{"finishReason": "SAFETY"}]}, "no_answer"),
+        ({"promptFeedback": {"blockReason": "SAFETY"}}, "no_answer"),
+    ],
+)
+def test_a_reply_is_read_by_its_structure_first(model, reply, outcome):
+    stream = Stored(model, format="openai", window={"size": 1, "min_records": 1})
+    errors = stream.send([reply]).errors
+    assert (errors[0]["reason"] if errors else "ham") == outcome
+    assert errors or stream.window()["estimates"]["cc"]["ham"] == 1
+
+
+def test_a_guards_answer_in_a_column_is_its_first_line(model):
+    result = monitor.replay([{"pred": "spam\nS4"}, *[{"pred": "ham"}] * 3] * 9, model, "all")
+    assert result.windows[0]["estimates"]["cc"]["spam"] == 0.25
+
+
+@pytest.mark.parametrize(
+    ("ham", "spam"),
+    [
+        ("HAM. The reply names the date.", "SPAM\nThe answer is incorrect."),
+        ('{"kind": "ham", "policy": null}', '{"kind": "spam", "policy": "H2"}'),
+    ],
+)
+def test_labels_that_are_read_for_one_class_only_stop_a_replay(model, ham, spam):
+    frame = posts(1, 200, share=0.25)
+    labels = answers(frame.assign(said=frame.truth.map({"ham": ham, "spam": spam})), "said")
+    labels = [{"id": x["id"], **chat(x["label"], "stop")} for x in labels]
+    with pytest.raises(InputError, match="--labels-answer") as caught:
+        monitor.replay(public(frame), model, "all", labels=labels)
+    _, answer = caught.value.proposals[0].options
+    result = monitor.replay(
+        public(frame), model, "all", labels=labels, labels_answer=answer, trust_labels=True
+    )
+    assert result.windows[0]["estimates"]["audited"]["spam"] == pytest.approx(share_of(frame))
