@@ -53,7 +53,7 @@ def test_generated_files_are_current(path):
 @pytest.mark.parametrize("heading", SECTIONS)
 def test_the_config_reference_has_every_key_and_its_default(heading):
     documented = rows("configuration", heading)
-    fields = SECTIONS[heading].model_fields
+    fields = {x.alias or key: x for key, x in SECTIONS[heading].model_fields.items()}
     assert documented.keys() == fields.keys() - {"type"}
     for key, cell in documented.items():
         field = fields[key]

@@ -195,6 +195,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, stream: s, instance: a}
             exp_annotations:
-              summary: The labelled records of s do not look like a random sample.
+              summary: The labels of s look biased or wrong.
               runbook: docs/runbook.md#prevalenceauditbiased
               runbook_url: http://a/runbook#prevalenceauditbiased

@@ -61,5 +61,3 @@ def refit(
             reference = with_mix(references[0], mix)
             print(finished(reference, fit_reference(reference), output))
     print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon.")
-    if plan.config.alerts.baseline == "reference":
-        print("The shares above then become its baseline, unless one has been accepted.")

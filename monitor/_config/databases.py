@@ -55,6 +55,8 @@ class Address:
         if scheme != "postgresql":
             if not re.match(r"/.", rest):
                 raise InputError(f"write {scheme}:///relative/path or {scheme}:////absolute/path")
+            if re.search(r"\?\w+=", rest):
+                raise InputError(f"the URI of a {scheme} file takes no settings after a ?")
             path = (folder / Path(rest[1:]).expanduser()).absolute()
             return cls(scheme, str(path), path=path)
         if re.search(r";\w+=", rest.rpartition("@")[2]):
@@ -109,7 +111,7 @@ class Database(Section):
         context = info.context or {}
         if is_offline(info) or not context.get("connects", True):
             return self
-        if (uri := self.uri or os.environ.get(self.uri_env or "")) is None:
+        if (uri := os.environ.get(self.uri_env) if self.uri_env else self.uri) is None:
             raise ValueError("`uri_env` must name an environment variable that is set")
         self._address = Address.of(uri, context.get("folder", Path()), self.driver)
         return self

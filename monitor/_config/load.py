@@ -123,7 +123,7 @@ def _homes(section: type[Section], name: str) -> Iterator[tuple[str, str]]:
 
 
 def _likely_key(wrong: str, section: type[Section]) -> str:
-    known = list(section.model_fields)
+    known = [field.alias or key for key, field in section.model_fields.items()]
     if near := get_close_matches(wrong.lower(), known, 1, 0.75):
         return f"Did you mean {near[0]!r}?"
     for key, home in _homes(Config, "the top level"):

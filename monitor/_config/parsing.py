@@ -73,8 +73,10 @@ def _expand_variables(tree: yaml.Node | None, path: Path) -> None:
         return os.environ[match[2]]
 
     for node in _nodes(tree):
-        if isinstance(node, yaml.ScalarNode):
+        if isinstance(node, yaml.ScalarNode) and "${" in node.value:
             node.value = _VARIABLE.sub(partial(value_of, node.start_mark.line + 1), node.value)
+            if node.value in ("true", "false") and not node.style:
+                node.tag = "tag:yaml.org,2002:bool"
 
 
 def _refuse_cut_uris(tree: yaml.Node | None, path: Path) -> None:

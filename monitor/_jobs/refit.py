@@ -13,10 +13,12 @@ from monitor._config.stream import AuditConfig
 from monitor._data.batch import Batch, Records
 from monitor._data.counters import Counters
 from monitor._data.reference import Reference
+from monitor._labels.gate import GATE, GateState
 from monitor._labels.resolved import Resolved, resolve
 from monitor._plan.plan import Plan, Version
 from monitor._store import database
 from monitor._store.label_rows import LabelStore
+from monitor._store.state import stored_fields
 
 
 def recent_references(
@@ -27,6 +29,7 @@ def recent_references(
     parts: list[list[Batch]] = [[] for _ in problems]
     try:
         with closing(database.current(path, plan)) as db:
+            _refuse_doubted(db, plan)
             for labels in _newest_first(
                 LabelStore(db, AuditConfig(), Counters()), plan, version, since
             ):
@@ -48,6 +51,13 @@ def recent_references(
         about = (plan.config.segment_by, plan.config.weight_by)
         references.append(Reference(model.schema, records, records.label, *about))
     return references
+
+
+def _refuse_doubted(db: sqlite3.Connection, plan: Plan) -> None:
+    is_trusting = plan.config.audit and plan.config.audit.trust_labels
+    doubts = stored_fields(db, GATE, GateState).get("doubts")
+    if doubts and not is_trusting:
+        raise InputError(next(iter(doubts.values())).message)
 
 
 def _newest_first(

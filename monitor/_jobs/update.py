@@ -224,7 +224,8 @@ def _read(
             "none, run it without --strict."
         )
     if not strictness.skip_bad_rows:
-        _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters)
+        has_copies = pipeline.engine.labels.gate.state.fields_are_copies
+        _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters, has_copies)
     doubts_clock = day is None and done.through < date_of(_day_at(SYSTEM.now(), zone) - 1)
     alerts = without_mirrors(plan, after.results.firing)
     return UpdateReport(done, periods, alerts, incidents, doubts_clock)
@@ -253,9 +254,10 @@ def _take_records(session: Session, arrivals: Iterable[Sequence[Delivery]], day:
     return end
 
 
-def _refuse_if_mostly_bad(done: Update, held: int, counters: Counters) -> None:
-    """Stop if most rows were rejected. A wrong setting would otherwise use them up for good."""
-    labels = Counter(done.labels)
+def _refuse_if_mostly_bad(done: Update, held: int, counters: Counters, has_copies: bool) -> None:
+    """Stop if most rows were rejected. A wrong setting would otherwise use them up for good. No
+    label is lost where the rejected ones are copies of the predictions."""
+    labels = Counter({} if has_copies else done.labels)
     bad_labels = labels.pop(LabelOutcome.REJECTED, 0)
     good_records = done.accepted + done.repeated + done.late + held
     for what, bad, good, ever in (

@@ -27,6 +27,7 @@ from monitor._labels.sums import Entry
 from monitor._model.model import Model
 from monitor._plan.plan import Plan
 
+GATE = "label_gate"
 _BINS = 200
 _FURTHEST_LOGIT = 10
 _LEAST_LABELS = 10
@@ -41,6 +42,9 @@ _SURE = 3
 _GOOD_RECALL = 0.75
 _POOR_AUC = 0.66
 """Below this, labels have too little to do with a classifier of that mean recall."""
+_UNEXPLAINED = 0.1
+"""Labels of one class are doubted if this part of their records, beyond the reference's errors,
+are predicted to be of others."""
 _LEAST_DISPUTES = 5
 _DISPUTED_PART = 0.3
 """Of the records on which one of several gold reviewers names some class."""
@@ -58,6 +62,7 @@ class Doubt(StrEnum):
     COPIED = "copied"
     REVERSED = "reversed"
     UNRELATED = "unrelated"
+    UNIFORM = "uniform"
     DISPUTED = "disputed"
 
     @property
@@ -73,6 +78,8 @@ _MESSAGES = {
     Doubt.UNRELATED: "the labels have nothing to do with their records' scores, so they do not "
     "count. If ids repeat, they may have joined the wrong records: give each label its record's "
     f"`ts`. {_IF_RIGHT}",
+    Doubt.UNIFORM: "the labels all name one class, though the scores show others, so they do not "
+    f"count. Check that a form's default is not being sent. {_IF_RIGHT}",
     Doubt.DISPUTED: "the reviewers contradict each other too often to be all right, so their "
     "labels do not count. Say who is gold in `audit.reviewers` and send the answers again, or "
     "give replay --gold.",
@@ -90,6 +97,8 @@ class _Evidence:
         self._weights = np.zeros_like(self._counts)
         self._squares = np.zeros((k, 2))
         self._errors = 0
+        self._weight_of_errors = 0.0
+        self._has_reference = model.has_reference
 
     def add(self, labels: Resolved, problem: int, sign: int) -> None:
         has_truth = labels.has_truth[:, problem]
@@ -105,6 +114,7 @@ class _Evidence:
         np.add.at(self._squares, (classes, is_of), sign * weights[:, None] ** 2)
         pred = labels.rows.predictions(labels.index)[has_truth, problem]
         self._errors += sign * int(np.count_nonzero(pred != truth))
+        self._weight_of_errors += sign * float(weights @ (pred != truth))
 
     @property
     def _are_judged(self) -> Bools:
@@ -125,6 +135,14 @@ class _Evidence:
         expected = self._counts[:, 1].sum(axis=1) @ (1 - self._recalls)
         return bool(expected >= _EXPECTED_ERRORS and self._are_judged.any() and not self.has_errors)
 
+    @property
+    def is_uniform(self) -> bool:
+        named = np.flatnonzero(self._counts[:, 1].sum(axis=1) > 0.5)
+        if len(named) != 1 or self._errors < 2 * _EXPECTED_ERRORS or not self._has_reference:
+            return False
+        part = self._weight_of_errors / self._weights[named, 1].sum()
+        return bool(part > 1 - self._recalls[named[0]] + _UNEXPLAINED)
+
     def auc(self) -> tuple[float, float]:
         """The bounds of the classes' mean AUC."""
         if not (are_judged := self._are_judged).any():
@@ -140,6 +158,8 @@ class _Evidence:
         _, highest = self.auc()
         if self.is_copied:
             return Doubt.COPIED
+        if self.is_uniform:
+            return Doubt.UNIFORM
         if highest < 0.5:
             return Doubt.REVERSED
         is_unrelated = may_be_misjoined and self._is_good and highest < _POOR_AUC
@@ -199,7 +219,7 @@ class LabelGate:
         self._plan = plan
         self._config = plan.config.audit or AuditConfig()
         self._outcomes = counters.labels
-        self.state = states.keep("label_gate", GateState())
+        self.state = states.keep(GATE, GateState())
         self._names = plan.index.names if plan.index.is_multi_label else ("",)
         self._of_fields = self._no_evidence()
         self._has_warned = False
@@ -243,6 +263,8 @@ class LabelGate:
         if name in self.state.proven:
             return None
         evidence = self._evidence[problem]
+        if self.state.doubts.get(name) == Doubt.COPIED and not evidence.has_errors:
+            return Doubt.COPIED  # though a new model may expect no errors
         came_apart = self._outcomes[LabelOutcome.JOINED] > self._outcomes[LabelOutcome.INLINE]
         doubt = evidence.doubt(came_apart and not self._config.review)
         if not doubt and evidence.auc()[0] > 0.5 and evidence.has_errors:

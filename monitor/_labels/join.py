@@ -53,8 +53,8 @@ _REPLIES = (
 )
 _PASSED_OVER = (
     "some records were passed over while later ones in the list were answered. Until they are "
-    "answered too, the intervals allow for their being of any class. If your tool shuffles the "
-    "list, set `audit.review.in_order: false`."
+    "answered too, the intervals allow for their being of any class. If reviewers do not work "
+    "from the top, set `audit.review.in_order: false`."
 )
 _NAMELESS = (
     "labels without a `reviewer` were taken as gold, for records in the fallible reviewers' list. "

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate, compress, count, repeat, starmap
+from itertools import accumulate, chain, compress, count, repeat, starmap
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -31,6 +31,9 @@ from monitor._labels.panel import Panel
 from monitor._labels.resolved import resolve
 from monitor._store.blocks import Numbered
 from monitor._store.queue import Chosen, Needs, Place, ReviewQueue, carried_blob
+
+_UNREACHED = 20
+"""The order is random, so this many in a row are not all hard ones."""
 
 
 class ListKey(NamedTuple):
@@ -147,7 +150,8 @@ class ReviewLists:
 
     def passed_over(self, answered: Mapping[ListKey, list[Place]], now: int) -> list[Label]:
         """A MISSING label for each record that still waits, although one that was below it in the
-        list has been answered. The list must have had both, so it was listed the earlier."""
+        list has been answered. The list must have had both, so it was listed the earlier. A long
+        run of waiting records has only not been reached, as when people divide a list."""
         if self._config.review and not self._config.review.in_order:
             return []
         labels = []
@@ -155,7 +159,11 @@ class ReviewLists:
             places = sorted(places, key=attrgetter("since"))
             arrivals = [place.since for place in places]
             lowest = list(accumulate((place.rank for place in reversed(places)), max))[::-1]
+            ranks = sorted(place.rank for place in places)
+            runs = defaultdict[int, list[Place]](list)
             for place in self.queue.above(checker, lowest[0], now - self._config.retention):
+                runs[bisect_left(ranks, place.rank)].append(place)
+            for place in chain.from_iterable(x for x in runs.values() if len(x) < _UNREACHED):
                 at = bisect_left(arrivals, place.since)
                 if at < len(places) and place.rank < lowest[at]:
                     labels.append(

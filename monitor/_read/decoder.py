@@ -70,6 +70,12 @@ class Decoder:
             self._doubt_times(rows, reader)
         return reader.batch(rows, now)
 
+    def batch_again(self, rows: Rows, now: int) -> Checked:
+        """For records that have been read before. They are no sample, so they raise no doubts."""
+        again = Decoder(self._schema, self.config, self._settings)
+        again.times = self.times
+        return again.reader(rows.keys, rows.is_table).batch(rows, now)
+
     def _doubt_times(self, rows: Rows, reader: RecordReader) -> None:
         """Asks about times that may be no epoch numbers, for a stream that cannot look ahead."""
         if self._settings.needs_times and not self.times.format:

@@ -7,11 +7,9 @@ from monitor._base.errors import InputError, suggestion
 from monitor._data.schema import FIELDS
 from monitor._plan.decoding import arrival_decoder, backlog_decoder, decoder_for
 from monitor._plan.plan import Plan
-from monitor._read.fields.columns import choose, is_among
+from monitor._read.fields.columns import INPUT_FIELDS, choose, is_among
 from monitor._read.files.arrow_rows import ArrowRows
 from monitor._read.files.columnar import from_frame
-
-_OF_LABELS = ("reviewer", "audit_probability")
 
 
 class Identity(NamedTuple):
@@ -19,6 +17,8 @@ class Identity(NamedTuple):
     """Those that tell one row from another."""
     labels: Sequence[str] = ()
     """Those in which a record's label may be written later."""
+    outputs: Sequence[str] = ()
+    """A row that had none of these was rejected, so with one it is another row."""
 
 
 def id_column(plan: Plan, schema: Any) -> str | None:
@@ -38,13 +38,13 @@ def identity_of_records(plan: Plan, schema: Any, is_backlog: bool = False) -> Id
             raise InputError(f"there is no column {key!r} to carry. {suggestion(key, rows.keys)}")
     columns = reader.columns
     labels = _holding(reader.label_keys, schema.names)
+    inputs = (columns.single.get(field) for field in INPUT_FIELDS)
+    keys = [*inputs, *columns.proba.values(), *columns.features.values(), *columns.others]
+    outputs = [name for name in _holding(keys, schema.names) if name not in labels]
     if id_ := id_column(plan, schema):
-        return Identity(_holding([id_, columns.single.get("ts")], schema.names), labels)
-    fields = (key for field, key in columns.single.items() if field not in _OF_LABELS)
-    keys = [*fields, *columns.proba.values(), *columns.features.values(), *columns.others]
-    return Identity(
-        [x for x in _holding([*keys, *columns.shared], schema.names) if x not in labels]
-    )
+        return Identity(_holding([id_, columns.single.get("ts")], schema.names), labels, outputs)
+    others = [*map(columns.single.get, ("ts", "model_version")), *columns.shared]
+    return Identity([*outputs, *_holding(others, schema.names)])
 
 
 def _holding(keys: Iterable[str | None], names: Sequence[str]) -> list[str]:

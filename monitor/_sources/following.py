@@ -45,6 +45,8 @@ class QueryPosition(NamedTuple):
     """Of the identity's columns."""
     labels: Sequence[str] = ()
     """The columns of a record's own label."""
+    outputs: Sequence[str] = ()
+    """The classifier's. Whether a row has any is a part of its fingerprint."""
     checksum: int = 0
     """Of the query's text. The rest holds only while that is the same."""
     edges: Sequence[Key | None] = ()
@@ -134,7 +136,7 @@ class Follower:
                 page = page.append_column(CURSOR + column.name, keys)
             page = page if is_new.all() else page.filter(is_new)
             if self.place.labels:
-                labelled = page.filter(self._are_labelled(page))
+                labelled = page.filter(_have_any(page, self.place.labels))
                 self.blocks.add(Block(None, self._with_labels(labelled)), _LABELS)
             yield Page(page)
         if self._has_labels and is_whole and known:
@@ -243,7 +245,9 @@ class Follower:
         is_other = place.identity is None or list(place.identity) != columns
         is_other |= list(place.types or types) != types
         checksum = crc32(self._config.query.encode())
-        self.place = place._replace(identity=columns, types=types, labels=identity.labels)
+        self.place = place._replace(
+            identity=columns, types=types, labels=identity.labels, outputs=identity.outputs
+        )
         if is_other or checksum != place.checksum:
             self.place = self.place._replace(checksum=checksum, edges=(), counts=(), first=())
         try:
@@ -273,13 +277,17 @@ class Follower:
 
     def _fingerprints(self, page: Any, *others: Any) -> Array:
         columns = (page[name] for name in self.place.identity or ())
-        return of_rows(chain(columns, others), len(page))
+        fingerprints = of_rows(chain(columns, others), len(page))
+        if self.place.outputs:
+            fingerprints[~_have_any(page, self.place.outputs)] += np.uint64(1)
+        return fingerprints
 
     def _with_labels(self, page: Any) -> Array:
         return self._fingerprints(page, *(page[name] for name in self.place.labels))
 
-    def _are_labelled(self, page: Any) -> Bools:
-        return np.any([page[name].is_valid() for name in self.place.labels], axis=0)
+
+def _have_any(page: Any, columns: Sequence[str]) -> Bools:
+    return np.any([page[name].is_valid() for name in columns], axis=0)
 
 
 def _count(mask: Any) -> int:

@@ -181,7 +181,7 @@ class Intake:
     def label_records(self, rows: Rows) -> None:
         """Take the labels of records that have come before."""
         now = self._clock.now()
-        batch, _, _ = self.decoder.batch(rows, now)
+        batch, _, _ = self.decoder.batch_again(rows, now)
         self._take_labels_on(batch, now)
 
     def _take_labels_on(self, batch: Batch, given_at: int | None) -> None:

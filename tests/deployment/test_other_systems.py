@@ -26,7 +26,7 @@ for name in ("SIGHUP", "SIGKILL", "SIGUSR1", "SIGALRM", "pthread_sigmask"):
 
 import mlquantify, monitor
 from monitor import _cli
-from monitor.client import Client
+from monitor import Client
 
 model = monitor.fit("reference", "other.model", classes=["ham", "spam"])
 print(monitor.replay("log", model, "all").windows[0]["records"])

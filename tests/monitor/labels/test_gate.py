@@ -7,6 +7,7 @@ import monitor
 from harness.data import draw
 from harness.posts import OTHER, REVIEWERS, answers, holds, posts, public, share_of
 from harness.sessions import Stored
+from monitor._jobs.refit import recent_references
 
 WEEKLY = {"window": {"size": "1d"}, "periods": ["week"]}
 
@@ -21,7 +22,11 @@ def week_of(stream):
 
 @pytest.mark.parametrize(
     ("labels", "words"),
-    [(predicted, "equal the predictions"), (lambda x: x.truth.map(OTHER), "run against")],
+    [
+        (predicted, "equal the predictions"),
+        (lambda x: x.truth.map(OTHER), "run against"),
+        (lambda _: "ham", "all name one class"),
+    ],
 )
 def test_wrong_labels_count_only_once_the_user_says_so(tmp_path, model, labels, words):
     frame = posts(1, 1000, share=0.3)
@@ -31,6 +36,9 @@ def test_wrong_labels_count_only_once_the_user_says_so(tmp_path, model, labels, 
     assert words in reply.warnings[0]
     stream.restart()
     assert week_of(stream)["evidence"] != "labels"
+    plan = stream.session.plan
+    with pytest.raises(monitor.InputError, match=words):
+        recent_references(tmp_path / "state", plan, plan.main, 1000, 0)
     stream.reload(audit={"trust_labels": True})
     assert week_of(stream)["evidence"] == "labels"
 
@@ -129,11 +137,12 @@ def test_records_that_are_passed_over_stay_listed_and_widen_the_interval(model, 
     assert "skipped" not in week_of(stream)
 
 
-def test_stopping_early_is_not_passing_over(model):
+def test_stopping_early_or_dividing_the_list_is_not_passing_over(model):
     frame = posts(1, 3000, share=0.2)
     stream = Stored(model, audit={"review": {"budget": 400}}, **WEEKLY)
     stream.send(public(frame))
-    reply = stream.send(answers(frame, "truth", ids=stream.review()[:150]), kind="labels")
+    done = stream.review()[:100] + stream.review()[200:250]
+    reply = stream.send(answers(frame, "truth", ids=done), kind="labels")
     assert not reply.warnings
     assert "skipped" not in week_of(stream)
 

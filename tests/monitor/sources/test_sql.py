@@ -169,6 +169,15 @@ def test_unused_columns_and_their_types_are_no_part_of_a_row(tmp_path, model, da
     assert sum(second.rejected.values()) == (database.kind == "sqlite")
 
 
+def test_a_row_counts_once_its_scores_are_filled_in(tmp_path, model, database):
+    job = Job(tmp_path, model, database)
+    job.load(predictions(1))
+    database.run("update log set proba_ham = null, proba_spam = null where id like 'r1_'")
+    assert job.update(0).accepted == 590
+    database.run("update log set proba_ham = 0.5, proba_spam = 0.5")
+    assert job.update(1).accepted == 10
+
+
 def test_a_load_that_is_run_twice_counts_once_and_a_reused_id_does_not(tmp_path, model, database):
     frame = predictions(2).assign(id=lambda x: x.groupby("loaded").cumcount())
     job = Job(tmp_path, model, database)
@@ -329,6 +338,7 @@ def test_another_driver_can_be_named(tmp_path, model):
         "postgresql://u@127.0.0.1:1/d?password={}&nonsense",
         "mysql://u:{}@127.0.0.1:1/d",
         "host=127.0.0.1 password={}",
+        "sqlite:///none.db?password={}",
         "postgresql://127.0.0.1:1/d;password={}",
     ],
 )
