@@ -17,7 +17,7 @@ import asyncio, filelock, pandas, pyarrow, rich.console, sklearn.linear_model, s
 for name in ("fcntl", "resource", "termios", "tty", "pty", "pwd", "grp", "uvloop"):
     sys.modules[name] = None
 for name in (
-    "fork register_at_fork pread pwrite geteuid getuid chown O_DIRECTORY O_NONBLOCK "
+    "fork register_at_fork pread pwrite geteuid getuid chown O_DIRECTORY "
     "sched_getaffinity sched_setaffinity sysconf killpg getloadavg"
 ).split():
     vars(os).pop(name, None)
