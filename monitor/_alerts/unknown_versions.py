@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mlquantify.typing import Array, Bools, Ints
+from mlquantify.typing import Bools, Ints
 from monitor._base.errors import quoted
 from monitor._base.logs import log
 from monitor._base.state import State, States
 from monitor._config.stream import MAX_VERSIONS
-from monitor._data.batch import OTHER
+from monitor._data.batch import OTHER, Batch
 from monitor._data.rows import WHOLE
 from monitor._estimate.window import SolvedWindow
 from monitor._plan.plan import Plan
@@ -47,7 +47,7 @@ class UnknownVersions:
         self._panes = plan.config.window.panes
         self.state = states.keep("unknown_versions", VersionsState())
 
-    def note(self, names: Array | None, panes: Ints) -> None:
+    def note(self, batch: Batch, panes: Ints) -> None:
         """Take the versions that some records name."""
         state = self.state
         model = self._plan.model
@@ -58,11 +58,15 @@ class UnknownVersions:
             state.first_pane = None
         if state.first_pane is None and not state.known:
             state.first_pane = int(panes[0])
+        names = batch.version_names
         if names is None or not (new := set(names.tolist()) - state.known - {None}):
             return
         is_new = np.fromiter(map(new.__contains__, names.tolist()), bool, len(names))
         pairs = zip(panes[is_new].tolist(), names[is_new].tolist(), strict=True)
-        for (pane, name), records in Counter(pairs).items():
+        totals = Counter[tuple[int, str]]()
+        for pair, count in zip(pairs, batch.counts[is_new].tolist(), strict=True):
+            totals[pair] += count
+        for (pane, name), records in totals.items():
             self._note(pane, name, records)
 
     def _note(self, pane: int, name: str, records: int) -> None:

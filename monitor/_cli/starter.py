@@ -162,7 +162,8 @@ def _config(name: str, settings: dict[str, Any], gap: float | None, **parts: str
 
 def _gap(records: Batch) -> int:
     times = records.ts[records.ts != 0]
-    return int(np.ptp(times)) // (len(times) - 1) if len(times) > 1 else 0
+    count = int(records.counts[records.ts != 0].sum())
+    return int(np.ptp(times)) // (count - 1) if count > 1 else 0
 
 
 def _setting(comment: str, key: str, value: Any) -> str:
@@ -173,11 +174,11 @@ def _season(records: Batch) -> str | None:
     """Finds a cycle in the mean scores of each hour, or of each few where records are few."""
     if not records.ts.all():
         return None
-    hours = min(max(int(np.ptp(records.ts)) // HOUR * _RECORDS_PER_POINT // len(records), 1), 6)
+    hours = min(max(int(np.ptp(records.ts)) // HOUR * _RECORDS_PER_POINT // records.records, 1), 6)
     times, groups = numbered(records.ts // (hours * HOUR))
     if records.pred.ndim > 1:
         records = records.of_label(0)
     k = int(records.pred.max()) + 1 if records.proba is None else records.proba.shape[1]
     k = max(k, 2)
-    means = Posteriors(k).tally(records.scores(k), groups, len(times)).mean
+    means = Posteriors(k).weighed(records.scores(k), groups, len(times), 1.0 * records.counts).mean
     return cycle_in(1.0 * times * hours * HOUR, means)

@@ -37,7 +37,7 @@ from monitor._config.values import (
     as_list,
 )
 from monitor._data.names import folded, spelling
-from monitor._data.schema import FIELDS, MAX_CLASSES, FieldMap, MissingLabel, MissingScore
+from monitor._data.schema import MAX_CLASSES, NAMEABLE, FieldMap, MissingLabel, MissingScore
 
 
 def _field_map(value: Any) -> FieldMap:
@@ -45,8 +45,8 @@ def _field_map(value: Any) -> FieldMap:
         raise ValueError("it must map our field names to yours, as in {label: y}")
     chosen: dict[str, Any] = {}
     for field, choice in value.items():
-        if field not in FIELDS:
-            raise ValueError(f"there is no field {field!r}. {suggestion(field, FIELDS)}")
+        if field not in NAMEABLE:
+            raise ValueError(f"there is no field {field!r}. {suggestion(field, NAMEABLE)}")
         if isinstance(choice, dict):
             chosen[field] = {spelling(name): str(key) for name, key in choice.items()}
         else:
@@ -413,6 +413,11 @@ class StreamConfig(Section):
         return max(self.settle, self.audit.retention) if self.audit and is_default else self.settle
 
     @property
+    def is_counted(self) -> bool:
+        """Whether a row stands for several records."""
+        return bool(self.fields.get("count"))
+
+    @property
     def needs_times(self) -> bool:
         audit = self.audit
         reviews = audit and (audit.review or audit.gold_budget) and audit.per.is_time
@@ -422,6 +427,8 @@ class StreamConfig(Section):
     @classmethod
     def _loads_count_once(cls, keys: Any) -> Any:
         match keys:
+            case {"fields": {"count": str()}}:  # a row that comes again may have grown
+                pass
             case {"source": {"type": "sql"}}:
                 return ONCE_A_LOAD | keys
         return keys
@@ -435,6 +442,12 @@ class StreamConfig(Section):
             )
         if self.models and self.model_version not in (None, *self.models):
             raise ValueError("with `models`, model_version must be one of their versions")
+        return self
+
+    @model_validator(mode="after")
+    def _counts_have_times(self) -> Self:
+        if self.is_counted and not (self.window.size.is_time or self.window.is_all):
+            raise ValueError("counted records need a window in time, such as 1h")
         return self
 
     @model_validator(mode="after")

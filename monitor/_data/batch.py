@@ -112,6 +112,8 @@ class Batch(Records):
 
     rows: Ints
     """Where each record stood among those that were decoded."""
+    count: Ints | None = None
+    """How many records each row stands for."""
     weight: Floats | None = None
     """1 over the ``audit_probability`` that a record states. It is NaN where it states none."""
     version: Ints | None = None
@@ -125,6 +127,14 @@ class Batch(Records):
     """A column for each field that the review queue keeps."""
     id_hashes: Array | None = None
     """Those under which ``unique_ids`` has remembered the records."""
+
+    @property
+    def counts(self) -> Ints:
+        return np.ones(len(self), dtype=np.int64) if self.count is None else self.count
+
+    @property
+    def records(self) -> int:
+        return len(self) if self.count is None else int(self.count.sum())
 
     @property
     def weights(self) -> Floats:

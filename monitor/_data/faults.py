@@ -1,5 +1,6 @@
 """Why rows are left out."""
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -26,10 +27,19 @@ class Reason(StrEnum):
 class Fault(NamedTuple):
     reason: Reason
     message: str
+    records: int = 1
+    """How many the row stands for."""
 
 
 Faults = dict[int, Fault]
 """The first thing wrong with each bad row."""
+
+
+def records_by_reason(faults: Faults) -> Counter[str]:
+    totals = Counter[str]()
+    for fault in faults.values():
+        totals[fault.reason.value] += fault.records
+    return totals
 
 
 class Origin(NamedTuple):

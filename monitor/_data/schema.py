@@ -23,6 +23,8 @@ FIELDS: tuple[str, ...] = (
     "labelled_at",
     "reviewer_is_gold",
 )
+NAMEABLE = (*FIELDS, "count")
+"""A count is read only where the user names it."""
 FieldMap = Mapping[str, str | Sequence[str] | Mapping[str, str] | None]
 """The user's choices: a key, a pattern with ``*``, several keys, or nothing to ignore a field."""
 MAX_CLASSES = 200

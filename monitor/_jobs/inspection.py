@@ -59,7 +59,7 @@ def _read(run: Replay, seen: Inspection) -> None:
     def look(decoded: Decoded) -> Fates:
         batch, fates = run.pipeline.intake.check(decoded)
         seen.records = seen.records or batch[:_SHOWN]
-        seen.accepted += len(batch)
+        seen.accepted += batch.records
         seen.times += [int(batch.ts.min()), int(batch.ts.max())] if len(batch) else []
         return fates
 

@@ -264,12 +264,14 @@ class Replay:
 
     def _see(self, batch: Batch) -> None:
         if batch.pred.ndim == 1:
-            self.predicted += np.bincount(batch.pred.clip(0), minlength=len(self.predicted))
+            self.predicted += np.bincount(
+                batch.pred.clip(0), batch.count, len(self.predicted)
+            ).astype(int)
         if batch.amount is not None:
-            self._amount += float(batch.amount.sum())
+            self._amount += float(batch.amount @ batch.counts)
 
     def _note(self, place: Callable[[int], str], faults: Faults) -> None:
-        for row, (reason, message) in sorted(faults.items()):
+        for row, (reason, message, _) in sorted(faults.items()):
             if reason not in self.examples:
                 self.examples[reason] = f"{place(row)}: {message}"
 

@@ -92,7 +92,7 @@ class Arrivals:
         """Count the labels that are fields of their records, unless they copy predictions."""
         if batch.label is None:
             return batch
-        labelled = int(np.count_nonzero(batch.is_answered))
+        labelled = int(batch.counts[batch.is_answered].sum())
         unread = 0
         for answers in filter(None, () if batch.answers is None else batch.answers):
             answers.fallible = {x for x in answers.by_reviewer if not self._panel.is_gold(x)}

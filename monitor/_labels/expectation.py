@@ -19,8 +19,8 @@ from monitor._model.model import Model
 from monitor._plan.plan import Plan
 
 # Until a window has closed, the mix is learnt by one EM step on each block of records. The first
-# has this many, and each is twice as long as the last.
-_FIRST_BLOCK = 256
+# has 256, and each is twice as long as the last.
+_BLOCK_ENDS = 256 << np.arange(54, dtype=np.int64)
 _FADING = 0.5
 """The newest window's part in the mix."""
 _RECENT_LABELS = 3000
@@ -63,6 +63,12 @@ class Expectations:
         if not self._index.is_multi_label:
             return self._each[0].of(batch)
         return np.stack([x.of(batch.of_label(i))[:, 1] for i, x in enumerate(self._each)], axis=1)
+
+    def cuts(self, records: int) -> Ints:
+        """After which of the next records some problem's mix may be learnt again."""
+        seen = [x.state.seen for x in self._each if x.state.seen is not None]
+        cuts = (_BLOCK_ENDS - np.array(seen, dtype=np.int64)[:, None]).ravel()
+        return cuts[(cuts > 0) & (cuts < records)]
 
     def raw_problems(self) -> list[int]:
         """Those whose scores nothing has calibrated yet."""
@@ -107,17 +113,20 @@ class _Modelled:
     def of(self, batch: Batch) -> Floats:
         state = self.state
         likelihoods = self._likelihoods(batch)
+        counts = batch.counts
         at = 0
         while at < len(batch):
-            end = max(_FIRST_BLOCK, 1 << (state.seen or 0).bit_length())
-            size = len(batch) if state.seen is None else min(end - state.seen, len(batch) - at)
-            block = likelihoods[:, at : at + size]
+            size = len(batch) - at
+            if state.seen is not None:
+                end = int(_BLOCK_ENDS[np.searchsorted(_BLOCK_ENDS, state.seen, "right")])
+                size = int(np.searchsorted(counts[at:].cumsum(), end - state.seen, "right"))
+            rows = slice(at, at + size)
+            block = likelihoods[:, rows]
             block *= state.mix[:, None]
             block /= block.sum(axis=0)
             if state.seen is not None:
-                amounts = batch.amounts[at : at + size]
-                state.sums = state.sums + block @ amounts
-                state.seen = state.seen + size
+                state.sums = state.sums + block @ (batch.amounts[rows] * counts[rows])
+                state.seen = state.seen + int(counts[rows].sum())
                 if state.seen == end:
                     state.sums += state.sums.sum() / end + 1e-100
                     state.mix = state.sums / state.sums.sum()

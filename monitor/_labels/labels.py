@@ -1,7 +1,7 @@
 """The stage of labels, which puts its parts together."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Protocol
 
@@ -35,6 +35,8 @@ from monitor._store.pending import Pending
 from monitor._store.queue import ReviewQueue
 from monitor._store.waiting import WaitingLabels
 from monitor._tally.segments import Slots
+
+_PIECES_AT_ONCE = 1 << 17
 
 
 class LabelledPeriods(LabelCache, Protocol):
@@ -106,6 +108,24 @@ class Labels:
         is_news = self.gate.judge()
         self._periods.leave_labels_out(self.gate.is_shut, is_news)
 
+    def parts_of(self, batch: Batch) -> Iterator[tuple[Batch, slice | Ints]]:
+        """A batch in the form that ``sample`` takes, with the rows from which each part comes.
+
+        A counted row is cut wherever its records are not treated alike: into single ones if it has
+        a label, and where the mix of the expectations is learnt again.
+        """
+        if batch.count is None:
+            yield batch, slice(None)
+            return
+        pieces = np.where(batch.is_answered, batch.count, 1)
+        starts = np.flatnonzero(np.diff(pieces.cumsum() // _PIECES_AT_ONCE)) + 1
+        for rows in np.split(np.arange(len(batch)), starts):
+            each = rows.repeat(pieces[rows])
+            ends = (batch.count // pieces)[each].cumsum()
+            cuts = np.union1d(ends, self.expectations.cuts(ends[-1])) if self.expectations else ends
+            each = each[np.searchsorted(ends, cuts)]
+            yield replace(batch[each], count=np.diff(cuts, prepend=0)), each
+
     def sample(
         self, batch: Batch, panes: Ints, slots: Ints | None, now: int, is_again: bool
     ) -> Sample:
@@ -125,17 +145,20 @@ class Labels:
             self.truth.add(resolve(rows))
         if self._review:
             return self._chosen(rows, batch, now, is_again)
-        return Sample(self._thinning(rows) if self._thinning else rows)
+        return Sample(self._thinning(rows) if self._thinning else rows, count=batch.count)
 
     def _chosen(self, rows: LabelRows, batch: Batch, now: int, is_again: bool) -> Sample:
         """Draw the review sample.
 
         A label counts if it states its chance, or if its record was chosen. Why any other record
-        has one is not known. Simulated reviewers answer the chosen ones.
+        has one is not known. Simulated reviewers answer the chosen ones. Counted records cannot
+        be looked at, so none is chosen.
         """
         assert self._review
         assert self.expectations
         weight = np.zeros(len(rows)) if batch.weight is None else np.nan_to_num(batch.weight)
+        if batch.count is not None:
+            return Sample(replace(rows, weight=weight), count=batch.count)
         if is_again:
             return Sample(replace(rows, weight=weight), 1.0 * (weight == 0), is_again=True)
         usual = self.expectations.usual_shares()
@@ -150,7 +173,7 @@ class Labels:
             return
         rows = sample.rows
         if rows.pane[0] != NO_PANE:
-            self.windows.randomness.add_records(rows)
+            self.windows.randomness.add_records(rows, sample.count)
         if not (self._plan.config.periods or self._gold):
             rows = replace(rows, expected=None)
         if self._gold:

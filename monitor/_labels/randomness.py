@@ -35,8 +35,9 @@ class RandomnessCheck:
         biased = np.zeros(plan.index.problems, dtype=bool)
         self.state = states.keep("randomness", RandomnessState(biased))
 
-    def add_records(self, rows: LabelRows) -> None:
-        self._add(self.state.stream_ahead, rows, np.ones(len(rows) * self._index.problems))
+    def add_records(self, rows: LabelRows, count: Ints | None) -> None:
+        weights = np.ones(len(rows)) if count is None else 1.0 * count
+        self._add(self.state.stream_ahead, rows, weights.repeat(self._index.problems))
 
     def add_labels(self, labels: Resolved, sign: int) -> None:
         gold = labels.where(np.asarray(labels.has_truth.any(axis=1)))

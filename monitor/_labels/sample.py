@@ -43,6 +43,8 @@ class Sample(NamedTuple):
     carried: Array | None = None
     is_again: bool = False
     """Whether they had been counted before, and so have had their chance."""
+    count: Ints | None = None
+    """How many records each row stands for. One that has a label stands for one."""
 
     @property
     def is_chosen(self) -> Bools:

@@ -10,7 +10,7 @@ from functools import cache, partial
 import msgspec
 import numpy as np
 
-from mlquantify.typing import Array, Bools, Floats, Ints
+from mlquantify.typing import Array, Bools, Ints
 from monitor._base.arrays import numbered
 from monitor._base.clock import DAY, Clock
 from monitor._base.state import State, States, TrackedDict
@@ -125,7 +125,7 @@ class Periods:
     def times_of(self, span: range) -> tuple[int, int]:
         return self.calendar.start(span.start), self.calendar.start(span.stop)
 
-    def note_times(self, ts: Ints, records: Floats | None) -> None:
+    def note_times(self, ts: Ints, records: Array | None) -> None:
         """Take the times of records that are being counted, or of that many each."""
         self.gaps.add(ts, records)
         left_out = self.left_out.state

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.typing import Array, Bools, Floats, Ints
 from monitor._base.arrays import numbered
 from monitor._base.clock import DAY, HOUR
 from monitor._base.state import State, States, TrackedDict
@@ -41,7 +41,7 @@ class Gaps:
     def __init__(self, states: States) -> None:
         self.state = states.keep("gaps", GapsState())
 
-    def add(self, ts: Ints, records: Floats | None = None) -> None:
+    def add(self, ts: Ints, records: Array | None = None) -> None:
         """Take the times of records, or of that many each. They end the latest suspect span."""
         state = self.state
         state.began = min(int(ts.min()), _NEVER if state.began is None else state.began)

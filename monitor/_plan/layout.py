@@ -67,25 +67,27 @@ class Stretch:
     def sums(self, batch: Batch, groups: Ints, n_groups: int) -> Floats:
         """Tally some groups of records. Its result is by group and problem."""
         sums = np.zeros((n_groups, self._index.problems, self.width))
-        sums[..., RECORDS] = np.bincount(groups, minlength=n_groups)[:, None]
+        sums[..., RECORDS] = np.bincount(groups, batch.count, n_groups)[:, None]
         for problem in range(self._index.problems):
             records = batch.of_label(problem) if self._index.is_multi_label else batch
             self._fill(sums[:, problem], problem, records, groups)
         return sums
 
     def _fill(self, sums: Floats, problem: int, batch: Batch, groups: Ints) -> None:
+        masses = batch.amount if batch.count is None else batch.count * batch.amounts
         for (reads, representation), columns in self._columns[problem].items():
             values, present = batch.input(reads, representation.width)
             if present.any():
                 at: Any = slice(None) if present.all() else present
-                amounts = None if batch.amount is None else batch.amount[at]
+                amounts = None if masses is None else masses[at]
                 tally = representation.weighed(values[at], groups[at], len(sums), amounts)
                 sums[:, columns.start] = tally.count
                 sums[:, columns.start + 1 : columns.stop] = tally.sums
         if self._k:
             scores = batch.scores(self._k)
             amounts = batch.amounts[:, None]
-            parts = amounts * (scores + (1 - scores.sum(axis=1, keepdims=True)) / self._k)
+            shares = scores + (1 - scores.sum(axis=1, keepdims=True)) / self._k
+            parts = amounts * batch.counts[:, None] * shares
             summer = summing(np.hstack([parts, amounts * parts]))
             sums[:, self.blocks[WEIGHT]] = summer(groups, len(sums))
 
@@ -148,7 +150,8 @@ class Layout:
             elif batch.version is not None and (chosen := batch.version == i).any():
                 sums[..., columns] = stretch.sums(batch[chosen], groups[chosen], n_groups)
             sums[..., RECORDS] += sums[..., columns.start]
-        for column, counts in ((REJECTED, batch.rejected_before), (UNANSWERED, batch.unanswered)):
+        unanswered = None if batch.unanswered is None else batch.unanswered * batch.counts
+        for column, counts in ((REJECTED, batch.rejected_before), (UNANSWERED, unanswered)):
             if counts is not None:
                 sums[..., column] = np.bincount(groups, np.nan_to_num(counts), n_groups)[:, None]
         return sums.reshape(-1, self.width)

@@ -83,7 +83,7 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
         return make_plan(name or "default", chosen, fitted)
     except ValidationError as error:
         keys, problem = describe(error.errors()[0], StreamConfig)
-        raise InputError(f"{_option(keys or ['model'])}: {problem}") from None
+        raise InputError(f"{_option(keys)}: {problem}" if keys else problem) from None
     except SettingError as error:
         if path and not settings.get(error.keys[0]):
             problem = source.explain(["streams", str(name), *error.keys], str(error))

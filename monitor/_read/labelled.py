@@ -1,6 +1,7 @@
 """Gathers the labelled records of a reference, whether they have one class or several labels."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from monitor._read.files.rows import Rows
 from monitor._read.survey import Options
 
 _ROWS_SHOWN = 10
+_MOST_COUNTED = 5_000_000
 _SLIPS = 3
 """This many scores out of range may be slips. More are another kind of score."""
 _NOT_OF_RATERS = [field for field in FIELDS if field not in ("id", "reviewer")]
@@ -39,12 +41,14 @@ class LabelledRecords:
     ) -> None:
         """Reads an open input, with the reader that its first rows are given."""
         fields = self._options.fields
-        columns = choose(contents.keys, fields, complete=contents.is_table, unread=_NOT_OF_RATERS)
+        unread = FIELDS if fields.get("count") else _NOT_OF_RATERS
+        columns = choose(contents.keys, fields, complete=contents.is_table, unread=unread)
         where = f"{source.name}, row" if len(self._inputs) > 1 else "row"
         reader = None
         for rows in contents.keyed(recognise=True):
             reader = reader or reader_for(rows)
             batch, faults, _ = reader.batch(rows, 0)
+            batch = self._one_by_one(batch)
             is_labelled = batch.is_answered
             if self._unlabelled:
                 faults |= dict.fromkeys(batch.rows[~is_labelled].tolist(), self._unlabelled)
@@ -56,6 +60,17 @@ class LabelledRecords:
             raise self.doubts.question
         if source is self._inputs[-1] and self._bad:
             _refuse_unless_few(self._bad, len(self.raters), self._options.skip_bad_rows)
+
+    def _one_by_one(self, batch: Batch) -> Batch:
+        """Repeats each counted row that has a label."""
+        if batch.count is None:
+            return batch
+        repeats = np.where(batch.is_answered, batch.count, 1)
+        if len(self.raters) + repeats.sum() > _MOST_COUNTED:
+            raise InputError(
+                f"its counts add up to over the limit of {_MOST_COUNTED:,} labelled records"
+            )
+        return replace(batch, count=None)[np.arange(len(batch)).repeat(repeats)]
 
     def left_out(self) -> list[str]:
         """The lines of a warning about the bad rows."""

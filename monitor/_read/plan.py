@@ -121,7 +121,7 @@ def _is_in(rows: Rows, key: str) -> bool:
 def _large_numbers(columns: Columns, schema: Schema) -> list[str]:
     """The keys whose numbers may have thousands, as a probability or a logit cannot."""
     raw = (columns.single.get(x) for x in ("score", "proba") if schema.scores == "raw")
-    return list(filter(None, [columns.weight, *raw, *columns.features.values()]))
+    return list(filter(None, [*columns.quantities, *raw, *columns.features.values()]))
 
 
 def _settle_notation(
@@ -129,7 +129,7 @@ def _settle_notation(
 ) -> None:
     values = list(next(chunks))
     notation = given.settled_by(values)
-    if notation.unclear and key == plan.columns.weight:
+    if notation.unclear and key in plan.columns.quantities:
         for more in chunks:
             values += more
             if len(values) > _MOST_VALUES:
@@ -181,7 +181,7 @@ def _field_plan(
     if name == "ts":
         reading = plan.time_format or "RFC 3339, or epoch numbers"
         why += f"; {_BY_OPTION if settings.time_format else _BY_VALUES}"
-    elif name == "weight_by":
+    elif name in ("weight_by", "count"):
         reading = str(plan.notations[keys[0]])
         why += f"; {_BY_VALUES if settings.notation.thousands is None else _BY_OPTION}"
     elif name in ("score", "proba"):

@@ -19,6 +19,8 @@ class Identity(NamedTuple):
     """Those in which a record's label may be written later."""
     outputs: Sequence[str] = ()
     """A row that had none of these was rejected, so with one it is another row."""
+    count: str | None = None
+    """The column of a row's records. If that grows, only the difference is new."""
 
 
 def id_column(plan: Plan, schema: Any) -> str | None:
@@ -41,10 +43,16 @@ def identity_of_records(plan: Plan, schema: Any, is_backlog: bool = False) -> Id
     inputs = (columns.single.get(field) for field in INPUT_FIELDS)
     keys = [*inputs, *columns.proba.values(), *columns.features.values(), *columns.others]
     outputs = [name for name in _holding(keys, schema.names) if name not in labels]
+    count = columns.single.get("count")
+    if count and count not in schema.names:
+        raise InputError(f"the count, {count!r}, must be a column of its own")
     if id_ := id_column(plan, schema):
-        return Identity(_holding([id_, columns.single.get("ts")], schema.names), labels, outputs)
+        named = _holding([id_, columns.single.get("ts")], schema.names)
+        return Identity(named, () if count else labels, outputs, count)
     others = [*map(columns.single.get, ("ts", "model_version")), *columns.shared]
-    return Identity([*outputs, *_holding(others, schema.names)])
+    return Identity(
+        [*outputs, *_holding(others, schema.names), *(labels if count else ())], count=count
+    )
 
 
 def _holding(keys: Iterable[str | None], names: Sequence[str]) -> list[str]:

@@ -16,10 +16,13 @@ from zlib import crc32
 import numpy as np
 from pyarrow import compute
 
-from mlquantify.typing import Array, Bools
+from mlquantify.typing import Array, Bools, Ints
 from monitor._base.hashes import of_rows
 from monitor._config.sources import SqlSource
 from monitor._read.fields.labels import CURSOR
+from monitor._read.fields.numbers import numbers
+from monitor._read.fields.values import are_counts
+from monitor._read.files.arrow_rows import ArrowRows
 from monitor._read.sql.cursor import CursorColumn, Key, is_below
 from monitor._read.sql.query import Query
 from monitor._sources.columns import Identity
@@ -73,6 +76,7 @@ class Follower:
         self._config = config
         self.place = place
         self.blocks = blocks
+        self._count: str | None = None
         self.missed = 0
         """Rows that have appeared below the floor, where they cannot be told from the others."""
 
@@ -81,6 +85,7 @@ class Follower:
     ) -> Generator[Page, None, None]:
         """Gives pages of unread rows. Unless ``is_full``, it starts at the highest cursor."""
         column = CursorColumn(query, self._config.cursor)
+        self._count = identity.count
         self._follow_changes(query, column, identity)
         if not (is_full or self.place.high is None or NULLS in self.blocks):
             yield from self._rows_from(query, column, self.place.high, None, KnownRows([]))
@@ -125,11 +130,16 @@ class Follower:
             old = 0 if high is None else _count(compute.less_equal(keys, high))
             floor = self.place.floor
             done = 0 if floor is None else _count(compute.less(keys, floor))
-            is_new = np.ones(len(page), dtype=bool)
-            is_new[:old] = ~known.claim(self._fingerprints(page[:old], keys[:old]))
-            if is_new[done:].any():
-                kept = self._fingerprints(page[done:], keys[done:])[is_new[done:]]
-                self.blocks.add(Block(last, kept), _ROWS)
+            records = self._records(page)
+            new = records.copy()
+            new[:old] -= known.claim_records(self._fingerprints(page[:old], keys[:old]), new[:old])
+            is_new = new > 0
+            if (is_kept := is_new[done:]).any():
+                kept = self._fingerprints(page[done:], keys[done:])[is_kept]
+                counts = new[done:][is_kept] if self._count else None
+                self.blocks.add(Block(last, kept, counts), _ROWS)
+            if (has_grown := is_new & (new < records)).any():
+                page = self._with_counts(page, has_grown, new)
             if nulls:
                 is_new[is_new] = ~nulls.claim(self._fingerprints(page)[is_new])
             if self._has_labels:  # so that an old answer which is read again is known to be old
@@ -141,6 +151,19 @@ class Follower:
             yield Page(page)
         if self._has_labels and is_whole and known:
             self.blocks.forget(known.unclaimed)
+
+    def _records(self, page: Any) -> Ints:
+        """Of each row. One whose count will be rejected is one record."""
+        if not self._count:
+            return np.ones(len(page), np.int64)
+        counts = numbers(ArrowRows(page, 1).array_or_column(self._count))[0]
+        return np.where(are_counts(counts), counts, 1).astype(np.int64)
+
+    def _with_counts(self, page: Any, is_replaced: Bools, counts: Ints) -> Any:
+        name = str(self._count)
+        given = numbers(ArrowRows(page, 1).array_or_column(name))[0]
+        column = np.where(is_replaced, counts, given)
+        return page.set_column(page.schema.get_field_index(name), name, [column])
 
     def _advance(self, last: Key, target: Key | None) -> None:
         place = self.place
@@ -272,7 +295,8 @@ class Follower:
             keys = column.keys(page[column.name])
             if old := _count(compute.less_equal(keys, high)):
                 fingerprints = self._fingerprints(page[:old], keys[:old])
-                blocks.add(Block(keys[old - 1].as_py(), fingerprints), _ROWS)
+                counts = self._records(page[:old]) if self._count else None
+                blocks.add(Block(keys[old - 1].as_py(), fingerprints, counts), _ROWS)
         self.blocks = blocks
 
     def _fingerprints(self, page: Any, *others: Any) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlquantify.typing import Array, Bools
+from mlquantify.typing import Array, Bools, Ints
 from monitor._read.sql.cursor import Key, is_below
 
 NULLS = 0
@@ -17,14 +17,25 @@ class Block(NamedTuple):
     top: Key | None
     """None of its rows has a higher cursor."""
     fingerprints: Array
+    counts: Ints | None = None
+    """How many records of each row have been read, if rows are counted."""
+
+    @property
+    def records(self) -> Ints:
+        return np.ones(len(self.fingerprints), np.int64) if self.counts is None else self.counts
 
 
 class KnownRows:
     """Fingerprints with their counts, since two rows may be alike in everything."""
 
     def __init__(self, blocks: Iterable[Block]) -> None:
-        fingerprints = np.concatenate([np.zeros(0, np.uint64), *(x.fingerprints for x in blocks)])
-        self._values, self._left = np.unique(fingerprints, return_counts=True)
+        every = [Block(None, np.zeros(0, np.uint64)), *blocks]
+        fingerprints = np.concatenate([x.fingerprints for x in every])
+        if all(x.counts is None for x in every):  # which is several times as fast
+            self._values, self._left = np.unique(fingerprints, return_counts=True)
+        else:
+            self._values, at = np.unique(fingerprints, return_inverse=True)
+            self._left = np.bincount(at, np.concatenate([x.records for x in every])).astype(int)
 
     def __bool__(self) -> bool:
         return bool(self._left.any())
@@ -35,16 +46,22 @@ class KnownRows:
 
     def claim(self, fingerprints: Array) -> Bools:
         """Which of these are known. Each that is known answers for one row."""
-        claimed = np.zeros(len(fingerprints), dtype=bool)
+        return self.claim_records(fingerprints, np.ones(len(fingerprints), np.int64)) > 0
+
+    def claim_records(self, fingerprints: Array, counts: Ints) -> Ints:
+        """How many of each row's records are known."""
+        claimed = np.zeros_like(counts)
         if not len(self._values):
             return claimed
         order = np.argsort(fingerprints)
         ordered = fingerprints[order]
+        wanted = counts[order]
         at = np.searchsorted(self._values, ordered).clip(max=len(self._values) - 1)
-        earlier = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
-        is_known = (self._values[at] == ordered) & (earlier < self._left[at])
-        np.subtract.at(self._left, at[is_known], 1)
-        claimed[order] = is_known
+        before = wanted.cumsum() - wanted
+        earlier = before - before[np.searchsorted(ordered, ordered)]
+        known = (self._left[at] - earlier).clip(0, wanted) * (self._values[at] == ordered)
+        np.subtract.at(self._left, at, known)
+        claimed[order] = known
         return claimed
 
 
@@ -64,7 +81,9 @@ class Blocks(dict[int, Block]):
             number += sign
         elif old:
             top = old.top if is_below(block.top, old.top) else block.top
-            block = Block(top, np.concatenate([old.fingerprints, block.fingerprints]))
+            is_counted = old.counts is not None or block.counts is not None
+            counts = np.concatenate([old.records, block.records]) if is_counted else None
+            block = Block(top, np.concatenate([old.fingerprints, block.fingerprints]), counts)
         self[number] = block
 
     def of(self, sign: int) -> dict[int, Block]:

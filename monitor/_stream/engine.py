@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlquantify.typing import Bools, Floats, Ints
+from mlquantify.typing import Array, Bools, Floats, Ints
 from monitor._base.clock import MINUTE
 from monitor._base.logs import log
 from monitor._base.state import States
@@ -182,7 +182,8 @@ class Engine:
     def count_late(self, batch: Batch, now: int, is_again: bool = False) -> None:
         """Count records in their periods alone. Those that come again have had their chance of
         review."""
-        self._tally_days(batch.ts, batch.segments, partial(self._plan.layout.sums, batch))
+        summer = partial(self._plan.layout.sums, batch)
+        self._tally_days(batch.ts, batch.segments, summer, batch.count)
         self._sample(batch, np.full(len(batch), NO_PANE), None, now, is_again)
 
     def merge(self, starts: Ints, segments: Segments | None, sums: Floats) -> tuple[Bools, Bools]:
@@ -267,8 +268,9 @@ class Engine:
         return Step(closed, events, incidents, has_more=bool(self._due))
 
     def _count(self, batch: Batch, panes: Ints, now: int) -> None:
-        slots = self._tally(panes, batch.ts, batch.segments, partial(self._plan.layout.sums, batch))
-        self.alerts.unknown_versions.note(batch.version_names, panes)
+        summer = partial(self._plan.layout.sums, batch)
+        slots = self._tally(panes, batch.ts, batch.segments, summer, batch.count)
+        self.alerts.unknown_versions.note(batch, panes)
         self._sample(batch, panes, slots, now)
 
     def _sample(
@@ -276,10 +278,12 @@ class Engine:
     ) -> None:
         if not self.labels.needs_records:
             return
-        sample = self.labels.sample(batch, panes, slots, now, is_again)
-        if self._plan.config.periods and self.labels.expectations:
-            sample = self.periods.add_guesses(sample, self.labels.expectations.raw_problems())
-        self.labels.count(sample, now)
+        for part, rows in self.labels.parts_of(batch):
+            of_part = None if slots is None else slots[rows]
+            sample = self.labels.sample(part, panes[rows], of_part, now, is_again)
+            if self._plan.config.periods and self.labels.expectations:
+                sample = self.periods.add_guesses(sample, self.labels.expectations.raw_problems())
+            self.labels.count(sample, now)
         if batch.ts.min() < self.periods.ledger.final_until:  # as after a restore
             self._unlist_final(int(batch.ts.min()), int(batch.ts.max()) + 1)
 
@@ -289,7 +293,7 @@ class Engine:
         ts: Ints,
         segments: Segments | None,
         summer: Summer,
-        records: Floats | None = None,
+        records: Array | None = None,
     ) -> Ints | None:
         """Add records to their panes and days, and give their slots. One tally serves both, unless
         the windows have had to pool segments that a day may have room for."""
@@ -310,7 +314,7 @@ class Engine:
         return slots
 
     def _tally_days(
-        self, ts: Ints, segments: Segments | None, summer: Summer, records: Floats | None = None
+        self, ts: Ints, segments: Segments | None, summer: Summer, records: Array | None = None
     ) -> None:
         self.periods.note_times(ts, records)
         slots = None

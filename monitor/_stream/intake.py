@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from logging import WARNING
@@ -19,7 +19,7 @@ from monitor._base.state import State, States
 from monitor._data.answers import LabelOutcome, LabelRemarks
 from monitor._data.batch import Batch
 from monitor._data.counters import Counters
-from monitor._data.faults import Fates, Faults, Origin, Origins, Reason
+from monitor._data.faults import Fates, Faults, Origin, Origins, Reason, records_by_reason
 from monitor._model.model import DecisionCheck
 from monitor._plan.plan import Plan
 from monitor._read.decoder import Decoder
@@ -136,7 +136,7 @@ class Intake:
         for batch, faults, _, origins in map(self.decode, chunks):
             origins = {row: x for row, x in origins.items() if start <= (x.ts or end) < end}
             self.leave_out_rejected(faults, origins)
-            bad += len(origins)
+            bad += sum(faults[row].records for row in origins)
             batch = batch.where((batch.ts >= start) & (batch.ts < end))
             if batch.ids is not None and len(batch):
                 self._engine.periods.note_counted(batch.ids)
@@ -146,7 +146,7 @@ class Intake:
             if len(batch):
                 now = self._clock.now()
                 self._engine.count_late(self._with_answers(batch, now), now, is_again=True)
-                good += len(batch)
+                good += batch.records
         return good, bad
 
     def check(self, decoded: Decoded) -> tuple[Batch, Fates]:
@@ -247,7 +247,7 @@ class Intake:
             return batch, []
         is_new = self._seen.are_new(batch.id_hashes)
         repeated = batch.rows[~is_new].tolist()
-        self._counters.repeated += len(repeated)
+        self._counters.repeated += int(batch.counts[~is_new].sum())
         if repeated and self._plan.config.audit and batch.label is not None:
             self._take_labels_on(batch[~is_new], None)
         ids = batch.ids if self._plan.config.audit else None
@@ -269,35 +269,42 @@ class Intake:
         if untimely and self._seen and given.id_hashes is not None:
             self._seen.forget(given.id_hashes[np.isin(given.rows, list(untimely))])
         faults = decoded.faults | untimely
-        self._counters.note_batch(len(admitted.batch) + len(late), len(faults))
+        good = admitted.batch.records + sum(late.values())
+        self._counters.note_batch(good, records_by_reason(faults).total())
         batch = self._reject(decoded._replace(batch=admitted.batch, faults=faults), late)
         batch = self._with_answers(batch, now)
         if len(batch):
-            self.note_arrival(len(batch), int(batch.ts.max()), now)
+            self.note_arrival(batch.records, int(batch.ts.max()), now)
         if partition and admitted.reached is not None and marks.reach(partition, admitted.reached):
             self._moving.add(partition)
         of_main = batch if batch.version is None else batch[batch.version == 0]
         if warning := self.decisions.update(self._plan.model, of_main):
             log(WARNING, "decision_rule", warning, stream=self._plan.name)
         self._send(self._engine.count(replace(admitted, batch=batch), now))
-        return Fates(faults, late=late)
+        return Fates(faults, late=list(late))
 
     def _with_answers(self, batch: Batch, now: int) -> Batch:
+        """The id of a counted row names no record, so no label is joined to it."""
+        if batch.count is not None:
+            batch = replace(batch, ids=None)
         return self._engine.labels.arrivals.attach(batch, now) if self._plan.config.audit else batch
 
-    def _count_late(self, late: Batch | None, now: int) -> tuple[list[int], Faults]:
+    def _count_late(self, late: Batch | None, now: int) -> tuple[dict[int, int], Faults]:
         """Count records whose windows have closed in the periods that still take them. It gives
-        their rows, and the faults of the others."""
+        the records of each such row, and the faults of the others."""
         if late is None:
-            return [], {}
+            return {}, {}
         if not self._plan.config.periods:
-            return [], time_faults(late, Reason.LATE, _LATE)
+            return {}, time_faults(late, Reason.LATE, _LATE)
         is_taken = self._engine.periods.take_records(late.ts)
-        if is_taken.any():
-            self._counters.note_late(int(np.count_nonzero(is_taken)))
-            self._engine.count_late(self._with_answers(late.where(is_taken), now), now)
-        self.leave_out(Reason.LATE, late.ts[~is_taken])
-        return late.rows[is_taken].tolist(), time_faults(late[~is_taken], Reason.LATE, _TOO_LATE)
+        taken = late.where(is_taken)
+        lost = late[~is_taken]
+        if len(taken):
+            self._counters.note_late(taken.records)
+            self._engine.count_late(self._with_answers(taken, now), now)
+        self.leave_out(Reason.LATE, lost.ts, lost.count)
+        records = dict(zip(taken.rows.tolist(), taken.counts.tolist(), strict=True))
+        return records, time_faults(lost, Reason.LATE, _TOO_LATE)
 
     def leave_out(self, reason: str, ts: Ints, records: Ints | None = None) -> None:
         """Tell the periods of records from these times, or of that many each, that they lack."""
@@ -317,25 +324,29 @@ class Intake:
             return
         periods = self._engine.periods
         days = periods.calendar.days(np.array([origin.ts for _, origin in dated])).tolist()
-        ids = defaultdict[tuple[int, Reason], list[str | None]](list)
-        for day, (row, origin) in zip(days, dated, strict=True):
-            ids[day, faults[row].reason].append(origin.id)
-        for (day, reason), of_day in ids.items():
-            periods.note_left_out(day, reason, len(of_day), filter(None, of_day))
+        rows = defaultdict[tuple[int, Reason], list[int]](list)
+        for day, (row, _) in zip(days, dated, strict=True):
+            rows[day, faults[row].reason].append(row)
+        for (day, reason), of_day in rows.items():
+            records = sum(faults[row].records for row in of_day)
+            ids = (origins[row].id for row in of_day if faults[row].records == 1)
+            periods.note_left_out(day, reason, records, filter(None, ids))
 
-    def _reject(self, decoded: Decoded, late: Sequence[int] = ()) -> Batch:
+    def _reject(self, decoded: Decoded, late: Mapping[int, int] = {}) -> Batch:
         """Count the rejected rows. Each goes to the window of the next good record, as does each
         ``late`` one."""
         good, faults, text, origins = decoded
         counters = self._counters
         if not (faults or late or counters.rejected_since):
             return good
-        counters.rejected.update(fault.reason.value for fault in faults.values())
+        counters.rejected.update(records_by_reason(faults))
         counters.note_faults(faults, text, self._clock.now())
         self.leave_out_rejected(faults, origins)
-        rows = sorted([*faults, *late])
-        before = np.searchsorted(rows, good.rows)
-        gaps = np.diff(before, prepend=-counters.rejected_since, append=len(rows))
+        records = {**{row: fault.records for row, fault in faults.items()}, **late}
+        rows = sorted(records)
+        so_far = np.cumsum([0, *map(records.__getitem__, rows)])
+        before = so_far[np.searchsorted(rows, good.rows)]
+        gaps = np.diff(before, prepend=-counters.rejected_since, append=so_far[-1])
         counters.rejected_since = int(gaps[-1])
         earlier = 0 if good.rejected_before is None else np.nan_to_num(good.rejected_before)
         return replace(good, rejected_before=1.0 * gaps[:-1] + earlier)

@@ -120,6 +120,8 @@ class Timeline:
         if not len(batch):
             return Admitted(batch, Placement(batch.ts, batch.ts, batch.ts), opened, faults)
         placed, reached = self._place(batch.ts, now, ceiling, is_only)
+        if self._window.is_all:
+            self.state.seen += batch.records - len(batch)
         behind = None
         if self._window.size.is_time and (late := placed.panes < placed.frontier).any():
             behind = batch[late]
@@ -229,5 +231,8 @@ class Timeline:
 
 
 def time_faults(batch: Batch, reason: Reason, why: str) -> Faults:
-    times = zip(batch.rows.tolist(), batch.ts.tolist(), strict=True)
-    return {row: Fault(reason, f"its time is {rfc3339(ts)}, and {why}") for row, ts in times}
+    rows = zip(batch.rows.tolist(), batch.ts.tolist(), batch.counts.tolist(), strict=True)
+    return {
+        row: Fault(reason, f"its time is {rfc3339(ts)}, and {why}", records)
+        for row, ts, records in rows
+    }

@@ -33,7 +33,8 @@ class RejectionLog:
         if self._file and faults:
             time = rfc3339(now)
             entries = (
-                {"time": time, **faults[row]._asdict(), what: text(row)} for row in sorted(faults)
+                {"time": time, "reason": fault.reason, "message": fault.message, what: text(row)}
+                for row, fault in sorted(faults.items())
             )
             try:
                 _append(self._file, [json.dumps(entry).encode() + b"\n" for entry in entries])

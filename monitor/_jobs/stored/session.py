@@ -261,5 +261,5 @@ class Session:
             for number in stored.keys() - blocks.keys():
                 stored.take(number)
             for number, block in blocks.items():
-                if number not in stored or stored[number][-1] is not block[-1]:
+                if number not in stored or stored[number][1] is not block[1]:
                     stored.put(number, block)

@@ -9,7 +9,7 @@ from typing import Any
 
 from monitor._base.errors import InputError, listed, suggestion
 from monitor._data.names import folded
-from monitor._data.schema import FIELDS, FieldMap, Schema
+from monitor._data.schema import FIELDS, NAMEABLE, FieldMap, Schema
 from monitor._read import questions
 
 NO_KEY = "\0"
@@ -59,6 +59,12 @@ class Columns:
         """The keys that the user named for their own sake."""
         return [*self.segments, *([self.weight] if self.weight else [])]
 
+    @property
+    def quantities(self) -> list[str]:
+        """The keys of the amount and the count. Such numbers may have thousands, and no scale
+        shows how they are meant."""
+        return list(filter(None, [self.weight, self.single.get("count")]))
+
     def guesses_time(self, given: FieldMap) -> bool:
         """Whether a column is taken for the time only for having a name such as "time"."""
         return self.single.get("ts", "ts") != "ts" and "ts" not in given
@@ -66,7 +72,7 @@ class Columns:
     def unusual(self) -> dict[str, str | dict[str, str]]:
         """The choices that a reader of our own field names would not make."""
         choices: dict[str, str | dict[str, str]] = {
-            field: key for field, key in self.single.items() if key != field
+            field: key for field, key in self.single.items() if key != field or field not in FIELDS
         }
         if any(key != f"proba_{name}" for name, key in self.proba.items()):
             choices["proba"] = dict(self.proba)
@@ -156,8 +162,8 @@ def choose(
     wherever nothing else was found. Fields in ``unread`` are of no use to the caller.
     """
     for field in given:
-        if field not in FIELDS:
-            raise InputError(f"there is no field {field!r}. {suggestion(field, FIELDS)}")
+        if field not in NAMEABLE:
+            raise InputError(f"there is no field {field!r}. {suggestion(field, NAMEABLE)}")
     finder = KeyFinder(keys, complete)
     segments = tuple(finder.named(key, "segment_by") for key in segment_by)
     weight = finder.named(weight_by, "weight_by") if weight_by else None

@@ -223,7 +223,7 @@ class LabelReader:
         unknown = Faults()
         answers = read_classes(values, "label", self._schema, unknown)
         self._unread.add(answers, (values[row] for row in unknown))
-        for row, (reason, message) in unknown.items():
+        for row, (reason, message, _) in unknown.items():
             answers[row] = SKIPS.get(folded(values[row]), UNKNOWN)
             unknown[row] = Fault(reason, message.replace(" --answer", " --labels-answer"))
         for row, value in _marked_rows(cells.get("skipped", ())):

@@ -35,6 +35,7 @@ from monitor._read.fields.times import NO_TIME, TimeReader
 from monitor._read.fields.values import (
     read_amounts,
     read_classes,
+    read_counts,
     read_ids,
     read_reviewers,
     read_segments,
@@ -49,6 +50,11 @@ from monitor._read.settings import ReadSettings
 
 _FEW_CLASSES = 6
 _REPLIES_TRIED = 20
+_MOST_LABELLED = 100_000
+_TOO_MANY_LABELS = Fault(
+    Reason.BAD_FIELD,
+    f"each label is kept by itself, so a labelled row's count may be {_MOST_LABELLED:,} at most",
+)
 NO_PREDICTION = Fault(
     Reason.NO_PREDICTION,
     "it has no proba, score, pred or features that the model can use; if they have other "
@@ -121,6 +127,7 @@ class RecordReader:
         pred, proba, features, unanswered = self._predictions(rows, version, faults)
         segment_by = self.columns.segments
         weight_by = self.columns.weight
+        count = self.columns.single.get("count")
         ids = self._column(rows, "id")
         chances = self._column(rows, "audit_probability")
         label_faults = faults if self._settings.checks_labels else {}
@@ -138,6 +145,7 @@ class RecordReader:
             weight=None if chances is None else read_weights(chances, label_faults),
             ids=None if ids is None else read_ids(ids, faults),
             amount=read_amounts(rows, weight_by, self._numbers, faults) if weight_by else None,
+            count=read_counts(rows, count, self._numbers, faults) if count else None,
             version=version,
             version_names=self._version_names(rows),
             unanswered=unanswered,
@@ -147,22 +155,25 @@ class RecordReader:
         batch = self._labelled(batch, rows, unread)
         if unread is not faults and unread and self._settings.checks_labels:
             batch = self._with_missing(batch, unread)
+        if count:
+            _weigh_faults(batch, faults)
         if faults and batch.amount is not None:
-            self._doubts.rejected_amount += float(np.nansum(batch.amount[list(faults)].clip(0)))
+            amounts = (batch.amount * batch.counts)[list(faults)]
+            self._doubts.rejected_amount += float(np.nansum(amounts.clip(0)))
         if not faults:
-            return Checked(batch, faults, {})
+            return Checked(_without_empty(batch), faults, {})
         bad = batch[np.array(list(faults))]
         ids_of_bad = repeat(None) if bad.ids is None else spelt(bad.ids)
         origins = {
             row: Origin(None if row in time_faults else ts, id_)
             for row, ts, id_ in zip(faults, bad.ts.tolist(), ids_of_bad, strict=False)
         }
-        return Checked(batch.without(list(faults)), faults, origins)
+        return Checked(_without_empty(batch.without(list(faults))), faults, origins)
 
     def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
         """Reads a column in its notation, which these values may settle if no plan has."""
         notation = self._settings.notations.get(key, self._settings.notation).settled_by(values)
-        if notation.unclear and (key == self.columns.weight or "," in notation.unclear):
+        if notation.unclear and (key in self.columns.quantities or "," in notation.unclear):
             self._doubts.ask(questions.thousands(key, notation.unclear))
         return notation.read(values)
 
@@ -367,6 +378,20 @@ class RecordReader:
                 )
                 faults.setdefault(row, Fault(Reason.FUTURE_TIMESTAMP, problem))
         return times
+
+
+def _weigh_faults(batch: Batch, faults: Faults) -> None:
+    """Gives each fault the records of its row. A row of none has nothing to reject."""
+    counts = batch.counts
+    reject(faults, batch.is_answered & (counts > _MOST_LABELLED), _TOO_MANY_LABELS)
+    for row in list(faults):
+        faults[row] = faults[row]._replace(records=int(counts[row]))
+        if not counts[row]:
+            del faults[row]
+
+
+def _without_empty(batch: Batch) -> Batch:
+    return batch if batch.count is None else batch.where(batch.count > 0)
 
 
 def reject(faults: Faults, is_bad: Bools, fault: Fault) -> None:

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 from msgspec import UNSET
 
-from mlquantify.typing import Array, Floats, Ints
+from mlquantify.typing import Array, Bools, Floats, Ints
 from monitor._base.arrays import numbered
 from monitor._base.errors import listed, quoted
 from monitor._data.answers import NOBODY
@@ -31,6 +31,7 @@ from monitor._read.multilabel.names import is_a_set
 
 MAX_ID_LENGTH = 256
 _MAX_VALUE_LENGTH = 200
+_MAX_COUNT = 1e12
 _MAX_AMOUNT = 1e15
 _LEAST_PROBABILITY = 1e-9
 
@@ -98,6 +99,23 @@ def read_amounts(rows: Rows, key: str, read_numbers: ReadNumbers, faults: Faults
             problem = str(questions.thousands(key, text))
         faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
     return amounts
+
+
+def read_counts(rows: Rows, key: str, read_numbers: ReadNumbers, faults: Faults) -> Ints:
+    """A row whose count cannot be read is rejected as one record."""
+    if (values := rows.array_or_column(key)) is None:
+        values = [None] * len(rows)
+    counts = read_numbers(key, values)[0]
+    is_bad = ~are_counts(counts)
+    for row in np.flatnonzero(is_bad).tolist():
+        shown = "missing" if is_blank(values[row]) else quoted(str(values[row]))
+        problem = f"its count, {quoted(key)}, is {shown}; it must be a whole number from 0 to 1e12"
+        faults.setdefault(row, Fault(Reason.BAD_FIELD, problem))
+    return np.where(is_bad, 1, counts).astype(np.int64)
+
+
+def are_counts(values: Floats) -> Bools:
+    return (values >= 0) & (values <= _MAX_COUNT) & (values == np.floor(values))
 
 
 def read_weights(values: Sequence[Any], faults: Faults) -> Floats:
