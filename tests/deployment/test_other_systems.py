@@ -47,7 +47,7 @@ def test_everything_but_the_daemon_works_without_posix(tmp_path):
     write_config(tmp_path, {"s": stream})
     (tmp_path / "daemon").mkdir()
     monitor.fit(tmp_path / "reference", tmp_path / "model", classes=["ham", "spam"])
-    served = {"s": {"model": tmp_path / "model", "window": {"size": 100}}}
+    served = {"s": {"model": tmp_path / "model", "window": {"size": "1h"}}}
     with Daemon(tmp_path / "daemon", served) as daemon:
         command = [sys.executable, "-c", SCRIPT, daemon.url]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

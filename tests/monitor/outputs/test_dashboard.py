@@ -154,7 +154,7 @@ def test_grafana_shows_green_only_for_a_stream_that_is_fine(seen):
     share = shown["calm"].pop(1)
     assert (float(share[0].removesuffix("%")), share[1]) == (pytest.approx(20, abs=3), "text")
     assert shown["calm"] == [("Fine", "green"), ("No", "green"), ("Yes", "green")]
-    assert shown["mail"][2:] == [("Perhaps", "orange"), ("No", "red")]
+    assert shown["mail"][2:] == [("Yes", "red"), ("No", "red")]
     assert shown["mail"][0] == ("Trouble", "red")
     assert shown["absent"] == [
         ("No data", "orange"),

@@ -45,7 +45,7 @@ def test_the_live_page_tells_the_story_as_it_happens(tmp_path, browser, nasty):
         tab.shows("Warming up")
         tab.shows(REGION, "#rejections")
         daemon.post(traffic(5900, 0.2, 2))
-        share = daemon.state()["windows"][0]["estimates"]["wmm"]["<script>"]
+        share = daemon.state()["windows"][0]["estimates"]["blend"]["<script>"]
         tab.shows(f"{share:.1%} “<script>”", "#answers")
         tab.shows("No drift seen")
         assert tab.page.locator("canvas").count() == 2

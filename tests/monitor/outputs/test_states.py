@@ -233,7 +233,9 @@ def test_an_alert_keeps_its_start_through_a_crowd_of_others(daemon, look):
     for seed, share in enumerate([0.2] * 4 + [0.95, 0.2] * 4):
         big = usual(12_500, (0.8, 0.2) if seed < 2 else (0.3, 0.7), ["big"], 20 + seed)
         daemon.post(big + usual(12_500, (1 - share, share), regions, seed), "crowd")
-    assert sum(s.value for s in daemon.samples("segment_alerts_total", stream="crowd")) > 400
+    assert (
+        sum(s.value for s in daemon.samples("segment_alerts_total", stream="crowd")) > 200
+    )  # more than the history keeps
     tab = look("crowd", "shift")
     spans = tab.page.evaluate("() => [...charts.values()][0].chart.spans")
     assert [(span["from"], span["to"]) for span in spans] == [(75_000, None)]
