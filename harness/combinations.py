@@ -135,11 +135,15 @@ class History:
             "weight_by": "amount" if self.by_amount else None,
             "audit": self.audit,
         }
+        self._change_settings()
         self.stream = Stored(path=self.path, **self.settings, **self._model_keys())
         self.now = BEGIN
         self.counted_from = 0
         """The first record that the windows have had since they last started afresh."""
         self.is_calendar_plain = True
+
+    def _change_settings(self):
+        """For another kind of history."""
 
     def flip(self, chance=0.5):
         return bool(self.rng.random() < chance)
@@ -469,10 +473,51 @@ class History:
         return str(day - timedelta(days=back))
 
 
+class CountedHistory(History):
+    """Each row stands for a few records. They have no ids, so their labels come with them."""
+
+    def _change_settings(self):
+        self.has_review = self.has_reviewers = self.has_gold_queue = False
+        self.audit = {"min_labels": 10}
+        window = self.choice([{"size": "6h"}, {"size": "12h", "step": "3h"}])
+        self.settings |= {"window": window, "audit": self.audit, "fields": {"count": "n"}}
+
+    def send_records(self):
+        n = int(self.rng.integers(30, 90))
+        times = self.now + np.sort(self.rng.random(n)) * HOUR * self.rng.integers(10, 30)
+        self.now = times[-1]
+        data = draw(n, self.choice([(0.8, 0.2), (0.6, 0.4)]), int(self.rng.integers(1 << 30)))
+        rows = []
+        for ts, row in zip(times.round(3).tolist(), data.records("proba", "label"), strict=True):
+            version = self.choice(list(self.versions))
+            own = (row["label"], self.choice(REGIONS), self.rng.lognormal(), version)
+            record = Record(f"r{len(self.records)}", ts, row["proba"], *own, self.versions[version])
+            count = int(self.rng.integers(1, 9))
+            self.records += [record] * count
+            self.touched.add(ts)
+            row |= {"ts": ts, "n": count, "region": record.region, "amount": record.amount}
+            row["model_version"] = version or None
+            if self.flip(0.15):
+                self.answers[record.id] = {"": record.truth}
+            else:
+                del row["label"]
+            rows.append(row)
+        assert self.stream.send(self.shaped(rows)).accepted == n
+
+    def send_labels(self):
+        pass
+
+    def check_rows(self, export):
+        kept = len(export["labels"]) + sum(export["folded"].values())
+        assert kept == sum(record.id in self.answers for record in self.records)
+        return set(self.answers)
+
+
 def key_of(period):
     return period["period"], period["start"], tuple(period["segment"].values())
 
 
 def run(seed: int, models: dict[tuple[bool, bool], list[Path]], folder: Path) -> None:
-    """Every fourth seed has a multi-label stream."""
-    History(np.random.default_rng(seed), models, folder / f"{seed}.sqlite", seed % 4 == 3).run()
+    """Every fourth seed has a multi-label stream, and every fifth has counted records."""
+    kind = CountedHistory if seed % 5 == 4 else History
+    kind(np.random.default_rng(seed), models, folder / f"{seed}.sqlite", seed % 4 == 3).run()

@@ -145,7 +145,7 @@ class Labels:
             self.truth.add(resolve(rows))
         if self._review:
             return self._chosen(rows, batch, now, is_again)
-        return Sample(self._thinning(rows) if self._thinning else rows, count=batch.count)
+        return Sample(self._thinning(rows) if self._thinning else rows, counts=batch.count)
 
     def _chosen(self, rows: LabelRows, batch: Batch, now: int, is_again: bool) -> Sample:
         """Draw the review sample.
@@ -158,7 +158,7 @@ class Labels:
         assert self.expectations
         weight = np.zeros(len(rows)) if batch.weight is None else np.nan_to_num(batch.weight)
         if batch.count is not None:
-            return Sample(replace(rows, weight=weight), count=batch.count)
+            return Sample(replace(rows, weight=weight), counts=batch.count)
         if is_again:
             return Sample(replace(rows, weight=weight), 1.0 * (weight == 0), is_again=True)
         usual = self.expectations.usual_shares()
@@ -173,7 +173,7 @@ class Labels:
             return
         rows = sample.rows
         if rows.pane[0] != NO_PANE:
-            self.windows.randomness.add_records(rows, sample.count)
+            self.windows.randomness.add_records(rows, sample.counts)
         if not (self._plan.config.periods or self._gold):
             rows = replace(rows, expected=None)
         if self._gold:

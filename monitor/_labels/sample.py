@@ -43,7 +43,7 @@ class Sample(NamedTuple):
     carried: Array | None = None
     is_again: bool = False
     """Whether they had been counted before, and so have had their chance."""
-    count: Ints | None = None
+    counts: Ints | None = None
     """How many records each row stands for. One that has a label stands for one."""
 
     @property

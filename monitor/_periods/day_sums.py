@@ -97,8 +97,8 @@ class DaySums:
         rows = sample.rows.where(is_placed)
         placing, hours = self._placing(rows)
         columns = Guesses.columns(rows, sample.is_chosen[is_placed], self._index)
-        if sample.count is not None:
-            columns *= sample.count[is_placed].repeat(self._index.problems)[:, None]
+        if sample.counts is not None:
+            columns *= sample.counts[is_placed].repeat(self._index.problems)[:, None]
         summer = summing(columns, self._index.problems)
         for day, cells in by_bucket(placing.buckets, placing.slots, summer, placing.versions):
             self.state.guesses.add(day, cells)

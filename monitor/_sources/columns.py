@@ -19,7 +19,7 @@ class Identity(NamedTuple):
     """Those in which a record's label may be written later."""
     outputs: Sequence[str] = ()
     """A row that had none of these was rejected, so with one it is another row."""
-    count: str | None = None
+    counted_in: str | None = None
     """The column of a row's records. If that grows, only the difference is new."""
 
 
@@ -51,7 +51,7 @@ def identity_of_records(plan: Plan, schema: Any, is_backlog: bool = False) -> Id
         return Identity(named, () if count else labels, outputs, count)
     others = [*map(columns.single.get, ("ts", "model_version")), *columns.shared]
     return Identity(
-        [*outputs, *_holding(others, schema.names), *(labels if count else ())], count=count
+        [*outputs, *_holding(others, schema.names), *(labels if count else ())], counted_in=count
     )
 
 

@@ -85,7 +85,7 @@ class Follower:
     ) -> Generator[Page, None, None]:
         """Gives pages of unread rows. Unless ``is_full``, it starts at the highest cursor."""
         column = CursorColumn(query, self._config.cursor)
-        self._count = identity.count
+        self._count = identity.counted_in
         self._follow_changes(query, column, identity)
         if not (is_full or self.place.high is None or NULLS in self.blocks):
             yield from self._rows_from(query, column, self.place.high, None, KnownRows([]))
