@@ -230,7 +230,7 @@ class Sqlite(Connection):
 
     def _opened(self, path: Path, options: str) -> sqlite3.Connection:
         uri = f"{path.as_uri()}?{options}"
-        return sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)
+        return sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)
 
     def table(self, statement: str, *values: Any) -> Any:
         self.run(statement, *values)
