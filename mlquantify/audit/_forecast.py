@@ -32,8 +32,8 @@ _RENEWAL = 0.15
 # A classifier that gets worse looks like a class that gets rarer. So when the estimate without
 # labels moves, its error moves too, by about this part of that.
 _DOUBTED_MOVE = 0.35
-# Only labels can reveal such a classifier, so the allowance ends about this long after the last.
-_UNSEEN_FOR = 30
+# Only labels can reveal such a classifier, so the allowance fades between these ages of the last.
+_UNSEEN_FADES = (10, 40)
 # The line is fitted mostly to about this many of the newest labels.
 _RECENT_LABELS = 300
 _TINY = 1e-100
@@ -78,7 +78,7 @@ def forecast(history: History, now: float) -> Prior:
         level = kept * level
         doubt = 1 - kept**2 * (1 - doubt)
         weights = _PRIOR + (1 - _RENEWAL) ** gap * (weights - _PRIOR)
-        allowed = np.where(has_labels[i] | (i >= 0), 1, np.exp(-((gap / _UNSEEN_FOR) ** 2)))
+        allowed = np.where(has_labels[i] | (i >= 0), 1, np.interp(gap, _UNSEEN_FADES, (1, 0)))
         size = _SIZE * history.variance[i] + allowed * unseen
         lasting = np.sqrt(size * (1 - _FRESH_PART))
         move = np.nan_to_num(history.shares[i] - earlier) * (has_labels[i] | (i < 0))

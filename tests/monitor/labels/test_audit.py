@@ -100,7 +100,7 @@ def test_the_interval_widens_as_the_labels_age(model):
     stream.send(inline(*labelled(DRIFTED, sample(0.1))))
     for _ in range(4):
         widths.append(np.ptp(stream.window()["intervals"]["audited"]["spam"]))
-        stream.send(DRIFTED.records())
+        stream.send(DRIFTED.records()[-2000:])
     assert widths == sorted(set(widths))
 
 

@@ -81,7 +81,7 @@ def test_rounded_posteriors_are_renormalised(tmp_path, model):
 def test_a_bad_record_is_rejected_alone(model, record, reason, words):
     good = {"proba": [0.25, 0.75]}
     driver = Driver(model, 2, audit=True).feed([good, record.encode(), good])
-    ((row, found, message),) = driver.faults
+    ((row, found, message, _),) = driver.faults
     assert (row, found, words in message) == (1, reason, True)
     assert driver.windows[0]["estimates"]["pcc"]["spam"] == 0.75
 
