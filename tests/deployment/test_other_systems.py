@@ -21,6 +21,7 @@ for name in (
     "sched_getaffinity sched_setaffinity sysconf killpg getloadavg"
 ).split():
     vars(os).pop(name, None)
+os.process_cpu_count = os.cpu_count  # as where there is no sched_getaffinity
 for name in ("SIGHUP", "SIGKILL", "SIGUSR1", "SIGALRM", "pthread_sigmask"):
     delattr(signal, name)
 
