@@ -16,7 +16,7 @@ from benchmarks import moderation
 from benchmarks.blend import show
 from benchmarks.constants import cross_validated
 from benchmarks.moderation import JUDGE_AND_EXPERT, experts
-from benchmarks.periods import MONDAY, Weeks, coverage
+from benchmarks.periods import MONDAY, WEEK, Weeks, coverage
 from benchmarks.streams import RealStream
 from benchmarks.tables import parser, print_table
 from mlquantify.comparison import difference
@@ -120,7 +120,7 @@ def _on_stream(stream: RealStream) -> dict[str, float]:
 
 def real(folder: Path) -> None:
     streams = cross_validated(list(RealStream.all_in(folder)))
-    show("Neighbouring weeks", {x.name: _on_stream(x) for x in streams if len(x.records) >= 10_000})
+    show("Neighbouring weeks", {x.name: _on_stream(x) for x in streams if len(x.records) >= 2 * WEEK})
 
 
 if __name__ == "__main__":

@@ -78,4 +78,4 @@ if __name__ == "__main__":
     options = parser(__doc__).parse_args()
     threadpool_limits(1)
     streams = cross_validated(list(RealStream.all_in(options.data)))
-    show("Weeks", {stream.name: figures(stream) for stream in streams})
+    show("Weeks", {x.name: figures(x) for x in streams if len(x.records) >= WEEK})
