@@ -120,7 +120,8 @@ def _on_stream(stream: RealStream) -> dict[str, float]:
 
 def real(folder: Path) -> None:
     streams = cross_validated(list(RealStream.all_in(folder)))
-    show("Neighbouring weeks", {x.name: _on_stream(x) for x in streams if len(x.records) >= 2 * WEEK})
+    long_enough = (x for x in streams if len(x.records) >= 2 * WEEK)
+    show("Neighbouring weeks", {x.name: _on_stream(x) for x in long_enough})
 
 
 if __name__ == "__main__":
