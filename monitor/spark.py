@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from monitor._base.caller import Caller
 from monitor._base.errors import InputError
-from monitor._client.caller import Caller
 from monitor._client.spark_sink import Sink
 
 __all__ = ["write"]

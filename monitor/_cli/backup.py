@@ -1,11 +1,13 @@
 """The ``backup`` and ``restore`` commands."""
 
+from logging import WARNING
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor._base.errors import Busy, InputError, listed, quoted
+from monitor._base.logs import log
 from monitor._cli.options import ConfigPath, StreamName
 
 
@@ -74,12 +76,15 @@ def restore(
 def _streams(config: Path, folder: Path, stream: str | None) -> tuple[Path, list[str]]:
     from monitor._config.load import load_config
 
-    settings = load_config(config, offline=True)[0]
+    settings = load_config(config, offline=True)
     if not settings.state_dir:
         raise InputError(f"{config} has `state_dir: false`, so nothing is stored")
     if folder.resolve() == settings.state_dir.resolve():
         raise InputError(f"{folder} is the state_dir itself; choose another folder")
-    return settings.state_dir, [settings.choose(stream)] if stream else list(settings.streams)
+    for unread in settings.broken if stream is None else ():
+        if not unread.stream:
+            log(WARNING, "stream_broken", f"this file's streams are left out: {unread.problem}")
+    return settings.state_dir, [settings.name_of(stream)] if stream else settings.names
 
 
 def _stored_in(folder: Path, names: list[str]) -> list[str]:

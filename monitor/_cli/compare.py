@@ -114,13 +114,14 @@ def _side(text: str, option: str) -> dict[str, Any]:
 
 def _of_state(config: Path, stream: str | None, asked: dict[str, Any]) -> Any:
     """Compare in a state on this machine, if there is one, whether or not its daemon runs."""
+    from monitor._config.load import load_config
     from monitor._jobs.stored.session import pipeline_as_stored
     from monitor._periods import comparing
-    from monitor._plan.making import load_plans
+    from monitor._plan.making import plan_of
     from monitor._store.database import path_of
 
-    settings, plans = load_plans(config, offline=True)
-    plan = plans[settings.choose(stream)]
+    settings = load_config(config, offline=True)
+    plan = plan_of(settings, settings.choose(stream))
     if not (settings.state_dir and (path := path_of(settings.state_dir, plan.name)).exists()):
         return None
     return comparing.compare(pipeline_as_stored(plan, path).periods(with_old_models=True), **asked)

@@ -60,8 +60,8 @@ def _with_state(
     from monitor._config.load import load_config
     from monitor._store import backups, database
 
-    settings = load_config(config, offline=True)[0]
-    name = settings.choose(stream)
+    settings = load_config(config, offline=True)
+    name = settings.name_of(stream)
     if not settings.state_dir:
         return None
     # A service's state is closed to other users, who reach it through the daemon.
@@ -69,9 +69,10 @@ def _with_state(
         return None
     try:
         with backups.holding(settings.state_dir):
-            from monitor._plan.making import load_plans
+            from monitor._plan.making import plan_of
 
-            reply = task(load_plans(config, offline=offline)[1][name], path)
+            settings = load_config(config, offline=offline)
+            reply = task(plan_of(settings, settings.choose(name)), path)
     except Busy:
         return None
     if isinstance(reply, Refusal):

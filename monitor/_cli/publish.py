@@ -41,7 +41,7 @@ def publish(
     from monitor._publishing.page import caveats
 
     day = day_of(start, "--start")
-    name = load_config(config, offline=True)[0].choose(stream)
+    name = load_config(config, offline=True).name_of(stream)
     is_new = not output.exists()
     folder.prepare(output, name, period.value, str(date_of(day)))
 

@@ -25,11 +25,12 @@ def ask(
     """Gives the daemon's response. To post a ``question`` is only to read."""
     import ssl
 
-    from monitor._client.caller import Caller
+    from monitor._base.caller import Caller
     from monitor._config.load import load_config
 
-    settings = load_config(config, connects=False)[0]
-    name = settings.choose(stream)
+    fleet = load_config(config, connects=False)
+    settings = fleet.daemon
+    name = fleet.name_of(stream)
     context = None
     if settings.tls and not url:  # the daemon's own certificate, whatever names it has
         context = ssl.create_default_context(cafile=settings.tls.cert)
@@ -38,9 +39,9 @@ def ask(
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen.host, settings.listen.host)
     url = url or settings.listen._replace(host=host).url(bool(settings.tls))
     is_read = method == "GET" or question is not None
-    token = settings.tokens and (settings.tokens.read if is_read else settings.tokens.write)
+    token = fleet.token_for(name, "read" if is_read else "write")
     try:
-        caller = Caller(url, name, token.secret if token else None, context)
+        caller = Caller(url, name, token, context)
         return caller.text(route, question, method, timeout, accept)
     except Refusal as refusal:
         raise InputError(str(refusal).replace("`force`", "--force")) from None

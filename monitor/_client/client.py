@@ -13,8 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from monitor._base.caller import Caller
 from monitor._base.errors import InputError
-from monitor._client.caller import Caller
 from monitor._client.observed import columns_of
 from monitor._client.sender import Sender
 from monitor._client.tallier import Tallier

@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from mlquantify.typing import Floats
 from monitor._base import clock
+from monitor._base.caller import Caller, is_hopeless
 from monitor._base.errors import Refusal
-from monitor._client.caller import Caller, is_hopeless
 from monitor._client.observed import ObservedRows
 from monitor._client.tallier import Cell, Tallier
 from monitor._data.batch import SegmentKey

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from monitor._base import clock
+from monitor._base.caller import Caller
 from monitor._base.errors import InputError, Refusal, listed
-from monitor._client.caller import Caller
 from monitor._client.tallier import Cell, Tallied, Tallier
 from monitor._data.faults import Reason
 from monitor._model.model import load_model

@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from mlquantify.typing import Floats
 from monitor._base.arrays import numbered
 from monitor._base.errors import InputError
-from monitor._config.load import describe
+from monitor._config.mistakes import describe
 from monitor._config.stream import StreamConfig
 from monitor._data.batch import SegmentKey
-from monitor._data.faults import Reason
+from monitor._data.faults import Reason, records_by_reason
 from monitor._model.model import Model
 from monitor._plan.decoding import decoder_for
 from monitor._plan.layout import RECORDS, WEIGHT
@@ -88,10 +88,10 @@ class Tallier:
 
     def tally(self, rows: Rows, now: int) -> Tallied:
         batch, faults, _ = self.decoder.batch(rows, now)
-        rejected = Counter(fault.reason for fault in faults.values())
+        rejected = Counter({Reason(name): n for name, n in records_by_reason(faults).items()})
         if (ancient := batch.ts < 0).any():
+            rejected[Reason.BAD_TIMESTAMP] += batch[ancient].records
             batch = batch[~ancient]
-            rejected[Reason.BAD_TIMESTAMP] += int(ancient.sum())
         example = faults[min(faults)].message if faults else None
         if not len(batch):
             return Tallied([], [], rejected, example)

@@ -8,10 +8,17 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
 from monitor._base.errors import InputError, without_passwords
-from monitor._config.values import Section, is_offline
+from monitor._config.values import Section, folder_of, is_offline
 
 _URI = re.compile(r"([a-z]\w*)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
 _SERVER = re.compile(r"(?:([^:@/?#]*)(?::([^@/?#]*))?@)?([^@?]*)(?:\?(.*))?", re.DOTALL)
@@ -94,7 +101,7 @@ def _text(value: Any) -> Any:
 
 
 class Database(Section):
-    uri: Annotated[str | None, BeforeValidator(_text)] = Field(None, repr=False)
+    uri: Annotated[str | None, PlainValidator(_text)] = Field(None, repr=False)
     uri_env: str | None = None
     driver: str | None = None
     _address: Address | None = PrivateAttr(None)
@@ -113,7 +120,7 @@ class Database(Section):
             return self
         if (uri := os.environ.get(self.uri_env) if self.uri_env else self.uri) is None:
             raise ValueError("`uri_env` must name an environment variable that is set")
-        self._address = Address.of(uri, context.get("folder", Path()), self.driver)
+        self._address = Address.of(uri, folder_of(self.uri, info), self.driver)
         return self
 
 

@@ -1,134 +1,183 @@
-"""Checks a config, and explains its mistakes by line and key."""
+"""Reads a config and the files that it includes. A mistake in the main file refuses it all, and one
+in another file only sets that file's streams aside."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+import glob
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from logging import WARNING
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar
 
-import yaml
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from monitor._base.errors import InputError, listed, quoted
+from monitor._base.logs import log
+from monitor._config.fleet import Broken, Fleet
+from monitor._config.layers import ConfigFile, Layer, WrittenStream
+from monitor._config.metric_labels import check_metric_labels
+from monitor._config.mistakes import Mistake, mistakes_in
 from monitor._config.parsing import parse
-from monitor._config.root import Config
-from monitor._config.stream import AlertsConfig, StreamConfig
-from monitor._config.values import Section
+from monitor._config.root import Config, TeamFile, check_stream_name
+from monitor._config.sources import KafkaSource
+from monitor._config.stream import StreamConfig
+from monitor._config.tokens import Tokens
 
-_NAMED = ((Config, "streams"), (StreamConfig, "models"), (AlertsConfig, "classes"))
-"""Keys under which users choose the names."""
-Keys = Sequence[str | int]
-
-
-@dataclass(frozen=True)
-class ConfigFile:
-    path: Path
-    tree: yaml.Node | None
-    data: Any
-
-    def explain(self, keys: Keys, problem: str) -> str:
-        """A problem, after the place of the deepest of ``keys`` that the file has."""
-        node = self.tree
-        line = 1
-        for key in keys:
-            if isinstance(node, yaml.MappingNode):
-                for name, value in node.value:
-                    if name.value == str(key):
-                        node = value
-                        line = name.start_mark.line + 1
-                        break
-        where = ".".join(map(str, keys))
-        return f"{self.path}, line {line}: {where}{': ' if where else ''}{problem}"
+_File = TypeVar("_File", Config, TeamFile)
+Context = Mapping[str, Any]
 
 
-def load_config(
-    path: Path, offline: bool = False, connects: bool = True
-) -> tuple[Config, ConfigFile]:
+def load_config(path: Path, offline: bool = False, connects: bool = True) -> Fleet:
     """Reads and checks a config. Unless it ``connects``, the databases' URIs may be missing."""
+    context = {"offline": offline, "connects": connects}
+    config, file = _read(path, Config, context)
+    written = _streams_in(config, file, [])
+    broken = []
+    for included in _included(config, file):
+        try:
+            team, team_file = _read(included, TeamFile, context)
+            written += _streams_in(team, team_file, [Layer(file, ["defaults"], config.defaults)])
+        except InputError as error:
+            broken.append(Broken(included, str(error)))
+    if not (written or broken):
+        key = "include" if config.include else "streams"
+        problem = "none of these files has a stream" if config.include else "this key is required"
+        raise InputError(file.explain([key], problem))
+    return _checked(config, written, broken, context)
+
+
+def _read(path: Path, kind: type[_File], context: Context) -> tuple[_File, ConfigFile]:
     tree, data = parse(path)
-    file = ConfigFile(path, tree, data)
-    context = {"folder": path.absolute().parent, "offline": offline, "connects": connects}
-    if isinstance(data, dict) and data.get("state_dir") is None:
+    file = ConfigFile(path, tree)
+    context = {**context, "folder": file.folder}
+    if kind is Config and isinstance(data, dict) and data.get("state_dir") is None:
         data = data | {"state_dir": f"{path.stem}.state"}
     try:
-        return Config.model_validate(data, context=context), file
+        content = kind.model_validate(data, context=context)
+        mistakes = _in_defaults(content.defaults, context)
     except ValidationError as error:
-        # A misspelt key is reported as unknown, and need not be reported as missing too.
-        problems = [describe(details) for details in error.errors()]
-        suggestions = " ".join(problem for _, problem in problems)
-        lines = [
-            file.explain(keys, problem)
-            for keys, problem in problems
-            if not keys or f"mean {keys[-1]!r}?" not in suggestions
+        mistakes = mistakes_in(error.errors(), kind)
+    if mistakes:
+        raise InputError("\n".join(file.explain(*mistake) for mistake in mistakes))
+    return content, file
+
+
+def _in_defaults(defaults: Mapping[str, Any], context: Context) -> list[Mistake]:
+    """Their unknown keys and wrong values. What a section lacks, a stream may yet give."""
+    try:
+        StreamConfig.model_validate(defaults, context=context)
+    except ValidationError as error:
+        errors = [
+            details
+            for details in error.errors()
+            if details["type"] == "extra_forbidden" or not isinstance(details["input"], dict)
         ]
-        raise InputError("\n".join(lines)) from None
+        return [Mistake(["defaults", *keys], x) for keys, x in mistakes_in(errors, StreamConfig)]
+    return []
 
 
-def describe(error: ErrorDetails, root: type[Section] = Config) -> tuple[Keys, str]:
-    """The keys that lead to a validation error, and a sentence about it."""
-    keys, section = _follow(error["loc"], root)
-    context = error.get("ctx", {})
-    match error["type"]:
-        case "extra_forbidden":
-            return keys, f"unknown key. {_likely_key(str(keys[-1]), section)}"
-        case "missing":
-            return keys, "this key is required"
-        case "value_error":
-            return keys, str(context["error"])
-        case "union_tag_invalid":
-            tag = quoted(context["tag"])
-            return keys, f"the type {tag} is not one of {context['expected_tags']}"
-        case "union_tag_not_found":
-            return keys, "it needs a type, as in {type: http}"
-        case "model_type" | "dict_type" | "model_attributes_type":
-            return keys, f"expected keys and their values, not {quoted(error['input'])}"
-        case "path_type":
-            return keys, f"expected a path, not {quoted(error['input'])}"
-        case "too_short":
-            return keys, "it must not be empty"
-    return keys, f"{error['msg'].replace('Input', 'it', 1)}, not {quoted(error['input'])}"
+def _included(config: Config, file: ConfigFile) -> list[Path]:
+    """Each file once. One that is named without a wildcard is given even if it is missing."""
+    paths = {}
+    for pattern in config.include:
+        pattern = str(Path(pattern).expanduser())
+        matches = [pattern]
+        if glob.escape(pattern) != pattern:
+            matches = sorted(glob.glob(pattern, root_dir=file.folder, recursive=True))  # noqa: PTH207
+        if not matches:
+            log(WARNING, "include", file.explain(["include"], f"{quoted(pattern)} matches no file"))
+        for match in matches:
+            paths[(file.folder / match).resolve()] = file.folder / match
+    paths.pop(file.path.resolve(), None)
+    return list(paths.values())
 
 
-def sections_in(annotation: Any) -> Iterator[type[Section]]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from sections_in(argument)
+def _streams_in(
+    content: Config | TeamFile, file: ConfigFile, outer: list[Layer]
+) -> list[WrittenStream]:
+    defaults = [*outer, Layer(file, ["defaults"], content.defaults)]
+    return [
+        WrittenStream(name, [*defaults, Layer(file, ["streams", name], own)], bool(outer))
+        for name, own in content.streams.items()
+    ]
 
 
-def _follow(location: Keys, root: type[Section]) -> tuple[list[str | int], type[Section]]:
-    """The location without pydantic's own markers, and the section that holds its last key."""
-    keys: list[str | int] = []
-    choices = [root]
-    holder = root
-    for key in location:
-        if len(choices) > 1:  # this names a member of a union
-            choices = [c for c in choices if key in get_args(c.model_fields["type"].annotation)]
-        elif key != "[key]":
-            named = (holder, *keys[-1:]) in _NAMED
-            keys.append(key)
-            if choices:
-                holder = choices[0]
-            if choices and not named and (field := holder.model_fields.get(str(key))):
-                choices = list(sections_in(field.annotation))
-    return keys, holder
+def _checked(
+    config: Config, written: Sequence[WrittenStream], broken: list[Broken], context: Context
+) -> Fleet:
+    namesakes = defaultdict[str, list[WrittenStream]](list)
+    for each in written:
+        namesakes[each.name].append(each)
+    streams: dict[str, StreamConfig] = {}
+    sources = {}
+    fatal = []
+    for each in written:
+        own_context = {**context, "folder": each.file.folder}
+        try:
+            _check_name(each, namesakes[each.name])
+            streams[each.name] = _stream(each, config, streams, own_context)
+            sources[each.name] = each
+        except InputError as error:
+            if each.is_included:
+                broken.append(_as_broken(each, str(error), own_context))
+            else:
+                fatal.append(str(error))
+    if fatal:
+        raise InputError("\n".join(fatal))
+    return Fleet(config, streams, sources, tuple(broken))
 
 
-def _homes(section: type[Section], name: str) -> Iterator[tuple[str, str]]:
-    for key, field in section.model_fields.items():
-        yield key, name
-        for inner in sections_in(field.annotation):
-            yield from _homes(inner, "a stream" if key == "streams" else f"`{key}`")
+def _check_name(stream: WrittenStream, namesakes: Sequence[WrittenStream]) -> None:
+    """No included file gets a name that another file has too, or it could take over its state."""
+    try:
+        check_stream_name(stream.name)
+    except ValueError as error:
+        raise InputError(stream.explain([], str(error))) from None
+    others = [str(other.file.path) for other in namesakes if other is not stream]
+    if others and stream.is_included:
+        problem = f"{', '.join(others)} has a stream of this name too; rename one"
+        raise InputError(stream.explain([], problem))
 
 
-def _likely_key(wrong: str, section: type[Section]) -> str:
-    known = [field.alias or key for key, field in section.model_fields.items()]
-    if near := get_close_matches(wrong.lower(), known, 1, 0.75):
-        return f"Did you mean {near[0]!r}?"
-    for key, home in _homes(Config, "the top level"):
-        if key == wrong:
-            return f"It belongs under {home}."
-    if near := get_close_matches(wrong.lower(), known, 1):
-        return f"Did you mean {near[0]!r}?"
-    return f"The keys here are {listed(known)}."
+def _stream(
+    written: WrittenStream, config: Config, others: Mapping[str, StreamConfig], context: Context
+) -> StreamConfig:
+    try:
+        stream = StreamConfig.model_validate(written.settings(), context=context)
+        mistakes = list(_clashes(stream, config, others))
+    except ValidationError as error:
+        mistakes = mistakes_in(error.errors(), StreamConfig)
+    if mistakes:
+        raise InputError("\n".join(written.explain(*mistake) for mistake in mistakes))
+    has_own_sink = "sink" in stream.model_fields_set
+    return stream if has_own_sink else stream.model_copy(update={"sink": config.sink})
+
+
+def _clashes(
+    stream: StreamConfig, config: Config, others: Mapping[str, StreamConfig]
+) -> Iterator[Mistake]:
+    """What is wrong with a stream only beside the daemon's settings, or the other streams."""
+    sources = [source for each in (*others.values(), stream) for source in each.sources]
+    if sum(source.type == "stdin" for source in sources) > 1:
+        yield Mistake(["source"], "only one stream can read standard input")
+    if stream.tokens and stream.tokens.read and not (config.tokens and config.tokens.read):
+        problem = "/metrics shows every stream, so the main file needs a `tokens.read` too"
+        yield Mistake(["tokens", "read"], problem)
+    for source in stream.sources if config.replicas else ():
+        if isinstance(source, KafkaSource) and not (source.group or "group.id" in source.settings):
+            problem = (
+                f"replicas in one consumer group would each read a part of {listed(source.topic)}. "
+                'Give each its own, as with group: "prevalence-${HOSTNAME}"'
+            )
+            yield Mistake(["source"] if source is stream.source else ["audit", "source"], problem)
+
+
+def _as_broken(written: WrittenStream, problem: str, context: Context) -> Broken:
+    settings = written.settings()
+    labels = {}
+    tokens = None
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        labels = check_metric_labels({**settings["metric_labels"]})
+    with suppress(ValueError, LookupError, TypeError):
+        tokens = Tokens.model_validate(settings["tokens"], context=context)
+    return Broken(written.file.path, problem, written.name, labels, tokens)

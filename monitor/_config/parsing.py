@@ -100,10 +100,18 @@ def _keep_names(node: yaml.Node | None, visited: set[int], is_name: bool = False
         for key, value in node.value:
             _keep_names(key, visited, is_name=True)
             _keep_names(value, visited, key.value in ("model_version", "positive", "classes"))
+            if key.value == "metric_labels" and isinstance(value, yaml.MappingNode):
+                for _, label in value.value:
+                    _keep_text(label)
     elif isinstance(node, yaml.SequenceNode):
         for item in node.value:
             _keep_names(item, visited, is_name)
-    elif node and is_name and node.tag.endswith((":float", ":int", ":timestamp")):
+    elif node and is_name:
+        _keep_text(node)
+
+
+def _keep_text(node: yaml.Node) -> None:
+    if node.tag.endswith((":float", ":int", ":timestamp")):
         node.tag = yaml.resolver.BaseResolver.DEFAULT_SCALAR_TAG
 
 

@@ -1,6 +1,5 @@
 """The settings of the daemon as a whole."""
 
-import os
 import re
 import ssl
 from pathlib import Path
@@ -11,19 +10,14 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
-    PrivateAttr,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from monitor._base.errors import InputError, listed
-from monitor._base.text import as_text
 from monitor._config.databases import Sink
-from monitor._config.stream import StreamConfig
-from monitor._config.values import Location, Name, Names, Section, is_offline
-
-_LEAST_CHARACTERS = 16
+from monitor._config.tokens import OptionalTokens
+from monitor._config.values import Location, Name, Names, Section, as_list, is_offline
 
 
 class Tls(Section):
@@ -45,49 +39,6 @@ class Tls(Section):
                 f"password ({error.strerror})"
             ) from None
         return self
-
-
-class Token(Section):
-    file: Location | None = None
-    env: str | None = None
-    _secret: str = PrivateAttr("")
-
-    @property
-    def secret(self) -> str:
-        return self._secret
-
-    @model_validator(mode="after")
-    def _read(self, info: ValidationInfo) -> Self:
-        if (self.file is None) == (self.env is None):
-            raise ValueError("give one of `file` and `env`")
-        if is_offline(info):
-            return self
-        try:
-            text = as_text(self.file.read_bytes()) if self.file else os.environ[str(self.env)]
-        except OSError as error:
-            raise ValueError(f"{self.file} cannot be read: {error.strerror}") from None
-        except KeyError:
-            raise ValueError("`env` must name an environment variable that is set") from None
-        text = text.strip()
-        if len(text) < _LEAST_CHARACTERS or not (text.isascii() and text.isprintable()):
-            raise ValueError(
-                f"a token is one line of at least {_LEAST_CHARACTERS} ASCII characters; "
-                "`openssl rand -hex 32` makes one"
-            )
-        self._secret = text
-        return self
-
-
-def _not_the_secret(value: Any) -> Any:
-    """Refuses a token that is given in place, since the usual message would print it."""
-    if not isinstance(value, dict):
-        raise ValueError("say where the token is, as {file: PATH} or {env: NAME}")
-    return value
-
-
-class Tokens(Section):
-    write: Annotated[Token, BeforeValidator(_not_the_secret)]
-    read: Annotated[Token | None, BeforeValidator(_not_the_secret)] = None
 
 
 class ListenAddress(NamedTuple):
@@ -118,27 +69,37 @@ def _unless_false(value: Any) -> Any:
     return None if value is False else value
 
 
+def _replica_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s@?#]*)?", url):
+        raise ValueError("each must be a monitor's URL, such as http://monitor-b:9931")
+    return url.rstrip("/")
+
+
+class TeamFile(Section):
+    """A file that a config includes. Each stream is checked apart, with its defaults."""
+
+    defaults: dict[str, Any] = Field(default={})
+    streams: dict[Name, Any]
+
+
 class Config(Section):
+    """The main file. Its streams are checked as those of an included file are."""
+
     listen: Annotated[ListenAddress, PlainValidator(_address)] = ListenAddress("127.0.0.1", 9931)
     state_dir: Annotated[Location | None, BeforeValidator(_unless_false)] = None
     """By default, the loader names one after the config."""
     tls: Tls | None = None
-    tokens: Tokens | None = None
+    tokens: OptionalTokens = None
     allowed_hosts: Names | None = None
     reload_route: bool = False
     log_format: Literal["auto", "json", "text"] = "auto"
     sink: Sink = None
-    streams: dict[Annotated[Name, AfterValidator(check_stream_name)], StreamConfig] = Field(
-        min_length=1
-    )
-
-    def choose(self, name: str | None) -> str:
-        """The stream that a command means."""
-        if name is None and len(self.streams) == 1:
-            return next(iter(self.streams))
-        if name not in self.streams:
-            raise InputError(f"the config has {listed(self.streams)}; choose one with --stream")
-        return str(name)
+    replicas: Annotated[
+        tuple[Annotated[str, AfterValidator(_replica_url)], ...], BeforeValidator(as_list)
+    ] = ()
+    include: Names = ()
+    defaults: dict[str, Any] = Field(default={})
+    streams: dict[Name, Any] = Field(default={})
 
     @field_validator("state_dir")
     @classmethod
@@ -146,22 +107,3 @@ class Config(Section):
         if path and path.is_file():
             raise ValueError(f"{path} is a file; name a folder")
         return path
-
-    @field_validator("streams")
-    @classmethod
-    def _one_reader(cls, streams: dict[str, StreamConfig]) -> dict[str, StreamConfig]:
-        owners = [*streams.values(), *(stream.audit for stream in streams.values())]
-        if sum(owner.source.type == "stdin" for owner in owners if owner) > 1:
-            raise ValueError("only one stream can read standard input")
-        return streams
-
-    @field_validator("streams")
-    @classmethod
-    def _with_sink(
-        cls, streams: dict[str, StreamConfig], info: ValidationInfo
-    ) -> dict[str, StreamConfig]:
-        shared = {"sink": info.data.get("sink")}
-        return {
-            name: stream if "sink" in stream.model_fields_set else stream.model_copy(update=shared)
-            for name, stream in streams.items()
-        }

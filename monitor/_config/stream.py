@@ -16,6 +16,7 @@ from pydantic import (
     ByteSize,
     Field,
     PlainValidator,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -23,7 +24,9 @@ from pydantic import (
 from monitor._base.clock import DAY, HOUR, MINUTE
 from monitor._base.errors import InputError, listed, suggestion
 from monitor._config.databases import Sink
+from monitor._config.metric_labels import check_metric_labels, label_name
 from monitor._config.sources import FileSource, HttpSource, SourceConfig
+from monitor._config.tokens import OptionalTokens
 from monitor._config.values import (
     ALL,
     Duration,
@@ -322,18 +325,6 @@ MAX_SEGMENTS = 10_000
 MAX_VERSIONS = 16
 NATIVE = "native"
 _TIME_FORMATS = ("day-first", "month-first", "year-first", "epoch", "excel")
-_TAKEN_LABELS = {"stream", "method", "class", "kind", "direction", "job", "instance", "alertname"}
-
-
-def label_name(field: str) -> str:
-    """The Prometheus label for a segment field.
-
-    >>> label_name("user.country"), label_name("class"), label_name("2fa")
-    ('user_country', 'segment_class', 'segment_2fa')
-    """
-    name = re.sub(r"[^a-zA-Z0-9_]", "_", field)
-    reserved = name in _TAKEN_LABELS or name in ("le", "quantile", "severity", "segment_key")
-    return f"segment_{name}" if reserved or not name[:1].isalpha() else name
 
 
 def _check_zone(name: str) -> str:
@@ -398,6 +389,8 @@ class StreamConfig(Section):
     segment_by: Names = ()
     max_segments: int = Field(1000, ge=1, le=MAX_SEGMENTS)
     segment_metrics: SegmentMetrics = SegmentMetrics()
+    metric_labels: dict[str, Name] = Field(default={})
+    tokens: OptionalTokens = None
     alerts: AlertsConfig = AlertsConfig()
     audit: Audit = None
     weight_by: Name | None = None
@@ -411,6 +404,11 @@ class StreamConfig(Section):
         """How long a closed period takes records. By default that is until it is final."""
         is_default = "settle" not in self.model_fields_set
         return max(self.settle, self.audit.retention) if self.audit and is_default else self.settle
+
+    @property
+    def sources(self) -> list[SourceConfig]:
+        """Of its records, and of its labels."""
+        return [owner.source for owner in (self, self.audit) if owner]
 
     @property
     def is_counted(self) -> bool:
@@ -458,9 +456,8 @@ class StreamConfig(Section):
 
     @model_validator(mode="after")
     def _apart(self) -> Self:
-        sources = [owner.source for owner in (self, self.audit) if owner]
         read = [self.model] if self.model else list(self.models.values())
-        read += [s.path for s in sources if isinstance(s, FileSource)]
+        read += [s.path for s in self.sources if isinstance(s, FileSource)]
         written = (
             [Path(f"{self.dead_letter.path}{x}") for x in ("", ".1")] if self.dead_letter else []
         )
@@ -485,3 +482,8 @@ class StreamConfig(Section):
         if len(set(map(label_name, fields))) < len(fields):
             raise ValueError("two of these fields would get the same Prometheus label")
         return fields
+
+    @field_validator("metric_labels")
+    @classmethod
+    def _free_labels(cls, labels: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        return check_metric_labels(labels, info.data.get("segment_by", ()))

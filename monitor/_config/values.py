@@ -13,6 +13,8 @@ from pydantic import (
     ConfigDict,
     PlainValidator,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
 )
 
 from monitor._base.clock import DAY, format_duration, parse_duration
@@ -88,9 +90,23 @@ def local(path: Any) -> Any:
     return path
 
 
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
+class Inherited(str):
+    """A text from another file's defaults. As a path, it is relative to that file."""
+
+    folder: Path
+
+
+def folder_of(value: Any, info: ValidationInfo) -> Path:
+    """The folder of the file in which a value was written."""
+    if isinstance(value, Inherited):
+        return value.folder
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    return folder
+
+
+def _beside_config(value: Any, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Path:
+    path: Path = as_path(value)
+    return folder_of(value, info) / path.expanduser()
 
 
 def is_offline(info: ValidationInfo) -> bool:
@@ -110,6 +126,6 @@ def _text(value: Any) -> Any:
 Duration = Annotated[int, PlainValidator(_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Size = Annotated[Span, PlainValidator(_span)]
-Location = Annotated[Path, BeforeValidator(local), AfterValidator(_beside_config)]
+Location = Annotated[Path, BeforeValidator(local), WrapValidator(_beside_config)]
 Name = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]

@@ -85,11 +85,11 @@ def update(
         Change nothing if the records end before that day, as they do when a load is missing.
     """
     strictness = Strictness(skip_bad_rows, strict)
-    outcomes = dict(outcomes_of(Path(config), through, stream, metrics, strictness))
-    for outcome in outcomes.values():
+    outcomes = list(outcomes_of(Path(config), through, stream, metrics, strictness))
+    for _, outcome in outcomes:
         if outcome.error:
             raise outcome.error
-    return {name: outcome.report.done for name, outcome in outcomes.items() if outcome.report}
+    return {name: outcome.report.done for name, outcome in outcomes if outcome.report}
 
 
 @dataclass
@@ -108,6 +108,8 @@ def outcomes_of(
     if metrics and not Path(metrics).absolute().parent.is_dir():
         raise InputError(f"--metrics: there is no folder {Path(metrics).parent}")
     names = [config.choose(stream)] if stream else list(plans)
+    for broken in () if stream else config.broken:
+        yield broken.stream or broken.file.name, Outcome(error=InputError(broken.problem))
     days = {name: _given_day(through, plans[name].config.timezone) for name in names}
     outcomes = []
     with backups.holding(config.state_dir):
@@ -126,8 +128,9 @@ def outcomes_of(
                 outcome.error = error
             outcomes.append(outcome)
             yield name, outcome
-        if metrics and not any(outcome.error for outcome in outcomes):
-            write_textfile(Path(metrics), [x.snapshot for x in outcomes if x.snapshot])
+        snapshots = [outcome.snapshot for outcome in outcomes if outcome.snapshot]
+        if metrics and (snapshots or config.broken):
+            write_textfile(Path(metrics), snapshots, config)
 
 
 def _given_day(through: Any, zone: str) -> int | None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from monitor._base.errors import InputError, SettingError, listed, suggestion
 from monitor._base.logs import log
+from monitor._config.fleet import Fleet
 from monitor._config.load import load_config
-from monitor._config.root import Config
 from monitor._config.stream import NATIVE, StreamConfig, checked_mix
 from monitor._data.names import positive_class
 from monitor._model.methods import RECIPES
@@ -131,16 +131,22 @@ def _check_classes(config: StreamConfig, model: Model) -> None:
         raise SettingError(["positive"], problem)
 
 
-def load_plans(path: Path, offline: bool = False) -> tuple[Config, dict[str, Plan]]:
-    """The plans of a daemon's streams."""
-    config, source = load_config(path, offline)
+def load_plans(path: Path, offline: bool = False) -> tuple[Fleet, dict[str, Plan]]:
+    """The plans of a daemon's streams. Included ones that can have none are set aside."""
+    fleet = load_config(path, offline)
     plans = {}
-    problems = []
-    for name in config.streams:
+    problems = {}
+    for name in fleet.streams:
         try:
-            plans[name] = make_plan(name, config.streams[name])
-        except SettingError as error:
-            problems.append(source.explain(["streams", name, *error.keys], str(error)))
-    if problems:
-        raise InputError("\n".join(problems))
-    return config, plans
+            plans[name] = plan_of(fleet, name)
+        except InputError as error:
+            problems[name] = str(error)
+    return fleet.without(problems), plans
+
+
+def plan_of(fleet: Fleet, name: str) -> Plan:
+    """One stream's plan. A mistake is told with its place in the config."""
+    try:
+        return make_plan(name, fleet.streams[name])
+    except SettingError as error:
+        raise InputError(fleet.written[name].explain(error.keys, str(error))) from None

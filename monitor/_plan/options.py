@@ -8,7 +8,9 @@ from pydantic import ValidationError
 
 from monitor._base.clock import parse_duration
 from monitor._base.errors import InputError, SettingError, suggestion
-from monitor._config.load import describe, load_config
+from monitor._config.layers import overlaid
+from monitor._config.load import load_config
+from monitor._config.mistakes import describe
 from monitor._config.stream import AlertsConfig, AuditConfig, StreamConfig, WindowConfig
 from monitor._config.values import ALL, Section
 from monitor._data.names import spelling
@@ -53,10 +55,11 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
     base = {}
     folder = Path()
     if path:
-        whole, source = load_config(Path(path), offline=True)
-        name = whole.choose(name)
-        folder = Path(path).absolute().parent
-        base = dict(zip(whole.streams, source.data["streams"].values(), strict=True))[name]
+        fleet = load_config(Path(path), offline=True)
+        name = fleet.choose(name)
+        written = fleet.written[name]
+        folder = written.file.folder
+        base = written.settings()
         if model is not None:
             base = {key: value for key, value in base.items() if key not in ("model", "models")}
         if "tolerance" in settings.get("alerts", {}):  # which the config's catch would override
@@ -66,7 +69,7 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
             base["window"] = {k: v for k, v in base["window"].items() if k not in ("step", *timed)}
     try:
         context = {"folder": folder, "offline": True}
-        merged = _overlaid(base, settings)
+        merged = overlaid(base, settings)
         if review is not None:  # a number is for each window
             review = (
                 review
@@ -86,8 +89,7 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
         raise InputError(f"{_option(keys)}: {problem}" if keys else problem) from None
     except SettingError as error:
         if path and not settings.get(error.keys[0]):
-            problem = source.explain(["streams", str(name), *error.keys], str(error))
-            raise InputError(problem) from None
+            raise InputError(written.explain(error.keys, str(error))) from None
         raise InputError(f"{_option(error.keys)}: {error}") from None
 
 
@@ -101,7 +103,7 @@ def _in_sections(options: Mapping[str, Any]) -> dict[str, Any]:
         if key not in homes:
             raise InputError(f"there is no option {option!r}. {suggestion(option, homes)}")
         if key == "classes" and isinstance(value, Mapping):
-            settings = _overlaid(settings, {"alerts": {key: value}})
+            settings = overlaid(settings, {"alerts": {key: value}})
             continue
         if key == "classes":
             value = [spelling(name) for name in value]
@@ -109,16 +111,8 @@ def _in_sections(options: Mapping[str, Any]) -> dict[str, Any]:
             value = ALL
         elif key == "audit" and value is True:
             value = {}
-        settings = _overlaid(settings, {homes[key]: {key: value}} if homes[key] else {key: value})
+        settings = overlaid(settings, {homes[key]: {key: value}} if homes[key] else {key: value})
     return settings
-
-
-def _overlaid(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in top.items():
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = {**merged[key], **value} if both else value
-    return merged
 
 
 def _option(keys: Sequence[str | int]) -> str:

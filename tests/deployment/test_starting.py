@@ -54,13 +54,13 @@ def test_metrics_are_compressed_for_those_who_ask(tmp_path, model):
 )
 def test_the_config_of_init_answers_under_the_shipped_deployments_names(tmp_path, host):
     cli("init", write_csv(tmp_path / "r.csv", draw(500).table()), "-o", tmp_path / "m.yml")
-    assert Access(load_config(tmp_path / "m.yml")[0]).knows_host({b"host": f"{host}:9931".encode()})
+    assert Access(load_config(tmp_path / "m.yml")).knows_host({b"host": f"{host}:9931".encode()})
 
 
 def test_the_compose_files_prometheus_uses_a_name_that_its_monitor_knows():
     scraping = yaml.safe_load((CONFIG / "docker/prometheus.yml").read_text())
     (target,) = scraping["scrape_configs"][0]["static_configs"][0]["targets"]
-    access = Access(load_config(CONFIG / "docker/monitor/monitor.yml", offline=True)[0])
+    access = Access(load_config(CONFIG / "docker/monitor/monitor.yml", offline=True))
     assert access.knows_host({b"host": target.encode()})
 
 

@@ -13,10 +13,10 @@ from typing import Any
 from msgspec.json import encode
 from rich.console import Console
 
+from monitor._base.caller import Caller
 from monitor._base.shares import share_text, span_text
 from monitor._cli.demonstration import child
 from monitor._cli.demonstration.scenario import CLASSES, SCRIPT, STEP, WINDOW, Scenario
-from monitor._client.caller import Caller
 from monitor._model.methods import TEXTBOOK
 
 _SECONDS_PER_STEP = 1.0

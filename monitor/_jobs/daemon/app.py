@@ -18,11 +18,12 @@ from monitor._base import logs
 from monitor._base.errors import InputError, listed
 from monitor._base.logs import log
 from monitor._base.runtime import tune_process
+from monitor._config.fleet import Fleet
 from monitor._config.root import Config, ListenAddress
 from monitor._jobs.daemon import limits
+from monitor._jobs.daemon.access import warn_if_exposed
 from monitor._jobs.daemon.connections import HttpConnection, age_all
 from monitor._jobs.daemon.daemon import Daemon
-from monitor._jobs.daemon.requests import warn_if_exposed
 from monitor._jobs.daemon.routes import Routes
 from monitor._plan.making import load_plans
 from monitor._plan.plan import Plan
@@ -58,20 +59,20 @@ def settings(app: Any, config: Config | None = None) -> uvicorn.Config:
 
 
 def run(path: Path) -> None:
-    config, plans = load_plans(path)
+    fleet, plans = load_plans(path)
+    config = fleet.daemon
     logs.configure(config.log_format)
     lock = backups.holding(config.state_dir) if config.state_dir else nullcontext()
     with lock, _bind(config.listen) as listener:
         _allow_files()
         tune_process()
-        uvloop.run(_serve(path.absolute(), config, plans, listener))
+        uvloop.run(_serve(path.absolute(), fleet, plans, listener))
 
 
-async def _serve(
-    path: Path, config: Config, plans: dict[str, Plan], listener: socket.socket
-) -> None:
+async def _serve(path: Path, fleet: Fleet, plans: dict[str, Plan], listener: socket.socket) -> None:
+    config = fleet.daemon
     url = config.listen._replace(port=listener.getsockname()[1]).url(bool(config.tls))
-    daemon = Daemon(path, config, url)
+    daemon = Daemon(path, fleet, url)
     loop = asyncio.get_running_loop()
     server = _Server(settings(Routes(daemon), config))
     server.config.load()
@@ -96,9 +97,10 @@ async def _serve(
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # `main` has held it back
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_stop)
-        await daemon.workers.apply(config, plans)
+        await daemon.take_up(fleet, plans)
     warn_if_exposed(config)
-    log(INFO, "listening", f"listening on {url}", url=url, streams=[*plans], version=__version__)
+    streams = list(daemon.fleet.streams)
+    log(INFO, "listening", f"listening on {url}", url=url, streams=streams, version=__version__)
 
     async def watch() -> None:
         while not (daemon.workers.stopping or daemon.workers.dead()):

@@ -1,18 +1,10 @@
-"""Who may read and write, and how a POST is read into a delivery within the limits."""
+"""Reads a POST into a delivery, within the limits."""
 
 import asyncio
 import gzip
 import io
-import ipaddress
-import re
 import zlib
-from collections.abc import Mapping
 from dataclasses import replace
-from fnmatch import fnmatch
-from functools import lru_cache
-from hashlib import sha256
-from hmac import compare_digest
-from logging import WARNING
 from typing import Any
 from urllib.parse import unquote
 
@@ -20,8 +12,7 @@ import msgspec
 from starlette.types import Receive
 
 from monitor._base.errors import Refusal, quoted
-from monitor._base.logs import log
-from monitor._config.root import Config, Token
+from monitor._jobs.daemon.access import Headers
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.limits import BODY_BYTES, BODY_LINES, BODY_VALUES
 from monitor._read.files.json_text import UNREADABLE
@@ -29,85 +20,6 @@ from monitor._read.files.opening import GZIP
 from monitor._read.formats.bodies import COLUMNAR, Size, table_in
 from monitor._read.formats.deliveries import Delivery, event_key
 
-_PORT = re.compile(r":\d*$")
-_LOGGED_HOSTS = 100
-_HOST_CHARACTERS = 253
-_ADDRESS = re.compile(r"[\d.]+|\[[\da-f:.]+\]")
-
-
-class Access:
-    def __init__(self, config: Config) -> None:
-        tokens = config.tokens
-        self._hosts = config.allowed_hosts
-        self._refused: set[str] = set()
-        self._knows = lru_cache(16)(self._is_known)
-        self._write = _digest(tokens.write if tokens else None)
-        self._read = _digest(tokens.read if tokens else None)
-
-    def check_write(self, headers: Mapping[bytes, bytes]) -> None:
-        # Browsers put an Origin on every write, and our own page makes none.
-        if b"origin" in headers:
-            raise Refusal(403, "web pages may not write here; send it without an Origin header")
-        self.knows_host(headers)
-        _check(self._write, headers, "write")
-
-    def check_read(self, headers: Mapping[bytes, bytes]) -> bool:
-        """Checks a read, and says whether the response may hold records' own text."""
-        is_known = self.knows_host(headers)
-        _check(self._read, headers, "read")
-        return is_known or self._read is not None
-
-    def knows_host(self, headers: Mapping[bytes, bytes]) -> bool:
-        return self._knows(headers.get(b"host", b"localhost"))
-
-    def _is_known(self, host: bytes) -> bool:
-        """Whether a host is ours. A web page can point its DNS name here, but not an address."""
-        name = _PORT.sub("", host.decode("latin-1").lower()).rstrip(".")
-        patterns = ("localhost", *(self._hosts or ()))
-        if _ADDRESS.fullmatch(name) or any(fnmatch(name, x.lower()) for x in patterns):
-            return True
-        if self._hosts is None:
-            return False
-        problem = f"the host name {quoted(name)} is not among this monitor's allowed_hosts"
-        if name not in self._refused and len(self._refused) < _LOGGED_HOSTS:
-            self._refused.add(name)
-            cure = "If that name is yours, add it to `allowed_hosts` in the config, and reload."
-            message = f"requests get 403, since {problem}. {cure}"
-            log(WARNING, "host_refused", message, host=name[:_HOST_CHARACTERS])
-        raise Refusal(403, problem)
-
-
-def _digest(token: Token | None) -> bytes | None:
-    """A token's digest. All have one length, so comparing them does not give away the token's."""
-    return sha256(token.secret.encode()).digest() if token else None
-
-
-def _check(expected: bytes | None, headers: Mapping[bytes, bytes], name: str) -> None:
-    if expected is None:
-        return
-    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-    if not compare_digest(sha256(given.strip()).digest(), expected) or scheme.lower() != b"bearer":
-        raise Refusal(401, f"this needs the {name} token, as `Authorization: Bearer TOKEN`")
-
-
-def warn_if_exposed(config: Config) -> None:
-    host = config.listen.host
-    try:
-        local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        local = host == "localhost"
-    risks = []
-    if not config.tokens:
-        risks.append("anyone who can reach it can post records (set `tokens`)")
-    elif not config.tokens.read:
-        risks.append("anyone can read its estimates (set `tokens.read`)")
-    if not config.tls:
-        risks.append("its traffic is not encrypted (set `tls`)")
-    if risks and not local:
-        log(WARNING, "exposed", f"listening on {host}, beyond loopback: {', and '.join(risks)}")
-
-
-Headers = Mapping[bytes, bytes]
 _SMALL_BYTES = 1 << 12
 _TABLE_TYPES = (b"text/csv", b"text/tab-separated-values")
 

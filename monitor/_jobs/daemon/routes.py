@@ -23,10 +23,19 @@ from monitor._alerts.accepting import BaselineChange, SegmentChoice
 from monitor._base.clock import SYSTEM
 from monitor._base.errors import InputError, Refusal, listed, quoted
 from monitor._base.logs import log
+from monitor._config.fleet import Broken
 from monitor._config.stream import AuditConfig, Period
 from monitor._data.figures import Figures
 from monitor._jobs.daemon.daemon import Daemon
 from monitor._jobs.daemon.inbox import Inbox
+from monitor._jobs.daemon.parameters import (
+    days_in,
+    flag_in,
+    number_in,
+    question_in,
+    wants_csv,
+    wants_text,
+)
 from monitor._jobs.daemon.requests import deliver
 from monitor._jobs.publish import publish
 from monitor._jobs.recompute import recompute
@@ -41,7 +50,7 @@ from monitor._outputs.tables import tidy_columns, tidy_table
 from monitor._outputs.terminal.baseline_change import baseline_text
 from monitor._outputs.terminal.comparison import comparison_text
 from monitor._outputs.terminal.recomputation import Recomputed, recomputed_text
-from monitor._periods.calendar import date_of, day_of, days_between
+from monitor._periods.calendar import date_of, day_of
 from monitor._periods.comparing import compare
 from monitor._periods.reading import PeriodReader
 from monitor._publishing.files import published_files
@@ -52,7 +61,6 @@ from monitor._stream.snapshot import Snapshot
 _STREAM = "/v1/streams/{name}"
 _DELIVERY = re.compile(r"/v1/streams/([^/]+)(?:/(records|labels|tallies))?/?")
 _PIECE_BYTES = 1 << 20
-_QUESTION_BYTES = 64 << 10
 _GZIP = Middleware(GZipMiddleware, compresslevel=1)
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -77,55 +85,6 @@ def _refusing_bad_input() -> Iterator[None]:
         yield
     except InputError as error:
         raise Refusal(400, str(error)) from None
-
-
-def _wants_text(request: Request) -> bool:
-    """Whether it asks for what the command prints."""
-    return request.headers.get("accept") == "text/plain"
-
-
-def _wants_csv(request: Request) -> bool:
-    return (
-        request.query_params.get("format") == "csv" or request.headers.get("accept") == "text/csv"
-    )
-
-
-def _number(request: Request, name: str, least: int = 1) -> int | None:
-    if not (text := request.query_params.get(name)):
-        return None
-    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) < least:
-        raise Refusal(400, f"{name} must be a whole number{' above 0' if least else ''}")
-    return int(text)
-
-
-def _flag(request: Request, name: str) -> bool:
-    return request.query_params.get(name, "false").lower() not in ("false", "0")
-
-
-def _days(request: Request) -> range:
-    try:
-        return days_between(*(request.query_params.get(name) or None for name in ("from", "to")))
-    except InputError as error:
-        raise Refusal(400, str(error)) from None
-
-
-class _Question(msgspec.Struct, forbid_unknown_fields=True):
-    a: Any
-    b: Any
-    by: Any = None
-
-
-async def _question(request: Request) -> _Question:
-    body = b""
-    async for part in request.stream():
-        if len(body := body + part) > _QUESTION_BYTES:
-            raise Refusal(413, f"the body is over the limit of {_QUESTION_BYTES >> 10} KiB")
-    try:
-        return msgspec.json.decode(body, type=_Question)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise Refusal(
-            400, f"the body must be JSON with `a`, `b` and perhaps `by`: {error}"
-        ) from None
 
 
 class Routes:
@@ -175,7 +134,14 @@ class Routes:
     async def _deliver(self, name: str, kind: str, scope: Scope, receive: Receive) -> Response:
         if scope["method"] != "POST":
             raise Refusal(405, "this route takes a POST")
-        self._daemon.access.check_write(headers := dict(scope["headers"]))
+        try:
+            self._daemon.access.check_write(headers := dict(scope["headers"]), name)
+        except Refusal as refusal:
+            if refusal.status == 401 and self._daemon.why_stopped(name):  # its token may be unread
+                raise Refusal(
+                    503, "this stream is not running; the monitor's log says why"
+                ) from None
+            raise
         inbox = self._inbox_of(name)
         source = inbox.worker.plan.config.source.type
         if kind != "labels" and source != "http":
@@ -191,10 +157,10 @@ class Routes:
         return as_json(receipt, 200 if usable else 422)
 
     async def baseline(self, request: Request) -> Response:
-        self._daemon.access.check_write(dict(request.scope["headers"]))
+        self._check_write(request)
         query = request.query_params
         flags = ("force", "only_incident")
-        force, only_incident = (_flag(request, name) for name in flags)
+        force, only_incident = (flag_in(request, name) for name in flags)
         pairs = [(name, value) for name, value in query.multi_items() if name not in flags]
         choice = SegmentChoice.of(pairs, only_incident)
         plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
@@ -205,7 +171,7 @@ class Routes:
             event = ("baseline_reset", "the baseline is the config's again")
         change: BaselineChange = await inbox.ask(partial(Session.change, task=task))
         log(INFO, *event, stream=plan.name, segment=dict(pairs))
-        if _wants_text(request):
+        if wants_text(request):
             with _refusing_bad_input():
                 return PlainTextResponse(baseline_text(change, plan, choice))
         return as_json(baseline_document(change, plan))
@@ -213,28 +179,28 @@ class Routes:
     async def review(self, request: Request) -> Response:
         self._check_may_see_ids(request)
         reviewer = request.query_params.get("reviewer") or None
-        task = partial(Pipeline.review, reviewer=reviewer, limit=_number(request, "limit"))
+        task = partial(Pipeline.review, reviewer=reviewer, limit=number_in(request, "limit"))
         entries = await self._read(request, task)
         audit = (
             self._inbox_of(request.path_params["name"]).worker.plan.config.audit or AuditConfig()
         )
         if request.query_params.get("format") == "label-studio":
             return as_json(review_tasks(entries, reviewer, audit))
-        if _wants_csv(request):
+        if wants_csv(request):
             return Response(review_csv(entries, reviewer, audit), media_type="text/csv")
         return as_json({"records": review_documents(entries, reviewer, audit)})
 
     async def periods(self, request: Request) -> Response:
         """Send the periods, each as it is worked out."""
         self._check_read(request)
-        days = _days(request)
+        days = days_in(request)
         reader: PeriodReader = await self._read(request, Pipeline.periods)
         wanted: Any = request.query_params.getlist("period") or reader.plan.config.periods
         if not set(wanted) <= set(get_args(Period)):
             raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
-        last = _number(request, "last")
+        last = number_in(request, "last")
         each: Iterable[Figures] = starmap(reader.figures, list(reader.chosen(wanted, last, days)))
-        if (number := _number(request, "revision", least=0)) is not None:
+        if (number := number_in(request, "revision", least=0)) is not None:
             each = await self._read(request, lambda x: x.revisions(wanted, last, days, number))
 
         def as_table() -> Iterator[str]:
@@ -249,7 +215,7 @@ class Routes:
                 yield (b"," if i else b"") + b",".join(map(msgspec.json.encode, documents))
             yield b"]}"
 
-        if _wants_csv(request):
+        if wants_csv(request):
             return StreamingResponse(as_table(), media_type="text/csv")
         return StreamingResponse(as_list(), media_type="application/json")
 
@@ -257,25 +223,26 @@ class Routes:
         """Compare two sides, beside the stream's thread."""
         self._check_read(request)
         self._inbox_of(request.path_params["name"])
-        asked = await _question(request)
+        asked = await question_in(request)
         reader = await self._read(request, partial(Pipeline.periods, with_old_models=True))
         with _refusing_bad_input():
             result = await asyncio.to_thread(compare, reader, asked.a, asked.b, asked.by)
-            if _wants_text(request):
+            if wants_text(request):
                 return PlainTextResponse(comparison_text(result, request.query_params.get("class")))
         return as_json(comparison_document(result))
 
     async def labels(self, request: Request) -> Response:
         self._check_may_see_ids(request)
-        export = await self._read(request, partial(Pipeline.label_export, days=_days(request)))
-        if _wants_csv(request):
+        export = await self._read(request, partial(Pipeline.label_export, days=days_in(request)))
+        if wants_csv(request):
             table = await asyncio.to_thread(as_csv, export_table(export))
             return Response(table, media_type="text/csv")
         return as_json(await asyncio.to_thread(export_document, export))
 
     async def publish(self, request: Request) -> Response:
-        self._daemon.access.check_write(dict(request.scope["headers"]))
-        if not self._daemon.config.tokens:  # the write token is enough to see ids
+        self._check_write(request)
+        # The write token is enough to see ids.
+        if not self._daemon.access.write.guards(request.path_params["name"]):
             self._check_may_see_ids(request)
         inbox = self._inbox_of(request.path_params["name"])
         kind: Any = request.query_params.get("period")
@@ -289,15 +256,15 @@ class Routes:
         return as_json(await asyncio.to_thread(published_files, publication))
 
     async def recompute(self, request: Request) -> Response:
-        self._daemon.access.check_write(dict(request.scope["headers"]))
+        self._check_write(request)
         inbox = self._inbox_of(request.path_params["name"])
         if not all(map(request.query_params.get, ("from", "to"))):
             raise Refusal(400, "give the days as `from` and `to`")
-        task = partial(recompute, days=_days(request), force=_flag(request, "force"))
+        task = partial(recompute, days=days_in(request), force=flag_in(request, "force"))
         done: Recomputed = await inbox.ask(task)
         name = inbox.worker.plan.name
         log(INFO, "recomputed", f"{len(done.records):,} days were counted again", stream=name)
-        if _wants_text(request):
+        if wants_text(request):
             return PlainTextResponse(recomputed_text(name, done))
         return as_json({"periods": [x for each in done.revised for x in figure_documents(each)]})
 
@@ -307,14 +274,15 @@ class Routes:
         return await inbox.ask(partial(Session.read, task=task))
 
     async def reload(self, request: Request) -> Response:
-        self._daemon.access.check_write(dict(request.scope["headers"]))
-        if not self._daemon.config.reload_route:
+        self._check_write(request)
+        if not self._daemon.fleet.daemon.reload_route:
             raise Refusal(403, "this route is off; set `reload_route: true`, or send SIGHUP")
         try:
             await self._daemon.reload()
         except InputError as error:
             raise Refusal(500, f"the old config is still running. {error}") from None
-        return as_json({"streams": list(self._workers.inboxes)})
+        broken = list(map(status.broken_document, self._daemon.fleet.broken))
+        return as_json({"streams": list(self._workers.inboxes), "broken": broken})
 
     def stream(self, request: Request) -> Response:
         may_quote = self._check_read(request)
@@ -324,9 +292,9 @@ class Routes:
 
     def streams(self, request: Request) -> Response:
         now = SYSTEM.now()
-        return as_json(
-            {"streams": [status.stream_document(x, now) for x in self._snapshots(request)]}
-        )
+        streams = [status.stream_document(x, now) for x in self._snapshots(request)]
+        broken = list(map(status.broken_document, self._broken(request)))
+        return as_json({"streams": streams, "broken": broken})
 
     def view(self, request: Request) -> Response:
         """What the status page draws. Its shape is private to the page."""
@@ -334,7 +302,9 @@ class Routes:
         snapshots = self._snapshots(request)
         segment = tuple(query.getlist("segment"))
         daemon = self._arguments(request)
-        return as_json(status.view(snapshots, query.get("stream"), segment, SYSTEM.now(), daemon))
+        view = status.view(snapshots, query.get("stream"), segment, SYSTEM.now(), daemon)
+        notices = status.broken_notices(self._broken(request), view.get("name"), snapshots)
+        return as_json(view | {"broken": notices})
 
     def runbook(self, request: Request) -> Response:
         """Anyone may read its text. The open incidents are for those who may read the streams."""
@@ -345,14 +315,19 @@ class Routes:
         return HTMLResponse(page, headers={"Cache-Control": "no-store"})
 
     def _arguments(self, request: Request) -> Sequence[str]:
-        return self._daemon.arguments if self._check_read(request) else UNKNOWN_DAEMON
+        is_trusted = self._daemon.access.check_listing(dict(request.scope["headers"]))
+        return self._daemon.arguments if is_trusted else UNKNOWN_DAEMON
 
     async def metrics(self, request: Request) -> Response:
         """Scrapes take turns, and are sent in pieces, so that many cost no more memory than one."""
         self._check_read(request)
         async with self._daemon.scraping:
-            given = self._workers.snapshots(), request.headers.get("accept", "")
-            parts, content_type = await asyncio.to_thread(self._daemon.scraper.page, *given)
+            parts, content_type = await asyncio.to_thread(
+                self._daemon.scraper.page,
+                self._workers.snapshots(),
+                request.headers.get("accept", ""),
+                self._daemon.fleet.broken,
+            )
 
         async def pieces() -> AsyncIterator[memoryview]:
             for part in parts:
@@ -376,7 +351,12 @@ class Routes:
         return Response(page.live_page(), headers=headers, media_type="text/html")
 
     def _check_read(self, request: Request) -> bool:
-        return self._daemon.access.check_read(dict(request.scope["headers"]))
+        headers = dict(request.scope["headers"])
+        return self._daemon.access.check_read(headers, request.path_params.get("name"))
+
+    def _check_write(self, request: Request) -> None:
+        headers = dict(request.scope["headers"])
+        self._daemon.access.check_write(headers, request.path_params.get("name"))
 
     def _check_may_see_ids(self, request: Request) -> None:
         if not self._check_read(request):
@@ -385,13 +365,23 @@ class Routes:
             )
 
     def _snapshots(self, request: Request) -> list[Snapshot]:
-        may_quote = self._check_read(request)
-        return [x if may_quote else x.without_records() for x in self._workers.snapshots()]
+        """Those that the request may see."""
+        access = self._daemon.access
+        may_quote = access.check_listing(headers := dict(request.scope["headers"]))
+        own = (x for x in self._workers.snapshots() if access.read.admits(headers, x.plan.name))
+        return [x if may_quote else x.without_records() for x in own]
+
+    def _broken(self, request: Request) -> list[Broken]:
+        headers = dict(request.scope["headers"])
+        admits = self._daemon.access.read.admits
+        return [x for x in self._daemon.fleet.broken if admits(headers, x.stream or None)]
 
     def _inbox_of(self, name: str) -> Inbox:
-        if name not in (inboxes := self._workers.inboxes):
-            raise Refusal(404, f"there is no stream {quoted(name)}, only {listed(inboxes)}")
-        return inboxes[name]
+        if name in (inboxes := self._workers.inboxes):
+            return inboxes[name]
+        if cause := self._daemon.why_stopped(name):
+            raise Refusal(503, cause)
+        raise Refusal(404, f"there is no stream {quoted(name)}, only {listed(inboxes)}")
 
     async def _explain(self, _: Request, error: HTTPException | Refusal) -> Response:
         if isinstance(error, HTTPException):

@@ -206,9 +206,14 @@ FAMILIES = {
         _STREAM,
         "Times that the stream started afresh, after its classes or window changed.",
     ),
+    "stream_broken": Family(
+        "gauge",
+        ("stream", "file"),
+        "1 for an included stream that is broken. An unreadable file has an empty `stream`.",
+    ),
     "state_writable": Family("gauge", _STREAM, "0 while the stream cannot store what it is sent."),
 }
-"""Those that are built from a stream's snapshot."""
+"""Those that are built anew for each scrape."""
 
 OWN = {
     "build_info": Family("gauge", ("version", "python"), "The release that is running."),

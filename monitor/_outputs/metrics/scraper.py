@@ -1,7 +1,7 @@
 """The streams' metrics. They are built from snapshots, so that series which end disappear."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from math import isnan
 from typing import Any
@@ -13,6 +13,8 @@ from prometheus_client import (
 from prometheus_client.exposition import choose_encoder
 
 from monitor._base import clock as clock
+from monitor._base.logs import printable
+from monitor._config.fleet import Broken
 from monitor._data.alerts import Alert, Incident
 from monitor._data.answers import LabelOutcome, ReviewOutcome
 from monitor._data.evidence import EVIDENCE
@@ -32,7 +34,7 @@ from monitor._stream.snapshot import Snapshot
 _QUALITY = ("period_precision_ratio", "period_recall_ratio", "period_missed")
 
 
-class _Families(dict[str, Metric]):
+class Families(dict[str, Metric]):
     def __missing__(self, name: str) -> Metric:
         family = FAMILIES[name]
         self[name] = Metric(f"prevalence_{name}".removesuffix("_total"), family.help, family.kind)
@@ -40,6 +42,20 @@ class _Families(dict[str, Metric]):
 
     def collect(self) -> Iterable[Metric]:
         return self.values()
+
+
+class _Labelled:
+    """The daemon's own metrics, with each stream's ``metric_labels`` on those about it."""
+
+    def __init__(self, registry: CollectorRegistry, labels: Mapping[str, Mapping[str, str]]):
+        self._registry = registry
+        self._labels = labels
+
+    def collect(self) -> Iterable[Metric]:
+        for family in self._registry.collect():
+            for sample in family.samples:
+                sample.labels.update(self._labels.get(sample.labels.get("stream", ""), {}))
+            yield family
 
 
 class Scraper:
@@ -50,9 +66,11 @@ class Scraper:
         self._started = clock.SYSTEM.now()
         self._kept: dict[str, tuple[Any, SegmentSeries]] = {}
 
-    def page(self, snapshots: list[Snapshot], accept: str) -> tuple[list[bytes], str]:
+    def page(
+        self, snapshots: list[Snapshot], accept: str, broken: Sequence[Broken] = ()
+    ) -> tuple[list[bytes], str]:
         """Its parts, most of which are shared with other scrapes, and its content type."""
-        families = _Families()
+        families = Families()
         now = clock.SYSTEM.now()
         kept = {}
         for snapshot in snapshots:
@@ -76,9 +94,16 @@ class Scraper:
             if window:
                 series.window(window)
         self._kept = kept
+        for each in broken:
+            named = {"stream": printable(each.stream), "file": printable(str(each.file))}
+            families["stream_broken"].add_sample(
+                "prevalence_stream_broken", {**named, **each.metric_labels}, 1
+            )
+        labels = {x.plan.name: x.plan.config.metric_labels for x in snapshots}
+        instruments = _Labelled(self._instruments, labels)
         encode, content_type = choose_encoder(accept)
         end = b"# EOF\n" if "openmetrics" in content_type else b""
-        parts = [encode(source).removesuffix(end) for source in (self._instruments, families)]
+        parts = [encode(source).removesuffix(end) for source in (instruments, families)]
         for name, family in FAMILIES.items():
             if blocks := [
                 block for _, cached in kept.values() for block in cached.text.get(name, ())
@@ -94,7 +119,7 @@ class Scraper:
 class _StreamSeries:
     """Those of the whole stream."""
 
-    def __init__(self, families: _Families, snapshot: Snapshot) -> None:
+    def __init__(self, families: Families, snapshot: Snapshot) -> None:
         self._families = families
         self._snapshot = snapshot
         self._results = snapshot.results
@@ -105,6 +130,7 @@ class _StreamSeries:
             named = dict(
                 zip(FAMILIES[name].labels, (self._snapshot.plan.name, *labels), strict=True)
             )
+            named |= self._snapshot.plan.config.metric_labels
             self._families[name].add_sample(f"prevalence_{name}", named, value)
 
     def _by_class(self, name: str, values: Iterable[float], *labels: str) -> None:

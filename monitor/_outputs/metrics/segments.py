@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._config.stream import StreamConfig, label_name
+from monitor._config.metric_labels import label_name
+from monitor._config.stream import StreamConfig
 from monitor._data.alerts import Alert
 from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
@@ -51,7 +52,7 @@ class SegmentSeries:
         if not (present := np.isfinite(values).ravel()).any():
             return
         # Labels are in order of name, as everywhere else.
-        labels["stream"] = self._plan.name
+        labels |= {"stream": self._plan.name, **self._plan.config.metric_labels}
         names = sorted([*labels, *segments[0], *(["class"] if named else [])])
         at = names.index("class") if named else len(names)
         fixed = {key: _pair(key, x) for key, x in labels.items()}

@@ -23,6 +23,7 @@ class Tone(IntEnum):
 _TABLE = {
     Tone.BAD: {
         "failed": ("state", "Taking no records"),
+        "broken": ("state", "Its config is broken"),
         "disconnected": ("state", "The source cannot be read"),
         "rejecting": ("state", "Records are being rejected"),
         "anomaly": ("trusted", "The scores have left their range"),
@@ -83,6 +84,7 @@ _TABLE = {
 # The section of the runbook for each finding that has one.
 _RUNBOOK = {
     "failed": "prevalencestateunwritable",
+    "broken": "prevalencestreambroken",
     "rejecting": "prevalencerecordsrejected",
     "some_rejected": "prevalencerecordsrejected",
     "anomaly": "prevalenceanomaly",

@@ -7,6 +7,8 @@ from itertools import takewhile
 from operator import itemgetter
 
 from monitor._base import clock as clock
+from monitor._base.logs import printable
+from monitor._config.fleet import Broken
 from monitor._data.batch import SegmentKey
 from monitor._outputs.documents import (
     Document,
@@ -50,6 +52,32 @@ def view(
         return {"overview": [row for _, row in rows], "missing": name}
     document = _stream_view(snapshots[names.index(name)], segment, now, daemon)
     return document | {"streams": sorted(names)}
+
+
+def broken_document(broken: Broken) -> Document:
+    return {
+        "name": printable(broken.stream) or None,
+        "file": printable(str(broken.file)),
+        "problem": "\n".join(map(printable, broken.problem.split("\n"))),
+        "metric_labels": broken.metric_labels,
+    }
+
+
+def broken_notices(
+    broken: Sequence[Broken], shown: str | None, snapshots: list[Snapshot]
+) -> list[Document]:
+    """What the page says of them. Beside one stream of several, it tells only of that one."""
+    running = {snapshot.plan.name for snapshot in snapshots}
+    is_one_of_several = shown is not None and len(running) > 1
+    notices = []
+    for each in broken:
+        if is_one_of_several and each.stream != shown:
+            continue
+        document = broken_document(each)
+        fate = "runs on its last good config" if each.stream in running else "is not running"
+        title = f"{document['name']} {fate}" if each.stream else "A config file cannot be read"
+        notices.append(Finding("broken", document["problem"], title).document())
+    return notices
 
 
 def runbook(snapshots: list[Snapshot], now: int, daemon: Sequence[str]) -> str:

@@ -1,14 +1,17 @@
 """What ``check`` says about a stream."""
 
 import os
-from dataclasses import astuple
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 from itertools import compress
 from logging import WARNING
 from math import inf
+from typing import Self
 
 import numpy as np
 from pydantic import ByteSize
 
+from mlquantify.typing import Floats
 from monitor._alerts.kind import DIRECTIONS
 from monitor._alerts.sensitivity import Forecast, Traffic, misfit_is_weak
 from monitor._base.clock import DAY, HOUR, MINUTE, SECOND, format_duration
@@ -26,7 +29,74 @@ _MANY_SERIES = 100_000
 _ASSUMED_RECORDS = 10_000
 
 
-def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """What a stream will detect without labels. Arrays are by class, and then by direction."""
+
+    records: float
+    """In a window."""
+    window_length: float
+    """It is 0 where that is not known."""
+    half_widths: Floats
+    smallest: Floats
+    """The moves that page within a window."""
+    lasting: Floats
+    delays: Floats
+    """The windows after which a lasting move of that size pages."""
+
+    @classmethod
+    def of(cls, plan: Plan, traffic: Traffic) -> Self:
+        size = plan.config.window.size
+        gap = traffic.gap
+        records = size.amount / gap if size.is_time and gap else _ASSUMED_RECORDS
+        records = max(records, 1) if size.is_time else size.amount
+        index = plan.index
+        forecasts = [Forecast(plan, problem, traffic, records) for problem in range(index.problems)]
+
+        def by_class(figure: Callable[[Forecast], Floats]) -> Floats:
+            return index.by_class(np.array(list(map(figure, forecasts))))[0]
+
+        smallest = by_class(Forecast.smallest_shifts)
+        delays = by_class(Forecast.delays)
+        return cls(
+            records=records,
+            window_length=size.amount if size.is_time else records * (gap or 0),
+            half_widths=by_class(Forecast.half_widths),
+            smallest=smallest,
+            lasting=np.where(np.isnan(delays), np.nan, 2 * by_class(lambda x: x.allowed)),
+            delays=delays,
+        )
+
+    def wait_text(self, windows: float) -> str:
+        if not np.isfinite(windows):
+            return size_text(windows)
+        if self.window_length:
+            return _roughly(windows * self.window_length)
+        return f"{windows * self.records:,.0f} records"
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedStream:
+    plan: Plan
+    traffic: Traffic
+    outlook: Outlook | None
+    """It is None for a stream without a model."""
+    cost: Cost
+    keeps_up: bool
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, plan: Plan, traffic: Traffic) -> Self:
+        outlook = Outlook.of(plan, traffic) if plan.model.has_reference else None
+        if outlook:
+            _check_sensitivity(plan, outlook)
+        cost = _cost(plan, traffic)
+        return cls(plan, traffic, outlook, cost, _check_cost(plan, traffic, cost))
+
+
+def print_stream(stream: CheckedStream, wanted: float | None) -> None:
+    plan = stream.plan
+    traffic = stream.traffic
     config = plan.config
     kinds = plan.config.alerts.kinds
     print(f"Stream {plan.name}")
@@ -40,24 +110,31 @@ def print_stream(plan: Plan, traffic: Traffic, wanted: float | None) -> None:
         print("  misfit:  cannot be tested, since it needs posteriors and the method wmm")
     elif "misfit" in kinds and any(map(misfit_is_weak, plan.model.problems)):
         print("  misfit:  will see only gross faults, since the reference is small")
-    if plan.model.has_reference:
-        print_forecast(plan, traffic)
+    if stream.outlook:
+        _print_outlook(plan, traffic, stream.outlook)
     if config.audit:
         print_budget(plan, config.audit, traffic, wanted)
-
-
-def print_cost(plan: Plan, traffic: Traffic) -> bool:
-    """Says whether this machine can keep up."""
-    costs = [astuple(cost_of(plan, problem, traffic)) for problem in range(plan.index.problems)]
-    cost = Cost(*map(sum, zip(*costs, strict=True)))
-    step = plan.config.window.stride
-    config = plan.config
+    cost = stream.cost
     full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
-    memory = ByteSize(cost.memory).human_readable(decimal=True, separator=" ")
     print(
-        f"  cost:    {memory} of memory, {cost.step_seconds:.2g} s for a step and about "
+        f"  cost:    {memory_text(cost)} of memory, {cost.step_seconds:.2g} s for a step and about "
         f"{cost.series:,} series{full}"
     )
+
+
+def _cost(plan: Plan, traffic: Traffic) -> Cost:
+    costs = [astuple(cost_of(plan, problem, traffic)) for problem in range(plan.index.problems)]
+    return Cost(*map(sum, zip(*costs, strict=True)))
+
+
+def memory_text(cost: Cost) -> str:
+    return ByteSize(cost.memory).human_readable(decimal=True, separator=" ")
+
+
+def _check_cost(plan: Plan, traffic: Traffic, cost: Cost) -> bool:
+    """Warn of a high cost, and say whether this machine can keep up."""
+    step = plan.config.window.stride
+    memory = memory_text(cost)
     every = step.amount * (1 if step.is_time else traffic.gap or inf) / SECOND
     problems = []
     if cost.memory > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
@@ -79,53 +156,46 @@ def print_cost(plan: Plan, traffic: Traffic) -> bool:
 
 
 def print_forecast(plan: Plan, traffic: Traffic) -> None:
-    size = plan.config.window.size
+    outlook = Outlook.of(plan, traffic)
+    _print_outlook(plan, traffic, outlook)
+    _check_sensitivity(plan, outlook)
+
+
+def _print_outlook(plan: Plan, traffic: Traffic, outlook: Outlook) -> None:
     gap = traffic.gap
     classes = plan.model.classes
-    records = size.amount / gap if size.is_time and gap else _ASSUMED_RECORDS
-    records = max(records, 1) if size.is_time else size.amount
-    index = plan.index
-    forecasts = [Forecast(plan, problem, traffic, records) for problem in range(index.problems)]
-    smallest = index.by_class(np.array([forecast.smallest_shifts() for forecast in forecasts]))[0]
-    allowed = index.by_class(np.array([forecast.allowed for forecast in forecasts]))[0]
-    delays = index.by_class(np.array([forecast.delays() for forecast in forecasts]))[0]
     rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
-    assumed = " (set with --records)" if size.is_time and not gap else ""
-    heading = f"  Without labels, on {records:,.0f} records{assumed}, at {rate}, and with {rarest}:"
-    widths = index.by_class(np.array([forecast.half_widths() for forecast in forecasts]))[0]
-    length = size.amount if size.is_time else records * (gap or 0)
-
-    def wait(windows: float) -> str:
-        if not np.isfinite(windows):
-            return size_text(windows)
-        return _roughly(windows * length) if length else f"{windows * records:,.0f} records"
-
+    assumed = " (set with --records)" if plan.config.window.size.is_time and not gap else ""
+    records = f"{outlook.records:,.0f} records{assumed}"
     rows = [
         [
             "" if side else name,
-            "" if side else f"±{size_text(widths[c])}",
+            "" if side else f"±{size_text(outlook.half_widths[c])}",
             direction,
-            size_text(smallest[c, side]),
-            size_text(np.nan if np.isnan(delays[c, side]) else 2 * allowed[c, side]),
-            wait(delays[c, side]),
+            size_text(outlook.smallest[c, side]),
+            size_text(outlook.lasting[c, side]),
+            outlook.wait_text(outlook.delays[c, side]),
         ]
         for c, name in enumerate(classes)
         for side, direction in enumerate(DIRECTIONS)
     ]
     header = ["class", "interval", "move", "pages in a window", "a lasting move of", "pages after"]
-    weak = [is_too_weak(model) for model in plan.model.problems]
-    if not all(weak):
-        print(heading)
+    if not all(map(is_too_weak, plan.model.problems)):
+        print(f"  Without labels, on {records}, at {rate}, and with {rarest}:")
         print(table_text(header, rows))
         method = plan.main.ranked_without_labels[0]
         print(f"  Those are points, by {method}, after some calm windows. Drift makes them larger,")
         print("  and the fall of a rare class may go unseen.")
-    for name in compress(index.names, weak):
+
+
+def _check_sensitivity(plan: Plan, outlook: Outlook) -> None:
+    weak = [is_too_weak(model) for model in plan.model.problems]
+    for name in compress(plan.index.names, weak):
         of_label = f", for {name!r}" if name else ""
         log(WARNING, "sensitivity", f"in {plan.name}{of_label}, {TOO_WEAK}")
-    if not any(weak) and (far := delays[:, 0] > _MANY_WINDOWS).any():
-        names = listed(classes[c] for c in np.flatnonzero(far))
+    if not any(weak) and (far := outlook.delays[:, 0] > _MANY_WINDOWS).any():
+        names = listed(plan.model.classes[c] for c in np.flatnonzero(far))
         message = (
             f"in {plan.name}, a rise of {names} would take over {_MANY_WINDOWS} windows to page. "
             "Use a larger window, or more labelled records."

@@ -21,7 +21,7 @@ def written(folder, top="", stream=""):
 
 def test_variables_are_expanded_once(tmp_path, monkeypatch):
     monkeypatch.setenv("DATA", "a: ${b}")
-    config, _ = load_config(written(tmp_path, "state_dir: ${DATA}/$${DATA}/$x"))
+    config = load_config(written(tmp_path, "state_dir: ${DATA}/$${DATA}/$x"))
     assert config.state_dir == tmp_path / "a: ${b}/${DATA}/$x"
 
 

@@ -10,7 +10,7 @@ from harness.commands import cli, refusal
 from harness.data import draw, jsonl
 from harness.processes import Daemon, free_port, until, write_config
 from monitor._config.root import Config
-from monitor._jobs.daemon.requests import warn_if_exposed
+from monitor._jobs.daemon.access import warn_if_exposed
 
 WRITE = "w" * 32
 READ = "r" * 32

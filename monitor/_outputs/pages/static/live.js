@@ -19,14 +19,14 @@ function redraw() {
   if (view.overview) {
     drawOverview(view);
     fill("choices");
-    fill("notice", view.missing != null && notice({ tone: "warn", title: `There is no stream ${named(view.missing)}`, text: "These are the streams of this monitor." }));
+    fill("notice", view.missing != null && notice({ tone: "warn", title: `There is no stream ${named(view.missing)}`, text: "These are the streams of this monitor." }), view.broken.map(notice));
     return;
   }
   drawView(view, view.name, QUESTIONS);
   const several = view.streams.length > 1;
   fill("subtitle", several && [link("#", "All streams"), " · "], `Windows of ${view.window} · ${counted(view.accepted, "record")} counted`);
   fill("choices", chooser("Stream", view.streams.map((name) => [name, name]), view.name, openStream), segmentChooser(view));
-  fill("notice", view.notices.map(notice));
+  fill("notice", [...view.broken, ...view.notices].map(notice));
 }
 
 // Nothing that was shown before may pass for the present.
