@@ -29,12 +29,16 @@ class Result:
 built_once = cache(get_command)
 
 
-def cli(*arguments, stdin=None):
+def invoke(*arguments, stdin=None, catches=False):
     with (
         mock.patch.object(logging.root, "handlers", []),  # its handler's stream closes with it
         mock.patch("typer.testing._get_command", built_once),
     ):
-        result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
+        return CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=catches)
+
+
+def cli(*arguments, stdin=None):
+    result = invoke(*arguments, stdin=stdin)
     assert result.exit_code == 0, result.output
     return Result(result.stdout, result.stderr)
 

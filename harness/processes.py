@@ -105,7 +105,7 @@ def write_config(folder, streams, **settings):
 class Daemon(Process):
     def __init__(self, folder, streams, prelude=None, python=sys.executable, **settings):
         self.config = write_config(folder, streams, **settings)
-        self.first = next(iter(streams))
+        self.first = next(iter(streams), None)
         start = ["-c", f"{prelude}; from monitor.__main__ import main; main()"]
         command = [python, *(start if prelude else ["-m", "monitor"]), "run", self.config]
         super().__init__(command, folder / "daemon.log", stdin=subprocess.PIPE, cwd=folder)

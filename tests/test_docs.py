@@ -8,7 +8,7 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
-from monitor._config import databases, root, sources, stream
+from monitor._config import databases, root, sources, stream, tokens
 from monitor._config.stream import AlertsConfig
 from monitor._data.answers import LabelOutcome
 from monitor._data.faults import Reason
@@ -20,7 +20,7 @@ SINK_TABLES = {"labels", "periods", "windows", "review"}
 SECTIONS = {
     "Top level": root.Config,
     "tls": root.Tls,
-    "tokens": root.Tokens,
+    "tokens": tokens.Tokens,
     "A stream": stream.StreamConfig,
     "window": stream.WindowConfig,
     "alerts": AlertsConfig,

@@ -154,9 +154,12 @@ def parts() -> list[Panel]:
         " * ignoring (class, segment_key) group_left (segment_key)"
         f" prevalence_segment_traffic_ratio{{{STREAM}}})"
     )
-    largest = query(
-        f"sort_desc({adds} and topk(10, abs({adds})))", "{{segment_key}}: {{class}}", True
+    # A bar's length is the size of the move. A fall is told by its name, since it has no sign.
+    ways = (
+        f'label_replace({adds} >= 0, "way", "up", "", "")'
+        f' or label_replace(-({adds} < 0), "way", "down", "", "")'
     )
+    largest = query(f"sort_desc(topk(10, {ways}))", "{{segment_key}}: {{class}} {{way}}", True)
     firing = query(
         f"max by (segment_key, kind) (prevalence_segment_alert{{{STREAM}}}) == 1",
         "{{segment_key}}: {{kind}}",
@@ -175,7 +178,7 @@ def parts() -> list[Panel]:
             "Its own move, times its part of the traffic.",
             largest,
             "No segments",
-        ),
+        ).min(0),
         lines("Segments' alerts", "1 while it fires.", "none", 8, firing).min(0).no_value("None"),
         lines("Model versions", about, "percentunit", 8, estimates, traffic).no_value("One model"),
     ]
@@ -212,7 +215,7 @@ def publishing() -> list[Panel]:
         f"max by (reviewer) (prevalence_reviewer_backlog_records{{{STREAM}}})", "{{reviewer}}"
     )
     labels = query(
-        f"sum by (outcome) (increase(prevalence_labels_total{{{STREAM}}}[1h])) > 0", "{{outcome}}"
+        f"max by (outcome) (increase(prevalence_labels_total{{{STREAM}}}[1h])) > 0", "{{outcome}}"
     )
     return [
         periods.min(0),
@@ -238,8 +241,8 @@ def publishing() -> list[Panel]:
 
 
 def flow() -> list[Panel]:
-    accepted = query(f"sum(rate(prevalence_records_total{{{STREAM}}}[{RATE}]))", "accepted")
-    reasons = f"sum by (reason) (rate(prevalence_rejected_records_total{{{STREAM}}}[{RATE}])) > 0"
+    accepted = query(f"max(rate(prevalence_records_total{{{STREAM}}}[{RATE}]))", "accepted")
+    reasons = f"max by (reason) (rate(prevalence_rejected_records_total{{{STREAM}}}[{RATE}])) > 0"
     rejected = query(reasons, "{{reason}}")
     lag = query(f"max(prevalence_lag_seconds{{{STREAM}}})", "lag")
     about = "The status page shows the latest, with their causes."
@@ -272,12 +275,18 @@ def build() -> str:
         f" or group by (method) (last_over_time(prevalence_estimate_ratio{{{STREAM}}}[$__range]))))"
     )
     classes = variable("class", f"label_values(prevalence_estimate_ratio{{{STREAM}}}, class)")
+    owner_label = dashboard.TextBoxVariable("owner_label").label("Owner's label")
+    owners = variable("owner", "label_values(prevalence_records_total, $owner_label)")
     board = dashboard.Dashboard("Class prevalence").uid("prevalence-monitor").refresh("30s")
     board.tags(["prevalence-monitor"]).time("now-6h", "now")
     board.tooltip(models.DashboardCursorSync.CROSSHAIR)
     for selector in (
         dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"),
-        variable("stream", "label_values(prevalence_records_total, stream)"),
+        owner_label.default_value("team").current(models.VariableOption(text="team", value="team")),
+        owners.multi(True).include_all(True).all_value(".*"),
+        variable(
+            "stream", 'label_values(prevalence_records_total{$owner_label=~"$owner"}, stream)'
+        ),
         classes.multi(True).include_all(True).sort(models.VariableSort.ALPHABETICAL_ASC),
         variable("method", methods).regex('/method="([^"]+)"/'),
     ):

@@ -1,7 +1,9 @@
 # Build and push the image, put its name below, and then:
 #   kubectl create configmap prevalence-monitor-models --from-file=default.model
 #   kubectl apply -f THIS_FOLDER
-# A ConfigMap holds 1 MiB. A larger model needs a volume of its own.
+# A ConfigMap holds 1 MiB, so each team has its own, with its streams.yml and its models:
+#   kubectl create configmap prevalence-monitor-team-a --from-file=FOLDER_OF_TEAM_A
+# For a further team, add a volume and its mount. A model over 1 MiB needs another kind of volume.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -18,10 +20,13 @@ data:
       - prevalence-monitor-0.*
       - "*.cluster.local"
 
+    include: /teams/*/streams.yml
+    defaults:
+      window: {size: 10000, step: 1000}
+
     streams:
       default:
         model: /models/default.model
-        window: {size: 10000, step: 1000}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -29,7 +34,7 @@ metadata:
   name: prevalence-monitor
 spec:
   serviceName: prevalence-monitor
-  replicas: 1 # a stream's windows live in one process
+  replicas: 1 # the Service would split the records among more; see the docs on replicas
   selector:
     matchLabels: {app.kubernetes.io/name: prevalence-monitor}
   template:
@@ -68,11 +73,17 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/prevalence-monitor, readOnly: true}
             - {name: models, mountPath: /models, readOnly: true}
+            - {name: team-a, mountPath: /teams/a, readOnly: true}
+            - {name: team-b, mountPath: /teams/b, readOnly: true}
+            - {name: team-c, mountPath: /teams/c, readOnly: true}
             - {name: state, mountPath: /var/lib/prevalence-monitor}
             - {name: scratch, mountPath: /tmp}
       volumes:
         - {name: config, configMap: {name: prevalence-monitor-config}}
         - {name: models, configMap: {name: prevalence-monitor-models}}
+        - {name: team-a, configMap: {name: prevalence-monitor-team-a, optional: true}}
+        - {name: team-b, configMap: {name: prevalence-monitor-team-b, optional: true}}
+        - {name: team-c, configMap: {name: prevalence-monitor-team-c, optional: true}}
         - {name: scratch, emptyDir: {}}
   volumeClaimTemplates:
     - metadata: {name: state}

@@ -10,10 +10,14 @@ spec:
       rules:
         # When each monitor last said that a stream has an incident. That is kept, for up to a week,
         # until some monitor has a window for the stream, or this one answers without the stream.
-        # So a missed scrape, a restart or a dead monitor resolves nothing.
+        # So a missed scrape, a restart, a broken config or a dead monitor resolves nothing.
+        # The stream's `metric_labels` stay. Add here any label in which your replicas differ.
         - record: instance_stream_kind:prevalence_alert:last_firing
           expr: |
-            time() * group by (job, namespace, instance, stream, kind) (
+            time() * group without (
+              class, direction, segment, where, version, sign,
+              service, pod, container, endpoint, node, replica
+            ) (
               prevalence_incident_start_timestamp_seconds
             )
             or (
@@ -23,8 +27,16 @@ spec:
                 instance_stream_kind:prevalence_alert:last_firing
                 and on (job, instance) prevalence_build_info
                 unless on (job, instance, stream) prevalence_records_total
+                unless on (job, instance, stream) prevalence_stream_broken
+                unless on (job, instance) prevalence_stream_broken{stream=""}
               )
             )
+
+        # The streams of each monitor. While it is down, those that it had.
+        - record: instance_stream:prevalence_records_total:last_seen
+          expr: |
+            group by (job, namespace, instance, stream) (prevalence_records_total)
+            or (instance_stream:prevalence_records_total:last_seen and on (job, instance) up == 0)
 
         # One alert for a stream, however many classes, segments and replicas have it.
         - alert: PrevalenceShift
@@ -132,8 +144,76 @@ spec:
             runbook_url: >-
               http://{{ $labels.instance }}/runbook#prevalencerecordsrejected
 
+        # The second part is for tallies that waited for their model until their windows had closed.
+        - alert: PrevalenceRecordsLost
+          expr: |
+            sum without (reason) (
+              increase(prevalence_rejected_records_total{reason="dropped"}[15m]) > 0
+              or (
+                increase(prevalence_rejected_records_total{reason="late"}[15m]) > 0
+                and on (job, instance, stream) increase(prevalence_refused_posts_total{code="424"}[20m]) > 0
+              )
+            )
+          labels:
+            severity: warning
+          annotations:
+            summary: "Records of {{ $labels.stream }} have been lost on their way to its windows."
+            runbook: docs/runbook.md#prevalencerecordslost
+            runbook_url: >-
+              http://{{ $labels.instance }}/runbook#prevalencerecordslost
+
+        - alert: PrevalencePostsRefused
+          expr: sum without (code) (rate(prevalence_refused_posts_total{code=~"409|424"}[2m])) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "A sender's model or settings are not those of {{ $labels.stream }}."
+            runbook: docs/runbook.md#prevalencepostsrefused
+            runbook_url: >-
+              http://{{ $labels.instance }}/runbook#prevalencepostsrefused
+
+        - alert: PrevalenceStreamBroken
+          expr: prevalence_stream_broken == 1
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ with $labels.stream }}The config, model or state of {{ . }} is broken. It is in
+              {{ $labels.file }}.{{ else }}{{ $labels.file }} cannot be read.{{ end }}
+            runbook: docs/runbook.md#prevalencestreambroken
+            runbook_url: >-
+              http://{{ $labels.instance }}/runbook#prevalencestreambroken
+
+        - alert: PrevalenceReplicaDown
+          expr: |
+            up{job="prevalence-monitor"} == 0
+            and on (job, namespace) up == 1
+            unless on (job, instance) (
+              instance_stream:prevalence_records_total:last_seen
+              unless on (job, namespace, stream) prevalence_records_total
+            )
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Prometheus cannot scrape {{ $labels.instance }}. Another replica has its streams.
+            runbook: docs/runbook.md#prevalencereplicadown
+            runbook_url: >-
+              http://{{ with query "topk(1, prevalence_build_info)" }}{{ first . | label "instance" }}{{ else }}{{ $labels.instance }}{{ end }}/runbook#prevalencereplicadown
+
+        # All are down, or one is whose streams no other has.
         - alert: PrevalenceMonitorDown
-          expr: up{job="prevalence-monitor"} == 0 or absent(up{job="prevalence-monitor"})
+          expr: |
+            (up{job="prevalence-monitor"} == 0 unless on (job, namespace) up == 1)
+            or (
+              up{job="prevalence-monitor"} == 0
+              and on (job, instance) (
+                instance_stream:prevalence_records_total:last_seen
+                unless on (job, namespace, stream) prevalence_records_total
+              )
+            )
+            or absent(up{job="prevalence-monitor"})
           for: 5m
           labels:
             severity: critical

@@ -198,3 +198,70 @@ tests:
               summary: The labels of s look biased or wrong.
               runbook: docs/runbook.md#prevalenceauditbiased
               runbook_url: http://a/runbook#prevalenceauditbiased
+
+  - name: one replica down is a ticket, and all of them down is a page
+    interval: 1m
+    input_series:
+      - {series: 'up{job="prevalence-monitor", instance="a"}', values: 1x10 0x10}
+      - {series: 'up{job="prevalence-monitor", instance="b"}', values: 1 0x20}
+      - {series: 'prevalence_records_total{job="prevalence-monitor", instance="a", stream="s"}', values: 1x10 stale}
+      - {series: 'prevalence_records_total{job="prevalence-monitor", instance="b", stream="s"}', values: 1 stale}
+    promql_expr_test:
+      - expr: &all count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: [{labels: '{alertname="PrevalenceReplicaDown", severity="ticket"}', value: 1}]
+      - expr: *all
+        eval_time: 19m
+        exp_samples: [{labels: '{alertname="PrevalenceMonitorDown", severity="page"}', value: 2}]
+
+  - name: a monitor with streams of its own is no replica
+    interval: 1m
+    input_series:
+      - {series: 'up{job="prevalence-monitor", instance="a"}', values: 1x90}
+      - {series: 'up{job="prevalence-monitor", instance="b"}', values: 1 0x90}
+      - {series: 'prevalence_records_total{job="prevalence-monitor", instance="a", stream="s"}', values: 1x90}
+      - {series: 'prevalence_records_total{job="prevalence-monitor", instance="b", stream="t"}', values: 1 stale}
+    promql_expr_test:
+      - expr: *all
+        eval_time: 80m
+        exp_samples: [{labels: '{alertname="PrevalenceMonitorDown", severity="page"}', value: 1}]
+
+  - name: a team's label is on its alerts, and a broken config resolves no page
+    interval: 1m
+    input_series:
+      - series: prevalence_incident_start_timestamp_seconds{instance="a", pod="a", stream="s", kind="shift", class="spam", team="x"}
+        values: 1 stale
+      - series: prevalence_incident_start_timestamp_seconds{instance="b", pod="b", stream="s", kind="shift", class="ham", team="x"}
+        values: 1 stale
+      - {series: 'prevalence_build_info{instance="a"}', values: 1x5}
+      - {series: 'prevalence_stream_broken{instance="a", stream="s", file="x.yml", team="x"}', values: _ 1x5}
+      - {series: 'prevalence_build_info{instance="b"}', values: 1x5}
+    promql_expr_test:
+      - expr: &teams count by (alertname, team) (ALERTS{alertstate="firing"})
+        eval_time: 0m
+        exp_samples: [{labels: '{alertname="PrevalenceShift", team="x"}', value: 1}]
+      - expr: *teams
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="PrevalenceShift", team="x"}', value: 1}
+          - {labels: '{alertname="PrevalenceStreamBroken", team="x"}', value: 1}
+
+  - name: a sender that waits for its model, and what it then loses
+    interval: 1m
+    input_series:
+      - {series: 'up{job="prevalence-monitor", instance="a"}', values: 1x40}
+      - {series: 'prevalence_refused_posts_total{instance="a", stream="s", code="424", team="x"}', values: 0+60x10 600x30}
+      - {series: 'prevalence_rejected_records_total{instance="a", stream="s", reason="late", team="x"}', values: 0x10 500x30}
+      - {series: 'prevalence_rejected_records_total{instance="a", stream="t", reason="late", team="y"}', values: 0x10 500x30}
+      - {series: 'prevalence_rejected_records_total{instance="a", stream="t", reason="dropped", team="y"}', values: 0x30 1x10}
+    promql_expr_test:
+      - {expr: *teams, eval_time: 3m, exp_samples: []}
+      - expr: *teams
+        eval_time: 8m
+        exp_samples: [{labels: '{alertname="PrevalencePostsRefused", team="x"}', value: 1}]
+      - expr: *teams
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="PrevalenceRecordsLost", team="x"}', value: 1}]
+      - expr: *teams
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="PrevalenceRecordsLost", team="y"}', value: 1}]

@@ -48,13 +48,27 @@ class BaselineChange:
     remaining: Sequence[Incident] = ()
 
 
+@dataclass(frozen=True)
+class ReplicaOutcome:
+    """What a replica made of a change of baselines."""
+
+    url: str
+    problem: str | None = None
+    """Why it does not have the change."""
+    incidents: Sequence[str] = ()
+    """The kinds that are still open there."""
+
+
 class Accepting:
-    def __init__(self, plan: Plan, alerts: Alerts, keys: Mapping[int, SegmentKey]) -> None:
+    def __init__(
+        self, plan: Plan, alerts: Alerts, keys: Mapping[int, SegmentKey], now: int
+    ) -> None:
         """``keys`` are the slots' segments."""
         self._plan = plan
         self._index = plan.index
         self._alerts = alerts
         self._keys = keys
+        self._now = now
         self._paging = set((alerts.paging_rows() // plan.index.problems).tolist())
 
     def accept(
@@ -73,6 +87,8 @@ class Accepting:
         if not force:
             self._check_fit(shown, dict(zip(slots[places].tolist(), places, strict=True)), absent)
         self._alerts.accept(window, self._index.rows_of(sorted(chosen)))
+        changed = (self._keys[slot] for slot in [*slots[places].tolist(), *sorted(absent)])
+        self._alerts.shared.stamp(changed, self._now, int(window.end_time))
         mixes = self._alerts.baselines.shares(self._index.rows_of(slots[places]))
         segments = (window.segments[place] for place in places)
         return BaselineChange(
@@ -83,9 +99,12 @@ class Accepting:
     def reset(self, choice: SegmentChoice) -> BaselineChange:
         slots = sorted(self._slots(choice))
         self._alerts.reset(self._index.rows_of(slots))
+        changed = {self._keys[slot] for slot in slots}
         if not choice.only_incident:
+            changed |= {x for x in self._alerts.shared.state.waiting if self._matches(x, choice)}
             self._alerts.baselines.drop_waiting(lambda _, key: self._matches(key, choice))
-        return BaselineChange(reset=len(slots))
+        self._alerts.shared.stamp(sorted(changed), self._now, None)
+        return BaselineChange(reset=len(changed))
 
     def _slots(self, choice: SegmentChoice) -> set[int]:
         if unknown := choice.values.keys() - set(self._plan.config.segment_by):

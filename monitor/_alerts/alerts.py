@@ -11,6 +11,7 @@ from monitor._alerts import KINDS, PAGING
 from monitor._alerts.baselines import Baselines
 from monitor._alerts.budget import Rate
 from monitor._alerts.kind import ActiveAlerts, Context, Kind
+from monitor._alerts.shared import SharedBaselines
 from monitor._alerts.unknown_versions import UnknownVersions
 from monitor._base.state import States
 from monitor._data.alerts import Alert, Ending, Event
@@ -44,6 +45,8 @@ class Alerts:
         )
         self.kinds = {kind.name: kind(self._context) for kind in KINDS}
         self._enabled = [x for name, x in self.kinds.items() if name in plan.config.alerts.kinds]
+        normal = {name: x for kind in self.kinds.values() for name, x in kind.normal().items()}
+        self.shared = SharedBaselines(plan, states, self.baselines, normal)
 
     def judge(self, window: SolvedWindow) -> Judgement:
         """Fire and clear alerts as a window closes."""
@@ -54,7 +57,10 @@ class Alerts:
             models = sorted(part.version.model.fingerprint for part in window.parts)
             baselines.measure_by(" ".join(models), window.pane.number)
         self.unknown_versions.drop_before(window)
+        self.shared.claim(window)
         baselines.claim(rows, window.segments)
+        if self.shared.was_judged_elsewhere(window):
+            return self.describe(window)
         if phase := self._context.phase(baselines.season, window) if baselines.season else None:
             baselines.turn(phase, rows)
         # A baseline that is in use must not take a window in before that has been judged.
@@ -136,6 +142,12 @@ class Alerts:
                 kind.forget(both)
         self._clear(both, PAGING, Ending.ACCEPTED)
 
+    def accepted_elsewhere(self, rows: Ints) -> None:
+        """End what pages in rows that are about to get a replica's baselines."""
+        if WHOLE in rows:
+            self.unknown_versions.accept()
+        self._start_afresh(rows, [x for x in self.kinds.values() if x.pages], Ending.ACCEPTED)
+
     def reset(self, rows: Ints) -> None:
         """Go back to the baseline that the config gives."""
         if WHOLE in rows:
@@ -146,6 +158,7 @@ class Alerts:
     def resume(self) -> None:
         """End the alerts of kinds that have been turned off since the state was stored."""
         self.baselines.resume()
+        self.shared.resume()
         self.baselines.claim(self._index.whole, [()])
         off = [kind for kind in self.kinds.values() if kind not in self._enabled]
         self._start_afresh(np.arange(self._plan.rows), off, Ending.RESET)

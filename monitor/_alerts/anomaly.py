@@ -9,6 +9,7 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._alerts.kind import Context, Kind
+from monitor._alerts.shared import ByRow, by_row_of
 from monitor._base.state import State
 from monitor._data.alerts import NO_MODEL, AnomalyFacts
 from monitor._data.cells import Table
@@ -148,6 +149,9 @@ class Range:
     def signs(self, window: SolvedWindow, part: VersionPart, at: Ints | slice) -> _Signs:
         return _Signs(window, part, at, self._usual)
 
+    def normal(self) -> ByRow:
+        return by_row_of(f"anomaly/{self._version.key}", self.state, self._season)
+
     def inherit(self, others: Iterable["Range"], signs: _Signs) -> None:
         """Start from the other models' range, since a canary may be broken from the first."""
         if np.isnan(self.state.highest[signs.rows]).any():
@@ -229,6 +233,9 @@ class Anomaly(Kind):
 
     def series(self, primary: str) -> list[tuple[str, str, str]]:
         return self._series_of_scores()
+
+    def normal(self) -> ByRow:
+        return {name: x for usual in self._ranges.values() for name, x in usual.normal().items()}
 
     def makes_unfit(self, method: str) -> bool:
         return True

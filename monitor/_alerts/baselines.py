@@ -226,6 +226,25 @@ class Baselines:
         self.state.weights[rows] = 0
         self.state.accepted.update(zip(rows.tolist(), shown, strict=True))
 
+    def took(self, rows: Ints, segment: SegmentKey, accepted: Floats, adopted: Bools) -> None:
+        """Note that a segment's rows now hold a replica's baselines. ``accepted`` is NaN for those
+        that were not."""
+        self._unaccept(rows)
+        is_accepted = ~np.isnan(accepted[:, 0])
+        pairs = zip(rows[is_accepted].tolist(), accepted[is_accepted], strict=True)
+        self.state.accepted.update(pairs)
+        self.state.adopted.difference_update(rows.tolist())
+        self.state.adopted.update(rows[adopted].tolist())
+        for name in self._index.names:
+            self.state.waiting.pop((name, segment), None)
+
+    def measured_by(self, rows: Ints, measure: str) -> None:
+        """Note the models by which a replica measured some rows."""
+        self.past.state.measure = self.past.state.measure or measure
+        if measure not in ("", self.past.state.measure):
+            self.state.carried[rows] |= self.state.measured[rows]
+            self.past.forget(rows)
+
     def set(self, rows: Ints, centre: Floats, variance: Floats) -> None:
         self.state.centre[rows] = centre
         self.state.variance[rows] = variance

@@ -12,6 +12,7 @@ from mlquantify.typing import Bools, Floats, Ints
 from monitor._alerts.baselines import Baselines
 from monitor._alerts.budget import Rate, chance_per_look
 from monitor._alerts.season import Phase, Season
+from monitor._alerts.shared import ByRow
 from monitor._alerts.unknown_versions import UnknownVersions
 from monitor._base.state import State, States
 from monitor._data.alerts import Alert, Ending, Event, Facts, Moment, Subject
@@ -133,6 +134,10 @@ class Kind(ABC):
 
     def relearn(self, rows: Ints) -> None:  # noqa: B027
         """Take whatever these rows show next for the new normal."""
+
+    def normal(self) -> ByRow:
+        """What it takes for normal, and so shares with replicas."""
+        return {}
 
     def is_brewing(self, rows: Ints) -> Bools:
         """Where evidence for an alert is gathering, so that the window is not learnt as normal."""

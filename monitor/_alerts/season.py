@@ -77,6 +77,21 @@ class Season:
             new[:, _SUMS:] *= factors / cycles
             self.table.add(position, Cells(rows, new - old))
 
+    def copy_of(self, rows: Ints) -> Floats:
+        """For each phase: its position, and then all that these rows have learnt of it."""
+        return np.array([[at, *cells.of(rows).ravel()] for at, cells in self.table.items()])
+
+    def is_copy(self, numbers: Floats, rows: int) -> bool:
+        length = 1 + rows * (_SUMS + self._width)
+        positions = np.arange(self._bins, 2 * self._bins)
+        return len(numbers) % length == 0 and bool(np.isin(numbers[::length], positions).all())
+
+    def take(self, rows: Ints, copy: Floats) -> None:
+        self.forget(rows)
+        for phase in copy.reshape(-1, 1 + len(rows) * (_SUMS + self._width)):
+            if phase[1:].any():
+                self.table.add(int(phase[0]), Cells(rows, phase[1:].reshape(len(rows), -1)))
+
     def forget(self, rows: Ints) -> None:
         self.table.forget(rows)
 

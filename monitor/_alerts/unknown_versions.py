@@ -50,12 +50,8 @@ class UnknownVersions:
     def note(self, batch: Batch, panes: Ints) -> None:
         """Take the versions that some records name."""
         state = self.state
-        model = self._plan.model
-        if state.model != model.fingerprint:
-            state.model = model.fingerprint
-            state.known = set(filter(None, [model.schema.version]))
-            state.unknown = set()
-            state.first_pane = None
+        if state.model != self._plan.model.fingerprint:
+            self._start_model()
         if state.first_pane is None and not state.known:
             state.first_pane = int(panes[0])
         names = batch.version_names
@@ -68,6 +64,13 @@ class UnknownVersions:
             totals[pair] += count
         for (pane, name), records in totals.items():
             self._note(pane, name, records)
+
+    def _start_model(self) -> None:
+        model = self._plan.model
+        self.state.model = model.fingerprint
+        self.state.known = set(filter(None, [model.schema.version]))
+        self.state.unknown = set()
+        self.state.first_pane = None
 
     def _note(self, pane: int, name: str, records: int) -> None:
         state = self.state
@@ -122,6 +125,16 @@ class UnknownVersions:
         state.blamed = set()
         if state.first_pane is not None:
             state.first_pane = _LONG_AGO
+
+    def take(self, model: str, names: list[str]) -> None:
+        """Know the versions that a replica with the same model knows."""
+        state = self.state
+        if not names or model != self._plan.model.fingerprint:
+            return
+        if state.model != model:
+            self._start_model()
+        state.known |= set(names[: 2 * MAX_VERSIONS])
+        state.unknown -= state.known
 
     def accept(self) -> None:
         """Take them for the model's."""

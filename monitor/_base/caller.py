@@ -10,9 +10,9 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
-from monitor._base.errors import InputError, Refusal
+from monitor._base.errors import MODEL_UNKNOWN, InputError, Refusal
 
-_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, MODEL_UNKNOWN, 429, 500, 502, 503, 504)
 _BAD_MESSAGE_STATUSES = (400, 409, 413, 415, 422)
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 1.0

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
+MODEL_UNKNOWN = 424
+"""The status for tallies whose model the stream does not have. They may be sent again."""
 _QUOTED_CHARACTERS = 80
 _LISTED_NAMES = 12
 _CONFIG_KEYS = {"--field": "fields"} | {

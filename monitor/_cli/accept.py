@@ -1,11 +1,12 @@
 """The ``accept`` command."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import typer
 
-from monitor._base.errors import InputError
+from monitor._base.errors import InputError, Unreachable
 from monitor._cli.local import on_state
 from monitor._cli.options import ConfigPath, StreamName
 from monitor._cli.remote import Url, ask
@@ -41,9 +42,20 @@ def accept(
         done = pipeline.reset(choice) if undo else pipeline.accept(choice, force)
         return baseline_text(done, pipeline.plan, choice)
 
-    text = None if url else on_state(config, stream, change, changes=True)
-    if text is None:
+    def through(address: str | None) -> str:
         flags = [("force", str(force)), *([("only_incident", "true")] if incident else [])]
         route = f"baseline?{urlencode(pairs + flags)}"
-        text = ask(config, stream, url, "DELETE" if undo else "POST", route)
-    print(text)
+        return ask(config, stream, address, "DELETE" if undo else "POST", route)
+
+    from monitor._config.load import load_config
+
+    replicas = () if url else load_config(config, offline=True).daemon.replicas
+    # Any replica that runs tells the others, which a stored state cannot.
+    for address in (None, *replicas) if replicas else ():
+        with suppress(Unreachable):
+            print(through(address))
+            return
+    text = None if url else on_state(config, stream, change, changes=True)
+    print(text or through(url))
+    if text and replicas:
+        print(f"None of {', '.join(replicas)} could be reached. They take this once this one runs.")

@@ -20,10 +20,16 @@ def backup(
     from monitor._store import backups, database
 
     state_dir, names = _streams(config, folder, stream)
+    problems = []
     for name in _stored_in(state_dir, names):
         target = database.path_of(folder, name)
-        backups.back_up(database.path_of(state_dir, name), target, name)
-        print(f"Wrote {target}")
+        try:
+            backups.back_up(database.path_of(state_dir, name), target, name)
+            print(f"Wrote {target}")
+        except InputError as error:  # one damaged state must not cost the others their backups
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(dict.fromkeys(problems)))
 
 
 def restore(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor._base.errors import InputError, Refusal
+from monitor._base.errors import InputError, Refusal, Unreachable
 
 Url = Annotated[
     str | None, typer.Option("--url", metavar="URL", help="The daemon, if not at `listen`.")
@@ -27,11 +27,12 @@ def ask(
 
     from monitor._base.caller import Caller
     from monitor._config.load import load_config
+    from monitor._config.root import replica_context
 
     fleet = load_config(config, connects=False)
     settings = fleet.daemon
     name = fleet.name_of(stream)
-    context = None
+    context = replica_context(settings.tls) if url in settings.replicas else None
     if settings.tls and not url:  # the daemon's own certificate, whatever names it has
         context = ssl.create_default_context(cafile=settings.tls.cert)
         context.check_hostname = False
@@ -46,4 +47,6 @@ def ask(
     except Refusal as refusal:
         raise InputError(str(refusal).replace("`force`", "--force")) from None
     except OSError as error:
-        raise InputError(f"no daemon answers at {url} ({error}); start it, or give --url") from None
+        raise Unreachable(
+            f"no daemon answers at {url} ({error}); start it, or give --url"
+        ) from None

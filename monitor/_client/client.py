@@ -32,8 +32,9 @@ class Client:
 
     Parameters
     ----------
-    url : str
-        The monitor, such as ``http://127.0.0.1:9931``.
+    url : str or list of str
+        The monitor, such as ``http://127.0.0.1:9931``, or all its replicas. Each gets every record,
+        and the counts are those of the one that has taken most.
     stream : str
         One of its streams. It must have time windows.
     model : path
@@ -51,7 +52,7 @@ class Client:
 
     def __init__(
         self,
-        url: str,
+        url: str | Sequence[str],
         stream: str,
         model: str | os.PathLike[str],
         *,
@@ -77,11 +78,27 @@ class Client:
         self._schema = schema
         self._fields = tallier.plan.config.segment_by
         self._widths = {"proba": len(schema.scored), "features": len(schema.features)}
-        caller = Caller(url, stream, token, ssl_context, _TIMEOUT_SECONDS)
-        self._settings = (tallier, caller, interval)
-        self._sender = Sender(*self._settings, Counter())
-        self._reopening = threading.Lock()
+        urls = dict.fromkeys([url] if isinstance(url, str) else url)
+        if not urls:
+            raise InputError("url must name at least one monitor")
+        self._callers = [Caller(x, stream, token, ssl_context, _TIMEOUT_SECONDS) for x in urls]
+        self._tallier = tallier
+        self._interval = interval
+        self._start()
         _clients.add(self)
+
+    def _start(self) -> None:
+        """Each replica has a sender of its own, so that one which hangs holds up no other."""
+        self._senders = [self._new_sender(caller, Counter()) for caller in self._callers]
+        self._reopening = threading.Lock()
+
+    def _new_sender(self, caller: Caller, counts: Counter[str]) -> Sender:
+        return Sender(self._tallier, caller, self._interval, counts)
+
+    def _reopen(self) -> None:
+        with self._reopening:
+            pairs = zip(self._callers, self._senders, strict=True)
+            self._senders = [self._new_sender(c, x.counts) if x.closed else x for c, x in pairs]
 
     def observe(
         self,
@@ -100,10 +117,8 @@ class Client:
         one for the whole batch. Without ``ts`` the time is now.
         """
         try:
-            if self._sender.closed:
-                with self._reopening:
-                    if self._sender.closed:
-                        self._sender = Sender(*self._settings, self._sender.counts)
+            if any(sender.closed for sender in self._senders):
+                self._reopen()
             if not isinstance(segment, Mapping | None):
                 raise ValueError("segment must be a dict, as in {'region': 'eu'}")
             if all(value is None for value in (proba, score, pred, features)):
@@ -121,9 +136,11 @@ class Client:
             columns = columns_of({k: v for k, v in given.items() if v is not None}, self._widths)
             if n := len(next(iter(columns.values()), ())):
                 numbers = n * sum(self._widths.get(key, 1) for key in columns)
-                self._sender.put(n, numbers, columns)
+                for sender in self._senders:
+                    sender.put(n, numbers, columns)
         except Exception as error:
-            self._sender.lose(Reason.MALFORMED, 1, error)
+            for sender in self._senders:
+                sender.lose(Reason.MALFORMED, 1, error)
 
     def _by_name(self, proba: Any) -> Any:
         """A DataFrame's columns in the model's order, where they are named for its classes."""
@@ -134,30 +151,39 @@ class Client:
         return proba[[keys[i] for i in np.argsort(positions)]] if is_named else proba
 
     @property
+    def _counts(self) -> Counter[str]:
+        return max((x.counts for x in self._senders), key=lambda n: (n["sent"], -n["dropped"]))
+
+    def _working_first(self) -> list[Sender]:
+        return sorted(self._senders, key=lambda sender: sender.is_failing)
+
+    @property
     def sent(self) -> int:
         """Records that the monitor has counted."""
-        return self._sender.counts["sent"]
+        return self._counts["sent"]
 
     @property
     def rejected(self) -> int:
         """Records that were bad or late. A call whose arguments make no sense counts as one."""
-        return self._sender.counts["rejected"]
+        return self._counts["rejected"]
 
     @property
     def dropped(self) -> int:
         """Records that there was no room for, or that the monitor refused."""
-        return self._sender.counts["dropped"]
+        return self._counts["dropped"]
 
     def flush(self, timeout: float = _TIMEOUT_SECONDS) -> bool:
-        """Ship what has been observed, and say whether nothing is left."""
-        return self._sender.flush(timeout)
+        """Ship what has been observed, and say whether nothing is left for any replica."""
+        done = [sender.flush(timeout) for sender in self._working_first()]
+        return all(done)
 
     def close(self, timeout: float = _TIMEOUT_SECONDS) -> None:
         """Ship what is left, and tell the monitor not to wait for this process.
 
         It runs at exit. A later ``observe`` opens the client again.
         """
-        self._sender.close(timeout)
+        for sender in self._working_first():
+            sender.close(timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -166,7 +192,7 @@ class Client:
         self.close()
 
     def __del__(self) -> None:
-        if sender := getattr(self, "_sender", None):
+        for sender in getattr(self, "_senders", ()):
             sender.abandon()
 
 
@@ -174,10 +200,9 @@ _clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    """Gives each client a new sender in a child process. The parent ships what it had queued."""
+    """Gives each client new senders in a child process. The parent ships what it had queued."""
     for client in _clients:
-        client._sender = Sender(*client._settings, Counter())
-        client._reopening = threading.Lock()
+        client._start()
 
 
 @atexit.register

@@ -41,6 +41,15 @@ class Tls(Section):
         return self
 
 
+def replica_context(tls: Tls | None) -> ssl.SSLContext:
+    """It trusts what the system does, and our own certificate, which replicas may share."""
+    context = ssl.create_default_context()
+    if tls:
+        context.load_verify_locations(tls.cert)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
 class ListenAddress(NamedTuple):
     host: str
     port: int

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlquantify.audit import Quality
 from mlquantify.typing import Floats, Ints
-from monitor._alerts.accepting import BaselineChange
+from monitor._alerts.accepting import BaselineChange, ReplicaOutcome
 from monitor._base.clock import rfc3339
 from monitor._data.alerts import Alert, AnomalyFacts, ChangeFacts, Incident, Moment, ShiftFacts
 from monitor._data.answers import ReviewerFigures
@@ -311,18 +311,21 @@ def incident_document(incident: Incident, by_clock: bool = True) -> Document:
     }
 
 
-def baseline_document(change: BaselineChange, plan: Plan) -> Document:
-    incidents = {
+def baseline_document(
+    change: BaselineChange, plan: Plan, replicas: Sequence[ReplicaOutcome] = ()
+) -> Document:
+    effects = {
         "ended": [incident_document(incident) for incident in change.ended],
         "remaining": [incident_document(incident) for incident in change.remaining],
+        "replicas": list(map(vars, replicas)),
     }
     if change.reset is not None:
-        return {"reset": change.reset, **incidents}
+        return {"reset": change.reset, **effects}
     baselines = [
         {"segment": plan.named(segment), "baseline": known(plan.model.classes, mix.tolist())}
         for segment, mix in change.baselines
     ]
-    return {"baselines": baselines, "learning": list(map(plan.named, change.learning)), **incidents}
+    return {"baselines": baselines, "learning": list(map(plan.named, change.learning)), **effects}
 
 
 def reviewer_document(reviewer: ReviewerFigures) -> Document:

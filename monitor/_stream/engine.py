@@ -147,6 +147,7 @@ class Engine:
             if self.history:
                 self.history.rewind(self.timeline.frontier)
         self.periods.ledger.reopen(now)
+        self.alerts.shared.rewind(now)
         self.edited()
 
     def count(self, admitted: Admitted, now: int) -> Step:

@@ -8,6 +8,8 @@ from math import inf, isnan
 from typing import NamedTuple
 
 from monitor._alerts.accepting import Accepting, BaselineChange, SegmentChoice
+from monitor._alerts.replicating import Replicating
+from monitor._alerts.shared import BaselinesCopy
 from monitor._base.clock import SYSTEM, Clock
 from monitor._base.errors import InputError
 from monitor._base.state import States
@@ -47,7 +49,7 @@ class Publication(NamedTuple):
 
 class Pipeline:
     """Input goes to ``intake`` and ``tallies``, and time to ``expiry``. But for ``accept``,
-    ``reset`` and ``publish``, no method here changes anything."""
+    ``reset``, ``take_baselines`` and ``publish``, no method here changes anything."""
 
     def __init__(
         self,
@@ -85,7 +87,24 @@ class Pipeline:
         return self._settled(self._accepting().reset(choice))
 
     def _accepting(self) -> Accepting:
-        return Accepting(self.plan, self.engine.alerts, self.engine.slots.state.keys)
+        keys = self.engine.slots.state.keys
+        return Accepting(self.plan, self.engine.alerts, keys, self.clock.now())
+
+    def baselines(self) -> BaselinesCopy:
+        """A copy for a replica."""
+        latest = self.engine.latest
+        return self._replicating().copy(int(latest.end_time) if latest else None)
+
+    def lacks_any_of(self, copy: BaselinesCopy) -> bool:
+        return bool(self._replicating().wanted(copy))
+
+    def take_baselines(self, copy: BaselinesCopy) -> BaselineChange:
+        self._replicating().take(copy, self.clock.now())
+        return self._settled(BaselineChange())
+
+    def _replicating(self) -> Replicating:
+        keys = self.engine.slots.state.keys
+        return Replicating(self.plan, self.engine.alerts, keys, self.counters.accepted)
 
     def _settled(self, change: BaselineChange) -> BaselineChange:
         """Add the incidents that a change of baselines ends, and those that remain."""
@@ -175,4 +194,5 @@ class Pipeline:
             reviewers=engine.labels.reviewer_figures(),
             gold_labels=engine.labels.reviewers.gold_labels.tolist(),
             sealed=intake.state.sealed,
+            baselines_edition=engine.alerts.shared.state.edition,
         )

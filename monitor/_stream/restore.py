@@ -18,7 +18,7 @@ from monitor._tally.timeline import TimelineState
 IDENTITY = "identity"
 _LASTING = {"counters", "intake", "times", "seen", "session", "written", "source_blocks", "clock"}
 _LASTING |= {"periods", "days", "ledger", "gaps", "left_out", "label_rows", "arrivals", "incidents"}
-_LASTING |= {"unknown_versions"}
+_LASTING |= {"unknown_versions", "shared_baselines"}
 """How the keys start of the states that outlive a fresh start of the windows."""
 _SAMPLERS = {"review", "gold"}
 
@@ -72,9 +72,11 @@ def _go_on(pipeline: Pipeline, store: StateStore, new: Identity, old: Identity) 
     skipped = {IDENTITY} if new.model == old.model else {IDENTITY, "decisions"}
     store.load(pipeline.states.keys() - skipped)
     baselines = pipeline.engine.alerts.baselines
+    has_taken_baselines = pipeline.engine.alerts.shared.state.judged_from is not None
+    is_blank = not (pipeline.counters.accepted or has_taken_baselines)
     for problem, name in enumerate(new.index.names):
         rows = np.arange(problem, pipeline.plan.rows, new.index.problems)
-        if new.baselines[name] != old.baselines[name] or not pipeline.counters.accepted:
+        if new.baselines[name] != old.baselines[name] or is_blank:
             baselines.forget(rows)
         if new.primaries[name] != old.primaries[name]:
             baselines.past.forget(rows)

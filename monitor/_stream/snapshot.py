@@ -116,6 +116,8 @@ class Snapshot:
     """Of each class, that have rows and count."""
     sealed: int | None
     """The end of the last day that ``update`` has closed."""
+    baselines_edition: int
+    """It rises with each change of baselines that a replica should take."""
     connected: bool = True
     backlog: int | None = None
     """Messages that the source has waiting."""

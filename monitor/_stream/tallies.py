@@ -4,13 +4,14 @@ import numpy as np
 
 from mlquantify.typing import Bools, Floats, Ints
 from monitor._base.clock import rfc3339
+from monitor._base.errors import MODEL_UNKNOWN, Refusal
 from monitor._data.counters import Counters
 from monitor._data.faults import Fault, Faults, Reason
 from monitor._plan.layout import REJECTED
 from monitor._plan.plan import Plan
 from monitor._read.files.rows import Text
 from monitor._read.formats.deliveries import Receipt
-from monitor._read.formats.tallies import MILLISECOND, Received, receive
+from monitor._read.formats.tallies import MILLISECOND, Received, TallyMessage, parse, receive
 from monitor._store.retries import Sequences
 from monitor._stream.clock import StreamClock
 from monitor._stream.engine import Engine
@@ -20,6 +21,8 @@ _LATE = Fault(
     Reason.LATE, "its window had already closed; raise `lateness`, `senders` or `sender_timeout`"
 )
 _FUTURE = Fault(Reason.FUTURE_TIMESTAMP, "it is more than max_future ahead of this machine's clock")
+_OF_NO_TALLIES = 1.0
+"""The signature of a message without panes."""
 
 
 class TallyIntake:
@@ -45,8 +48,17 @@ class TallyIntake:
         plan = self._plan
         now = self._clock.now()
         models = list(zip(*(version.model.problems for version in plan.versions), strict=True))
-        received = receive(body, models, plan.config, plan.index.problems * plan.layout.width)
-        message = received.message
+        message = parse(body)
+        try:
+            received = receive(
+                message, models, plan.config, plan.index.problems * plan.layout.width
+            )
+        except Refusal as refusal:
+            if message.is_report:
+                return self._take_report(message, now), Faults(), str
+            if refusal.status == MODEL_UNKNOWN:
+                self._wait_for(message, now)
+            raise
         starts = received.starts
         records = received.records.tolist()
         receipt = Receipt(sum(records), 0, [])
@@ -85,6 +97,35 @@ class TallyIntake:
         self._intake.tick(is_silent=False)
         return receipt, faults, text
 
+    def _take_report(self, message: TallyMessage, now: int) -> Receipt:
+        """Count what a sender has lost, although its tallies do not suit."""
+        receipt = Receipt(0, 0, [])
+        if self._sequences.is_new(message.sender, message.seq, _OF_NO_TALLIES, now):
+            rejected = sum(message.rejected.values())
+            self._counters.note_batch(0, rejected)
+            self._counters.rejected_since += rejected
+            self._count_rejected(message, np.zeros(0, dtype=np.int64))
+        else:
+            self._counters.duplicates += 1
+            receipt.duplicate = True
+        if message.final:
+            self._watermarks.leave(message.sender)
+        return receipt
+
+    def _wait_for(self, message: TallyMessage, now: int) -> None:
+        """Keep the panes open that a sender holds until the stream has its model. As for any
+        sender whose times stand still, that lasts for ``sender_timeout``."""
+        if not (message.panes and self._plan.config.window.size.is_time):
+            return
+        oldest = min(pane.start for pane in message.panes) * MILLISECOND
+        first_open = self._engine.timeline.frontier * self._plan.config.window.stride.amount
+        self._watermarks.hold(message.sender, max(min(oldest, now), first_open))
+
+    def _count_rejected(self, message: TallyMessage, starts: Ints) -> None:
+        for reason, count in message.rejected.items():
+            self._intake.leave_out(reason, self._newest(starts), np.array([count]))
+        self._counters.rejected.update({reason.value: n for reason, n in message.rejected.items()})
+
     def _merge(self, received: Received, is_sane: Bools, now: int) -> tuple[Bools, Bools]:
         """Count a new message. It says which of its panes were in time, and which of the others
         count in their periods."""
@@ -102,11 +143,7 @@ class TallyIntake:
         late = int(received.records[is_late].sum())
         self._counters.note_batch(good + late, int(received.records.sum()) - good - late + rejected)
         self._counters.note_late(late)
-        for reason, count in message.rejected.items():
-            self._intake.leave_out(
-                reason, self._newest(received.starts[is_sane]), np.array([count])
-            )
-        self._counters.rejected.update({reason.value: n for reason, n in message.rejected.items()})
+        self._count_rejected(message, received.starts[is_sane])
         if is_kept.any():
             newest = int(received.starts[is_kept].max()) + message.step * MILLISECOND
             self._intake.note_arrival(good, newest, now)

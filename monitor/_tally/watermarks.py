@@ -112,6 +112,13 @@ class Watermarks:
             if len(self._gathered) >= self._config.senders:
                 del self._heard[_EXPECTED]
 
+    def hold(self, sender: str, moment: int) -> None:
+        """Wait for a sender whose tallies cannot be taken yet, but only once."""
+        if sender in self._heard or sender in self._given_up:
+            return
+        self.hear(sender, moment)
+        self.reach(sender, moment)
+
     def leave(self, sender: str) -> None:
         self._heard.pop(sender, None)
         self.state.highs.pop(sender, None)

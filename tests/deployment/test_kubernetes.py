@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,11 @@ import yaml
 
 from harness.cluster import NAMESPACE, api_server
 from harness.commands import cli
-from harness.data import draw, jsonl
+from harness.data import draw, jsonl, write_csv
 from harness.processes import Process, free_port, given, http, until
 
 NAME = "prevalence-monitor"
+TEAMS = "abc"
 OPERATORS = ("ServiceMonitor", "PrometheusRule")
 # Fields that the operator's models do not know are lost on the way through them.
 THROUGH_THE_OPERATORS_MODELS = """
@@ -27,16 +29,33 @@ print(spec.model_dump_json(by_alias=True, exclude_unset=True))
 """
 
 
+def write_team(folder, team, model):
+    """Ten streams, each with a model file of its own."""
+    folder.mkdir()
+    streams = {f"{team}{i}": {"model": f"{i}.model"} for i in range(10)}
+    for stream in streams.values():
+        shutil.copy(model, folder / stream["model"])
+    content = {"defaults": {"metric_labels": {"team": team}}, "streams": streams}
+    (folder / "streams.yml").write_text(yaml.safe_dump(content))
+    return folder
+
+
 @pytest.fixture(scope="module")
 def kubectl(tmp_path_factory, model):
     programs = given("KUBERNETES") / "bin"
     folder = tmp_path_factory.mktemp("cluster")
     cli("export", folder)
     shutil.copy(model, folder / "default.model")
+    reference = write_csv(folder / "r.csv", draw(1500).table(features=True))
+    cli("fit", reference, "-o", folder / "team.model")
+    assert 30 * (folder / "team.model").stat().st_size > 1 << 20
     with api_server(programs, folder) as found:
         for kind in OPERATORS:
             found.declare("monitoring.coreos.com", kind)
         found("create", "configmap", f"{NAME}-models", f"--from-file={folder / 'default.model'}")
+        for team in TEAMS:
+            files = write_team(folder / team, team, folder / "team.model")
+            found("create", "configmap", f"{NAME}-team-{team}", f"--from-file={files}")
         found("apply", "--validate=strict", "--warnings-as-errors", "-f", folder / "kubernetes")
         yield found
 
@@ -62,7 +81,9 @@ def mount(kubectl, pod, root):
                 (folder / name).write_bytes(base64.b64decode(data))
 
 
-def test_the_pods_daemon_answers_under_each_of_its_names(tmp_path, kubectl):
+def test_the_pods_daemon_runs_thirty_teams_models_and_answers_under_each_of_its_names(
+    tmp_path, kubectl
+):
     pod = kubectl.get("statefulset", NAME)["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     mount(kubectl, pod, tmp_path)
@@ -99,6 +120,9 @@ def test_the_pods_daemon_answers_under_each_of_its_names(tmp_path, kubectl):
             assert ask(host, "/v1/streams/default/records", content=body).json()["accepted"] == 1000
             assert all(ask(host, route).is_success for route in (*probes, "/metrics", "/runbook"))
             assert "private" in ask(host, "/v1/streams/default").text
-        assert "prevalence_estimate_ratio{" in ask(hosts[0], "/metrics").text
+        metrics = ask(hosts[0], "/metrics").text
+        assert "prevalence_estimate_ratio{" in metrics
+        for team, i in product(TEAMS, range(10)):
+            assert f'prevalence_records_total{{stream="{team}{i}",team="{team}"}}' in metrics
         assert ask("elsewhere.example", "/metrics").status_code == 403
     assert list(tmp_path.glob("var/lib/*/default.sqlite"))

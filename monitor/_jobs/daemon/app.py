@@ -5,7 +5,7 @@ import resource
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from logging import INFO
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ from monitor._store import backups
 
 _SHUTDOWN_SECONDS = 5
 _WORKER_SECONDS = 3
+_BACKLOG = 2048
 
 
 class _Server(uvicorn.Server):
@@ -98,6 +99,9 @@ async def _serve(path: Path, fleet: Fleet, plans: dict[str, Plan], listener: soc
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_stop)
         await daemon.take_up(fleet, plans)
+    with _explaining(config.listen):
+        listener.listen(_BACKLOG)
+    tasks.add(loop.create_task(daemon.replicas.follow(lambda: daemon.workers.inboxes)))
     warn_if_exposed(config)
     streams = list(daemon.fleet.streams)
     log(INFO, "listening", f"listening on {url}", url=url, streams=streams, version=__version__)
@@ -119,10 +123,24 @@ async def _serve(path: Path, fleet: Fleet, plans: dict[str, Plan], listener: soc
     log(INFO, "stopped", "stopped")
 
 
-def _bind(address: ListenAddress) -> socket.socket:
+@contextmanager
+def _bind(address: ListenAddress) -> Iterator[socket.socket]:
+    """It does not listen yet, so that replicas that start together do not wait for each other."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    with ExitStack() as stack:
+        with _explaining(address):
+            listener = stack.enter_context(socket.socket(family))
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if family == socket.AF_INET6:
+                listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+            listener.bind(address)
+        yield listener
+
+
+@contextmanager
+def _explaining(address: ListenAddress) -> Iterator[None]:
     try:
-        return socket.create_server(address, family=family, backlog=2048)
+        yield
     except OSError as error:
         raise InputError(
             f"cannot listen on {address.host}:{address.port}: {error.strerror}. Stop what uses "

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Mapping
+from functools import partial
 from logging import ERROR, INFO
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from monitor._base.logs import log
 from monitor._config.fleet import Fleet
 from monitor._config.root import Config
 from monitor._jobs.daemon.access import Access
+from monitor._jobs.daemon.replicas import Replicas, take_all
 from monitor._jobs.daemon.workers import Workers
 from monitor._outputs.metrics.instruments import Instruments
 from monitor._outputs.metrics.scraper import Scraper
@@ -28,6 +30,7 @@ class Daemon:
         self.access = Access(fleet)
         self.instruments = Instruments()
         self.workers = Workers(self.instruments)
+        self.replicas = Replicas(fleet)
         self.scraper = Scraper(self.instruments.registry)
         self.scraping = asyncio.Lock()
         self.tls: ssl.SSLContext | None = None
@@ -37,15 +40,19 @@ class Daemon:
         """Run a config. A running stream that is broken in it goes on as it was."""
         prepared = await asyncio.to_thread(self.workers.prepare, fleet, plans)
         is_running = bool(self.workers.inboxes)
-        self.fleet = prepared.fleet.keeping(self.fleet) if is_running else prepared.fleet
-        self.access = Access(self.fleet)
+        fleet = prepared.fleet.keeping(self.fleet) if is_running else prepared.fleet
+        self.replicas.configure(fleet)
+        copies = await self.replicas.copies_of(prepared.added)
+        self.fleet = fleet
+        self.access = Access(fleet)
         for broken in self.fleet.broken:
             fate = "it is not running" if broken.stream else "the file cannot be read"
             if broken.stream in self.fleet.streams:
                 fate = "it runs on its last good config"
             message = f"{fate}. {broken.problem}"
             log(ERROR, "stream_broken", message, stream=broken.stream, file=broken.file)
-        await self.workers.apply(prepared, self.fleet.streams)
+        first_tasks = {name: partial(take_all, copies=each) for name, each in copies.items()}
+        await self.workers.apply(prepared, fleet.streams, first_tasks)
 
     def why_stopped(self, name: str) -> str | None:
         """For a stream that is broken, or may be in a file that cannot be read."""

@@ -48,11 +48,17 @@ class _Question(msgspec.Struct, forbid_unknown_fields=True):
     by: Any = None
 
 
-async def question_in(request: Request) -> _Question:
-    body = b""
+async def body_of(request: Request, limit: int) -> bytes:
+    body = bytearray()
     async for part in request.stream():
-        if len(body := body + part) > _QUESTION_BYTES:
-            raise Refusal(413, f"the body is over the limit of {_QUESTION_BYTES >> 10} KiB")
+        body += part
+        if len(body) > limit:
+            raise Refusal(413, f"the body is over the limit of {limit >> 10:,} KiB")
+    return bytes(body)
+
+
+async def question_in(request: Request) -> _Question:
+    body = await body_of(request, _QUESTION_BYTES)
     try:
         return msgspec.json.decode(body, type=_Question)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:

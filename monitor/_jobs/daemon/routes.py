@@ -21,14 +21,16 @@ from starlette.types import Receive, Scope, Send
 
 from monitor._alerts.accepting import BaselineChange, SegmentChoice
 from monitor._base.clock import SYSTEM
-from monitor._base.errors import InputError, Refusal, listed, quoted
+from monitor._base.errors import MODEL_UNKNOWN, InputError, Refusal, listed, quoted
 from monitor._base.logs import log
 from monitor._config.fleet import Broken
 from monitor._config.stream import AuditConfig, Period
 from monitor._data.figures import Figures
+from monitor._jobs.daemon import limits, replicas
 from monitor._jobs.daemon.daemon import Daemon
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.parameters import (
+    body_of,
     days_in,
     flag_in,
     number_in,
@@ -65,6 +67,7 @@ _GZIP = Middleware(GZipMiddleware, compresslevel=1)
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     405: {"Allow": "POST"},
+    MODEL_UNKNOWN: {"Retry-After": "1"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
@@ -107,11 +110,13 @@ class Routes:
             inbox = self._workers.inboxes.get(route[1])
             if inbox and scope["method"] == "POST" and route[2] != "labels":
                 inbox.note(refusal)
+                self._daemon.instruments.refused_post(route[1], refusal.status)
         return await response(scope, receive, send)
 
     def _router(self) -> Starlette:
         routes = [
             Route(f"{_STREAM}/baseline", self.baseline, methods=["POST", "DELETE"]),
+            Route(f"{_STREAM}/{replicas.ROUTE}", self.replica, methods=["GET", "PUT"]),
             Route(f"{_STREAM}/review", self.review),
             Route(f"{_STREAM}/periods", self.periods),
             Route(f"{_STREAM}/compare", self.compare, methods=["POST"]),
@@ -171,10 +176,21 @@ class Routes:
             event = ("baseline_reset", "the baseline is the config's again")
         change: BaselineChange = await inbox.ask(partial(Session.change, task=task))
         log(INFO, *event, stream=plan.name, segment=dict(pairs))
+        others = await self._daemon.replicas.tell(inbox)
         if wants_text(request):
             with _refusing_bad_input():
-                return PlainTextResponse(baseline_text(change, plan, choice))
-        return as_json(baseline_document(change, plan))
+                return PlainTextResponse(baseline_text(change, plan, choice, others))
+        return as_json(baseline_document(change, plan, others))
+
+    async def replica(self, request: Request) -> Response:
+        """Give a replica the stream's baselines, or take its own."""
+        self._check_write(request)
+        inbox = self._inbox_of(request.path_params["name"])
+        if request.method != "PUT":
+            unless = request.query_params.get("unless")
+            return as_json(await self._daemon.replicas.give(inbox, unless))
+        message = replicas.parsed(await body_of(request, limits.BODY_BYTES))
+        return as_json(await self._daemon.replicas.take(inbox, message))
 
     async def review(self, request: Request) -> Response:
         self._check_may_see_ids(request)

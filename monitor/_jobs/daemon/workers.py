@@ -68,10 +68,13 @@ class Workers:
             undo.callback(sources.close, but=worker.sources)
             prepared.changed[name] = Reload(plan, sources)
 
-    async def apply(self, prepared: Prepared, names: Collection[str]) -> None:
-        """Run these streams, and no others."""
+    async def apply(
+        self, prepared: Prepared, names: Collection[str], first_tasks: Mapping[str, Any]
+    ) -> None:
+        """Run these streams, and no others. A new one does its first task before it reads."""
         gone = [inbox for name, inbox in self.inboxes.items() if name not in names]
         self.inboxes = {x: self.inboxes.get(x) or Inbox(prepared.added[x]) for x in names}
+        firsts = [self.inboxes[name].submit(task) for name, task in first_tasks.items()]
         await self._retire(gone)
         for name, change in prepared.changed.items():
             try:
@@ -80,6 +83,7 @@ class Workers:
                 logging.getLogger("monitor").warning("stream %s: %s", name, refusal)
         for worker in prepared.added.values():
             worker.start()
+        await asyncio.gather(*firsts)
 
     def snapshots(self) -> list[Snapshot]:
         return [inbox.snapshot() for inbox in self.inboxes.values()]

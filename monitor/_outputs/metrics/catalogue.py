@@ -222,6 +222,9 @@ OWN = {
         "gauge", (), "Wall time at which the running config was loaded."
     ),
     "refused_requests_total": Family("counter", ("code",), "Requests that were turned down whole."),
+    "refused_posts_total": Family(
+        "counter", ("stream", "code"), "Those of them that were posts of records or tallies."
+    ),
     "queue_bytes": Family("gauge", _STREAM, "Size of the requests that wait for the stream."),
     "queue_requests": Family("gauge", _STREAM, "Requests that wait for the stream."),
     "commit_seconds": Family("histogram", _STREAM, "Time to store a group of requests."),

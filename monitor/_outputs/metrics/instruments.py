@@ -36,6 +36,7 @@ class Instruments:
         disable_created_metrics()
         self.registry = CollectorRegistry()
         self._metrics = dict[str, Any]()
+        self._refusals: dict[str, set[str]] = {}
         ProcessCollector(registry=self.registry)
         for name, family in OWN.items():
             extra: Any = {"buckets": _BUCKETS} if family.kind == "histogram" else {}
@@ -53,11 +54,17 @@ class Instruments:
     def refused(self, status: int) -> None:
         self._metrics["refused_requests_total"].labels(str(status)).inc()
 
+    def refused_post(self, stream: str, status: int) -> None:
+        self._metrics["refused_posts_total"].labels(stream, str(status)).inc()
+        self._refusals.setdefault(stream, set()).add(str(status))
+
     def of_stream(self, name: str) -> StreamInstruments:
         keys = ("commit_seconds", "solve_seconds", "errors_total", "queue_bytes", "queue_requests")
         return StreamInstruments(*(self._metrics[key].labels(name) for key in (*keys, "behind")))
 
     def forget(self, stream: str) -> None:
+        for code in self._refusals.pop(stream, ()):
+            self._metrics["refused_posts_total"].remove(stream, code)
         for name, family in OWN.items():
             if family.labels == ("stream",):
                 with suppress(KeyError):

@@ -1,9 +1,9 @@
 """What ``accept`` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isnan
 
-from monitor._alerts.accepting import BaselineChange, SegmentChoice
+from monitor._alerts.accepting import BaselineChange, ReplicaOutcome, SegmentChoice
 from monitor._base.errors import InputError, counted
 from monitor._base.logs import printable
 from monitor._base.shares import share_text
@@ -11,14 +11,33 @@ from monitor._outputs import wording
 from monitor._plan.plan import Plan
 
 
-def baseline_text(change: BaselineChange, plan: Plan, choice: SegmentChoice) -> str:
+def baseline_text(
+    change: BaselineChange,
+    plan: Plan,
+    choice: SegmentChoice,
+    replicas: Sequence[ReplicaOutcome] = (),
+) -> str:
     if change.reset == 0:
         why = "no incident is open there" if choice.only_incident else "no segment matches"
         raise InputError(
             f"{why}, so nothing was undone. Name the segments with --segment, or leave out both "
             "--segment and --incident to undo the whole stream and all its segments."
         )
-    return "\n".join(map(printable, _lines(change, plan, choice)))
+    lines = [*_lines(change, plan, choice), *(_of_replica(x, change) for x in replicas)]
+    return "\n".join(map(printable, lines))
+
+
+def _of_replica(replica: ReplicaOutcome, change: BaselineChange) -> str:
+    if replica.problem:
+        return (
+            f"The replica {replica.url} does not have this change, since {replica.problem}. It "
+            "takes it by itself once it can."
+        )
+    line = f"The replica {replica.url} has the same baselines."
+    if only_there := set(replica.incidents) - {incident.kind for incident in change.remaining}:
+        kinds = " and ".join(sorted(only_there))
+        line += f" Its {kinds} is still firing: run this again with --url {replica.url}"
+    return line
 
 
 def _lines(change: BaselineChange, plan: Plan, choice: SegmentChoice) -> Iterator[str]:

@@ -14,7 +14,7 @@ from msgspec import Meta
 from mlquantify.representations import NeighborVote, OneHot, Posteriors
 from mlquantify.typing import Array, Floats, Ints
 from monitor._base.clock import format_duration
-from monitor._base.errors import Refusal, listed, quoted
+from monitor._base.errors import MODEL_UNKNOWN, Refusal, listed, quoted
 from monitor._config.stream import StreamConfig
 from monitor._data.batch import SegmentKey, Segments
 from monitor._data.faults import Reason
@@ -57,6 +57,11 @@ class TallyMessage(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
     rejected: dict[Reason, Count] = {}
     weight_by: str | None = None
     """With it, each tally's count and sums are weighted."""
+
+    @property
+    def is_report(self) -> bool:
+        """Whether it only tells what the sender has left out. Any stream can take that."""
+        return not self.panes and self.watermark is None
 
 
 def sendable(model: Model) -> dict[str, Method | Signal]:
@@ -103,20 +108,19 @@ class _Versioned(msgspec.Struct):
 
 
 def receive(
-    body: bytes, models: Sequence[Sequence[Model]], config: StreamConfig, width: int
+    message: TallyMessage, models: Sequence[Sequence[Model]], config: StreamConfig, width: int
 ) -> Received:
-    """Parses and checks a message.
+    """Checks a message against a stream.
 
     Each problem has some ``models``. ``width`` is the numbers that are kept for a pane.
     """
-    message = _parse(body)
     window = config.window
     known = [[model.fingerprint.partition(".")[0] for model in of_problem] for of_problem in models]
     if not all(message.model in fingerprints for fingerprints in known):
         raise Refusal(
-            409,
+            MODEL_UNKNOWN,
             f"these tallies were made with the model {quoted(message.model)}, and the stream has "
-            f"{listed(known[0])}; give the sender the stream's model file",
+            f"{listed(known[0])}; give both the same model file",
         )
     if folded(message.weight_by or "") != folded(config.weight_by or ""):
         raise Refusal(409, f"the sender's weight_by must be the stream's, {config.weight_by!r}")
@@ -163,7 +167,7 @@ def _weights(message: TallyMessage, k: int) -> Floats:
     return weights
 
 
-def _parse(body: bytes) -> TallyMessage:
+def parse(body: bytes) -> TallyMessage:
     try:
         version = msgspec.json.decode(body, type=_Versioned).version
         if not 1 <= version <= WITH_PROBLEMS:

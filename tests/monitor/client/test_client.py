@@ -5,13 +5,17 @@ import time
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from harness.commands import assert_same, replay
-from harness.data import START, draw, write_jsonl
-from harness.processes import Daemon, free_port, until
+from harness.commands import assert_same, cli, replay
+from harness.data import START, draw, write_csv, write_jsonl
+from harness.processes import Daemon, free_port, http, until, write_config
 from monitor import Client, InputError
 from monitor._client import sender
+from monitor._client.tallier import Tallier
+from monitor._model.model import load_model
+from monitor._read.files.arrow_rows import ArrowRows
 
 SERVER = """
 import json, os, sys
@@ -88,6 +92,7 @@ def test_a_refusal_is_counted_and_explained(model, daemon, caplog):
         client.observe([0.5, 0.5])
     assert (client.sent, client.dropped) == (0, 1)
     assert "tallies need time windows" in caplog.text
+    assert daemon.state("counted")["rejected"] == {"dropped": 1}
     with pytest.raises(InputError, match="must be a duration"):
         Client(daemon.url, "live", model, step="100")
 
@@ -137,3 +142,66 @@ def test_clients_that_start_during_an_outage_lose_nothing(tmp_path, model):
             client.observe([0.2, 0.8], ts=START + 50)
             client.close()
             assert client.sent == 51
+
+
+@pytest.fixture(scope="module")
+def new_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("new")
+    cli("fit", write_csv(folder / "r.csv", draw(1000, seed=9).table()), "-o", folder / "m")
+    return folder / "m"
+
+
+def test_workers_that_get_a_model_before_the_monitor_lose_nothing(tmp_path, model, new_model):
+    stream = {"model": model, "window": {"size": "10s"}}
+    with Daemon(tmp_path, {"s": stream}, reload_route=True) as daemon:
+        old, new = (Client(daemon.url, "s", x, interval=0.02) for x in (model, new_model))
+        for client in (new, old):
+            client.observe([[0.2, 0.8]] * 100, ts=START + np.arange(100))
+            assert client.flush(1 if client is new else 30) == (client is old)
+        assert daemon.value("refused_posts_total", stream="s", code="424") > 0
+        assert len(daemon.events("model_unknown")) == 1
+        write_config(tmp_path, {"s": stream | {"model": new_model}}, reload_route=True)
+        assert http.post(f"{daemon.url}/-/reload").is_success
+        for client in (new, old):
+            client.close(30)
+            assert (client.sent, client.rejected, client.dropped) == (100, 0, 0)
+        assert (daemon.state()["accepted"], daemon.state()["rejected"]) == (200, {})
+        assert daemon.state()["windows"][0]["records"] == 20
+
+
+def test_what_a_worker_cannot_hold_is_counted_for_its_stream(
+    tmp_path, model, new_model, monkeypatch
+):
+    monkeypatch.setattr(sender, "_HELD_NUMBERS", 10_000)
+    with Daemon(tmp_path, {"s": {"model": model, "window": {"size": "1m"}}}) as daemon:
+        client = Client(daemon.url, "s", new_model, interval=0.02)
+        client.observe([[0.2, 0.8]] * 1000, ts=START + np.arange(1000))
+        assert 0 < until(lambda: daemon.state()["rejected"])["dropped"] == client.dropped < 1000
+        client.close(1)
+        assert daemon.value("rejected_records_total", reason="dropped") == client.dropped == 1000
+        assert daemon.value("senders") == 0
+
+
+def test_each_replica_gets_every_record_although_one_hangs(tmp_path, model):
+    streams = {"s": {"model": model, "window": {"size": "1m"}}}
+    (tmp_path / "b").mkdir()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        Daemon(tmp_path, streams) as a,
+        Daemon(tmp_path / "b", streams) as b,
+    ):
+        urls = [f"http://127.0.0.1:{silent.getsockname()[1]}", a.url, b.url]
+        client = Client(urls, "s", model, interval=0.02)
+        client.observe([[0.2, 0.8]] * 50)
+        assert [daemon.await_accepted(50)["accepted"] for daemon in (a, b)] == [50, 50]
+        until(lambda: client.sent)
+        client.close(0.5)
+        assert (client.sent, client.dropped) == (50, 0)
+
+
+def test_a_rejected_row_counts_as_all_its_records(model):
+    tallier = Tallier(load_model(model), "1s", is_repeatable=True, fields={"count": "n"})
+    table = pa.table({"proba": [[0.5, 0.5], [7.0, 7.0]], "n": [3, 40], "ts": [START] * 2})
+    rows = ArrowRows(table, 1)
+    rows.keys = tuple(table.column_names)
+    assert tallier.tally(rows, START * 10**6).rejected == {"bad_proba": 40}

@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import monitor
 from harness.commands import cli
-from harness.data import draw, write_jsonl
+from harness.data import START, draw, write_jsonl
 from harness.databases import Database
 from harness.nightly import Job, assert_same_tables, date, predictions
 from harness.processes import Daemon, program, write_config
@@ -257,6 +257,36 @@ def test_its_metrics_suit_the_textfile_collector(tmp_path, model, sqlite):
     assert values["prevalence_period_records"] == 4200
     assert all(name.startswith("prevalence_") for name in values)
     subprocess.run([program("promtool"), "check", "metrics"], input=text.encode(), check=True)
+
+
+def test_a_run_keeps_the_series_of_streams_that_it_leaves_out_or_that_are_broken(tmp_path, model):
+    records = draw(300).records("proba", ts=[START] * 300, region=['a"b\n'] * 300)
+    source = {"type": "file", "path": str(write_jsonl(tmp_path / "log", records))}
+    defaults = {"model": model, "source": source, "window": {"size": 100}, "segment_by": "region"}
+    config = write_config(tmp_path, {"a": {}}, include="team.yml", defaults=defaults)
+    (tmp_path / "team.yml").write_text("streams: {b: {metric_labels: {team: x}}}")
+    file = tmp_path / "m.prom"
+
+    def series_of(stream):
+        subprocess.run(
+            [program("promtool"), "check", "metrics"], input=file.read_bytes(), check=True
+        )
+        families = text_string_to_metric_families(file.read_text())
+        return [x for family in families for x in family.samples if x.labels["stream"] == stream]
+
+    cli("update", config, "--metrics", file)
+    before = series_of("b")
+    assert {x.labels["team"] for x in before} == {"x"}
+    cli("update", config, "--metrics", file, "--stream", "a")
+    assert sorted(map(repr, series_of("b"))) == sorted(map(repr, before))
+
+    (tmp_path / "team.yml").write_text("streams: {")
+    write_jsonl(tmp_path / "log", records * 2)
+    with pytest.raises(InputError, match="not valid YAML"):
+        monitor.update(config, metrics=file)
+    assert sorted(map(repr, series_of("b"))) == sorted(map(repr, before))
+    assert [x.name for x in series_of("")] == ["prevalence_stream_broken"]
+    assert [x.value for x in series_of("a") if x.name == "prevalence_records_total"] == [600]
 
 
 @pytest.mark.long

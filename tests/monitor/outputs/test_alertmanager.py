@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 import subprocess
 import threading
 import time
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -12,10 +14,12 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import Tab
+from harness.commands import cli
 from harness.data import START, draw
 from harness.processes import Daemon, Process, Prometheus, free_port, program, shell, until
 
 CONFIG = Path(__file__).parents[3] / "config" / "prometheus"
+LAST_SEEN = "instance_stream:prevalence_records_total:last_seen"
 
 
 class Pager:
@@ -154,3 +158,50 @@ def test_from_the_page_by_the_runbook_to_an_incident_that_is_accepted(
         assert daemon.state("mail")["windows"][2]["baseline"] == state["windows"][2]["baseline"]
         assert [entry["ending"] for entry in daemon.events("incident_ended")] == ["accepted"]
         runbook.close()
+
+
+@pytest.mark.long
+def test_one_accept_resolves_the_page_of_two_replicas_for_good(tmp_path, model, pager):
+    listens = [f"127.0.0.1:{free_port()}" for _ in "ab"]
+    stream = {"model": model, "window": {"size": 6000}, "segment_by": ["region"]}
+    stream["metric_labels"] = {"team": "mail & co"}
+    moved = traffic(eu=0.7, us=0.2, asia=0.2)
+
+    def replica(i):
+        (tmp_path / str(i)).mkdir(exist_ok=True)
+        replicas = [f"http://{listen}" for listen in listens]
+        return Daemon(tmp_path / str(i), {"s": stream}, listen=listens[i], replicas=replicas)
+
+    def await_verdicts(records):
+        """Until the rules have been evaluated on a scrape of both, with all their records."""
+        until(lambda: server.query(f"sum(prevalence_records_total) == {records}"))
+        now = time.time()
+        until(lambda: server.query(f"min(timestamp({LAST_SEEN})) > {now + 1}"))
+
+    with Prometheus(tmp_path, *listens, **pager.wiring) as server, ExitStack() as stack:
+        daemons = [stack.enter_context(replica(i)) for i in (0, 1)]
+        for daemon in daemons:
+            daemon.post(traffic(eu=0.2, us=0.2, asia=0.2) + moved)
+        await_verdicts(24_000)
+        ((page,),) = until(lambda: pager.pages)
+        assert (page["status"], page["labels"]["team"]) == ("firing", "mail & co")
+
+        said = cli("accept", daemons[0].config, "--incident").out
+        assert f"The replica {daemons[1].url} has the same baselines." in said
+        until(lambda: pager.pages[-1][0]["status"] == "resolved")
+        baselines = [window["baseline"] for window in daemons[0].state()["windows"]]
+
+        for i, is_emptied in ((0, False), (1, False), (1, True), (0, True)):
+            daemons[i].kill()
+            if is_emptied:
+                shutil.rmtree(tmp_path / str(i) / "monitor.state")
+            daemons[i] = stack.enter_context(replica(i))
+            for daemon in daemons:
+                daemon.post(moved * 2)
+            states = [daemon.state() for daemon in daemons]
+            await_verdicts(sum(state["accepted"] for state in states))
+            for state in states:
+                assert [window["baseline"] for window in state["windows"]] == baselines
+                assert state["incidents"] == []
+        assert not server.query('ALERTS{severity="page", alertstate="firing"}')
+    assert [alert["status"] for (alert,) in pager.pages] == ["firing", "resolved"]

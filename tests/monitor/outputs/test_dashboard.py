@@ -163,6 +163,27 @@ def test_grafana_shows_green_only_for_a_stream_that_is_fine(seen):
     ]
 
 
+def test_the_segment_that_falls_most_has_the_longest_bar(tmp_path):
+    gauges = [panel for panel in BOARD["panels"] if panel["type"] == "bargauge"]
+    assert {panel["fieldConfig"]["defaults"].get("min") for panel in gauges} == {0}
+    (query,) = (x for x in QUERIES if "prevalence_segment_traffic_ratio" in x)
+    series = {}
+    for region, estimate in (("eu", 0.25), ("us", 0.625)):
+        labels = f'stream="s", team="x", region="{region}"'
+        series[f'estimate_ratio{{{labels}, class="spam", method="blend"}}'] = estimate
+        series[f'baseline_ratio{{{labels}, class="spam"}}'] = 0.5
+        series[f'traffic_ratio{{{labels}, segment_key="{region}"}}'] = 0.5
+    given = [{"series": f"prevalence_segment_{x}", "values": str(y)} for x, y in series.items()]
+    bars = [
+        {"labels": '{segment_key="eu", class="spam", way="down"}', "value": 0.125},
+        {"labels": '{segment_key="us", class="spam", way="up"}', "value": 0.0625},
+    ]
+    check = {"expr": filled(query, "s", "spam"), "eval_time": "0m", "exp_samples": bars}
+    test = {"interval": "1m", "input_series": given, "promql_expr_test": [check]}
+    (tmp_path / "t.yml").write_text(yaml.safe_dump({"tests": [test]}))
+    subprocess.run([program("promtool"), "test", "rules", tmp_path / "t.yml"], check=True)
+
+
 def test_kube_prometheus_stack_selects_both_of_our_objects():
     found = [
         x

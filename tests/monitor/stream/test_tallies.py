@@ -79,7 +79,7 @@ def test_a_pane_from_the_future_moves_nothing(model, message):
 @pytest.mark.parametrize(
     ("changes", "settings", "status", "words"),
     [
-        ({"model": "0123"}, {}, 409, "give the sender the stream's model"),
+        ({"model": "0123"}, {}, 424, "give both the same model file"),
         ({"version": 4, "more": 1}, {}, 422, "format version 4"),
         ({}, {"weight_by": "amount"}, 409, "weight_by must be"),
         ({"step": 3000}, {}, 409, "must divide"),
