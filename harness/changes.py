@@ -26,6 +26,7 @@ LASTING = {
     "segment_by": [["region"], ["region", "shelf"]],
     "max_segments": [2],
     "segment_metrics": [{"methods": ["pcc"]}],
+    "metric_labels": [{"team": "mail"}],
     "alerts": [{"baseline": "learn"}, {"kinds": ["shift"], "tolerance": 0.02}],
     "weight_by": ["amount"],
     "periods": [["day"], ["week", "month"], []],

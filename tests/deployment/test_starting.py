@@ -12,7 +12,7 @@ from harness.commands import cli
 from harness.data import draw, write_csv
 from harness.processes import Daemon, Process, until, write_config
 from monitor._config.load import load_config
-from monitor._jobs.daemon.requests import Access
+from monitor._jobs.daemon.access import Access
 
 CONFIG = Path(__file__).parents[2] / "config"
 

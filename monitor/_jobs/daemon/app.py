@@ -79,6 +79,7 @@ async def _serve(path: Path, fleet: Fleet, plans: dict[str, Plan], listener: soc
     server.config.load()
     daemon.tls = server.config.ssl
     tasks = {loop.create_task(age_all(server.server_state.connections))}
+    following = loop.create_task(daemon.replicas.follow(lambda: daemon.workers.inboxes))
 
     async def reload() -> None:
         with suppress(InputError):  # it has been logged
@@ -92,6 +93,7 @@ async def _serve(path: Path, fleet: Fleet, plans: dict[str, Plan], listener: soc
     def on_stop() -> None:
         server.should_exit = True
         daemon.workers.stopping = True
+        following.cancel()
 
     async with daemon.reloading:
         loop.add_signal_handler(signal.SIGHUP, on_hangup)
@@ -101,7 +103,6 @@ async def _serve(path: Path, fleet: Fleet, plans: dict[str, Plan], listener: soc
         await daemon.take_up(fleet, plans)
     with _explaining(config.listen):
         listener.listen(_BACKLOG)
-    tasks.add(loop.create_task(daemon.replicas.follow(lambda: daemon.workers.inboxes)))
     warn_if_exposed(config)
     streams = list(daemon.fleet.streams)
     log(INFO, "listening", f"listening on {url}", url=url, streams=streams, version=__version__)

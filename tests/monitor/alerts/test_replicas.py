@@ -133,6 +133,7 @@ def test_a_copy_that_does_not_suit_changes_nothing(model, pair):
     assert paging(b) == ["shift"]
 
 
+@pytest.mark.long
 def test_accept_names_the_replica_that_is_down_which_then_catches_up(tmp_path, model):
     listens = [f"127.0.0.1:{free_port()}" for _ in "ab"]
     (tmp_path / "token").write_text("t" * 16)

@@ -97,7 +97,7 @@ def test_every_setting_that_affects_results_has_a_replay_option():
     options = {parameter.name for parameter in get_command(app).commands["replay"].params}
     keys = {*StreamConfig.model_fields, *WindowConfig.model_fields, *AlertsConfig.model_fields}
     renamed = {"size", "method", "fields", "alerts", "models"}
-    live = {"source", "sink", "dead_letter", "segment_metrics", "settle"}
+    live = {"source", "sink", "dead_letter", "segment_metrics", "metric_labels", "tokens", "settle"}
     assert keys - options == renamed | live | {"max_age", "idle_timeout", "change_hold"}
 
 

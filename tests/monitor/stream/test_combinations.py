@@ -38,7 +38,7 @@ def test_no_operation_loses_a_label_or_changes_a_final_figure(tmp_path, models_b
 
 def test_operations_change_every_key():
     drawn = changes.LASTING.keys() | changes.BRIEF.keys()
-    keys = StreamConfig.model_fields.keys() - {"window", "sink"}
+    keys = StreamConfig.model_fields.keys() - {"window", "sink", "tokens"}
     keys |= {f"window.{key}" for key in WindowConfig.model_fields}
     keys |= {f"audit.{key}" for key in AuditConfig.model_fields}
     assert keys | {"sink.prefix"} == drawn
