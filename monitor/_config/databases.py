@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from monitor._base.errors import InputError, without_passwords
-from monitor._config.values import Section, folder_of, is_offline
+from monitor._config.values import Section, expanded, folder_of, is_offline
 
 _URI = re.compile(r"([a-z]\w*)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
 _SERVER = re.compile(r"(?:([^:@/?#]*)(?::([^@/?#]*))?@)?([^@?]*)(?:\?(.*))?", re.DOTALL)
@@ -64,7 +64,7 @@ class Address:
                 raise InputError(f"write {scheme}:///relative/path or {scheme}:////absolute/path")
             if re.search(r"\?\w+=", rest):
                 raise InputError(f"the URI of a {scheme} file takes no settings after a ?")
-            path = (folder / Path(rest[1:]).expanduser()).absolute()
+            path = (folder / expanded(Path(rest[1:]))).absolute()
             return cls(scheme, str(path), path=path)
         if re.search(r";\w+=", rest.rpartition("@")[2]):
             raise InputError("a URI's settings follow a ?, with & between them; not a semicolon")

@@ -22,6 +22,7 @@ from monitor._config.root import Config, TeamFile, check_stream_name
 from monitor._config.sources import KafkaSource
 from monitor._config.stream import StreamConfig
 from monitor._config.tokens import Tokens
+from monitor._config.values import expanded
 
 _File = TypeVar("_File", Config, TeamFile)
 Context = Mapping[str, Any]
@@ -79,8 +80,7 @@ def _in_defaults(defaults: Mapping[str, Any], context: Context) -> list[Mistake]
 def _included(config: Config, file: ConfigFile) -> list[Path]:
     """Each file once. One that is named without a wildcard is given even if it is missing."""
     paths = {}
-    for pattern in config.include:
-        pattern = str(Path(pattern).expanduser())
+    for pattern in (str(expanded(Path(given))) for given in config.include):
         matches = [pattern]
         if glob.escape(pattern) != pattern:
             matches = sorted(glob.glob(pattern, root_dir=file.folder, recursive=True))  # noqa: PTH207

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from monitor._base.clock import DAY, format_duration, parse_duration
-from monitor._base.errors import InputError
+from monitor._base.errors import InputError, quoted
 from monitor._data.names import spelling
 
 _REMOTE = re.compile(r"(?i)(s3[an]?|gs|gcs|abfss?|az|wasbs?|hdfs|https?|s?ftp|dbfs|file):/")
@@ -104,9 +104,19 @@ def folder_of(value: Any, info: ValidationInfo) -> Path:
     return folder
 
 
+def expanded(path: Path) -> Path:
+    """The path with its home folder put in. One that can name no file is refused."""
+    if "\0" in str(path):
+        raise InputError("a path cannot have a null character")
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise InputError(f"there is no home folder {quoted(path.parts[0])}") from None
+
+
 def _beside_config(value: Any, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Path:
     path: Path = as_path(value)
-    return folder_of(value, info) / path.expanduser()
+    return folder_of(value, info) / expanded(path)
 
 
 def is_offline(info: ValidationInfo) -> bool:

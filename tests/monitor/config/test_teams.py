@@ -68,6 +68,8 @@ def test_replay_takes_an_included_streams_settings(config):
     [
         ("streams: {x: {model: absent}}", "x", "web.yml, line 1: streams.x.model: the model"),
         ("streams: {x: {model: m.model, windw: 1}}", "x", "Did you mean 'window'?"),
+        ("streams: {x: {model: ~models/m}}", "x", "no home folder '~models'"),
+        ('streams: {x: {model: "m\\0"}}', "x", "null character"),
         ("streams: {x: 5}", "x", "expected keys and their values"),
         ("streams: {a/b: {model: m.model}}", "a/b", "a stream's name"),
         ("streams: {x: {model: m.model, metric_labels: {pod: a}}}", "x", "gives targets 'pod'"),
