@@ -97,6 +97,10 @@ def fit(
     records_at: RecordsAt = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
+    buckets: Annotated[
+        str | None,
+        typer.Option(metavar="0.1,0.5,...", help="A histogram's upper bounds, or none."),
+    ] = None,
 ) -> None:
     """Learn how a classifier errs, and write a model file."""
     import monitor
@@ -125,6 +129,7 @@ def fit(
             records_at=records_at,
             decimal=decimal,
             thousands=thousands,
+            buckets=buckets,
         )
         print(model)
     print(f"Wrote {output}")

@@ -29,11 +29,10 @@ def refit(
     """Make a new model from a stream's recently labelled records."""
     from monitor._data.schema import LabelSchema
     from monitor._jobs.fit import finished, with_mix
-    from monitor._jobs.fit_labels import fit_labels
+    from monitor._jobs.fit_labels import at_mix, finished_labels, model_of
     from monitor._jobs.refit import recent_references
     from monitor._model.fitting import fit_reference
     from monitor._plan.making import load_plans
-    from monitor._read.multilabel.reference import LabelReferences
     from monitor._store.database import path_of
 
     settings, plans = load_plans(config, offline=True)
@@ -56,7 +55,8 @@ def refit(
         if isinstance(schema := version.model.schema, LabelSchema):
             has_scores = any(reference.having("proba") for reference in references)
             schema = replace(schema, uses_proba=has_scores)
-            print(fit_labels(LabelReferences(schema, references), mix, output))
+            problems = at_mix(schema, references, mix)
+            print(finished_labels(problems, model_of(schema, problems), output))
         else:
             reference = with_mix(references[0], mix)
             print(finished(reference, fit_reference(reference), output))

@@ -1,10 +1,11 @@
 """What a stream's records hold: their fields, their classes and the kind of their scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from monitor._data.buckets import Buckets
 from monitor._data.names import ClassIndex
 
 FIELDS: tuple[str, ...] = (
@@ -55,6 +56,10 @@ class Schema:
     """Where a language model's verdict is: a path into its JSON, or a pattern."""
     version: str | None = None
     """The ``model_version`` of the reference's records, if they had one."""
+    bounds: tuple[float, ...] = field(default=(), metadata={"since": 4})
+    """The upper bounds of the buckets, as the user gave them."""
+    buckets: tuple[Buckets, ...] = field(default=(), metadata={"since": 4})
+    """Of the positive class's score, or of each label's."""
 
     @cached_property
     def index(self) -> ClassIndex:

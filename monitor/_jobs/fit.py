@@ -27,12 +27,14 @@ from monitor._data.batch import Batch
 from monitor._data.names import is_blank, positive_class, spelling
 from monitor._data.reference import Reference
 from monitor._data.schema import FieldMap, MissingLabel, MissingScore, Schema, Scores
+from monitor._jobs.fit_buckets import Problem, bounds_in, cost_of
 from monitor._jobs.fit_labels import fit_labels
 from monitor._model.fitting import fit_reference
 from monitor._model.model import Model, existing_model
 from monitor._model.quality import warnings_about
 from monitor._outputs.terminal.fit_report import fit_summary
 from monitor._plan.usual_mix import differ, mix_text
+from monitor._read.bucketing import bucketed, with_buckets
 from monitor._read.fields.notation import Notation
 from monitor._read.files.inputs import inputs_of
 from monitor._read.multilabel.reference import read_references
@@ -73,6 +75,7 @@ def fit(
     records_at: str | None = None,
     decimal: str | None = None,
     thousands: str | None = None,
+    buckets: Sequence[float] | str | None = None,
 ) -> Model:
     """Learn how a classifier errs. The options are those of the ``fit`` command.
 
@@ -81,7 +84,7 @@ def fit(
     reference : path, DataFrame, Arrow table, or a list of those or of dicts
         The classifier's outputs on labelled records that it was not trained on.
     output : path, optional
-        The model file to write. One that is replaced passes on its class order.
+        The model file to write. One that is replaced passes on its class order and its buckets.
     fields : dict, optional
         Where each field is, as in ``{"label": "y", "proba": "p_*"}``.
     window : int, default 10000
@@ -104,6 +107,8 @@ def fit(
         The path to the list of records inside a JSON document.
     decimal, thousands : str, optional
         The marks in a number such as 1,234.
+    buckets : list of float, or "none", optional
+        The upper bounds of a histogram. The model reads every score as its bucket.
     """
     previous = existing_model(Path(output)) if output else None
     options = reading_options(
@@ -129,13 +134,17 @@ def fit(
         references, notes = read_references(inputs, options)
         for line in notes:
             warnings.warn(line, stacklevel=2)
-        return fit_labels(references, mix, output, window)
+        bounds = bounds_in(buckets, options.previous, references.schema)
+        return fit_labels(references, bounds, mix, output, window)
     labelled, columns, notes = read_reference(inputs, options)
     labelled = with_mix(labelled, mix)
     try:
         model = fit_reference(labelled)
     except InputError as error:
         raise InputError(f"{inputs[0].name}: {error}") from None
+    cost = ""
+    if bounds := bounds_in(buckets, options.previous, labelled.schema):
+        labelled, model, cost = _in_buckets(labelled, model, bounds, window)
     keeps_classes = previous and previous.classes == model.classes
     if mix is None and previous and keeps_classes and differ(previous.mix, model.mix):
         notes.append(
@@ -154,7 +163,18 @@ def fit(
             "this reference is too small for `misfit` to see any but gross faults. Label more."
         )
         warnings.warn(problem, stacklevel=2)
-    return replace(model, summary=sources + model.summary)
+    return replace(model, summary=sources + model.summary + cost)
+
+
+def _in_buckets(
+    reference: Reference, raw: Model, bounds: Sequence[float], window: int
+) -> tuple[Reference, Model, str]:
+    """The reference in buckets, its model, and what that has lost against the ``raw`` one."""
+    schema = with_buckets(reference.schema, reference.records, bounds)
+    in_buckets = replace(reference, schema=schema, records=bucketed(schema, reference.records))
+    model = fit_reference(in_buckets)
+    cost = cost_of(schema, [Problem(str(schema.positive), reference, raw, model)], window)
+    return in_buckets, model, f"\n\n{cost}"
 
 
 def reading_options(**given: Any) -> Options:

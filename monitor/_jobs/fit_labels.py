@@ -1,48 +1,81 @@
 """Makes a multi-label model: a two-class one for ``__any__``, and for each label."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from monitor._base.errors import InputError, listed
 from monitor._config.stream import checked_shares, shares_in
 from monitor._data.reference import ENOUGH_PER_CLASS, LEAST_PER_CLASS, Reference
+from monitor._data.schema import LabelSchema, Schema
+from monitor._jobs.fit_buckets import Problem, cost_of
 from monitor._model.fitting import fit_reference
 from monitor._model.model import Model, MultiLabelModel
 from monitor._model.quality import separation
 from monitor._outputs.terminal.fit_report import labels_summary
+from monitor._read.bucketing import bucketed, with_buckets
 from monitor._read.multilabel.reference import LabelReferences
 
 
 def fit_labels(
     references: LabelReferences,
+    bounds: Sequence[float],
     mix: Mapping[Any, float] | str | None,
     output: str | PathLike[str] | None,
-    window: int = 10_000,
+    window: int,
 ) -> Model:
-    """Fits and saves the model, warns of its weaknesses, and gives it its summary."""
-    problems = _at_mix(references, mix)
-    model = MultiLabelModel.of(references.schema, list(map(_fitted, problems)))
+    """Fits and saves the model, with buckets at these bounds if there are any."""
+    schema = references.schema
+    problems, notes = references.problems()
+    for line in notes:
+        warnings.warn(line, stacklevel=3)
+    raw_problems = problems = at_mix(schema, problems, mix)
+    if not bounds:
+        return finished_labels(problems, model_of(schema, problems), output, window)
+    raw = model_of(schema, problems)
+    schema = cast(LabelSchema, with_buckets(schema, references.records, bounds))
+    problems, _ = references._replace(records=bucketed(schema, references.records)).problems()
+    problems = at_mix(schema, problems, mix)
+    model = model_of(schema, problems)
+    compared = list(map(Problem, schema.classes, raw_problems, raw.problems, model.problems))
+    cost = cost_of(schema, compared[1:], window)
+    model = finished_labels(problems, model, output, window)
+    return replace(model, summary=f"{model.summary}\n{cost}")
+
+
+def model_of(schema: LabelSchema, problems: list[Reference]) -> Model:
+    model = MultiLabelModel.of(schema, list(map(_fitted, problems)))
     if not model.has_reference:
         raise InputError(
             f"no label has {LEAST_PER_CLASS} records with it and {LEAST_PER_CLASS} without, that "
             "also have its prediction. Label more, or start without a reference."
         )
+    return model
+
+
+def finished_labels(
+    problems: list[Reference],
+    model: Model,
+    output: str | PathLike[str] | None,
+    window: int = 10_000,
+) -> Model:
+    """Saves the model, warns of its weaknesses, and gives it its summary."""
     if output:
         model.save(output)
     for message in _weaknesses(model, problems):
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return replace(model, summary=labels_summary(problems, model, window))
 
 
-def _at_mix(references: LabelReferences, mix: Mapping[Any, float] | str | None) -> list[Reference]:
+def at_mix(
+    schema: Schema, problems: list[Reference], mix: Mapping[Any, float] | str | None
+) -> list[Reference]:
     """Each label's reference at its share in ``mix``. One that is not named keeps its share."""
-    schema = references.schema
-    problems = list(references.problems)
+    problems = list(problems)
     try:
         given = checked_shares(shares_in(mix) if isinstance(mix, str) else dict(mix or {}))
     except (ValueError, TypeError) as error:

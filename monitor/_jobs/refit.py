@@ -13,9 +13,11 @@ from monitor._config.stream import AuditConfig
 from monitor._data.batch import Batch, Records
 from monitor._data.counters import Counters
 from monitor._data.reference import Reference
+from monitor._data.schema import Schema
 from monitor._labels.gate import GATE, GateState
 from monitor._labels.resolved import Resolved, resolve
 from monitor._plan.plan import Plan, Version
+from monitor._read.bucketing import bucketed
 from monitor._store import database
 from monitor._store.label_rows import LabelStore
 from monitor._store.state import stored_fields
@@ -34,7 +36,7 @@ def recent_references(
                 LabelStore(db, AuditConfig(), Counters()), plan, version, since
             ):
                 for problem in problems:
-                    parts[problem].insert(0, _gold(labels, problem))
+                    parts[problem].insert(0, _gold(labels, problem, version.model.schema))
                 if min(sum(map(len, batches)) for batches in parts) >= most:
                     break
     except (OSError, sqlite3.Error) as error:
@@ -78,10 +80,11 @@ def _newest_first(
             yield resolve(rows.segmented_by(plan.config.segment_by)[is_wanted])
 
 
-def _gold(labels: Resolved, problem: int) -> Batch:
+def _gold(labels: Resolved, problem: int, schema: Schema) -> Batch:
     """The records with a gold label that counts, as one problem has them."""
     rows = labels.rows
     columns = {x.name: getattr(rows, x.name) for x in fields(Records)}
     columns |= {"label": labels.label[:, problem], "weight": labels.weight[:, problem]}
     batch = Batch(rows=np.arange(len(rows)), **columns)[labels.has_truth[:, problem]]
+    batch = bucketed(schema, batch)
     return batch.of_label(problem) if labels.index.is_multi_label else batch

@@ -18,7 +18,10 @@ from monitor import __version__
 from monitor._base.errors import InputError
 
 FORMAT = "prevalence-monitor model"
-VERSION = 3
+VERSION = 4
+_LEAST_WRITTEN = 3
+"""A field with a ``since`` is left out while it is empty. The file then keeps the earlier version,
+and the model its fingerprint."""
 
 _FORMER_VALUES: dict[str, dict[str, Any]] = {
     "weighted-solver": {"evening": 0.12, "own_diagonal": 0.0},
@@ -40,14 +43,15 @@ _DAMAGE = (
 def packed(packer: "Packer") -> bytes:
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": packer.version,
         "written_by": __version__,
         "fingerprint": packer.fingerprint,
         "arrays": len(packer.arrays),
         "objects": packer.objects,
     }
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("model.json", json.dumps(header))
+        with archive.open("model.json", "w") as member:  # `writestr` would add today's date
+            member.write(json.dumps(header).encode())
         for i, array in enumerate(packer.arrays):
             with archive.open(f"{i}.npy", "w") as member:
                 np.save(member, array, allow_pickle=False)
@@ -123,6 +127,7 @@ class Packer:
         self._seen: dict[int, Any] = {}
         self.arrays: list[Array] = []
         self.objects: list[dict[str, Any]] = []
+        self.version = _LEAST_WRITTEN
         self.pack(value)
         self.fingerprint = _fingerprint(self.objects, self.arrays)
 
@@ -141,8 +146,13 @@ class Packer:
         if isinstance(value, np.ndarray):
             self.arrays.append(np.ascontiguousarray(value))
             return {"array": len(self.arrays) - 1}
-        stored = (field.name for field in fields(value) if field.metadata.get("stored", True))
-        state = {name: self.pack(getattr(value, name)) for name in stored}
+        state = {}
+        for field in fields(value):
+            item = getattr(value, field.name)
+            since = field.metadata.get("since", 0)
+            if field.metadata.get("stored", True) and (not since or item):
+                state[field.name] = self.pack(item)
+                self.version = max(self.version, since)
         self.objects.append({"kind": self._names[type(value)], "fields": state})
         return {"object": len(self.objects) - 1}
 

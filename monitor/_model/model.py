@@ -36,6 +36,7 @@ from mlquantify.typing import Floats, Ints
 from monitor._base.errors import InputError, listed
 from monitor._base.state import State
 from monitor._data.batch import Batch, InputName, SegmentKey
+from monitor._data.buckets import Buckets
 from monitor._data.names import without
 from monitor._data.schema import LabelSchema, Schema
 from monitor._model import file
@@ -262,6 +263,7 @@ _KINDS: dict[str, type] = {
     "multi-label-model": MultiLabelModel,
     "schema": Schema,
     "label-schema": LabelSchema,
+    "buckets": Buckets,
     "method": Method,
     "signal": Signal,
     "segment-reference": SegmentReference,

@@ -26,6 +26,7 @@ from monitor._data.names import (
 )
 from monitor._data.schema import Schema
 from monitor._read import hints, questions
+from monitor._read.bucketing import bucketed
 from monitor._read.doubts import Doubts, LoneScores, UnreadAnswers
 from monitor._read.fields.columns import INPUT_FIELDS, NO_KEY, Columns
 from monitor._read.fields.features import FeatureReader
@@ -151,6 +152,7 @@ class RecordReader:
             unanswered=unanswered,
             carried=self._carried(rows) if self.columns.carried else None,
         )
+        batch = self._bucketed(batch)
         unread = faults if self._settings.is_reference else Faults()
         batch = self._labelled(batch, rows, unread)
         if unread is not faults and unread and self._settings.checks_labels:
@@ -169,6 +171,18 @@ class RecordReader:
             for row, ts, id_ in zip(faults, bad.ts.tolist(), ids_of_bad, strict=False)
         }
         return Checked(_without_empty(batch.without(list(faults))), faults, origins)
+
+    def _bucketed(self, batch: Batch) -> Batch:
+        """Reads each record's scores as its own model's buckets, if that has any."""
+        if len(self._schemas) == 1:
+            return bucketed(self._schemas[0], batch)
+        for model, schema in enumerate(self._schemas):
+            if schema.buckets and batch.proba is not None and batch.version is not None:
+                is_own = np.equal(batch.version, model)
+                of_model = bucketed(schema, batch[is_own])
+                batch.proba[is_own] = of_model.proba
+                batch.pred[is_own] = of_model.pred
+        return batch
 
     def _numbers(self, key: str, values: Any) -> tuple[Floats, Bools]:
         """Reads a column in its notation, which these values may settle if no plan has."""

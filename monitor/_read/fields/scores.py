@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtri, softmax
+from scipy.special import expit, logit, ndtri, softmax
 
 from mlquantify.representations import sum_slack
 from mlquantify.typing import Bools, Floats
@@ -23,6 +23,14 @@ def lone_posterior(scores: Any, schema: Schema) -> Any:
     if schema.scores == "logits":
         return expit(scores)
     return scores / (100 if schema.scores == "percent" else 1)
+
+
+def lone_scores(posteriors: Floats, schema: Schema) -> Floats:
+    """The numbers that ``lone_posterior`` reads as these posteriors."""
+    if schema.scores not in ("raw", "logits"):
+        return posteriors * (100 if schema.scores == "percent" else 1)
+    odds = logit(posteriors.clip(1e-300, 1 - 1e-16))
+    return np.interp(odds, schema.scale[1], schema.scale[0]) if schema.scores == "raw" else odds
 
 
 def posteriors_of(matrix: Floats, schema: Schema) -> Floats:

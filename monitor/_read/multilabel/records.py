@@ -7,8 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from mlquantify.multilabel import any_score
-from mlquantify.typing import Array, Floats, Ints
+from mlquantify.typing import Floats, Ints
 from monitor._data.answers import NOBODY, SKIPS, Answer, RecordAnswers
 from monitor._data.batch import Batch
 from monitor._data.faults import Faults
@@ -28,6 +27,7 @@ from monitor._read.fields.records import (
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.json_rows import JsonDecoder
 from monitor._read.files.rows import Rows
+from monitor._read.multilabel.any_label import with_any, with_any_decision
 from monitor._read.multilabel.keys import PER_LABEL_FIELDS, locate_fields
 from monitor._read.multilabel.scores import ScoreReader
 from monitor._read.multilabel.sets import SetReader
@@ -69,10 +69,7 @@ class MultiLabelReader(RecordReader):
         if (given := self._preds.read(rows, faults)).is_given.any():
             pred = np.where(given.has >= 0, given.has, pred)
         reject(faults, pred.max(axis=1, initial=ABSENT) < 0, NO_PREDICTION)
-        # As with the truth, it is said only of whole records that they have some label.
-        some = np.where(pred.min(axis=1, initial=0) < 0, ABSENT, pred.max(axis=1, initial=0))
-        both: Array = np.vstack([some, pred.T]).astype(np.int8).T
-        return Predictions(both, with_any(scores))
+        return Predictions(with_any_decision(pred), with_any(scores))
 
     def _scores_of(self, rows: Rows, model: int) -> tuple[Floats, Faults]:
         faults = Faults()
@@ -95,8 +92,3 @@ class MultiLabelReader(RecordReader):
         return replace(
             batch, label=np.full(len(rows), ABSENT), answers=np.fromiter(said, object, len(rows))
         )
-
-
-def with_any(scores: Floats) -> Floats:
-    """Puts the score of any label before the others, in the layout that is fast for tallying."""
-    return np.vstack([any_score(scores), scores.T]).T

@@ -13,11 +13,13 @@ from monitor._data.batch import Batch
 from monitor._data.names import ABSENT, without
 from monitor._data.reference import Reference
 from monitor._data.schema import LabelSchema, Schema
+from monitor._read.fields.raters import IdAndReviewer
 from monitor._read.fields.times import TimeReader
 from monitor._read.files.opening import Input
 from monitor._read.labelled import LabelledRecords, reference_of
+from monitor._read.multilabel.any_label import with_any
 from monitor._read.multilabel.keys import PER_LABEL_FIELDS
-from monitor._read.multilabel.records import MultiLabelReader, with_any
+from monitor._read.multilabel.records import MultiLabelReader
 from monitor._read.multilabel.scores import USUAL_LOW
 from monitor._read.multilabel.survey import MultiLabelSurvey
 from monitor._read.survey import Options
@@ -32,12 +34,31 @@ _NO_ZEROS = (
 
 class LabelReferences(NamedTuple):
     schema: LabelSchema
-    problems: list[Reference]
-    """Of ``__any__`` and of each label: the records for which its truth is known."""
+    records: Batch
+    truth: Ints
+    raters: list[IdAndReviewer]
+    options: Options
+
+    def problems(self) -> tuple[list[Reference], list[str]]:
+        """Of ``__any__`` and of each label, the records whose truth is known; and warnings."""
+        problems = []
+        warnings = []
+        for i, name in enumerate(self.schema.classes):
+            known = np.flatnonzero(self.truth[:, i] >= 0)
+            reference, about_raters = reference_of(
+                Schema((without(name), name), name),
+                replace(self.records.of_label(i), label=self.truth[:, i])[known],
+                [self.raters[row] for row in known.tolist()],
+                self.options,
+            )
+            problems.append(reference)
+            if i == 0:
+                warnings = about_raters
+        return problems, warnings
 
 
 def read_references(inputs: list[Input], options: Options) -> tuple[LabelReferences, list[str]]:
-    """A two-class reference for each problem, and some warnings."""
+    """The labelled records, and some warnings."""
     if options.format not in (None, NATIVE):
         raise InputError(
             "--multi-label takes no --format. Say where the verdict is, as in "
@@ -51,19 +72,7 @@ def read_references(inputs: list[Input], options: Options) -> tuple[LabelReferen
     if not (truth[:, 1:] == 0).any():
         raise InputError(f"{inputs[0].name}: {_NO_ZEROS}")
     schema, records = _with_low_scores(schema, replace(records, answers=None), truth)
-    problems = []
-    for i, name in enumerate(schema.classes):
-        known = np.flatnonzero(truth[:, i] >= 0)
-        reference, about_raters = reference_of(
-            Schema((without(name), name), name),
-            replace(records.of_label(i), label=truth[:, i])[known],
-            [labelled.raters[row] for row in known.tolist()],
-            options,
-        )
-        problems.append(reference)
-        if i == 0:
-            warnings += about_raters
-    return LabelReferences(schema, problems), warnings
+    return LabelReferences(schema, records, truth, labelled.raters, options), warnings
 
 
 def surveyed_labels(inputs: list[Input], options: Options) -> tuple[LabelSchema, list[str]]:
