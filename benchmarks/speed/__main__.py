@@ -1,4 +1,4 @@
-"""Prints the table of speeds. It needs Linux, and for some parts wrk and PostgreSQL."""
+"""Prints the table of speeds. It needs Linux, and for some parts wrk, PostgreSQL or Prometheus."""
 
 import argparse
 import logging
@@ -7,7 +7,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks.speed import daemon, files, library, senders, sql, steps
+from benchmarks.speed import counts, daemon, files, library, senders, sql, steps
 from benchmarks.speed.timing import CORES
 from benchmarks.speed.workload import Workload
 from benchmarks.tables import print_table
@@ -22,6 +22,8 @@ PARTS = {
     "daemon": daemon.batches,
     "single": daemon.single_records,
     "sql": sql.updates,
+    "counted": counts.counted,
+    "scrapes": counts.scrapes,
     "steps": steps.wide,
     "compare": steps.comparisons,
     "senders": senders.tallies,

@@ -1,12 +1,14 @@
-"""What ``check`` says about a stream's databases. It only reads them."""
+"""What ``check`` says about a stream's databases and its Prometheus. It only reads them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging import WARNING
 from typing import Any
 
+from monitor._base.clock import SYSTEM
 from monitor._base.errors import InputError, Unreachable
 from monitor._base.logs import log
+from monitor._config.prometheus import PrometheusSource
 from monitor._config.sources import SqlSource
 from monitor._plan.plan import Plan
 from monitor._sources import SourceKind, identity_of
@@ -28,6 +30,9 @@ def check_databases(plan: Plan) -> None:
         if isinstance(source, SqlSource):
             with _tolerating_an_outage(plan, kind):
                 _check_source(plan, kind, source)
+    if isinstance(config.source, PrometheusSource):
+        with _tolerating_an_outage(plan, "records"):
+            _check_metric(plan)
     if config.sink:
         from monitor._outputs.sink.tables import check  # it needs an extra
 
@@ -61,6 +66,15 @@ def _check_source(plan: Plan, kind: SourceKind, source: SqlSource) -> None:
             _check_times(plan, query.schema)
         if next(query.null_pages(cursor.name), None) is not None:
             log(WARNING, "database", f"{plan.name}, {kind}: {_NULLS}")
+
+
+def _check_metric(plan: Plan) -> None:
+    """Reads the latest scrapes as the daemon would."""
+    from monitor._read.prometheus.scrapes import Place, recent_counts
+    from monitor._sources.prometheus import scrapes_of
+
+    scrapes = scrapes_of(plan)
+    scrapes.take(recent_counts(scrapes.source, SYSTEM.now()), Place.at(0))
 
 
 def _check_times(plan: Plan, schema: Any) -> None:

@@ -11,9 +11,12 @@ from monitor._base.errors import InputError, SeveralLabels
 from monitor._base.logs import log, printable
 from monitor._cli import fit
 from monitor._cli.options import (
+    ClassLabel,
     Decimal,
     Encoding,
     Fields,
+    HeaderEnv,
+    Metric,
     RecordsAt,
     SegmentBy,
     Thousands,
@@ -21,6 +24,7 @@ from monitor._cli.options import (
     WeightBy,
     comma_separated,
     field_map,
+    headers_in,
     warnings_logged,
 )
 
@@ -37,12 +41,18 @@ def init(
         ),
     ] = None,
     sample: Annotated[
-        Path | None, typer.Argument(metavar="[SAMPLE]", help="Some records as they will be sent.")
+        str | None,
+        typer.Argument(
+            metavar="[SAMPLE]", help="Some records as they will be sent, or a URL with --metric."
+        ),
     ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="CONFIG", help="The config to write.")
     ] = Path("monitor.yml"),
     name: Annotated[str, typer.Option(help="Of the stream and its model file.")] = "default",
+    metric: Metric = None,
+    class_label: ClassLabel = None,
+    header_env: HeaderEnv = None,
     classes: fit.Classes = None,
     positive: fit.Positive = None,
     segment_by: SegmentBy = None,
@@ -84,6 +94,7 @@ def init(
     """Write a model and a commented config for your own data."""
     import monitor
     from monitor._cli.starter import starter_config
+    from monitor._config.prometheus import is_server
     from monitor._config.root import check_stream_name
     from monitor._outputs.terminal.check_report import print_forecast
     from monitor._plan.making import load_plans
@@ -111,6 +122,11 @@ def init(
         "answer": answer if no_reference else None,
         "model_version": model_version,
     }
+    if is_server(sample) != bool(metric) or (not metric and (class_label or header_env)):
+        raise InputError(
+            "Prometheus needs a reference, its URL and --metric together, as in: init "
+            "reference.csv http://prometheus:9090 --metric model_score"
+        )
     if no_reference:
         if sample or mix or alias:
             raise InputError("--no-reference takes at most one file, and neither --mix nor --alias")
@@ -125,6 +141,12 @@ def init(
     model = output.with_name(f"{name}.model")
     fields = field_map(field)
     has_segments = _has_columns(reference, segments, fields, encoding, records_at)
+    scraped = None
+    if sample and metric:
+        from monitor._cli.scraped import ScrapedMetric  # it is slow to import
+
+        headers = headers_in(header_env)
+        scraped = ScrapedMetric(sample, metric=metric, class_label=class_label, headers_env=headers)
     fit_with = partial(
         monitor.fit,
         reference,
@@ -144,6 +166,7 @@ def init(
         records_at=records_at,
         decimal=decimal,
         thousands=thousands,
+        buckets=scraped.buckets if scraped else "none",
     )
     with warnings_logged():
         try:
@@ -155,8 +178,10 @@ def init(
             multi_label = True
             fitted = fit_with(mix=mix, multi_label=True)
         surveyed = None
-        if sample:
-            surveyed = _read_sample(sample, model, settings, fields, encoding, bool(classes))
+        if scraped:
+            surveyed = scraped.sample(model, fitted, settings)
+        elif sample:
+            surveyed = _read_sample(Path(sample), model, settings, fields, encoding, bool(classes))
         labelled_mix = surveyed.labelled_mix(fitted) if surveyed and not mix else None
         if not reference.is_file():  # a pipe cannot be read again
             labelled_mix = None
@@ -177,7 +202,7 @@ def init(
     suspected = None
     if surveyed and labelled_mix is None and not multi_label:
         suspected = surveyed.suspected_mix(fitted)
-    text, traffic = starter_config(name, model, surveyed, settings, suspected)
+    text, traffic = starter_config(name, model, surveyed, settings, suspected, scraped)
     _write(output, text)
     print_forecast(load_plans(output)[1][name], traffic)
     print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")

@@ -57,6 +57,25 @@ VerdictAt = Annotated[
         help="Where a language model's verdict is, as in label or 'Verdict: (\\w+)'.",
     ),
 ]
+Metric = Annotated[
+    str | None,
+    typer.Option(metavar="NAME{...}", help="With Prometheus's URL: a histogram or a counter."),
+]
+ClassLabel = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="With --metric: the label that names the class.")
+]
+HeaderEnv = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HEADER=VARIABLE", help="With --metric: a header from the environment. Repeatable."
+    ),
+]
+
+
+def headers_in(pairs: list[str] | None) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs or ()):
+        raise InputError("--header-env takes HEADER=VARIABLE, as in X-Scope-OrgID=TENANT")
+    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 def field_map(pairs: list[str] | None) -> dict[str, str | None]:

@@ -14,9 +14,12 @@ from monitor._base.errors import InputError
 from monitor._base.logs import log
 from monitor._cli.fit import MissingLabel, MissingScore, MultiLabel
 from monitor._cli.options import (
+    ClassLabel,
     Decimal,
     Encoding,
     Fields,
+    HeaderEnv,
+    Metric,
     Query,
     RecordsAt,
     SegmentBy,
@@ -27,6 +30,7 @@ from monitor._cli.options import (
     WeightBy,
     comma_separated,
     field_map,
+    headers_in,
 )
 
 
@@ -53,7 +57,10 @@ Gold = Annotated[
 def replay(
     context: typer.Context,
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Files or folders; - is standard input.")
+        list[str],
+        typer.Argument(
+            metavar="FILE...", help="Files, folders, - for standard input, or a URL with --metric."
+        ),
     ],
     model: Models = None,
     window: Annotated[
@@ -78,6 +85,13 @@ def replay(
     labels: Annotated[str | None, _option("FILE", "True labels, joined by id.")] = None,
     query: Query = None,
     labels_query: Annotated[str | None, _option("SQL", "With a URI as --labels.")] = None,
+    metric: Metric = None,
+    class_label: ClassLabel = None,
+    header_env: HeaderEnv = None,
+    from_: Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="With --metric: where to start.")
+    ] = None,
+    to: Annotated[str | None, _option("DATE", "With --metric: where to stop [now].")] = None,
     unique_ids: Annotated[
         bool | None, typer.Option("--unique-ids", help="Count each id once.")
     ] = None,
@@ -154,12 +168,23 @@ def replay(
     from monitor._outputs.summary_file import check_summary_path, write_summary
     from monitor._outputs.terminal.figures import printer
 
-    apart = ("files", "model", "output", "report", "summary", "field", "gold", "primary")
+    apart = (
+        "files",
+        "model",
+        "output",
+        "report",
+        "summary",
+        "field",
+        "gold",
+        "primary",
+        "header_env",
+    )
     options = {name: value for name, value in context.params.items() if name not in apart}
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
     options |= {"fields": field_map(field) or None, "classes": _by_class(classes)}
     options["method"] = primary
+    options["headers_env"] = headers_in(header_env) or None
     options["multi_label"] = multi_label or None
     options["reviewers"] = gold_reviewers(gold)
     if baseline and "=" in baseline:

@@ -41,7 +41,7 @@ class TrafficSample:
     @classmethod
     def read(
         cls,
-        path: Path,
+        path: Path | str,
         model: Path | None,
         settings: dict[str, Any],
         encoding: str | None,
@@ -67,6 +67,7 @@ class TrafficSample:
         if not is_ordered and run.has_lists:
             _ask_for_order(run.plan.model.schema.scored)
         unusual = {field: key for field, key in columns.unusual().items() if field != "label"}
+        unusual = {} if "metric" in settings else unusual
         detected = {
             "format": None if run.format == NATIVE else run.format,
             "fields": {**unusual, **settings["fields"]},

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from logging import INFO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from monitor._base.logs import log
 from monitor._cli.sample import TrafficSample
 from monitor._data.batch import Batch
 from monitor._model.model import load_model
+
+if TYPE_CHECKING:
+    from monitor._cli.scraped import ScrapedMetric
 
 _RECORDS = 10_000
 _RECORDS_PER_POINT = 500
@@ -44,15 +47,12 @@ streams:
   {quoted}:
 {model}
 
-    # Post records to http://127.0.0.1:9931/v1/streams/{name}/records
-    source: {{type: http}}
-    # source: {{type: file, path: "logs/*.jsonl"}}
-    # source: {{type: kafka, brokers: "localhost:9092", topic: predictions}}
+{source}
 {settings}
-    # The last 10,000 records, worked out again after every 1,000.
-    window: {{size: 10000, step: 1000}}
-    # Or by event time{rate}:
-    # window: {{size: {size}, step: {step}, lateness: 30s}}
+{window}
+
+    # Labels for its metrics and alerts, by which Alertmanager finds its owner.
+    # metric_labels: {{team: search}}
 
     alerts:
       # A class pages when it moves by ten points or triples, and often sooner. To change that,
@@ -61,6 +61,23 @@ streams:
       kinds: [shift, anomaly, change, misfit]
 {alerts}
 {audit}"""
+_POSTED = """\
+    # Post records to http://127.0.0.1:9931/v1/streams/{name}/records
+    source: {{type: http}}
+    # source: {{type: file, path: "logs/*.jsonl"}}
+    # source: {{type: kafka, brokers: "localhost:9092", topic: predictions}}"""
+_WINDOW_OF_RECORDS = """\
+    # The last 10,000 records, worked out again after every 1,000.
+    window: {{size: 10000, step: 1000}}
+    # Or by event time{rate}:
+    # window: {{size: {size}, step: {step}, lateness: 30s}}"""
+_WINDOW_OF_SCRAPES = """\
+    # A window should hold about 10,000 records{rate}.
+    window: {{size: {size}, step: {step}}}"""
+_PERIODS = """\
+    # A figure for each of these, from the first that Prometheus still has.
+    periods: [day, week, month]
+"""
 _AUDIT = """\
     # With true labels for a random sample, the estimate stays right under any kind of drift.
     # The monitor then chooses what to label, and gives a figure for each week.
@@ -105,6 +122,7 @@ def starter_config(
     sample: TrafficSample | None,
     settings: dict[str, Any],
     suspected: Floats | None,
+    scraped: "ScrapedMetric | None",
 ) -> tuple[str, Traffic]:
     """A first config and its traffic. ``suspected`` is a mix that the sample may have instead."""
     alerts = ""
@@ -123,9 +141,8 @@ def starter_config(
             message = f"the sample's mix follows a cycle, so the config has season: {season}"
             log(INFO, "season", message)
         traffic = replace(traffic, gap=_gap(records) or None)
-    text = _config(
-        name, settings, traffic.gap, model=f"    model: {model.name}", alerts=alerts, audit=_AUDIT
-    )
+    parts = _scraped(scraped, traffic.gap) if scraped else _posted(name, traffic.gap, _AUDIT)
+    text = _config(name, settings, model=f"    model: {model.name}", alerts=alerts, **parts)
     return text, traffic
 
 
@@ -134,30 +151,45 @@ def cold_config(name: str, sample: TrafficSample | None, settings: dict[str, Any
     return _config(
         name,
         settings | (sample.settings if sample else {}),
-        _gap(sample.records) if sample else None,
         model=_NO_MODEL.format(name=name, classes=classes),
         alerts="",
-        audit=_COLD_AUDIT,
+        **_posted(name, _gap(sample.records) if sample else None, _COLD_AUDIT),
     )
 
 
-def _config(name: str, settings: dict[str, Any], gap: float | None, **parts: str) -> str:
-    """Fills in the template. ``gap`` is the time between two records."""
-    size = "1h"
-    rate = ""
-    if gap:
-        size = next((d for d in _DURATIONS if (parse_duration(d) or 0) >= _RECORDS * gap), "30d")
-        span = format_duration(round(_RECORDS * int(gap), -6))
-        rate = f" (in the sample, 10,000 records take {span})"
+def _posted(name: str, gap: float | None, audit: str) -> dict[str, str]:
+    window = _WINDOW_OF_RECORDS.format(**_timing(gap))
+    return {"source": _POSTED.format(name=name), "window": window, "audit": audit}
+
+
+def _scraped(metric: "ScrapedMetric", gap: float | None) -> dict[str, str]:
+    keys = (f"      {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in metric.source.items())
+    window = _WINDOW_OF_SCRAPES.format(**_timing(gap, metric.interval))
+    return {"source": "\n".join(["    source:", *keys]), "window": window, "audit": _PERIODS}
+
+
+def _timing(gap: float | None, least_step: int = 0) -> dict[str, str]:
+    """A window in time. ``gap`` is the time between two records."""
+    least_size = _RECORDS * gap if gap else HOUR
+    fitting = (
+        size
+        for size, step in _DURATIONS.items()
+        if (parse_duration(size) or 0) >= least_size
+        and (parse_duration(step) or 0) >= round(least_step, -6)
+    )
+    size = next(fitting, "30d")
+    span = format_duration(round(int(least_size), -6))
+    rate = f" (in the sample, 10,000 take {span})" if gap else ""
+    return {"rate": rate, "size": size, "step": _DURATIONS[size]}
+
+
+def _config(name: str, settings: dict[str, Any], **parts: str) -> str:
     lines = [
         f"\n    # {comment}\n    {key}: {json.dumps(settings[key], ensure_ascii=False)}\n"
         for key, comment in _COMMENTS.items()
         if settings.get(key)
     ]
-    timing = {"rate": rate, "size": size, "step": _DURATIONS[size]}
-    return _TEMPLATE.format(
-        name=name, quoted=json.dumps(name), settings="".join(lines), **timing, **parts
-    )
+    return _TEMPLATE.format(quoted=json.dumps(name), settings="".join(lines), **parts)
 
 
 def _gap(records: Batch) -> int:

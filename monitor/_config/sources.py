@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from monitor._base.clock import HOUR, MINUTE, SECOND
 from monitor._config.databases import Database
+from monitor._config.prometheus import PrometheusSource
 from monitor._config.values import (
     Duration,
     Location,
@@ -92,7 +93,7 @@ def _spelt_out(value: Any) -> Any:
 
 
 SourceConfig = Annotated[
-    HttpSource | StdinSource | FileSource | KafkaSource | SqlSource,
+    HttpSource | StdinSource | FileSource | KafkaSource | SqlSource | PrometheusSource,
     Field(discriminator="type"),
     BeforeValidator(_spelt_out),
 ]

@@ -11,7 +11,7 @@ from monitor._base.errors import InputError, listed, quoted
 from monitor._data.reference import Reference
 from monitor._data.schema import Schema
 from monitor._model.model import Model
-from monitor._model.precision import half_widths, is_too_weak, typical_blend
+from monitor._model.precision import half_widths, is_too_weak, strength, typical_blend
 from monitor._read.fields.scores import lone_scores
 
 MAX_BUCKETS = 1000
@@ -28,6 +28,12 @@ class Problem(NamedTuple):
     """With its own scores."""
     raw: Model
     bucketed: Model
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the buckets say next to nothing, and have lost most of what the scores say."""
+        kept = (strength(self.bucketed) or 0) / (strength(self.raw) or 1)
+        return is_too_weak(self.bucketed) and kept < 0.5
 
 
 def bounds_in(given: Any, previous: Schema | None, schema: Schema) -> tuple[float, ...]:
@@ -59,7 +65,7 @@ def cost_of(schema: Schema, problems: Sequence[Problem], window: int) -> str:
     heading = f"Scores are read as their buckets, with the bounds {_text(schema.bounds)}."
     if not fitted:
         return heading
-    if blind := [x for x in fitted if is_too_weak(x.bucketed)]:
+    if blind := [x for x in fitted if x.is_blind]:
         raise InputError(
             f"the bounds {_text(schema.bounds)} cannot tell {listed(x.name for x in blind)} from "
             f"the rest, though the scores can. {_cure(schema, fitted)}"

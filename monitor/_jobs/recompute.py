@@ -9,8 +9,10 @@ import numpy as np
 
 from monitor._base.clock import SYSTEM
 from monitor._base.errors import InputError, Refusal, listed
+from monitor._config.prometheus import PrometheusSource
 from monitor._config.sources import FileSource, SqlSource
 from monitor._data.periods import SolvedPeriod
+from monitor._jobs.history import history_between
 from monitor._jobs.stored.session import Session
 from monitor._outputs.terminal.recomputation import Recomputed
 from monitor._periods.calendar import date_of
@@ -39,13 +41,15 @@ class _Recount:
         self._periods = self._engine.periods
         self._force = force
         source = session.plan.config.source
-        if not isinstance(source, FileSource | SqlSource):
+        if not isinstance(source, FileSource | SqlSource | PrometheusSource):
             raise InputError(
                 f"this stream's source is {source.type}, which cannot be read again. `recompute` "
-                "needs a file or an SQL source."
+                "needs a file, an SQL or a Prometheus source."
             )
         self._pipeline.periods(with_old_models=True)
         self._days = days
+        self._first_day: int | None = None
+        """That on which the source's history begins, if it is one of these."""
         self._start, self._end = self._periods.times_of(days)
 
     def run(self) -> Recomputed:
@@ -66,6 +70,8 @@ class _Recount:
                 f"the source has no usable row for {listed(empty)}, which had records. Load them "
                 "again, or choose other days."
             )
+        if (day := self._first_day) is not None and after.get(day, 0) < before.get(day, 0):
+            raise InputError(f"the source no longer has all of {date_of(day)}; start after it")
         if not any(after.values()):
             raise InputError("the source has no row for those days")
         ledger.state.with_new_records -= set(self._days)
@@ -148,6 +154,9 @@ class _Recount:
         """All that the source has, from its start."""
         plan = self._session.plan
         source = plan.config.source
+        if isinstance(source, PrometheusSource):
+            yield from self._scraped_rows()
+            return
         if isinstance(source, FileSource):
             config = plan.config.model_copy(
                 update={"source": source.model_copy(update={"start": "beginning"})}
@@ -160,6 +169,13 @@ class _Recount:
                 yield from (
                     chunk.rows for chunk in unpack(events, self._pipeline.intake.decoder)[0]
                 )
+
+    def _scraped_rows(self) -> Iterator[Rows]:
+        history = history_between(self._session.plan, self._start, self._end)
+        with history.open() as contents:
+            yield from contents.keyed(recognise=True)
+        if (first := history.place.seen.first or 0) > self._start:
+            self._first_day = int(self._periods.calendar.days(np.array([first]))[0])
 
     def _detached(self) -> int:
         stored = self._engine.labels.kept.store.between(self._start, self._end)

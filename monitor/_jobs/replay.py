@@ -22,6 +22,7 @@ from monitor._data.faults import Fates, Faults, Reason
 from monitor._data.figures import Figures
 from monitor._data.names import folded
 from monitor._data.rows import WHOLE
+from monitor._jobs.history import history_of, server_in
 from monitor._labels.simulation import Simulation
 from monitor._outputs.documents import Document, incident_document
 from monitor._plan.decoding import decoder_for
@@ -36,6 +37,7 @@ from monitor._read.files.opening import Input, rows_again
 from monitor._read.files.rows import Rows
 from monitor._read.formats.translate import Translator
 from monitor._read.plan import ReadingPlan
+from monitor._read.prometheus.columns import COUNT
 from monitor._stream.intake import Decoded
 from monitor._stream.pipeline import Pipeline
 from monitor._stream.step import Step
@@ -60,6 +62,8 @@ class Replay:
         query = options.pop("query", None)
         labels_query = options.pop("labels_query", None)
         seed = abs(options.pop("seed", None) or 0)
+        span = (options.pop("from_", None), options.pop("to", None))
+        url = server_in(records, options, span)
         rate = options.get("audit")
         if not (is_rate := isinstance(rate, int | float) and not isinstance(rate, bool)):
             rate = None
@@ -96,9 +100,12 @@ class Replay:
         self._show: Callable[[Sequence[Figures]], None] = lambda _: None
         self.format = plan.config.format
         config = plan.config
-        self._inputs = inputs_of(
-            records, config.fields, encoding, query, records_at=config.records_at
-        )
+        if url:
+            self._inputs: list[Input] = [history_of(plan, *span)]
+        else:
+            self._inputs = inputs_of(
+                records, config.fields, encoding, query, records_at=config.records_at
+            )
         first = self._inputs[0].name
         more = len(self._inputs) - 1
         self.name = f"{first} and {more:,} more" if more else first
@@ -320,7 +327,7 @@ class Replay:
         decoder = self._decoder
         self.reading = decoder.look(first, partial(rows_again, self._inputs, self._translator))
         columns = reader.columns
-        for name, choice in columns.unusual().items():
+        for name, choice in {} if COUNT in first.keys else columns.unusual().items():
             shown = listed(choice.values()) if isinstance(choice, dict) else repr(choice)
             log(INFO, "columns", f"reading {name} from {shown}")
         keys = [*(columns.single.get(x, NO_KEY) for x in ("proba", "score")), *columns.others[:1]]

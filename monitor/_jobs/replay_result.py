@@ -113,13 +113,15 @@ def replay(records: Any, model: Any = None, window: Any = None, **options: Any) 
     Parameters
     ----------
     records : path, DataFrame, Arrow table, or a list of those or of dicts
-        A path may be a folder, or with ``query``, the URI of a database.
+        A path may be a folder, or with ``query``, the URI of a database. With ``metric``, it is the
+        URL of Prometheus.
     model : path, or what :func:`monitor.fit` gave
     window : int or str
         Records (10000), a duration ("1h"), or "all".
     **options
         Those of :class:`Stream`, and the ``replay`` command's ``audit`` (a fraction of the labels),
         ``review`` (labels for each window), ``labels``, ``labels_query``, ``labels_answer``,
-        ``label_delay``, ``period``, ``seed``, ``query`` and ``encoding``.
+        ``label_delay``, ``period``, ``seed``, ``query``, ``encoding``, ``metric``,
+        ``class_label``, ``headers_env``, ``from_`` and ``to``.
     """
     return ReplayResult(Replay(records, model, True, window=window, **options))

@@ -38,13 +38,19 @@ def _matcher_of(model: Model) -> str | None:
     return next((key for key in RECIPES[BLEND].builds_on if key in model.methods), None)
 
 
-def is_too_weak(model: Model) -> bool:
+def strength(model: Model) -> float | None:
+    """The part of a label's variance that the scores explain, at an even mix and beyond chance."""
     if (key := _matcher_of(model)) is None:
-        return False
+        return None
     moments = blend_solver(model, key, model.pooled).matcher.moments
     k, width = moments.means.shape
     by_chance = width * np.mean(1 / moments.counts) / k
-    return bool(moments.strength - by_chance < _USELESS)
+    return float(moments.strength - by_chance)
+
+
+def is_too_weak(model: Model) -> bool:
+    explained = strength(model)
+    return explained is not None and explained < _USELESS
 
 
 def typical_blend(model: Model, records: float, mix: Floats | None = None) -> Uncertainty | None:

@@ -17,7 +17,7 @@ def decoder_for(plan: Plan, reads_labels: bool = False, **changes: Any) -> Decod
     ``changes`` replace some of its ``ReadSettings``."""
     config = plan.config
     audit = config.audit or AuditConfig()
-    schemas = {x.name: _as_configured(x.model.schema, config) for x in plan.configured}
+    schemas = schemas_of(plan)
     schema = replace(
         schemas[plan.main.name],
         aliases=tuple(pair for x in schemas.values() for pair in x.aliases),
@@ -58,6 +58,11 @@ def decoder_for(plan: Plan, reads_labels: bool = False, **changes: Any) -> Decod
         label_answer=audit.answer,
     )
     return Decoder(schema, config, replace(settings, **changes))
+
+
+def schemas_of(plan: Plan) -> dict[str, Schema]:
+    """Each configured model's, by version, with what the stream's settings override."""
+    return {x.name: _as_configured(x.model.schema, plan.config) for x in plan.configured}
 
 
 def arrival_decoder(plan: Plan) -> Decoder:

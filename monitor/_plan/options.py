@@ -62,6 +62,8 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
         base = written.settings()
         if model is not None:
             base = {key: value for key, value in base.items() if key not in ("model", "models")}
+        if _type_of(settings.get("source")) not in (None, _type_of(base.get("source"))):
+            base = {key: value for key, value in base.items() if key != "source"}
         if "tolerance" in settings.get("alerts", {}):  # which the config's catch would override
             base["alerts"] = {k: v for k, v in (base.get("alerts") or {}).items() if k != "catch"}
         if size := settings.get("window", {}).get("size"):  # the config's step may not suit it
@@ -85,12 +87,20 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
         chosen = StreamConfig.model_validate(merged, context=context)
         return make_plan(name or "default", chosen, fitted)
     except ValidationError as error:
-        keys, problem = describe(error.errors()[0], StreamConfig)
-        raise InputError(f"{_option(keys)}: {problem}" if keys else problem) from None
+        raise as_option_error(error, StreamConfig) from None
     except SettingError as error:
         if path and not settings.get(error.keys[0]):
             raise InputError(written.explain(error.keys, str(error))) from None
         raise InputError(f"{_option(error.keys)}: {error}") from None
+
+
+def as_option_error(error: ValidationError, section: type[Section]) -> InputError:
+    keys, problem = describe(error.errors()[0], section)
+    return InputError(f"{_option(keys)}: {problem}" if keys else problem)
+
+
+def _type_of(source: Any) -> Any:
+    return source.get("type") if isinstance(source, Mapping) else source
 
 
 def _in_sections(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -116,9 +126,14 @@ def _in_sections(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _option(keys: Sequence[str | int]) -> str:
-    key = str(keys[1] if keys[0] in _SECTIONS and keys[1:] else keys[0])
+    key = str(keys[1] if keys[0] in (*_SECTIONS, "source") and keys[1:] else keys[0])
+    if key == "url":
+        return "the URL"
     if key == "reviewers":
         return ".".join(map(str, keys[1:]))
-    return "--" + {"size": "window", "fields": "field", "method": "primary"}.get(key, key).replace(
-        "_", "-"
-    )
+    return "--" + {
+        "size": "window",
+        "fields": "field",
+        "method": "primary",
+        "headers_env": "header_env",
+    }.get(key, key).replace("_", "-")

@@ -21,6 +21,7 @@ from monitor._read.formats.translate import Translator
 from monitor._read.multilabel.labels import SetLabelReader
 from monitor._read.multilabel.records import MultiLabelReader
 from monitor._read.plan import ReadingPlan, Reread, plan_reading
+from monitor._read.prometheus.columns import COUNT, as_scraped
 from monitor._read.settings import ReadSettings
 
 _MOST_ROWS = 65_536
@@ -88,6 +89,8 @@ class Decoder:
     def _reader(self, keys: tuple[str, ...], is_table: bool) -> RecordReader:
         schema = self._schema
         settings = self._settings
+        if COUNT in keys and self.config.source.type == "prometheus":
+            schema, settings = as_scraped(schema, settings)
         if isinstance(schema, LabelSchema):
             return MultiLabelReader(schema, keys, is_table, settings, self.times, self.doubts)
         columns = settings.columns(keys, is_table, schema.scores, schema)

@@ -37,6 +37,8 @@ class ReadSettings:
     """Where each version has its own model. A record that names none has ``model_version``."""
     recall: float | None = None
     """Of the positive class at a score of a half, where it is in doubt what a lone score is."""
+    are_marginals: bool = False
+    """Whether a row's scores for several labels may be of different records."""
 
     checks_labels: bool = True
     """Whether labels are used, so that one which cannot be read matters."""

@@ -13,6 +13,7 @@ from monitor._base.clock import Clock
 from monitor._base.errors import InputError
 from monitor._base.state import State, TrackedDict
 from monitor._config import sources
+from monitor._config.prometheus import PrometheusSource
 from monitor._config.sources import KafkaSource, SourceConfig
 from monitor._data.schema import FieldMap
 from monitor._plan.plan import Plan
@@ -40,6 +41,8 @@ def _open(
 ) -> Source:
     stream = plan.name if kind == "records" else f"{plan.name}-labels"
     config: SourceConfig = owner.source
+    if kind == "labels" and isinstance(config, PrometheusSource):
+        raise InputError(f"the labels of the stream {plan.name!r} cannot come from Prometheus")
     match config:
         case sources.FileSource():
             return FollowedFiles(stream, config, owner.fields, clock, is_timed)
@@ -55,6 +58,10 @@ def _open(
             return FollowedQuery(
                 stream, config, identity_of(plan, kind, is_backlog), kind == "labels"
             )
+        case PrometheusSource():
+            from monitor._sources.prometheus import FollowedMetric  # it is slow to import
+
+            return FollowedMetric(plan, clock)
         case sources.HttpSource():
             return Pushed()
 
@@ -100,9 +107,13 @@ class _Opened:
     source: Source
 
     def serves(self, config: SourceConfig, fields: FieldMap, is_timed: bool) -> bool:
-        """A query is looked at with all of a plan's settings, so it is always opened anew."""
+        """A server is asked with all of a plan's settings, so it is always opened anew."""
         reads_alike = config.type != "file" or (self.fields, self.is_timed) == (fields, is_timed)
-        return self.config == config and reads_alike and config.type != "sql"
+        return self.config == config and reads_alike and not self.is_asked
+
+    @property
+    def is_asked(self) -> bool:
+        return self.config.type in ("sql", "prometheus")
 
     @property
     def origin(self) -> str:
@@ -161,8 +172,8 @@ class Sources:
 
     @property
     def problem(self) -> str | None:
-        """Of a database, whose message says what to mend."""
-        problems = (x.source.problem for x in self._opened.values() if x.config.type == "sql")
+        """Of a server that is asked, whose message says what to mend."""
+        problems = (x.source.problem for x in self._opened.values() if x.is_asked)
         return next(filter(None, problems), None)
 
     def poll(self, waiting: bool = False) -> list[Delivery]:

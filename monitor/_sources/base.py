@@ -68,6 +68,11 @@ class Source(ABC):
         """Whether an empty poll means that nothing has been sent."""
         return self.connected
 
+    @property
+    def complete_until(self) -> int | None:
+        """A time before which it will give no more records, if it knows of one."""
+        return None
+
     def counted(self, partitions: Collection[str]) -> None:  # noqa: B027
         """Tells it that these partitions have just given records whose times moved on."""
 

@@ -188,15 +188,17 @@ class Intake:
         if labels := self._engine.labels.arrivals.labels_on(batch, given_at):
             self._engine.label(labels, is_posted=False)
 
-    def tick(self, is_silent: bool) -> None:
-        """Move event time on: when a slow partition no longer holds it back, and with
-        ``idle_timeout``, by the clock on a connected, silent source."""
+    def tick(self, is_silent: bool, complete_until: int | None = None) -> None:
+        """Move event time on: when a slow partition no longer holds it back, as far as the source
+        knows that it is complete, or with ``idle_timeout``, by the clock on a silent source."""
         timeline = self._engine.timeline.state
         if not self._window.size.is_time or (highest := timeline.highest) is None:
             return
         ceiling = self.watermarks.ceiling()
         moment = highest if ceiling is None else min(highest, ceiling)
-        if is_silent and self._window.idle_timeout:
+        if complete_until:
+            moment = max(moment, complete_until)
+        elif is_silent and self._window.idle_timeout:
             now = self._clock.now()
             self._silence = self._silence or (
                 self._clock.elapsed(),

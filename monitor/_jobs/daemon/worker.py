@@ -207,7 +207,7 @@ class Worker(threading.Thread):
         silent = source.is_caught_up and not any(d.kind != "labels" for d in deliveries)
         before = pipeline.engine.revision
         if not deliveries:
-            intake.tick(silent)
+            intake.tick(silent, source.complete_until)
         has_expired = not deliveries and self._has_expired()
         if (
             deliveries
@@ -230,7 +230,7 @@ class Worker(threading.Thread):
                     session.receiver.take_before(_EVER, [loads])
                 source.counted(intake.take_moving())
                 intake.watermarks.wait_for(source.active())
-                intake.tick(silent)
+                intake.tick(silent, source.complete_until)
                 if self.sources.has_all_labels:
                     pipeline.expiry.run(is_behind=not source.is_caught_up)
             source.gaps = 0

@@ -71,6 +71,13 @@ class MultiLabelReader(RecordReader):
         reject(faults, pred.max(axis=1, initial=ABSENT) < 0, NO_PREDICTION)
         return Predictions(with_any_decision(pred), with_any(scores))
 
+    def _bucketed(self, batch: Batch) -> Batch:
+        batch = super()._bucketed(batch)
+        if self._settings.are_marginals and batch.proba is not None:
+            batch.proba[:, 0] = np.nan  # they do not say how often a record has any label
+            batch.pred[:, 0] = ABSENT
+        return batch
+
     def _scores_of(self, rows: Rows, model: int) -> tuple[Floats, Faults]:
         faults = Faults()
         scores, question = self._scores[model].read(rows, faults)

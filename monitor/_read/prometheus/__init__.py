@@ -1,0 +1,1 @@
+"""Reads the histograms and counters that services export as counted records."""
