@@ -49,7 +49,7 @@ def kept_busy(database):
 
 @pytest.mark.long
 def test_update_works_through_a_busy_pgbouncer(tmp_path, model, postgres, monkeypatch):
-    monkeypatch.setattr("monitor._sources.sql._RETRY_SECONDS", ())
+    monkeypatch.setattr("monitor._sources.ahead._RETRY_SECONDS", ())
     direct = postgres.new_database()
     direct.add("log", predictions(8, 100))
     direct.run("create schema results")

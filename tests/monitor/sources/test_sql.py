@@ -343,7 +343,7 @@ def test_another_driver_can_be_named(tmp_path, model):
     ],
 )
 def test_no_error_shows_a_password(tmp_path, model, uri, monkeypatch):
-    monkeypatch.setattr("monitor._sources.sql._RETRY_SECONDS", ())
+    monkeypatch.setattr("monitor._sources.ahead._RETRY_SECONDS", ())
     uri = uri.format(PASSWORD)
     job = Job(tmp_path, model, Database("sqlite:///x"), source={"uri": uri}, sink=None)
     problems = [refusal("replay", uri, "--query", "select 1", "--model", model, "--window", 9)]

@@ -14,7 +14,7 @@ from harness.commands import assert_same, cli, refusal
 from harness.data import write_jsonl
 from harness.processes import write_config
 from harness.sessions import Stored
-from monitor import InputError
+from monitor import InputError, replay
 from monitor._model.model import load_model
 from monitor._outputs.metrics.instruments import Instruments
 from monitor._outputs.metrics.scraper import Scraper
@@ -127,6 +127,13 @@ def test_a_version_3_state_opens_and_goes_on(tmp_path):
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
     answer = stream.send([notes["review"][0] | {"label": "ham"}], kind="labels")
     assert answer.outcomes == {"joined": 1}
+
+
+def test_a_model_of_version_4_keeps_its_buckets():
+    scores = [0.01] * 60 + [0.5] * 20 + [0.51] * 10 + [1.0] * 10
+    (window,) = replay([{"score": x} for x in scores], FIXTURES / "model-v4.model", "all").windows
+    spam = {method: window["estimates"][method]["spam"] for method in ("cc", "pcc", "wmm")}
+    assert spam == pytest.approx({"cc": 0.2, "pcc": 0.230163478, "wmm": 0.146347601})
 
 
 def test_a_damaged_or_newer_model_is_refused_and_never_overwritten(tmp_path):
