@@ -8,7 +8,7 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
-from monitor._config import databases, root, sources, stream, tokens
+from monitor._config import databases, prometheus, root, sources, stream, tokens
 from monitor._config.stream import AlertsConfig
 from monitor._data.answers import LabelOutcome
 from monitor._data.faults import Reason
@@ -32,6 +32,7 @@ SECTIONS = {
     "A file source": sources.FileSource,
     "A kafka source": sources.KafkaSource,
     "An sql source": sources.SqlSource,
+    "A prometheus source": prometheus.PrometheusSource,
     "sink": databases.SinkConfig,
 }
 

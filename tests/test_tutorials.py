@@ -1,11 +1,13 @@
 """Runs the commands of the README and the tutorials, and compares what the pages say they print."""
 
+import ast
 import re
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from harness.histograms import ADVISED
 from harness.processes import ENVIRONMENT, Process, free_port, http, program, shell, until
 
 ROOT = Path(__file__).parents[1]
@@ -13,6 +15,7 @@ SERVERS = {
     "prevalence-monitor run": "9931",
     "prometheus --": "9090",
     "prometheus-alertmanager": "9093",
+    "python ../docs/example_service.py": "8000",
 }
 
 
@@ -44,6 +47,9 @@ class Reader:
         port = next((self.ports[x] for start, x in SERVERS.items() if text.startswith(start)), None)
         if language == "yaml":
             (self.folder / "monitor.yml").write_text(text)
+        elif language == "python":
+            code = text.replace("8000", "0, '127.0.0.1'") + "print(SCORES.collect())"
+            self._printed = shell(f"python <<'END'\nscore = 0.7\n{code}\nEND", self.folder)
         elif language == "text":
             for line in text.splitlines():
                 assert roughly(line) in roughly(self._printed), self._printed
@@ -64,6 +70,20 @@ def reader(tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     with ExitStack() as stack:
         yield Reader(tmp_path, stack)
+
+
+@pytest.mark.long
+def test_the_tutorial_on_histograms(reader):
+    program("prometheus")
+    program("prometheus-alertmanager")
+    for language, text in blocks("docs/tutorial-histogram.md"):
+        reader.follow(language, text.replace("until curl", "until [ $SECONDS -gt 400 ] || curl"))
+        if language == "python":
+            assert ast.literal_eval(re.search(r"\[.*\]", text)[0]) == ADVISED
+    state = http.get(f"http://127.0.0.1:{reader.ports['9931']}/v1/streams/mail").json()
+    (incident,) = state["incidents"]
+    assert (incident["kind"], incident["class"], incident["direction"]) == ("shift", "spam", "up")
+    assert state["rejected"] == {}
 
 
 @pytest.mark.long

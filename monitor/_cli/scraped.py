@@ -28,6 +28,7 @@ class ScrapedMetric:
         except ValidationError as error:
             raise as_option_error(error, PrometheusSource) from None
         self._recent = recent_counts(source, SYSTEM.now())
+        self.newest = max(int(x.times[-1]) for x in self._recent)
         self.buckets = bounds_of(self._recent) or "none"
         if self.buckets == "none" and self._recent[0].kind != "counter":
             raise InputError(f"{source.metric} has no bounds yet. Try again when it has records.")

@@ -140,7 +140,7 @@ def starter_config(
             alerts += _setting("The sample's mix follows a cycle.", "season", season)
             message = f"the sample's mix follows a cycle, so the config has season: {season}"
             log(INFO, "season", message)
-        traffic = replace(traffic, gap=_gap(records) or None)
+        traffic = replace(traffic, gap=_gap(records, scraped.newest if scraped else 0) or None)
     parts = _scraped(scraped, traffic.gap) if scraped else _posted(name, traffic.gap, _AUDIT)
     text = _config(name, settings, model=f"    model: {model.name}", alerts=alerts, **parts)
     return text, traffic
@@ -192,10 +192,11 @@ def _config(name: str, settings: dict[str, Any], **parts: str) -> str:
     return _TEMPLATE.format(quoted=json.dumps(name), settings="".join(lines), **parts)
 
 
-def _gap(records: Batch) -> int:
+def _gap(records: Batch, end: int = 0) -> int:
+    """The time between two records. ``end`` is the sample's, if that is after its last time."""
     times = records.ts[records.ts != 0]
     count = int(records.counts[records.ts != 0].sum())
-    return int(np.ptp(times)) // (count - 1) if count > 1 else 0
+    return int(max(times.max(), end) - times.min()) // (count - 1) if count > 1 else 0
 
 
 def _setting(comment: str, key: str, value: Any) -> str:

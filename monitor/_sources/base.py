@@ -73,6 +73,11 @@ class Source(ABC):
         """A time before which it will give no more records, if it knows of one."""
         return None
 
+    @property
+    def is_in_history(self) -> bool:
+        """Whether it is still giving records from long ago, whose alerts must page nobody."""
+        return False
+
     def counted(self, partitions: Collection[str]) -> None:  # noqa: B027
         """Tells it that these partitions have just given records whose times moved on."""
 

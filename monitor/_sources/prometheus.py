@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping
 from typing import Any, NamedTuple
 
-from monitor._base.clock import SECOND, Clock, utc
+from monitor._base.clock import HOUR, SECOND, Clock, utc
 from monitor._plan.decoding import schemas_of
 from monitor._plan.plan import Plan
 from monitor._read.formats.deliveries import Delivery
@@ -50,6 +50,10 @@ class FollowedMetric(ReadingAhead):
     @property
     def complete_until(self) -> int | None:
         return self.taken.position.seen.newest or None
+
+    @property
+    def is_in_history(self) -> bool:
+        return bool(self.taken.position.until < self._clock.now() - HOUR)
 
     def _mark(self) -> Mark:
         place = self._place

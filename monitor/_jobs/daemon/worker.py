@@ -172,7 +172,7 @@ class Worker(threading.Thread):
             self._retry_at = self._published = None
             log(logging.INFO, "stream_recovered", "it is working again", stream=self.plan.name)
         if jobs or busy or self._news() != self._published:
-            self._publish()
+            self._publish(keeps_results=self.sources.records.is_in_history and not jobs)
         if jobs:
             self._reply(
                 [(job.ticket, r) for job, r in zip(jobs, results or receipts, strict=False)]
@@ -308,6 +308,7 @@ class Worker(threading.Thread):
             self._session.state.commits,
             source.connected,
             source.lag,
+            source.is_in_history,
             self.sources.problem,
             self._sink_status(),
         )
@@ -315,12 +316,13 @@ class Worker(threading.Thread):
     def _sink_status(self) -> SinkStatus | None:
         return self._writer.status(self._session) if self._writer else None
 
-    def _publish(self) -> None:
+    def _publish(self, keeps_results: bool = False) -> None:
         self._published = self._news()
         source = self.sources.records
         snapshot = self._session.pipeline.snapshot()
         self.snapshot = replace(
             snapshot,
+            results=self.snapshot.results if keeps_results else snapshot.results,
             connected=source.connected,
             backlog=source.lag,
             source_problem=self.sources.problem,

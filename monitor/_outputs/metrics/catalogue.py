@@ -166,7 +166,7 @@ FAMILIES = {
     "source_gaps_total": Family(
         "counter",
         _STREAM,
-        "Times that a followed file was lost or rewritten before it was known to be read.",
+        "Times that the source may have missed records, as when a followed file was lost.",
     ),
     "records_total": Family("counter", _STREAM, "Records that windows have counted."),
     "rejected_records_total": Family(

@@ -1,9 +1,11 @@
 """From a record to a webhook, through the shipped rules and Alertmanager config."""
 
+import itertools
 import json
 import re
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack
@@ -11,11 +13,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+import yaml
 from playwright.sync_api import expect
 
 from harness.browser import Tab
 from harness.commands import cli
-from harness.data import START, draw
+from harness.data import START, draw, write_csv
 from harness.processes import Daemon, Process, Prometheus, free_port, program, shell, until
 
 CONFIG = Path(__file__).parents[3] / "config" / "prometheus"
@@ -205,3 +208,69 @@ def test_one_accept_resolves_the_page_of_two_replicas_for_good(tmp_path, model, 
                 assert state["incidents"] == []
         assert not server.query('ALERTS{severity="page", alertstate="firing"}')
     assert [alert["status"] for (alert,) in pager.pages] == ["firing", "resolved"]
+
+
+SERVICE = """
+import sys
+from prometheus_client import Histogram, start_http_server
+scores = Histogram("score", "", buckets=[0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1])
+start_http_server(int(sys.argv[1]), "127.0.0.1")
+for line in sys.stdin:
+    for score in line.split():
+        scores.observe(float(score))
+"""
+
+
+@pytest.mark.long
+def test_a_services_own_histogram_pages_its_team_through_a_restart(tmp_path, pager):
+    ports = [free_port(), free_port()]
+    listen = f"127.0.0.1:{free_port()}"
+    seeds = itertools.count(1)
+
+    def serve(port):
+        command = [sys.executable, "-c", SERVICE, port]
+        process = Process(command, tmp_path / f"{port}.log", stdin=subprocess.PIPE, bufsize=0)
+        return servers.enter_context(process)
+
+    def score(service, n, share):
+        scores = draw(n, (1 - share, share), next(seeds)).proba[:, 1]
+        service.process.stdin.write(f"{' '.join(map(str, scores))}\n".encode())
+
+    def await_scraped(total):
+        until(lambda: [x["value"][1] for x in prometheus.query("sum(score_count)")] == [str(total)])
+
+    with ExitStack() as servers:
+        steady, restarting = map(serve, ports)
+        targets = {"prevalence-monitor": [listen], "filter": [f"127.0.0.1:{x}" for x in ports]}
+        jobs = [{"job_name": k, "static_configs": [{"targets": v}]} for k, v in targets.items()]
+        prometheus = servers.enter_context(
+            Prometheus(tmp_path, scrape_configs=jobs, **pager.wiring)
+        )
+        for turn in (1, 2):
+            score(steady, 3000, 0.2)
+            score(restarting, 2000, 0.2)
+            await_scraped(5000 * turn)
+        write_csv(tmp_path / "reference.csv", draw(5000).table())
+        init = f"init reference.csv {prometheus.url} --metric score --positive spam"
+        shell(f"prevalence-monitor {init}", tmp_path)
+        streams = yaml.safe_load((tmp_path / "monitor.yml").read_text())["streams"]
+        defaults = {"metric_labels": {"team": "trust"}}
+        daemon = servers.enter_context(Daemon(tmp_path, streams, listen=listen, defaults=defaults))
+        restarting.kill()
+        restarting = serve(ports[1])
+        score(restarting, 5000, 0.2)
+        await_scraped(11_000)
+        assert daemon.await_accepted(15_000)["incidents"] == []
+        sent = 15_000
+        deadline = time.monotonic() + 240
+        while not (shifts := [x for page in pager.pages for x in page if "kind" in x["labels"]]):
+            assert time.monotonic() < deadline
+            score(steady, 500, 0.6)
+            score(restarting, 500, 0.6)
+            sent += 1000
+            time.sleep(0.5)
+        state = daemon.await_accepted(sent)
+    assert (state["accepted"], state["rejected"]) == (sent, {})
+    assert {(x["labels"]["alertname"], x["labels"]["team"]) for x in shifts} == {
+        ("PrevalenceShift", "trust")
+    }

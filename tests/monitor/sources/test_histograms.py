@@ -359,3 +359,19 @@ def test_the_daemon_waits_out_an_outage_and_its_own_restart(tmp_path, fleet, mod
     expected = monitor.replay(fleet.records, model, "10m").windows
     (same,) = (x for x in expected if x["end"] == window["end"])
     assert_same(window["estimates"], same["estimates"])
+
+
+@pytest.mark.long
+def test_an_incident_of_long_ago_pages_nobody_while_the_history_is_read(tmp_path, model, store):
+    fleet = Fleet("history")
+    times = range(5, 4 * 24 * 60, 5)
+    scores = [fleet.traffic([x], share=0.6 if 600 < x < 5000 else 0.2, each=200) for x in times]
+    fleet.process([x for (x,), _ in scores], [x for _, (x,) in scores], name=fleet.name)
+    store.write(fleet)
+    with Daemon(tmp_path, {"s": stream_of(store.url, fleet, model)}) as daemon:
+        states = [daemon.state()]
+        while not (states[-1]["past_incidents"] or len(states) > 20_000):
+            states.append(daemon.state())
+    assert any(0 < state["accepted"] < len(fleet.records) for state in states)
+    assert not any(state["incidents"] for state in states)
+    assert "shift" in [incident["kind"] for incident in states[-1]["past_incidents"]]
