@@ -7,7 +7,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks.speed import counts, daemon, files, library, senders, sql, steps
+from benchmarks.speed import counts, daemon, files, library, reviewing, senders, sql, steps
 from benchmarks.speed.timing import CORES
 from benchmarks.speed.workload import Workload
 from benchmarks.tables import print_table
@@ -26,6 +26,7 @@ PARTS = {
     "scrapes": counts.scrapes,
     "steps": steps.wide,
     "compare": steps.comparisons,
+    "answers": reviewing.answers,
     "senders": senders.tallies,
     "library": library.methods,
 }

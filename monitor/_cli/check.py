@@ -1,5 +1,6 @@
 """The ``check`` command."""
 
+import os
 from dataclasses import replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from mlquantify.typing import Floats
     from monitor._alerts.sensitivity import Traffic
     from monitor._config.fleet import Fleet
+    from monitor._data.answers import ReviewerFigures
     from monitor._outputs.terminal.check_report import CheckedStream
     from monitor._plan.plan import Plan
 
@@ -110,8 +112,21 @@ def _check_each(
             result = CheckedStream.of(plan, traffic)
         checked.append(replace(result, warnings=warnings))
         if not is_brief:
-            print_stream(result, precision)
+            print_stream(result, precision, _reviewers(fleet, plan))
     return fleet, checked
+
+
+def _reviewers(fleet: "Fleet", plan: "Plan") -> list["ReviewerFigures"]:
+    """What a stream that has run knows of them."""
+    from monitor._jobs.stored.session import pipeline_as_stored
+    from monitor._store.database import path_of
+
+    audit = plan.config.audit
+    if not (fleet.state_dir and audit and audit.gold_budget):
+        return []
+    if not os.access(path := path_of(fleet.state_dir, plan.name), os.R_OK):
+        return []
+    return list(pipeline_as_stored(plan, path).snapshot().reviewers.values())
 
 
 def _traffic(fleet: "Fleet", plan: "Plan", told: _Told) -> "Traffic":

@@ -14,8 +14,11 @@ def demo(
     keep: Annotated[
         bool, typer.Option("--keep", help="Repeat the script until interrupted.")
     ] = False,
+    review: Annotated[
+        bool, typer.Option("--review", help="Label some records, and see an interval narrow.")
+    ] = False,
 ) -> None:
     """Watch the monitor correct a real classifier. It needs no files or network."""
     from monitor._cli.demonstration.show import show
 
-    show(port, fast, keep)
+    show(port, fast, keep, review)

@@ -1,15 +1,24 @@
 """How commands reach the daemon of a config."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor._base.errors import InputError, Refusal, Unreachable
 
+if TYPE_CHECKING:
+    from monitor._config.root import Config
+
 Url = Annotated[
     str | None, typer.Option("--url", metavar="URL", help="The daemon, if not at `listen`.")
 ]
+
+
+def address_of(daemon: "Config") -> str:
+    """Its URL, from its own machine."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(daemon.listen.host, daemon.listen.host)
+    return daemon.listen._replace(host=host).url(bool(daemon.tls))
 
 
 def ask(
@@ -37,8 +46,7 @@ def ask(
         context = ssl.create_default_context(cafile=settings.tls.cert)
         context.check_hostname = False
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.listen.host, settings.listen.host)
-    url = url or settings.listen._replace(host=host).url(bool(settings.tls))
+    url = url or address_of(settings)
     is_read = method == "GET" or question is not None
     token = fleet.token_for(name, "read" if is_read else "write")
     try:

@@ -78,9 +78,9 @@ def _unless_false(value: Any) -> Any:
     return None if value is False else value
 
 
-def _replica_url(url: str) -> str:
+def _daemon_url(url: str) -> str:
     if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s@?#]*)?", url):
-        raise ValueError("each must be a monitor's URL, such as http://monitor-b:9931")
+        raise ValueError("it must be a monitor's URL, such as http://monitor-b:9931")
     return url.rstrip("/")
 
 
@@ -100,11 +100,12 @@ class Config(Section):
     tls: Tls | None = None
     tokens: OptionalTokens = None
     allowed_hosts: Names | None = None
+    public_url: Annotated[str, AfterValidator(_daemon_url)] | None = None
     reload_route: bool = False
     log_format: Literal["auto", "json", "text"] = "auto"
     sink: Sink = None
     replicas: Annotated[
-        tuple[Annotated[str, AfterValidator(_replica_url)], ...], BeforeValidator(as_list)
+        tuple[Annotated[str, AfterValidator(_daemon_url)], ...], BeforeValidator(as_list)
     ] = ()
     include: Names = ()
     defaults: dict[str, Any] = Field(default={})

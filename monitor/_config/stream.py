@@ -235,6 +235,7 @@ class ReviewConfig(Section):
     carry: Names = Field((), max_length=MAX_CARRIED_FIELDS)
     max_carried: ByteSize = Field(ByteSize(16 << 10), ge=64, le=MAX_CARRIED_BYTES)
     in_order: bool = True
+    instructions: str = Field("", max_length=20_000)
 
     @field_validator("carry")
     @classmethod
@@ -279,6 +280,7 @@ ThousandsMark = Literal[".", ",", " ", "'"]
 class AuditConfig(Section):
     review: ReviewConfig | None = None
     reviewers: dict[Name, Reviewer] = Field(default={}, max_length=MAX_REVIEWERS)
+    lead: Name | None = Field(None, min_length=1)
     min_labels: int = Field(30, ge=2)
     trust_labels: bool = False
     retention: Duration = 7 * DAY
@@ -296,6 +298,21 @@ class AuditConfig(Section):
     @property
     def gold_budget(self) -> int:
         return sum(role.budget or 0 for role in self.reviewers.values())
+
+    @property
+    def has_lists(self) -> bool:
+        return bool(self.review or self.gold_budget or self.lead)
+
+    @property
+    def names(self) -> list[str]:
+        """Of those who have a list."""
+        return [*self.reviewers, *filter(None, [self.lead])]
+
+    @model_validator(mode="after")
+    def _lead_is_apart(self) -> Self:
+        if self.lead in self.reviewers:
+            raise ValueError("the `lead` has a list of their own, so give them another name")
+        return self
 
     @property
     def carry(self) -> tuple[str, ...]:

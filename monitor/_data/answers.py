@@ -79,6 +79,8 @@ class Label(NamedTuple):
     """Its name in the tool that it came from. A retraction may have only this, and no id."""
     updated: str = ""
     """The time that the tool gave it."""
+    is_in_turn: bool = False
+    """Whether its record was handed out from the top, so that none was passed over for it."""
 
 
 class Draw(IntEnum):
@@ -108,6 +110,8 @@ class RecordAnswers(msgspec.Struct, array_like=True):
     lacks_gold: bool = False
     lacks_verdict: bool = False
     """Whether such an answer is MISSING. It counts as UNSURE, until a real one comes."""
+    lead: str | None = None
+    """The reviewer whose answer overrides the other gold ones, unless it is a skip."""
 
     def note_missing(self, label: Label, is_gold: bool, is_second_phase: bool) -> None:
         """Note an answer that is MISSING, unless there is one to stand in for it."""
@@ -156,6 +160,7 @@ class RecordAnswers(msgspec.Struct, array_like=True):
             answer = later.by_reviewer.get(reviewer, RETRACTED)
             label = Label("", answer, later.given.get(reviewer, Given(0)), reviewer=reviewer)
             self.take(label, reviewer not in later.fallible, False)
+        self.lead = later.lead or self.lead
         self.weight = self.weight or later.weight
         self.gold_weight = self.gold_weight or later.gold_weight
 
@@ -190,6 +195,8 @@ class RecordAnswers(msgspec.Struct, array_like=True):
         pairs = self.by_reviewer.items()
         gold = [answer for reviewer, answer in pairs if reviewer not in self.fallible]
         verdicts = [answer for reviewer, answer in pairs if reviewer in self.fallible]
+        final = UNSURE if self.lead is None else self.by_reviewer.get(self.lead, UNSURE)
+        gold = gold if final in SKIPS.values() else [final]
         return (
             [UNSURE] if self.lacks_gold else gold,
             [UNSURE] if self.lacks_verdict else verdicts,
@@ -198,6 +205,18 @@ class RecordAnswers(msgspec.Struct, array_like=True):
     @property
     def has_whole_gold(self) -> bool:
         return _are_complete([self.by_reviewer[x] for x in self.by_reviewer.keys() - self.fallible])
+
+    @property
+    def is_disputed(self) -> bool:
+        """Whether a gold reviewer could not tell, or someone has named another class than they."""
+        pairs = self.by_reviewer.items()
+        gold = {answer for reviewer, answer in pairs if reviewer not in self.fallible} - {GONE}
+        named = set(self.by_reviewer.values()) - set(SKIPS.values())
+        if labels := [answer for answer in named if isinstance(answer, str)]:
+            differ = any({YES, NO} <= set(letters) for letters in zip(*labels, strict=True))
+        else:
+            differ = len(named) > 1
+        return gold == {UNSURE} or bool(gold and differ)
 
     @property
     def is_judged(self) -> bool:
@@ -300,7 +319,8 @@ class ReviewEntry(NamedTuple):
 
     id: str
     ts: int
-    chance: float
+    chance: float | None
+    """None in a list of records that have answers, since it would hint at those."""
     carried: dict[str, Any]
 
 

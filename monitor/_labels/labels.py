@@ -63,7 +63,7 @@ class Labels:
         self._plan = plan
         self.retention = config.retention
         self._simulation = simulation
-        panel = Panel(config)
+        self.panel = panel = Panel(config)
         self.reviewers = Reviewers(panel, plan.basis, plan.config.confidence)
         self.gate = LabelGate(plan, states, counters)
         self._periods = periods
@@ -89,7 +89,9 @@ class Labels:
             GoldSampler(config, self.reviewers, seed, states) if config.gold_budget else None
         )
         self.queue = ReviewQueue(db, config, counters)
-        self.lists = ReviewLists(config, self.queue, self.kept, panel, self._gold, counters)
+        self.lists = ReviewLists(
+            config, plan.basis, self.queue, self.kept, panel, self._gold, counters
+        )
         waiting = WaitingLabels(db, plan.basis, counters)
         self.stores = LabelStores(self.kept, waiting, Pending(db, config, counters))
         self.arrivals = Arrivals(plan, self.stores, self.lists, panel, self.gate, counters, states)

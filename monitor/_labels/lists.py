@@ -16,6 +16,7 @@ from monitor._config.stream import AuditConfig
 from monitor._data.answers import (
     MISSING,
     RETRACTED,
+    Answer,
     Draw,
     Given,
     Label,
@@ -23,6 +24,7 @@ from monitor._data.answers import (
     ReviewEntry,
     ReviewOutcome,
 )
+from monitor._data.basis import Basis
 from monitor._data.counters import Counters
 from monitor._data.label_rows import LabelRows
 from monitor._labels.gold import GoldSampler
@@ -47,6 +49,7 @@ class ReviewLists:
     def __init__(
         self,
         config: AuditConfig,
+        basis: Basis,
         queue: ReviewQueue,
         kept: KeptLabels,
         panel: Panel,
@@ -54,6 +57,7 @@ class ReviewLists:
         counters: Counters,
     ) -> None:
         self._config = config
+        self._basis = basis
         self.queue = queue
         self._kept = kept
         self._panel = panel
@@ -131,15 +135,18 @@ class ReviewLists:
         if answers.is_judged:
             owed = self._panel.yet_to_judge(answers) if is_sampled and answers.fallible else []
             owed += self._panel.yet_to_check(id_, answers)
+        owed += self._panel.yet_to_settle(answers, weight)
         must_stay = answers.draw == Draw.WAITING and bool(self._gold)
         is_open = is_sampled and not (answers.is_complete or answers.fallible)
-        return Needs(is_open, must_stay, owed, answers.gold_chance)
+        may_be_disputed = bool(self._panel.lead) and answers.lead not in answers.by_reviewer
+        return Needs(is_open, must_stay, owed, answers.gold_chance, may_be_disputed)
 
     def places_of(self, labels: Iterable[Label]) -> dict[ListKey, list[Place]]:
         """Where the records that these labels answer stand in their reviewers' lists."""
         places = defaultdict[ListKey, list[Place]](list)
         for label in labels:
-            if label.answer != RETRACTED and (place := self.queue.place(label.id)):
+            may_pass = label.answer != RETRACTED and not label.is_in_turn
+            if may_pass and (place := self.queue.place(label.id)):
                 is_gold = self._panel.gives_gold(label)
                 checkers = [name for name in place.owed if name in self._panel.budgets]
                 if is_gold and checkers:
@@ -178,6 +185,18 @@ class ReviewLists:
         for stored in self._kept.store.take(numbers):
             self.follow(stored, now, keeps_all=True)
         self.draw(numbers, now)
+        if self._panel.lead:
+            self._list_disputes(now)
+
+    def _list_disputes(self, now: int) -> None:
+        """List those from before the stream had a lead."""
+        for first, rows in self._kept.store.each(self._kept.store.findable):
+            assert rows.labelled_at is not None
+            is_recent = rows.labelled_at > now - self._config.retention
+            if rows.answers is not None and is_recent.any():
+                are_disputed = is_recent & [bool(x and x.is_disputed) for x in rows.answers]
+                stored = Numbered(list(range(first, first + len(rows))), rows)
+                self.follow(stored.where(are_disputed), now)
 
     def draw(self, numbers: Iterable[int], now: int) -> None:
         """Give those rows that wait for it their one chance of the gold list."""
@@ -197,10 +216,29 @@ class ReviewLists:
         since = now - self._config.retention
         return self.queue.entries(*self._panel.queues_of(reviewer), limit, since)
 
+    def next_for(
+        self, reviewer: str, wanted: str | None, taken: list[str], now: int
+    ) -> ReviewEntry | None:
+        """The ``wanted`` record if it is in the list, or else the first; but none that is taken."""
+        since = now - self._config.retention
+        entries = self.queue.entries(*self._panel.queues_of(reviewer), 1, since, taken, wanted)
+        return next(iter(entries), None)
+
+    def times_for(self, reviewer: str, now: int) -> list[int]:
+        """Those of the records in a list."""
+        return self.queue.times(*self._panel.queues_of(reviewer), now - self._config.retention)
+
+    def answers_on(self, id_: str) -> list[tuple[str, Answer]]:
+        """Each reviewer's on a listed record, among today's classes."""
+        listed = self.queue.listed(id_)
+        numbers = [] if listed is None or listed.label_row is None else [listed.label_row]
+        stored = (rows.under(self._basis) for _, rows in self._kept.store.take(numbers))
+        return [x for rows in stored if rows for x in rows.all_answers()[0].by_reviewer.items()]
+
     def backlogs(self) -> dict[str, int]:
         """The length of each listed reviewer's list."""
         backlogs = {}
-        for reviewer in self._panel.listed:
+        for reviewer in self._panel.names:
             with_open, names = self._panel.queues_of(reviewer)
             owed = sum(self.queue.owed().get(name, 0) for name in names)
             backlogs[reviewer] = owed + (self._counters.backlog if with_open else 0)

@@ -117,11 +117,13 @@ def kinds_of(answers: Iterable[RecordAnswers]) -> tuple[Ints, list[RecordAnswers
     """Each record's position among the distinct sets of answers, which are few, and those sets."""
     positions: dict[Any, int] = defaultdict(count().__next__)
     keys = (
-        (tuple(x.by_reviewer.items()), frozenset(x.fallible), x.lacks_gold, x.lacks_verdict)
+        (tuple(x.by_reviewer.items()), frozenset(x.fallible), x.lacks_gold, x.lacks_verdict, x.lead)
         for x in answers
     )
     kinds = np.fromiter(map(positions.__getitem__, keys), np.int64)
     return kinds, [
-        RecordAnswers(dict(pairs), fallible=set(names), lacks_gold=gold, lacks_verdict=verdict)
-        for pairs, names, gold, verdict in positions
+        RecordAnswers(
+            dict(pairs), fallible=set(names), lacks_gold=gold, lacks_verdict=verdict, lead=lead
+        )
+        for pairs, names, gold, verdict, lead in positions
     ]

@@ -65,7 +65,7 @@ class Reviewers:
         self.clear()
 
     def clear(self) -> None:
-        self._work: dict[str, dict[int, _Work]] = {name: {} for name in self._panel.listed}
+        self._work: dict[str, dict[int, _Work]] = {name: {} for name in self._panel.names}
         """By problem. A team's members are one. Past a limit, so are those who are not listed."""
         self._labels = np.zeros((self.index.problems, self.index.k), dtype=np.int64)
         self._sums = BucketSums(self.index.k)
@@ -98,7 +98,7 @@ class Reviewers:
     def figures(self) -> dict[str, ReviewerFigures]:
         if self._figures is None:
             each = {name: self._figures_of(name) for name in sorted(self._work)}
-            listed = self._panel.listed
+            listed = self._panel.names
             self._figures = {name: x for name, x in each.items() if x.answers > 0 or name in listed}
         return self._figures
 

@@ -124,10 +124,11 @@ class ScoreCurves:
         chosen = (1 - even_part) * spread / (self.density @ spread) + even_part
         return float(self.density @ ((self.doubt if of is None else of) / chosen))
 
-    def judged(self, errs: float) -> tuple[Self, Floats]:
-        """The curves after a verdict that errs this often, and the doubt that it settles."""
-        of_class = self.chance * np.array([[1 - errs], [errs]])
-        verdicts = of_class + (1 - self.chance) * np.array([[errs], [1 - errs]])
+    def judged(self, misses: float, mistakes: float) -> tuple[Self, Floats]:
+        """The curves after a verdict that errs this often on the class, and on the others; and the
+        doubt that it settles."""
+        of_class = self.chance * np.array([[1 - misses], [misses]])
+        verdicts = of_class + (1 - self.chance) * np.array([[mistakes], [1 - mistakes]])
         after = of_class / verdicts
         left = (verdicts * after * (1 - after)).sum(axis=0)
         return type(self)((verdicts * self.density).ravel(), after.ravel()), self.doubt - left

@@ -32,7 +32,8 @@ def review_documents(
     entries: list[ReviewEntry], reviewer: str | None, config: AuditConfig
 ) -> list[Document]:
     return [
-        {"id": entry.id, "ts": rfc3339(entry.ts), "audit_probability": entry.chance}
+        {"id": entry.id, "ts": rfc3339(entry.ts)}
+        | ({} if entry.chance is None else {"audit_probability": entry.chance})
         | ({"reviewer": reviewer} if reviewer else {})
         | {field: entry.carried.get(field) for field in config.carry}
         for entry in entries
@@ -42,10 +43,12 @@ def review_documents(
 def review_csv(entries: list[ReviewEntry], reviewer: str | None, config: AuditConfig) -> str:
     needs_text = any(is_fragile(entry.id) for entry in entries)
     has_reviewer = reviewer or config.reviewers
-    header = ["id", "ts", "audit_probability", *([ID_TEXT] if needs_text else []), *config.carry]
+    # In place of the chances, a gold list has another column by which it is known when it returns.
+    third = QUEUE if any(entry.chance is None for entry in entries) else "audit_probability"
+    header = ["id", "ts", third, *([ID_TEXT] if needs_text else []), *config.carry]
     rows: list[list[Any]] = [header + (["reviewer", "label"] if has_reviewer else ["label"])]
     for entry in entries:
-        row = [entry.id, rfc3339(entry.ts), entry.chance]
+        row = [entry.id, rfc3339(entry.ts), "gold" if entry.chance is None else entry.chance]
         row += [ID_MARK + entry.id] if needs_text else []
         row += [_text(entry.carried.get(field)) for field in config.carry]
         rows.append(row + ([reviewer, None] if has_reviewer else [None]))

@@ -53,7 +53,7 @@ def decoder_for(plan: Plan, reads_labels: bool = False, **changes: Any) -> Decod
         recall=_recall(plan.model) if doubts_scores else None,
         checks_labels=bool(config.audit),
         missing_label=config.missing_label,
-        reviewers=tuple(audit.reviewers),
+        reviewers=tuple(audit.names),
         label_fields=audit.fields,
         label_answer=audit.answer,
     )

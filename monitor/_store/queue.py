@@ -26,6 +26,8 @@ create index review_by_record on review (record) where record is not null;
 {table_of_blocks("review_rows")}
 """
 _CUT = "…"
+_IN_LIST = """time >= :since and ((is_open and :open) or (owed is not null and exists (
+    select 1 from json_each(owed) where value in (select value from json_each(:names)))))"""
 
 
 class Chosen(NamedTuple):
@@ -48,6 +50,8 @@ class Needs(NamedTuple):
     """Whether it stays though nobody owes an answer, as until its draw."""
     owed: list[str]
     gold_chance: float
+    may_be_disputed: bool
+    """Whether a lead may yet need its carried text."""
 
 
 class Listed(NamedTuple):
@@ -130,14 +134,15 @@ class ReviewQueue:
         judged. Another record that is listed under the same id keeps its place."""
         db = self._db
         old = db.execute(
-            "select is_open, ts, owed, time from review where id = ?", [id_]
+            "select is_open, ts, owed, time, carried is not null from review where id = ?", [id_]
         ).fetchone()
         if old and old[1] != ts:
             return
         was_open = bool(old and old[0])
         self._counts[ReviewOutcome.LABELLED] += was_open and not needs.is_open
         self._counts[ReviewOutcome.CHOSEN] += needs.is_open and not was_open
-        if not (needs.is_open or needs.must_stay or needs.owed):
+        keeps_text = needs.may_be_disputed and old and old[4]
+        if not (needs.is_open or needs.must_stay or needs.owed or keeps_text):
             if old:
                 self._delete("id = ?", id_)
             return
@@ -160,23 +165,36 @@ class ReviewQueue:
             self._give_up("id = ?", id_)
 
     def entries(
-        self, with_open: bool, names: list[str], limit: int | None, since: int
+        self,
+        with_open: bool,
+        names: list[str],
+        limit: int | None,
+        since: int,
+        without: Sequence[str] = (),
+        first: str | None = None,
     ) -> list[ReviewEntry]:
         """A list, in a random order that stays the same. A gold list has no open records."""
         query = (
-            "select id, ts, chance * iif(:open, 1, gold_chance), carried from review "
-            "where time >= :since and ((is_open and :open) or exists ("
-            "select 1 from json_each(owed) where value in (select value from json_each(:names))"
-            ")) order by rank limit :limit"
+            f"select id, ts, iif(:open, chance, null), carried from review where {_IN_LIST} "
+            "and id not in (select value from json_each(:without)) "
+            "order by id is not :first, rank limit :limit"
         )
-        rows = self._db.execute(
-            query,
-            {"open": with_open, "names": json.dumps(names), "limit": limit or -1, "since": since},
-        )
+        chosen = {"limit": limit or -1, "without": json.dumps(without), "first": first}
+        rows = self._db.execute(query, _list(with_open, names, since) | chosen)
         return [
             ReviewEntry(id_, ts, chance, codec.decode(blob) if blob else {})
             for id_, ts, chance, blob in rows
         ]
+
+    def times(self, with_open: bool, names: list[str], since: int) -> list[int]:
+        """Those of a list's records."""
+        query = f"select ts from review where {_IN_LIST}"
+        return [ts for (ts,) in self._db.execute(query, _list(with_open, names, since))]
+
+    def carry_again(self, id_: str, fields: dict[str, str]) -> None:
+        """Give a record its fields back, once an answer has been undone."""
+        query = "update review set carried = ? where id = ? and carried is null"
+        self.changes += self._db.execute(query, (codec.encode(fields), id_)).rowcount
 
     def label_rows(self) -> list[int]:
         """The numbers of those that are listed."""
@@ -228,6 +246,10 @@ class ReviewQueue:
             self.changes += 1
             self.has_erased |= any(carried for *_, carried in rows)
         return [row[:3] for row in rows]
+
+
+def _list(with_open: bool, names: list[str], since: int) -> dict[str, Any]:
+    return {"open": with_open, "names": json.dumps(names), "since": since}
 
 
 def carried_blob(fields: Sequence[str], values: Sequence[Any], most: int) -> bytes:

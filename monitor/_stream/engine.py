@@ -134,6 +134,7 @@ class Engine:
         self.alerts.resume()
         self.periods.resume()
         self.labels.resume(self._clock.now())
+        self._unlist_final(-inf, self.periods.ledger.final_until)
         self._was_biased = self.labels.is_biased
         self.edited()
 

@@ -30,6 +30,7 @@ from monitor._read.decoder import Decoder
 from monitor._store import database
 from monitor._store.retries import Sequences
 from monitor._stream.clock import StreamClock
+from monitor._stream.desk import Desk
 from monitor._stream.engine import Engine
 from monitor._stream.expiry import Expiry
 from monitor._stream.history import History
@@ -48,8 +49,8 @@ class Publication(NamedTuple):
 
 
 class Pipeline:
-    """Input goes to ``intake`` and ``tallies``, and time to ``expiry``. But for ``accept``,
-    ``reset``, ``take_baselines`` and ``publish``, no method here changes anything."""
+    """Input goes to ``intake``, ``tallies`` and ``desk``, and time to ``expiry``. But for
+    ``accept``, ``reset``, ``take_baselines`` and ``publish``, no method here changes anything."""
 
     def __init__(
         self,
@@ -75,6 +76,7 @@ class Pipeline:
         self.tallies = TallyIntake(
             plan, self.intake, self.engine, Sequences(db), self.counters, clock
         )
+        self.desk = Desk(plan, self.engine, self.states, clock)
         self._results: tuple[object, Results] | None = None
 
     def accept(self, choice: SegmentChoice, force: bool) -> BaselineChange:
@@ -158,7 +160,7 @@ class Pipeline:
     def review(self, reviewer: str | None = None, limit: int | None = None) -> list[ReviewEntry]:
         """The records to label next: those that nobody has answered, or one reviewer's."""
         audit = self.plan.config.audit
-        if not (audit and (audit.review or audit.gold_budget)):
+        if not (audit and audit.has_lists):
             raise InputError("this stream chooses no records to label; set its `audit.review`")
         return self.engine.labels.lists.entries(reviewer, limit, self.clock.now())
 

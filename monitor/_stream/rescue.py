@@ -6,6 +6,9 @@ from monitor._stream.pipeline import Pipeline
 
 def rescue(restored: Pipeline, replaced: Pipeline | None) -> None:
     """Take over labels and final periods, and let the other periods know what they now lack."""
+    # The backup may have links that have been withdrawn since.
+    restored.desk.links.state.links = replaced.desk.links.state.links if replaced else {}
+    restored.desk.links.state.key = (replaced or restored).desk.links.state.key
     engine = restored.engine
     periods = engine.periods
     stopped = engine.timeline.state.highest or periods.ledger.state.newest

@@ -18,7 +18,7 @@ from monitor._tally.timeline import TimelineState
 IDENTITY = "identity"
 _LASTING = {"counters", "intake", "times", "seen", "session", "written", "source_blocks", "clock"}
 _LASTING |= {"periods", "days", "ledger", "gaps", "left_out", "label_rows", "arrivals", "incidents"}
-_LASTING |= {"unknown_versions", "shared_baselines"}
+_LASTING |= {"unknown_versions", "shared_baselines", "review_links", "review_holds"}
 """How the keys start of the states that outlive a fresh start of the windows."""
 _SAMPLERS = {"review", "gold"}
 

@@ -15,7 +15,7 @@ from rich.console import Console
 
 from monitor._base.caller import Caller
 from monitor._base.shares import share_text, span_text
-from monitor._cli.demonstration import child
+from monitor._cli.demonstration import child, reviewing
 from monitor._cli.demonstration.scenario import CLASSES, SCRIPT, STEP, WINDOW, Scenario
 from monitor._model.methods import TEXTBOOK
 
@@ -29,16 +29,20 @@ streams:
 """
 
 
-def show(port: int | None, fast: bool, keep: bool) -> None:
+def show(port: int | None, fast: bool, keep: bool, review: bool) -> None:
     out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # unwinds, and so stops the daemon
+    chosen = child.choose_port() if port is None else port
+    if review:
+        with tempfile.TemporaryDirectory() as name, suppress(KeyboardInterrupt):
+            reviewing.review(Path(name), chosen, out)
+        return
     out.print("Training a phishing detector on 625 real web pages (UCI Website Phishing) ...")
     with tempfile.TemporaryDirectory() as name, suppress(KeyboardInterrupt):
         folder = Path(name)
         scenario = Scenario()
         scenario.write_model(folder / "pages.model")
         config = folder / "monitor.yml"
-        chosen = child.choose_port() if port is None else port
         config.write_text(_CONFIG.format(port=chosen, size=WINDOW, step=STEP))
         with child.daemon(config) as url:
             out.print(
@@ -47,6 +51,7 @@ def show(port: int | None, fast: bool, keep: bool) -> None:
             out.print(f"Streaming pages that it was not trained on; a window is {WINDOW:,} pages.")
             _play(scenario, Caller(url, "pages"), out, 0 if fast else _SECONDS_PER_STEP, keep)
     out.print("\nThe daemon has stopped. --keep leaves it running, with its page and its metrics.")
+    out.print("With --review, you label some records yourself, and see an interval narrow.")
 
 
 def _play(scenario: Scenario, caller: Caller, out: Console, pause: float, keep: bool) -> None:

@@ -22,6 +22,11 @@ _HOST_CHARACTERS = 253
 _ADDRESS = re.compile(r"[\d.]+|\[[\da-f:.]+\]")
 
 
+def bearer_of(headers: Headers) -> bytes:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() if scheme.lower() == b"bearer" else b""
+
+
 class _Guard:
     """The tokens for reading, or those for writing. Their digests all have one length, so comparing
     them does not give away a token's."""
@@ -38,10 +43,9 @@ class _Guard:
     def admits(self, headers: Headers, stream: str | None) -> bool:
         if not self.guards(stream):
             return True
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        given = sha256(token.strip()).digest()
+        given = sha256(bearer_of(headers)).digest()
         matches = [compare_digest(given, self._digests.get(x, b"")) for x in (None, stream)]
-        return any(matches) and scheme.lower() == b"bearer"
+        return any(matches)
 
     def check(self, headers: Headers, stream: str | None) -> None:
         if not self.admits(headers, stream):
@@ -61,11 +65,36 @@ class Access:
         self.read = _Guard(fleet, "read")
 
     def check_write(self, headers: Headers, stream: str | None = None) -> None:
-        # Browsers put an Origin on every write, and our own page makes none.
+        # Browsers put an Origin on every write. The reviewers' page has routes of its own.
         if b"origin" in headers:
             raise Refusal(403, "web pages may not write here; send it without an Origin header")
         self.knows_host(headers)
         self.write.check(headers, stream)
+
+    def check_own_page(self, headers: Headers) -> None:
+        """Refuses a browser's request from any page but ours. Over plain HTTP, a browser says only
+        which origin that page has."""
+        self.knows_host(headers)
+        if site := headers.get(b"sec-fetch-site"):
+            is_ours = site == b"same-origin"
+        else:
+            origin = headers.get(b"origin")
+            hosts = (headers.get(b"host"), headers.get(b"x-forwarded-host"))
+            is_ours = origin is None or origin.partition(b"://")[2] in hosts
+        if not is_ours:
+            raise Refusal(403, "other web pages may not write here. A proxy must pass the Host on")
+
+    def check_may_see_ids(self, headers: Headers, stream: str) -> None:
+        if not self.check_read(headers, stream):
+            raise Refusal(
+                403, "ids are given only under a name in `allowed_hosts`, or with a read token"
+            )
+
+    def check_may_show_records(self, headers: Headers, stream: str) -> None:
+        """Checks a write whose response leads to records. The write token is enough for that."""
+        self.check_write(headers, stream)
+        if not self.write.guards(stream):
+            self.check_may_see_ids(headers, stream)
 
     def check_read(self, headers: Headers, stream: str | None = None) -> bool:
         """Checks a read, and says whether the response may hold records' own text."""

@@ -1,15 +1,20 @@
-"""What a request asks for, in its query, its headers or a small body."""
+"""What a request asks for, in its query, its headers or a small body; and a plain response."""
 
 import re
 from typing import Any
 
 import msgspec
 from starlette.requests import Request
+from starlette.responses import Response
 
 from monitor._base.errors import InputError, Refusal
 from monitor._periods.calendar import days_between
 
 _QUESTION_BYTES = 64 << 10
+
+
+def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
 def wants_text(request: Request) -> bool:

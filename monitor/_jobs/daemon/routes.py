@@ -30,6 +30,7 @@ from monitor._jobs.daemon import limits, replicas
 from monitor._jobs.daemon.daemon import Daemon
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.parameters import (
+    as_json,
     body_of,
     days_in,
     flag_in,
@@ -39,6 +40,7 @@ from monitor._jobs.daemon.parameters import (
     wants_text,
 )
 from monitor._jobs.daemon.requests import deliver
+from monitor._jobs.daemon.reviewing import ReviewRoutes
 from monitor._jobs.publish import publish
 from monitor._jobs.recompute import recompute
 from monitor._jobs.stored.session import Session
@@ -71,10 +73,6 @@ _ADVICE = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
-
-
-def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
 @lru_cache
@@ -123,6 +121,7 @@ class Routes:
             Route(f"{_STREAM}/labels", self.labels),
             Route(f"{_STREAM}/publish", self.publish, methods=["POST"]),
             Route(f"{_STREAM}/recompute", self.recompute, methods=["POST"]),
+            *ReviewRoutes(self._daemon, self._inbox_of).routes,
             Route(_STREAM, self.stream),
             Route("/v1/streams", self.streams),
             Route("/metrics", self.metrics, middleware=[_GZIP]),
@@ -256,10 +255,8 @@ class Routes:
         return as_json(await asyncio.to_thread(export_document, export))
 
     async def publish(self, request: Request) -> Response:
-        self._check_write(request)
-        # The write token is enough to see ids.
-        if not self._daemon.access.write.guards(request.path_params["name"]):
-            self._check_may_see_ids(request)
+        headers = dict(request.scope["headers"])
+        self._daemon.access.check_may_show_records(headers, request.path_params["name"])
         inbox = self._inbox_of(request.path_params["name"])
         kind: Any = request.query_params.get("period")
         if kind not in get_args(Period):
@@ -375,10 +372,8 @@ class Routes:
         self._daemon.access.check_write(headers, request.path_params.get("name"))
 
     def _check_may_see_ids(self, request: Request) -> None:
-        if not self._check_read(request):
-            raise Refusal(
-                403, "ids are given only under a name in `allowed_hosts`, or with a read token"
-            )
+        headers = dict(request.scope["headers"])
+        self._daemon.access.check_may_see_ids(headers, request.path_params["name"])
 
     def _snapshots(self, request: Request) -> list[Snapshot]:
         """Those that the request may see."""

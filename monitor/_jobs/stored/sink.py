@@ -56,9 +56,9 @@ def _due(session: Session, most_bytes: float, most_blocks: int) -> _Due:
 
 def _queues(pipeline: Pipeline) -> dict[str | None, list[ReviewEntry]]:
     audit = pipeline.plan.config.audit
-    if not (audit and (audit.review or audit.gold_budget)):
+    if not (audit and audit.has_lists):
         return {}
-    return {name: pipeline.review(name) for name in (None, *audit.reviewers)}
+    return {name: pipeline.review(name) for name in (None, *audit.names)}
 
 
 def _acknowledge(session: Session, due: _Due, has_lost_labels: bool) -> bool:

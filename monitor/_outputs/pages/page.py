@@ -1,4 +1,4 @@
-"""Puts the status page and the report together, each as one file that needs no other."""
+"""Puts the pages together, each as one file that needs no other."""
 
 from base64 import b64encode
 from functools import cache
@@ -29,15 +29,25 @@ def report_page(data: Document) -> str:
     return _page(("report.js",), data, connect="'none'")
 
 
+@cache
+def review_page() -> str:
+    style = _read("page.css") + _read("review.css")
+    return _filled("review.html", _read("review.js"), style, None, connect="'self'")
+
+
 def _page(scripts: tuple[str, ...], data: Document | None, connect: str) -> str:
     script = "\n".join(map(_read, (*_SHARED, *scripts)))
     style = _read("uplot/uPlot.min.css") + _read("page.css")
+    return _filled("page.html", script, style, data, connect)
+
+
+def _filled(template: str, script: str, style: str, data: Document | None, connect: str) -> str:
     policy = (
         f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; "
         f"img-src data:; connect-src {connect}; base-uri 'none'; form-action 'none'"
     )
     text = msgspec.json.encode(data).decode().replace("<", "\\u003c")
-    return Template(_read("page.html")).substitute(
+    return Template(_read(template)).substitute(
         policy=policy, style=style, script=script, data=text
     )
 

@@ -18,6 +18,7 @@ from monitor._base.clock import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor._base.errors import listed
 from monitor._base.logs import log, printable
 from monitor._base.shares import share_text
+from monitor._data.answers import ReviewerFigures
 from monitor._model.precision import TOO_WEAK, is_too_weak
 from monitor._outputs.terminal.budget import print_budget, size_text
 from monitor._outputs.terminal.cost import Cost, cost_of
@@ -94,7 +95,9 @@ class CheckedStream:
         return cls(plan, traffic, outlook, cost, _check_cost(plan, traffic, cost))
 
 
-def print_stream(stream: CheckedStream, wanted: float | None) -> None:
+def print_stream(
+    stream: CheckedStream, wanted: float | None, reviewers: Sequence[ReviewerFigures]
+) -> None:
     plan = stream.plan
     traffic = stream.traffic
     config = plan.config
@@ -113,7 +116,7 @@ def print_stream(stream: CheckedStream, wanted: float | None) -> None:
     if stream.outlook:
         _print_outlook(plan, traffic, stream.outlook)
     if config.audit:
-        print_budget(plan, config.audit, traffic, wanted)
+        print_budget(plan, config.audit, traffic, wanted, reviewers)
     cost = stream.cost
     full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
     print(

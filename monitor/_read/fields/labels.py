@@ -77,6 +77,8 @@ class LabelReader:
             raise InputError(f"there is no id column among {listed(keys)}")
         if not (label_keys or single.keys() & {"label", "skipped", "retract"}):
             raise InputError(f"there is no label column among {listed(keys)}")
+        is_gold_list = {"id", "ts", label_studio.QUEUE, "reviewer"} <= set(keys)
+        self._is_list = is_table and (is_gold_list or "audit_probability" in single)
         self._schema = replace(schema, answer=settings.label_answer)
         self._settings = settings
         self._unread = UnreadAnswers(self._schema, doubts, "--labels-answer")
@@ -109,7 +111,7 @@ class LabelReader:
         if isinstance(rows, JsonRows) and any(map(rows.column, REPLY_KEYS)):
             cells |= self._of_replies(rows.objects, cells, faults)
         # The review list may come back with its last rows still blank.
-        is_list = rows.has_nulls or (rows.is_table and "audit_probability" in self.columns.single)
+        is_list = rows.has_nulls or self._is_list
         present = {field: values for field, values in cells.items() if values}
         return self._labels(present, len(rows), faults, is_list, rows, now), faults
 

@@ -33,7 +33,6 @@ class SetLabelReader(LabelReader):
         where = locate_fields(schema, settings.label_fields, keys, is_table, ["label"])["label"]
         super().__init__(schema, keys, is_table, settings, doubts, where.all_keys())
         # A list that comes back half done has blanks whatever other files mean by them.
-        self._is_list = is_table and "audit_probability" in self.columns.single
         missing = "unknown" if self._is_list else settings.missing_label
         self._sets = SetReader(schema, where, "label", missing)
 
