@@ -124,8 +124,8 @@ def init(
     }
     if is_server(sample) != bool(metric) or (not metric and (class_label or header_env)):
         raise InputError(
-            "Prometheus needs a reference, its URL and --metric together, as in: init "
-            "reference.csv http://prometheus:9090 --metric model_score"
+            "Prometheus needs a reference, its URL and --metric together. The URL starts with "
+            "http:// or https://, as in: init reference.csv http://prometheus:9090 --metric M"
         )
     if no_reference:
         if sample or mix or alias:
@@ -203,13 +203,14 @@ def init(
     if surveyed and labelled_mix is None and not multi_label:
         suspected = surveyed.suspected_mix(fitted)
     text, traffic = starter_config(name, model, surveyed, settings, suspected, scraped)
-    _write(output, text)
+    _write(output, text, has_password=bool(scraped and "@" in str(sample)))
     print_forecast(load_plans(output)[1][name], traffic)
     print(f"Wrote {output}. Start the monitor with: prevalence-monitor run {output}")
 
 
-def _write(output: Path, text: str) -> None:
+def _write(output: Path, text: str, has_password: bool = False) -> None:
     try:
+        output.touch(0o600 if has_password else 0o666)
         output.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror}") from None

@@ -1,5 +1,6 @@
 """What ``init`` learns from a metric."""
 
+from logging import WARNING
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,10 @@ from pydantic import ValidationError
 
 from monitor._base.clock import DAY, SYSTEM, rfc3339
 from monitor._base.errors import InputError
+from monitor._base.logs import log
 from monitor._cli.sample import TrafficSample
 from monitor._config.prometheus import PrometheusSource
+from monitor._data.rows import WHOLE
 from monitor._model.model import Model
 from monitor._plan.options import as_option_error
 from monitor._read.prometheus.meaning import bounds_of, label_of_classes
@@ -17,6 +20,7 @@ from monitor._read.prometheus.scrapes import NoRecords, recent_counts
 
 _SAMPLED = 15 * DAY
 """Enough to show a weekly cycle."""
+_PLAINLY_NEARER = 0.1
 
 
 class ScrapedMetric:
@@ -46,6 +50,22 @@ class ScrapedMetric:
         options = {key: value for key, value in self.source.items() if key not in ("type", "url")}
         options["from_"] = rfc3339(min(SYSTEM.now() - _SAMPLED, int(self._recent[0].times[0])))
         try:
-            return TrafficSample.read(self.source["url"], path, settings | options, None, True)
+            sample = TrafficSample.read(self.source["url"], path, settings | options, None, True)
         except NoRecords:
             return None
+        _doubt_positive(sample, model)
+        return sample
+
+
+def _doubt_positive(sample: TrafficSample, model: Model) -> None:
+    means = sample.window.estimates.get("pcc")
+    if not (means and model.schema.positive and model.schema.buckets):
+        return
+    shares = means.shares[WHOLE]
+    if abs(shares[0] - model.mix[0]) > abs(shares[1] - model.mix[0]) + _PLAINLY_NEARER:
+        (other,) = set(model.classes) - {model.schema.positive}
+        message = (
+            f"the histogram looks like the scores of {other!r}. If it holds those, delete the "
+            "config, and run init again with that class as --positive."
+        )
+        log(WARNING, "positive", message)

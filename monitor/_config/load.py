@@ -177,7 +177,8 @@ def _as_broken(written: WrittenStream, problem: str, context: Context) -> Broken
     labels = {}
     tokens = None
     with suppress(ValueError, LookupError, TypeError, AttributeError):
-        labels = check_metric_labels({**settings["metric_labels"]})
+        given = check_metric_labels({**settings["metric_labels"]})
+        labels = {name: str(value) for name, value in given.items()}  # and not `Inherited`
     with suppress(ValueError, LookupError, TypeError):
         tokens = Tokens.model_validate(settings["tokens"], context=context)
     return Broken(written.file.path, problem, written.name, labels, tokens)

@@ -130,6 +130,8 @@ class Replay:
         self._show = show
         with self._intake.sorting():
             self.read(self._intake.take)
+        if moment := self._inputs[-1].complete_until:
+            self._intake.tick(False, moment)
         self._intake.finish()
 
     def _take_step(self, step: Step) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlquantify.typing import Floats
-from monitor._base.errors import InputError
+from monitor._base.errors import InputError, listed
 from monitor._data.batch import Batch
 from monitor._data.buckets import Buckets
 from monitor._data.schema import LabelSchema, Schema
@@ -49,9 +49,11 @@ def _check(schema: Schema, reference: Batch) -> None:
             "counter of predictions by class, which needs no --buckets."
         )
     if reference.proba is None or np.isnan(reference.proba).all():
-        raise InputError("--buckets needs scores in the reference, and it has only predictions")
+        raise InputError("a histogram needs scores in the reference, which has only predictions")
     if not (isinstance(schema, LabelSchema) or schema.positive):
-        raise InputError("--buckets needs --positive: the class whose score is in the buckets")
+        raise InputError(
+            f"say which of {listed(schema.classes)} the histogram's score is of, with --positive"
+        )
     if schema.scores == "confidence":
         raise InputError(
             "a bucket of confidences does not say which class was predicted. Give the score of "
@@ -59,7 +61,7 @@ def _check(schema: Schema, reference: Batch) -> None:
         )
     if schema.scores == "raw" and schema.scale[1][0] > schema.scale[1][-1]:
         raise InputError(
-            f"--buckets needs scores that rise with {schema.positive!r}, and these fall. Give the "
+            f"a histogram needs scores that rise with {schema.positive!r}, and these fall. Give the "
             "other class as --positive."
         )
 

@@ -97,6 +97,8 @@ class BlocksState(State):
 class Positions(NamedTuple):
     places: dict[str, Any]
     blocks: Mapping[str, Mapping[int, Any]]
+    counted_until: int = 0
+    """The time that the stream has reached, from whatever source."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,7 @@ class Sources:
         while self._new:
             opened = self._opened[kind := self._new.pop()]
             origin, place = positions.places.get(kind, (None, None))
+            opened.source.follow_on_from(positions.counted_until)
             if origin == opened.origin:
                 opened.source.resume(place, positions.blocks[kind])
             else:

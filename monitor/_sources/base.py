@@ -41,6 +41,9 @@ class Source(ABC):
         """The bulky part of the position, in pieces. Only those that are replaced are stored."""
         return {}
 
+    def follow_on_from(self, moment: int) -> None:  # noqa: B027
+        """Tells it, before ``resume``, that the stream has counted records up to this time."""
+
     def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:  # noqa: B027
         """Goes on from a stored position, or from the start if it is None, before any poll."""
 

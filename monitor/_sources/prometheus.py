@@ -21,6 +21,8 @@ class _Position(NamedTuple):
     selector: str
     until: int
     seen: Seen
+    has_counted: bool
+    """Whether the stream has had records, so that all before ``seen.start`` is taken."""
 
 
 def scrapes_of(plan: Plan) -> Scrapes:
@@ -35,16 +37,24 @@ class FollowedMetric(ReadingAhead):
         super().__init__(plan.name, every)
         self._clock = clock
         self._place = Place.at(clock.now() - self._source.history)
+        self._has_counted = False
+
+    def follow_on_from(self, moment: int) -> None:
+        if moment:
+            self._has_counted = True
+            self._place = Place.at(max(moment, self._place.until))
 
     def resume(self, position: Any, blocks: Mapping[int, Any]) -> None:
         if position is None:
             return
-        url, selector, until, stored_seen = position
+        url, selector, until, stored_seen, has_counted = position
         seen = Seen(*stored_seen)
+        if not (has_counted or seen.newest):
+            return
+        self._has_counted = True
         if (url, selector) == (self._source.name, self._source.selector):
-            place = Place(until, seen, stored_scrapes(blocks.items()))
-            self._place = place if seen.newest else self._place
-        elif seen.newest:  # other series take over from the last scrape that was counted
+            self._place = Place(until, seen, stored_scrapes(blocks.items()))
+        else:  # other series take over from the last scrape that was counted
             self._place = Place.at(max(seen.newest, seen.start))
 
     @property
@@ -57,7 +67,10 @@ class FollowedMetric(ReadingAhead):
 
     def _mark(self) -> Mark:
         place = self._place
-        position = _Position(self._source.name, self._source.selector, place.until, place.seen)
+        source = self._source
+        position = _Position(
+            source.name, source.selector, place.until, place.seen, self._has_counted
+        )
         return Mark(position, place.known, self._scrapes.gaps)
 
     def _read(self, is_last: bool) -> Generator[list[Delivery], None, None]:

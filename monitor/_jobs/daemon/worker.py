@@ -147,7 +147,8 @@ class Worker(threading.Thread):
     def _work(self, jobs: list[Job]) -> bool:
         task = jobs[0].task if jobs else None
         if isinstance(task, Reload):
-            positions = self.sources.positions()
+            reached = self._session.positions.counted_until
+            positions = self.sources.positions()._replace(counted_until=reached)
             self.sources.close(but=task.sources)
             self.plan = task.plan
             self._writer = _writer(task.plan, self._writer)

@@ -251,7 +251,9 @@ class Session:
     @property
     def positions(self) -> Positions:
         """Those of the sources, as they are stored."""
-        return Positions(self.state.positions, msgspec.structs.asdict(self._blocks))
+        timeline = self.pipeline.engine.timeline
+        reached = max(timeline.latest, timeline.state.newest or 0)
+        return Positions(self.state.positions, msgspec.structs.asdict(self._blocks), reached)
 
     def note(self, positions: Positions) -> None:
         """Store where some of the sources stand."""

@@ -64,6 +64,11 @@ class Input(ABC):
     name: str
     is_pipe = False
 
+    @property
+    def complete_until(self) -> int | None:
+        """A time before which it has had all the records, if it knows of one."""
+        return None
+
     def keep(self) -> None:  # noqa: B027
         """Makes it possible to open a pipe again."""
 

@@ -15,6 +15,8 @@ _REMEMBERED = 7 * DAY
 """A process that has not been scraped for this long is forgotten."""
 _YOUNG = 15 * MINUTE
 """A process is first scraped within this time of its start."""
+_OUTAGE = 10 * MINUTE
+"""After this long without any scrape, Prometheus was down."""
 _FEW = 10_000
 """Any process may have counted this many by then, whatever the traffic has been so far."""
 _SLIP = 0.001
@@ -74,10 +76,12 @@ class Differ:
             newest=max(seen.newest, int(scrapes[-1])),
             fastest=max(seen.fastest, *map(_fastest, answer)),
         )
-        increases = [x[x.times > seen.start] for x in map(self._increase, answer) if x]
+        increases = list(filter(None, map(self._increase, answer)))
+        for at in np.flatnonzero(np.diff(self._scrapes) > _OUTAGE).tolist():
+            increases = [_spread(x, *self._scrapes[at : at + 2].tolist()) for x in increases]
         oldest = self.seen.newest - _REMEMBERED
         self.known = {key: last for key, last in self.known.items() if last.time > oldest}
-        return increases
+        return [x[x.times > seen.start] for x in increases]
 
     def _increase(self, counts: Counts) -> Counts | None:
         key = _key(counts)
@@ -130,6 +134,27 @@ class Differ:
         ):
             self.doubted.append(scrape.labels)
         return is_credible
+
+
+def _spread(increase: Counts, start: int, end: int) -> Counts:
+    """Divide what a process counted during an outage evenly among its minutes."""
+    row = int(np.searchsorted(increase.times, end))
+    if row == len(increase.times) or increase.times[row] > end + _OUTAGE / 2:
+        return increase
+    span = int(increase.times[row]) - start
+    parts = np.linspace(0, 1, min(span, _REMEMBERED) // MINUTE + 1)
+    below = increase.below[row]
+    is_known = ~np.isnan(below)
+    so_far = np.outer(parts, np.diff(below[is_known], prepend=0))
+    so_far[:-1] = np.floor(so_far[:-1])
+    pieces = np.full((len(parts) - 1, len(below)), np.nan)
+    pieces[:, is_known] = np.diff(so_far, axis=0).cumsum(axis=1)
+    times = start + (span * parts[1:]).astype(np.int64)
+    return replace(
+        increase,
+        times=np.concatenate([increase.times[:row], times, increase.times[row + 1 :]]),
+        below=np.vstack([increase.below[:row], pieces, increase.below[row + 1 :]]),
+    )
 
 
 def _key(counts: Counts) -> int:

@@ -89,8 +89,9 @@ def _check_needs_no_label(answer: Sequence[Counts], schema: Schema) -> None:
     raise InputError(f"{problem}. {seen}: name it with `class_label` or --class-label.")
 
 
-def bounds_of(answer: Sequence[Counts]) -> list[float]:
-    """The bounds to fit a model with. Those that all processes share can be read exactly."""
+def bounds_of(answer: Sequence[Counts], least_shared: int = _LEAST_SHARED) -> list[float]:
+    """The bounds to fit a model with: those that all processes share, which can be read exactly,
+    or if those are too few, the newest process's."""
     if not answer or answer[0].kind == "counter":
         return []
     latest = [x.bounds[~np.isnan(x.below[-1])] for x in answer]
@@ -98,6 +99,6 @@ def bounds_of(answer: Sequence[Counts]) -> list[float]:
     shared = np.all([~np.isnan(x[-1:].at(every)[0]) for x in answer], axis=0)
     if not any(x.kind == "native" for x in answer):
         shared = np.all([np.isin(every, bounds) for bounds in latest], axis=0)
-    bounds = every[shared] if shared.sum() > _LEAST_SHARED else latest[-1]
+    bounds = every[shared] if shared.sum() > least_shared else latest[-1]
     stride = -(-len(bounds) // _MOST_BOUNDS)
     return bounds[:-1][::-stride][::-1].tolist()

@@ -152,18 +152,20 @@ class Scrapes:
         names = {name for counts in answer for name, _ in counts.labels}
         if absent := [name for name in self._segments if name not in names]:
             self._warn_once("columns", f"the series have no {listed(absent)}, only {listed(names)}")
-        if self._tabulator.divided > _MOST_DIVIDED * self._tabulator.records:
-            bounds = ",".join(f"{x:.12g}" for x in bounds_of(answer))
+        divided = self._tabulator.divided
+        if sum(divided.values()) > _MOST_DIVIDED * self._tabulator.records:
+            shared = ",".join(f"{x:.12g}" for x in bounds_of(answer, least_shared=0))
+            refit = f", or fit with those that all share: --buckets {shared}" if shared else ""
             message = (
-                "some series lack bounds that the model has. Their buckets are divided as in the "
-                f"reference, which hides a part of any move. Fit it with --buckets {bounds}"
+                f"{dict(max(divided, key=divided.__getitem__))} lacks bounds that the model has, "
+                f"which hides a part of any move. Give every process the same bounds{refit}"
             )
             self._warn_once("buckets", message)
 
     def _warn_once(self, event: str, message: str) -> None:
         if event not in self._warned:
             self._warned.add(event)
-            log(WARNING, event, message, stream=self._stream)
+            log(WARNING, event, f"{self.source.metric}: {message}", stream=self._stream)
 
 
 class History(Input):
@@ -176,6 +178,12 @@ class History(Input):
         self._scrapes = scrapes
         self._end = end
         self.place = Place.at(start)
+
+    @property
+    def complete_until(self) -> int:
+        """Once it has been read: its end, unless the scrapes stopped before that."""
+        newest = self.place.seen.newest
+        return self._end if newest >= self._end - _OVERLAP else newest
 
     @contextmanager
     def open(self, translation: Translation | None = None) -> Iterator[Contents]:

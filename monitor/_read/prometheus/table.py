@@ -20,11 +20,12 @@ from monitor._data.schema import LabelSchema, Schema
 from monitor._read.bucketing import edges_of
 from monitor._read.files.arrow_rows import arrow_texts
 from monitor._read.prometheus.columns import COUNT, score_columns
-from monitor._read.prometheus.counts import Counts
+from monitor._read.prometheus.counts import Counts, Labels
 from monitor._read.prometheus.meaning import bounds_of
 
 _ZONES = 15 * MINUTE
 """Every time zone's midnight is a multiple of this."""
+_NEGLIGIBLE = 1e-3
 _TICK = 1000
 """A scrape's records are from just before it, so one at midnight belongs to the day before."""
 
@@ -51,11 +52,14 @@ class Tabulator:
         self._labels = {"model_version": str(config.fields.get("model_version", "model_version"))}
         self._labels |= {name: name for name in config.segment_by}
         self.records = 0.0
-        self.divided = 0.0
-        """How many of those came in a bucket that spans several of the model's."""
+        """In the last table."""
+        self.divided = defaultdict[Labels, float](float)
+        """By process, how many of those came in a bucket that spans several of the model's."""
 
     def table(self, increases: Sequence[Counts], earliest: int) -> Any:
         """An Arrow table in order of time, or None. What came late is dated ``earliest``."""
+        self.records = 0.0
+        self.divided.clear()
         groups = defaultdict[tuple[str, ...], list[Counts]](list)
         names = dict(self._labels)
         if increases and increases[0].kind == "counter":
@@ -110,7 +114,8 @@ class Tabulator:
             places = np.searchsorted(spans, own_times // self._span)
             for rows, bounds, own in _by_bounds(counts):
                 if buckets:
-                    own = self._in_buckets(own, buckets[score].parts_of(edges_of(bounds, schema)))
+                    parts = buckets[score].parts_of(edges_of(bounds, schema))
+                    own = self._in_buckets(own, parts, counts.labels)
                 starts = np.flatnonzero(np.diff(places[rows], prepend=-1))
                 sums[places[rows][starts], score] += np.add.reduceat(own, starts)
         return _Cells(every[firsts], sums)
@@ -124,10 +129,11 @@ class Tabulator:
             return c - 1
         return 0 if c == schema.index[str(schema.positive)] else -1
 
-    def _in_buckets(self, counts: Floats, parts: Floats) -> Floats:
+    def _in_buckets(self, counts: Floats, parts: Floats, labels: Labels) -> Floats:
         totals = counts.sum(axis=0)
         self.records += float(totals.sum())
-        self.divided += float(totals @ (1 - parts.max(axis=1)))
+        if (divided := float(totals @ (1 - parts.max(axis=1)))) > _NEGLIGIBLE:
+            self.divided[labels] += divided
         return counts @ parts
 
 

@@ -82,6 +82,7 @@ def test_replay_takes_an_included_streams_settings(config):
             "x",
             "the main file needs a `tokens.read`",
         ),
+        ("defaults: {metric_labels: {team: a}}\nstreams: {x: {windw: 3}}", "x", "windw"),
         ("streams: {x: [", None, "not valid YAML"),
         ("listen: 1\nstreams: {}", None, "belongs under the top level of the main file"),
         ("defaults: &a {window: *a}\nstreams: {x: {}}", None, "defaults.window.window"),

@@ -160,8 +160,10 @@ def test_the_gold_list_keeps_its_budget_and_goes_where_the_doubt_is(model, piece
             stream.label(part.tolist())
         assert stream.reviewers()["expert"]["backlog"] == pytest.approx(40 * (day + 1), abs=8)
     queue = stream.review(reviewer="expert")
-    assert queue[0].keys() == {"id", "ts", "audit_probability", "reviewer"}
-    chances = pd.Series({entry["id"]: entry["audit_probability"] for entry in queue})
+    assert queue[0].keys() == {"id", "ts", "reviewer"}
+    stream.label(answers(frame, "verdict", "expert", queue))
+    rows = [row for row in stream.labels()["labels"] if row["label"]]
+    chances = pd.Series({row["id"]: row["audit_probability"] for row in rows})
     is_flagged = frame.verdict[chances.index] == "spam"
     assert chances[is_flagged].median() > 2 * chances[~is_flagged].median()
     assert (1 / chances).sum() == pytest.approx(len(frame), rel=0.2)

@@ -16,7 +16,7 @@ import monitor
 from harness.commands import assert_same, cli, refusal
 from harness.data import draw, write_csv
 from harness.histograms import ADVISED, Scraped, Store
-from harness.processes import Daemon, free_port, until, write_config
+from harness.processes import Daemon, free_port, http, until, write_config
 from monitor import InputError
 
 HOUR = 3600
@@ -110,6 +110,16 @@ def test_restarts_new_pods_and_missed_scrapes_neither_lose_nor_double(
     pod(range(200, 230), "c", "eu", each=300)
     pod(range(230, 260), "c", "eu", bounds=sorted([*ADVISED, 0.25, 0.75]))
     assert_reads_as_its_records(store, fleet, model, segment_by=["region"])
+
+
+def test_what_was_counted_during_an_outage_stays_in_its_days(store, fleet, model):
+    fleet.pod(range(5, 2 * 24 * 60 + 1, 5), {"pod": "a"})
+    for pairs in fleet.samples.values():
+        pairs[:] = [x for x in pairs if not 21 * HOUR < x[0] - MIDNIGHT < 26 * HOUR]
+    days = replayed(store, fleet, model, None, period="day", to=iso(MIDNIGHT + 2 * DAY)).periods
+    assert sum(x["records"] for x in days) == len(fleet.records)
+    assert [x["records"] for x in days] == pytest.approx([288 * 40] * 2, abs=len(ADVISED))
+    assert [(x.get("covers", 1) > 0.99, x["open"]) for x in days] == [(True, False)] * 2
 
 
 def test_a_small_bucket_does_not_hide_a_restart(store, fleet, model):
@@ -323,6 +333,38 @@ def test_update_goes_on_through_a_new_selector_and_recompute_reads_again(
     first = json.loads((folder / "figure.json").read_text())
     expected = monitor.replay(fleet.records, stream["model"], period="day").periods[0]
     assert_same(first["estimates"], expected["estimates"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("slip", [{"metric": "scroe"}, {"url": "http://127.0.0.1:1"}, "http"])
+def test_a_slip_in_the_source_that_is_put_right_counts_nothing_twice(
+    tmp_path, store, fleet, model, slip
+):
+    fleet.pod(range(1, 100), {"pod": "a"})
+    store.write(fleet, through=MIDNIGHT + HOUR)
+    stream = stream_of(store.url, fleet, model, every="100ms")
+    wrong = stream | {"source": slip if slip == "http" else stream["source"] | slip}
+    with Daemon(tmp_path, {"s": stream}, reload_route=True) as daemon:
+        daemon.await_accepted(60 * 40)
+        write_config(tmp_path, {"s": wrong}, reload_route=True)
+        assert http.post(f"{daemon.url}/-/reload").is_success
+        time.sleep(2)  # for its position to be stored
+        store.write(fleet, after=MIDNIGHT + HOUR)
+        write_config(tmp_path, {"s": stream}, reload_route=True)
+        assert http.post(f"{daemon.url}/-/reload").is_success
+        daemon.await_accepted(len(fleet.records))
+        time.sleep(0.5)
+        assert daemon.state()["accepted"] == len(fleet.records)
+
+
+def test_init_doubts_the_wrong_positive_class(store, fleet, tmp_path):
+    fleet.pod(range(1, 30), {"pod": "a"}, start=RECENTLY)
+    store.write(fleet)
+    file = write_csv(tmp_path / "reference.csv", draw(3000).table())
+    init = ["init", file, store.url, "--metric", fleet.name, "-o"]
+    assert "which of 'ham', 'spam'" in refusal(*init, tmp_path / "a")
+    assert "like the scores of 'spam'" in cli(*init, tmp_path / "a", "--positive=ham").err
+    assert "looks like" not in cli(*init, tmp_path / "b", "--positive=spam").err
 
 
 @pytest.mark.long

@@ -30,6 +30,10 @@ def without_labels(by_method):
     return {key: value for key, value in by_method.items() if key not in ("blend", "audited")}
 
 
+def without_chances(entries):
+    return [{key: x for key, x in entry.items() if key != "audit_probability"} for entry in entries]
+
+
 def assert_estimates_kept(new, old):
     """The blend's model has changed, so those that build on it may move within their intervals."""
     assert_same(without_labels(new), without_labels(old))
@@ -121,7 +125,7 @@ def test_a_version_3_state_opens_and_goes_on(tmp_path):
     for new, old in zip(periods, notes["periods"], strict=True):
         assert_shown_as_before(new, old)
     assert stream.labels()["labels"][:3] == notes["labels"]
-    assert stream.review(reviewer="expert") == notes["gold"]
+    assert stream.review(reviewer="expert") == without_chances(notes["gold"])
     assert_same(stream.state()["reviewers"], notes["reviewers"])
     assert stream.review()[:3] == notes["review"]
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
@@ -211,7 +215,7 @@ def test_a_state_with_two_models_and_a_sink_opens_and_goes_on(tmp_path, name):
         assert_shown_as_before(new, old)
     assert stream.labels()["labels"][:3] == notes["labels"]
     assert stream.review() == notes["review"]
-    assert stream.review(reviewer="expert") == notes["gold"]
+    assert stream.review(reviewer="expert") == without_chances(notes["gold"])
     unwritten = [row for window in stream.session.outbox.through(10**9) for row in window.rows]
     assert_same(unwritten, notes["unwritten"])
     assert stream.send([{"pred": "ham"}], key="stored").status == 422
