@@ -52,7 +52,7 @@ def _check(schema: Schema, reference: Batch) -> None:
         raise InputError("a histogram needs scores in the reference, which has only predictions")
     if not (isinstance(schema, LabelSchema) or schema.positive):
         raise InputError(
-            f"say which of {listed(schema.classes)} the histogram's score is of, with --positive"
+            f"say which of {listed(schema.classes)} the histogram scores, with --positive"
         )
     if schema.scores == "confidence":
         raise InputError(
