@@ -70,11 +70,28 @@ class _Text(logging.Formatter):
         return " ".join(parts) + trace
 
 
+class _Once(logging.Filter):
+    """Lets each warning through once. A command may check the same thing in several steps."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._given: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        is_new = message not in self._given
+        if record.levelno == logging.WARNING:
+            self._given.add(message)
+        return is_new
+
+
 def configure(style: str) -> None:
     """Sets up logging in a config's ``log_format``, or "plain" for a command that runs and ends."""
     if style == "auto":
         style = "text" if sys.stderr.isatty() else "json"
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Json() if style == "json" else _Text(timed=style == "text"))
+    if style == "plain":
+        handler.addFilter(_Once())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     _logger.setLevel(logging.INFO)

@@ -30,6 +30,7 @@ from monitor._cli import (
     run,
     update,
 )
+from monitor._cli.help import GroupedCommand
 
 
 class _Commands(TyperGroup):
@@ -70,7 +71,7 @@ for command in (
     backup.backup,
     backup.restore,
 ):
-    app.command()(command)
+    app.command(cls=GroupedCommand)(command)
 
 
 def _print_version(asked: bool) -> None:

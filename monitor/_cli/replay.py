@@ -44,7 +44,6 @@ def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
 
 
-Setting = Annotated[str | None, _option("X", "As in a config.")]
 Models = Annotated[
     list[str] | None, _option("PATH", "A model file, from fit; or VERSION=PATH for each version.")
 ]
@@ -78,6 +77,9 @@ def replay(
         str | None, _option("KIND", "reference, learn or ham=0.9,spam=0.1.")
     ] = None,
     methods: Annotated[list[str] | None, _option("A,B,...", "Only these methods.")] = None,
+    all_methods: Annotated[
+        bool, typer.Option("--all-methods", help="Give the table a column for every method.")
+    ] = False,
     confidence: Annotated[float | None, _option("X", "Of the intervals [0.95].")] = None,
     audit: Annotated[
         float | None, _option("RATE", "Use this fraction of the labels; 1 is all.")
@@ -104,7 +106,9 @@ def replay(
     ] = None,
     week_start: Annotated[str | None, _option("DAY", "Of the weeks [monday].")] = None,
     weight_by: WeightBy = None,
-    scores: Setting = None,
+    scores: Annotated[
+        str | None, _option("KIND", "What the numbers are: logits, percent or confidence.")
+    ] = None,
     label_delay: Annotated[int, _option("W", "Labels come this many windows late.")] = 0,
     seed: Annotated[int, _option("N", "Of the labels that --audit or --review draws.")] = 0,
     primary: Annotated[str | None, _option("METHOD", "The method that drives alerts.")] = None,
@@ -127,12 +131,20 @@ def replay(
         str | None, _option("X", "As --answer, for a judge's --labels.")
     ] = None,
     encoding: Encoding = None,
-    min_records: Setting = None,
-    max_future: Setting = None,
-    max_segments: Setting = None,
-    model_version: Setting = None,
+    min_records: Annotated[
+        str | None, _option("N", "The fewest records for an estimate [10].")
+    ] = None,
+    max_future: Annotated[
+        str | None, _option("DURATION", "Reject times that are further ahead [1h].")
+    ] = None,
+    max_segments: Annotated[str | None, _option("N", "Further segments are pooled [1000].")] = None,
+    model_version: Annotated[
+        str | None, _option("NAME", "Count only this version's records.")
+    ] = None,
     kinds: Annotated[list[str] | None, _option("A,B,...", "Only these kinds of alert.")] = None,
-    direction: Setting = None,
+    direction: Annotated[
+        str | None, _option("WAY", "Which moves page: both, up, down or none.")
+    ] = None,
     classes: Annotated[
         list[str] | None,
         _option(
@@ -150,11 +162,21 @@ def replay(
     multi_label: MultiLabel = False,
     missing_score: MissingScore = None,
     missing_label: MissingLabel = None,
-    learn_windows: Setting = None,
-    false_alarm_every: Setting = None,
-    detector: Setting = None,
-    misfit_floor: Setting = None,
-    min_labels: Setting = None,
+    learn_windows: Annotated[
+        str | None, _option("N", "The windows from which a baseline is learnt [3].")
+    ] = None,
+    false_alarm_every: Annotated[
+        str | None, _option("SIZE", "How rare a false `change` should be.")
+    ] = None,
+    detector: Annotated[
+        str | None, _option("NAME", "For `change`: shiryaev_roberts, adwin or page_hinkley.")
+    ] = None,
+    misfit_floor: Annotated[
+        str | None, _option("X", "The smallest drift that raises `misfit` [0.2].")
+    ] = None,
+    min_labels: Annotated[
+        str | None, _option("N", "The fewest labels for an estimate from them [30].")
+    ] = None,
 ) -> None:
     """Run files of records through the monitor, and print every window.
 
@@ -179,6 +201,7 @@ def replay(
         "primary",
         "header_env",
     )
+    apart += ("all_methods",)
     options = {name: value for name, value in context.params.items() if name not in apart}
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
@@ -191,7 +214,7 @@ def replay(
         options["baseline"] = shares_in(baseline)
     run = Replay(files, model_paths(model), report is not None, **options)
     page = Report(run.plan)
-    show = printer(run.plan, output, bool(period))
+    show = printer(run.plan, output, bool(period), all_methods or bool(methods))
     if report:
         check_report_path(report)
     if summary:

@@ -52,7 +52,7 @@ def _check(schema: Schema, reference: Batch) -> None:
         raise InputError("a histogram needs scores in the reference, which has only predictions")
     if not (isinstance(schema, LabelSchema) or schema.positive):
         raise InputError(
-            f"say which of {listed(schema.classes)} the histogram scores, with --positive"
+            f"give --positive: which of {listed(schema.classes)} is the histogram's score of?"
         )
     if schema.scores == "confidence":
         raise InputError(
@@ -61,8 +61,8 @@ def _check(schema: Schema, reference: Batch) -> None:
         )
     if schema.scores == "raw" and schema.scale[1][0] > schema.scale[1][-1]:
         raise InputError(
-            f"a histogram needs scores that rise with {schema.positive!r}, and these fall. Give the "
-            "other class as --positive."
+            f"a histogram needs scores that rise with {schema.positive!r}, and these fall. Give "
+            "the other class as --positive."
         )
 
 

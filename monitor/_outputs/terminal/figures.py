@@ -12,29 +12,32 @@ from monitor._base.shares import share_text, span_text
 from monitor._data.evidence import EVIDENCE
 from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
-from monitor._model.methods import AUDITED
+from monitor._model.methods import TEXTBOOK
 from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import figure_documents
 from monitor._outputs.tables import tidy_columns, tidy_table
 from monitor._plan.plan import Plan
 
+_USUAL: dict[str, Sequence[str]] = {"naive": ["cc"], "textbook": TEXTBOOK}
+"""By heading, the methods of which a column shows the first that has an estimate."""
+
+
+def _all_methods(plan: Plan) -> dict[str, Sequence[str]]:
+    return {key: [key] for key in plan.methods}
+
 
 class WindowTable:
-    def __init__(self, plan: Plan, is_calendar: bool) -> None:
+    def __init__(self, plan: Plan, is_calendar: bool, has_all_methods: bool) -> None:
         self._plan = plan
         self._classes = plan.model.classes
-        shown = (
-            ("cc", "pcc", plan.main.ranked_without_labels[0], AUDITED)
-            if is_calendar
-            else plan.methods
-        )
-        self._methods = [key for key in plan.methods if key in shown]
+        self._methods = _all_methods(plan) if has_all_methods else _USUAL
         self._time = "start" if is_calendar else "end"
         self._segmented = bool(plan.config.segment_by)
         end = 25 if is_calendar else 20 if plan.config.window.size.is_time else 11
         name = max(5, *(len(printable(name)) for name in self._classes))
         segment = [-16] if self._segmented else []
-        self._widths = [-end, *segment, 9, -name, *[7] * len(self._methods), -15, 0]
+        widths = [max(len(heading), 7) for heading in self._methods]
+        self._widths = [-end, *segment, 9, -name, 8, -15, *widths, 0]
 
     def header(self) -> str:
         segment = ["segment"] if self._segmented else []
@@ -44,8 +47,9 @@ class WindowTable:
                 *segment,
                 "records",
                 "class",
-                *self._methods,
+                "estimate",
                 "interval",
+                *self._methods,
                 "alerts" if self._time == "end" else "rests on",
             ]
         )
@@ -58,11 +62,16 @@ class WindowTable:
         alerts = [x.subject for x in without_mirrors(self._plan, firing)]
         general = [subject.kind for subject in alerts if not subject.class_name]
         general += _qualifiers(figures, row)
-        _, lower, upper, _ = figures.headline(row).tolist()
+        primary, lower, upper, _ = figures.headline(row).tolist()
         evidence = figures.evidence_by_class(row)
         unknown = [nan] * len(self._classes)
-        estimates = map(figures.estimates.get, self._methods)
-        shares = [x.shares[row].tolist() if x else unknown for x in estimates]
+        solved = {
+            key: x.shares[row].tolist() for key, x in figures.estimates.items() if x.solved[row]
+        }
+        shares = [
+            next((solved[key] for key in keys if key in solved), unknown)
+            for keys in self._methods.values()
+        ]
         period = figures.period
         for c, name in enumerate(self._classes):
             notes = [f"{x.kind} {x.direction}".strip() for x in alerts if x.class_name == name]
@@ -71,11 +80,13 @@ class WindowTable:
             skips = period.skips if period and period.skips_matter(row) else None
             if skips and skips.ranges[row, c, 1] > upper[c]:  # an earlier release closed it
                 notes.append(f"{span_text(*skips.ranges[row, c])} at worst")
-            cells = [
-                "-" if isnan(of_method[c]) else share_text(of_method[c]) for of_method in shares
-            ]
+            estimate, *others = (
+                "-" if isnan(x[c]) else share_text(x[c]) for x in (primary, *shares)
+            )
             interval = "-" if isnan(lower[c]) else span_text(lower[c], upper[c])
-            yield self._line([*start, name, *cells, interval, ", ".join(notes + general)])
+            yield self._line(
+                [*start, name, estimate, interval, *others, ", ".join(notes + general)]
+            )
             start = [""] * len(start)
             general = []
 
@@ -101,9 +112,11 @@ def _qualifiers(figures: Figures, row: int) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[Sequence[Figures]], None]:
+def printer(
+    plan: Plan, style: str, is_calendar: bool, has_all_methods: bool
+) -> Callable[[Sequence[Figures]], None]:
     """Make a function that prints figures as they come. The header waits for the first."""
-    table = WindowTable(plan, is_calendar)
+    table = WindowTable(plan, is_calendar, has_all_methods)
     fields = plan.config.segment_by
     encode = msgspec.json.Encoder().encode_lines
     header = [
