@@ -63,7 +63,7 @@ def test_the_config_reference_has_every_key_and_its_default(heading):
             kind = TypeAdapter(Annotated[field.annotation, field])
             assert kind.validate_python(yaml.safe_load(cell.strip("`"))) == field.default, key
         elif not cell:
-            assert not field.default or key in ("alerts", "segment_metrics"), key
+            assert not field.default or key in ("alerts", "segment_metrics", "window"), key
 
 
 def test_every_reason_outcome_and_rule_is_explained():

@@ -5,7 +5,7 @@ from typing import Any
 from typer.core import TyperCommand
 
 _USUAL = {
-    "init": "output name metric positive classes segment_by no_reference",
+    "init": "output name metric periods positive classes segment_by",
     "inspect": "model config stream field",
     "fit": "output positive classes segment_by field",
     "replay": "config model window period segment_by output report",
@@ -15,8 +15,8 @@ _USUAL = {
 _PURPOSES = {
     "Where the records are": "query metric class_label header_env from to config stream url",
     "Classes and scores": (
-        "model classes positive alias scores mix buckets model_version multi_label missing_score "
-        "missing_label"
+        "model no_reference classes positive alias scores mix buckets model_version multi_label "
+        "missing_score missing_label"
     ),
     "Reading a file": (
         "field format answer records_at encoding decimal thousands time_format timezone "

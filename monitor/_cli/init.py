@@ -3,11 +3,11 @@
 from functools import partial
 from logging import WARNING
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from monitor._base.errors import InputError, SeveralLabels
+from monitor._base.errors import InputError, SeveralLabels, suggestion
 from monitor._base.logs import log, printable
 from monitor._cli import fit
 from monitor._cli.options import (
@@ -50,6 +50,10 @@ def init(
         Path, typer.Option("--output", "-o", metavar="CONFIG", help="The config to write.")
     ] = Path("monitor.yml"),
     name: Annotated[str, typer.Option(help="Of the stream and its model file.")] = "default",
+    periods: Annotated[
+        list[str] | None,
+        typer.Option(metavar="day,week,month", help="Give only these figures, and no alerts."),
+    ] = None,
     metric: Metric = None,
     class_label: ClassLabel = None,
     header_env: HeaderEnv = None,
@@ -96,6 +100,7 @@ def init(
     from monitor._cli.starter import starter_config
     from monitor._config.prometheus import is_server
     from monitor._config.root import check_stream_name
+    from monitor._config.stream import Period
     from monitor._outputs.terminal.check_report import print_forecast
     from monitor._plan.making import load_plans
     from monitor._plan.usual_mix import mix_text
@@ -106,10 +111,15 @@ def init(
         check_stream_name(name)
     except ValueError as error:
         raise InputError(f"--name: {error}") from None
+    for period in set(comma_separated(periods)) - set(get_args(Period)):
+        raise InputError(
+            f"--periods: there is no {period!r}. {suggestion(period, get_args(Period))}"
+        )
     segments = comma_separated(segment_by)
     settings: dict[str, object] = {
         "fields": field_map(sample_field),
         "segment_by": segments,
+        "periods": comma_separated(periods) or None,
         "time_format": time_format,
         "weight_by": weight_by,
         "scores": sample_scores,

@@ -180,7 +180,7 @@ def replay(
 ) -> None:
     """Run files of records through the monitor, and print every window.
 
-    Give --model and --window, or --config. Options override the config.
+    Give --model with --window or --period, or else --config. Options override the config.
     """
     from monitor._base.runtime import tune_process
     from monitor._config.stream import shares_in
@@ -190,18 +190,8 @@ def replay(
     from monitor._outputs.summary_file import check_summary_path, write_summary
     from monitor._outputs.terminal.figures import printer
 
-    apart = (
-        "files",
-        "model",
-        "output",
-        "report",
-        "summary",
-        "field",
-        "gold",
-        "primary",
-        "header_env",
-    )
-    apart += ("all_methods",)
+    apart = {"files", "model", "field", "gold", "primary", "header_env"}
+    apart |= {"output", "report", "summary", "all_methods"}
     options = {name: value for name, value in context.params.items() if name not in apart}
     for name in ("segment_by", "methods", "kinds", "periods"):
         options[name] = comma_separated(options[name]) or None
@@ -214,7 +204,7 @@ def replay(
         options["baseline"] = shares_in(baseline)
     run = Replay(files, model_paths(model), report is not None, **options)
     page = Report(run.plan)
-    show = printer(run.plan, output, bool(period), all_methods or bool(methods))
+    show = printer(run.plan, output, bool(run.period), all_methods or bool(methods))
     if report:
         check_report_path(report)
     if summary:
@@ -224,11 +214,11 @@ def replay(
     def take(windows: Sequence[Figures]) -> None:
         for window in windows if report else ():
             page.add(window)
-        if not period:
+        if not run.period:
             show(windows)
 
     run.run(take)
-    if period:
+    if run.period:
         show(run.periods())
     sys.stdout.flush()
     run.conclude()

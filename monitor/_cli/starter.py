@@ -49,6 +49,9 @@ streams:
 
 {source}
 {settings}
+{results}
+{audit}"""
+_WATCHING = """\
 {window}
 
     # Labels for its metrics and alerts, by which Alertmanager finds its owner.
@@ -60,7 +63,15 @@ streams:
       # catch: 2x
       kinds: [shift, anomaly, change, misfit]
 {alerts}
-{audit}"""
+    # A figure for each of these.
+    {periods}
+"""
+_PERIODS_ALONE = """\
+    # A figure for each of these. To be paged when a share moves, add a `window`, as {{size: 1h}}.
+    periods: {periods}
+    timezone: UTC
+"""
+_EVERY_PERIOD = "periods: [day, week, month]"
 _POSTED = """\
     # Post records to http://127.0.0.1:9931/v1/streams/{name}/records
     source: {{type: http}}
@@ -74,15 +85,10 @@ _WINDOW_OF_RECORDS = """\
 _WINDOW_OF_SCRAPES = """\
     # A window should hold about 10,000 records{rate}.
     window: {{size: {size}, step: {step}}}"""
-_PERIODS = """\
-    # A figure for each of these, from the first that Prometheus still has.
-    periods: [day, week, month]
-"""
 _AUDIT = """\
     # With true labels for a random sample, the estimate stays right under any kind of drift.
-    # The monitor then chooses what to label, and gives a figure for each week.
+    # The monitor then chooses what to label.
     # audit: {review: {budget: 300, per: 1d}}
-    # periods: [day, week, month]
 """
 _NO_MODEL = """\
     # There is no model yet, so the scores are shown as `uncorrected`, and figures come from labels.
@@ -90,12 +96,11 @@ _NO_MODEL = """\
     # model: {name}.model
     classes: {classes}"""
 _COLD_AUDIT = """\
-    # Records need an `id`. `prevalence-monitor review` lists those to label.
+    # Records need an `id`. `prevalence-monitor review --reviewer NAME --link` shows those to label.
     audit:
-      # Add `carry: [text]` to have a field of each record in the list.
+      # Add `carry: [text]` to show reviewers a field of each record.
       review: {budget: 300, per: 1d}
       # reviewers: {judge: {}, expert: {gold: true, budget: 30}}
-    periods: [day, week, month]
 """
 _COMMENTS = {
     "positive": "The class that a lone score belongs to.",
@@ -141,7 +146,10 @@ def starter_config(
             message = f"the sample's mix follows a cycle, so the config has season: {season}"
             log(INFO, "season", message)
         traffic = replace(traffic, gap=_gap(records, scraped.newest if scraped else 0) or None)
-    parts = _scraped(scraped, traffic.gap) if scraped else _posted(name, traffic.gap, _AUDIT)
+    if scraped:
+        parts = _scraped(scraped, traffic.gap)
+    else:
+        parts = _posted(name, traffic.gap) | {"audit": _AUDIT, "periods": f"# {_EVERY_PERIOD}"}
     text = _config(name, settings, model=f"    model: {model.name}", alerts=alerts, **parts)
     return text, traffic
 
@@ -153,19 +161,22 @@ def cold_config(name: str, sample: TrafficSample | None, settings: dict[str, Any
         settings | (sample.settings if sample else {}),
         model=_NO_MODEL.format(name=name, classes=classes),
         alerts="",
-        **_posted(name, _gap(sample.records) if sample else None, _COLD_AUDIT),
+        audit=_COLD_AUDIT,
+        periods=_EVERY_PERIOD,
+        **_posted(name, _gap(sample.records) if sample else None),
     )
 
 
-def _posted(name: str, gap: float | None, audit: str) -> dict[str, str]:
+def _posted(name: str, gap: float | None) -> dict[str, str]:
     window = _WINDOW_OF_RECORDS.format(**_timing(gap))
-    return {"source": _POSTED.format(name=name), "window": window, "audit": audit}
+    return {"source": _POSTED.format(name=name), "window": window}
 
 
 def _scraped(metric: "ScrapedMetric", gap: float | None) -> dict[str, str]:
     keys = (f"      {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in metric.source.items())
     window = _WINDOW_OF_SCRAPES.format(**_timing(gap, metric.interval))
-    return {"source": "\n".join(["    source:", *keys]), "window": window, "audit": _PERIODS}
+    source = "\n".join(["    source:", *keys])
+    return {"source": source, "window": window, "periods": _EVERY_PERIOD, "audit": ""}
 
 
 def _timing(gap: float | None, least_step: int = 0) -> dict[str, str]:
@@ -189,7 +200,12 @@ def _config(name: str, settings: dict[str, Any], **parts: str) -> str:
         for key, comment in _COMMENTS.items()
         if settings.get(key)
     ]
-    return _TEMPLATE.format(quoted=json.dumps(name), settings="".join(lines), **parts)
+    results = _WATCHING.format(**parts)
+    if periods := settings.get("periods"):
+        results = _PERIODS_ALONE.format(periods=f"[{', '.join(periods)}]")
+    return _TEMPLATE.format(
+        quoted=json.dumps(name), settings="".join(lines), results=results, **parts
+    )
 
 
 def _gap(records: Batch, end: int = 0) -> int:

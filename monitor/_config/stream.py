@@ -387,7 +387,7 @@ class StreamConfig(Section):
     multi_label: bool = False
     missing_score: MissingScore | None = None
     missing_label: MissingLabel | None = None
-    window: WindowConfig
+    window: WindowConfig = WindowConfig(size=Span(DAY, True))
     source: SourceConfig = HttpSource()
     format: str = NATIVE
     model_version: Name | None = None
@@ -428,6 +428,11 @@ class StreamConfig(Section):
         return [owner.source for owner in (self, self.audit) if owner]
 
     @property
+    def has_windows(self) -> bool:
+        """Whether the user wants any. For periods alone, the engine still steps by days."""
+        return "window" in self.model_fields_set or bool(self.alerts.kinds)
+
+    @property
     def is_counted(self) -> bool:
         """Whether a row stands for several records."""
         return bool(self.fields.get("count"))
@@ -447,6 +452,21 @@ class StreamConfig(Section):
             case {"source": {"type": "sql"}}:
                 return ONCE_A_LOAD | keys
         return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _periods_alone_alert_nobody(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or "window" in keys:
+            return keys
+        return {"alerts": {"kinds": []}} | keys
+
+    @model_validator(mode="after")
+    def _has_something_to_give(self) -> Self:
+        if not ("window" in self.model_fields_set or self.periods):
+            raise ValueError(
+                "it needs a `window` to watch, as in {size: 1h}, or `periods`, as in [week]"
+            )
+        return self
 
     @model_validator(mode="after")
     def _one_way_to_models(self) -> Self:

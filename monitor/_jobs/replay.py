@@ -90,7 +90,8 @@ class Replay:
         if query and options.get("config") is None and options.get("unique_ids") is None:
             options |= ONCE_A_LOAD
         plan = plan_from_options(model, options)
-        self.period = options.get("period")
+        self.period = options.get("period") or not plan.config.has_windows
+        """Whether the periods stand in for the windows."""
         self.plan = plan
         self._decoder = decoder_for(plan, reads_labels=with_truth)
         simulation = Simulation(rate or 1, seed, delay, knows_truth=with_truth)
@@ -215,7 +216,7 @@ class Replay:
         doubts = self._decoder.doubts
         if doubts.unanswered and not self._counters.rejected.get(Reason.NO_ANSWER):
             yield f"some records count as unanswered: {doubts.unanswered}"
-        if marked := self._windows["marked"]:
+        if (marked := self._windows["marked"]) and not self.period:
             yield (
                 f"the rejected records could change the figures of {marked:,} of the windows, "
                 "which are marked. `inspect` shows how the file is read."

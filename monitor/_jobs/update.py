@@ -231,7 +231,7 @@ def _read(
         _refuse_if_mostly_bad(done, max(done.waiting - waited, 0), after.counters, has_copies)
     doubts_clock = day is None and done.through < date_of(_day_at(SYSTEM.now(), zone) - 1)
     alerts = without_mirrors(plan, after.results.firing)
-    return UpdateReport(done, periods, alerts, incidents, doubts_clock)
+    return UpdateReport(done, periods, alerts, incidents, plan.config.has_windows, doubts_clock)
 
 
 def _take_records(session: Session, arrivals: Iterable[Sequence[Delivery]], day: int | None) -> int:

@@ -27,8 +27,7 @@ _SECTIONS: dict[str, type[Section]] = {
 
 def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
     """Make a plan. An option is a key of a stream's config, or of one of its sections. With
-    ``config`` and
-    ``stream``, the options override that stream's settings."""
+    ``config`` and ``stream``, the options override that stream's settings."""
     given = {key: value for key, value in options.items() if value is not None}
     path = given.pop("config", None)
     name = given.pop("stream", None)
@@ -38,9 +37,11 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
     if isinstance(given.get("classes"), str):
         given["classes"] = given["classes"].split(",")
     has_classes = model is not None or not isinstance(given.get("classes", {}), Mapping)
-    if path is None and (name or not (has_classes and given.keys() & {"window", "size"})):
+    if path is None and (
+        name or not (has_classes and given.keys() & {"window", "size", "periods"})
+    ):
         raise InputError(
-            "give --model and --window, or --config with an optional --stream. Without a labelled "
+            "give --model and --window or --period, or else --config. Without a labelled "
             "reference, give --classes in place of --model."
         )
     chosen_models = (
@@ -68,7 +69,8 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
             base["alerts"] = {k: v for k, v in (base.get("alerts") or {}).items() if k != "catch"}
         if size := settings.get("window", {}).get("size"):  # the config's step may not suit it
             timed = () if parse_duration(str(size)) else ("lateness", "idle_timeout")
-            base["window"] = {k: v for k, v in base["window"].items() if k not in ("step", *timed)}
+            window = base.get("window", {})
+            base["window"] = {k: v for k, v in window.items() if k not in ("step", *timed)}
     try:
         context = {"folder": folder, "offline": True}
         merged = overlaid(base, settings)
@@ -76,7 +78,7 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
             review = (
                 review
                 if isinstance(review, Mapping)
-                else {"budget": review, "per": merged["window"].get("size")}
+                else {"budget": review, "per": merged.get("window", {}).get("size", "1d")}
             )
             audit = merged.get("audit")
             merged["audit"] = {**(audit if isinstance(audit, Mapping) else {}), "review": review}

@@ -212,7 +212,7 @@ class Session:
             self.receiver.log.add(
                 "record", step.faults, lambda _: "", self.pipeline.counters.rejected
             )
-        for figures in step.closed:
+        for figures in step.closed if config.has_windows else ():
             self.windows += figures.is_shown
             if config.sink:
                 rows = tidy_rows(self._numbered_on(figures), config.segment_by)

@@ -81,14 +81,18 @@ class CheckedStream:
     plan: Plan
     traffic: Traffic
     outlook: Outlook | None
-    """It is None for a stream without a model."""
+    """It is None for a stream without a model, or without windows."""
     cost: Cost
     keeps_up: bool
     warnings: Sequence[str] = ()
 
     @classmethod
     def of(cls, plan: Plan, traffic: Traffic) -> Self:
-        outlook = Outlook.of(plan, traffic) if plan.model.has_reference else None
+        outlook = (
+            Outlook.of(plan, traffic)
+            if plan.model.has_reference and plan.config.has_windows
+            else None
+        )
         if outlook:
             _check_sensitivity(plan, outlook)
         cost = _cost(plan, traffic)
@@ -106,7 +110,10 @@ def print_stream(
     print(printable(f"  classes: {', '.join(plan.model.classes)}"))
     print(f"  methods: {', '.join(plan.methods)}")
     print(f"  source:  {config.source.type}")
-    print(f"  window:  {config.window}")
+    if config.has_windows:
+        print(f"  window:  {config.window}")
+    if config.periods:
+        print(f"  periods: {', '.join(config.periods)}")
     if not plan.model.has_reference:
         print("  model:   none yet, so scores are uncorrected, and only labels can raise an alert")
     elif "misfit" in kinds and "wmm" not in plan.methods:
@@ -159,6 +166,8 @@ def _check_cost(plan: Plan, traffic: Traffic, cost: Cost) -> bool:
 
 
 def print_forecast(plan: Plan, traffic: Traffic) -> None:
+    if not plan.config.has_windows:
+        return
     outlook = Outlook.of(plan, traffic)
     _print_outlook(plan, traffic, outlook)
     _check_sensitivity(plan, outlook)

@@ -35,7 +35,7 @@ def fleet_text(streams: Sequence[CheckedStream], broken: Sequence[Broken]) -> st
 
 def _row(stream: CheckedStream) -> list[str]:
     plan = stream.plan
-    figures = ["no model", "", ""]
+    figures = ["" if plan.model.has_reference else "no model", "", ""]
     if outlook := stream.outlook:
         c = stream.traffic.mix.argmin()
         figures = [
@@ -46,7 +46,7 @@ def _row(stream: CheckedStream) -> list[str]:
     return [
         plan.name,
         _labels_text(plan.config.metric_labels),
-        str(plan.config.window.size),
+        str(plan.config.window.size) if plan.config.has_windows else "none",
         *figures,
         memory_text(stream.cost),
         counted(len(stream.warnings), "warning") if stream.warnings else "ok",
@@ -89,7 +89,7 @@ def _document(fleet: Fleet, stream: CheckedStream) -> Document:
         "metric_labels": plan.config.metric_labels,
         "classes": plan.model.classes,
         "source": plan.config.source.type,
-        "window": str(plan.config.window),
+        "window": str(plan.config.window) if plan.config.has_windows else None,
         "forecast": stream.outlook and _forecast(stream, stream.outlook),
         "memory_bytes": round(stream.cost.memory),
         "step_seconds": float(stream.cost.step_seconds),

@@ -69,7 +69,8 @@ class UpdateReport(NamedTuple):
     """Those that are firing, without mirror images."""
     incidents: Sequence[Incident]
     """Those that ended in this run, and those that are open."""
-    doubts_clock: bool = False
+    has_windows: bool
+    doubts_clock: bool
 
 
 def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
@@ -78,10 +79,11 @@ def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
         yield f"{stream}: it has had no record from {done.through} or before, so nothing is closed"
     else:
         yield f"{stream}: closed through {done.through}"
-    yield f"  records:  {', '.join(_records(done))}"
+    yield f"  records:  {', '.join(_records(done, report.has_windows))}"
     if done.labels:
         yield f"  labels:   {', '.join(f'{n:,} {outcome}' for outcome, n in done.labels.items())}"
-    yield f"  windows:  {done.windows:,} closed"
+    if report.has_windows:
+        yield f"  windows:  {done.windows:,} closed"
     yield from period_lines(report.periods)
     yield from _alert_lines(report)
     if done.sink:
@@ -97,9 +99,10 @@ def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
             "closed. If it is right, give --through, or wait for tomorrow's run."
         )
     if done.last_record and done.last_record < done.through:
+        effect = "be late for their windows" if report.has_windows else "revise their periods"
         yield (
             f"  warning:  the newest record is from {done.last_record}. Rows that come for the "
-            "days since will be late for their windows."
+            f"days since will {effect}."
         )
 
 
@@ -126,9 +129,9 @@ def period_lines(periods: Iterable[Figures]) -> Iterator[str]:
         yield from (f"  {kind + ':':9} {line}" for line in lines[-_PERIODS_SHOWN:])
 
 
-def _records(done: Update) -> Iterator[str]:
+def _records(done: Update, has_windows: bool) -> Iterator[str]:
     yield f"{done.accepted:,} counted"
-    if done.in_periods_only:
+    if done.in_periods_only and has_windows:
         yield f"{done.in_periods_only:,} of them late, and so in periods only"
     if done.repeated:
         yield f"{done.repeated:,} repeated"

@@ -35,9 +35,14 @@ def test_a_config_standard_input_and_options_agree(tmp_path, model):
 def test_the_table_has_a_row_for_each_window_and_class(tmp_path, model):
     source = write_jsonl(tmp_path / "s", [{"pred": "ham"}] * 15 + [{"pred": "spam"}] * 5)
     header, ham, spam = cli("replay", source, "--model", model, "--window", 20).out.splitlines()
-    assert header.split()[:4] == ["end", "records", "class", "cc"]
-    assert ham.split()[:4] == ["20", "20", "ham", "75.0%"]
-    assert spam.split()[:2] == ["spam", "25.0%"]
+    usual = ["end", "records", "class", "estimate", "interval", "naive", "textbook", "alerts"]
+    assert header.split() == usual
+    (window,) = replay(source, model, 20).windows
+    blend, textbook = (f"{window['estimates'][key]['spam']:.1%}" for key in ("blend", "gacc"))
+    assert ham.split()[:3] == ["20", "20", "ham"]
+    assert [*spam.split()[:2], *spam.split()[5:7]] == ["spam", blend, "25.0%", textbook]
+    every = cli("replay", source, "--model", model, "--window", 20, "--all-methods").out
+    assert {"cc", "pcc", "gacc", "gpacc", "wmm", "blend"} < set(every.split())
 
 
 def test_labels_in_a_stream_change_nothing(tmp_path, model):

@@ -22,7 +22,7 @@ from harness.databases import Database
 from harness.nightly import Job, assert_same_tables, date, predictions
 from harness.processes import Daemon, program, write_config
 from monitor import InputError
-from monitor._sources import sql
+from monitor._sources import ahead
 from monitor._store import database as state_files
 
 KILLS = {
@@ -41,7 +41,7 @@ def sqlite(tmp_path):
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
-    monkeypatch.setattr(sql, "_RETRY_SECONDS", (0.01,))
+    monkeypatch.setattr(ahead, "_RETRY_SECONDS", (0.01,))
 
 
 @pytest.mark.long
@@ -240,7 +240,7 @@ def test_exit_codes_tell_what_to_do_and_a_missed_sink_is_made_up(tmp_path, model
         job.update(1)
     with closing(sqlite3.connect(tmp_path / "db" / "log.db")) as db:
         db.execute("begin exclusive")
-        prelude = "from monitor._sources import sql; sql._RETRY_SECONDS = (); "
+        prelude = "from monitor._sources import ahead; ahead._RETRY_SECONDS = (); "
         prelude += "from monitor._read.sql import dialects; dialects._WAIT_SECONDS = 0"
         assert job.command(prelude=prelude).returncode == 4
 
