@@ -17,6 +17,7 @@ _SLOPE_SPREAD = 0.5
 _IMAGINED_MISTAKES = 0.75
 # What the scores foresee counts as much as a sample in which they expect this many mistakes.
 _FORESEEN_MISTAKES = 20
+_NEXT_TO_NO_LABEL = 0.01
 _TINY = 1e-100
 _LEAST_DOUBT = 1e-9
 _LEAST_SPREAD = 1e-8
@@ -73,10 +74,22 @@ def measured(
 
 
 def recalibrated(sums: LabelSums) -> tuple[Floats, Floats]:
-    """The offset and the slope of the line that the residuals follow."""
+    """The offset and the slope of the line that the residuals follow.
+
+    Where no label has a class, or all do, that line would leave its scores no doubt, or less than
+    none. They are then scaled instead, until they foresee next to no label of the other kind.
+    """
     once = sums.once
+    total = np.maximum(once.total, _TINY)
     slope = Line.of(sums.unlabelled, sums.labels).slope
-    return (once.residual - slope * once.score) / np.maximum(once.total, _TINY), slope
+    offset = (once.residual - slope * once.score) / total
+    share = (once.residual + once.score) / total
+    is_all = share > 1 - 1e-9
+    is_unanimous = is_all | (share < 1e-9)
+    foreseen = sums.labels * np.abs(once.residual) / total
+    scale = _NEXT_TO_NO_LABEL / np.maximum(foreseen, _NEXT_TO_NO_LABEL)
+    offset = np.where(is_unanimous, is_all * (1 - scale), offset)
+    return offset, np.where(is_unanimous, scale - 1, slope)
 
 
 def corrected(

@@ -97,3 +97,15 @@ def test_classes_as_a_mapping_are_still_the_alerts(model):
         Stream(model, 100, classes=["ok", "bad"])
     with pytest.raises(InputError, match="--classes"):
         Stream(None, 100, classes={"spam": {"tolerance": "2x"}})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_class_that_no_label_has_gets_an_interval_near_the_rule_of_three(seed):
+    rng = np.random.default_rng(seed)
+    n = 3501
+    times = 1_736_121_600 + np.arange(n) * 86_400 // 500
+    records = pd.DataFrame({"id": range(n), "ts": times, "score": rng.random(n), "label": "ham"})
+    options = {"classes": ["ham", "spam"], "positive": "spam", "review": 60, "seed": seed}
+    week = monitor.replay(records, None, "1d", period="week", label_delay=8, **options).periods[0]
+    upper = week["intervals"][week["primary"]]["spam"][1]
+    assert 2 < upper * week["labels"] < 9
