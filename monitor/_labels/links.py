@@ -51,7 +51,7 @@ class Links:
     def reviewer_of(self, secret: str, now: int) -> str:
         link = self.state.links.get(_digest(secret))
         if not link or link.expires <= now:
-            raise Refusal(401, "this link has expired or been withdrawn; ask for a new one")
+            raise Refusal(401, "this link is cut short, or has expired or been withdrawn")
         return link.reviewer
 
     def signature(self, reviewer: str, record: object) -> str:

@@ -36,7 +36,7 @@ USUAL_ERRORS = ErrorRates(0.15, 0.15)
 
 @dataclass(frozen=True, eq=False)
 class Precision:
-    """Of the share of a stream's rarest class, of any problem."""
+    """Of one class's share."""
 
     model: Model
     c: int
@@ -46,9 +46,13 @@ class Precision:
     z: float
 
     @classmethod
-    def of(cls, plan: Plan, mix: Floats) -> Self:
+    def of(cls, plan: Plan, mix: Floats, position: int | None = None) -> Self:
+        """Of the class at a position among the stream's, or else of the rarest of any problem."""
         mixes = plan.index.chances(mix)
         problem, c = divmod(int(mixes.argmin()), plan.index.k)
+        if position is not None:
+            problem = position if plan.index.is_multi_label else 0
+            c = 1 if plan.index.is_multi_label else position
         model = plan.model.problems[problem]
         rounded = tuple(float(f"{share:.2g}") for share in mixes[problem])
         return cls(
@@ -96,28 +100,31 @@ def _curves(model: Model, mix: tuple[float, ...], c: int) -> ScoreCurves:
 
 
 class Widths(NamedTuple):
-    """Of a period's interval. Either is None where it is not known."""
+    """Of a class's interval in a period. Either is None where it is not known."""
 
-    now: float | None
-    when_done: float | None
+    name: str
+    now: float | None = None
+    when_done: float | None = None
+    is_at_most: bool = False
+    """Whether that takes the scores to be of no help, for want of a model."""
 
 
 def widths(
     plan: Plan, period: Figures, listed: int, is_gold: bool, reviewers: list[ReviewerFigures]
 ) -> Widths:
-    """The interval's width, and what it should be once ``listed`` more records have answers.
+    """The widest interval's width, and what it should be once ``listed`` more records have answers.
+
+    Of several labels, it is that of ``__any__``.
 
     A width that rests on labels is scaled, but for the part that skipped records have added.
     """
     facts = period.period
     assert facts
-    if period.classes != plan.model.classes:
-        return Widths(None, None)
     shares, lower, upper, _ = period.headline(WHOLE)
     mix = np.where(np.isnan(shares), plan.model.mix, shares).clip(1e-4, 1 - 1e-4)
-    precision = Precision.of(plan, mix)
-    problem = plan.model.problems.index(precision.model)
-    c = problem if plan.index.is_multi_label else precision.c
+    c = 0 if plan.index.is_multi_label else _widest(mix, upper - lower)
+    name = period.classes[c]
+    precision = Precision.of(plan, mix, c)
     evidence = (
         period.evidence[WHOLE] if period.label_evidence is None else period.label_evidence[WHOLE, c]
     )
@@ -136,8 +143,16 @@ def widths(
 
     least = plan.config.audit.min_labels if plan.config.audit else inf
     if now is not None and evidence == Evidence.LABELS and labels:
-        allowance = facts.labelling.allowance[WHOLE, problem, precision.c] if facts.labelling else 0
+        allowance = facts.labelling.allowance[WHOLE, 0, precision.c] if facts.labelling else 0
         fixed = float(np.abs(allowance).sum())
-        return Widths(now, fixed + (now - fixed) * expected(listed) / expected(0))
+        return Widths(name, now, fixed + (now - fixed) * expected(listed) / expected(0))
     are_enough = labels + listed * is_gold >= (least / 2 if verdicts else least)
-    return Widths(now, min(expected(listed), 1.0) if are_enough else None)
+    when_done = min(expected(listed), 1.0) if are_enough else None
+    return Widths(name, now, when_done, not precision.model.has_reference)
+
+
+def _widest(mix: Floats, widths: Floats) -> int:
+    """Without intervals, it is the class nearest to a half. Of two, the last speaks for both."""
+    if len(mix) == 2:
+        return 1
+    return int((mix * (1 - mix) if np.isnan(widths).any() else widths).argmax())

@@ -22,6 +22,7 @@ def review_view(served: Served, snapshot: Snapshot) -> Document:
         "instructions": review.instructions if review else "",
         "classes": classes,
         "is_multi_label": plan.index.is_multi_label,
+        "carries": bool(review and review.carry),
         "record": served.record,
         "answers": [[name, _said(answer, classes)] for name, answer in served.answers],
         "left": len(served.times),
@@ -38,23 +39,25 @@ def _said(answer: Answer, classes: tuple[str, ...]) -> str:
 
 
 def _gain(served: Served, snapshot: Snapshot) -> Document | None:
-    """For the week of the list's oldest record, which is the next to be published."""
+    """For the first week that has records in the list, and is yet to be published."""
     plan = snapshot.plan
     reader = snapshot.results.periods
     if not (reader and served.times):
         return None
     kind = "week" if "week" in plan.config.periods else plan.config.periods[0]
     days = reader.calendar.days(np.array(served.times))
-    span = next((span for span in reversed(reader.spans(kind)) if int(days.min()) in span), None)
-    if span is None:
-        return None
-    listed = int(np.count_nonzero(days < span.stop))
-    reviewers = list(snapshot.reviewers.values())
-    now, when_done = widths(plan, reader.figures(kind, span), listed, served.is_gold, reviewers)
-    return {
-        "period": kind,
-        "start": str(date_of(span.start)),
-        "listed": listed,
-        "now": now,
-        "when_done": when_done,
-    }
+    for span in reader.spans(kind):
+        closed = reader.closed[kind].get(span.start)
+        if closed and closed.is_final:
+            continue
+        listed = int(np.count_nonzero((days >= span.start) & (days < span.stop)))
+        if listed and (figures := reader.figures(kind, span)).classes == plan.model.classes:
+            reviewers = list(snapshot.reviewers.values())
+            gain = widths(plan, figures, listed, served.is_gold, reviewers)
+            return {
+                "period": kind,
+                "start": str(date_of(span.start)),
+                "listed": listed,
+                **gain._asdict(),
+            }
+    return None

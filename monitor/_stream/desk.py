@@ -106,7 +106,12 @@ class Desk:
 
     def admit(self, secret: str) -> str:
         """The reviewer whose link this is."""
-        self._check(reviewer := self.links.reviewer_of(secret, self._clock.now()))
+        reviewer = self.links.reviewer_of(secret, self._clock.now())
+        try:
+            self._check(reviewer)
+        except InputError:
+            problem = f"the stream no longer has a list for {quoted(reviewer)}; ask for a new link"
+            raise Refusal(409, problem) from None
         return reviewer
 
     def _check(self, reviewer: str) -> None:

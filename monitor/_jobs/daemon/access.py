@@ -9,6 +9,7 @@ from hashlib import sha256
 from hmac import compare_digest
 from logging import WARNING
 from typing import Literal
+from urllib.parse import urlsplit
 
 from monitor._base.errors import Refusal, quoted
 from monitor._base.logs import log
@@ -58,6 +59,7 @@ class Access:
 
     def __init__(self, fleet: Fleet) -> None:
         self._hosts = fleet.daemon.allowed_hosts
+        self._public_host = urlsplit(fleet.daemon.public_url or "").hostname or "localhost"
         self._streams = fleet.names
         self._refused: set[str] = set()
         self._knows = lru_cache(16)(self._is_known)
@@ -113,7 +115,7 @@ class Access:
     def _is_known(self, host: bytes) -> bool:
         """Whether a host is ours. A web page can point its DNS name here, but not an address."""
         name = _PORT.sub("", host.decode("latin-1").lower()).rstrip(".")
-        patterns = ("localhost", *(self._hosts or ()))
+        patterns = ("localhost", self._public_host, *(self._hosts or ()))
         if _ADDRESS.fullmatch(name) or any(fnmatch(name, x.lower()) for x in patterns):
             return True
         if self._hosts is None:

@@ -6,6 +6,7 @@ import json
 import re
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -144,6 +145,34 @@ def test_a_restore_brings_no_withdrawn_link_back(tmp_path):
         assert (ann.post().status_code, bob.post().status_code) == (401, 200)
 
 
+def test_the_gain_names_its_class_and_is_never_of_a_published_week(tmp_path):
+    with Daemon(tmp_path, {"s": stream() | {"periods": ["week", "month"]}}) as daemon:
+        daemon.post(last_week())
+        ann = Seat(link_for(daemon, "ann"))
+        ann.turn()
+        assert (ann.view["gain"]["start"], ann.view["gain"]["name"]) == (WEEK, "spam")
+        http.post(f"{daemon.url}/v1/streams/s/publish?period=week&start={WEEK}").raise_for_status()
+        ann.turn()
+        assert (ann.view["gain"] or {}).get("start") != WEEK
+
+
+@pytest.mark.long
+def test_a_double_tap_answers_one_record(tmp_path, browser):
+    with Daemon(tmp_path, {"s": stream()}) as daemon:
+        daemon.post(last_week())
+        tab = Tab(browser, link_for(daemon, "ann"), **PHONE)
+        shown(tab)
+        tab.page.clock.install()
+        tab.page.clock.pause_at(time.time() + 1)
+        for _ in range(2):
+            tab.page.get_by_role("button", name="spam").dispatch_event("click")
+            tab.shows("Saved")
+        tab.page.clock.resume()
+        shown(tab)
+        assert len(label_rows(daemon)) == 1
+        tab.assert_clean()
+
+
 def errs_at_times(truth, id_):
     return {"ham": "spam", "spam": "ham"}[truth] if int(id_[1:]) % 5 == 0 else truth
 
@@ -238,6 +267,7 @@ def test_two_people_go_from_no_labels_to_a_published_week_through_a_restart(tmp_
         first, truth = shown(ann)
         ann.page.keyboard.press("2" if truth == "ham" else "1")
         ann.shows(f"Saved {first}")
+        shown(ann)
         ann.page.keyboard.press("z")
         ann.shows("is withdrawn")
         assert shown(ann)[0] == first

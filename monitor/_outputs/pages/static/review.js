@@ -7,9 +7,15 @@ const RENEW_MILLISECONDS = 30000;
 const AWAY_MILLISECONDS = 10 * 60000;
 const UNDOABLE = 20;
 const CLASS_KEYS = "1234567890abcdefhijklmnopqrstvwxy";
-const ADDRESS = /(https?:\/\/[^\s<>"]*[^\s<>".,;:!?)\]'])/i;
+// An address takes brackets only in pairs, and no mark that ends a sentence.
+const ADDRESS = /(https?:\/\/(?:[^\s<>"()]|\([^\s<>"()]*\))*(?:[^\s<>"().,;:!?\]']|\([^\s<>"()]*\)))/i;
+// The second tap of a double tap must not answer the next record.
+const LEAST_MILLISECONDS = 400;
+// With more classes than this, their buttons would cover the record if they stayed on the screen.
+const FEW_CLASSES = 6;
 
 const byId = (id) => document.getElementById(id);
+const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 const secret = location.hash.slice(1).replace(/[^\w-]/g, "");
 const seat = crypto.getRandomValues(new Uint32Array(3)).join("-");
 const answered = [];
@@ -43,10 +49,12 @@ function withLinks(text) {
 const count = (n) => n.toLocaleString("en");
 const points = (width) => `${(100 * width).toFixed(width < 0.01 ? 2 : 1)} points`;
 
-function gainText({ period, start, listed, now, when_done }) {
-  const today = now == null ? "has no interval from labels yet" : `has an interval that is ${points(now)} wide`;
-  const done = when_done == null ? "" : ` With its ${count(listed)} in this list done, that would be about ${points(when_done)}.`;
-  return `The ${period} from ${start} ${today}.${done}`;
+function gainText({ period, start, listed, name, now, when_done, is_at_most }) {
+  const share = name === "__any__" ? "the share with any label" : `the share of “${name}”`;
+  const today = now == null ? "has no interval yet" : `has an interval that is ${points(now)} wide`;
+  const expected = when_done != null && `${is_at_most ? "at most about" : "about"} ${points(when_done)}`;
+  const done = expected ? ` With its ${count(listed)} in this list done, that would be ${expected}.` : "";
+  return `In the ${period} from ${start}, ${share} ${today}.${done}`;
 }
 
 function drawClasses() {
@@ -56,6 +64,7 @@ function drawClasses() {
     return element("button", { type: "button", onclick: () => answer({ classes: [name] }) }, ...key, name);
   });
   byId("classes").replaceChildren(...choices);
+  byId("controls").classList.toggle("few", choices.length <= FEW_CLASSES);
 }
 
 const boxes = () => [...byId("classes").querySelectorAll("input")];
@@ -75,7 +84,8 @@ function drawRecord() {
   const others = left ? "Others have the last records open." : "The list is done.";
   say("heading", record ? `Record ${record.id}` : "Nothing to review");
   const said = answers.map(([reviewer, what]) => [`Answer of ${reviewer || "an unnamed reviewer"}`, what]);
-  const pairs = record ? [...record.fields, ...said] : [["For now", `${others} This page will show any new ones.`]];
+  const lack = view.carries && !record?.fields.length ? [["No content", "It came without any, or that is no longer kept. Look it up by its id."]] : [];
+  const pairs = record ? [...record.fields, ...lack, ...said] : [["For now", `${others} This page will show any new ones.`]];
   byId("fields").replaceChildren(...pairs.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, ...withLinks(text))]));
   boxes().forEach((box) => (box.checked = false));
 }
@@ -94,7 +104,10 @@ function draw(next) {
   if (changed.includes("classes")) drawClasses();
   if (changed.includes("record") || !view.record) drawRecord();
   // A screen reader then reads the new record, and Enter does not press the last button again.
-  if (changed.includes("record")) byId("record").focus();
+  if (changed.includes("record")) {
+    byId("record").focus({ preventScroll: true });
+    if (byId("record").getBoundingClientRect().top < 0) byId("record").scrollIntoView();
+  }
   drawControls();
 }
 
@@ -115,8 +128,8 @@ async function call(turn) {
       return body;
     }
     if (body?.error && response.status < 429) throw Object.assign(new Refusal(body.error), { status: response.status });
-    showTrouble(`The monitor does not answer. ${turn.reply ? "Your answer is kept in this browser, and" : "This page"} will try again.`);
-    await new Promise((resume) => setTimeout(resume, RETRY_MILLISECONDS));
+    showTrouble(`The monitor does not answer. ${turn.reply ? "Your answer is kept in this browser. " : ""}This page keeps trying.`);
+    await pause(RETRY_MILLISECONDS);
   }
 }
 
@@ -146,7 +159,8 @@ async function deliver(key, reply) {
 
 function inTurn(work) {
   calls = calls.then(work).catch((error) => {
-    showTrouble(`${error.message[0].toUpperCase()}${error.message.slice(1)}.`);
+    const unsaved = view && isBusy ? " Your last answer has not been stored." : "";
+    showTrouble(`${error.message[0].toUpperCase()}${error.message.slice(1)}.${unsaved}`);
     view = null;
     for (const id of ["help", "record", "controls"]) byId(id).hidden = true;
     for (const id of ["left", "gain", "fields"]) say(id, "");
@@ -159,11 +173,14 @@ function send(reply, words, whenStored) {
   isBusy = true;
   drawControls();
   inTurn(async () => {
+    const settled = pause(LEAST_MILLISECONDS);
     const next = await deliver(key, reply);
-    if (!next.refusal) whenStored();
     say("last", next.refusal ? "" : words);
-    isBusy = false;
     draw(next);
+    if (!next.refusal) whenStored();
+    await settled;
+    isBusy = false;
+    drawControls();
   });
 }
 
@@ -172,15 +189,17 @@ function answer(choice) {
   const { record } = view;
   const what = choice.action ?? (choice.classes.join(", ") || "none");
   send({ record, ...choice }, `Saved ${record.id} as ${what}.`, () => {
-    answered.push(record);
+    answered.push({ record, ...choice });
     answered.splice(0, answered.length - UNDOABLE);
   });
 }
 
 function undo() {
   if (isBusy || !view || !answered.length) return;
-  const record = answered.pop();
-  send({ record, action: "undo" }, `Your answer on ${record.id} is withdrawn.`, () => {});
+  const { record, classes = [] } = answered.pop();
+  send({ record, action: "undo" }, `Your answer on ${record.id} is withdrawn.`, () => {
+    if (view.record?.id === record.id) boxes().forEach((box, i) => (box.checked = classes.includes(view.classes[i])));
+  });
 }
 
 function onKey(event) {
