@@ -1,12 +1,16 @@
 """Headless Chromium, with a note of every error and every request."""
 
+import os
 from contextlib import contextmanager
+from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness.processes import program
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
+AXE = Path(__file__).parent / "axe"
 # On a busy machine a page can take long. A test that passes never waits for this.
 PATIENCE_MILLISECONDS = 60_000
 expect.set_options(timeout=PATIENCE_MILLISECONDS)
@@ -41,8 +45,32 @@ class Tab:
         cards = self.page.locator("#answers .panel")
         return cards.evaluate_all("cards => cards.map(card => card.classList[1])")
 
+    def x_range(self):
+        """What the charts show."""
+        return self.page.evaluate(
+            "() => [...charts.values()].map(c => c.plot.scales.x).map(x => [x.min, x.max])[0]"
+        )
+
     def assert_nothing_green(self):
         assert self.page.locator(".good:visible").count() == 0
+
+    def assert_accessible(self):
+        """axe-core finds no serious fault in the page as it stands, in either theme."""
+        script = AXE / "node_modules" / "axe-core" / "axe.min.js"
+        if not (os.environ.get("CI") or script.exists()):
+            pytest.skip(f"needs `npm install` in {AXE}")
+        self.page.evaluate(script.read_text(encoding="utf-8"))
+        was_dark = self.page.evaluate("() => matchMedia('(prefers-color-scheme: dark)').matches")
+        for theme in ("light", "dark") if was_dark else ("dark", "light"):
+            self.page.emulate_media(color_scheme=theme)
+            results = self.page.evaluate("() => axe.run({ preload: false })")
+            faults = [
+                (theme, fault["id"], node["html"], node["failureSummary"])
+                for fault in results["violations"]
+                for node in fault["nodes"]
+                if node["impact"] in ("serious", "critical")
+            ]
+            assert faults == [], faults
 
     def assert_clean(self):
         assert self.errors == [], self.errors

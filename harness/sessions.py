@@ -85,8 +85,8 @@ class Stored:
             raise change
         return baseline_document(change, self.session.plan)
 
-    def accept(self, force=False, only_incident=False, **segment):
-        choice = SegmentChoice.of(segment.items(), only_incident)
+    def accept(self, force=False, only_incident=False, only_anomaly=False, **segment):
+        choice = SegmentChoice.of(segment.items(), only_incident, only_anomaly)
         return self._change(lambda pipeline: pipeline.accept(choice, force))
 
     def reset(self):

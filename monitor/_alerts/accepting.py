@@ -8,6 +8,7 @@ import numpy as np
 
 from mlquantify.typing import Floats
 from monitor._alerts.alerts import Alerts
+from monitor._alerts.anomaly import Anomaly
 from monitor._base.errors import Refusal, listed
 from monitor._data.alerts import Incident
 from monitor._data.batch import SegmentKey
@@ -26,13 +27,20 @@ class SegmentChoice:
     values: dict[str, list[str]] = field(default_factory=dict)
     """For each field that is named, a segment must have one of these."""
     only_incident: bool = False
+    only_anomaly: bool = False
+    """Those in which ``anomaly`` fires, and of those only the scores."""
 
     @classmethod
-    def of(cls, pairs: Iterable[tuple[str, str]], only_incident: bool = False) -> Self:
+    def of(
+        cls,
+        pairs: Iterable[tuple[str, str]],
+        only_incident: bool = False,
+        only_anomaly: bool = False,
+    ) -> Self:
         values: dict[str, list[str]] = {}
         for name, value in pairs:
             values.setdefault(name, []).append(value)
-        return cls(values, only_incident)
+        return cls(values, only_incident, only_anomaly)
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,8 @@ class Accepting:
         chosen = self._slots(choice)
         if window is None or shown is None:
             raise Refusal(409, "this stream has no current window, so there is no mix to accept")
+        if choice.only_anomaly:
+            return self._accept_scores(window, chosen)
         slots = self._index.slots_of(window.rows)
         is_chosen = np.isin(slots, list(chosen))
         is_usable = self._index.by_slot(window.can_be_baseline()).any(axis=1)
@@ -96,7 +106,18 @@ class Accepting:
             learning=sorted(self._keys[slot] for slot in absent),
         )
 
+    def _accept_scores(self, window: SolvedWindow, chosen: set[int]) -> BaselineChange:
+        firing = self._alerts.paging_rows([Anomaly.name]) // self._index.problems
+        if not (slots := sorted(chosen.intersection(firing.tolist()))):
+            raise Refusal(409, "no anomaly is firing there")
+        self._alerts.accept_scores(window, self._index.rows_of(slots))
+        changed = (self._keys[slot] for slot in slots)
+        self._alerts.shared.stamp(changed, self._now, int(window.end_time), is_of_scores=True)
+        return BaselineChange()
+
     def reset(self, choice: SegmentChoice) -> BaselineChange:
+        if choice.only_anomaly:
+            raise Refusal(400, "only baselines can be undone, and not an anomaly")
         slots = sorted(self._slots(choice))
         self._alerts.reset(self._index.rows_of(slots))
         changed = {self._keys[slot] for slot in slots}

@@ -8,11 +8,13 @@ import numpy as np
 from mlquantify.typing import Bools, Floats, Ints
 from mlquantify.uncertainty import Uncertainty
 from monitor._alerts import KINDS, PAGING
+from monitor._alerts.anomaly import Anomaly
 from monitor._alerts.baselines import Baselines
 from monitor._alerts.budget import Rate
 from monitor._alerts.kind import ActiveAlerts, Context, Kind
 from monitor._alerts.shared import SharedBaselines
 from monitor._alerts.unknown_versions import UnknownVersions
+from monitor._alerts.usual import UsualTraffic
 from monitor._base.state import States
 from monitor._data.alerts import Alert, Ending, Event
 from monitor._data.evidence import Evidence
@@ -37,6 +39,7 @@ class Alerts:
         self._plan = plan
         self._index = plan.index
         self.baselines = Baselines(plan, states)
+        self.usual = UsualTraffic(plan, states, self.baselines)
         self.active = ActiveAlerts(plan.index, states)
         self.rate = Rate(states)
         self.unknown_versions = UnknownVersions(plan, states)
@@ -77,6 +80,8 @@ class Alerts:
             baseline = baselines.shares(rows)
         if window.is_complete and not phase and len(window.parts) == 1:
             self._learn_past(window)
+        if self.usual.wants(window):
+            self._learn_usual(window)
         if self.unknown_versions.state.records and self._are_calm(self._index.whole, True).all():
             self.unknown_versions.note_calm(window)
         events = self.active.take_events(window.moment)
@@ -87,6 +92,12 @@ class Alerts:
         for kind in self._enabled if minds_brewing else ():
             calm &= ~kind.is_brewing(rows)
         return calm
+
+    def _learn_usual(self, window: SolvedWindow) -> None:
+        """The first window counts even if it pages, since some streams are never calm."""
+        is_calm = self._are_calm(self._index.whole, minds_brewing=False).all()
+        if is_calm or not self.usual.state.windows:
+            self.usual.learn(window)
 
     def _learn_past(self, window: SolvedWindow) -> None:
         baselines = self.baselines
@@ -115,8 +126,8 @@ class Alerts:
         rows = catches | (window.evidence == Evidence.UNCORRECTED)
         return window.watched[rows].placed(rows, window.uncertainty[every])
 
-    def paging_rows(self) -> Ints:
-        subjects = (x for x in self.active.state.alerts if self.kinds[x.kind].pages)
+    def paging_rows(self, kinds: Collection[str] = PAGING) -> Ints:
+        subjects = (x for x in self.active.state.alerts if x.kind in kinds)
         return np.array(sorted(set(map(self.active.row_of, subjects))), dtype=np.int64)
 
     def series(self, primary: str) -> dict[str, list[tuple[str, str, str]]]:
@@ -129,6 +140,9 @@ class Alerts:
         at = np.flatnonzero(np.isin(window.rows, rows) & window.can_be_baseline())
         known = window.rows[at]
         unknown = np.setdiff1d(np.intersect1d(self.paging_rows(), rows), known)
+        self.usual.note_accepted(np.union1d(known, unknown))
+        if WHOLE in known and self._plan.config.segment_by:
+            self.usual.learn(window)
         self.baselines.accept(known, self._as_baseline(window)[at], window.uncertainty.shares[at])
         self.baselines.relearn(unknown)
         for kind in self._enabled:
@@ -142,8 +156,27 @@ class Alerts:
                 kind.forget(both)
         self._clear(both, PAGING, Ending.ACCEPTED)
 
+    def accept_scores(self, window: SolvedWindow, rows: Ints) -> None:
+        """Take these rows' scores for normal. That ends their anomalies, and nothing else."""
+        anomaly = self.kinds[Anomaly.name]
+        at = np.flatnonzero(np.isin(window.rows, rows) & window.can_be_baseline())
+        anomaly.accept(window, at)
+        anomaly.relearn(np.setdiff1d(rows, window.rows[at]))
+        self._end_anomalies(rows)
+
+    def scores_accepted_elsewhere(self, rows: Ints) -> None:
+        """End the anomalies of rows that are about to get a replica's usual range of scores."""
+        self.kinds[Anomaly.name].forget(rows)
+        self._end_anomalies(rows)
+
+    def _end_anomalies(self, rows: Ints) -> None:
+        if WHOLE in rows or self.unknown_versions.state.blamed.intersection(rows.tolist()):
+            self.unknown_versions.accept()
+        self._clear(rows, [Anomaly.name], Ending.ACCEPTED)
+
     def accepted_elsewhere(self, rows: Ints) -> None:
         """End what pages in rows that are about to get a replica's baselines."""
+        self.usual.note_accepted(rows)
         if WHOLE in rows:
             self.unknown_versions.accept()
         self._start_afresh(rows, [x for x in self.kinds.values() if x.pages], Ending.ACCEPTED)
@@ -152,6 +185,7 @@ class Alerts:
         """Go back to the baseline that the config gives."""
         if WHOLE in rows:
             self.baselines.follow_the_model()
+        self.usual.forget(rows)
         self.baselines.forget(rows)
         self._start_afresh(rows, [x for x in self.kinds.values() if x.uses_baseline], Ending.RESET)
 
@@ -166,6 +200,7 @@ class Alerts:
     def forget(self, slots: list[int]) -> None:
         """Forget the slots of segments that have expired."""
         rows = self._index.rows_of(slots)
+        self.usual.forget(rows)
         self.baselines.forget(rows)
         self._start_afresh(rows, list(self.kinds.values()), Ending.EXPIRED)
         state = self.active.state

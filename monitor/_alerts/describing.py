@@ -6,14 +6,14 @@ from math import isnan
 import numpy as np
 
 from monitor._alerts import PAGING
-from monitor._alerts.causes import segments_behind, version_behind
+from monitor._alerts.causes import MoveParts, version_behind
 from monitor._data.alerts import Alert, AnomalyFacts, Incident, Moment, Move, ShareFacts, ShiftFacts
 from monitor._data.batch import SegmentKey
 from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
 from monitor._plan.plan import Plan
 
-_KEPT = 20
+KEPT = 20
 """Of an incident's segments, and of its other moves. Its alerts list them all."""
 
 
@@ -72,7 +72,9 @@ class Describer:
         _, kind, _, direction = lead.subject
         name = self._class_of(lead)
         now = self.share(lead.segment, name)
-        causes = self._causes(name) if direction and now and not lead.segment else []
+        parts = self._parts(name) if direction and now and not lead.segment else None
+        traffic = parts.traffic_behind() if parts else []
+        causes = parts.shares_behind() if parts else []
         is_alike = [not direction or alert.subject[2:] == lead.subject[2:] for alert in ranked]
         firing = [alert.segment for alert, alike in zip(ranked, is_alike, strict=True) if alike]
         segments = causes or list(dict.fromkeys(filter(None, firing)))
@@ -88,10 +90,10 @@ class Describer:
             direction=direction,
             segment_by=self._plan.config.segment_by,
             segment=lead.segment,
-            segments=tuple(segments[:_KEPT]),
+            segments=tuple(segments[:KEPT]),
             segment_count=len(segments),
-            is_local=bool(lead.segment or causes),
-            others=tuple(others[:_KEPT]),
+            is_local=bool(lead.segment or causes or traffic),
+            others=tuple(others[:KEPT]),
             version=self._version(lead, now),
             sign=lead.facts.sign if isinstance(lead.facts, AnomalyFacts) else "",
             start=start,
@@ -99,6 +101,7 @@ class Describer:
             now=now,
             size=self._size(lead),
             fired=None if lead.fired == start else lead.fired,
+            traffic=tuple(traffic),
         )
 
     def _class_of(self, alert: Alert) -> str:
@@ -124,11 +127,10 @@ class Describer:
         sign = 1 if alert.subject.direction == "up" else -1
         return traffic * float(np.nan_to_num(sign * (now.estimate - now.baseline)))
 
-    def _causes(self, class_name: str) -> list[SegmentKey]:
-        assert self._window
-        c = self._plan.model.classes.index(class_name)
-        moves = self._window.uncertainty.shares[:, c] - self._window.baseline[:, c]
-        return [self._window.segments[row] for row in segments_behind(self._window.weight, moves)]
+    def _parts(self, class_name: str) -> MoveParts | None:
+        if not (self._window and self._window.window and self._window.segments[1:]):
+            return None
+        return MoveParts.of(self._window, self._plan.model.classes.index(class_name))
 
     def _version(self, alert: Alert, now: ShareFacts | None) -> str:
         if not (alert.subject.direction and now and self._window):

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from monitor._alerts import PAGING
-from monitor._alerts.describing import Describer, by_kind
+from monitor._alerts.describing import KEPT, Describer, by_kind
 from monitor._base.state import State, States
-from monitor._data.alerts import Alert, Ending, Event, Incident, Moment
+from monitor._data.alerts import Alert, Ending, Event, Incident, Moment, Move
 from monitor._data.figures import Figures
 from monitor._plan.plan import Plan
 
@@ -17,6 +17,8 @@ class IncidentsState(State):
     """By kind, each as it stood at its largest. That is how the history tells of a recovery."""
     latest: dict[str, Incident] = {}
     """And as it stood last, which is what someone accepts."""
+    accepted: dict[str, list[Move]] = {}
+    """The segments' alerts that have been accepted since it opened."""
     past: list[Incident] = []
 
 
@@ -37,6 +39,7 @@ class IncidentBook:
         changed = []
         for kind in PAGING:
             of_kind = [event for event in events if event.alert.subject.kind == kind]
+            self._note_accepted(kind, of_kind)
             if kind in self.state.open and _has_ended(alerts.get(kind, []), of_kind):
                 changed.append(self._end(kind, describer, of_kind, at))
             if kind not in alerts:
@@ -51,12 +54,20 @@ class IncidentBook:
                 self.state.open[kind] = max(largest, latest, key=_extent)
         return changed
 
+    def _note_accepted(self, kind: str, events: list[Event]) -> None:
+        alerts = (event.alert for event in events if event.alert.ending == Ending.ACCEPTED)
+        moves = [Move(x.segment, *x.subject[2:]) for x in alerts if x.segment]
+        if moves and kind in self.state.open:
+            earlier = self.state.accepted.get(kind, [])
+            self.state.accepted[kind] = list(dict.fromkeys([*earlier, *moves]))
+
     def _end(self, kind: str, describer: Describer, events: list[Event], at: Moment) -> Incident:
         largest = self.state.open.pop(kind)
         latest = self.state.latest.pop(kind, largest)
         endings = {event.alert.ending for event in events}
         ending = next((x for x in Ending if x in endings), Ending.RESET)
         told = latest if ending == Ending.ACCEPTED else largest
+        told = _with_accepted(told, self.state.accepted.pop(kind, []))
         now = describer.share(told.segment, told.class_name)
         ended = replace(told, now=now, ending=ending, end=at)
         self.state.past = [*self.state.past[1 - self._kept :], ended]
@@ -68,6 +79,15 @@ class IncidentBook:
         for kind, alerts in sorted(by_kind(firing).items()):
             largest = self.state.open.get(kind)
             yield describer.incident(alerts, largest.start if largest else None)
+
+
+def _with_accepted(incident: Incident, accepted: list[Move]) -> Incident:
+    """Add the segments that were accepted for the same move, whether first or last."""
+    same = (incident.class_name, incident.direction)
+    alike = (x.segment for x in accepted if not incident.direction or x[1:] == same)
+    segments = list(dict.fromkeys([*incident.segments, *alike]))
+    count = max(incident.segment_count, len(segments))
+    return replace(incident, segments=tuple(segments[:KEPT]), segment_count=count)
 
 
 def _extent(incident: Incident) -> tuple[bool, float]:

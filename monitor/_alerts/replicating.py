@@ -44,8 +44,10 @@ class Replicating:
         wanted = self.wanted(copy)
         newer = {x.segment: x.stamp for x in wanted if x.stamp > shared.stamp_of(x.segment)}
         present = {slots[key]: stamp for key, stamp in newer.items() if key in slots}
-        accepted = sorted(slot for slot, stamp in present.items() if not stamp.is_undone)
-        undone = sorted(present.keys() - set(accepted))
+        undone = sorted(slot for slot, stamp in present.items() if stamp.is_undone)
+        of_scores = sorted(slot for slot, stamp in present.items() if stamp.is_of_scores)
+        accepted = sorted(present.keys() - {*undone, *of_scores})
+        self._alerts.scores_accepted_elsewhere(self._plan.index.rows_of(of_scores))
         self._alerts.accepted_elsewhere(self._plan.index.rows_of(accepted))
         self._alerts.reset(self._plan.index.rows_of(undone))
         if newer:

@@ -33,6 +33,8 @@ class Stamp(msgspec.Struct, frozen=True, order=True):
     time: Whole = 0
     """It is 0 for a segment that was never accepted."""
     is_undone: bool = False
+    is_of_scores: bool = False
+    """Whether only the scores were accepted, and not the shares."""
 
 
 class SegmentBaseline(msgspec.Struct, frozen=True):
@@ -107,12 +109,18 @@ class SharedBaselines:
             self.state.waiting = {}
             self.state.edition += 1
 
-    def stamp(self, segments: Iterable[SegmentKey], now: int, accepted_at: int | None) -> None:
+    def stamp(
+        self,
+        segments: Iterable[SegmentKey],
+        now: int,
+        accepted_at: int | None,
+        is_of_scores: bool = False,
+    ) -> None:
         """Note an ``accept`` of the window with that end, or without one, its undoing. A stamp is
         later than all that are known, whatever the clocks say."""
         state = self.state
         newest = max(state.stamps.values(), default=Stamp())
-        stamp = Stamp(max(now, newest.time + 1), is_undone=accepted_at is None)
+        stamp = Stamp(max(now, newest.time + 1), accepted_at is None, is_of_scores)
         self.note_stamps(dict.fromkeys(segments, stamp))
         state.accepted_at = state.accepted_at if accepted_at is None else accepted_at
 

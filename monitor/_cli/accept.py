@@ -22,6 +22,9 @@ def accept(
     incident: Annotated[
         bool, typer.Option("--incident", help="Only where shift or anomaly is firing.")
     ] = False,
+    anomaly: Annotated[
+        bool, typer.Option("--anomaly", help="Only the scores, where anomaly is firing.")
+    ] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the config's baseline.")] = False,
     force: Annotated[
         bool,
@@ -38,12 +41,13 @@ def accept(
         from monitor._alerts.accepting import SegmentChoice
         from monitor._outputs.terminal.baseline_change import baseline_text
 
-        choice = SegmentChoice.of(pairs, incident)
+        choice = SegmentChoice.of(pairs, incident, anomaly)
         done = pipeline.reset(choice) if undo else pipeline.accept(choice, force)
         return baseline_text(done, pipeline.plan, choice)
 
     def through(address: str | None) -> str:
-        flags = [("force", str(force)), *([("only_incident", "true")] if incident else [])]
+        options = {"force": force, "only_incident": incident, "only_anomaly": anomaly}
+        flags = [(name, "true") for name, is_given in options.items() if is_given]
         route = f"baseline?{urlencode(pairs + flags)}"
         return ask(config, stream, address, "DELETE" if undo else "POST", route)
 

@@ -38,7 +38,6 @@ def publish(
     from monitor._config.load import load_config
     from monitor._periods.calendar import date_of, day_of
     from monitor._publishing import folder
-    from monitor._publishing.page import caveats
 
     day = day_of(start, "--start")
     name = load_config(config, offline=True).name_of(stream)
@@ -65,7 +64,7 @@ def publish(
     figure = folder.read_figure(output)
     revision = figure["revision"]
     print(f"{name}: the {period.value} of {date_of(day)} is final, at revision {revision}")
-    for caveat in caveats(figure):
+    for caveat in figure.get("caveats", ()):  # an earlier release's folder has none
         print(printable(f"  {caveat}"))
     print(printable(f"{output} has {', '.join(files)}"))
 

@@ -110,6 +110,14 @@ class Move(NamedTuple):
     direction: str
 
 
+class TrafficMove(NamedTuple):
+    """A segment's part of the traffic."""
+
+    segment: SegmentKey
+    usual: float
+    now: float
+
+
 @dataclass(frozen=True)
 class Incident:
     """All that fires of one paging kind in one stream."""
@@ -143,6 +151,8 @@ class Incident:
     end: Moment | None = None
     fired: Moment | None = None
     """When the alert that it is named for fired, if that was after its start."""
+    traffic: tuple[TrafficMove, ...] = ()
+    """Whose traffic changed, if that made much of the move."""
 
     def named(self, segment: SegmentKey) -> dict[str, str]:
         return dict(zip(self.segment_by, segment, strict=False))

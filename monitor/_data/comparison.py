@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isnan, nan
 from typing import NamedTuple
 
 from mlquantify.typing import Floats, Ints
@@ -32,18 +33,12 @@ class Side(NamedTuple):
         return float(self.figures.weight[self.row])
 
     def evidence_of(self, class_name: str) -> str:
-        weakest = EVIDENCE[self.figures.evidence[self.row]]
-        return self.figures.evidence_by_class(self.row).get(class_name, weakest)
+        c = self.figures.classes.index(class_name)
+        return EVIDENCE[self.figures.class_evidence[self.row, c]]
 
     def headline(self, class_name: str) -> list[float]:
         """The class's share, as a triple."""
         return self.figures.headline(self.row)[:3, self.figures.classes.index(class_name)].tolist()
-
-    def skip_range(self, class_name: str) -> list[float] | None:
-        """The class's bounds whatever the skipped records are, if those matter."""
-        skips = self.period.skips
-        at = (self.row, self.figures.classes.index(class_name))
-        return skips.ranges[at].tolist() if skips and skips.matter[at] else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +50,9 @@ class Parts:
     traffic: Floats
     """By segment and side."""
     shares: Floats
-    """Its last axis is for the sides."""
+    """Its last axis is for the sides. They are adjusted to add up to each side's share."""
+    sides: list[tuple[Side | None, Side | None]]
+    """Each segment's own figures, where it has any."""
     own: Floats
     """What the change in the segment's own share added, as a triple."""
     mix: Floats
@@ -63,6 +60,11 @@ class Parts:
     changed: Ints
     total_mix: Floats
     """A triple for each class."""
+
+    def own_shares(self, segment: int, class_name: str) -> list[float | None]:
+        """A class's share in the segment's own figures, or None on a side with too few records."""
+        shares = (side.headline(class_name)[0] if side else nan for side in self.sides[segment])
+        return [None if isnan(share) else share for share in shares]
 
     def shares_of(self, segment: int, c: int) -> list[float | None]:
         """A class's share on each side, or None on one that lacks the segment."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -73,6 +74,22 @@ class Truth(NamedTuple):
     labels: Floats
 
 
+class UsualSegment(msgspec.Struct, frozen=True):
+    """A segment as it was when the whole stream got its baseline. It is stored."""
+
+    weight: float
+    shares: Floats
+
+
+class Usual(NamedTuple):
+    """What a window's segments are compared with, to explain the whole stream's move."""
+
+    segments: Mapping[SegmentKey, UsualSegment]
+    """It is empty until they have been learnt."""
+    origin: Floats
+    """The baselines, but for a segment that was accepted alone, which has its earlier one."""
+
+
 @dataclass(frozen=True, eq=False)
 class WindowFacts:
     """What only a window has."""
@@ -89,6 +106,7 @@ class WindowFacts:
     events: tuple[Event, ...]
     is_watched: Bools
     truth: Truth | None
+    usual: Usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +175,9 @@ class PeriodFacts:
     """The records with a verdict, and those of them on which it names no class."""
     skipped: Floats | None
     """The records that were left unsure, and those that were gone."""
+    answers: Floats
+    """By segment and class: the gold labels, the verdicts and the skipped records. In a multi-label
+    stream they differ by label, and the counts above are the highest."""
     labels_biased: bool
     skips: Skips | None
     quality: Floats | None
@@ -272,6 +293,14 @@ class Figures(Shares):
             if estimate.bounds is not None:
                 headline[1:3] = estimate.bounds[row].T
         return headline
+
+    @cached_property
+    def class_evidence(self) -> Ints:
+        """What each share rests on, by segment and class."""
+        weakest = self.evidence[:, None].repeat(len(self.classes), axis=1)
+        if self.label_evidence is None:
+            return weakest
+        return np.where(self.label_evidence == NO_EVIDENCE, weakest, self.label_evidence)
 
     def evidence_by_class(self, row: int) -> dict[str, str]:
         """It is empty unless the classes are labels, which rest on different things."""

@@ -249,7 +249,7 @@ def comparison_document(result: Comparison) -> Document:
             for i, segment in enumerate(parts.segments)
         ]
         document["mix"] = _by_class(classes, parts.total_mix)
-    return document | {"notes": comparison_notes(result)}
+    return document | {"notes": comparison_notes(result, classes)}
 
 
 def _side(side: Side) -> Document:
@@ -301,6 +301,10 @@ def incident_document(incident: Incident, by_clock: bool = True) -> Document:
         "direction": incident.direction or None,
         "segment": incident.named(incident.segment),
         "segments": list(map(incident.named, incident.segments)),
+        "traffic": [
+            {"segment": incident.named(move.segment), "usual": move.usual, "now": move.now}
+            for move in incident.traffic
+        ],
         "version": incident.version or None,
         "start": moment(incident.start),
         "then": incident.then and incident.then.known(),

@@ -1,9 +1,9 @@
 """Figures as a tidy table, for programs: a row for each segment, method and class."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,20 @@ import numpy as np
 from mlquantify.typing import Array, Floats, Ints
 from monitor._data.batch import SegmentKey
 from monitor._data.evidence import EVIDENCE
-from monitor._data.figures import NO_EVIDENCE, Figures, PeriodFacts
+from monitor._data.figures import Figures, PeriodFacts
 from monitor._model.methods import AUDITED
-from monitor._outputs.columns import Columns, Repeated
+from monitor._outputs.columns import Columns, Repeated, as_csv
+from monitor._outputs.qualifiers import Qualified
 
 _TIDY = ("records", "method", "primary", "class", "estimate", "lower", "upper", "baseline")
 _TIDY_TAIL = ("alerts", "partial", "evidence", "count", "count_lower", "count_upper")
 _OF_PERIODS = ("period", "open", "labels", "final", "revision", "model", "covers")
 _OF_GAPS = ("skipped", "range_lower", "range_upper", "skips_matter", "left_out")
+_OF_QUALIFIERS = ("verdicts", "qualifiers")
 
 
 def tidy_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[str]:
+    """Those that the sink stores."""
     taken = (
         "stream",
         "start",
@@ -34,17 +37,36 @@ def tidy_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[s
     return [*taken[:3], *fields, *taken[3:]]
 
 
+def table_columns(segment_by: Sequence[str], is_calendar: bool = False) -> list[str]:
+    """Those of a CSV or a frame. A period's end with its qualifiers, which may change with no
+    change of its figures."""
+    stored = tidy_columns(segment_by, is_calendar)
+    if not is_calendar:
+        return stored
+    return [*(f"segment_{x}" if x in _OF_QUALIFIERS else x for x in stored), *_OF_QUALIFIERS]
+
+
+def periods_csv(every: Iterable[Figures], segment_by: Sequence[str]) -> Iterator[str]:
+    """The header, and then each period's rows as it is worked out."""
+    yield as_csv([table_columns(segment_by, True)])
+    for figures in every:
+        yield tidy_table([figures], segment_by, True).csv()
+
+
 def tidy_table(
     every: Iterable[Figures], segment_by: Sequence[str], is_calendar: bool = False
 ) -> Columns:
     """The whole stream has no value for the segments' fields."""
-    names = tidy_columns(segment_by, is_calendar)
+    names = table_columns(segment_by, is_calendar)
     parts = [_columns(figures, tuple(segment_by)) for figures in every if figures.is_shown]
     return Columns.joined(names, parts)
 
 
 def tidy_rows(figures: Figures, segment_by: Sequence[str]) -> list[list[Any]]:
-    return tidy_table([figures], segment_by, bool(figures.period)).rows()
+    """With the columns that the sink stores."""
+    names = tidy_columns(segment_by, bool(figures.period))
+    table = tidy_table([figures], segment_by, bool(figures.period))
+    return Columns(names, table.columns[: len(names)]).rows()
 
 
 def _columns(figures: Figures, segment_by: tuple[str, ...]) -> list[Array | Repeated]:
@@ -61,10 +83,6 @@ def _columns(figures: Figures, segment_by: tuple[str, ...]) -> list[Array | Repe
     cells = rows * k + classes
     once = np.zeros(len(rows), dtype=np.int64)
     is_primary = figures.primary[rows] == methods
-    evidence = figures.evidence[rows]
-    if figures.label_evidence is not None:
-        of_label = figures.label_evidence[rows, classes]
-        evidence = np.where(of_label == NO_EVIDENCE, evidence, of_label)
     columns = [
         *(Repeated([value], once) for value in (figures.stream, figures.start, figures.end)),
         *(Repeated(of_field, rows) for of_field in values),
@@ -76,27 +94,36 @@ def _columns(figures: Figures, segment_by: tuple[str, ...]) -> list[Array | Repe
         Repeated(figures.baseline.ravel(), cells),
         _alert_kinds(figures, cells),
         Repeated([figures.is_partial], once),
-        Repeated(EVIDENCE, evidence),
+        Repeated(EVIDENCE, figures.class_evidence[rows, classes]),
         *(shares * figures.weight[rows]),
     ]
     if not (period := figures.period):
         return columns
     is_from_labels = is_primary | (np.array(list(figures.estimates))[methods] == AUDITED)
-    skipped = np.zeros(n) if period.skipped is None else period.skipped.reshape(n, -1).sum(axis=1)
+    labels, verdicts, skipped = period.answers[rows, classes].round().astype(np.int64).T
     return [
         *columns,
         Repeated([period.kind], once),
         Repeated([period.is_open], once),
-        period.labels.round().astype(np.int64)[rows],
+        labels,
         Repeated([period.is_final], once),
         Repeated([period.revision], once),
         Repeated([" ".join(period.models)], once),
         np.minimum(figures.covers, 1.0)[rows],
-        skipped.round().astype(np.int64)[rows],
+        skipped,
         *np.where(is_from_labels, _ranges(period, n, k)[rows, classes].T, np.nan),
         Repeated(list(map(period.skips_matter, range(n))), rows),
         Repeated([sum(period.left_out.values())], once),  # the segments of those are not known
+        verdicts,
+        _qualifier_names(figures, cells),
     ]
+
+
+def _qualifier_names(figures: Figures, cells: Ints) -> Repeated:
+    marks = Qualified(figures).marks
+    flags = np.array([applies.ravel() for applies in marks.values()]).T
+    kinds, codes = np.unique(flags, axis=0, return_inverse=True)
+    return Repeated([" ".join(compress(marks, kind)) for kind in kinds], codes.ravel()[cells])
 
 
 @lru_cache(maxsize=1)

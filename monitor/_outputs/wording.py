@@ -4,7 +4,7 @@
 windows, it is told as a number of records.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from math import isnan
 
 from monitor._base.clock import rfc3339, utc
@@ -21,12 +21,14 @@ from monitor._data.alerts import (
     ShareFacts,
     ShiftFacts,
     Subject,
+    TrafficMove,
 )
 from monitor._data.names import assigned, in_segment
 from monitor._plan.plan import Plan
 
 _NAMED_SEGMENTS = 3
-_NAMED_MOVES = 2
+_NAMES_CHARACTERS = 50
+"""Where their names are longer than this together, an open incident names only one."""
 _ENDINGS = {
     Ending.ACCEPTED: "was accepted as the new normal",
     Ending.RESET: "was reset, by `accept --undo` or by a change of settings",
@@ -142,11 +144,16 @@ def story(incident: Incident, by_clock: bool) -> str:
         sentences.append("The estimate moved with records of a version that has no model.")
     else:
         sentences.append(f"The scores left their usual range{_how(incident.sign)}.")
-    if elsewhere := [key for key in incident.segments if key != incident.segment]:
+    if incident.traffic:
+        sentences.append(traffic_sentence(incident.traffic))
+    if elsewhere := [" / ".join(key) for key in incident.segments if key != incident.segment]:
         count = incident.segment_count - bool(incident.segment)
-        names = _some([" / ".join(key) for key in elsewhere], count)
+        is_long = len("".join(elsewhere[:_NAMED_SEGMENTS])) > _NAMES_CHARACTERS
+        names = _some(elsewhere, count, 1 if is_long and not incident.ending else _NAMED_SEGMENTS)
         if not incident.direction:
             sentences.append(f"They are also unusual in {names}.")
+        elif incident.traffic:
+            sentences.append(f"It stands out in {names}.")
         elif incident.is_local and not incident.segment:
             sentences.append(f"Most of it is in {names}.")
         else:
@@ -154,13 +161,23 @@ def story(incident: Incident, by_clock: bool) -> str:
     if incident.version:
         sentences.append(f"It comes from model version “{incident.version}”.")
     if incident.others:
-        sentences.append(f"Also, {', and '.join(_other_moves(incident))}.")
+        sentences.append(_other_moves(incident))
     if incident.ending and incident.end:
         now = incident.now if incident.direction else None
         share = f", at {share_text(now.estimate)}" if now else ""
         when = moment(incident.end, by_clock)
         sentences.append(f"At {when} it {_ENDINGS[incident.ending]}{share}.")
     return " ".join(sentences)
+
+
+def latest_share(now: ShareFacts) -> str:
+    share = f"{share_text(now.estimate)}{_interval(now)}"
+    return f"The latest estimate of its share is {share}{_against(now)}."
+
+
+def traffic_sentence(moves: Iterable[TrafficMove]) -> str:
+    each = (f"{' / '.join(x.segment)} went from {span_text(x.usual, x.now)}" for x in moves)
+    return f"The mix of traffic has moved it: {', and '.join(each)} of the traffic."
 
 
 def first_segments(incident: Incident, plan: Plan) -> str:
@@ -176,8 +193,7 @@ def _of_shares(incident: Incident, by_clock: bool) -> list[str]:
         when = f"at {moment(incident.fired, by_clock)}, when this alert joined the incident"
     sentences = []
     if now:
-        share = f"{share_text(now.estimate)}{_interval(now)}"
-        sentences = [f"The latest estimate of its share is {share}{_against(now)}."]
+        sentences = [latest_share(now)]
     elif not incident.ending:
         sentences = ["There is no current estimate of its share."]
     if then and not now:
@@ -187,14 +203,15 @@ def _of_shares(incident: Incident, by_clock: bool) -> list[str]:
     return sentences
 
 
-def _other_moves(incident: Incident) -> Iterator[str]:
-    places: dict[tuple[str, str], list[str]] = {}
-    for key, name, direction in incident.others:
-        places.setdefault((name, direction), []).append(" / ".join(key) or "the whole stream")
-    for (name, direction), names in list(places.items())[:_NAMED_MOVES]:
-        more = " and more" if len(names) > _NAMED_SEGMENTS else ""
-        shown = ", ".join(names[:_NAMED_SEGMENTS])
-        yield f"“{name}” {_verb(incident)} {direction} in {shown}{more}"
+def _other_moves(incident: Incident) -> str:
+    """It names the largest. The alerts have the rest."""
+    first, *rest = incident.others
+    where = " / ".join(first.segment) or "the whole stream"
+    if any(move[1:] == first[1:] for move in rest):
+        where += " and elsewhere"
+    text = f"Also, “{first.class_name}” {_verb(incident)} {first.direction} in {where}."
+    has_more = any(move[1:] != first[1:] for move in rest)
+    return f"{text} The alerts list further moves." if has_more else text
 
 
 def _verb(incident: Incident) -> str:
@@ -213,6 +230,6 @@ def _against(share: ShareFacts) -> str:
     return "" if isnan(share.baseline) else f", against a baseline of {share_text(share.baseline)}"
 
 
-def _some(names: list[str], count: int) -> str:
-    shown = ", ".join(names[:_NAMED_SEGMENTS])
-    return f"{shown} and {count - _NAMED_SEGMENTS:,} more" if count > _NAMED_SEGMENTS else shown
+def _some(names: list[str], count: int, most: int = _NAMED_SEGMENTS) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {count - most:,} more" if count > most else shown

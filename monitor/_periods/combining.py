@@ -243,6 +243,7 @@ def _facts(
         chosen=aligned.by_row(x.chosen for x in each).sum(axis=0),
         judged=judged if judged.any() else None,
         skipped=skipped if skipped.any() else None,
+        answers=np.nansum(aligned.by_class((x.answers for x in each), 3), axis=0),
         labels_biased=any(x.labels_biased for x in each),
         skips=skips,
         quality=None,

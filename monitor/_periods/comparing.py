@@ -20,6 +20,7 @@ from monitor._periods.sides import SideChoice, Sides, rows_by
 
 _TINY = 1e-100
 _LABELLED = ("labels", "partly_labelled")
+_SegmentSides = dict[SegmentKey, tuple[Side | None, Side | None]]
 
 
 def compare(reader: PeriodReader, a: Any, b: Any, by: Any = None) -> Comparison:
@@ -86,10 +87,10 @@ def compared(sides: Sides, choices: tuple[SideChoice, SideChoice], by: Sequence[
     difference = comparison.difference(ends[0], ends[1], correlation)
     parts = None
     if by:
-        keys, pair = _paired(sides, choices, by, classes)
+        segments, pair = _paired(sides, choices, by, classes)
         wholes = np.vstack([first.uncertainty.shares, second.uncertainty.shares])
         correlations = _correlation(*pair, overlap, share_reference)
-        parts = _parts(by, keys, pair, wholes, correlations, confidence)
+        parts = _parts(by, segments, pair, wholes, correlations, confidence)
     return Comparison(
         a=a,
         b=b,
@@ -143,7 +144,7 @@ def _directions(difference: Floats, first: _Columns, second: _Columns) -> Ints:
 
 def _parts(
     by: Sequence[str],
-    keys: list[SegmentKey],
+    segments: _SegmentSides,
     pair: tuple[_Columns, _Columns],
     wholes: Floats,
     correlation: Floats,
@@ -168,19 +169,20 @@ def _parts(
     reach = ndtri(0.5 + confidence / 2) * np.sqrt(mix_variance)[:, None] * [0, -1, 1]
     return Parts(
         fields=by,
-        segments=keys,
+        segments=list(segments),
+        sides=list(segments.values()),
         traffic=traffic.T,
         shares=shares.transpose(1, 2, 0),
         own=spread + added.own[..., None],
         mix=added.mix,
-        changed=_directions(moves(1 - (1 - confidence) / len(keys)), *pair),
+        changed=_directions(moves(1 - (1 - confidence) / len(segments)), *pair),
         total_mix=added.mix.sum(axis=0)[:, None] + reach,
     )
 
 
 def _paired(
     sides: Sides, choices: Sequence[SideChoice], by: Sequence[str], classes: Sequence[str]
-) -> tuple[list[SegmentKey], tuple[_Columns, _Columns]]:
+) -> tuple[_SegmentSides, tuple[_Columns, _Columns]]:
     """Both sides' segments, in one order. A side that lacks one has no weight there, and borrows
     the other's estimate."""
     (first, of_a), (second, of_b) = (_segments(sides, x, by, classes) for x in choices)
@@ -188,19 +190,21 @@ def _paired(
         raise InputError(f"the sides have no {listed(by)} in common, so there are no parts")
     keys = sorted(of_a.keys() | of_b.keys())
     both = first.joined(second)
-    of_b = {key: row + len(first.weight) for key, row in of_b.items()}
+    rows_of_a = {key: side.row for key, side in of_a.items()}
+    rows_of_b = {key: side.row + len(first.weight) for key, side in of_b.items()}
 
     def in_order(rows: dict[SegmentKey, int], others: dict[SegmentKey, int]) -> _Columns:
         columns = both.take(list(map((others | rows).__getitem__, keys)))
         return columns._replace(weight=np.where([key in rows for key in keys], columns.weight, 0))
 
-    return keys, (in_order(of_a, of_b), in_order(of_b, of_a))
+    segments = {key: (of_a.get(key), of_b.get(key)) for key in keys}
+    return segments, (in_order(rows_of_a, rows_of_b), in_order(rows_of_b, rows_of_a))
 
 
 def _segments(
     sides: Sides, choice: SideChoice, by: Sequence[str], classes: Sequence[str]
-) -> tuple[_Columns, dict[SegmentKey, int]]:
-    """A side's segments, and the rows of those that have an estimate."""
+) -> tuple[_Columns, dict[SegmentKey, Side]]:
+    """A side's segments, and those of them that have an estimate."""
     fields = {*by, *choice.values}
     if VERSION in fields and len(fields) > 1:
         raise InputError(f"segments are not kept for each {VERSION}, so those cannot be combined")
@@ -208,4 +212,6 @@ def _segments(
     columns = _Columns.of(figures, classes)
     has_estimate = ~np.isnan(columns.uncertainty.shares).any(axis=1) & (figures.weight > 0)
     rows = (row for row in rows_by(figures, fields, choice.values) if has_estimate[row])
-    return columns, {tuple(map(figures.named(row).__getitem__, by)): row for row in rows}
+    assert figures.period
+    each = (Side(figures, row, figures.period.models) for row in rows)
+    return columns, {tuple(map(figures.named(x.row).__getitem__, by)): x for x in each}

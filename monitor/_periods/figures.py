@@ -104,6 +104,7 @@ def _of_part(stream: str, period: SolvedPeriod, part: PeriodPart, least: int) ->
             chosen=index.by_slot(labelled.chosen).max(axis=1),
             judged=_answers(index, labelled, slice(0, 2)),
             skipped=_answers(index, labelled, slice(2, 4)),
+            answers=_answers_by_class(index, labelled),
             labels_biased=labelled.is_biased,
             skips=_skips(index, correction, is_used, shares) if correction else None,
             quality=index.by_class(correction.quality) if correction else None,
@@ -173,6 +174,13 @@ def _answers(index: RowIndex, labelled: Labelled, columns: slice) -> Floats | No
         return None
     counts = index.by_slot(labelled.answers[:, columns]).max(axis=1)
     return counts if counts[WHOLE].any() else None
+
+
+def _answers_by_class(index: RowIndex, labelled: Labelled) -> Floats:
+    counts = np.zeros((len(labelled.labels), 4)) if labelled.answers is None else labelled.answers
+    judged, _, unsure, gone = counts.T
+    by_row = (labelled.labels, judged, unsure + gone)
+    return np.stack(list(map(index.for_classes, by_row)), axis=-1)
 
 
 def _without_skips(correction: Correction) -> Floats:

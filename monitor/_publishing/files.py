@@ -11,21 +11,23 @@ from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import figure_documents
 from monitor._outputs.label_export import export_table
 from monitor._publishing import folder
-from monitor._publishing.page import published_page
+from monitor._publishing.page import caveats, published_page
 from monitor._stream.pipeline import Publication
 
 
 def published_files(publication: Publication) -> dict[str, str]:
     """The text of each, by its name."""
     whole, *segments = figure_documents(publication.figures)
+    confidence = publication.period.parts[0].terms.confidence
     figure = whole | {
         "format_version": folder.VERSION,
-        "confidence": publication.period.parts[0].terms.confidence,
+        "confidence": confidence,
         "multi_label": publication.figures.index.is_multi_label,
         "labels_without_rows": sum(publication.labels.folded.values()),
+        "caveats": caveats(publication.figures),
         "segments": segments,
     }
-    page = published_page(figure)
+    page = published_page(publication.figures, confidence)
     figure["report_checksum"] = folder.digest(page)
     figure["checksum"] = folder.checksum(figure)
     return {

@@ -1,22 +1,29 @@
 """A published period as a page that needs nothing else, and has no script."""
 
 from collections.abc import Iterable, Iterator
-from datetime import date, timedelta
+from math import isnan
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from monitor._base.clock import rfc3339
 from monitor._base.shares import share_text, span_text
-from monitor._publishing.folder import Figure
+from monitor._data.figures import Figures
+from monitor._data.rows import WHOLE
+from monitor._outputs.qualifiers import Qualified, notes_on
+from monitor._periods.calendar import date_of
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 52rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
+body { overflow-wrap: break-word }
+section { overflow-x: auto }
 table { border-collapse: collapse; margin: 1rem 0 }
-th, td { padding: .3rem 1.5rem .3rem 0; text-align: left; border-bottom: 1px solid #ccc }
-td { font-variant-numeric: tabular-nums; overflow-wrap: anywhere }
+th, td { padding: .3rem 1.5rem .3rem 0; text-align: left; border-bottom: 1px solid #8888 }
+td { font-variant-numeric: tabular-nums; vertical-align: top }
+pre { white-space: pre-wrap }
 """
 _RESTS_ON = {
     "labels": "It rests on a random sample of labelled records.",
     "partly_labelled": "Labels reach only a part of it. The rest goes by the classifier's scores.",
-    "uncorrected": "It is not corrected for the errors of the classifier or of the reviewers.",
+    "uncorrected": "Nothing corrects it for the errors of the classifier or of the reviewers.",
 }
 _WITHOUT_LABELS = (
     "It rests on no labels. It goes by the classifier's scores, corrected for the errors that the "
@@ -24,31 +31,33 @@ _WITHOUT_LABELS = (
 )
 
 
-def published_page(figure: Figure) -> str:
-    first = date.fromisoformat(figure["start"][:10])
-    last = date.fromisoformat(figure["end"][:10]) - timedelta(days=1)
-    title = f"{figure['stream']}: the {figure['period']} of {first}"
+def published_page(figures: Figures, confidence: float) -> str:
+    period = figures.period
+    assert period
+    first = date_of(period.span.start)
+    last = date_of(period.span.stop - 1)
+    title = f"{figures.stream}: the {period.kind} of {first}"
     page = Element("html", lang="en")
     head = SubElement(page, "head")
     SubElement(head, "meta", charset="utf-8")
     SubElement(head, "meta", name="viewport", content="width=device-width")
+    SubElement(head, "meta", name="color-scheme", content="light dark")
     SubElement(head, "title").text = title
     SubElement(head, "style").text = _STYLE
-    body = SubElement(page, "body")
+    body = SubElement(SubElement(page, "body"), "main")
     SubElement(body, "h1").text = title
-    SubElement(body, "p").text = (
-        f"{first} to {last}, in {figure['timezone']}. This is revision {figure['revision']}, which "
-        f"is final. It has {figure['records']:,} records and {figure['labels']:,} labels."
-    )
-    columns = ["Class", "Share", f"{100 * figure['confidence']:g}% interval"]
-    columns.append("Amount" if "weight" in figure else "Records")
-    _add_table(body, columns, _shares(figure))
+    about = f"{first} to {last}, in {period.timezone}."
+    SubElement(body, "p").text = f"{about} This is revision {period.revision}, which is final."
+    amount = "Amount" if figures.is_by_amount else "Records"
+    columns = ["Class", "Share", f"{100 * confidence:g}% interval", amount, "Rests on", "Caveats"]
+    qualified = Qualified(figures)
+    _add_table(body, "The whole stream", columns, _shares(figures, qualified, WHOLE))
     notes = SubElement(body, "ul")
-    for note in caveats(figure):
+    for note in caveats(figures):
         SubElement(notes, "li").text = note
-    if figure["segments"]:
+    if figures.segments[1:]:
         SubElement(body, "h2").text = "Segments"
-        _add_table(body, ["Segment", *columns, "Labels", "Evidence"], _of_segments(figure))
+        _add_table(body, "Segments", ["Segment", *columns], _of_segments(figures, qualified))
     SubElement(body, "h2").text = "How to check it"
     SubElement(body, "p").text = (
         "figure.json has these numbers in full, and labels.csv has each labelled record with its "
@@ -58,54 +67,44 @@ def published_page(figure: Figure) -> str:
     return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
 
 
-def _add_table(parent: Element, columns: list[str], rows: Iterable[list[str]]) -> None:
-    table = SubElement(parent, "table")
+def _add_table(parent: Element, name: str, columns: list[str], rows: Iterable[list[str]]) -> None:
+    scroller = SubElement(parent, "section", {"tabindex": "0", "aria-label": name})
+    table = SubElement(scroller, "table")
     for tag, cells in (("th", columns), *(("td", row) for row in rows)):
         line = SubElement(table, "tr")
         for text in cells:
             SubElement(line, tag).text = text
 
 
-def _shares(period: Figure) -> Iterator[list[str]]:
-    primary = period["primary"]
-    for name, share in period["estimates"].get(primary, {}).items():
-        bounds = period["intervals"].get(primary, {}).get(name)
-        count = f"{period['counts'][name][0]:,.0f}"
-        yield [name, share_text(share), span_text(*bounds) if bounds else "none", count]
+def _shares(figures: Figures, qualified: Qualified, row: int) -> Iterator[list[str]]:
+    for name in figures.classes:
+        shown = qualified.share(row, name)
+        if not isnan(shown.share):
+            yield [
+                name,
+                share_text(shown.share),
+                span_text(*shown.interval) if shown.interval else "none",
+                f"{shown.share * figures.weight[row]:,.0f}",
+                f"{shown.rests_on}: {shown.counts}",
+                ", ".join(qualifier.label for qualifier in shown.qualifiers) or "none",
+            ]
 
 
-def _of_segments(figure: Figure) -> Iterator[list[str]]:
-    for period in figure["segments"]:
-        name = ", ".join(f"{field} = {value}" for field, value in period["segment"].items())
-        for cells in _shares(period):
-            yield [name, *cells, f"{period['labels']:,}", period["evidence"].replace("_", " ")]
+def _of_segments(figures: Figures, qualified: Qualified) -> Iterator[list[str]]:
+    for row in figures.in_order()[1:]:
+        name = ", ".join(f"{field} = {value}" for field, value in figures.named(row).items())
+        yield from ([name, *cells] for cells in _shares(figures, qualified, row))
 
 
-def caveats(figure: Figure) -> Iterator[str]:
-    if not figure["primary"]:
-        yield "It has too few records for an estimate."
-        return
-    yield _RESTS_ON.get(figure["evidence"], _WITHOUT_LABELS)
-    if "weight" in figure:
-        yield "The shares are by amount."
-    if figure.get("labels_biased"):
-        yield "Its labels do not look like the truth of a random sample, so they are not used."
-    if "covers" in figure:
-        yield (
-            f"Only {share_text(figure['covers'])} of the period was counted. The rest lies before "
-            "the stream's first record, or in a gap."
-        )
-    length = date.fromisoformat(figure["end"][:10]) - date.fromisoformat(figure["start"][:10])
-    if figure["days"] < length.days:
-        yield f"Only {figure['days']} of its {length.days} days have records."
-    for reason, count in figure["left_out"].items():
-        yield f"{count:,} records are left out: {reason.replace('_', ' ')}."
-    if "missing_part" in figure:
-        part = share_text(max(figure["missing_part"].values()))
-        yield f"The intervals allow for up to {part} of its records being unknown."
-    for name, ends in figure["range"].items() if figure.get("skips_matter") else ():
-        yield f"Reviewers skipped so many records that {name} may be {span_text(*ends)}."
-    for done in figure.get("recomputed", ()):
-        when = "after it had become final" if done["was_final"] else "before it was final"
-        yield f"It was recomputed from its source on {done['at'][:10]}, {when}."
-    yield f"Models: {', '.join(figure['model'])}."
+def caveats(figures: Figures) -> list[str]:
+    period = figures.period
+    assert period
+    if not figures.primary_of(WHOLE):
+        return ["It has too few records for an estimate."]
+    notes = notes_on(figures, WHOLE, figures.classes, _RESTS_ON, _WITHOUT_LABELS)
+    if figures.is_by_amount:
+        notes.append("The shares are by amount.")
+    for time, was_final in period.recomputed:
+        when = "after it had become final" if was_final else "before it was final"
+        notes.append(f"It was recomputed from its source on {rfc3339(time)[:10]}, {when}.")
+    return [*notes, f"Models: {', '.join(period.models)}."]

@@ -181,6 +181,7 @@ class Windows:
                 events=judgement.events or (),
                 is_watched=~np.isnan(window.watched.shares[first, 0]),
                 truth=truth,
+                usual=self.alerts.usual.of(window.rows, judgement.baseline),
             ),
         )
 

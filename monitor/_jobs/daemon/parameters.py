@@ -1,13 +1,14 @@
 """What a request asks for, in its query, its headers or a small body."""
 
 import re
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from starlette.requests import Request
 
-from monitor._base.errors import InputError, Refusal
-from monitor._periods.calendar import days_between
+from monitor._base.errors import InputError, Refusal, listed
+from monitor._config.stream import Period
+from monitor._periods.calendar import day_of, days_between
 
 _QUESTION_BYTES = 64 << 10
 
@@ -38,6 +39,17 @@ def flag_in(request: Request, name: str) -> bool:
 def days_in(request: Request) -> range:
     try:
         return days_between(*(request.query_params.get(name) or None for name in ("from", "to")))
+    except InputError as error:
+        raise Refusal(400, str(error)) from None
+
+
+def period_in(request: Request) -> tuple[Period, int]:
+    """The kind of one period, and its first day."""
+    kind: Any = request.query_params.get("period")
+    if kind not in get_args(Period):
+        raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
+    try:
+        return kind, day_of(request.query_params.get("start"), "start")
     except InputError as error:
         raise Refusal(400, str(error)) from None
 

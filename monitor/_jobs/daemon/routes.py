@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from itertools import starmap
 from logging import INFO
 from typing import Any, get_args
+from urllib.parse import quote
 
 import msgspec
 from starlette.applications import Starlette
@@ -15,7 +16,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.responses import (
+    HTMLResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+    StreamingResponse,
+)
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
@@ -34,6 +41,7 @@ from monitor._jobs.daemon.parameters import (
     days_in,
     flag_in,
     number_in,
+    period_in,
     question_in,
     wants_csv,
     wants_text,
@@ -46,13 +54,14 @@ from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import baseline_document, comparison_document, figure_documents
 from monitor._outputs.label_export import export_document, export_table
 from monitor._outputs.pages import page, status
+from monitor._outputs.pages.calendar import Chosen, revisions_view
 from monitor._outputs.pages.steps import UNKNOWN_DAEMON
 from monitor._outputs.review_list import review_csv, review_documents, review_tasks
-from monitor._outputs.tables import tidy_columns, tidy_table
+from monitor._outputs.tables import periods_csv
 from monitor._outputs.terminal.baseline_change import baseline_text
 from monitor._outputs.terminal.comparison import comparison_text
 from monitor._outputs.terminal.recomputation import Recomputed, recomputed_text
-from monitor._periods.calendar import date_of, day_of
+from monitor._periods.calendar import date_of
 from monitor._periods.comparing import compare
 from monitor._periods.reading import PeriodReader
 from monitor._publishing.files import published_files
@@ -130,8 +139,10 @@ class Routes:
             Route("/-/ready", self.ready),
             Route("/-/reload", self.reload, methods=["POST"]),
             Route("/-/view", self.view),
+            Route("/-/view/{name}/revisions", self.revisions),
             Route("/runbook", self.runbook),
             Route("/", self.index),
+            Route("/{path:path}/", self.without_slash, methods=["GET", "POST", "PUT", "DELETE"]),
         ]
         handlers = dict.fromkeys((HTTPException, Refusal), self._explain)
         return Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
@@ -164,13 +175,15 @@ class Routes:
     async def baseline(self, request: Request) -> Response:
         self._check_write(request)
         query = request.query_params
-        flags = ("force", "only_incident")
-        force, only_incident = (flag_in(request, name) for name in flags)
+        flags = ("force", "only_incident", "only_anomaly")
+        force, only_incident, only_anomaly = (flag_in(request, name) for name in flags)
         pairs = [(name, value) for name, value in query.multi_items() if name not in flags]
-        choice = SegmentChoice.of(pairs, only_incident)
+        choice = SegmentChoice.of(pairs, only_incident, only_anomaly)
         plan = (inbox := self._inbox_of(request.path_params["name"])).worker.plan
         task = partial(Pipeline.accept, choice=choice, force=force)
         event = ("baseline_accepted", "the current mix is now the baseline")
+        if only_anomaly:
+            event = ("baseline_accepted", "the current scores are now the usual ones")
         if request.method == "DELETE":
             task = partial(Pipeline.reset, choice=choice)
             event = ("baseline_reset", "the baseline is the config's again")
@@ -219,12 +232,6 @@ class Routes:
         if (number := number_in(request, "revision", least=0)) is not None:
             each = await self._read(request, lambda x: x.revisions(wanted, last, days, number))
 
-        def as_table() -> Iterator[str]:
-            fields = reader.segment_fields
-            yield as_csv([tidy_columns(fields, True)])
-            for figures in each:
-                yield tidy_table([figures], fields, True).csv()
-
         def as_list() -> Iterator[bytes]:
             yield b'{"periods":['
             for i, documents in enumerate(map(figure_documents, each)):
@@ -232,7 +239,9 @@ class Routes:
             yield b"]}"
 
         if wants_csv(request):
-            return StreamingResponse(as_table(), media_type="text/csv")
+            return StreamingResponse(
+                periods_csv(each, reader.segment_fields), media_type="text/csv"
+            )
         return StreamingResponse(as_list(), media_type="application/json")
 
     async def compare(self, request: Request) -> Response:
@@ -261,11 +270,7 @@ class Routes:
         if not self._daemon.access.write.guards(request.path_params["name"]):
             self._check_may_see_ids(request)
         inbox = self._inbox_of(request.path_params["name"])
-        kind: Any = request.query_params.get("period")
-        if kind not in get_args(Period):
-            raise Refusal(400, f"period must be one of {listed(get_args(Period))}")
-        with _refusing_bad_input():
-            day = day_of(request.query_params.get("start"), "start")
+        kind, day = period_in(request)
         publication = await inbox.ask(partial(publish, kind=kind, day=day))
         message = f"the {kind} of {date_of(day)} has been published"
         log(INFO, "published", message, stream=inbox.worker.plan.name)
@@ -318,16 +323,37 @@ class Routes:
         snapshots = self._snapshots(request)
         segment = tuple(query.getlist("segment"))
         daemon = self._arguments(request)
-        view = status.view(snapshots, query.get("stream"), segment, SYSTEM.now(), daemon)
+        period = Chosen(query.get("period"), query.get("start"))
+        view = status.view(snapshots, query.get("stream"), segment, SYSTEM.now(), daemon, period)
         notices = status.broken_notices(self._broken(request), view.get("name"), snapshots)
         return as_json(view | {"broken": notices})
+
+    async def revisions(self, request: Request) -> Response:
+        """Those of the period that the status page shows. Its shape is private too."""
+        self._check_read(request)
+        kind, day = period_in(request)
+        segment = tuple(request.query_params.getlist("segment"))
+        task = partial(revisions_view, kind=kind, day=day, segment=segment)
+        return as_json(await self._read(request, task))
+
+    async def without_slash(self, request: Request) -> Response:
+        """The address is relative, so that it stays under a proxy's path prefix."""
+        last = quote(request.path_params["path"].rpartition("/")[2])
+        query = request.scope["query_string"].decode("latin-1")
+        return RedirectResponse(f"../{last}?{query}".removesuffix("?"))
 
     def runbook(self, request: Request) -> Response:
         """Anyone may read its text. The open incidents are for those who may read the streams."""
         try:
-            page = status.runbook(self._snapshots(request), SYSTEM.now(), self._arguments(request))
+            snapshots = self._snapshots(request)
+            daemon = self._arguments(request)
         except Refusal:
-            page = status.runbook([], SYSTEM.now(), UNKNOWN_DAEMON)
+            snapshots = []
+            daemon = UNKNOWN_DAEMON
+        headers = dict(request.scope["headers"])
+        admits = self._daemon.access.read.admits
+        is_locked = not all(admits(headers, name) for name in self._daemon.fleet.names)
+        page = status.runbook(snapshots, SYSTEM.now(), daemon, is_locked)
         return HTMLResponse(page, headers={"Cache-Control": "no-store"})
 
     def _arguments(self, request: Request) -> Sequence[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlquantify.typing import Ints
+from monitor._alerts.describing import Describer
 from monitor._alerts.tolerances import Tolerances, tolerance_of
 from monitor._alerts.unconfirmed import (
     DISAGREEMENT,
@@ -48,8 +49,8 @@ def alerts_fired(focus: Focus) -> Iterator[Finding]:
                 f"{text} True labels, or a refit, would help.",
                 f"The scores have drifted{spread(focus, misfits)}",
             )
-    if changes := focus.firing("change"):
-        new = max(changes, key=lambda alert: alert.fired.time)
+    if changes := [alert for alert in focus.firing("change") if not focus.has_lapsed(alert)]:
+        new = max(changes, key=lambda alert: (alert.fired.time, alert.fired.end))
         _, _, name, direction = new.subject
         assert isinstance(new.facts, ChangeFacts)
         versions = listed(new.facts.moves)
@@ -57,8 +58,14 @@ def alerts_fired(focus: Focus) -> Iterator[Finding]:
             "change",
             f"“{name}” moved {direction} by about {points_text(new.facts.size)} "
             f"points{focus.place(new.segment)}, at {focus.since(new)}."
-            + (f" That was seen in model version {versions}." if versions else ""),
+            + (f" That was seen in model version {versions}." if versions else "")
+            + _where_it_stands(focus, new),
         )
+
+
+def _where_it_stands(focus: Focus, change: Alert) -> str:
+    now = Describer(focus.plan, focus.window).share(change.segment, change.subject.class_name)
+    return f" {wording.latest_share(now)}" if now else ""
 
 
 def spread(focus: Focus, alerts: list[Alert]) -> str:

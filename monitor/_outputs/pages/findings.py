@@ -61,6 +61,7 @@ _TABLE = {
     Tone.UNKNOWN: {
         "empty": ("state", "No records yet"),
         "warming_up": ("state", "Warming up"),
+        "paused": ("state", "Records have paused"),
         "segments_stopped": ("state", "Segments have stopped sending"),
         "partial": ("state", "The window is incomplete"),
         "no_model": ("state", "No model yet"),

@@ -15,6 +15,7 @@ from monitor._data.evidence import EVIDENCE
 from monitor._data.figures import Figures
 from monitor._data.names import in_segment
 from monitor._outputs import wording
+from monitor._outputs.qualifiers import Qualified, QualifiedShare
 from monitor._plan.plan import Plan
 
 _FEW = 5
@@ -49,6 +50,18 @@ class Focus:
         self.evidence_by_class = (
             window.evidence_by_class(self.row or 0) if window and self.primary else {}
         )
+
+    def figure(self, c: int, age: str = "") -> QualifiedShare | None:
+        """``age`` is that of a window which is not current, in words."""
+        if not (self.window and self.primary) or self.row is None:
+            return None
+        return Qualified(self.window, age).share(self.row, self.classes[c])
+
+    def has_lapsed(self, alert: Alert) -> bool:
+        """Whether it is over, and only held so that a scrape sees it."""
+        if not self.window or alert.subject.kind != "change":
+            return False
+        return all(alert.subject != firing.subject for firing in self.window.alerts)
 
     @cached_property
     def alerts(self) -> list[Alert]:

@@ -12,14 +12,23 @@ from monitor._model.methods import AUDITED
 from monitor._outputs.pages import assessment
 from monitor._outputs.pages.findings import Finding, worst_first
 from monitor._outputs.pages.focus import Focus
+from monitor._outputs.qualifiers import WINDOW_COVERED
 from monitor._periods.calendar import PERIODS
 from monitor._stream.snapshot import Snapshot
 
 _SOME_REJECTED = 0.01
 _MANY_REJECTED = 0.05
 _IN_A_ROW = 10
-_NEARLY_COVERED = 0.9
-_NOT_CURRENT = {"failed", "disconnected", "rejecting", "silent", "stalled", "old", "stopped"}
+_NOT_CURRENT = {
+    "failed",
+    "disconnected",
+    "rejecting",
+    "silent",
+    "stalled",
+    "old",
+    "paused",
+    "stopped",
+}
 
 
 def focus_of(snapshot: Snapshot, now: int, segment: SegmentKey = ()) -> Focus:
@@ -53,7 +62,7 @@ def of_window(focus: Focus, has_had_labels: bool) -> list[Finding]:
         ]
     if not (window and focus.primary):
         return findings + assessment.unknown()
-    if window.covers[WHOLE] < _NEARLY_COVERED:
+    if window.covers[WHOLE] < WINDOW_COVERED:
         findings = [
             Finding(
                 "partial",
@@ -216,6 +225,8 @@ def _age(snapshot: Snapshot, focus: Focus, now: int) -> Iterator[Finding]:
                 f"is usual here, raise `max_age`."
             ),
         )
+    else:
+        yield from _paused(snapshot, now)
     if focus.segment in results.stopped:
         yield Finding(
             "stopped",
@@ -231,6 +242,18 @@ def _age(snapshot: Snapshot, focus: Focus, now: int) -> Iterator[Finding]:
             "segments_stopped",
             f"Nothing is known of {names} now.",
             f"{counted(len(results.stopped), 'segment')} stopped sending",
+        )
+
+
+def _paused(snapshot: Snapshot, now: int) -> Iterator[Finding]:
+    """A whole time window has passed without a record, and no ``max_age`` says that is usual."""
+    window = snapshot.plan.config.window
+    silence = now - (snapshot.counters.last_record or now)
+    if window.size.is_time and not window.max_age and silence > max(window.size.amount, MINUTE):
+        yield Finding(
+            "paused",
+            f"None has come for {roughly(silence)}, which is longer than a window. If that is "
+            "usual here, set `max_age`.",
         )
 
 

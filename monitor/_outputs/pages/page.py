@@ -12,9 +12,13 @@ from monitor._outputs.documents import Document
 
 _SHARED = (
     "uplot/uPlot.iife.min.js",
+    "morphdom/morphdom-umd.min.js",
     "elements.js",
+    "updating.js",
+    "figures.js",
     "address.js",
     "charts.js",
+    "chart-controls.js",
     "sections.js",
     "periods.js",
 )
@@ -27,6 +31,22 @@ def live_page() -> str:
 
 def report_page(data: Document) -> str:
     return _page(("report.js",), data, connect="'none'")
+
+
+def text_page(title: str, body: str, stylesheet: str, script_name: str = "") -> str:
+    """A page around some HTML."""
+    style = _read(stylesheet)
+    script = _read(script_name) if script_name else ""
+    policy = (
+        f"default-src 'none'; style-src '{_digest(style)}'; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    if script:
+        policy += f"; script-src '{_digest(script)}'; connect-src 'self'"
+        body += f"<script>{script}</script>"
+    return Template(_read("text.html")).substitute(
+        policy=policy, title=title, style=style, body=body
+    )
 
 
 def _page(scripts: tuple[str, ...], data: Document | None, connect: str) -> str:

@@ -20,8 +20,8 @@ from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
 from monitor._outputs import wording
 from monitor._outputs.documents import Document
-from monitor._outputs.pages import assessment, charts, health, sections
-from monitor._outputs.pages.calendar import calendar_view
+from monitor._outputs.pages import assessment, charts, health, sections, segments
+from monitor._outputs.pages.calendar import calendar_view, report_tables
 from monitor._outputs.pages.findings import FINDINGS, Finding, Tone
 from monitor._outputs.pages.focus import Focus
 from monitor._outputs.pages.page import report_page
@@ -117,8 +117,8 @@ class Report:
         whole = Focus(plan, last, alerts, (), self._incidents.current(last, alerts))
         card = self._scorecard.scores()
         fired = [alert for firsts in self._first.values() for alert in firsts.values()]
-        rows = sections.segment_rows(whole, fired)
-        shown = rows[: _CALM_SEGMENTS + sum(bool(row.alerts) for row in rows)]
+        rows = segments.segment_rows(whole, fired)
+        shown = rows[: _CALM_SEGMENTS + sum(row.has_alerts for row in rows)]
         keys = [(), *(row.segment for row in shown)]
         parts = [*self._points, *([points(last)] if last else [])]
         each_points = charts.points_of(parts, keys, len(whole.classes))
@@ -161,9 +161,10 @@ class Report:
             "windows": self._windows,
             "rejections": [asdict(r) | {"time": None} for r in reversed(counters.rejections)],
             "segments": shown,
-            "move": sections.whole_move(whole),
+            "move": segments.whole_move(whole),
             "calm_left_out": len(rows) - len(shown),
             "views": views,
+            "tables": sides and report_tables(sides.reader),
             "cycle": None if plan.config.alerts.season else _cycle(parts, plan),
             "scorecard": card,
             "advice": advised and advised.document(),

@@ -10,20 +10,14 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from monitor._outputs import wording
+from monitor._outputs.pages.page import text_page
 from monitor._outputs.pages.steps import NextStep
 from monitor._plan.plan import Plan
 
 _PACKAGE = Path(__file__).parents[2]
-_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Runbook</title>
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<style>body { max-width: 46em; margin: 2em auto; padding: 0 1em; font: 16px/1.5 system-ui }
-:target { text-decoration: underline }
-aside { margin: 1em 0; padding: 0 1em; border: 2px solid #c62838; border-radius: 10px }
-pre { white-space: pre-wrap; overflow-wrap: anywhere; user-select: all }
-td, th { padding: 4px 16px 4px 0; text-align: left; vertical-align: top }</style>
-"""
+_BACK = '<a href="./">Status page</a>'
+_TOKEN_FORM = """<form hidden><label>Read token <input type="password" autocomplete="off" required
+pattern="[ -~]+"></label> <button>Show the open incidents</button> <output></output></form>"""
 
 
 def shipped(name: str) -> Path:
@@ -31,7 +25,21 @@ def shipped(name: str) -> Path:
     return next(p / name for p in (_PACKAGE / "_shipped", _PACKAGE.parent) if (p / name).exists())
 
 
-def runbook_page(steps: Iterable[tuple[Plan, NextStep]] = ()) -> str:
+def runbook_page() -> str:
+    """For any web server. It knows of no daemon."""
+    return text_page("Runbook", _text(()), "runbook.css")
+
+
+def live_runbook(steps: Iterable[tuple[Plan, NextStep]], streams: int, is_locked: bool) -> str:
+    """As a daemon serves it to a reader of that many streams. If it ``is_locked``, its script asks
+    again with the read token."""
+    bar = f'<nav data-streams="{streams}">{_BACK}{_TOKEN_FORM if is_locked else ""}</nav>'
+    return text_page(
+        "Runbook", bar + _text(steps), "runbook.css", "runbook.js" if is_locked else ""
+    )
+
+
+def _text(steps: Iterable[tuple[Plan, NextStep]]) -> str:
     """Each open incident stands at the top of its section."""
     boxes: dict[str, str] = {}
     for plan, step in steps:
@@ -47,7 +55,7 @@ def runbook_page(steps: Iterable[tuple[Plan, NextStep]] = ()) -> str:
         tokens.append(token)
         if token.type == "heading_close" and (box := boxes.get(before.content.lower())):
             tokens.append(Token("html_block", "", 0, content=box))
-    return _HEAD + markdown.renderer.render(tokens, markdown.options, {})
+    return f"<main>{markdown.renderer.render(tokens, markdown.options, {})}</main>"
 
 
 def _box(plan: Plan, step: NextStep) -> str:
@@ -55,5 +63,5 @@ def _box(plan: Plan, step: NextStep) -> str:
     return (
         f'<aside><p><b>Open now in <a href="{address}">{escape(plan.name)}</a>.</b> '
         f"{escape(wording.summary(step.incident))}</p><p>{escape(step.advice)}</p>"
-        f"<pre>{escape(step.command)}</pre></aside>"
+        f"<pre>{escape(step.command)}</pre><p>{escape(step.effect)}</p></aside>"
     )

@@ -18,16 +18,15 @@ from monitor._outputs.documents import (
     known,
     reviewer_document,
 )
-from monitor._outputs.pages import charts, health, sections
-from monitor._outputs.pages.calendar import live_calendar
+from monitor._outputs.pages import charts, health, sections, segments
+from monitor._outputs.pages.calendar import Chosen, live_calendar
 from monitor._outputs.pages.findings import Finding, Tone
-from monitor._outputs.pages.runbook import runbook_page
-from monitor._outputs.pages.steps import UNKNOWN_DAEMON, next_steps
+from monitor._outputs.pages.runbook import live_runbook
+from monitor._outputs.pages.steps import UNKNOWN_DAEMON, next_steps, publish_command
 from monitor._stream.history import POINT_HEAD, points, segment_mark
 from monitor._stream.snapshot import Snapshot
 
 _TREND = 60
-_PERIODS = 26
 
 
 def stream_document(snapshot: Snapshot, now: int) -> Document:
@@ -42,6 +41,7 @@ def view(
     segment: SegmentKey,
     now: int,
     daemon: Sequence[str] = UNKNOWN_DAEMON,
+    period: Chosen | None = None,
 ) -> Document:
     """One stream, or else the overview of all. ``daemon`` is how a command names this one."""
     names = [snapshot.plan.name for snapshot in snapshots]
@@ -50,7 +50,7 @@ def view(
     if name not in names:
         rows = sorted((_overview_row(snapshot, now) for snapshot in snapshots), key=itemgetter(0))
         return {"overview": [row for _, row in rows], "missing": name}
-    document = _stream_view(snapshots[names.index(name)], segment, now, daemon)
+    document = _stream_view(snapshots[names.index(name)], segment, now, daemon, period or Chosen())
     return document | {"streams": sorted(names)}
 
 
@@ -80,13 +80,15 @@ def broken_notices(
     return notices
 
 
-def runbook(snapshots: list[Snapshot], now: int, daemon: Sequence[str]) -> str:
+def runbook(snapshots: list[Snapshot], now: int, daemon: Sequence[str], is_locked: bool) -> str:
+    """It ``is_locked`` if a token would show the reader more streams than these."""
     focuses = [health.focus_of(snapshot, now) for snapshot in snapshots]
-    return runbook_page((x.plan, step) for x in focuses for step in next_steps(x, daemon))
+    steps = ((x.plan, step) for x in focuses for step in next_steps(x, daemon))
+    return live_runbook(steps, len(snapshots), is_locked)
 
 
 def _stream_view(
-    snapshot: Snapshot, segment: SegmentKey, now: int, daemon: Sequence[str]
+    snapshot: Snapshot, segment: SegmentKey, now: int, daemon: Sequence[str], period: Chosen
 ) -> Document:
     plan = snapshot.plan
     results = snapshot.results
@@ -95,27 +97,50 @@ def _stream_view(
     parts = [*results.history, *([points(results.window)] if results.window else [])]
     (series,) = charts.points_of(parts, [segment], len(focus.classes))
     whole = health.focus_of(snapshot, now) if segment else focus
-    # A count window's end is a number of records, which says nothing of its age.
-    age = health.roughly(now - results.newest)
-    remark = "" if plan.config.window.size.is_time else f"Its newest record is {age} old."
+    firing = [alert for alert in whole.all_alerts if not whole.has_lapsed(alert)]
+    age = _age_if_old(snapshot, findings, now)
+    remark = "" if age else f"Its newest record is {health.roughly(now - results.newest)} old."
+    calendar = results.periods and live_calendar(results.periods, segment, period)
     steps = [
-        {"kind": step.incident.kind, "advice": step.advice, "command": step.command}
+        {
+            "kind": step.incident.kind,
+            "advice": step.advice,
+            "command": step.command,
+            "effect": step.effect,
+        }
         for step in next_steps(focus, daemon)
     ]
     return (
         sections.about_stream(plan, snapshot)
-        | sections.about_focus(focus, findings, series, remark, health.is_current(findings))
+        | sections.about_focus(focus, findings, series, remark, age)
         | {
             "steps": steps,
             "incidents": charts.past_incidents(focus, results.past_incidents)[::-1],
             "spans": charts.spans(focus, results.events),
             "events": charts.past_alerts(focus, results.events)[::-1],
-            "segments": sections.segment_rows(whole, whole.all_alerts, results.stopped),
-            "move": sections.whole_move(whole),
-            "calendar": results.periods and live_calendar(results.periods, segment, _PERIODS),
+            "segments": segments.segment_rows(whole, firing, results.stopped, age),
+            "move": segments.whole_move(whole),
+            "calendar": calendar,
+            "publish": calendar and _publish_commands(calendar, plan.name, daemon),
             "rejections": _rejections(snapshot),
         }
     )
+
+
+def _age_if_old(snapshot: Snapshot, findings: list[Finding], now: int) -> str:
+    return "" if health.is_current(findings) else health.roughly(now - snapshot.results.newest)
+
+
+def _publish_commands(calendar: Document, stream: str, daemon: Sequence[str]) -> Document:
+    """By kind and start, for the periods that have closed."""
+    return {
+        kind: {
+            x["start"]: publish_command(daemon, stream, kind, x["start"])
+            for x in rows
+            if not x["open"]
+        }
+        for kind, rows in calendar["kinds"].items()
+    }
 
 
 def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Document]:
@@ -125,18 +150,15 @@ def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Docume
     c = focus.order[0]
     whole = takewhile(lambda part: part[0, 0] == segment_mark(()), results.history)
     trend = [part[0, len(POINT_HEAD) + c].item() for part in deque(whole, maxlen=_TREND)]
-    share, lower, upper, baseline = focus.headline[:, c].tolist()
+    *_, baseline = focus.headline[:, c].tolist()
     return (findings[0].entry.rank, snapshot.plan.name), {
         "name": snapshot.plan.name,
         "state": findings[0].document(),
         "notices": [x.document() for x in findings[1:] if _concerns_flow(x)],
         "class": focus.classes[c],
-        "share": share,
-        "interval": [lower, upper],
+        "figure": focus.figure(c, _age_if_old(snapshot, findings, now)),
         "baseline": baseline,
-        "is_current": health.is_current(findings),
         "trend": trend,
-        "evidence": focus.evidence,
         "age": results.window and health.roughly(now - results.newest),
         "alerts": sections.alert_rows(focus),
     }

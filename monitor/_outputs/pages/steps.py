@@ -1,4 +1,4 @@
-"""What to do about an incident, with the command that ends it."""
+"""What to do next, with the command that does it."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,8 @@ class NextStep(NamedTuple):
     incident: Incident
     advice: str
     command: str
+    effect: str
+    """What the command does."""
 
 
 def next_steps(focus: Focus, daemon: Sequence[str]) -> Iterator[NextStep]:
@@ -24,11 +26,32 @@ def next_steps(focus: Focus, daemon: Sequence[str]) -> Iterator[NextStep]:
         words = ["prevalence-monitor", "accept", *daemon, "--stream", focus.plan.name]
         for field, value in focus.plan.named(focus.segment).items():
             words += ["--segment", f"{field}={value}"]
-        if incident.is_local and not focus.segment:
-            words.append("--incident")
-        if kind == "anomaly" or _is_doubted(focus):
-            words.append("--force")
-        yield NextStep(incident, _advice(focus, incident), shlex.join(words))
+        options, effect = _scope(focus, incident)
+        if kind == "shift" and _is_doubted(focus):
+            options.append("--force")
+        yield NextStep(incident, _advice(focus, incident), shlex.join(words + options), effect)
+
+
+def publish_command(daemon: Sequence[str], stream: str, kind: str, start: str) -> str:
+    period = ["--period", kind, "--start", start]
+    folder = ["-o", f"{stream}-{kind}-{start}"]
+    return shlex.join(
+        ["prevalence-monitor", "publish", *daemon, "--stream", stream, *period, *folder]
+    )
+
+
+def _scope(focus: Focus, incident: Incident) -> tuple[list[str], str]:
+    """The options that say how much is accepted, and the same in words."""
+    if incident.kind == "anomaly":
+        shift = " The shift stays, to be judged." if "shift" in focus.incidents else ""
+        return ["--anomaly"], f"That takes the scores for normal, and changes no baseline.{shift}"
+    effect = "That makes the present shares the baseline {}. `accept --undo` goes back."
+    if focus.segment:
+        return [], effect.format("of this segment alone")
+    if incident.is_local:
+        return ["--incident"], effect.format("only where the alert is firing")
+    segments = " and of every segment" if focus.plan.config.segment_by else ""
+    return [], effect.format(f"of the stream{segments}")
 
 
 def _is_doubted(focus: Focus) -> bool:

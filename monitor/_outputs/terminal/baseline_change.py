@@ -60,5 +60,7 @@ def _lines(change: BaselineChange, plan: Plan, choice: SegmentChoice) -> Iterato
         why = "it has alerts outside the segments that you chose; --incident takes them all"
         if change.reset and incident.kind == "anomaly":
             why = "--undo changes only baselines"
+        if choice.only_anomaly and incident.kind == "shift":
+            why = "--anomaly changes no baseline"
         summary = wording.summary(incident)
         yield f"The {incident.kind} incident is still open, because {why}. {summary}"

@@ -1,6 +1,7 @@
 """A comparison, as the ``compare`` command prints it."""
 
-from math import isfinite, isnan
+from collections.abc import Iterable
+from math import isfinite
 
 from mlquantify.multilabel import ANY
 from mlquantify.typing import Floats
@@ -8,14 +9,16 @@ from monitor._base.errors import InputError, listed
 from monitor._base.logs import printable
 from monitor._base.shares import move_text, share_text, span_text
 from monitor._data.comparison import DIRECTION_NAMES, Comparison, Parts, Side
-from monitor._data.evidence import EVIDENCE
 from monitor._outputs.comparison_words import (
+    ADJUSTED,
     cause_sentence,
     change_sentence,
     comparison_notes,
+    is_adjusted,
     move_span,
     ranked_parts,
 )
+from monitor._outputs.qualifiers import Qualified
 from monitor._outputs.terminal.text_table import table_text
 
 _PARTS_SHOWN = 10
@@ -30,13 +33,16 @@ def comparison_text(result: Comparison, name: str | None) -> str:
     name = name or (ANY if ANY in classes else min(classes, key=lambda x: result.a.headline(x)[0]))
     rows = []
     for each, gap, ratio in zip(classes, result.difference, result.ratio, strict=True):
-        cells = [_share(side, each) for side in sides.values()]
+        shares = [Qualified(side.figures).share(side.row, each) for side in sides.values()]
+        cells = [
+            (share_text(x.share), span_text(*x.interval) if x.interval else "") for x in shares
+        ]
         cells += [(move_text(gap[0]), move_span(gap)), _ratio(ratio)]
         figures, bounds = zip(*cells, strict=True)
         rows += [[each, *figures], ["", *bounds]]
-        if any(ranges := [side.skip_range(each) for side in sides.values()]):
+        if any(ranges := [x.range for x in shares]):
             rows.append(["with the skipped", *(span_text(*x) if x else "" for x in ranges), "", ""])
-    lines = [printable(f"{key}: {_about(side)}") for key, side in sides.items()]
+    lines = [printable(f"{key}: {_about(side, name)}") for key, side in sides.items()]
     lines.append(table_text(["class", "a", "b", "b less a, points", "b over a"], rows))
     sentence = change_sentence(result, name, f"The share of {name!r} in b", "that in a")
     lines.append(printable(sentence))
@@ -46,25 +52,20 @@ def comparison_text(result: Comparison, name: str | None) -> str:
         lines.append(printable(f"Of the others, {', '.join(moved)}."))
     if result.parts:
         c = classes.index(name)
-        lines += [printable(cause_sentence(result.parts, c)), _parts_table(result.parts, c)]
-    return "\n".join([*lines, *comparison_notes(result)])
+        lines += [printable(cause_sentence(result, c)), _parts_table(result.parts, c, name)]
+    return "\n".join([*lines, *map(printable, comparison_notes(result, classes))])
 
 
-def _about(side: Side) -> str:
+def _about(side: Side, name: str) -> str:
     figures = side.figures
-    period = side.period
+    share = Qualified(figures).share(side.row, name)
     within = "".join(f", {field}={value}" for field, value in figures.named(side.row).items())
-    state = "open" if period.is_open else "final" if period.is_final else "not final"
+    marks = ["final"] if side.period.is_final else []
+    marks += [x.label for x in share.qualifiers if x.name != share.evidence]
     return (
-        f"{str(figures.start)[:10]} until before {str(figures.end)[:10]} ({period.timezone})"
-        f"{within}; {figures.records[side.row]:,.0f} records, {period.labels[side.row]:,.0f} "
-        f"labels, evidence {EVIDENCE[figures.evidence[side.row]]}, {state}"
+        f"{str(figures.start)[:10]} until before {str(figures.end)[:10]} ({side.period.timezone})"
+        f"{within}; {share.counts}, evidence {', '.join([share.evidence, *marks])}"
     )
-
-
-def _share(side: Side, name: str) -> tuple[str, str]:
-    share, lower, upper = side.headline(name)
-    return share_text(share), "" if isnan(lower) else span_text(lower, upper)
 
 
 def _ratio(triple: Floats) -> tuple[str, str]:
@@ -72,19 +73,31 @@ def _ratio(triple: Floats) -> tuple[str, str]:
     return (estimate, f"{lower} to {upper}") if isfinite(triple[0]) else ("-", "")
 
 
-def _parts_table(parts: Parts, c: int) -> str:
+def _parts_table(parts: Parts, c: int, name: str) -> str:
     order = ranked_parts(parts, c)
     rows = [
-        [
-            " / ".join(parts.segments[i]),
-            span_text(*parts.traffic[i]),
-            " to ".join("-" if x is None else share_text(max(x, 0)) for x in parts.shares_of(i, c)),
-            move_text(parts.own[i, c, 0]),
-            move_text(parts.mix[i, c]),
-        ]
+        {
+            "segment": " / ".join(parts.segments[i]),
+            "traffic": span_text(*parts.traffic[i]),
+            "share": _between(parts.own_shares(i, name)),
+            "adjusted": _between(parts.shares_of(i, c)),
+            "own share adds": move_text(parts.own[i, c, 0]),
+            "mix adds": move_text(parts.mix[i, c]),
+        }
         for i in order[:_PARTS_SHOWN]
     ]
     if others := order[_PARTS_SHOWN:]:
-        sums = (parts.own[others, c, 0].sum(), parts.mix[others, c].sum())
-        rows.append([f"{len(others):,} others", "", "", *map(move_text, sums)])
-    return table_text(["segment", "traffic", "share", "own share adds", "mix adds"], rows)
+        rest = {
+            "segment": f"{len(others):,} others",
+            "own share adds": move_text(parts.own[others, c, 0].sum()),
+            "mix adds": move_text(parts.mix[others, c].sum()),
+        }
+        rows.append(rest)
+    differs = is_adjusted(parts, c, name)
+    headings = [heading for heading in rows[0] if differs or heading != "adjusted"]
+    table = table_text(headings, [[row.get(heading, "") for heading in headings] for row in rows])
+    return f"{table}\n{ADJUSTED}" if differs else table
+
+
+def _between(shares: Iterable[float | None]) -> str:
+    return " to ".join("-" if share is None else share_text(max(share, 0)) for share in shares)

@@ -15,7 +15,7 @@ from monitor._data.rows import WHOLE
 from monitor._model.methods import AUDITED
 from monitor._outputs.columns import as_csv
 from monitor._outputs.documents import figure_documents
-from monitor._outputs.tables import tidy_columns, tidy_table
+from monitor._outputs.tables import table_columns, tidy_table
 from monitor._plan.plan import Plan
 
 
@@ -107,7 +107,7 @@ def printer(plan: Plan, style: str, is_calendar: bool) -> Callable[[Sequence[Fig
     fields = plan.config.segment_by
     encode = msgspec.json.Encoder().encode_lines
     header = [
-        as_csv([tidy_columns(fields, is_calendar)]) if style == "csv" else f"{table.header()}\n"
+        as_csv([table_columns(fields, is_calendar)]) if style == "csv" else f"{table.header()}\n"
     ]
     is_terminal = sys.stdout.isatty()
 

@@ -114,6 +114,21 @@ def test_an_accepted_anomaly_stays_accepted_on_a_replica(model):
         assert paging(stream) == []
 
 
+def test_accepting_only_the_anomaly_leaves_a_replica_its_shift(model):
+    def faulty(hour):
+        records = traffic(hour, eu=0.8, us=0.8)
+        return [x if i % 3 else x | {"proba": [0.5, 0.5]} for i, x in enumerate(records)]
+
+    a, b = (Stored(model, **SETTINGS) for _ in "ab")
+    for stream in (a, b):
+        stream.send(traffic(0) + faulty(1))
+        assert paging(stream) == ["anomaly", "shift"]
+    a.accept(only_anomaly=True)
+    assert [incident.kind for incident in share(a, b).ended] == ["anomaly"]
+    b.send(faulty(2))
+    assert paging(b) == ["shift"]
+
+
 def test_several_labels_are_shared_too(labels_model):
     records = topics.reference().to_dict("records")
     a, b = (Stored(labels_model, window={"size": len(records)}) for _ in "ab")

@@ -16,10 +16,11 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from harness.browser import Tab
+from harness.browser import PHONE, Tab
 from harness.commands import cli
 from harness.data import START, draw, write_csv
 from harness.processes import Daemon, Process, Prometheus, free_port, program, shell, until
+from harness.proxy import behind_a_prefix
 
 CONFIG = Path(__file__).parents[3] / "config" / "prometheus"
 LAST_SEEN = "instance_stream:prevalence_records_total:last_seen"
@@ -161,6 +162,47 @@ def test_from_the_page_by_the_runbook_to_an_incident_that_is_accepted(
         assert daemon.state("mail")["windows"][2]["baseline"] == state["windows"][2]["baseline"]
         assert [entry["ending"] for entry in daemon.events("incident_ended")] == ["accepted"]
         runbook.close()
+
+
+@pytest.mark.long
+def test_a_pages_link_leads_through_a_prefix_and_a_read_token(tmp_path, model, pager, browser):
+    listen = f"127.0.0.1:{free_port()}"
+    token = "t" * 20
+    (tmp_path / "token").write_text(token)
+    tokens = {"read": {"file": "token"}, "write": {"file": "token"}}
+    job = {
+        "job_name": "prevalence-monitor",
+        "authorization": {"credentials": token},
+        "static_configs": [{"targets": [listen]}],
+    }
+    stream = {"model": model, "window": {"size": 6000}}
+    with ExitStack() as stack:
+        daemon = stack.enter_context(Daemon(tmp_path, {"s": stream}, listen=listen, tokens=tokens))
+        outer = stack.enter_context(behind_a_prefix(daemon.url))
+        cli("export", tmp_path / "shipped", "--runbook-url", f"{outer}/runbook")
+        wiring = pager.wiring | {"rule_files": [str(tmp_path / "shipped/prometheus/rules.yml")]}
+        stack.enter_context(Prometheus(tmp_path, scrape_configs=[job], **wiring))
+        daemon.post(traffic(6000, eu=0.7), headers={"Authorization": f"Bearer {token}"})
+        ((page,),) = until(lambda: pager.pages)
+
+        tab = Tab(browser, page["annotations"]["runbook_url"], **PHONE)
+        field = tab.page.get_by_label("Read token")
+        expect(field).to_be_in_viewport()
+        assert "spam" not in tab.page.content()
+        tab.assert_accessible()
+        for given, answer in (("wrong", "not accepted"), (token, "Open now in s")):
+            field.fill(given)
+            field.press("Enter")
+            tab.shows(answer)
+        box = tab.page.locator(":target + aside")
+        expect(box).to_be_in_viewport()
+        command = box.locator("pre").inner_text()
+        box.get_by_role("link", name="s").click()
+        expect(tab.page).to_have_url(f"{outer}/#stream=s")
+        expect(tab.page.locator("#steps pre")).to_have_text(command)
+        assert "The shift incident has ended" in shell(command, tmp_path)
+        assert tab.errors == []
+        tab.page.close()
 
 
 @pytest.mark.long

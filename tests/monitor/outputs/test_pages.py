@@ -102,9 +102,9 @@ def test_a_link_restores_the_view_and_a_dead_monitor_shows_nothing(tmp_path, bro
         tab.shows("8,500 records counted")
         again = Tab(browser, tab.page.url)
         again.shows("b / eu", "h1")
-        assert x_range(tab) == x_range(again) == zoomed
+        assert tab.x_range() == again.x_range() == zoomed
         again.page.locator(".u-over").first.dblclick()
-        until(lambda: x_range(again) == [2000, 8500])
+        until(lambda: again.x_range() == [2000, 8500])
         again.assert_clean()
     tab.shows("The monitor does not answer")
     for change in ("stream=b", "stream=b&segment=eu&all=events"):
@@ -114,21 +114,15 @@ def test_a_link_restores_the_view_and_a_dead_monitor_shows_nothing(tmp_path, bro
     tab.page.close()
 
 
-def x_range(tab):
-    return tab.page.evaluate(
-        "() => [...charts.values()].map(c => c.plot.scales.x).map(x => [x.min, x.max])[0]"
-    )
-
-
 def zoom_in(tab):
-    before = x_range(tab)
+    before = tab.x_range()
     plot = tab.page.locator(".u-over").first
     plot.hover(position={"x": 100, "y": 50})
     tab.page.mouse.down()
     plot.hover(position={"x": 250, "y": 50})
     tab.page.mouse.up()
-    tab.shows("Zoom out")
-    found = x_range(tab)
+    until(lambda: tab.x_range() != before)
+    found = tab.x_range()
     assert before[0] < found[0] < found[1] < before[1]
     return found
 
@@ -155,7 +149,7 @@ def test_the_report_keeps_every_alerting_segment_and_its_links(tmp_path, browser
     expect(tab.page.locator("#segments .badge", has_text="shift")).to_have_count(40)
     zoomed = zoom_in(tab)
     again = Tab(browser, tab.page.url)
-    assert (x_range(again), again.page.locator("#segments .badge", has_text="shift").count()) == (
+    assert (again.x_range(), again.page.locator("#segments .badge", has_text="shift").count()) == (
         zoomed,
         40,
     )

@@ -254,7 +254,8 @@ def test_a_badge_stands_beside_the_class_that_fired_even_on_a_phone(daemon, look
     moved = usual(3000, (0.2, 0.6, 0.2), ["us"], separation=3)
     daemon.post(shuffled(moved + usual(7000, (0.6, 0.35, 0.05), separation=3)), "three")
     tab = look("three", "shift", **PHONE)
-    expect(tab.page.locator("#segments tbody tr").first.locator("td").nth(1)).to_have_text("scam")
+    tab.shows("the move of “scam”", "#segments")
+    expect(tab.page.locator("#segments .badge.bad")).to_have_text("shift: scam up")
     tab.page.get_by_label("Segment").select_option(label="us")
     expect(tab.page.locator("#classes tr", has=tab.page.locator(".badge:visible"))).to_contain_text(
         "scam"

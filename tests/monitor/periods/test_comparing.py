@@ -229,9 +229,13 @@ def test_what_the_segments_add_to_a_windows_move_adds_up(tmp_path):
     view = stream.view()
     window = stream.window()
     move = window["estimates"]["blend"]["spam"] - window["baseline"]["spam"]
-    assert sum(view["move"].values()) == pytest.approx(move)
-    by_hand = [(row["share"] - row["baseline"]) / 2 for row in view["segments"]]
-    assert [row["adds"] for row in view["segments"]] == pytest.approx(by_hand)
+    assert sum(view["move"][part] for part in ("own", "mix", "unexplained")) == pytest.approx(move)
+    usual = {"en": 0.75, "es": 0.25}
+    by_hand = [
+        usual[row["segment"][0]] * (row["figure"]["share"] - row["baseline"])
+        for row in view["segments"]
+    ]
+    assert [row["own"] for row in view["segments"]] == pytest.approx(by_hand)
     assert view["move"]["own"] == pytest.approx(sum(by_hand))
     assert view["move"]["mix"] == pytest.approx(0.05, abs=0.01)
 
@@ -255,13 +259,15 @@ def test_the_periods_view_opens_on_last_week(tmp_path, browser, model, screen):
     )
     for words in ("2025-01-20 to 2025-01-26", "rests on true labels", "It is final", "UTC"):
         expect(headline).to_contain_text(words)
-    for words in ("Rests on", "partial", "es / <b>dm", "Missed amount"):
-        expect(view.get_by_text(words, exact=True).first).to_be_visible()
+    for words in ("partial", "<b>dm"):
+        expect(view.locator("td").get_by_text(words).first).to_be_visible()
+    expect(view.locator("td[data-heading='Missed amount']")).to_be_visible()
     assert view.locator(".mark").count() == 4
     with tab.page.expect_download() as download:
         view.get_by_text("Download CSV").click()
-    table = pd.read_csv(download.value.path()).set_index(["start", "class"])
-    assert table.estimate["2025-01-20", "spam"] == pytest.approx(share)
+    table = pd.read_csv(download.value.path()).query("primary and language.isna()")
+    estimates = table.set_index([table.start.str[:10], "class"]).estimate
+    assert estimates["2025-01-20", "spam"] == pytest.approx(share)
     view.locator(".mark[data-start='2025-01-13'] circle").click()
     view.get_by_label("Class").select_option("ham")
     expect(headline).to_contain_text("“ham”")
@@ -277,4 +283,4 @@ def test_a_share_of_zero_and_missing_days_are_said_plainly(model):
     frame = weeks({"en": (700, 0.0)}, {"en": (700, 0.1)})
     found = replayed(frame[(frame.index < 200) | (frame.week == 1)], model).compare(FIRST, SECOND)
     assert found["ratio"]["spam"] == [None] * 3
-    assert any("Side a has records on only" in note for note in found["notes"])
+    assert any("Side a: It has records on only" in note for note in found["notes"])

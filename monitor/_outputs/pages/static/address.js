@@ -16,13 +16,13 @@ function choose(changes, from) {
 }
 
 // In a notebook's frame a link would be resolved against the notebook, so a click sets the hash.
-function link(address, ...text) {
+function link(address, text, properties = {}) {
   const follow = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     location.hash = address;
   };
-  return h("a", { href: address, onclick: follow }, ...text);
+  return h("a", { href: address, onclick: follow, ...properties }, text);
 }
 
 const streamLink = (stream, segment = []) => linkTo({ stream, segment }, new URLSearchParams());
@@ -36,7 +36,16 @@ function zoom() {
 }
 
 const isExpanded = (id) => chosen().getAll("all").includes(id);
-const expander = (id, text) => link(linkTo({ all: [...chosen().getAll("all"), id] }), text);
+
+// It stays in its place once it has been followed, and so keeps the focus.
+function expander(id, total) {
+  const others = chosen().getAll("all").filter((other) => other !== id);
+  const [all, text] = isExpanded(id) ? [others, "Show fewer"] : [[...others, id], `Show all ${count(total)}`];
+  return link(linkTo({ all }), text, { "data-name": `all ${id}` });
+}
+
+// Whether a change of the address has given this choice a new value.
+const isNewChoice = ({ oldURL }, key) => chosen().has(key) && chosen().get(key) !== new URLSearchParams(oldURL.split("#")[1]).get(key);
 
 let shownSubject = subject();
 

@@ -28,23 +28,28 @@ function drawCharts(view, classes) {
   const { series } = view;
   const drawable = series.end.length > 1 && series.share;
   byId("charts").hidden = !drawable;
-  fill("axis", view.is_time ? "Over time, UTC " : "Over time, in records ", zoom() && link(linkTo(UNZOOMED), "Zoom out"));
+  fill("axis", view.is_time ? "Over time, UTC" : "Over time, in records");
+  fill("zoom", zoomButtons());
   const names = Object.keys(CURVES).filter((n) => series[n] && (n !== "audited" || !["blend", "audited"].includes(view.primary)));
   const wanted = drawable ? classes.map((c) => classChart(view, c, names)) : [];
   if (drawable && series.misfit.some((score) => score != null)) wanted.push(misfitChart(view));
   const theme = colour("panel");
   const keys = wanted.map((w) => JSON.stringify([view.name, view.segment, w.title, names, theme]));
   if (!same(keys, [...charts.keys()])) {
-    charts.forEach((chart) => chart.remove());
-    charts.clear();
-    wanted.forEach((chart, i) => charts.set(keys[i], new Chart(view, chart)));
+    keepingFocus(byId("plots"), () => {
+      charts.forEach((chart) => chart.remove());
+      charts.clear();
+      wanted.forEach((chart, i) => charts.set(keys[i], new Chart(view, chart)));
+    });
   }
   wanted.forEach((chart, i) => charts.get(keys[i]).show(view, chart));
   drawKey(view, names, wanted.flatMap((chart) => chart.spans));
 }
 
 function drawKey(view, names, spans) {
+  const isUncorrected = view.shares.some((row) => row.figure.evidence === "uncorrected");
   const labels = {
+    share: isUncorrected ? "estimate, uncorrected at present" : CURVES.share.label,
     baseline: baselineName(view, "baseline"),
     textbook: textbookName(view, CURVES.textbook.label),
     advised: `${view.advised}, as advised`,
@@ -54,16 +59,13 @@ function drawKey(view, names, spans) {
   for (const kind of ["shift", "anomaly", "misfit"]) {
     if (spans.some((span) => span.kind === kind)) items.push([kind, `${kind} alert`, "area"]);
   }
-  fill("key", items.map(([name, label, style]) => {
-    const item = h(`li.${style}`, {}, label);
-    item.style.setProperty("--mark", `var(--${name})`);
-    return item;
-  }));
+  fill("key", items.map(([name, label, style]) => h(`li.${style}`, { "data-mark": name }, label)));
 }
 
 function classChart(view, c, names) {
   const { series } = view;
   const edge = (name) => ({ values: series[name]?.[c] ?? series.end.map(() => null), width: 0, name: "band" });
+  const bounds = (i) => (series.lower?.[c][i] == null ? "" : ` (${percent(series.lower[c][i])} to ${percent(series.upper[c][i])})`);
   const lines = names.toReversed().map((name) => ({ ...CURVES[name], name, values: series[name][c] }));
   return {
     title: view.classes[c],
@@ -75,7 +77,7 @@ function classChart(view, c, names) {
       return [Math.max(low - margin, 0), Math.min(high + margin, 1)];
     },
     tick: (value) => `${+(100 * value).toPrecision(4)}%`,
-    reading: (i) => `${percent(series.share[c][i])}, naive ${percent(series.naive?.[c][i])}`,
+    reading: (i) => `${percent(series.share[c][i])}${bounds(i)}, naive ${percent(series.naive?.[c][i])}`,
   };
 }
 
@@ -96,8 +98,10 @@ function misfitChart(view) {
 
 class Chart {
   constructor(view, chart) {
-    this.readout = h("span");
-    this.figure = h("figure", {}, h("figcaption", {}, h("h3", { title: chart.title }, chart.title), this.readout));
+    this.readout = h("span", { role: "status" });
+    const caption = h("figcaption", {}, h("h3", {}, breakable(chart.title)), this.readout);
+    const controls = { tabIndex: 0, "data-name": chart.title, "aria-describedby": "zoom-help", onkeydown: (event) => onChartKey(this, event) };
+    this.figure = h("figure", controls, caption);
     byId("plots").append(this.figure);
     const axis = {
       stroke: colour("quiet"),
@@ -121,11 +125,13 @@ class Chart {
       series: [{}, ...chart.lines.map(({ name, width, dash, auto = true }) => ({ stroke: colour(name), width, dash, auto, points: { show: false } }))],
       bands: chart.bands,
       hooks: {
+        init: [(plot) => followTouches(plot)],
         drawClear: [(plot) => this.shade(plot)],
         setCursor: [(plot) => this.read(plot.cursor.idx)],
-        setSelect: [(plot) => this.zoomIn(plot)],
+        setSelect: [zoomToSelection],
       },
     };
+    this.figure.onblur = () => (this.picked = null);
     this.observer = new ResizeObserver(() => this.plot?.setSize({ width: this.figure.clientWidth, height: CHART_HEIGHT }));
     this.observer.observe(this.figure);
   }
@@ -135,19 +141,20 @@ class Chart {
     const data = [view.series.end.map((end) => position(view, end)), ...chart.lines.map((line) => line.values)];
     if (!this.plot) this.plot = new uPlot({ ...this.options, width: this.figure.clientWidth }, data, this.figure);
     else this.plot.setData(data);
+    // uPlot sets its scales in a microtask.
+    queueMicrotask(() => this.picked != null && this.pick(this.picked));
   }
 
-  zoomIn(plot) {
-    const { left, width } = plot.select;
-    if (width < 5) return;
-    const [from, to] = [left, left + width].map((x) => +plot.posToVal(x, "x").toFixed(3));
-    plot.setSelect({ width: 0, height: 0 }, false);
-    choose({ from, to });
+  // Puts the cursor on the point at this position, where it stays as new points come.
+  pick(at) {
+    this.picked = at;
+    this.plot.setCursor({ left: this.plot.valToPos(at, "x"), top: 0 });
   }
 
   read(i) {
     const end = this.view.series.end[i];
-    this.readout.textContent = end == null ? "" : `${moment(this.view, end)}: ${this.chart.reading(i)}`;
+    const text = end == null ? "" : `${moment(this.view, end)}: ${this.chart.reading(i)}`;
+    if (text !== this.readout.textContent) this.readout.textContent = text;
   }
 
   shade({ ctx, bbox, scales, valToPos }) {

@@ -3,11 +3,16 @@
 const byId = (id) => document.getElementById(id);
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
+// A property with a hyphen in its name is an attribute.
 function h(tag, properties, ...children) {
   const [name, ...classes] = tag.split(".");
-  const element = Object.assign(document.createElement(name), properties);
+  const element = document.createElement(name);
+  for (const [key, value] of Object.entries(properties)) {
+    if (!key.includes("-")) element[key] = value;
+    else if (value != null) element.setAttribute(key, value);
+  }
   element.classList.add(...classes.filter(Boolean));
-  element.append(...children.flat(2).filter((child) => child != null && child !== false));
+  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
 }
 
@@ -18,20 +23,12 @@ function svg(tag, attributes, ...children) {
   return element;
 }
 
-// An element is left alone while its content is the same, so that focus and selections survive.
-function fill(id, ...children) {
-  const element = byId(id);
-  const fresh = h("div", {}, ...children);
-  element.hidden = !fresh.hasChildNodes();
-  if (fresh.innerHTML !== element.innerHTML) element.replaceChildren(...fresh.childNodes);
-  for (const select of element.querySelectorAll("select")) select.value = select.querySelector("[selected]")?.value;
-}
-
-// A column is [heading, classes, a function from a row to its cell].
+// A column is [heading, classes, a function from a row to its cell]. On a phone each row is a
+// block, whose cells have their headings above them.
 function table(columns, rows, style = "") {
   const head = columns.map(([heading, classes]) => h(`th.${classes}`, { scope: "col" }, heading));
   const body = rows.map((row) =>
-    h("tr", {}, columns.map(([, classes, cell]) => h(`td.${classes}`, {}, cell(row)))),
+    h("tr", {}, columns.map(([heading, classes, cell]) => h(`td.${classes}`, { "data-heading": heading }, cell(row)))),
   );
   const grid = h(`table.${style}`, {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
   return h("div.scroll", {}, grid);
@@ -41,14 +38,16 @@ function table(columns, rows, style = "") {
 function chooser(label, options, chosen, choose) {
   if (options.length < 2) return null;
   const items = options.map(([value, text]) => h("option", { value, defaultSelected: value === chosen }, text));
-  return h("label", {}, label, h("select", { onchange: (event) => choose(event.target.value) }, items));
+  return h("label", {}, label, h("select", { name: label, onchange: (event) => choose(event.target.value) }, items));
 }
 
 // What stands between backticks is code.
 const withCode = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
 // A report has no daemon behind it, and so no runbook.
 const isReport = () => byId("data").textContent !== "null";
-const runbookLink = (section) => section && !isReport() ? [" ", h("a", { href: `runbook#${section}` }, "Runbook")] : null;
+// The daemon's address, which may have a proxy's path prefix.
+const home = () => location.origin + location.pathname.replace(/\/?$/, "/");
+const runbookLink = (section) => section && !isReport() ? [" ", h("a", { href: `${home()}runbook#${section}` }, "Runbook")] : null;
 const notice = ({ tone, title, text, runbook }) => h(`div.panel.${tone}`, {}, h("h2", {}, title), h("p", {}, withCode(text), runbookLink(runbook)));
 const pill = ({ tone, title, text }) => h(`span.pill.${tone}`, { title: text }, title);
 
@@ -56,10 +55,6 @@ const ALERT_TONES = { shift: "bad", anomaly: "bad", change: "warn", misfit: "war
 const badge = (kind, name, direction) =>
   h(`span.badge.${ALERT_TONES[kind] ?? ""}`, {}, [name ? `${kind}: ${name}` : kind, direction].filter(Boolean).join(" "));
 
-const estimate = (share, interval, suffix = "") =>
-  [h("b", {}, percent(share)), suffix, " ", interval?.[0] != null && h("span.interval", {}, interval.map(percent).join(" to "))];
-
-const EVIDENCE = { labels: "true labels", partly_labelled: "labels for a part", scores: "scores that fit", drifted: "drifted scores", unchecked: "unchecked predictions", uncorrected: "uncorrected scores or verdicts" };
 const baselineName = (view, plain) => (view.season ? `${plain} for the time of ${view.season === "7d" ? "week" : "day"}` : plain);
 const textbookName = (view, plain) => (view.textbook ? `${plain} (${view.textbook})` : plain);
 const onThemeChange = (redraw) => matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
@@ -69,7 +64,7 @@ const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const named = (name) => `“${name}”`;
 const segmentName = (segment) => segment.join(" / ");
 
-// These three follow monitor/_shares.py.
+// These three follow monitor/_base/shares.py.
 function inPercent(value, nearness, mostDigits) {
   let digits = 1;
   while (digits < mostDigits && nearness < Number(`1e-${digits + 1}`)) digits += 1;

@@ -39,10 +39,11 @@ function showTrouble(title, panel) {
 }
 
 function askForToken() {
-  const input = h("input", { type: "password", autocomplete: "off", required: true, pattern: "[ -~]+" });
+  const input = h("input", { name: "token", type: "password", autocomplete: "off", required: true, pattern: "[ -~]+" });
   const submit = (event) => {
     event.preventDefault();
-    sessionStorage.setItem("token", (token = input.value.trim()));
+    sessionStorage.setItem("token", (token = event.target.elements.token.value.trim()));
+    event.target.reset();
     tries += 1;
     refresh();
   };
@@ -50,13 +51,48 @@ function askForToken() {
   const panel = notice({ tone: token ? "bad" : "unknown", title: "This monitor needs its read token", text: token ? refused : "It is kept in this tab only." });
   panel.append(h("form", { onsubmit: submit }, h("label", {}, "Token", input), h("button.plain", {}, "Open")));
   showTrouble("Locked", panel);
-  input.focus();
+  byId("notice").querySelector("input").focus();
 }
 
-async function fetchView(about) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+const ask = (route, signal) => fetch(home() + route, { headers: token ? { Authorization: `Bearer ${token}` } : {}, signal });
+
+async function answerTo(route) {
+  const answer = await ask(route);
+  if (!answer.ok) throw new Error((await answer.json()).error);
+  return answer;
+}
+
+// The revisions that were last asked for: of which period, as of which revision, and the answer.
+let revisions = {};
+
+async function fetchRevisions(route, revision) {
+  const wanted = { ...(revisions.route === route ? revisions : {}), route, revision };
+  revisions = wanted;
   try {
-    const answer = await fetch(`-/view?${about}`, { headers, signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+    wanted.rows = await (await answerTo(route)).json();
+    redraw();
+  } catch {
+    wanted.revision = null; // the next refresh asks again
+  }
+}
+
+// What the periods view asks of its page.
+const periodsSource = {
+  hasCsv: () => true,
+  csv: async (view, kind) => (await answerTo(`v1/streams/${encodeURIComponent(view.name)}/periods?period=${kind}&format=csv`)).blob(),
+  revisions(view, kind, period) {
+    const query = linkTo({ period: kind, start: period.start, segment: view.segment }, new URLSearchParams()).slice(1);
+    const route = `-/view/${encodeURIComponent(view.name)}/revisions?${query}`;
+    const revision = `${period.revision} ${period.final}`;
+    if (revisions.route !== route || revisions.revision !== revision) fetchRevisions(route, revision);
+    return revisions.rows;
+  },
+};
+
+async function fetchView(about) {
+  const query = linkTo({ period: chosen().get("period"), start: chosen().get("start") }, new URLSearchParams(about)).slice(1);
+  try {
+    const answer = await ask(`-/view?${query}`, AbortSignal.timeout(PATIENCE_MILLISECONDS));
     return { status: answer.status, view: await answer.json() };
   } catch {
     return {};
@@ -74,7 +110,8 @@ async function refresh() {
     const text = `${view?.error ?? "Nothing is known of its streams now"}. This page keeps trying.`;
     return showTrouble("No answer", notice({ tone: "bad", title: "The monitor does not answer", text }));
   }
-  [latest, tries] = [{ subject: about, view }, 0];
+  latest = { subject: about, view };
+  tries = 0;
   redraw();
 }
 

@@ -16,24 +16,25 @@ function sparkline({ trend, baseline }) {
 }
 
 function firingList({ name, alerts }) {
-  const all = isExpanded(name) || alerts.length <= FIRST_ALERTS + 1;
+  const isLong = alerts.length > FIRST_ALERTS + 1;
+  const shown = isLong && !isExpanded(name) ? alerts.slice(0, FIRST_ALERTS) : alerts;
   const item = (a) => h("li", {}, badge(a.kind, a.class, a.direction),
     a.segment.length > 0 && ["in ", link(streamLink(name, a.segment), segmentName(a.segment)), " "],
     h("span.quiet", {}, `since ${a.since}`),
   );
-  return h("ul.firing", {}, (all ? alerts : alerts.slice(0, FIRST_ALERTS)).map(item), !all && h("li", {}, expander(name, `Show all ${count(alerts.length)}`)));
+  return h("ul.firing", {}, shown.map(item), isLong && h("li", {}, expander(name, alerts.length)));
 }
 
 // Trouble with the flow of records shows even beside a worse finding.
 const flowList = ({ notices }) => h("ul.firing", {}, notices.map((found) => h("li", {}, pill(found))));
 
 function drawOverview({ overview }) {
-  const share = (s) => (s.share == null ? "–" : h(`span.${s.is_current ? "" : "faded"}`, {}, estimate(s.share, s.interval, s.class === "__any__" ? " with any label" : ` ${s.class}`)));
+  const share = (s) => figure(s.figure, { suffix: s.class === "__any__" ? " with any label" : ` ${s.class}` });
   const columns = [
     ["Stream", "", (s) => h("b", {}, link(streamLink(s.name), s.name))],
     ["True share", "", share],
     ["Trend", "", sparkline],
-    ["Rests on", "quiet", (s) => EVIDENCE[s.evidence] ?? ""],
+    ["Rests on", "quiet", (s) => s.figure?.rests_on ?? ""],
     ["Age", "tight.quiet", (s) => (s.age ? `${s.age} old` : "")],
     ["State", "", (s) => [pill(s.state), flowList(s), firingList(s)]],
   ];

@@ -16,15 +16,22 @@ const METHODS = {
 function drawScorecard({ scorecard, primary, advised, segment }) {
   const columns = [
     ["Method", "tight", (m) => [m.method, " ", m.method === primary && badge("in use"), m.method === advised && badge("advised")]],
-    ["What it does", "wide", (m) => METHODS[m.method] ?? "corrects for one class at a time"],
+    ["What it does", "whole", (m) => METHODS[m.method] ?? "corrects for one class at a time"],
     ["Error, points", "number", (m) => inPercent(m.error, m.error, 3)],
     ["Coverage", "number", (m) => percent(m.coverage)],
-    ["Windows", "number.wide", (m) => count(m.windows)],
+    ["Windows", "number", (m) => count(m.windows)],
   ];
   const sample = scorecard?.labelled < 0.99 ? ` Only ${percent(scorecard.labelled)} of the records have a label, so the errors include that sample's own.` : "";
   const about = `Error is the mean gap from the labels' shares. Coverage is how often the ${100 * report.confidence}% interval held them.${sample}`;
   drawSection("scorecard", "Each method against the labels", about, columns, (!segment.length && scorecard?.methods) || []);
 }
+
+// What the periods view asks of its page.
+const periodsSource = {
+  hasCsv: (kind) => report.tables[kind] != null,
+  csv: async (view, kind) => report.tables[kind],
+  revisions: () => null,
+};
 
 function redraw() {
   const wanted = chosen().getAll("segment");

@@ -3,31 +3,33 @@
 const MOST_CHARTS = 5;
 const FIRST_ROWS = 8;
 
-const card = (question, { tone, title, text, runbook }) =>
-  h(`div.panel.${tone}`, {}, h("h2", {}, question), h("p.verdict", {}, title), h("p.quiet", {}, withCode(text), runbookLink(runbook)));
+const card = (question, { tone, title, text, runbook, figure: shown }) =>
+  h(`div.panel.${tone}`, {},
+    h("h2", {}, question),
+    h("p.verdict", {}, breakable(title)),
+    shown?.qualifiers.length > 0 && h("p.marks", {}, marks(shown)),
+    h("p.quiet", {}, withCode(text), runbookLink(runbook)),
+  );
 
 function drawSection(id, heading, about, columns, rows, style) {
-  const all = isExpanded(id) || rows.length <= FIRST_ROWS + 2;
+  const isLong = rows.length > FIRST_ROWS + 2;
   fill(id, rows.length ? [
     h("h2", {}, heading),
-    about && h("p.quiet", {}, about),
-    table(columns, all ? rows : rows.slice(0, FIRST_ROWS), style),
-    !all && h("p.more", {}, expander(id, `Show all ${count(rows.length)}`)),
+    about && h("p.quiet", {}, withCode(about)),
+    table(columns, isLong && !isExpanded(id) ? rows.slice(0, FIRST_ROWS) : rows, style),
+    isLong && h("p.more", {}, expander(id, rows.length)),
   ] : []);
 }
 
-const segmentLink = (segment) => link(linkTo({ segment }), segmentName(segment));
+const segmentLink = (segment) => link(linkTo({ segment }), breakable(segmentName(segment)), { "data-name": JSON.stringify(segment) });
 
 function drawSteps({ steps = [] }) {
-  const step = ({ kind, advice, command }) => [
+  const step = ({ kind, advice, command, effect }) => [
     h("p", {}, badge(kind), advice),
     h("pre", {}, command),
+    h("p.quiet", {}, withCode(effect), runbookLink(`prevalence${kind}`)),
   ];
-  fill("steps", steps.length > 0 && [
-    h("h2", {}, "What to do next"),
-    ...steps.map(step),
-    h("p.quiet", {}, withCode("If that turns out to be a mistake, `accept --undo` goes back to the config's baseline."), runbookLink(`prevalence${steps[0].kind}`)),
-  ]);
+  fill("steps", steps.length > 0 && [h("h2", {}, "What to do next"), ...steps.map(step)]);
 }
 
 function drawIncidents(view) {
@@ -51,49 +53,48 @@ function drawAlerts(view) {
 function drawClasses(view) {
   const rows = view.shares;
   const name = (row) => [
-    rows.length > MOST_CHARTS ? link(linkTo({ class: row.name }), row.name) : row.name,
+    rows.length > MOST_CHARTS ? link(linkTo({ class: row.name }), breakable(row.name), { "data-name": row.name }) : breakable(row.name),
     ...row.alerts.flatMap(([kind, direction]) => [" ", badge(kind, "", direction)]),
   ];
-  const optional = (key, heading) => (rows.some((row) => row[key] != null) ? [[heading, "number.wide", (row) => percent(row[key])]] : []);
+  const optional = (key, heading) => (rows.some((row) => row[key] != null) ? [[heading, "number", (row) => percent(row[key])]] : []);
   const columns = [
     ["Class", "", name],
-    ["True share", "number", (row) => estimate(row.share, [row.lower, row.upper])],
-    ...(rows.some((row) => row.evidence) ? [["Rests on", "", (row) => EVIDENCE[row.evidence] ?? "–"]] : []),
+    ["True share", "number", (row) => figure(row.figure)],
+    ...(view.is_multi_label ? [["Rests on", "", (row) => row.figure.rests_on]] : []),
     ...optional("naive", "Naive count"),
     ...optional("textbook", textbookName(view, "Textbook correction")),
     ...optional("advised", `By ${view.advised}, as advised`),
     ...(view.evidence === "labels" ? [] : optional("audited", "From audit labels")),
     [baselineName(view, "Baseline"), "number", (row) => percent(row.baseline)],
-    ["Move, points", "number.wide", (row) => points(row.baseline == null ? null : row.share - row.baseline)],
+    ["Move, points", "number", (row) => points(row.baseline == null ? null : row.share - row.baseline)],
   ];
-  const rests = rows.some((row) => row.evidence) ? "A record may have several labels, so the shares need not add up; __any__ is the records that have some." : `It rests on ${EVIDENCE[view.evidence]}.`;
+  const rests = view.is_multi_label ? "A record may have several labels, so the shares need not add up; __any__ is the records that have some." : `It rests on ${rows[0]?.figure.rests_on}.`;
   const about = view.primary && `${counted(view.latest.records, "record")} up to ${view.latest.end}, by the method ${view.primary}. ${rests}`;
   drawSection("classes", "The last window", about, columns, rows);
 }
 
-function moveSentence({ move, classes, order }) {
-  const all = points(move.own + move.mix + move.unexplained);
-  return `${named(classes[order[0]])} has moved by ${all} points in the whole stream. The segments' own shares add ${points(move.own)}, and the mix of traffic ${points(move.mix)}. The other ${points(move.unexplained)} is by how much its estimate differs from theirs.`;
-}
-
 function drawSegments(view) {
-  const share = (s) => (s.records == null || s.stopped ? "stopped sending" : s.share == null ? "too few records" : percent(s.share));
+  const whole = view.shares[0]?.figure;
+  const share = (s) => (!s.figure || s.stopped ? "stopped sending" : s.figure.share == null ? "too few records" : figure(s.figure, { beside: whole }));
   const badges = (s) => s.alerts.flatMap(([kind, name, direction]) => [" ", badge(kind, name, direction)]);
+  const others = ["Alerts on other classes", "", (s) => breakable(s.other_classes.join(", ") || "–")];
   const columns = [
     [segmentName(view.segment_by), "", (s) => [segmentLink(s.segment), ...badges(s)]],
-    ["Class", view.classes.length > 2 ? "name" : "name.wide", (s) => s.class ?? "–"],
     ["True share", "number", share],
-    ["Baseline", "number.wide", (s) => percent(s.baseline)],
-    ["Adds", "number", (s) => points(s.adds)],
-    ["Records", "number.wide", (s) => count(s.records ?? 0)],
+    ["Baseline", "number", (s) => percent(s.baseline)],
+    ["Traffic, usual → now", "number", (s) => between(s.traffic)],
+    ["Own share adds", "number", (s) => points(s.own)],
+    ["Traffic adds", "number", (s) => points(s.mix)],
+    ...(view.segments.some((s) => s.other_classes.length) ? [others] : []),
   ];
   const about = [
-    view.move ? moveSentence(view) : "",
-    view.source ? "Figures are of the last window; badges are of the whole file." : "",
-    view.segments.some((s) => s.pooled) ? "Without a reference of its own, a segment whose scores differ from the rest can be far off." : "",
-    view.calm_left_out ? `Left out: ${counted(view.calm_left_out, "segment")} without an alert.` : "",
+    view.move?.text,
+    view.source && "Figures are of the last window; badges are of the whole file.",
+    view.segments.some((s) => s.pooled) && "Without a reference of its own, a segment whose scores differ from the rest can be far off.",
+    view.calm_left_out && `Left out: ${counted(view.calm_left_out, "segment")} without an alert.`,
   ];
-  drawSection("segments", "Segments, and what each adds to the move", about.join(" ").trim(), columns, view.segment.length ? [] : view.segments);
+  const heading = `Segments, and what each adds to the move of ${named(view.classes[view.order[0]])}`;
+  drawSection("segments", heading, about.filter(Boolean).join(" "), columns, view.segment.length ? [] : view.segments);
 }
 
 function drawVersions(view) {
@@ -116,16 +117,24 @@ function drawReview({ review, labels }) {
   drawSection("review", "The review queue", `${counted(labels, "label")} used in all.`, cells, review ? [review] : []);
 }
 
+function errorRates({ name, errors }) {
+  const id = `errors of ${name}`;
+  const worst = errors.filter((error) => error.is_worst);
+  const item = ({ kind, rate: [rate, ...interval], ...error }) => h("li", {}, `${kind} ${named(error.class)}: `, estimate(rate, interval));
+  return !errors.length ? "–" : h("ul.rates", {},
+    (isExpanded(id) ? errors : worst).map(item),
+    worst.length < errors.length && h("li", {}, expander(id, errors.length)),
+  );
+}
+
 function drawReviewers(view) {
-  const rate = (name) => (r) => (r.error_rates[name] ? estimate(r.error_rates[name][0], r.error_rates[name].slice(1)) : "–");
-  const shown = view.order.slice(0, MOST_CHARTS).map((c) => view.classes[c]);
   const columns = [
     ["Reviewer", "name", (r) => [r.name, " ", r.gold && badge("gold")]],
     ["Waiting", "number", (r) => (r.backlog == null ? "–" : count(r.backlog))],
     ["Answers", "number", (r) => count(r.answers)],
-    ["Unsure", "number.wide", (r) => count(r.skipped.unsure)],
-    ["Gone", "number.wide", (r) => count(r.skipped.gone)],
-    ...shown.map((name) => [`Wrong on ${named(name)}`, "number", rate(name)]),
+    ["Unsure", "number", (r) => count(r.skipped.unsure)],
+    ["Gone", "number", (r) => count(r.skipped.gone)],
+    ["Worst error rates", "whole", errorRates],
   ];
   drawSection("reviewers", "Reviewers", "Error rates are against gold labels, by the true class.", columns, view.segment.length ? [] : view.reviewers);
 }
@@ -172,7 +181,4 @@ function drawView(view, title, questions) {
 }
 
 // A class that was chosen in the table is charted above it.
-addEventListener("hashchange", ({ oldURL }) => {
-  const before = new URLSearchParams(oldURL.split("#")[1]).get("class");
-  if (chosen().has("class") && chosen().get("class") !== before) byId("charts").scrollIntoView();
-});
+addEventListener("hashchange", (event) => isNewChoice(event, "class") && byId("charts").scrollIntoView());
