@@ -60,9 +60,6 @@ class QualifiedShare(msgspec.Struct, frozen=True):
     """Its records, labels and verdicts, in words."""
     qualifiers: list[Qualifier]
 
-    def has(self, name: str) -> bool:
-        return any(qualifier.name == name for qualifier in self.qualifiers)
-
 
 class Qualified:
     """Works out what qualifies each share of a window or a period."""

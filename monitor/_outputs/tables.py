@@ -122,8 +122,9 @@ def _columns(figures: Figures, segment_by: tuple[str, ...]) -> list[Array | Repe
 def _qualifier_names(figures: Figures, cells: Ints) -> Repeated:
     marks = Qualified(figures).marks
     flags = np.array([applies.ravel() for applies in marks.values()]).T
-    kinds, codes = np.unique(flags, axis=0, return_inverse=True)
-    return Repeated([" ".join(compress(marks, kind)) for kind in kinds], codes.ravel()[cells])
+    bits = flags @ 2 ** np.arange(len(marks))
+    _, firsts, codes = np.unique(bits, return_index=True, return_inverse=True)
+    return Repeated([" ".join(compress(marks, flags[at])) for at in firsts], codes[cells])
 
 
 @lru_cache(maxsize=1)

@@ -137,6 +137,16 @@ def summary(incident: Incident, by_clock: bool = True) -> str:
 
 def story(incident: Incident, by_clock: bool) -> str:
     """The sentences that follow an incident's headline."""
+    return " ".join(paragraphs(incident, by_clock))
+
+
+def paragraphs(incident: Incident, by_clock: bool) -> list[str]:
+    """The same in parts: what has happened, where it comes from, and what goes with it."""
+    parts = (_what(incident, by_clock), _where(incident), _besides(incident, by_clock))
+    return [" ".join(sentences) for sentences in parts if sentences]
+
+
+def _what(incident: Incident, by_clock: bool) -> list[str]:
     sentences = [f"It began at {moment(incident.start, by_clock)}."]
     if incident.direction:
         sentences += _of_shares(incident, by_clock)
@@ -144,6 +154,11 @@ def story(incident: Incident, by_clock: bool) -> str:
         sentences.append("The estimate moved with records of a version that has no model.")
     else:
         sentences.append(f"The scores left their usual range{_how(incident.sign)}.")
+    return sentences
+
+
+def _where(incident: Incident) -> list[str]:
+    sentences = []
     if incident.traffic:
         sentences.append(traffic_sentence(incident.traffic))
     if elsewhere := [" / ".join(key) for key in incident.segments if key != incident.segment]:
@@ -160,6 +175,11 @@ def story(incident: Incident, by_clock: bool) -> str:
             sentences.append(f"So too in {names}.")
     if incident.version:
         sentences.append(f"It comes from model version “{incident.version}”.")
+    return sentences
+
+
+def _besides(incident: Incident, by_clock: bool) -> list[str]:
+    sentences = []
     if incident.others:
         sentences.append(_other_moves(incident))
     if incident.ending and incident.end:
@@ -167,7 +187,7 @@ def story(incident: Incident, by_clock: bool) -> str:
         share = f", at {share_text(now.estimate)}" if now else ""
         when = moment(incident.end, by_clock)
         sentences.append(f"At {when} it {_ENDINGS[incident.ending]}{share}.")
-    return " ".join(sentences)
+    return sentences
 
 
 def latest_share(now: ShareFacts) -> str:

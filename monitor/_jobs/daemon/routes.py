@@ -145,7 +145,9 @@ class Routes:
             Route("/{path:path}/", self.without_slash, methods=["GET", "POST", "PUT", "DELETE"]),
         ]
         handlers = dict.fromkeys((HTTPException, Refusal), self._explain)
-        return Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
+        app = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
+        app.router.redirect_slashes = False
+        return app
 
     async def _deliver(self, name: str, kind: str, scope: Scope, receive: Receive) -> Response:
         if scope["method"] != "POST":

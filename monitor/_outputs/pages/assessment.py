@@ -15,7 +15,7 @@ from monitor._alerts.unconfirmed import (
 )
 from monitor._base.errors import counted, listed
 from monitor._base.shares import points_text, share_text, span_text
-from monitor._data.alerts import Alert, ChangeFacts
+from monitor._data.alerts import Alert, ChangeFacts, Incident
 from monitor._data.evidence import EVIDENCE
 from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
@@ -32,9 +32,7 @@ _NEEDS_ESTIMATE = "That needs a current estimate."
 def alerts_fired(focus: Focus) -> Iterator[Finding]:
     """The findings of alerts. They hold whether or not there is an estimate."""
     for incident in focus.incidents.values():
-        yield Finding(
-            incident.kind, wording.story(incident, focus.by_clock), wording.headline(incident)
-        )
+        yield of_incident(incident, focus.by_clock)
     if misfits := focus.firing("misfit"):
         first = min(misfits, key=lambda alert: (bool(alert.segment), alert.fired.time))
         text = (
@@ -61,6 +59,11 @@ def alerts_fired(focus: Focus) -> Iterator[Finding]:
             + (f" That was seen in model version {versions}." if versions else "")
             + _where_it_stands(focus, new),
         )
+
+
+def of_incident(incident: Incident, by_clock: bool, *remarks: str) -> Finding:
+    paragraphs = [*wording.paragraphs(incident, by_clock), *remarks]
+    return Finding(incident.kind, " ".join(paragraphs), wording.headline(incident), paragraphs)
 
 
 def _where_it_stands(focus: Focus, change: Alert) -> str:

@@ -3,7 +3,7 @@
 Green means that we know it is fine, now, for everything beneath it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -120,6 +120,8 @@ class Finding(NamedTuple):
     text: str
     headline: str = ""
     """In place of its usual title."""
+    paragraphs: Sequence[str] = ()
+    """Its text in parts, where that is long."""
 
     @property
     def entry(self) -> Entry:
@@ -132,6 +134,7 @@ class Finding(NamedTuple):
             "tone": self.entry.tone.name.lower(),
             "title": title,
             "text": self.text,
+            "paragraphs": self.paragraphs or [self.text],
             "runbook": _RUNBOOK.get(self.name),
         }
 

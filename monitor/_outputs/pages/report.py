@@ -220,10 +220,8 @@ class Report:
         counts = Counter(incident.kind for incident in every)
         findings = []
         for kind, last in {incident.kind: incident for incident in every}.items():
-            earlier = f" It is the last of {counts[kind]:,} incidents." if counts[kind] > 1 else ""
-            findings.append(
-                Finding(kind, wording.story(last, focus.by_clock) + earlier, wording.headline(last))
-            )
+            earlier = [f"It is the last of {counts[kind]:,} incidents."] if counts[kind] > 1 else []
+            findings.append(assessment.of_incident(last, focus.by_clock, *earlier))
         return findings
 
 

@@ -59,9 +59,10 @@ def _text(steps: Iterable[tuple[Plan, NextStep]]) -> str:
 
 
 def _box(plan: Plan, step: NextStep) -> str:
+    effect = MarkdownIt().render(step.effect)  # it has none of the user's text
     address = escape(f"./#{urlencode({'stream': plan.name})}")
     return (
         f'<aside><p><b>Open now in <a href="{address}">{escape(plan.name)}</a>.</b> '
         f"{escape(wording.summary(step.incident))}</p><p>{escape(step.advice)}</p>"
-        f"<pre>{escape(step.command)}</pre><p>{escape(step.effect)}</p></aside>"
+        f"<pre>{escape(step.command)}</pre>{effect}</aside>"
     )

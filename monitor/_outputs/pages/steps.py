@@ -10,6 +10,7 @@ from monitor._outputs.pages.focus import Focus
 
 UNKNOWN_DAEMON = ("CONFIG",)
 """Stands for the arguments that name a daemon, where the reader may not see its paths."""
+_UNDO = "If it was a mistake, `accept --undo` goes back to the config's baseline."
 
 
 class NextStep(NamedTuple):
@@ -45,7 +46,7 @@ def _scope(focus: Focus, incident: Incident) -> tuple[list[str], str]:
     if incident.kind == "anomaly":
         shift = " The shift stays, to be judged." if "shift" in focus.incidents else ""
         return ["--anomaly"], f"That takes the scores for normal, and changes no baseline.{shift}"
-    effect = "That makes the present shares the baseline {}. `accept --undo` goes back."
+    effect = "That makes the present shares the baseline {}. " + _UNDO
     if focus.segment:
         return [], effect.format("of this segment alone")
     if incident.is_local:

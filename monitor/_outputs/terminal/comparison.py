@@ -39,7 +39,11 @@ def comparison_text(result: Comparison, name: str | None) -> str:
         ]
         cells += [(move_text(gap[0]), move_span(gap)), _ratio(ratio)]
         figures, bounds = zip(*cells, strict=True)
-        rows += [[each, *figures], ["", *bounds]]
+        if any(share.evidence == "uncorrected" for share in shares):
+            bounds = (*bounds[:2], "", "")
+        rows.append([each, *figures])
+        if any(bounds):
+            rows.append(["", *bounds])
         if any(ranges := [x.range for x in shares]):
             rows.append(["with the skipped", *(span_text(*x) if x else "" for x in ranges), "", ""])
     lines = [printable(f"{key}: {_about(side, name)}") for key, side in sides.items()]

@@ -123,9 +123,9 @@ def test_an_early_warning_that_has_lapsed_is_not_about_now(model):
     stream = Stored(model, window={"size": 2000, "step": 1000}, alerts={"kinds": ["change"]})
     for seed, (n, share) in enumerate([(20_000, 0.2), (20_000, 0.5), (2000, 0.2)], 1):
         stream.send(draw(n, (1 - share, share), seed).records())
-    text = stream.view()["cards"][1]["text"]
-    assert text.startswith("“spam” moved down")
-    assert "The latest estimate of its share" in text
+    card = stream.view()["cards"][1]
+    assert card["name"] == "change"
+    assert "The latest estimate of its share" in card["text"]
     stream.send(draw(6000, seed=4).records())
     assert stream.firing("change")  # it is held for Prometheus
     view = stream.view()
@@ -177,8 +177,8 @@ def test_many_classes_and_segments_make_a_short_card_and_rows_about_one_class(tm
             share = shares[row.get_by_role("link").text_content()]
             expect(row.locator("td b")).to_contain_text(f"{share:.1%}"[:3])
             assert all(name in text for text in row.locator(".badge.bad").all_inner_texts())
-        card = tab.page.locator("#answers .panel").nth(1).locator("p.quiet").inner_text()
-        assert max(map(len, card.split(". "))) < 160
+        card = tab.page.locator("#answers .panel").nth(1).locator("p.quiet").all_inner_texts()
+        assert max(map(len, card)) < 160
         assert tab.page.evaluate(_BROKEN_WORDS) == []
         tab.assert_clean()
 

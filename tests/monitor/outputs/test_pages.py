@@ -144,7 +144,8 @@ def test_the_report_keeps_every_alerting_segment_and_its_links(tmp_path, browser
     later = [r | {"ts": START + 60 * at} for at in (1, 2, 3) for r in parts[-at]]
     tab = report_of(tmp_path, browser, [*chain(*parts), *later], model, "1m", segment_by="region")
     tab.shows("“spam” is up in ", "#answers")
-    tab.shows(" more. Also, “spam” is down in ", "#answers")
+    tab.shows(" more.", "#answers")
+    tab.shows("Also, “spam” is down in ", "#answers")
     tab.page.locator("#segments").get_by_text("Show all").click()
     expect(tab.page.locator("#segments .badge", has_text="shift")).to_have_count(40)
     zoomed = zoom_in(tab)

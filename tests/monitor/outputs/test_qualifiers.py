@@ -87,7 +87,9 @@ def test_a_judges_verdicts_are_counted_and_called_uncorrected(tmp_path, browser)
         assert "confidence" not in tab.page.inner_text("main")
         week = row_of(downloaded(tab), SECOND)
         assert (week.verdicts, week.labels, week.qualifiers) == (700, 0, "not_final uncorrected")
-        assert "700 verdicts" in cli("compare", daemon.config, *SIDES).out
+        compared = cli("compare", daemon.config, *SIDES).out
+        assert "700 verdicts" in compared
+        assert not re.search(r"\d%? to ", compared)
         tab.assert_clean()
 
 

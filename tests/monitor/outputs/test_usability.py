@@ -130,6 +130,8 @@ def test_the_token_of_the_status_page_serves_its_runbook_and_its_csv(tmp_path, b
         tab.assert_accessible()
         tab.page.goto(f"{outer}/runbook/#prevalenceshift")
         expect(tab.page).to_have_url(f"{outer}/runbook#prevalenceshift")
+        assert daemon.get("/-/view/s/revisions?period=day&start=2025-01-06").status_code == 401
+        assert daemon.get("/runbooks").status_code == 404
         tab.page.get_by_role("link", name="Status page").click()
         tab.shows("“spam” is up", "#answers")
         tab.page.close()

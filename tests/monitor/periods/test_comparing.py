@@ -271,7 +271,7 @@ def test_the_periods_view_opens_on_last_week(tmp_path, browser, model, screen):
     view.locator(".mark[data-start='2025-01-13'] circle").click()
     view.get_by_label("Class").select_option("ham")
     expect(headline).to_contain_text("“ham”")
-    tab.shows("Share of “ham”", "#versions")
+    expect(tab.page.locator("#versions")).to_contain_text("Share of “ham”")
     again = Tab(browser, tab.page.url, **screen)
     expect(again.page.locator(".headline")).to_have_text(headline.text_content())
     expect(headline).to_contain_text("2025-01-13 to 2025-01-19")

@@ -35,7 +35,7 @@ function drawOverview({ overview }) {
     ["True share", "", share],
     ["Trend", "", sparkline],
     ["Rests on", "quiet", (s) => s.figure?.rests_on ?? ""],
-    ["Age", "tight.quiet", (s) => (s.age ? `${s.age} old` : "")],
+    ["Age", "tight.quiet", (s) => (s.age && !s.figure?.qualifiers.some(({ name }) => name === "old") ? `${s.age} old` : "")],
     ["State", "", (s) => [pill(s.state), flowList(s), firingList(s)]],
   ];
   const sums = Object.entries({ bad: "in trouble", warn: "with a warning", unknown: "not known to be fine", good: "fine" })

@@ -3,12 +3,12 @@
 const MOST_CHARTS = 5;
 const FIRST_ROWS = 8;
 
-const card = (question, { tone, title, text, runbook, figure: shown }) =>
+const card = (question, { tone, title, text, paragraphs = [text], runbook, figure: shown }) =>
   h(`div.panel.${tone}`, {},
     h("h2", {}, question),
     h("p.verdict", {}, breakable(title)),
     shown?.qualifiers.length > 0 && h("p.marks", {}, marks(shown)),
-    h("p.quiet", {}, withCode(text), runbookLink(runbook)),
+    paragraphs.map((words, i) => h("p.quiet", {}, withCode(words), i === paragraphs.length - 1 && runbookLink(runbook))),
   );
 
 function drawSection(id, heading, about, columns, rows, style) {
