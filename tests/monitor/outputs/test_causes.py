@@ -120,7 +120,7 @@ def test_only_an_anomaly_that_fires_can_be_accepted_as_one(tmp_path, model):
 
 
 def test_an_early_warning_that_has_lapsed_is_not_about_now(model):
-    stream = Stored(model, window={"size": 2000, "step": 1000}, alerts={"kinds": ["change"]})
+    stream = Stored(model, window={"size": 2000, "step": 1000})
     for seed, (n, share) in enumerate([(20_000, 0.2), (20_000, 0.5), (2000, 0.2)], 1):
         stream.send(draw(n, (1 - share, share), seed).records())
     card = stream.view()["cards"][1]
