@@ -235,6 +235,7 @@ class ReviewConfig(Section):
     carry: Names = Field((), max_length=MAX_CARRIED_FIELDS)
     max_carried: ByteSize = Field(ByteSize(16 << 10), ge=64, le=MAX_CARRIED_BYTES)
     in_order: bool = True
+    instructions: str = Field("", max_length=20_000)
 
     @field_validator("carry")
     @classmethod
@@ -279,6 +280,7 @@ ThousandsMark = Literal[".", ",", " ", "'"]
 class AuditConfig(Section):
     review: ReviewConfig | None = None
     reviewers: dict[Name, Reviewer] = Field(default={}, max_length=MAX_REVIEWERS)
+    lead: Name | None = Field(None, min_length=1)
     min_labels: int = Field(30, ge=2)
     trust_labels: bool = False
     retention: Duration = 7 * DAY
@@ -296,6 +298,21 @@ class AuditConfig(Section):
     @property
     def gold_budget(self) -> int:
         return sum(role.budget or 0 for role in self.reviewers.values())
+
+    @property
+    def has_lists(self) -> bool:
+        return bool(self.review or self.gold_budget or self.lead)
+
+    @property
+    def names(self) -> list[str]:
+        """Of those who have a list."""
+        return [*self.reviewers, *filter(None, [self.lead])]
+
+    @model_validator(mode="after")
+    def _lead_is_apart(self) -> Self:
+        if self.lead in self.reviewers:
+            raise ValueError("the `lead` has a list of their own, so give them another name")
+        return self
 
     @property
     def carry(self) -> tuple[str, ...]:
@@ -370,7 +387,7 @@ class StreamConfig(Section):
     multi_label: bool = False
     missing_score: MissingScore | None = None
     missing_label: MissingLabel | None = None
-    window: WindowConfig
+    window: WindowConfig = WindowConfig(size=Span(DAY, True))
     source: SourceConfig = HttpSource()
     format: str = NATIVE
     model_version: Name | None = None
@@ -411,6 +428,11 @@ class StreamConfig(Section):
         return [owner.source for owner in (self, self.audit) if owner]
 
     @property
+    def has_windows(self) -> bool:
+        """Whether the user wants any. For periods alone, the engine still steps by days."""
+        return "window" in self.model_fields_set or bool(self.alerts.kinds)
+
+    @property
     def is_counted(self) -> bool:
         """Whether a row stands for several records."""
         return bool(self.fields.get("count"))
@@ -430,6 +452,21 @@ class StreamConfig(Section):
             case {"source": {"type": "sql"}}:
                 return ONCE_A_LOAD | keys
         return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _periods_alone_alert_nobody(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or "window" in keys:
+            return keys
+        return {"alerts": {"kinds": []}} | keys
+
+    @model_validator(mode="after")
+    def _has_something_to_give(self) -> Self:
+        if not ("window" in self.model_fields_set or self.periods):
+            raise ValueError(
+                "it needs a `window` to watch, as in {size: 1h}, or `periods`, as in [week]"
+            )
+        return self
 
     @model_validator(mode="after")
     def _one_way_to_models(self) -> Self:

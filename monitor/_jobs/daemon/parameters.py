@@ -1,16 +1,21 @@
-"""What a request asks for, in its query, its headers or a small body."""
+"""What a request asks for, in its query, its headers or a small body; and a plain response."""
 
 import re
 from typing import Any, get_args
 
 import msgspec
 from starlette.requests import Request
+from starlette.responses import Response
 
 from monitor._base.errors import InputError, Refusal, listed
 from monitor._config.stream import Period
 from monitor._periods.calendar import day_of, days_between
 
 _QUESTION_BYTES = 64 << 10
+
+
+def as_json(content: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
 def wants_text(request: Request) -> bool:

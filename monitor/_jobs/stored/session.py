@@ -212,7 +212,7 @@ class Session:
             self.receiver.log.add(
                 "record", step.faults, lambda _: "", self.pipeline.counters.rejected
             )
-        for figures in step.closed:
+        for figures in step.closed if config.has_windows else ():
             self.windows += figures.is_shown
             if config.sink:
                 rows = tidy_rows(self._numbered_on(figures), config.segment_by)
@@ -251,7 +251,9 @@ class Session:
     @property
     def positions(self) -> Positions:
         """Those of the sources, as they are stored."""
-        return Positions(self.state.positions, msgspec.structs.asdict(self._blocks))
+        timeline = self.pipeline.engine.timeline
+        reached = max(timeline.latest, timeline.state.newest or 0)
+        return Positions(self.state.positions, msgspec.structs.asdict(self._blocks), reached)
 
     def note(self, positions: Positions) -> None:
         """Store where some of the sources stand."""

@@ -18,6 +18,7 @@ from monitor._base.clock import DAY, HOUR, MINUTE, SECOND, format_duration
 from monitor._base.errors import listed
 from monitor._base.logs import log, printable
 from monitor._base.shares import share_text
+from monitor._data.answers import ReviewerFigures
 from monitor._model.precision import TOO_WEAK, is_too_weak
 from monitor._outputs.terminal.budget import print_budget, size_text
 from monitor._outputs.terminal.cost import Cost, cost_of
@@ -80,21 +81,27 @@ class CheckedStream:
     plan: Plan
     traffic: Traffic
     outlook: Outlook | None
-    """It is None for a stream without a model."""
+    """It is None for a stream without a model, or without windows."""
     cost: Cost
     keeps_up: bool
     warnings: Sequence[str] = ()
 
     @classmethod
     def of(cls, plan: Plan, traffic: Traffic) -> Self:
-        outlook = Outlook.of(plan, traffic) if plan.model.has_reference else None
+        outlook = (
+            Outlook.of(plan, traffic)
+            if plan.model.has_reference and plan.config.has_windows
+            else None
+        )
         if outlook:
             _check_sensitivity(plan, outlook)
         cost = _cost(plan, traffic)
         return cls(plan, traffic, outlook, cost, _check_cost(plan, traffic, cost))
 
 
-def print_stream(stream: CheckedStream, wanted: float | None) -> None:
+def print_stream(
+    stream: CheckedStream, wanted: float | None, reviewers: Sequence[ReviewerFigures]
+) -> None:
     plan = stream.plan
     traffic = stream.traffic
     config = plan.config
@@ -103,7 +110,10 @@ def print_stream(stream: CheckedStream, wanted: float | None) -> None:
     print(printable(f"  classes: {', '.join(plan.model.classes)}"))
     print(f"  methods: {', '.join(plan.methods)}")
     print(f"  source:  {config.source.type}")
-    print(f"  window:  {config.window}")
+    if config.has_windows:
+        print(f"  window:  {config.window}")
+    if config.periods:
+        print(f"  periods: {', '.join(config.periods)}")
     if not plan.model.has_reference:
         print("  model:   none yet, so scores are uncorrected, and only labels can raise an alert")
     elif "misfit" in kinds and "wmm" not in plan.methods:
@@ -113,7 +123,7 @@ def print_stream(stream: CheckedStream, wanted: float | None) -> None:
     if stream.outlook:
         _print_outlook(plan, traffic, stream.outlook)
     if config.audit:
-        print_budget(plan, config.audit, traffic, wanted)
+        print_budget(plan, config.audit, traffic, wanted, reviewers)
     cost = stream.cost
     full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
     print(
@@ -156,6 +166,8 @@ def _check_cost(plan: Plan, traffic: Traffic, cost: Cost) -> bool:
 
 
 def print_forecast(plan: Plan, traffic: Traffic) -> None:
+    if not plan.config.has_windows:
+        return
     outlook = Outlook.of(plan, traffic)
     _print_outlook(plan, traffic, outlook)
     _check_sensitivity(plan, outlook)
