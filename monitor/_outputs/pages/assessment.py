@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlquantify.typing import Ints
+from monitor._alerts.describing import Describer
 from monitor._alerts.tolerances import Tolerances, tolerance_of
 from monitor._alerts.unconfirmed import (
     DISAGREEMENT,
@@ -14,7 +15,7 @@ from monitor._alerts.unconfirmed import (
 )
 from monitor._base.errors import counted, listed
 from monitor._base.shares import points_text, share_text, span_text
-from monitor._data.alerts import Alert, ChangeFacts
+from monitor._data.alerts import Alert, ChangeFacts, Incident
 from monitor._data.evidence import EVIDENCE
 from monitor._data.figures import Figures
 from monitor._data.rows import WHOLE
@@ -31,9 +32,7 @@ _NEEDS_ESTIMATE = "That needs a current estimate."
 def alerts_fired(focus: Focus) -> Iterator[Finding]:
     """The findings of alerts. They hold whether or not there is an estimate."""
     for incident in focus.incidents.values():
-        yield Finding(
-            incident.kind, wording.story(incident, focus.by_clock), wording.headline(incident)
-        )
+        yield of_incident(incident, focus.by_clock)
     if misfits := focus.firing("misfit"):
         first = min(misfits, key=lambda alert: (bool(alert.segment), alert.fired.time))
         text = (
@@ -48,8 +47,8 @@ def alerts_fired(focus: Focus) -> Iterator[Finding]:
                 f"{text} True labels, or a refit, would help.",
                 f"The scores have drifted{spread(focus, misfits)}",
             )
-    if changes := focus.firing("change"):
-        new = max(changes, key=lambda alert: alert.fired.time)
+    if changes := [alert for alert in focus.firing("change") if not focus.has_lapsed(alert)]:
+        new = max(changes, key=lambda alert: (alert.fired.time, alert.fired.end))
         _, _, name, direction = new.subject
         assert isinstance(new.facts, ChangeFacts)
         versions = listed(new.facts.moves)
@@ -57,8 +56,19 @@ def alerts_fired(focus: Focus) -> Iterator[Finding]:
             "change",
             f"“{name}” moved {direction} by about {points_text(new.facts.size)} "
             f"points{focus.place(new.segment)}, at {focus.since(new)}."
-            + (f" That was seen in model version {versions}." if versions else ""),
+            + (f" That was seen in model version {versions}." if versions else "")
+            + _where_it_stands(focus, new),
         )
+
+
+def of_incident(incident: Incident, by_clock: bool, *remarks: str) -> Finding:
+    paragraphs = [*wording.paragraphs(incident, by_clock), *remarks]
+    return Finding(incident.kind, " ".join(paragraphs), wording.headline(incident), paragraphs)
+
+
+def _where_it_stands(focus: Focus, change: Alert) -> str:
+    now = Describer(focus.plan, focus.window).share(change.segment, change.subject.class_name)
+    return f" {wording.latest_share(now)}" if now else ""
 
 
 def spread(focus: Focus, alerts: list[Alert]) -> str:
