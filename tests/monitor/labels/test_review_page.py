@@ -277,6 +277,8 @@ def test_two_people_go_from_no_labels_to_a_published_week_through_a_restart(tmp_
         shown(ann)
         shown(bob)
         ann.shows("points wide. With its", "#gain")
+        ann.assert_accessible()
+        bob.assert_accessible()
     waiting = [by_keyboard(), by_touch()]
     for tab, id_ in zip((ann, bob), waiting, strict=True):
         tab.shows("Your answer is kept")
@@ -354,6 +356,7 @@ def test_several_labels_are_ticked_and_a_withdrawn_link_shows_nothing(tmp_path, 
             for key in keys:
                 tab.page.keyboard.press(key)
         shown(tab)
+        tab.assert_accessible()
         answers = [label_rows(daemon)[x]["answers"]["ann"] for x in ids]
         expected = [[True, False, True], [False] * 3, ["unsure"] * 3, ["gone"] * 3]
         assert [[answer[name] for name in labels] for answer in answers] == expected
@@ -361,6 +364,7 @@ def test_several_labels_are_ticked_and_a_withdrawn_link_shows_nothing(tmp_path, 
         tab.page.keyboard.press("Enter")
         tab.shows("expired or been withdrawn")
         assert "number" not in tab.page.inner_text("body")
+        tab.assert_accessible()
         tab.page.goto(link_for(daemon, "ann"))
         until(lambda: len(label_rows(daemon)) == 5)
         tab.page.close()

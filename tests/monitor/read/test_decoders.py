@@ -72,7 +72,7 @@ def test_each_line_is_accepted_or_rejected(streams, kind, sent):
 def test_each_message_is_counted_or_skipped(streams, name, sent):
     for line in sent:
         before = counted(streams[name])
-        receipt = streams[name].send(line)
+        receipt = streams[name].send(line, is_table=False)  # a header alone has no record
         assert counted(streams[name]) == (
             before[0] + receipt.accepted,
             before[1] + receipt.rejected,

@@ -23,7 +23,7 @@ HOUR = 3600
 DAY = 24 * HOUR
 MIDNIGHT = int(time.time()) // DAY * DAY - 4 * DAY
 RECENTLY = int(time.time()) // 60 * 60 - 40 * 60
-seeds = itertools.count(1)
+numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +52,11 @@ class Fleet(Scraped):
         super().__init__()
         self.name = name
         self.parts = []
+        self.seeds = itertools.count(1)
 
     def traffic(self, minutes, start=MIDNIGHT, each=40, share=0.2, counts_from=0, **labels):
         times = start + 60 * np.array(minutes)
-        scores = draw(each * len(times), (1 - share, share), next(seeds)).proba[:, 1]
+        scores = draw(each * len(times), (1 - share, share), next(self.seeds)).proba[:, 1]
         records = pd.DataFrame({"ts": times.repeat(each) - 0.001, "score": scores} | labels)
         self.parts.append(records[each * counts_from :])
         return times.tolist(), list(scores.reshape(-1, each))
@@ -71,7 +72,7 @@ class Fleet(Scraped):
 
 @pytest.fixture
 def fleet():
-    return Fleet(f"score_{next(seeds)}")
+    return Fleet(f"score_{next(numbers)}")
 
 
 def iso(seconds):
@@ -188,6 +189,8 @@ def test_a_native_histogram_is_read_through_a_restart_and_a_coarser_schema(
     tmp_path, fleet, reference
 ):
     for minutes, schemas in ((range(1, 16), [3] * 8 + [2] * 7), (range(16, 31), [2] * 15)):
+        # With the same scores again, the model gets no fine bound inside a coarse bucket in use.
+        fleet.seeds = itertools.count(1)
         fleet.native(*fleet.traffic(minutes, RECENTLY, share=0.4), schemas, fleet.name, pod="a")
     with Store(tmp_path) as store:
         store.write(fleet)
