@@ -162,6 +162,8 @@ class PeriodFacts:
     span: range
     """Its days."""
     timezone: str
+    confidence: float
+    """Of its intervals. A closed period keeps the level that it was estimated at."""
     weight_by: str | None
     is_open: bool
     is_final: bool

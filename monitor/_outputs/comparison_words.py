@@ -58,7 +58,8 @@ def cause_sentence(result: Comparison, c: int) -> str:
         f"change in the mix of traffic {move_text(parts.total_mix[c, 0])}."
     )
     mix = parts.total_mix[c, 0]
-    if result.changed[c] * mix > MUCH_OF_IT * abs(result.difference[c, 0]):
+    gap, lower, upper = result.difference[c]
+    if (lower > 0 or upper < 0) and np.sign(gap) * mix > MUCH_OF_IT * abs(gap):
         behind = largest_parts(parts.mix[:, c])
         moves = (TrafficMove(parts.segments[i], *parts.traffic[i]) for i in behind)
         text += f" {traffic_sentence(moves)}"

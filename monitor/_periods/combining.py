@@ -39,17 +39,9 @@ def widened(figures: Figures, missing: Floats) -> Figures:
         key: x if x.bounds is None else MethodFigures(x.records, x.shares, wider(x.bounds))
         for key, x in figures.estimates.items()
     }
-    shares = figures.uncertainty.shares
-    drift = (
-        np.sqrt(figures.uncertainty.drift) + missing * np.maximum(shares, 1 - shares) / _Z
-    ) ** 2
     skips = period.skips and replace(period.skips, ranges=wider(period.skips.ranges))
-    return replace(
-        figures,
-        estimates=estimates,
-        uncertainty=replace(figures.uncertainty, drift=drift),
-        period=replace(period, missing=missing, skips=skips),
-    )
+    period = replace(period, missing=missing, skips=skips)
+    return replace(figures, estimates=estimates, period=period)
 
 
 def unknown_parts(parts: Sequence[PeriodPart], classes: Sequence[str]) -> Floats:

@@ -1,6 +1,6 @@
 """The difference between two sides, and where it came from. docs/comparing.md states the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import isnan, nan
 from typing import Any, NamedTuple, Self
 
@@ -19,6 +19,8 @@ from monitor._periods.regrouping import VERSION
 from monitor._periods.sides import SideChoice, Sides, rows_by
 
 _TINY = 1e-100
+_DOWN = 0
+_UP = 1
 _LABELLED = ("labels", "partly_labelled")
 _SegmentSides = dict[SegmentKey, tuple[Side | None, Side | None]]
 
@@ -42,7 +44,8 @@ class _Columns(NamedTuple):
 
     weight: Floats
     uncertainty: Uncertainty
-    skips: Floats
+    unknown: Floats
+    """How far down and up the records that were skipped or are missing could move each share."""
     is_corrected: Bools
 
     @classmethod
@@ -52,19 +55,21 @@ class _Columns(NamedTuple):
         uncertainty = Uncertainty(*(x[:, columns] for x in vars(figures.uncertainty).values()))
         skips = figures.period.skips
         reach = skips.reach[:, columns] if skips else np.zeros((*uncertainty.shares.shape, 2))
+        if (missing := figures.period.missing) is not None:
+            reach = reach + missing[columns, None] * ([0, 1] - uncertainty.shares[..., None])
         return cls(figures.weight, uncertainty, reach, figures.period.is_corrected[:, columns])
 
     def take(self, rows: Sequence[int]) -> Self:
         at = np.array(rows)
         return type(self)(
-            self.weight[at], self.uncertainty[at], self.skips[at], self.is_corrected[at]
+            self.weight[at], self.uncertainty[at], self.unknown[at], self.is_corrected[at]
         )
 
     def joined(self, other: Self) -> Self:
         return type(self)(
             np.concatenate([self.weight, other.weight]),
             Uncertainty.joined([self.uncertainty, other.uncertainty]),
-            np.concatenate([self.skips, other.skips]),
+            np.concatenate([self.unknown, other.unknown]),
             np.concatenate([self.is_corrected, other.is_corrected]),
         )
 
@@ -72,7 +77,7 @@ class _Columns(NamedTuple):
 def compared(sides: Sides, choices: tuple[SideChoice, SideChoice], by: Sequence[str]) -> Comparison:
     a, b = map(sides.side, choices)
     classes = _common_classes(a, b, choices)
-    confidence = sides.reader.plan.config.confidence
+    confidence = max(a.period.confidence, b.period.confidence)
     first, second = (_Columns.of(x.figures, classes).take([x.row]) for x in (a, b))
     shared = sides.overlap(*choices)
     overlap = np.array([[shared / max(side.weight, _TINY)] for side in (a, b)])
@@ -83,8 +88,7 @@ def compared(sides: Sides, choices: tuple[SideChoice, SideChoice], by: Sequence[
     is_same_segment = choices[0].values == choices[1].values
     share_reference = set(a.models) == set(b.models) and (is_same_segment or not has_own)
     (correlation,) = _correlation(first, second, overlap * are_alike, share_reference)
-    ends = [comparison.triples(x.uncertainty, confidence)[0].round(15) for x in (first, second)]
-    difference = comparison.difference(ends[0], ends[1], correlation)
+    (difference,) = _between(comparison.difference, first, second, correlation, confidence)
     parts = None
     if by:
         segments, pair = _paired(sides, choices, by, classes)
@@ -96,7 +100,7 @@ def compared(sides: Sides, choices: tuple[SideChoice, SideChoice], by: Sequence[
         b=b,
         classes=classes,
         difference=difference,
-        ratio=comparison.ratio(ends[0], ends[1], correlation),
+        ratio=_between(comparison.ratio, first, second, correlation, confidence)[0],
         changed=_directions(difference, first, second)[0],
         overlap=float(overlap.max()),
         parts=parts,
@@ -135,10 +139,32 @@ def _correlation(
     return np.minimum(covariance / np.maximum(scale, _TINY), 1)
 
 
+def _between(
+    measure: Callable[[Floats, Floats, Floats], Floats],
+    first: _Columns,
+    second: _Columns,
+    correlation: Floats,
+    confidence: float,
+) -> Floats:
+    """The triples of a difference or a ratio. Each bound is taken with the unknown records at
+    their worst for it, since they are no matter of chance."""
+    a, b = (comparison.triples(x.uncertainty, confidence).round(15) for x in (first, second))
+
+    def moved(of_a: int, of_b: int) -> Floats:
+        ends_of_a = (a + first.unknown[..., of_a, None]).clip(0, 1)
+        ends_of_b = (b + second.unknown[..., of_b, None]).clip(0, 1)
+        return measure(ends_of_a, ends_of_b, correlation)
+
+    triples = measure(a, b, correlation)
+    if first.unknown.any() or second.unknown.any():
+        triples[..., 1] = np.fmin(triples[..., 1], moved(_UP, _DOWN)[..., 1])
+        triples[..., 2] = np.fmax(triples[..., 2], moved(_DOWN, _UP)[..., 2])
+    return triples
+
+
 def _directions(difference: Floats, first: _Columns, second: _Columns) -> Ints:
-    """Which way each share has clearly moved, whatever the skipped records are."""
-    bounds = difference[..., 1:] + second.skips - first.skips[..., ::-1]
-    directions = np.select([bounds[..., 0] > 1e-12, bounds[..., 1] < -1e-12], [1, -1])
+    """Which way each share has clearly moved."""
+    directions = np.select([difference[..., 1] > 1e-12, difference[..., 2] < -1e-12], [1, -1])
     return np.where(first.is_corrected & second.is_corrected, directions, 0)
 
 
@@ -160,8 +186,7 @@ def _parts(
     in_both = (traffic.min(axis=0) > 0)[:, None]
 
     def moves(level: float) -> Floats:
-        ends = [comparison.triples(x, level) for x in estimates]
-        return comparison.difference(ends[0], ends[1], correlation) * in_both[..., None]
+        return _between(comparison.difference, *pair, correlation, level) * in_both[..., None]
 
     plain = moves(confidence)
     spread = (plain - plain[..., :1]) * traffic.mean(axis=0)[:, None, None]

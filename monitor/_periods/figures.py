@@ -94,6 +94,7 @@ def _of_part(stream: str, period: SolvedPeriod, part: PeriodPart, least: int) ->
             kind=period.kind,
             span=period.span,
             timezone=period.timezone,
+            confidence=part.terms.confidence,
             weight_by=part.terms.basis.weight_by,
             is_open=period.is_open,
             is_final=period.is_final,

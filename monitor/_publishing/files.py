@@ -27,7 +27,7 @@ def published_files(publication: Publication) -> dict[str, str]:
         "caveats": caveats(publication.figures),
         "segments": segments,
     }
-    page = published_page(publication.figures, confidence)
+    page = published_page(publication.figures)
     figure["report_checksum"] = folder.digest(page)
     figure["checksum"] = folder.checksum(figure)
     return {

@@ -31,7 +31,7 @@ _WITHOUT_LABELS = (
 )
 
 
-def published_page(figures: Figures, confidence: float) -> str:
+def published_page(figures: Figures) -> str:
     period = figures.period
     assert period
     first = date_of(period.span.start)
@@ -49,7 +49,8 @@ def published_page(figures: Figures, confidence: float) -> str:
     about = f"{first} to {last}, in {period.timezone}."
     SubElement(body, "p").text = f"{about} This is revision {period.revision}, which is final."
     amount = "Amount" if figures.is_by_amount else "Records"
-    columns = ["Class", "Share", f"{100 * confidence:g}% interval", amount, "Rests on", "Caveats"]
+    interval = f"{100 * period.confidence:g}% interval"
+    columns = ["Class", "Share", interval, amount, "Rests on", "Caveats"]
     qualified = Qualified(figures)
     _add_table(body, "The whole stream", columns, _shares(figures, qualified, WHOLE))
     notes = SubElement(body, "ul")

@@ -160,6 +160,7 @@ def _row(sides: Sides, kind: Period, shown: _Shown, has_parts: bool) -> Document
         "start": shown.start,
         "last": str(date_of(side.period.span.stop - 1)),
         "timezone": side.period.timezone,
+        "confidence": side.period.confidence,
         "open": side.period.is_open,
         "final": side.period.is_final,
         "revision": side.period.revision,

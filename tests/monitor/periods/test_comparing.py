@@ -146,9 +146,34 @@ def test_no_change_is_claimed_from_raw_scores_or_skips():
     labels = frame[["id"]].assign(label=labels)[::3]
     result = replayed(frame.drop(columns="label"), None, classes=["ham", "spam"], labels=labels)
     found = result.compare(FIRST, SECOND, "language")
-    assert found["difference"]["spam"][2] < 0
+    truth = frame.groupby("week").is_spam.mean()
+    estimate, lower, upper = found["difference"]["spam"]
+    assert lower < estimate < -0.01 < truth[1] - truth[0] < upper
+    assert found["ratio"]["spam"][1] < truth[1] / truth[0] < found["ratio"]["spam"][2]
     assert ("quality" in found["a"], "quality" in found["b"]) == (True, False)
     assert [x["changed"]["spam"] for x in (found, *found["parts"])] == [None] * 3
+
+
+def test_rejected_records_make_no_change(model):
+    frame = weeks(STEADY, STEADY)
+    is_lost = frame.is_spam & (frame.week == 1) & (frame.index % 2 == 0)
+    frame["proba_spam"] = frame.proba_spam.mask(is_lost, 83)
+    truth = frame.groupby("week").is_spam.mean()
+    estimate, lower, upper = replayed(frame, model).compare(FIRST, SECOND)["difference"]["spam"]
+    assert estimate - 0.03 < lower < estimate < -0.05
+    assert upper == pytest.approx(truth[1] - truth[0])  # all that were lost are spam
+
+
+def test_closed_weeks_keep_their_confidence(tmp_path, model):
+    settings = {"window": {"size": "1d"}, "periods": ["week"]}
+    stream = Stored(model, tmp_path / "s.sqlite", **settings)
+    stream.send(weeks(STEADY, WORSE, STEADY)[["ts", "proba_ham", "proba_spam"]].to_dict("records"))
+    before = stream.view()["calendar"]["kinds"]["week"]
+    stream.session.close()
+    stream = Stored(model, tmp_path / "s.sqlite", confidence=0.8, **settings)
+    after = stream.view()["calendar"]["kinds"]["week"]
+    assert [x["confidence"] for x in after[:2]] == [0.95, 0.95]
+    assert after[1]["classes"]["spam"]["change"] == before[1]["classes"]["spam"]["change"]
 
 
 @pytest.mark.parametrize(

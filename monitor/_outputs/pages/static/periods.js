@@ -25,7 +25,7 @@ function periodHeadline(view, kind, p, name) {
   return h("div.headline", {},
     h("h3", {}, `The ${kind} ${kind === "week" ? "from" : "of"} ${periodName(kind, p)} `, p.final && badge("final"), shown && marks(shown)),
     h("p.verdict", {}, breakable(verdict)),
-    shown?.interval && h("p", {}, `Between ${shown.interval.map(percent).join(" and ")}, with ${100 * view.confidence}% confidence.`),
+    shown?.interval && h("p", {}, `Between ${shown.interval.map(percent).join(" and ")}, with ${100 * p.confidence}% confidence.`),
     shown?.qualifiers.filter(isDoubt).map(({ text }) => h("p", {}, text)),
     hasShare && h("p.change", {}, own.change ?? uncompared),
     h("p.quiet", {}, facts.filter(Boolean).join(" ")),
