@@ -75,6 +75,8 @@ class Shift(Kind):
         at = np.flatnonzero(is_tested)
         now = was.copy()
         now[at] = self._firing(window, at, shows[at], is_back[at])
+        if ending == Ending.RECOVERED and (was & ~now).any():
+            now |= was & self._are_broken(window)[:, None, None]
         now &= tolerances.watched
         now &= ~self._put_down_to_versions(window, now & ~was, moves)
         self.state.firing[rows] = now
@@ -85,6 +87,14 @@ class Shift(Kind):
                 self._active.fire(window, row, subject, window.primary_of(row) or "", facts)
             else:
                 self._active.clear(subject, ending)
+
+    def _are_broken(self, window: SolvedWindow) -> Bools:
+        """The rows that go by scores under an ``anomaly``, which cannot show a recovery."""
+        anomalies = (x for x in self._active.state.alerts if x.kind == "anomaly")
+        broken = list(map(self._active.row_of, anomalies))
+        is_broken = np.isin(window.rows, broken)
+        is_broken |= np.isin(window.rows % self._index.problems, broken)
+        return is_broken & (window.evidence != Evidence.LABELS)
 
     def _put_down_to_versions(self, window: SolvedWindow, new: Bools, moves: Floats) -> Bools:
         """Those of the new alerts that are left to ``anomaly``, which names the version."""

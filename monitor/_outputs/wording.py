@@ -197,7 +197,7 @@ def latest_share(now: ShareFacts) -> str:
 
 def traffic_sentence(moves: Iterable[TrafficMove]) -> str:
     each = (f"{' / '.join(x.segment)} went from {span_text(x.usual, x.now)}" for x in moves)
-    return f"The mix of traffic has moved it: {', and '.join(each)} of the traffic."
+    return f"The mix of traffic is a cause: {', and '.join(each)} of the traffic."
 
 
 def first_segments(incident: Incident, plan: Plan) -> str:

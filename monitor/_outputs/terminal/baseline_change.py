@@ -58,6 +58,8 @@ def _lines(change: BaselineChange, plan: Plan, choice: SegmentChoice) -> Iterato
         yield f"The {incident.kind} incident has ended. {wording.summary(incident)}"
     for incident in change.remaining:
         why = "it has alerts outside the segments that you chose; --incident takes them all"
+        if choice.only_anomaly:
+            why = "it has alerts in other segments; --anomaly without --segment takes them all"
         if change.reset and incident.kind == "anomaly":
             why = "--undo changes only baselines"
         if choice.only_anomaly and incident.kind == "shift":

@@ -110,6 +110,20 @@ def test_the_anomalys_command_leaves_the_shift_to_be_judged(tmp_path, browser, m
         tab.assert_clean()
 
 
+def test_broken_scores_do_not_end_a_shift(model):
+    def kinds():
+        return sorted(x["kind"] for x in stream.state()["incidents"])
+
+    stream = Stored(model, window={"size": 2000, "step": 500})
+    stream.send(draw(8000, seed=1).records("proba") + draw(6000, (0.62, 0.38), 2).records("proba"))
+    assert kinds() == ["shift"]
+    records = draw(8000, (0.62, 0.38), 3).records("proba")
+    stream.send([x if i % 3 else x | {"proba": [0.7, 0.3]} for i, x in enumerate(records)])
+    assert (kinds(), stream.state()["past_incidents"]) == (["anomaly", "shift"], [])
+    stream.send(draw(16_000, seed=4).records("proba"))
+    assert kinds() == []
+
+
 def test_only_an_anomaly_that_fires_can_be_accepted_as_one(tmp_path, model):
     config = write_config(tmp_path, {"s": {"model": model, **BY_REGION}}, state_dir=".")
     stream = Stored(model, tmp_path / "s.sqlite", **BY_REGION)
@@ -147,7 +161,7 @@ def test_a_change_between_weeks_is_split_by_each_field(tmp_path, browser, model)
     monitor.replay(frame, model, "1d", **options).report(tmp_path / "r.html")
     tab = Tab(browser, (tmp_path / "r.html").as_uri())
     by_region, by_app = (tab.page.locator(".parts").nth(i) for i in (0, 1))
-    expect(by_region).to_contain_text("The mix of traffic has moved it: eu went from")
+    expect(by_region).to_contain_text("The mix of traffic is a cause: eu went from")
     expect(by_app).to_contain_text("web is up")
     tab.assert_clean()
 
