@@ -35,6 +35,7 @@ LASTING = {
     "audit": [False],
     "audit.review": [{"budget": 15}, {"budget": 40, "carry": ["region"]}],
     "audit.reviewers": [{"ann": {}, "bob": {"gold": True}}, {"ann": {"gold": True}}],
+    "audit.lead": ["cy"],
     "audit.min_labels": [15],
     "audit.trust_labels": [True],
     "audit.retention": ["10d"],

@@ -217,8 +217,11 @@ class History:
             self._answer([by_id[row["id"]] for row in self.rows() if self.flip(chance)], reviewer)
         if self.has_gold_queue:
             queue = self.stream.review(reviewer="expert")
+            stored = "select id, chance * gold_chance from review"
+            chances = dict(self.stream.session._db.execute(stored))
             for entry in queue:
-                by_id[entry["id"]].gold_chance = entry["audit_probability"]
+                assert "audit_probability" not in entry
+                by_id[entry["id"]].gold_chance = chances[entry["id"]]
             self._answer([by_id[entry["id"]] for entry in queue if self.flip(0.9)], "expert/bob")
         self._change([by_id[row["id"]] for row in self.rows() if self.flip(0.03)])
 

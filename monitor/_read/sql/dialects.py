@@ -3,6 +3,7 @@
 import os
 import re
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
@@ -123,8 +124,9 @@ class _Kept:
 
 
 @cache
-def _catalogue(uri: str) -> Any:
-    """The driver reads all the server's types for each of these, and every table is a type."""
+def _catalogue(uri: str, thread: int) -> Any:
+    """The driver reads all the server's types for each of these, and every table is a type.
+    Threads cannot share one, since it counts its connections without a lock."""
     from adbc_driver_postgresql import connect
 
     start, _, given = uri.partition("?")
@@ -151,7 +153,8 @@ class Postgresql(Connection):
 
     def _connect(self, writes: bool) -> Any:
         kept: Any = _Kept()
-        return dbapi.Connection(kept, AdbcConnection(_catalogue(self.address.uri)))
+        catalogue = _catalogue(self.address.uri, threading.get_ident())
+        return dbapi.Connection(kept, AdbcConnection(catalogue))
 
     def batches(self, statement: str, *values: Any) -> Iterator[Any]:
         hint = {"adbc.postgresql.batch_size_hint_bytes": str(4 << 20)}

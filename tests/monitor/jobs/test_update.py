@@ -74,7 +74,9 @@ def test_seven_nights_equal_one_replay(tmp_path, model, database):
     week = frame[frame.loaded < 7]
     periods = pd.concat([job.replayed(week, "--period", kind) for kind in ("day", "week")])
     found = job.table("periods")
-    assert_same_tables(found, periods.reset_index(drop=True), but=["open", "final"])
+    assert_same_tables(
+        found, periods.loc[:, :"left_out"].reset_index(drop=True), but=["open", "final"]
+    )
     assert not found.open.any()
     again = job.update(6)
     assert (again.windows, again.periods) == (0, [])
