@@ -14,6 +14,7 @@ from monitor._data.evidence import EVIDENCE, Evidence
 from monitor._data.figures import Figures, PeriodFacts
 from monitor._data.rows import WHOLE
 from monitor._model.methods import RECIPES
+from monitor._periods.left_out import rejected_in
 
 _PERIOD_COVERED = 0.98
 WINDOW_COVERED = 0.9
@@ -214,4 +215,6 @@ def _left_out_text(figures: Figures, c: int) -> str:
         sentences.append(
             f"The interval allows for {share_text(part)} of the records being unknown."
         )
+    if period.is_final and (since := rejected_in(period.left_out) - figures.rejected) > 0:
+        sentences.append(f"No figure allows for {counted(since, 'record')} since it became final.")
     return " ".join(sentences)

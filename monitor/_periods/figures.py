@@ -29,7 +29,7 @@ from monitor._data.periods import (
 from monitor._data.rows import WHOLE, RowIndex
 from monitor._estimate.by_class import by_class
 from monitor._periods.combining import combined, unknown_parts, widened
-from monitor._periods.left_out import LOST, OTHER_CLASSES
+from monitor._periods.left_out import rejected_in
 
 _NEARLY_ALL = 0.98
 """The part of a period that labels must reach for it to rest on them alone."""
@@ -49,7 +49,7 @@ def period_figures(stream: str, period: SolvedPeriod, left_out: Mapping[str, int
     figures = replace(
         figures,
         covers=period.covers * _segmented_parts(figures.fields, figures.records),
-        rejected=sum(n for why, n in period.left_out.items() if why not in (LOST, OTHER_CLASSES)),
+        rejected=rejected_in(period.left_out),
         period=facts,
     )
     known = (1 - period.missing) * (1 - unknown_parts(period.parts, figures.classes))

@@ -1,7 +1,7 @@
 """Counts, by day, the records that are in no figure."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +15,10 @@ OTHER_CLASSES = "other_classes"
 """These two are reasons too, beside those of rejections."""
 _MOST_IDS = 100_000
 _IDS_PER_ENTRY = 1000
+
+
+def rejected_in(left_out: Mapping[str, int]) -> int:
+    return sum(n for reason, n in left_out.items() if reason not in (LOST, OTHER_CLASSES))
 
 
 class Rejected(NamedTuple):

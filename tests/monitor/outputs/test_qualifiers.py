@@ -125,6 +125,8 @@ def test_skipped_and_rejected_records_are_told_of_everywhere(tmp_path, browser, 
         tab.assert_accessible()
         printed = shell(tab.page.inner_text(".publish pre"), tmp_path)
         tab.shows("It is final", ".headline")
+        daemon.post([x | {"id": f"late {x['id']}"} for x in records[2500:2530]])
+        tab.shows("No figure allows for 30 records since it became final.", ".headline")
         tab.assert_clean()
     published = Tab(browser, (tmp_path / f"s-week-{SECOND}" / "report.html").as_uri())
     for sentence in sentences:
