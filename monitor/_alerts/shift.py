@@ -76,7 +76,7 @@ class Shift(Kind):
         now = was.copy()
         now[at] = self._firing(window, at, shows[at], is_back[at])
         if ending == Ending.RECOVERED and (was & ~now).any():
-            now |= was & self._are_broken(window)[:, None, None]
+            now |= was & (moves > 0) & self._are_broken(window)[:, None, None]
         now &= tolerances.watched
         now &= ~self._put_down_to_versions(window, now & ~was, moves)
         self.state.firing[rows] = now
@@ -89,7 +89,7 @@ class Shift(Kind):
                 self._active.clear(subject, ending)
 
     def _are_broken(self, window: SolvedWindow) -> Bools:
-        """The rows that go by scores under an ``anomaly``, which cannot show a recovery."""
+        """The rows that go by scores under an ``anomaly``, which cannot show that a move is small."""
         anomalies = (x for x in self._active.state.alerts if x.kind == "anomaly")
         broken = list(map(self._active.row_of, anomalies))
         is_broken = np.isin(window.rows, broken)
