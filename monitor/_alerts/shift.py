@@ -89,7 +89,7 @@ class Shift(Kind):
                 self._active.clear(subject, ending)
 
     def _are_broken(self, window: SolvedWindow) -> Bools:
-        """The rows that go by scores under an ``anomaly``, which cannot show that a move is small."""
+        """The rows that go by scores under an ``anomaly``. Those cannot show a move as small."""
         anomalies = (x for x in self._active.state.alerts if x.kind == "anomaly")
         broken = list(map(self._active.row_of, anomalies))
         is_broken = np.isin(window.rows, broken)
