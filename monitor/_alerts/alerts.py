@@ -127,8 +127,7 @@ class Alerts:
         return window.watched[rows].placed(rows, window.uncertainty[every])
 
     def paging_rows(self, kinds: Collection[str] = PAGING) -> Ints:
-        subjects = (x for x in self.active.state.alerts if x.kind in kinds)
-        return np.array(sorted(set(map(self.active.row_of, subjects))), dtype=np.int64)
+        return self.active.rows(kinds)
 
     def series(self, primary: str) -> dict[str, list[tuple[str, str, str]]]:
         """For each kind that is on, the alerts that the whole stream can have."""

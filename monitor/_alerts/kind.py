@@ -1,7 +1,7 @@
 """What every kind of alert is given, and what it must offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -50,6 +50,11 @@ class ActiveAlerts:
 
     def row_of(self, subject: Subject) -> int:
         return subject.slot * self._index.problems + self._index.problem_of(subject.class_name)
+
+    def rows(self, kinds: Collection[str]) -> Ints:
+        """Those on which one of these kinds fires."""
+        subjects = (x for x in self.state.alerts if x.kind in kinds)
+        return np.array(sorted(set(map(self.row_of, subjects))), dtype=np.int64)
 
     def fire(
         self, window: SolvedWindow, at: int, subject: Subject, method: str, facts: Facts

@@ -90,8 +90,7 @@ class Shift(Kind):
 
     def _are_broken(self, window: SolvedWindow) -> Bools:
         """The rows that go by scores under an ``anomaly``. Those cannot show a move as small."""
-        anomalies = (x for x in self._active.state.alerts if x.kind == "anomaly")
-        broken = list(map(self._active.row_of, anomalies))
+        broken = self._active.rows(["anomaly"])
         is_broken = np.isin(window.rows, broken)
         is_broken |= np.isin(window.rows % self._index.problems, broken)
         return is_broken & (window.evidence != Evidence.LABELS)
