@@ -53,7 +53,7 @@ class Results:
     @classmethod
     def of(cls, plan: Plan, engine: Engine) -> Self:
         history = engine.history or History(plan, States())
-        latest = engine.latest
+        latest = engine.latest if plan.config.has_windows else None
         shown = latest if latest and latest.is_shown else None
         firing = engine.alerts.active.firing()
         baseline = plan.index.by_class(engine.alerts.baselines.shares(plan.index.whole))[WHOLE]
@@ -139,7 +139,12 @@ class Snapshot:
 
     def is_silent(self, now: int) -> bool:
         last = self.counters.last_record
-        return last is not None and now - last > self.plan.config.window.stale_after
+        return last is not None and self.is_too_long(now - last)
+
+    def is_too_long(self, silence: int) -> bool:
+        """For a window's estimate to stand. Periods alone may be loaded at any pace."""
+        config = self.plan.config
+        return config.has_windows and silence > config.window.stale_after
 
     @property
     def is_stalled(self) -> bool:
@@ -150,7 +155,8 @@ class Snapshot:
         patience = 2 * window.stride.amount + window.lateness + min(window.stale_after, 5 * MINUTE)
         since = counters.waiting_since
         last = counters.last_record or 0
-        return window.size.is_time and since is not None and last - since > patience
+        is_timed = self.plan.config.has_windows and window.size.is_time
+        return is_timed and since is not None and last - since > patience
 
     def window(self, now: int) -> Figures | None:
         """The latest window, unless it is too old to show."""

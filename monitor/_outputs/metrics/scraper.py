@@ -145,12 +145,13 @@ class _StreamSeries:
     def flow(self, silence: int) -> None:
         snapshot = self._snapshot
         counters = self._snapshot.counters
-        self._add("records_total", counters.accepted - counters.late)
-        rejected = counters.rejected + Counter({Reason.LATE.value: counters.late})
+        late = counters.late if snapshot.plan.config.has_windows else 0
+        self._add("records_total", counters.accepted - late)
+        rejected = counters.rejected + Counter({Reason.LATE.value: late})
         for reason in Reason:
             self._add("rejected_records_total", rejected[reason.value], reason.value)
         if snapshot.plan.config.periods:
-            self._add("late_counted_records_total", counters.late)
+            self._add("late_counted_records_total", late)
         if snapshot.plan.config.segment_by:
             self._add("overflow_records_total", counters.overflowed)
         self._add("source_connected", snapshot.connected)
@@ -179,7 +180,7 @@ class _StreamSeries:
             for outcome in LabelOutcome:
                 self._add("labels_total", counters.labels.get(outcome, 0), outcome.value)
         self._add("decision_rule_differs", snapshot.rule_differs)
-        self._add("silent", silence > snapshot.plan.config.window.stale_after)
+        self._add("silent", snapshot.is_too_long(silence))
         self._add("stalled", snapshot.is_stalled)
         if snapshot.plan.config.source.type == "file":
             self._add("source_gaps_total", counters.gaps)

@@ -25,7 +25,7 @@ _PARTS_SHOWN = 8
 _REVISIONS_SHOWN = 8
 _CSV_CHARACTERS = 5_000_000
 """A report holds no longer CSV."""
-_PREFERRED: tuple[Period, ...] = ("week", "day", "month")
+PREFERRED: tuple[Period, ...] = ("week", "day", "month")
 
 
 class Chosen(NamedTuple):
@@ -68,7 +68,7 @@ def calendar_view(
     kinds = {kind: periods for kind, periods in each.items() if periods}
     closed = {kind: [x for x in kinds[kind] if not x.side.period.is_open] for kind in kinds}
     starts = {kind: (closed[kind] or kinds[kind])[-1].start for kind in kinds}
-    preferred = [kind for kind in _PREFERRED if kind in kinds]
+    preferred = [kind for kind in PREFERRED if kind in kinds]
     first_kind = max(preferred, key=lambda kind: bool(closed[kind]), default=None)
 
     def explained(kind: Period) -> Collection[str]:

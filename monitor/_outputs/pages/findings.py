@@ -71,6 +71,7 @@ _TABLE = {
         "learning": ("moved", "Learning the baseline"),
         "unsure": ("moved", "A move cannot be ruled out"),
         "unsure_segments": ("moved", "Steady, as far as is known"),
+        "partly_labelled": ("trusted", "Labels reach only a part"),
         "drifted": ("trusted", "Drifted, and allowed for"),
         "unchecked": ("trusted", "Drift cannot be tested"),
     },

@@ -6,13 +6,15 @@ from monitor._base.clock import DAY, HOUR, MINUTE, SECOND
 from monitor._base.errors import counted, listed
 from monitor._base.shares import share_text
 from monitor._data.batch import SegmentKey
+from monitor._data.figures import Figures
 from monitor._data.reference import ENOUGH_PER_CLASS
 from monitor._data.rows import WHOLE
 from monitor._model.methods import AUDITED
 from monitor._outputs.pages import assessment
+from monitor._outputs.pages.calendar import PREFERRED
 from monitor._outputs.pages.findings import Finding, worst_first
 from monitor._outputs.pages.focus import Focus
-from monitor._outputs.qualifiers import WINDOW_COVERED
+from monitor._outputs.qualifiers import RESTS_ON, WINDOW_COVERED
 from monitor._periods.calendar import PERIODS
 from monitor._stream.snapshot import Snapshot
 
@@ -40,6 +42,8 @@ def focus_of(snapshot: Snapshot, now: int, segment: SegmentKey = ()) -> Focus:
 
 def live(snapshot: Snapshot, focus: Focus, now: int) -> list[Finding]:
     findings = [*_flow(snapshot, now), *_age(snapshot, focus, now), *of_records(snapshot)]
+    if not snapshot.plan.config.has_windows:
+        return worst_first([*findings, *of_last_period(snapshot)])
     findings += assessment.alerts_fired(focus)
     has_had_labels = bool(snapshot.plan.config.audit and snapshot.counters.labels_used)
     return worst_first(
@@ -74,6 +78,26 @@ def of_window(focus: Focus, has_had_labels: bool) -> list[Finding]:
         *assessment.moved(focus, window),
         *assessment.trusted(focus, window, has_had_labels),
     ]
+
+
+def last_period(snapshot: Snapshot) -> Figures | None:
+    """The closed one that the periods view opens on."""
+    latest = snapshot.results.periods.latest if snapshot.results.periods else {}
+    return next((latest[kind] for kind in PREFERRED if latest.get(kind)), None)
+
+
+def of_last_period(snapshot: Snapshot) -> Iterator[Finding]:
+    """What stands for a window's findings in a stream that has only periods."""
+    yield Finding("unwatched", "This stream has no alerts.", "Periods only")
+    figures = last_period(snapshot)
+    if not (figures and figures.period):
+        yield Finding("trust_unknown", "No period has closed yet.", "No closed period")
+        return
+    subject = f"The last {figures.period.kind}"
+    if evidence := Focus(snapshot.plan, figures, ()).evidence:
+        yield Finding(evidence, f"{subject} rests on {RESTS_ON[evidence]}.")
+    else:
+        yield Finding("trust_unknown", f"{subject} has too few records for a figure.", "No figure")
 
 
 def of_records(snapshot: Snapshot) -> Iterator[Finding]:
@@ -184,7 +208,7 @@ def _flow(snapshot: Snapshot, now: int) -> Iterator[Finding]:
         )
     elif snapshot.is_stalled:
         yield Finding("stalled", "Records keep coming, but their times do not move on.")
-    elif counters.accepted and snapshot.results.window is None:
+    elif counters.accepted and config.has_windows and snapshot.results.window is None:
         size = config.window.size
         when = "when its time is up" if size.is_time else f"after {counted(size.amount, 'record')}"
         yield Finding(

@@ -115,7 +115,8 @@ class Report:
         counters = snapshot.counters
         alerts = last.alerts if last else ()
         whole = Focus(plan, last, alerts, (), self._incidents.current(last, alerts))
-        card = self._scorecard.scores()
+        has_windows = plan.config.has_windows
+        card = self._scorecard.scores() if has_windows else None
         fired = [alert for firsts in self._first.values() for alert in firsts.values()]
         rows = segments.segment_rows(whole, fired)
         shown = rows[: _CALM_SEGMENTS + sum(row.has_alerts for row in rows)]
@@ -132,10 +133,9 @@ class Report:
         for i, (key, series) in enumerate(zip(keys, each_points, strict=True)):
             focus = Focus(plan, last, whole.all_alerts, key) if key else whole
             events = [e for e in chain(*self._events) if key in ((), e.alert.segment)]
-            findings = [
-                *self._findings(focus, list(self._first.get(key, {}).values()) if key else fired),
-                *of_file,
-            ]
+            own = list(self._first.get(key, {}).values()) if key else fired
+            judged = self._findings(focus, own) if has_windows else health.of_last_period(snapshot)
+            findings = [*judged, *of_file]
             remark = ""
             if advised and not key:
                 findings = in_the_light_of(advised, findings)
@@ -165,7 +165,7 @@ class Report:
             "calm_left_out": len(rows) - len(shown),
             "views": views,
             "tables": sides and report_tables(sides.reader),
-            "cycle": None if plan.config.alerts.season else _cycle(parts, plan),
+            "cycle": _cycle(parts, plan) if has_windows and not plan.config.alerts.season else None,
             "scorecard": card,
             "advice": advised and advised.document(),
         }

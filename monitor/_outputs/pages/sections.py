@@ -42,7 +42,7 @@ def about_stream(plan: Plan, snapshot: Snapshot) -> Document:
     return {
         "name": plan.name,
         "classes": plan.model.classes,
-        "window": str(config.window),
+        "window": str(config.window) if config.has_windows else None,
         "is_time": config.window.size.is_time,
         "confidence": config.confidence,
         "segment_by": config.segment_by,

@@ -21,6 +21,7 @@ from monitor._outputs.documents import (
 from monitor._outputs.pages import charts, health, sections, segments
 from monitor._outputs.pages.calendar import Chosen, live_calendar
 from monitor._outputs.pages.findings import Finding, Tone
+from monitor._outputs.pages.focus import Focus
 from monitor._outputs.pages.runbook import live_runbook
 from monitor._outputs.pages.steps import UNKNOWN_DAEMON, next_steps, publish_command
 from monitor._stream.history import POINT_HEAD, points, segment_mark
@@ -147,6 +148,8 @@ def _overview_row(snapshot: Snapshot, now: int) -> tuple[tuple[int, str], Docume
     focus = health.focus_of(snapshot, now)
     results = snapshot.results
     findings = health.live(snapshot, focus, now)
+    if not snapshot.plan.config.has_windows:
+        focus = Focus(snapshot.plan, health.last_period(snapshot), ())
     c = focus.order[0]
     whole = takewhile(lambda part: part[0, 0] == segment_mark(()), results.history)
     trend = [part[0, len(POINT_HEAD) + c].item() for part in deque(whole, maxlen=_TREND)]
@@ -186,7 +189,7 @@ def _summary(snapshot: Snapshot, now: int) -> Document:
         "classes": classes,
         "model": plan.model.fingerprint,
         "primary": results.primary,
-        "window": str(plan.config.window),
+        "window": str(plan.config.window) if plan.config.has_windows else None,
         "baseline": results.baseline and known(classes, results.baseline),
         "accepted": counters.accepted,
         "in_periods_only": counters.late,
@@ -217,5 +220,6 @@ def _status(snapshot: Snapshot, now: int) -> str:
     if snapshot.is_silent(now):
         return "silent"
     if (window := snapshot.results.window) is None:
-        return "warming_up" if snapshot.counters.accepted else "empty"
+        started = "warming_up" if snapshot.plan.config.has_windows else "ok"
+        return started if snapshot.counters.accepted else "empty"
     return "ok" if window.primary_of(0) else "too_few_records"

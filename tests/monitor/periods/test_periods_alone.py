@@ -1,14 +1,17 @@
 """Someone who only publishes periods needs no window, and hears of none."""
 
+import json
 import time
 
 import pytest
 import yaml
+from playwright.sync_api import expect
 
 import monitor
+from harness.browser import Tab
 from harness.commands import assert_same, cli, refusal
 from harness.data import draw, write_csv, write_jsonl
-from harness.processes import write_config
+from harness.processes import Daemon, http, write_config
 
 DAY = 86_400
 
@@ -53,3 +56,33 @@ def test_init_can_write_such_a_config(tmp_path, log):
     cli("init", reference, log, "--periods=day,week", "--classes=ham,spam", "-o", config)
     stream = yaml.safe_load(config.read_text())["streams"]["default"]
     assert (stream["periods"], stream.keys() & {"window", "alerts"}) == (["day", "week"], set())
+
+
+def test_no_page_or_metric_speaks_of_windows(tmp_path, browser, model, log):
+    lines = log.read_text().splitlines()
+    streams = {name: {"model": model, "periods": ["day"]} for name in ("a", "b")}
+    with Daemon(tmp_path, streams) as daemon:
+        daemon.post([json.loads(line) for line in lines[900:]], "a")
+        daemon.post([json.loads(line) for line in lines[:900]], "a")
+        tab = Tab(browser, daemon.url)
+        tab.shows("2 streams")
+        expect(tab.page.locator("tbody tr", has_text="% spam")).to_contain_text("Periods only")
+        tab.page.get_by_role("link", name="a", exact=True).click()
+        tab.shows("9,000 records counted")
+        expect(tab.page.locator("#periods")).to_contain_text("Each day")
+        assert "window" not in tab.page.locator("body").inner_text().lower()
+        expect(tab.page.locator("#notice")).to_be_hidden()
+        tab.assert_clean()
+        metrics = http.get(f"{daemon.url}/metrics").text
+        state = http.get(f"{daemon.url}/v1/streams/a").json()
+    assert 'prevalence_rejected_records_total{reason="late",stream="a"} 0.0' in metrics
+    assert "\nprevalence_period_estimate_ratio{" in metrics
+    assert "\nprevalence_estimate_ratio{" not in metrics
+    assert (state["status"], state["window"], state["windows"]) == ("ok", None, [])
+
+    config = write_config(tmp_path, {"s": streams["a"]})
+    monitor.replay(log, config=config).report(tmp_path / "report.html")
+    tab = Tab(browser, (tmp_path / "report.html").as_uri())
+    expect(tab.page.locator("#periods")).to_contain_text("Each day")
+    assert "window" not in tab.page.locator("body").inner_text().lower()
+    tab.assert_clean()

@@ -26,7 +26,7 @@ const position = (view, end) => (view.is_time ? end / 1e6 : end);
 
 function drawCharts(view, classes) {
   const { series } = view;
-  const drawable = series.end.length > 1 && series.share;
+  const drawable = view.window && series.end.length > 1 && series.share;
   byId("charts").hidden = !drawable;
   fill("axis", view.is_time ? "Over time, UTC" : "Over time, in records");
   fill("zoom", zoomButtons());

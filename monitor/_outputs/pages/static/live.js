@@ -24,7 +24,7 @@ function redraw() {
   }
   drawView(view, view.name, QUESTIONS);
   const several = view.streams.length > 1;
-  fill("subtitle", several && [link("#", "All streams"), " · "], `Windows of ${view.window} · ${counted(view.accepted, "record")} counted`);
+  fill("subtitle", several && [link("#", "All streams"), " · "], view.window && `Windows of ${view.window} · `, `${counted(view.accepted, "record")} counted`);
   fill("choices", chooser("Stream", view.streams.map((name) => [name, name]), view.name, openStream), segmentChooser(view));
   fill("notice", [...view.broken, ...view.notices].map(notice));
 }

@@ -40,7 +40,7 @@ function redraw() {
   const cycle = { "1d": "daily", "7d": "weekly" }[view.cycle];
   drawView(view, view.source, QUESTIONS);
   drawScorecard(view);
-  fill("subtitle", `Replay of ${counted(view.accepted, "record")} · ${counted(view.windows, "window")} of ${view.window}`);
+  fill("subtitle", `Replay of ${counted(view.accepted, "record")}`, view.window && ` · ${counted(view.windows, "window")} of ${view.window}`);
   fill("choices", segmentChooser(view));
   fill("notice", [
     !shown && { tone: "warn", title: `This report has no segment ${named(segmentName(wanted))}`, text: "It shows the whole stream." },

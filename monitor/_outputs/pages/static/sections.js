@@ -70,7 +70,7 @@ function drawClasses(view) {
   ];
   const rests = view.is_multi_label ? "A record may have several labels, so the shares need not add up; __any__ is the records that have some." : `It rests on ${rows[0]?.figure.rests_on}.`;
   const about = view.primary && `${counted(view.latest.records, "record")} up to ${view.latest.end}, by the method ${view.primary}. ${rests}`;
-  drawSection("classes", "The last window", about, columns, rows);
+  drawSection("classes", "The last window", about, columns, view.window ? rows : []);
 }
 
 function drawSegments(view) {
@@ -94,7 +94,7 @@ function drawSegments(view) {
     view.calm_left_out && `Left out: ${counted(view.calm_left_out, "segment")} without an alert.`,
   ];
   const heading = `Segments, and what each adds to the move of ${named(view.classes[view.order[0]])}`;
-  drawSection("segments", heading, about.filter(Boolean).join(" "), columns, view.segment.length ? [] : view.segments);
+  drawSection("segments", heading, about.filter(Boolean).join(" "), columns, view.window && !view.segment.length ? view.segments : []);
 }
 
 function drawVersions(view) {
@@ -104,7 +104,7 @@ function drawVersions(view) {
     ["Traffic", "number", (v) => percent(v.traffic)],
     [`Share of ${named(view.classes[c])}`, "number", (v) => estimate(v.shares[c], v.intervals?.[c])],
   ];
-  fill("versions", view.versions.length > 0 && [
+  fill("versions", view.window && view.versions.length > 0 && [
     h("div.heading", {}, h("h2", {}, "Model versions"), classChooser(view)),
     h("p.quiet", {}, "Each on its own records of the last window, without labels."),
     table(columns, view.versions),
@@ -173,7 +173,7 @@ function drawTitle(heading, state) {
 
 function drawView(view, title, questions) {
   drawTitle([title, ...view.segment].join(" / "), view.state);
-  fill("answers", view.cards.map((answer, i) => card(questions[i], answer)));
+  fill("answers", view.window && view.cards.map((answer, i) => card(questions[i], answer)));
   const picked = view.order.filter((c) => view.classes[c] === chosen().get("class"));
   drawCharts(view, [...new Set([...picked, ...view.order])].slice(0, view.order.length === 2 ? 1 : MOST_CHARTS));
   [drawSteps, drawAlerts, drawClasses, drawSegments, drawVersions, drawPeriods, drawReview, drawReviewers, drawIncidents, drawEvents, drawRejections].forEach((draw) => draw(view));
