@@ -24,9 +24,10 @@ def run_script(script: str, *arguments: object, packages: Sequence[str] = PEERS)
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         subprocess.run([venv / "bin/pip", "install", "--quiet", *packages], check=True)
         (venv / "complete").touch()
+    python = [venv / "bin/python", "-E"]  # PYTHONPATH may lead to our own mlquantify
     return subprocess.run(
-        [venv / "bin/python", Path(__file__).parent / "peers" / script, *map(str, arguments)],
-        cwd=CACHE,  # away from our own package called mlquantify
+        [*python, Path(__file__).parent / "peers" / script, *map(str, arguments)],
+        cwd=CACHE,
         env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,
         text=True,
