@@ -10,6 +10,7 @@ from monitor._alerts.baselines import Baselines
 from monitor._alerts.budget import Rate
 from monitor._alerts.change import Detector
 from monitor._alerts.kind import ActiveAlerts, Context
+from monitor._alerts.unknown_versions import UnknownVersions
 from monitor._base.state import States
 from monitor._model.model import Model
 from monitor._plan.options import plan_from_options
@@ -35,7 +36,8 @@ def ours(
     plan = plan_from_options(model, options)
     states = States()
     baselines = Baselines(plan, states)
-    context = Context(plan, states, baselines, Rate(states), ActiveAlerts(plan.index, states))
+    active = ActiveAlerts(plan.index, states)
+    context = Context(plan, states, baselines, Rate(states), active, UnknownVersions(plan, states))
     detector = Detector(context, plan.main, "proba")
     detector.aim(model.mix[None])
     alarms: list[list[int]] = [[] for _ in range(runs)]
