@@ -4,7 +4,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-_USUAL = {
+USUAL = {
     "init": "output name metric periods positive classes segment_by",
     "inspect": "model config stream field",
     "fit": "output positive classes segment_by field",
@@ -40,7 +40,7 @@ _PURPOSES = {
 
 class GroupedCommand(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        if self.name not in _USUAL:
+        if self.name not in USUAL:
             return super().format_options(ctx, formatter)
         entries = {x: entry for x in self.get_params(ctx) if (entry := x.get_help_record(ctx))}
         arguments = [entry for x, entry in entries.items() if x.param_type_name == "argument"]
@@ -50,7 +50,7 @@ class GroupedCommand(TyperCommand):
             if x.param_type_name == "option"
         }
         sections = {"Arguments": arguments}
-        for heading, names in {"Most often": _USUAL[self.name], **_PURPOSES}.items():
+        for heading, names in {"Most often": USUAL[self.name], **_PURPOSES}.items():
             sections[heading] = [options.pop(name) for name in names.split() if name in options]
         sections["Other"] = list(options.values())
         for heading, of_section in sections.items():

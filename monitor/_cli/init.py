@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from monitor._base.errors import InputError, SeveralLabels, suggestion
+from monitor._base.errors import InputError, SeveralLabels, listed, suggestion
 from monitor._base.logs import log, printable
 from monitor._cli import fit
 from monitor._cli.options import (
@@ -208,7 +208,8 @@ def init(
         print(fitted)
     print(f"Wrote {model}")
     if segments and not has_segments:
-        log(WARNING, "segments", "the reference has no segments, so all will use the pooled one")
+        problem = f"the reference lacks {listed(segments)}, so segments' estimates may be far off"
+        log(WARNING, "segments", f"{problem}. If you can, add it and fit with --segment-by.")
     suspected = None
     if surveyed and labelled_mix is None and not multi_label:
         suspected = surveyed.suspected_mix(fitted)

@@ -180,7 +180,8 @@ def replay(
 ) -> None:
     """Run files of records through the monitor, and print every window.
 
-    Give --model with --window or --period, or else --config. Options override the config.
+    Give --model, or else --config, which options override. Without --window or --period, a model
+    gives one estimate for all the records.
     """
     from monitor._base.runtime import tune_process
     from monitor._config.stream import shares_in

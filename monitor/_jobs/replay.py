@@ -49,7 +49,8 @@ _FEW_JOINED = (
 )
 _MOST_INCIDENTS = 100_000
 _INCIDENTS_TOLD = 20
-_MANY_ALIKE = 50
+_SPANS = ("config", "window", "size", "period", "periods")
+_MANY_OTHERS = 10
 _SOME_AMOUNT = 0.01
 
 
@@ -89,6 +90,8 @@ class Replay:
             options |= _shared_out(options, label_inputs[0], inputs[0])
         if query and options.get("config") is None and options.get("unique_ids") is None:
             options |= ONCE_A_LOAD
+        if all(options.get(key) is None for key in _SPANS):
+            options["window"] = "all"
         plan = plan_from_options(model, options)
         self.period = options.get("period") or not plan.config.has_windows
         """Whether the periods stand in for the windows."""
@@ -198,7 +201,8 @@ class Replay:
         self._tell_of_gold()
         if self.plan.config.audit and not (joined or labels[LabelOutcome.INLINE]):
             log(WARNING, "summary", "no record had a label, so there is no audited estimate")
-        if not self.period and set(PAGING) & set(self.plan.config.alerts.kinds):
+        is_watched = not self.period and not self.plan.config.window.is_all
+        if is_watched and set(PAGING) & set(self.plan.config.alerts.kinds):
             self._tell_of_incidents()
         for doubt in self._doubts() if self._windows else ():
             log(WARNING, "summary", doubt)
@@ -221,8 +225,10 @@ class Replay:
                 f"the rejected records could change the figures of {marked:,} of the windows, "
                 "which are marked. `inspect` shows how the file is read."
             )
-        if self.predicted.max() == self.predicted.sum() > _MANY_ALIKE:
-            name = self.plan.model.classes[self.predicted.argmax()]
+        commonest = int(self.predicted.argmax())
+        expected_others = self.predicted.sum() * (1 - self.plan.model.predicted_mix[commonest])
+        if self.predicted.max() == self.predicted.sum() and expected_others > _MANY_OTHERS:
+            name = self.plan.model.classes[commonest]
             yield f"every record is read as {name!r}. `inspect` shows how the file is read."
         lost = doubts.rejected_amount
         if lost > _SOME_AMOUNT * (lost + self._amount):

@@ -171,6 +171,14 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.schema.classes
 
+    @property
+    def predicted_mix(self) -> Floats:
+        """How often the reference predicts each class. Without predictions, it is the mix."""
+        gacc = self.methods.get("gacc")
+        if gacc is None or not isinstance(gacc.solver, LinearSolver):
+            return self.mix
+        return self.mix @ gacc.solver.moments.means
+
     @classmethod
     def blank(cls, classes: tuple[str, ...], positive: str | None, weight_by: str | None) -> Self:
         """A model without a reference. It only counts, and takes ``positive`` for rare."""

@@ -12,7 +12,6 @@ from mlquantify.representations import OneHot
 from mlquantify.solvers import LinearSolver, PastDrift
 from monitor._base.errors import listed
 from monitor._data.reference import ENOUGH_PER_CLASS, Reference
-from monitor._model.fitting import MAX_NEIGHBOR_POINTS
 from monitor._model.methods import RECIPES
 from monitor._model.model import Model
 from monitor._model.precision import TOO_WEAK, is_too_weak
@@ -56,13 +55,13 @@ def warnings_about(reference: Reference, model: Model) -> list[str]:
             f"fewer than {ENOUGH_PER_CLASS} labelled records have the class {listed(few)}, so "
             "corrected estimates will be loose. Label more."
         )
-    if TOO_WEAK not in messages and (
-        pairs := [f"{a!r} from {b!r}" for a, b in _confused_pairs(model)]
-    ):
+    # With two classes, the warnings above name the cause and its cure.
+    is_explained = TOO_WEAK in messages or (few and len(model.classes) == 2)
+    if not is_explained and (pairs := [f"{a!r} from {b!r}" for a, b in _confused_pairs(model)]):
         more = f", nor {len(pairs) - _PAIRS_SHOWN} more pairs" if len(pairs) > _PAIRS_SHOWN else ""
         messages.append(
             f"on this reference the classifier cannot tell {', '.join(pairs[:_PAIRS_SHOWN])}"
-            f"{more}. Their sum can be estimated, but not how it splits."
+            f"{more}, so the scores say little of how they split. Label more, or merge classes."
         )
     aucs = {
         name: s.auc
@@ -86,8 +85,6 @@ def warnings_about(reference: Reference, model: Model) -> list[str]:
             messages.append(
                 f"only {having} of {len(reference.records)} records have {name}: {use}."
             )
-    if "pwk" in model.methods and len(reference.records) > MAX_NEIGHBOR_POINTS:
-        messages.append(f"PWK keeps an evenly spread {MAX_NEIGHBOR_POINTS:,} of the records.")
     return messages
 
 

@@ -37,12 +37,10 @@ def plan_from_options(model: Any, options: Mapping[str, Any]) -> Plan:
     if isinstance(given.get("classes"), str):
         given["classes"] = given["classes"].split(",")
     has_classes = model is not None or not isinstance(given.get("classes", {}), Mapping)
-    if path is None and (
-        name or not (has_classes and given.keys() & {"window", "size", "periods"})
-    ):
+    if path is None and (name or not has_classes):
         raise InputError(
-            "give --model and --window or --period, or else --config. Without a labelled "
-            "reference, give --classes in place of --model."
+            "give --model, or else --config. Without a labelled reference, give --classes in "
+            "place of --model."
         )
     chosen_models = (
         {spelling(v): m for v, m in model.items()} if isinstance(model, Mapping) else {"": model}

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from logging import WARNING
+from logging import INFO
 from pathlib import Path
 
 from monitor._base.errors import InputError
@@ -113,4 +113,4 @@ def _put_in_place(waiting: Path) -> None:
     except OSError as error:
         raise InputError(f"{waiting} cannot take the place of {state}: {error.strerror}") from None
     kept = f" The one that it replaced is {aside}." if aside.exists() else ""
-    log(WARNING, "restored", f"the state {state} has been restored from a backup.{kept}")
+    log(INFO, "restored", f"the state {state} has been restored from a backup.{kept}")

@@ -141,7 +141,7 @@ class Session:
         """Whether the windows have started afresh, and going back to the old plan would undo it."""
         self._unannounced = [self.pipeline.engine.settle()]
         """What the opening did, such as to end an incident. It may yet be undone."""
-        if changes:
+        if changes and plan.config.has_windows:
             message = f"its windows and alerts start afresh, after a change of {', '.join(changes)}"
             log(WARNING, "stream_reset", message, stream=plan.name, changed=changes)
 

@@ -176,9 +176,9 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
 def _print_outlook(plan: Plan, traffic: Traffic, outlook: Outlook) -> None:
     gap = traffic.gap
     classes = plan.model.classes
-    rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (set with --rate)"
+    rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (see check --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
-    assumed = " (set with --records)" if plan.config.window.size.is_time and not gap else ""
+    assumed = " (see check --records)" if plan.config.window.size.is_time and not gap else ""
     records = f"{outlook.records:,.0f} records{assumed}"
     rows = [
         [

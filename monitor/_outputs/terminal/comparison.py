@@ -48,7 +48,7 @@ def comparison_text(result: Comparison, name: str | None) -> str:
             rows.append(["with the skipped", *(span_text(*x) if x else "" for x in ranges), "", ""])
     lines = [printable(f"{key}: {_about(side, name)}") for key, side in sides.items()]
     lines.append(table_text(["class", "a", "b", "b less a, points", "b over a"], rows))
-    sentence = change_sentence(result, name, f"The share of {name!r} in b", "that in a")
+    sentence = change_sentence(result, name, f"The share of {name!r} in b", "in a")
     lines.append(printable(sentence))
     ways = zip(classes, result.changed.tolist(), strict=True)
     moved = [f"{each!r} is {DIRECTION_NAMES[way]}" for each, way in ways if way and each != name]

@@ -10,7 +10,7 @@ from monitor._base.logs import printable
 from monitor._base.shares import share_text
 from monitor._data.reference import Reference
 from monitor._model.fitting import LEAST_PER_SEGMENT, segment_counts
-from monitor._model.methods import BLEND, RECIPES
+from monitor._model.methods import BLEND, TEXTBOOK
 from monitor._model.model import Model
 from monitor._model.precision import half_widths, is_too_weak, typical_blend
 from monitor._model.quality import errors_on_history, separation
@@ -86,12 +86,6 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
     ]
     yield table_text(["class", "records", "share", "recall", "AUC"], rows)
     yield "AUC is how well a class's score separates it from the rest: 0.5 is chance, 1 perfect."
-    usual = [key for key in model.methods if RECIPES[key].default]
-    if model.past_drift:
-        usual.append(BLEND)
-    others = [key for key in model.methods if key not in usual]
-    on_request = f"; on request: {', '.join(others)}" if others else ""
-    yield f"Methods: {', '.join(usual)}{on_request}"
     if segments := segment_counts(reference):
         yield f"Segments with their own reference: {len(model.segments)} of {len(segments)}"
         if pooled := ["/".join(key) for key in segments if key not in model.segments]:
@@ -123,8 +117,11 @@ def _history(reference: Reference, model: Model) -> Iterator[str]:
     if errors := errors_on_history(reference, model):
         yield "\nThe reference moves over time, and the blend has learnt how. Fitted on its first"
         yield "half and tried on five stretches of the second, the methods were off by:"
-        rows = [[key, f"{100 * errors[key]:.2f}"] for key in sorted(errors, key=errors.__getitem__)]
-        yield table_text(["method", "points"], rows)
+        ranked = sorted(errors, key=errors.__getitem__)
+        textbook = next((key for key in TEXTBOOK if key in errors), "")
+        roles = {ranked[0]: "", BLEND: "the default", "cc": "naive count", textbook: "textbook"}
+        rows = [[key, roles[key], f"{100 * errors[key]:.2f}"] for key in ranked if key in roles]
+        yield table_text(["method", "", "points"], rows)
     elif all(past == PastDrift() for past in model.past_drift.values()):
         yield "\nThe reference shows no moves over time. One that spans days, in order of time or"
         yield "with a ts column, would teach the blend how your stream drifts."

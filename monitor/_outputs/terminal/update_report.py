@@ -99,10 +99,10 @@ def update_lines(stream: str, report: UpdateReport) -> Iterator[str]:
             "closed. If it is right, give --through, or wait for tomorrow's run."
         )
     if done.last_record and done.last_record < done.through:
-        effect = "be late for their windows" if report.has_windows else "revise their periods"
+        effect = "only their periods" if report.has_windows else "their periods"
         yield (
-            f"  warning:  the newest record is from {done.last_record}. Rows that come for the "
-            f"days since will {effect}."
+            f"  warning:  the newest record is from {done.last_record}. If a load has failed, "
+            f"run it again: its rows will revise {effect}."
         )
 
 

@@ -12,6 +12,7 @@ from harness.commands import assert_same, cli, refusal
 from harness.data import START, draw, drifted, write_csv
 from harness.processes import write_config
 from harness.sessions import Stored
+from monitor._model.methods import RECIPES
 from monitor._model.model import load_model
 from monitor._store.database import path_of
 
@@ -204,5 +205,8 @@ def test_fit_tries_the_methods_on_a_references_own_history(tmp_path):
     frame = pd.concat([pd.DataFrame(day.table()) for day in days])
     frame = frame.assign(ts=START + np.arange(len(frame))).sample(frac=1, random_state=0)
     table = repr(monitor.fit(frame)).partition("were off by")[2].split()
-    assert table.index("blend") < min(table.index("pcc"), table.index("wmm"))
+    assert [x for x in table if x in RECIPES] in (
+        ["blend", "cc", "gpacc"],
+        ["blend", "gpacc", "cc"],
+    )
     assert "shows no moves over time" in repr(monitor.fit(frame.drop(columns="ts")))

@@ -1,8 +1,10 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+import monitor
 from harness.commands import cli, refusal, replay
 from harness.data import draw, jsonl, write_csv, write_jsonl
 from harness.processes import write_config
@@ -45,6 +47,25 @@ def test_the_table_has_a_row_for_each_window_and_class(tmp_path, model):
     assert {"cc", "pcc", "gacc", "gpacc", "wmm", "blend"} < set(every.split())
 
 
+def test_without_a_window_the_whole_file_gets_one_estimate(tmp_path, model):
+    source = write_jsonl(tmp_path / "s", RECORDS)
+    run = cli("replay", source, "--model", model, "--output=jsonl")
+    assert run.windows == replay(source, model, "all").windows
+    assert [window["records"] for window in run.windows] == [len(RECORDS)]
+    assert "page" not in run.err.replace(str(tmp_path), "")
+
+
+def test_one_class_throughout_is_suspect_only_if_the_reference_had_others(tmp_path, model):
+    scores = np.random.default_rng(0).uniform(0, 0.4, 2000)
+    rows = [
+        {"score": x, "label": "spam" if i % 10 < 10 * x else "ham"} for i, x in enumerate(scores)
+    ]
+    monitor.fit(rows, tmp_path / "timid", positive="spam")
+    source = write_jsonl(tmp_path / "s", [{"proba": [1 - x, x]} for x in scores.tolist()])
+    assert "every record is read as 'ham'" in cli("replay", source, "--model", model).err
+    assert "warning" not in cli("replay", source, "--model", tmp_path / "timid").err
+
+
 def test_labels_in_a_stream_change_nothing(tmp_path, model):
     labelled = [record | {"label": "eggs"} for record in RECORDS]
     plain, other = (write_jsonl(tmp_path / n, r) for n, r in [("a", RECORDS), ("b", labelled)])
@@ -61,7 +82,6 @@ def test_labels_in_a_stream_change_nothing(tmp_path, model):
         (["--window", "10", "--tolerance", "5"], "--tolerance"),
         (["--window", "10", "--segment-by", "lable"], "Did you mean 'label'?"),
         (["--window", "10", "--methods", "gac"], "Did you mean 'gacc'?"),
-        ([], "--window"),
     ],
 )
 def test_mistakes_name_their_cause(tmp_path, model, options, expected):

@@ -240,7 +240,7 @@ def test_the_daemon_the_command_and_python_agree(tmp_path, model):
         for key in ("difference", "ratio", "parts"):
             assert_same(found[key], served[key])
     text = cli("compare", tmp_path / "log.csv", "--model", model, "--audit=1", *sides).out
-    assert "in b is higher than that in a" in text
+    assert "in b is higher than in a" in text
     assert "es is up" in text
     assert "--model or --config" in refusal("compare", tmp_path / "log.csv", *sides)
 

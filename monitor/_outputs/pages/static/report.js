@@ -13,7 +13,7 @@ const METHODS = {
   audited: "corrects with a sample of true labels",
 };
 
-function drawScorecard({ scorecard, primary, advised, segment }) {
+function drawScorecard({ scorecard, primary, advised, textbook, segment }) {
   const columns = [
     ["Method", "tight", (m) => [m.method, " ", m.method === primary && badge("in use"), m.method === advised && badge("advised")]],
     ["What it does", "whole", (m) => METHODS[m.method] ?? "corrects for one class at a time"],
@@ -23,7 +23,14 @@ function drawScorecard({ scorecard, primary, advised, segment }) {
   ];
   const sample = scorecard?.labelled < 0.99 ? ` Only ${percent(scorecard.labelled)} of the records have a label, so the errors include that sample's own.` : "";
   const about = `Error is the mean gap from the labels' shares. Coverage is how often the ${100 * report.confidence}% interval held them.${sample}`;
-  drawSection("scorecard", "Each method against the labels", about, columns, (!segment.length && scorecard?.methods) || []);
+  const every = (!segment.length && scorecard?.methods) || [];
+  const usual = every.filter((m) => [primary, advised, "cc", textbook].includes(m.method));
+  fill("scorecard", every.length > 0 && [
+    h("h2", {}, "The methods against the labels"),
+    h("p.quiet", {}, about),
+    table(columns, isExpanded("scorecard") ? every : usual),
+    usual.length < every.length && h("p.more", {}, expander("scorecard", every.length)),
+  ]);
 }
 
 // What the periods view asks of its page.
