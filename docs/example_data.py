@@ -1,12 +1,10 @@
-"""Made-up output of a spam filter, for the tutorials.
-
-python example_data.py FOLDER      writes the files
-python example_data.py todo.csv    stands in for a reviewer: prints that list with its labels
-"""
+"""Writes made-up output of a spam filter, for the tutorials: python example_data.py FOLDER"""
 
 import csv
 import json
+import sqlite3
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -15,6 +13,12 @@ import numpy as np
 USUAL = {"eu": 0.1, "us": 0.1, "asia": 0.1}
 MONDAY = datetime(2025, 3, 3, tzinfo=UTC)
 PER_DAY = 3000
+TABLES = """
+create table predictions (n integer primary key, id text, ts text, score real, region text);
+create table reference (score real, region text, label text);
+create table answers (n integer primary key, id text, label text);
+create table truth (id text primary key, label text);
+"""
 rng = np.random.default_rng(1)
 
 
@@ -29,41 +33,44 @@ def mail(count, spam_by_region):
 
 
 def fortnight():
-    """Two weeks and the morning after. In the second week, spam doubles in eu."""
-    messages = [*mail(7 * PER_DAY, USUAL), *mail(7 * PER_DAY + 1000, USUAL | {"eu": 0.2})]
-    for i, (label, record) in enumerate(messages):
-        time = MONDAY + timedelta(seconds=i * 86_400 // PER_DAY)
-        yield label, {"id": f"m{i}", "ts": time.isoformat(), **record}
+    """In the second week, spam doubles in eu."""
+    messages = [*mail(7 * PER_DAY, USUAL), *mail(7 * PER_DAY, USUAL | {"eu": 0.2})]
+    for n, (label, record) in enumerate(messages):
+        time = MONDAY + timedelta(seconds=n * 86_400 // PER_DAY)
+        yield record | {"n": n, "id": f"m{n}", "ts": time.isoformat(), "label": label}
 
 
 def write_records(path, messages):
     path.write_text("".join(json.dumps(record) + "\n" for _, record in messages))
 
 
-def write_table(file, rows):
-    writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
+def write_table(path, rows):
+    with path.open("w") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def write_database(path, predictions, reference):
+    path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript(TABLES)
+        db.executemany("insert into reference values (:proba_spam, :region, :label)", reference)
+        db.executemany("insert into truth values (:id, :label)", predictions)
+        db.executemany(
+            "insert into predictions values (:n, :id, :ts, :proba_spam, :region)", predictions
+        )
 
 
 def write_files(folder):
     folder.mkdir(exist_ok=True)
-    write_records(folder / "fortnight.jsonl", fortnight())
+    predictions = list(fortnight())
     write_records(folder / "usual.jsonl", mail(20_000, USUAL))
     write_records(folder / "campaign.jsonl", mail(10_000, USUAL | {"eu": 0.4}))
-    with (folder / "reference.csv").open("w") as file:
-        write_table(file, [{"label": label, **record} for label, record in mail(9000, USUAL)])
-
-
-def review(path):
-    truth = {record["id"]: label for label, record in fortnight()}
-    with path.open(newline="") as file:
-        write_table(sys.stdout, [row | {"label": truth[row["id"]]} for row in csv.DictReader(file)])
+    reference = [{"label": label, **record} for label, record in mail(9000, USUAL)]
+    write_table(folder / "reference.csv", reference)
+    write_database(folder / "mail.db", predictions, reference)
 
 
 if __name__ == "__main__":
-    given = Path(sys.argv[1])
-    if given.suffix == ".csv":
-        review(given)
-    else:
-        write_files(given)
+    write_files(Path(sys.argv[1]))

@@ -8,33 +8,14 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
-from monitor._config import databases, prometheus, root, sources, stream, tokens
-from monitor._config.stream import AlertsConfig
 from monitor._data.answers import LabelOutcome
 from monitor._data.faults import Reason
 from tools.generate import GENERATED
+from tools.references import SECTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SINK_TABLES = {"labels", "periods", "windows", "review"}
-SECTIONS = {
-    "Top level": root.Config,
-    "tls": root.Tls,
-    "tokens": tokens.Tokens,
-    "A stream": stream.StreamConfig,
-    "window": stream.WindowConfig,
-    "alerts": AlertsConfig,
-    "audit": stream.AuditConfig,
-    "review": stream.ReviewConfig,
-    "A reviewer": stream.ReviewerConfig,
-    "dead_letter": stream.DeadLetterConfig,
-    "An http source": sources.HttpSource,
-    "A file source": sources.FileSource,
-    "A kafka source": sources.KafkaSource,
-    "An sql source": sources.SqlSource,
-    "A prometheus source": prometheus.PrometheusSource,
-    "sink": databases.SinkConfig,
-}
 
 
 def read(name):
@@ -52,9 +33,9 @@ def test_generated_files_are_current(path):
 
 
 @pytest.mark.parametrize("heading", SECTIONS)
-def test_the_config_reference_has_every_key_and_its_default(heading):
+def test_each_default_in_the_config_reference_reads_back_as_itself(heading):
     documented = rows("configuration", heading)
-    fields = {x.alias or key: x for key, x in SECTIONS[heading].model_fields.items()}
+    fields = {x.alias or key: x for key, x in SECTIONS[heading][0].model_fields.items()}
     assert documented.keys() == fields.keys() - {"type"}
     for key, cell in documented.items():
         field = fields[key]
@@ -68,7 +49,7 @@ def test_the_config_reference_has_every_key_and_its_default(heading):
 
 def test_every_reason_outcome_and_rule_is_explained():
     assert rows("inputs", "Rejections").keys() == set(Reason)
-    assert rows("audit", "Labels that come later").keys() == set(LabelOutcome)
+    assert rows("labels", "Your own sample").keys() == set(LabelOutcome)
     rules = re.findall(r"alert: (\w+)", read("config/prometheus/rules.yml"))
     assert re.findall(r"^## (\w+)", read("docs/runbook.md"), re.M) == rules
 
@@ -90,13 +71,15 @@ def test_links_and_metric_names_lead_somewhere(page):
         assert re.search(rf"`prevalence_(segment_)?{name}`", table), name
 
 
-def test_the_librarys_examples_run(capsys):
-    exec("\n".join(re.findall(r"```python\n(.*?)```", read("docs/library.md"), re.S)), {})
-    assert capsys.readouterr().out.splitlines()[-1].startswith("{'n_neighbors':")
-
-
-def test_the_notebook_examples_run(capsys, tmp_path, monkeypatch):
+def test_the_python_examples_run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", read("docs/python.md"), re.S)), {})
-    assert "15000 shift The true share of 'spam'" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "15000 shift The true share of 'spam'" in printed
+    assert printed.splitlines()[-1].startswith("{'n_neighbors':")
     assert (tmp_path / "report.html").exists()
+
+
+def test_the_manual_stays_short():
+    pages = (page for page in PAGES if page.name != "CHANGELOG.md")
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 34_000

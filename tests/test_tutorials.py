@@ -1,12 +1,15 @@
 """Runs the commands of the README and the tutorials, and compares what the pages say they print."""
 
 import ast
+import json
 import re
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from harness.data import draw, write_csv
 from harness.histograms import ADVISED
 from harness.processes import ENVIRONMENT, Process, free_port, http, program, shell, until
 
@@ -41,12 +44,18 @@ class Reader:
     def _moved(self, text):
         return re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda x: self.ports.get(x[0], x[0]), text)
 
+    def run_sql(self, text):
+        with closing(sqlite3.connect(self.folder / "mail.db")) as db, db:
+            return db.execute(text).fetchall()
+
     def follow(self, language, text):
         for config in self.folder.rglob("*.yml"):
             config.write_text(self._moved(config.read_text()))
         port = next((self.ports[x] for start, x in SERVERS.items() if text.startswith(start)), None)
         if language == "yaml":
             (self.folder / "monitor.yml").write_text(text)
+        elif language == "sql":
+            self.run_sql(text)
         elif language == "python":
             code = text.replace("8000", "0, '127.0.0.1'") + "print(SCORES.collect())"
             self._printed = shell(f"python <<'END'\nscore = 0.7\n{code}\nEND", self.folder)
@@ -90,7 +99,7 @@ def test_the_tutorial_on_histograms(reader):
 def test_the_tutorial_on_being_paged(reader):
     program("prometheus")
     program("prometheus-alertmanager")
-    for block in blocks("docs/tutorial-paging.md"):
+    for block in blocks("docs/tutorial-records.md"):
         reader.follow(*block)
     state = http.get(f"http://127.0.0.1:{reader.ports['9931']}/v1/streams/mail").json()
     assert [found["ending"] for found in state["past_incidents"]] == ["accepted"]
@@ -100,11 +109,20 @@ def test_the_tutorial_on_being_paged(reader):
 
 @pytest.mark.long
 def test_the_tutorial_on_publishing(reader):
-    for block in blocks("docs/tutorial-publishing.md"):
+    for block in blocks("docs/tutorial-table.md"):
         reader.follow(*block)
-    url = f"http://127.0.0.1:{reader.ports['9931']}/v1/streams/mail/periods?period=week&from=2025-03-10"
-    week = http.get(url).json()["periods"][0]
-    lower, upper = week["intervals"][week["primary"]]["spam"]
-    assert week["evidence"] == "labels"
+    query = next(text for language, text in blocks("docs/tutorial-table.md") if language == "sql")
+    _, _, lower, upper, evidence, _ = max(reader.run_sql(query))
+    assert evidence == "labels"
     assert lower < (0.1 + 0.1 + 0.2) / 3 < upper < lower + 0.02
-    assert (reader.folder / "week-11" / "labels.csv").read_text().count("\n") == week["labels"] + 1
+    labels = json.loads((reader.folder / "week-11" / "figure.json").read_text())["labels"]
+    assert (reader.folder / "week-11" / "labels.csv").read_text().count("\n") == labels + 1
+
+
+def test_the_readmes_way_from_a_file(tmp_path):
+    write_csv(tmp_path / "reference.csv", draw(3000).table())
+    write_csv(tmp_path / "predictions.csv", draw(3000, (0.5, 0.5), 1).table())
+    (commands,) = (text for _, text in blocks("README.md") if "predictions.csv" in text)
+    name, _, lower, _, upper, *_ = shell(commands, tmp_path).splitlines()[-1].split()
+    assert name == "spam"
+    assert float(lower.rstrip("%")) < 50 < float(upper.rstrip("%"))

@@ -1,12 +1,14 @@
 """Writes the files that follow from the code: ./dev python -m tools.generate"""
 
 import textwrap
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from monitor._outputs.metrics.catalogue import FAMILIES, OF_UPDATE, OWN, full_names
-from tools import dashboard
+from tools import dashboard, references
 
 ROOT = Path(__file__).parents[1]
+_MARK = "<!-- tools/generate.py writes the rest -->"
 _RULES = """\
 # Generated from ../prometheus/rules.yml by tools/generate.py.
 apiVersion: monitoring.coreos.com/v1
@@ -27,26 +29,18 @@ def kubernetes_rules() -> str:
     return _RULES + textwrap.indent(text[text.index("groups:") :], "  ")
 
 
-def metrics_page() -> str:
-    """The page's own text, and then the table."""
-    text = (ROOT / "docs/metrics.md").read_text(encoding="utf-8").partition("| name |")[0]
-    rows = ["| name | type | labels | segments | meaning |", "|---|---|---|---|---|"]
-    names = full_names()
-    for name, family in (FAMILIES | OWN | OF_UPDATE).items():
-        whole = name not in FAMILIES or f"prevalence_{name}" in names
-        full = f"prevalence_{name}" if whole else f"prevalence_segment_{name}"
-        segments = ""
-        if family.per_segment:
-            segments = "yes" if whole else "only"
-        cells = (f"`{full}`", family.kind, ", ".join(family.labels), segments, family.help)
-        rows.append(f"| {' | '.join(cells)} |")
-    return text + "\n".join(rows) + "\n"
+def page(path: str, tables: Callable[[], Iterator[str]]) -> str:
+    """The page's own text, and then what is generated."""
+    text = (ROOT / path).read_text(encoding="utf-8").partition(_MARK)[0]
+    return "\n\n".join([text + _MARK, *tables()]) + "\n"
 
 
-GENERATED = {
+GENERATED: dict[str, Callable[[], str]] = {
     "config/grafana/dashboards/prevalence.json": dashboard.build,
     "config/kubernetes/rules.yml": kubernetes_rules,
-    "docs/metrics.md": metrics_page,
+    "docs/commands.md": partial(page, "docs/commands.md", references.commands),
+    "docs/configuration.md": partial(page, "docs/configuration.md", references.config_keys),
+    "docs/metrics.md": partial(page, "docs/metrics.md", references.metrics),
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fallible reviewers, and answers that are no class. docs/reviewers.md states the formulas.
+"""Fallible reviewers, and answers that are no class. docs/statistics.md states the formulas.
 
 This is sampling in two phases. Fallible reviewers judge a sample of the records, and gold ones
 label a sample of that. The verdicts only improve each record's score, so poor ones bias nothing.

@@ -1,4 +1,4 @@
-"""The one correction of a share by true labels. docs/periods.md states its formula."""
+"""The one correction of a share by true labels. docs/statistics.md states its formula."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self

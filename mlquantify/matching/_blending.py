@@ -1,4 +1,4 @@
-"""The blend's algebra: the model that docs/blend.md states.
+"""The blend's algebra: the model that docs/statistics.md states.
 
 A window's scores move because the mix did, because the inputs did, or by chance. The matcher (WMM,
 or GACC) is right about the first, and the calibrated mean score about the others. How large each

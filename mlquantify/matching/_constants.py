@@ -1,4 +1,4 @@
-"""The fitted constants of the blend's model. docs/blend.md states the model."""
+"""The fitted constants of the blend's model. docs/statistics.md states the model."""
 
 import json
 from importlib.resources import files
@@ -19,23 +19,23 @@ class BlendConstants(NamedTuple):
     renewal: float
     """The chance that either size is drawn afresh between two windows."""
     residual_part: float
-    """The variance that drift adds to the residual, as a part of what it adds to the move."""
+    """κ: the variance that drift adds to the residual, as a part of what it adds to the move."""
     raw_trust: float
-    """How far a useless classifier's raw move counts, against its calibrated one."""
+    """λ: how far a useless classifier's raw move counts, against its calibrated one."""
     lucky_gap: float
-    """A gap of this size between the reference's mean score and its labels is half luck."""
+    """g₀: a gap of this size between the reference's mean score and its labels is half luck."""
     slope_spread: float
     """How much streams differ in how far their truth follows their scores."""
     hidden_drift: float
-    """The size, in log odds, of the drift that leaves the scores alone."""
+    """h: the size, in log odds, of the drift that leaves the scores alone."""
     drift_damage: float
-    """The error that very large drift leaves, however it is allowed for."""
+    """D: the error that very large drift leaves, however it is allowed for."""
     wander_growth: float
-    """How much more the truth wanders later on than it did inside the reference, in variance."""
+    """c: how much more the truth wanders later on than it did inside the reference, in variance."""
     sureness_part: float
-    """The variance of a loss of sureness, as a part of that of the drift."""
+    """k: the variance of a loss of sureness, as a part of that of the drift."""
     sureness_doubt: float
-    """The error of what is put down to a loss of sureness, as a part of that."""
+    """e: the error of what is put down to a loss of sureness, as a part of that."""
 
     @classmethod
     def shipped(cls) -> Self:

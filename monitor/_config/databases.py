@@ -102,8 +102,11 @@ def _text(value: Any) -> Any:
 
 class Database(Section):
     uri: Annotated[str | None, PlainValidator(_text)] = Field(None, repr=False)
+    """The database's URI. Give this or `uri_env`."""
     uri_env: str | None = None
+    """An environment variable that holds the URI."""
     driver: str | None = None
+    """The ADBC driver for another kind of database."""
     _address: Address | None = PrivateAttr(None)
 
     @property
@@ -126,7 +129,9 @@ class Database(Section):
 
 class SinkConfig(Database):
     prefix: str = Field("prevalence_", pattern=r"^[a-z_][a-z0-9_]{0,39}$")
+    """The start of each table's name."""
     in_schema: str | None = Field(None, alias="schema", min_length=1)
+    """In PostgreSQL or DuckDB, an existing schema for the tables."""
 
 
 def _uri_alone(value: Any) -> Any:

@@ -53,11 +53,17 @@ def _header(name: str) -> str:
 class PrometheusSource(Section):
     type: Literal["prometheus"]
     url: Annotated[str, AfterValidator(_url)] = Field(repr=False)
+    """The server's URL, up to `/api/v1/query`. It may hold a user and a password."""
     metric: Annotated[str, AfterValidator(_metric)]
+    """A histogram or a counter, with any label matchers."""
     class_label: Name | None = None
+    """The label that names a counter's predicted class, or a histogram's class."""
     headers_env: dict[Annotated[str, AfterValidator(_header)], str] = Field(default={})
+    """Headers to send, each with the environment variable that holds it."""
     history: Duration = 92 * DAY
+    """How far back a new stream starts."""
     every: PositiveDuration | None = None
+    """How often a daemon looks for scrapes: 15s, or the window's step if shorter."""
 
     @property
     def name(self) -> str:

@@ -22,7 +22,9 @@ from monitor._config.values import Location, Name, Names, Section, as_list, is_o
 
 class Tls(Section):
     cert: Location
+    """The PEM certificate chain's file."""
     key: Location
+    """The private key's file, without a password."""
 
     def load_into(self, context: ssl.SSLContext) -> None:
         context.load_cert_chain(self.cert, self.key, password="")
@@ -95,21 +97,33 @@ class Config(Section):
     """The main file. Its streams are checked as those of an included file are."""
 
     listen: Annotated[ListenAddress, PlainValidator(_address)] = ListenAddress("127.0.0.1", 9931)
+    """The daemon's address. Port 0 takes any free port."""
     state_dir: Annotated[Location | None, BeforeValidator(_unless_false)] = None
-    """By default, the loader names one after the config."""
+    """The state's folder: by default `NAME.state`, beside `NAME.yml`. `false` keeps nothing."""
     tls: Tls | None = None
+    """A certificate, to serve HTTPS."""
     tokens: OptionalTokens = None
+    """Bearer tokens that requests must carry."""
     allowed_hosts: Names | None = None
+    """Host names to answer to, besides `localhost` and IP addresses. `*` is a wildcard."""
     public_url: Annotated[str, AfterValidator(_daemon_url)] | None = None
+    """The address in reviewers' links, if that is not `listen`."""
     reload_route: bool = False
+    """Turns on `POST /-/reload`."""
     log_format: Literal["auto", "json", "text"] = "auto"
+    """`json`, `text`, or `auto` for text on a terminal and JSON elsewhere."""
     sink: Sink = None
+    """The sink of every stream that has none of its own."""
     replicas: Annotated[
         tuple[Annotated[str, AfterValidator(_daemon_url)], ...], BeforeValidator(as_list)
     ] = ()
+    """The URLs of the daemons that get the same records, with or without this one."""
     include: Names = ()
+    """Paths or globs of more files, each with `streams` and perhaps `defaults`."""
     defaults: dict[str, Any] = Field(default={})
+    """Keys that every stream starts from."""
     streams: dict[Name, Any] = Field(default={})
+    """Each stream, under a name of letters, digits, `_`, `-` and `.`."""
 
     @field_validator("state_dir")
     @classmethod

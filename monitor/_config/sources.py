@@ -31,7 +31,9 @@ _KAFKA_FIXED = {
 class HttpSource(Section):
     type: Literal["http"] = "http"
     senders: int = Field(0, ge=0)
+    """How many senders of tallies to wait for at the start."""
     sender_timeout: PositiveDuration = 2 * MINUTE
+    """How long windows wait for a sender that has stopped, while others send."""
 
 
 class StdinSource(Section):
@@ -41,19 +43,29 @@ class StdinSource(Section):
 class FileSource(Section):
     type: Literal["file"]
     path: Location
+    """A file, a folder or a glob."""
     partition_idle: Duration = 10 * SECOND
+    """How long time windows wait for a fully read file."""
     start: Literal["beginning", "end"] = "beginning"
+    """Or `end`. It applies if no position is stored."""
 
 
 class KafkaSource(Section):
     type: Literal["kafka"]
     brokers: Names = Field(min_length=1)
+    """One address, or a list."""
     topic: Names = Field(min_length=1)
+    """One name, or a list."""
     group: Name | None = None
+    """By default `prevalence-monitor-` and the stream's name."""
     start: Literal["beginning", "end"] = "beginning"
+    """Or `end`. It applies if no offset is stored or committed."""
     partition_idle: Duration = 10 * SECOND
+    """How long time windows wait for a fully read partition."""
     settings: dict[str, bool | int | float | str] = Field(default={}, repr=False)
+    """They go to librdkafka as they are."""
     secrets: dict[str, str] = Field(default={})
+    """More settings, each with the environment variable that holds it. They are never logged."""
 
     def client_settings(self, stream: str) -> dict[str, Any]:
         return {
@@ -82,10 +94,15 @@ class KafkaSource(Section):
 class SqlSource(Database):
     type: Literal["sql"]
     query: str = Field(min_length=1)
+    """One `select` statement."""
     cursor: Name
+    """A column that rises as rows are added."""
     overlap_rows: int = Field(100_000, ge=0, le=10**9)
+    """How many of the newest rows are reread, to find late commits."""
     overlap: Duration = HOUR
+    """If the cursor is a time, rereading starts this much earlier."""
     every: PositiveDuration = 2 * SECOND
+    """How often a daemon looks for new rows."""
 
 
 def _spelt_out(value: Any) -> Any:

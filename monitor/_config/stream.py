@@ -66,12 +66,19 @@ MAX_PANES = 100_000
 
 class WindowConfig(Section):
     size: Size
+    """A number of records, or a duration of event time."""
     step: Size | None = None
+    """How far the window slides at a time. It must divide `size`, which is its default."""
     lateness: Duration = 0
+    """How long a pane waits for records that are out of order."""
     min_records: int = Field(10, ge=1)
+    """A window with fewer has no estimate, unless `size` is smaller."""
     max_age: PositiveDuration | None = None
+    """Estimates are withdrawn after this long without a record: 15m, or `size` if longer."""
     max_future: Duration = HOUR
+    """A record whose time is further ahead is rejected."""
     idle_timeout: PositiveDuration | None = None
+    """After this long without a record, time windows close by the machine's clock."""
 
     @property
     def is_all(self) -> bool:
@@ -208,18 +215,31 @@ AlertKind = Literal["change", "shift", "misfit", "anomaly"]
 
 class AlertsConfig(Section):
     kinds: tuple[AlertKind, ...] = get_args(AlertKind)
+    """The alerts that are on."""
     method: str | None = None
+    """The primary method; by default the blend."""
     tolerance: ToleranceValue | None = None
+    """A move that must not page: `0.05` is five points, and `2x` is doubled or halved."""
     catch: CatchValue | None = None
+    """A move that must page. It replaces `tolerance`."""
     season: Annotated[Duration, AfterValidator(_season)] | None = None
+    """`1d` or `7d`, to learn a baseline for each time of the day or week."""
     direction: Direction = "both"
+    """Which moves raise an alert: `both`, `up`, `down` or `none`."""
     classes: dict[Name, ClassAlerts] = Field(default={})
+    """`tolerance`, `catch` and `direction` by class."""
     baseline: Annotated[str | dict[str, float], PlainValidator(checked_baseline)] = "reference"
+    """Or `learn`, or a mix such as `{ham: 0.9, spam: 0.1}`."""
     learn_windows: int = Field(3, ge=1, le=10_000)
+    """How many windows, or cycles of a season, a learnt baseline averages."""
     false_alarm_every: Size | None = None
+    """Allows one false alert in this many records, or in this duration."""
     detector: Literal["shiryaev_roberts", "adwin", "page_hinkley"] = "shiryaev_roberts"
+    """For `change`. The others are river's `adwin` and `page_hinkley`."""
     change_hold: Duration = 2 * MINUTE
+    """The shortest time for which a `change` fires."""
     misfit_floor: float = Field(0.2, gt=0)
+    """The smallest drift that raises `misfit`, in standard deviations of a record's scores."""
 
 
 MAX_CARRIED_FIELDS = 32
@@ -231,11 +251,17 @@ _REVIEW_COLUMNS |= {"reviewer", "rater", "skipped", "retract"}
 
 class ReviewConfig(Section):
     budget: int = Field(ge=1, le=10**9)
+    """About how many records to choose in each `per`."""
     per: Size = Span(DAY, True)
+    """A duration of event time, or a number of records."""
     carry: Names = Field((), max_length=MAX_CARRIED_FIELDS)
+    """Up to 32 fields of a record to show to reviewers."""
     max_carried: ByteSize = Field(ByteSize(16 << 10), ge=64, le=MAX_CARRIED_BYTES)
+    """The room for one record's carried fields; at most 64KiB."""
     in_order: bool = True
+    """Whether reviewers work from the top, so that a record passed over is an unknown."""
     instructions: str = Field("", max_length=20_000)
+    """Text for the reviewers' page."""
 
     @field_validator("carry")
     @classmethod
@@ -247,7 +273,9 @@ class ReviewConfig(Section):
 
 class ReviewerConfig(Section):
     gold: bool = False
+    """Whether this reviewer's labels are taken as true."""
     budget: int | None = Field(None, ge=1, le=10**9)
+    """For a gold reviewer: the judged records to check in each `review.per`, or each day."""
 
     @model_validator(mode="after")
     def _budget_is_for_gold(self) -> Self:
@@ -279,16 +307,27 @@ ThousandsMark = Literal[".", ",", " ", "'"]
 
 class AuditConfig(Section):
     review: ReviewConfig | None = None
+    """Turns on the review queue."""
     reviewers: dict[Name, Reviewer] = Field(default={}, max_length=MAX_REVIEWERS)
+    """Up to 1,000 reviewers by name."""
     lead: Name | None = Field(None, min_length=1)
+    """The name of whoever settles disagreements. It is not among `reviewers`."""
     min_labels: int = Field(30, ge=2)
+    """No label is used until this many have come."""
     trust_labels: bool = False
+    """Counts labels that look wrong, and takes a language model's replies as gold."""
     retention: Duration = 7 * DAY
+    """How long a record waits for its label, or a label for its record. 0 stores none."""
     max_records: int = Field(1_000_000, ge=1)
+    """The most records that wait. With `review`, only chosen ones do, unless you set this."""
     max_labels: int = Field(100_000, ge=1)
+    """Limits the review queue, the posted labels that wait, and reviewers' statistics."""
     source: SourceConfig = HttpSource()
+    """Where labels come from, like a stream's `source`. They can always be posted too."""
     fields: Fields = Field(default={})
+    """Your names for a label's fields."""
     answer: AnswerSetting = None
+    """Where the class is in a reviewing language model's replies."""
 
     @property
     def per(self) -> Span:
@@ -367,7 +406,9 @@ def _path_alone(value: Any) -> Any:
 
 class DeadLetterConfig(Section):
     path: Location
+    """Gets each rejected record as a JSON line. It is not synced, and may repeat one."""
     max_bytes: ByteSize = Field(ByteSize(100 << 20), ge=4096)
+    """The limit for the file and its rotated copy, `PATH.1`, together."""
 
 
 Period = Literal["day", "week", "month"]
@@ -381,40 +422,76 @@ class SegmentMetrics(Section):
 
 class StreamConfig(Section):
     model: Location | None = None
+    """The file that `fit` wrote. A stream needs `model`, `models` or `classes`."""
     models: dict[Name, Location] = Field(default={}, max_length=MAX_VERSIONS)
+    """A model file for each `model_version`, up to 16."""
     classes: Names = Field((), max_length=MAX_CLASSES)
+    """The classes of a stream without a model."""
     positive: Name | None = None
+    """Without a model: the class whose probability is in `score`."""
     multi_label: bool = False
+    """Without a model: whether a record may have several of the `classes`."""
     missing_score: MissingScore | None = None
+    """With several labels, what a missing score means: `low` or `unscored`."""
     missing_label: MissingLabel | None = None
+    """With several labels, what a missing true label means: `none` or `unknown`."""
     window: WindowConfig = WindowConfig(size=Span(DAY, True))
+    """The stretch that estimates and alerts are about. With `periods`, it is optional."""
     source: SourceConfig = HttpSource()
+    """Where records come from: `type` is `http`, `stdin`, `file`, `kafka`, `sql` or
+    `prometheus`."""
     format: str = NATIVE
+    """Or `kserve`, `tfserving`, `mlflow`, `sagemaker`, `huggingface` or `openai`."""
     model_version: Name | None = None
+    """With `model`, other versions are rejected. With `models`, it is the default version."""
     dead_letter: Annotated[DeadLetterConfig | None, BeforeValidator(_path_alone)] = None
+    """A file for rejected records: a path, or the section below."""
     sink: Sink = None
+    """A database that gets the results."""
     unique_ids: Annotated[UniqueIds | None, BeforeValidator(_switch)] = None
+    """`true` counts each id once, and `{with_time: true}` once for each time."""
     fields: Fields = Field(default={})
+    """Your names for a record's fields, as in `{score: p_spam}`."""
     timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
+    """Of seasons, periods, and times that name no zone."""
     time_format: Annotated[str | None, AfterValidator(_check_format)] = None
+    """`day-first`, `month-first`, `year-first`, `epoch`, `excel` or a `strptime` pattern."""
     decimal: DecimalMark | None = None
+    """The decimal mark, `.` or `,`."""
     thousands: ThousandsMark | None = None
+    """The mark for thousands."""
     records_at: str | None = None
+    """The path to the list of records in each JSON document."""
     answer: AnswerSetting = None
+    """Where the class is in a language model's answer."""
     methods: Names | None = Field(None, min_length=1)
+    """By default cc, pcc, gacc, gpacc, wmm, pwk and blend."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
+    """Of the intervals."""
     segment_by: Names = ()
+    """The fields whose values split the stream into segments."""
     max_segments: int = Field(1000, ge=1, le=MAX_SEGMENTS)
+    """Further segments are pooled as `__other__`."""
     segment_metrics: SegmentMetrics = SegmentMetrics()
+    """Limits segments' metrics, but not their alerts: `{methods: [blend], classes: [fraud]}`."""
     metric_labels: dict[str, Name] = Field(default={})
+    """Labels for the stream's metrics and alerts, as in `{team: fraud}`."""
     tokens: OptionalTokens = None
+    """Tokens for this stream alone. A `read` token needs one at the top level too."""
     alerts: AlertsConfig = AlertsConfig()
+    """See below. Without a `window`, giving this turns alerts on, by days."""
     audit: Audit = None
+    """`true`, or the section below, makes estimates use true labels."""
     weight_by: Name | None = None
+    """A field with an amount, such as money, to get shares of that."""
     periods: Annotated[tuple[Period, ...], BeforeValidator(as_list)] = ()
+    """Any of `day`, `week` and `month`."""
     settle: Duration = 7 * DAY
+    """How long a closed period takes late records; by default at least `audit.retention`."""
     week_start: Annotated[Weekday, BeforeValidator(lambda day: str(day).lower())] = "monday"
+    """The first day of a week."""
     scores: Literal["probability", "logits", "percent", "confidence"] | None = None
+    """The stream's kind of score, if it differs from the reference's. It cannot be `raw`."""
 
     @property
     def settles_for(self) -> int:

@@ -51,7 +51,10 @@ def _not_the_secret(value: Any) -> Any:
 
 class Tokens(Section):
     write: Annotated[Token, BeforeValidator(_not_the_secret)]
+    """For every POST and DELETE but `compare`: `{file: PATH}` or `{env: NAME}`. At least 16
+    characters."""
     read: Annotated[Token | None, BeforeValidator(_not_the_secret)] = None
+    """For `/metrics` and the JSON API. Without it, anyone may read."""
 
 
 def _not_a_secret_alone(value: Any) -> Any:

@@ -27,6 +27,8 @@ _MOST_RECORDS = 10**15
 
 
 class Section(BaseModel):
+    """A part of the config. Its keys' docstrings become docs/configuration.md."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
     )

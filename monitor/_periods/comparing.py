@@ -1,4 +1,4 @@
-"""The difference between two sides, and where it came from. docs/comparing.md states the rules."""
+"""The difference between two sides, and where it came from. docs/statistics.md has the rules."""
 
 from collections.abc import Callable, Sequence
 from math import isnan, nan

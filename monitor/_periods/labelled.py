@@ -1,4 +1,4 @@
-"""A period's figures from its labels. docs/periods.md states the formula."""
+"""A period's figures from its labels. docs/statistics.md states the formula."""
 
 from collections.abc import Sequence
 from dataclasses import replace

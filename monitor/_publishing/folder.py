@@ -1,4 +1,4 @@
-"""The files of a published period. docs/publishing.md describes them."""
+"""The files of a published period. docs/periods.md describes them."""
 
 import json
 import tempfile

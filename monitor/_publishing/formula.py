@@ -1,4 +1,4 @@
-"""A period's shares by the formulas of docs/periods.md and docs/reviewers.md, in their symbols.
+"""A period's shares by the formulas of docs/statistics.md, in its symbols.
 
 It checks the engine, so it shares no code with it, and works on rows where the engine has sums.
 """

@@ -1,15 +1,11 @@
 """The nightly job, against real databases."""
 
 import json
-import os
-import re
 import signal
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -289,26 +285,6 @@ def test_a_run_keeps_the_series_of_streams_that_it_leaves_out_or_that_are_broken
     assert sorted(map(repr, series_of("b"))) == sorted(map(repr, before))
     assert [x.name for x in series_of("")] == ["prevalence_stream_broken"]
     assert [x.value for x in series_of("a") if x.name == "prevalence_records_total"] == [600]
-
-
-@pytest.mark.long
-def test_the_tutorials_commands_lead_to_a_weekly_figure(tmp_path, database):
-    page = (Path(__file__).parents[3] / "docs" / "nightly.md").read_text(encoding="utf-8")
-
-    def blocks(language):
-        return "".join(re.findall(rf"```{language}\n(.*?)```", page, re.S))
-
-    frame = predictions().rename(columns={"proba_spam": "score"})
-    database.add("predictions", frame.assign(n=frame.index)[["n", "id", "ts", "score"]])
-    known = predictions(seed=5).rename(columns={"proba_spam": "score", "hidden": "label"})
-    database.add("reference", known[["ts", "score", "label"]])
-    (tmp_path / "monitor.yml").write_text(blocks("yaml"))
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    variables = os.environ | {"DATABASE": database.uri, "PATH": path}
-    subprocess.run(["sh", "-ec", blocks("sh")], cwd=tmp_path, env=variables, check=True)
-    (week,) = database.frame(blocks("sql")).itertuples()
-    assert week.lower < (frame.hidden == "spam").mean() < week.upper
-    assert not week.final
 
 
 def test_an_answer_may_be_filled_in_changed_and_changed_back(tmp_path, model, sqlite):

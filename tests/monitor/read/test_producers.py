@@ -14,10 +14,11 @@ from harness.data import START, draw, write_csv
 from harness.processes import Daemon, write_config
 from harness.sessions import Stored
 
-PAGE = (Path(__file__).parents[3] / "docs" / "producers.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[3] / "docs"
+PAGES = "".join((DOCS / x).read_text(encoding="utf-8") for x in ("producers.md", "operations.md"))
 RECIPES = [
     pytest.param(yaml.safe_load(settings), payload, id=f"{section.splitlines()[0]} {i}")
-    for section in PAGE.split("\n## ")
+    for section in PAGES.split("\n## ")
     for settings in re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)
     for i, payload in enumerate(re.findall(r"```json\n(.*?)```", section, re.DOTALL))
 ]
