@@ -39,7 +39,7 @@ from monitor._store.state import stored_fields
 DAYS_KEPT = 431
 """So that every month which reaches into the last 400 days is whole."""
 _LATEST = 400 * DAY
-"""A record that is older than this, by the stream's time, makes no period."""
+"""A record from before the stream began makes no period if it is this much older than the rest."""
 _NEVER = -(10**9)
 
 
@@ -96,8 +96,13 @@ class Periods:
 
     def take_records(self, ts: Ints) -> Bools:
         """For which of these times a period still takes records."""
-        is_recent = ts >= self.ledger.state.newest - _LATEST
-        return is_recent & self._by_day(ts, self._takes_records)
+        return (ts >= self._earliest()) & self._by_day(ts, self._takes_records)
+
+    def _earliest(self) -> int:
+        """It goes by the records, since ``update`` may have closed time far beyond them."""
+        if not (days := self._counted_days()):
+            return self.ledger.state.newest - _LATEST
+        return min(self.calendar.start(min(days)), self.calendar.start(max(days)) - _LATEST)
 
     def take_labels(self, ts: Ints) -> Bools:
         return self._by_day(ts, self.ledger.takes_labels)

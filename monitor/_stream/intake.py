@@ -34,7 +34,7 @@ from monitor._tally.watermarks import Watermarks
 
 _LAG_FADING = 0.3
 _LATE = "its window had already closed; a longer `lateness` would have kept it"
-_TOO_LATE = "its window had closed, and its periods no longer take records; see `settle`"
+_TOO_LATE = "its periods no longer take records; raise the stream's `settle`, or use `recompute`"
 
 
 class IntakeState(State):

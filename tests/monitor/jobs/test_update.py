@@ -287,6 +287,18 @@ def test_a_run_keeps_the_series_of_streams_that_it_leaves_out_or_that_are_broken
     assert [x.value for x in series_of("a") if x.name == "prevalence_records_total"] == [600]
 
 
+def test_old_history_may_be_loaded_in_parts(tmp_path, model, sqlite):
+    frame = predictions(3).assign(ts=lambda x: x.ts - pd.Timedelta(weeks=200))
+    job = Job(tmp_path, model, sqlite)
+    job.load(frame[frame.loaded < 2][100:])
+    monitor.update(job.config)
+    ancient = frame[:1].assign(id="ancient", ts=pd.Timestamp("2001-01-01", tz="UTC"))
+    job.load(pd.concat([frame[:100], frame[frame.loaded == 2], ancient]).assign(loaded=2))
+    done = monitor.update(job.config)["s"]
+    assert (done.accepted, done.late) == (100 + sum(frame.loaded == 2), 1)
+    assert set(job.table("periods").records) == {*frame.loaded.value_counts(), len(frame)}
+
+
 def test_an_answer_may_be_filled_in_changed_and_changed_back(tmp_path, model, sqlite):
     frame = predictions(1)
     answers = {"type": "sql", "uri": sqlite.uri, "query": "select * from answers", "cursor": "n"}
