@@ -136,4 +136,6 @@ class Describer:
         if not (alert.subject.direction and now and self._window):
             return alert.facts.version if isinstance(alert.facts, AnomalyFacts) else ""
         c = self._plan.model.classes.index(alert.subject.class_name)
-        return version_behind(self._window, self._rows[alert.segment], c, now.baseline)
+        name = version_behind(self._window, self._rows[alert.segment], c, now.baseline)
+        # A model that replaced another has only the later records, so any new move looks its own.
+        return name if name in self._plan.config.models else ""

@@ -57,6 +57,14 @@ def test_a_refit_ends_no_incident(model, tmp_path):
     )
 
 
+def test_a_move_just_after_a_refit_is_not_blamed_on_the_model(model, tmp_path):
+    stream = Stored(model, tmp_path / "s", window={"size": 4000, "step": 1000})
+    stream.send(records(4000, 0.2))
+    stream.restart(model=fitted(tmp_path / "new", 0.2))
+    stream.send(records(2000, 0.7, seed=2))
+    assert incidents(stream) == [("shift", None)]
+
+
 def test_a_model_that_has_seen_no_record_leaves_no_baseline(model, tmp_path):
     stream = stream_of(model, tmp_path)
     stream.restart(model=fitted(tmp_path / "new", 0.4))
