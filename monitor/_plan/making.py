@@ -114,6 +114,20 @@ def _positive(config: StreamConfig) -> str | None:
         raise SettingError(["positive"], str(error)) from None
 
 
+def check_keeps_buckets(running: Plan, new: Plan) -> None:
+    """Refuse a model that could not read the histogram which a stream is reading."""
+    source = new.config.source
+    if source.type != "prometheus" or source != running.config.source:
+        return
+    bounds = running.model.schema.bounds
+    if bounds and not all(version.model.schema.bounds for version in new.configured):
+        listing = ",".join(f"{x:.12g}" for x in bounds)
+        raise InputError(
+            f"{new.name} reads a histogram, and its new model has no buckets. Fit it again with "
+            f"--buckets {listing}"
+        )
+
+
 def _check_classes(config: StreamConfig, model: Model) -> None:
     """Check the config's classes, which may stay in it once it has a model."""
     if config.multi_label and not isinstance(model, MultiLabelModel):

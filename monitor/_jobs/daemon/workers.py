@@ -14,6 +14,7 @@ from monitor._config.fleet import Fleet
 from monitor._jobs.daemon.inbox import Inbox
 from monitor._jobs.daemon.worker import Reload, Worker
 from monitor._outputs.metrics.instruments import Instruments
+from monitor._plan.making import check_keeps_buckets
 from monitor._plan.plan import Plan
 from monitor._sources import Sources
 from monitor._store import database
@@ -64,6 +65,7 @@ class Workers:
             return
         worker = self.inboxes[name].worker
         if worker.plan.config != plan.config or worker.plan.keys != plan.keys:
+            check_keeps_buckets(worker.plan, plan)
             sources = Sources(plan, SYSTEM, worker.sources)
             undo.callback(sources.close, but=worker.sources)
             prepared.changed[name] = Reload(plan, sources)

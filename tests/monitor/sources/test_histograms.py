@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import threading
 import time
 from datetime import UTC, datetime
@@ -358,6 +359,15 @@ def test_a_slip_in_the_source_that_is_put_right_counts_nothing_twice(
         daemon.await_accepted(len(fleet.records))
         time.sleep(0.5)
         assert daemon.state()["accepted"] == len(fleet.records)
+
+
+def test_a_reload_refuses_a_model_without_buckets(tmp_path, store, fleet, model, reference):
+    shutil.copy(model, own := tmp_path / "own.model")
+    with Daemon(tmp_path, {"s": stream_of(store.url, fleet, own)}, reload_route=True) as daemon:
+        monitor.fit(reference, own, positive="spam", buckets="none")
+        answer = http.post(f"{daemon.url}/-/reload")
+    assert answer.is_error
+    assert "Fit it again with --buckets 0.001," in answer.text
 
 
 def test_init_doubts_the_wrong_positive_class(store, fleet, tmp_path):
