@@ -1,15 +1,17 @@
 """The ``publish`` and ``verify`` commands."""
 
 import json
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlencode
 
 import typer
 
 from monitor._base.errors import InputError, Refusal
 from monitor._base.logs import printable
+from monitor._base.shares import share_text, span_text
 from monitor._cli.local import in_session
 from monitor._cli.options import ConfigPath, StreamName
 from monitor._cli.remote import Url, ask
@@ -64,9 +66,19 @@ def publish(
     figure = folder.read_figure(output)
     revision = figure["revision"]
     print(f"{name}: the {period.value} of {date_of(day)} is final, at revision {revision}")
+    for line in _share_lines(figure):
+        print(printable(f"  {line}"))
     for caveat in figure.get("caveats", ()):  # an earlier release's folder has none
         print(printable(f"  {caveat}"))
     print(printable(f"{output} has {', '.join(files)}"))
+
+
+def _share_lines(figure: Mapping[str, Any]) -> Iterator[str]:
+    primary = figure["primary"]
+    intervals = figure["intervals"].get(primary, {}) if figure["evidence"] != "uncorrected" else {}
+    for name, share in figure["estimates"].get(primary, {}).items():
+        interval = f" ({span_text(*intervals[name])})" if name in intervals else ""
+        yield f"{name}: {share_text(share)}{interval}"
 
 
 def verify(

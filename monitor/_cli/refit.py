@@ -46,7 +46,11 @@ def refit(
             )
         version = versions[name]
     if not (settings.state_dir and plan.config.audit):
-        raise InputError(f"{config}: labelled records are kept only with `audit` and a `state_dir`")
+        lacking = "a `state_dir`" if plan.config.audit else "`audit`"
+        raise InputError(
+            f"{config}: without {lacking}, the stream keeps no labelled records. To use a file of "
+            f"them, run: prevalence-monitor fit FILE -o {output}"
+        )
     if (age := clock.parse_duration(since or "3650d")) is None:
         raise InputError(f"--since: {since!r} is not a duration, such as 6h or 2d")
     path = path_of(settings.state_dir, plan.name)
@@ -60,4 +64,6 @@ def refit(
         else:
             reference = with_mix(references[0], mix)
             print(finished(reference, fit_reference(reference), output))
-    print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon.")
+    if len(references[0].labels) >= last:
+        print(f"It rests on the newest {last:,} labels; --last takes more.")
+    print(f"Wrote {output}. Make it the stream's `model`, and reload the daemon if one is running.")

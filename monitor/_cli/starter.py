@@ -13,7 +13,7 @@ from mlquantify.typing import Floats
 from monitor._alerts.season import cycle_in
 from monitor._alerts.sensitivity import Traffic
 from monitor._base.arrays import numbered
-from monitor._base.clock import HOUR, format_duration, parse_duration
+from monitor._base.clock import DAY, HOUR, format_duration, parse_duration
 from monitor._base.logs import log
 from monitor._cli.sample import TrafficSample
 from monitor._data.batch import Batch
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from monitor._cli.scraped import ScrapedMetric
 
 _RECORDS = 10_000
+_FEW_RECORDS = 1000
+_LONG_WAIT = 7 * DAY
+"""A stream that takes longer to fill the usual window gets one of _FEW_RECORDS."""
 _RECORDS_PER_POINT = 500
 _DURATIONS = {
     "1m": "10s",
@@ -78,12 +81,12 @@ _POSTED = """\
     # source: {{type: file, path: "logs/*.jsonl"}}
     # source: {{type: kafka, brokers: "localhost:9092", topic: predictions}}"""
 _WINDOW_OF_RECORDS = """\
-    # The last 10,000 records, worked out again after every 1,000.
-    window: {{size: 10000, step: 1000}}
+    # The last {records:,} records, worked out again after every {stride:,}.
+    window: {{size: {records}, step: {stride}}}
     # Or by event time{rate}:
     # window: {{size: {size}, step: {step}, lateness: 30s}}"""
 _WINDOW_OF_SCRAPES = """\
-    # A window should hold about 10,000 records{rate}.
+    # A window should hold at least 10,000 records{rate}.
     window: {{size: {size}, step: {step}}}"""
 _AUDIT = """\
     # With true labels for a random sample, the estimate stays right under any kind of drift.
@@ -168,7 +171,8 @@ def cold_config(name: str, sample: TrafficSample | None, settings: dict[str, Any
 
 
 def _posted(name: str, gap: float | None) -> dict[str, str]:
-    window = _WINDOW_OF_RECORDS.format(**_timing(gap))
+    records = _FEW_RECORDS if gap and _RECORDS * gap > _LONG_WAIT else _RECORDS
+    window = _WINDOW_OF_RECORDS.format(records=records, stride=records // 10, **_timing(gap))
     return {"source": _POSTED.format(name=name), "window": window}
 
 

@@ -18,6 +18,7 @@ from monitor._base.state import States
 from monitor._config.stream import NATIVE, ONCE_A_LOAD
 from monitor._data.answers import LabelOutcome
 from monitor._data.batch import Batch
+from monitor._data.evidence import Evidence
 from monitor._data.faults import Fates, Faults, Reason
 from monitor._data.figures import Figures
 from monitor._data.names import folded
@@ -91,7 +92,7 @@ class Replay:
         if query and options.get("config") is None and options.get("unique_ids") is None:
             options |= ONCE_A_LOAD
         if all(options.get(key) is None for key in _SPANS):
-            options["window"] = "all"
+            options |= {"window": "all", "kinds": options.get("kinds") or []}
         plan = plan_from_options(model, options)
         self.period = options.get("period") or not plan.config.has_windows
         """Whether the periods stand in for the windows."""
@@ -143,6 +144,7 @@ class Replay:
         for window in step.closed:
             self._windows["estimated"] += bool(window.primary_of(WHOLE))
             self._windows["marked"] += window.rejections_matter()
+            self._windows["drifted"] += int(window.evidence[WHOLE] == Evidence.DRIFTED)
             self._follow_incidents(window)
         self._show(step.closed)
 
@@ -215,6 +217,13 @@ class Replay:
         some = f", of which those are the last {len(incidents)}" if is_cut else ""
         log(INFO, "summary", f"these settings would have sent {counted(self.pages, 'page')}{some}")
 
+    def _is_strangely_alike(self) -> bool:
+        """Whether all are predicted to be of one class, where the reference foresees others."""
+        if np.count_nonzero(self.predicted) != 1:
+            return False
+        others = 1 - self.plan.model.predicted_mix[self.predicted.argmax()]
+        return others * self.predicted.sum() > _MANY_OTHERS
+
     def _doubts(self) -> Iterator[str]:
         """About the figures as a whole. They come last, where they are seen."""
         doubts = self._decoder.doubts
@@ -225,10 +234,13 @@ class Replay:
                 f"the rejected records could change the figures of {marked:,} of the windows, "
                 "which are marked. `inspect` shows how the file is read."
             )
-        commonest = int(self.predicted.argmax())
-        expected_others = self.predicted.sum() * (1 - self.plan.model.predicted_mix[commonest])
-        if self.predicted.max() == self.predicted.sum() and expected_others > _MANY_OTHERS:
-            name = self.plan.model.classes[commonest]
+        if self._windows["drifted"] and not self.plan.config.audit:
+            yield (
+                "the scores have drifted from the reference, so an estimate may be off by more "
+                "than its interval. True labels for a random sample would correct that."
+            )
+        if self._is_strangely_alike():
+            name = self.plan.model.classes[self.predicted.argmax()]
             yield f"every record is read as {name!r}. `inspect` shows how the file is read."
         lost = doubts.rejected_amount
         if lost > _SOME_AMOUNT * (lost + self._amount):

@@ -200,6 +200,8 @@ def _partial_text(figures: Figures, row: int) -> str:
         return f"It has records on only {period.days} of its {len(period.span)} days."
     if figures.is_partial:
         return "The input ended before it was full."
+    if period and period.is_open:
+        return f"It has missed {share_text(1 - figures.covers[row])} of its span."
     return f"It was counted for only {share_text(figures.covers[row])} of its span."
 
 

@@ -100,9 +100,9 @@ def _anomaly(where: str, facts: AnomalyFacts) -> str:
 
 def _misfit(where: str) -> str:
     return (
-        f"No class mix explains the scores{where}: they have drifted from the reference, so gacc, "
-        "gpacc and wmm are off. The blend allows for that. True labels, or a refit on newer ones, "
-        "would narrow its interval."
+        f"No class mix explains the scores{where}: they have drifted from the reference. The "
+        "blend's interval is wider for that, and can still miss. True labels would correct it, and "
+        "so may a model that is fitted on newer ones."
     )
 
 

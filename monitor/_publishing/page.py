@@ -23,6 +23,7 @@ pre { white-space: pre-wrap }
 _RESTS_ON = {
     "labels": "It rests on a random sample of labelled records.",
     "partly_labelled": "Labels reach only a part of it. The rest goes by the classifier's scores.",
+    "drifted": "It rests on no labels, and on scores that have drifted, so it may be far off.",
     "uncorrected": "Nothing corrects it for the errors of the classifier or of the reviewers.",
 }
 _WITHOUT_LABELS = (
@@ -48,7 +49,7 @@ def published_page(figures: Figures) -> str:
     SubElement(body, "h1").text = title
     about = f"{first} to {last}, in {period.timezone}."
     SubElement(body, "p").text = f"{about} This is revision {period.revision}, which is final."
-    amount = "Amount" if figures.is_by_amount else "Records"
+    amount = "Estimated amount" if figures.is_by_amount else "Estimated records"
     interval = f"{100 * period.confidence:g}% interval"
     columns = ["Class", "Share", interval, amount, "Rests on", "Caveats"]
     qualified = Qualified(figures)

@@ -91,7 +91,7 @@ def _advice(focus: Focus, incident: Incident) -> str:
     if incident.version:
         return (
             f"Check model version “{incident.version}” first, and roll it back if it is at "
-            "fault. Only if it really gets other traffic, and that will stay, accept it:"
+            "fault. If its records really have another mix, and that will stay, accept it:"
         )
     return (
         "Look for the cause in the traffic. It ends by itself when the share returns. If it is "

@@ -25,6 +25,7 @@ from monitor._outputs.terminal.cost import Cost, cost_of
 from monitor._outputs.terminal.text_table import table_text
 from monitor._plan.plan import Plan
 
+_RARE = 0.05
 _MANY_WINDOWS = 30
 _MANY_SERIES = 100_000
 _ASSUMED_RECORDS = 10_000
@@ -125,11 +126,9 @@ def print_stream(
     if config.audit:
         print_budget(plan, config.audit, traffic, wanted, reviewers)
     cost = stream.cost
-    full = f", with all {config.max_segments:,} segments busy" if config.segment_by else ""
-    print(
-        f"  cost:    {memory_text(cost)} of memory, {cost.step_seconds:.2g} s for a step and about "
-        f"{cost.series:,} series{full}"
-    )
+    steps = f", {cost.step_seconds:.2g} s for a step and about {cost.series:,} series"
+    full = f", if it had {config.max_segments:,} busy segments" if config.segment_by else ""
+    print(f"  cost:    {memory_text(cost)} of memory{steps if config.has_windows else ''}{full}")
 
 
 def _cost(plan: Plan, traffic: Traffic) -> Cost:
@@ -173,10 +172,16 @@ def print_forecast(plan: Plan, traffic: Traffic) -> None:
     _check_sensitivity(plan, outlook)
 
 
+def _rate_text(gap: float) -> str:
+    if gap <= SECOND:
+        return f"{SECOND / gap:,.3g} records a second"
+    return f"{DAY / gap:,.{0 if gap < DAY else 2}f} records a day"
+
+
 def _print_outlook(plan: Plan, traffic: Traffic, outlook: Outlook) -> None:
     gap = traffic.gap
     classes = plan.model.classes
-    rate = f"{SECOND / gap:,.3g} records a second" if gap else "an unknown rate (see check --rate)"
+    rate = _rate_text(gap) if gap else "an unknown rate (see check --rate)"
     rarest = f"{share_text(traffic.mix.min())} of {classes[traffic.mix.argmin()]!r}"
     assumed = " (see check --records)" if plan.config.window.size.is_time and not gap else ""
     records = f"{outlook.records:,.0f} records{assumed}"
@@ -192,13 +197,15 @@ def _print_outlook(plan: Plan, traffic: Traffic, outlook: Outlook) -> None:
         for c, name in enumerate(classes)
         for side, direction in enumerate(DIRECTIONS)
     ]
-    header = ["class", "interval", "move", "pages in a window", "a lasting move of", "pages after"]
+    header = ["class", "interval", "move", "pages at once", "a lasting move of", "pages after"]
     if not all(map(is_too_weak, plan.model.problems)):
         print(f"  Without labels, on {records}, at {rate}, and with {rarest}:")
         print(table_text(header, rows))
         method = plan.main.ranked_without_labels[0]
-        print(f"  Those are points, by {method}, after some calm windows. Drift makes them larger,")
-        print("  and the fall of a rare class may go unseen.")
+        print(f"  Moves are in points, by {method}, once the stream has run calmly for a while.")
+        print("  Drift makes them larger.")
+        if traffic.mix.min() < _RARE:
+            print("  The fall of a rare class may go unseen.")
 
 
 def _check_sensitivity(plan: Plan, outlook: Outlook) -> None:

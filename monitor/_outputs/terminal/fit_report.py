@@ -17,9 +17,9 @@ from monitor._model.quality import errors_on_history, separation
 from monitor._outputs.terminal.text_table import table_text
 
 _CURES = (
-    "A larger window would help most.",
+    "More records for each estimate would help most.",
     "More labelled records in the reference would help most.",
-    "Labels for a sample of the stream would help most: see `audit`.",
+    "True labels for a sample of the stream would help most: see `audit` in the config.",
 )
 
 
@@ -98,7 +98,7 @@ def _contents(reference: Reference, model: Model) -> Iterator[str]:
 def _precision(model: Model, window: int) -> Iterator[str]:
     if (uncertainty := typical_blend(model, window)) is None:
         return
-    yield f"\nThe blend's usual 95% interval on windows of {window:,} records, in points."
+    yield f"\nThe blend's usual 95% interval on {window:,} records, in points."
     errors = np.array(uncertainty.errors)[:, 0]
     parts = errors / errors.sum(axis=0)
     rows = [
@@ -107,21 +107,23 @@ def _precision(model: Model, window: int) -> Iterator[str]:
             model.classes, half_widths(uncertainty), parts.T, strict=True
         )
     ]
-    yield table_text(["class", "expected", "from the window", "the reference", "drift"], rows)
+    yield table_text(["class", "expected", "from sampling", "the reference", "drift"], rows)
     yield "The last three columns are the parts of its variance. It widens if the scores drift far."
     if not is_too_weak(model):
         yield _CURES[parts.mean(axis=1).argmax()]
 
 
 def _history(reference: Reference, model: Model) -> Iterator[str]:
+    has_times = reference.records.ts.all()
     if errors := errors_on_history(reference, model):
-        yield "\nThe reference moves over time, and the blend has learnt how. Fitted on its first"
+        order = "over time" if has_times else "from row to row"
+        yield f"\nThe reference moves {order}, and the blend has learnt how. Fitted on its first"
         yield "half and tried on five stretches of the second, the methods were off by:"
         ranked = sorted(errors, key=errors.__getitem__)
         textbook = next((key for key in TEXTBOOK if key in errors), "")
         roles = {ranked[0]: "", BLEND: "the default", "cc": "naive count", textbook: "textbook"}
         rows = [[key, roles[key], f"{100 * errors[key]:.2f}"] for key in ranked if key in roles]
         yield table_text(["method", "", "points"], rows)
-    elif all(past == PastDrift() for past in model.past_drift.values()):
+    elif not has_times and all(past == PastDrift() for past in model.past_drift.values()):
         yield "\nThe reference shows no moves over time. One that spans days, in order of time or"
         yield "with a ts column, would teach the blend how your stream drifts."

@@ -33,7 +33,7 @@ def recomputed_text(stream: str, done: Recomputed) -> str:
     lines += period_lines(done.revised)
     if done.kept:
         names = listed([f"{x.kind} {date_of(x.first)}" for x in done.kept])
-        lines.append(f"  final:    {names} stay as they are. --force would revise them.")
+        lines.append(f"  final:    without --force, these stay as they are: {names}")
     if done.detached:
         lines.append(
             f"  labels:   {done.detached:,} are of records that the source no longer has. They are "

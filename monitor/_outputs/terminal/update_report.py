@@ -18,7 +18,9 @@ from monitor._data.figures import Figures, PeriodFacts
 from monitor._data.rows import WHOLE
 from monitor._outputs import wording
 from monitor._outputs.documents import Document
+from monitor._outputs.qualifiers import Qualified
 
+_DOUBTS = ("partial", "skipped", "biased", "left_out")
 _PERIODS_SHOWN = 3
 """Of each kind."""
 _CLASSES_SHOWN = 3
@@ -125,7 +127,7 @@ def period_lines(periods: Iterable[Figures]) -> Iterator[str]:
         by_kind.setdefault(figures.period.kind, []).append(_period(figures, figures.period))
     for kind, lines in by_kind.items():
         if earlier := lines[:-_PERIODS_SHOWN]:
-            yield f"  {kind + ':':9} {len(earlier):,} earlier, and then"
+            yield f"  {kind + ':':9} {len(earlier):,} earlier ones are not shown"
         yield from (f"  {kind + ':':9} {line}" for line in lines[-_PERIODS_SHOWN:])
 
 
@@ -156,4 +158,6 @@ def _period(figures: Figures, period: PeriodFacts) -> str:
         texts.append(f"{figures.classes[c]} {share_text(shares[c])}{interval}")
     if more := len(order[_CLASSES_SHOWN:]):
         texts.append(f"and {more} more")
-    return f"{start}: {', '.join(texts)}; evidence: {EVIDENCE[figures.evidence[WHOLE]]}"
+    marks = Qualified(figures).marks
+    doubts = "".join(f", {name}" for name in _DOUBTS if marks[name][WHOLE].any())
+    return f"{start}: {', '.join(texts)}; evidence: {EVIDENCE[figures.evidence[WHOLE]]}{doubts}"

@@ -3,10 +3,11 @@ import sys
 
 import numpy as np
 import pytest
+import yaml
 
 import monitor
 from harness.commands import cli, refusal, replay
-from harness.data import draw, jsonl, write_csv, write_jsonl
+from harness.data import START, draw, jsonl, write_csv, write_jsonl
 from harness.processes import write_config
 from monitor._model.methods import RECIPES
 
@@ -50,9 +51,25 @@ def test_the_table_has_a_row_for_each_window_and_class(tmp_path, model):
 def test_without_a_window_the_whole_file_gets_one_estimate(tmp_path, model):
     source = write_jsonl(tmp_path / "s", RECORDS)
     run = cli("replay", source, "--model", model, "--output=jsonl")
-    assert run.windows == replay(source, model, "all").windows
+    assert run.windows[0]["estimates"] == replay(source, model, "all").windows[0]["estimates"]
     assert [window["records"] for window in run.windows] == [len(RECORDS)]
     assert "page" not in run.err.replace(str(tmp_path), "")
+
+
+def test_drift_is_told_once_and_only_if_there_is_any(tmp_path, model):
+    for bias, times in ((0, 0), (2, 1)):
+        source = write_jsonl(tmp_path / "s", draw(6000, seed=3, bias=bias).records("proba"))
+        run = cli("replay", source, "--model", model, "--window", 2000)
+        assert run.err.count("warning: the scores have drifted") == times
+
+
+def test_init_gives_a_slow_stream_a_window_that_it_can_fill(tmp_path):
+    reference = write_csv(tmp_path / "reference.csv", draw(3000).table())
+    for seconds, size in ((1, 10_000), (3600, 1000)):
+        times = (START + seconds * np.arange(500)).tolist()
+        sample = write_jsonl(tmp_path / "s", draw(500).records("proba", ts=times))
+        cli("init", reference, sample, "-o", config := tmp_path / f"{size}.yml")
+        assert yaml.safe_load(config.read_text())["streams"]["default"]["window"]["size"] == size
 
 
 def test_one_class_throughout_is_suspect_only_if_the_reference_had_others(tmp_path, model):

@@ -139,7 +139,7 @@ def test_the_python_api_takes_a_classifier_without_posteriors(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("window", "advice"), [(20, "A larger window"), (100_000, "Labels for a sample")]
+    ("window", "advice"), [(20, "More records"), (100_000, "True labels for a sample")]
 )
 def test_the_promised_precision_is_what_a_replay_gives(tmp_path, window, advice):
     source = write_csv(tmp_path / "r.csv", DATA.table())

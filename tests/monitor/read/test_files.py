@@ -167,7 +167,7 @@ def test_init_tries_the_references_names_and_takes_segments_that_only_the_sample
     reference = write_csv(tmp_path / "r", table.to_dict("list"))
     sample = write_csv(tmp_path / "s", table.assign(region="eu").to_dict("list"))
     options = ["--field", "proba=p_*", "--segment-by", "region", "-o", tmp_path / "c"]
-    assert "pooled" in cli("init", reference, sample, *options).err
+    assert "the reference lacks 'region'" in cli("init", reference, sample, *options).err
     windows = cli("replay", sample, "--config", tmp_path / "c", "--output=jsonl").windows
     assert [(w["segment"], w["records"]) for w in windows] == [({}, 200), ({"region": "eu"}, 200)]
 
