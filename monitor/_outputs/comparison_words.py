@@ -91,16 +91,17 @@ def is_adjusted(parts: Parts, c: int, name: str) -> bool:
 
 def comparison_notes(result: Comparison, classes: Sequence[str]) -> list[str]:
     """What qualifies these classes' shares on each side, and then their difference."""
+    a = side_notes(result.a, classes)
+    b = side_notes(result.b, classes)
     return [
-        *side_notes(result.a, classes, "Side a"),
-        *side_notes(result.b, classes, "Side b"),
+        *(f"{'Each side' if note in b else 'Side a'}: {note}" for note in a),
+        *(f"Side b: {note}" for note in b if note not in a),
         *difference_notes(result, classes),
     ]
 
 
-def side_notes(side: Side, classes: Sequence[str], title: str) -> list[str]:
-    notes = notes_on(side.figures, side.row, classes, _UNSEEN_DRIFT, _WITHOUT_LABELS)
-    return [f"{title}: {note}" for note in notes]
+def side_notes(side: Side, classes: Sequence[str]) -> list[str]:
+    return notes_on(side.figures, side.row, classes, _UNSEEN_DRIFT, _WITHOUT_LABELS)
 
 
 def drift_note(side: Side, name: str) -> str:

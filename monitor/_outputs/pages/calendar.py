@@ -182,7 +182,7 @@ def _quality(side: Side, name: str) -> Document | None:
 
 def _change(change: Comparison, name: str, kind: Period) -> Document:
     c = change.classes.index(name)
-    notes = words.side_notes(change.a, [name], f"The {kind} before")
+    notes = [f"The {kind} before: {note}" for note in words.side_notes(change.a, [name])]
     if drift := words.drift_note(change.b, name):
         notes.append(f"This {kind}: {drift}")
     return {
