@@ -28,6 +28,7 @@ SECTIONS: dict[str, tuple[type[Section], str]] = {
     "review": (stream.ReviewConfig, "labels.md#the-review-queue"),
     "A reviewer": (stream.ReviewerConfig, "labels.md#fallible-reviewers"),
     "dead_letter": (stream.DeadLetterConfig, ""),
+    "unique_ids": (stream.UniqueIds, "inputs.md#databases"),
     "An http source": (sources.HttpSource, "producers.md#tallies"),
     "A file source": (sources.FileSource, "inputs.md#following-files"),
     "A kafka source": (sources.KafkaSource, "producers.md#kafka"),

@@ -166,7 +166,7 @@ def replay(
         str | None, _option("N", "The windows from which a baseline is learnt [3].")
     ] = None,
     false_alarm_every: Annotated[
-        str | None, _option("SIZE", "How rare a false `change` should be.")
+        str | None, _option("SIZE", "How rare a false alert should be.")
     ] = None,
     detector: Annotated[
         str | None, _option("NAME", "For `change`: shiryaev_roberts, adwin or page_hinkley.")

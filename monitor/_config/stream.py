@@ -325,7 +325,8 @@ class AuditConfig(Section):
     source: SourceConfig = HttpSource()
     """Where labels come from, like a stream's `source`. They can always be posted too."""
     fields: Fields = Field(default={})
-    """Your names for a label's fields."""
+    """Your names for a label's `id`, `label`, `audit_probability`, `reviewer`, `skipped`,
+    `retract`, `labelled_at` and `reviewer_is_gold`."""
     answer: AnswerSetting = None
     """Where the class is in a reviewing language model's replies."""
 
@@ -372,7 +373,10 @@ Audit = Annotated[AuditConfig | None, BeforeValidator(_switch)]
 
 class UniqueIds(Section):
     max_ids: int = Field(10_000_000, ge=1000, le=200_000_000)
+    """How many of the newest ids are remembered."""
     with_time: bool = False
+    """Whether an id counts once for each time. It does for an SQL source, unless you set this
+    section."""
 
 
 ONCE_A_LOAD = {"unique_ids": {"with_time": True}}
@@ -449,7 +453,7 @@ class StreamConfig(Section):
     sink: Sink = None
     """A database that gets the results."""
     unique_ids: Annotated[UniqueIds | None, BeforeValidator(_switch)] = None
-    """`true` counts each id once, and `{with_time: true}` once for each time."""
+    """`true`, or the section below, counts each id once."""
     fields: Fields = Field(default={})
     """Your names for a record's fields, as in `{score: p_spam}`."""
     timezone: Annotated[str, AfterValidator(_check_zone)] = "UTC"

@@ -109,7 +109,9 @@ FAMILIES = {
     "period_upper_ratio": Family("gauge", _PERIOD, "Upper bound of the period's share.", True),
     "period_records": Family("gauge", _PERIOD[:2], "Records in that period.", True),
     "period_labels": Family("gauge", _PERIOD[:2], "True labels for that period so far.", True),
-    "period_end_timestamp_seconds": Family("gauge", _PERIOD[:2], "When that period ended."),
+    "period_end_timestamp_seconds": Family(
+        "gauge", _PERIOD[:2], "When the latest closed period ended."
+    ),
     "period_precision_ratio": Family(
         "gauge", _QUALITY, "The classifier's precision in that period: estimate, lower and upper."
     ),
@@ -204,7 +206,7 @@ FAMILIES = {
     "resets_total": Family(
         "counter",
         _STREAM,
-        "Times that the stream started afresh, after its classes or window changed.",
+        "Times that the stream started afresh, after a change of its config.",
     ),
     "stream_broken": Family(
         "gauge",
@@ -223,7 +225,7 @@ OWN = {
     ),
     "refused_requests_total": Family("counter", ("code",), "Requests that were turned down whole."),
     "refused_posts_total": Family(
-        "counter", ("stream", "code"), "Those of them that were posts of records or tallies."
+        "counter", ("stream", "code"), "Posts of records or tallies that were turned down whole."
     ),
     "queue_bytes": Family("gauge", _STREAM, "Size of the requests that wait for the stream."),
     "queue_requests": Family("gauge", _STREAM, "Requests that wait for the stream."),
