@@ -69,7 +69,8 @@ class IncidentBook:
         told = latest if ending == Ending.ACCEPTED else largest
         told = _with_accepted(told, self.state.accepted.pop(kind, []))
         now = describer.share(told.segment, told.class_name)
-        ended = replace(told, now=now, ending=ending, end=at)
+        end = max((event.at for event in events if event.alert.ending), default=at)
+        ended = replace(told, now=now, ending=ending, end=end)
         self.state.past = [*self.state.past[1 - self._kept :], ended]
         return ended
 

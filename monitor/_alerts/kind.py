@@ -41,6 +41,7 @@ class ActiveAlerts:
         self._index = index
         self.state = states.keep("alerts", ActiveState())
         self._changed = list[Alert]()
+        self._events = list[Event]()
 
     def subject(self, row: int, kind: str, c: int | None = None, direction: str = "") -> Subject:
         """That of an alert on a row, and perhaps on one of its classes."""
@@ -73,10 +74,17 @@ class ActiveAlerts:
     def firing(self) -> tuple[Alert, ...]:
         return tuple(self._by_problem(self.state.alerts.values()))
 
-    def take_events(self, at: Moment) -> tuple[Event, ...]:
+    def date_events(self, at: Moment) -> None:
+        """Give this time to the changes that have none yet."""
         changed = self._by_problem(self._changed)
         self._changed = []
-        return tuple(Event("cleared" if x.ending else "firing", at, x) for x in changed)
+        self._events += (Event("cleared" if x.ending else "firing", at, x) for x in changed)
+
+    def take_events(self, at: Moment) -> tuple[Event, ...]:
+        self.date_events(at)
+        events = tuple(self._events)
+        self._events = []
+        return events
 
     def _by_problem(self, alerts: Iterable[Alert]) -> list[Alert]:
         return sorted(alerts, key=lambda alert: self._index.problem_of(alert.subject.class_name))

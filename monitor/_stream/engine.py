@@ -260,6 +260,8 @@ class Engine:
                 case _Close(before) if self.slots.oldest_pane < before - self._idle_panes:
                     solve()
                     self._windows.forget(self.slots.expire(before - self._idle_panes))
+                    if self.latest:  # whether or not this batch closes another window
+                        self.alerts.active.date_events(self.latest.moment)
                 case _Finish(pane):
                     solve()
                     closed.append(self._unfinished(pane))

@@ -217,6 +217,22 @@ def test_accept_stores_the_share_that_is_shown_even_at_the_edge(tmp_path):
     assert (stream.state()["baseline"], stream.firing()) == (pytest.approx(shown), [])
 
 
+def test_an_incident_expires_at_an_event_time_however_the_records_are_cut(model, tmp_path):
+    records = [*traffic(eu=0.1, us=0.1, asia=0.5), *traffic(18_000, 1, eu=0.2, us=0.2)]
+    records = [record | {"ts": START + i} for i, record in enumerate(records)]
+    ends = set()
+    for size in (250, len(records)):
+        settings = {"window": {"size": 1500}, "segment_by": ["region"]}
+        stream = Stored(model, tmp_path / f"s{size}", **settings)
+        for start in range(0, len(records), size):
+            stream.send(records[start : start + size])
+        (incident,) = stream.state()["past_incidents"]
+        assert incident["ending"] == "expired"
+        ends.add(incident["end"])
+    (end,) = ends
+    assert end.startswith("2025-01-01")
+
+
 @pytest.mark.parametrize("ending", ["recovered", "accepted", "expired", "reset"])
 def test_the_history_and_the_log_say_how_it_ended(stream, caplog, ending):
     stream.send(traffic(eu=0.1, us=0.1, asia=0.5))
