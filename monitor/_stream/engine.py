@@ -251,17 +251,18 @@ class Engine:
             match self._due.popleft():
                 case _Count() as due:
                     self._due.extendleft(reversed(self._count_run(*due)))
+                case _Close() as due if self.slots.oldest_pane < self._idle_before(due):
+                    self._due.appendleft(due)
+                    solve()
+                    self._windows.forget(self.slots.expire(self._idle_before(due)))
+                    if self.latest:  # whether or not this batch closes another window
+                        self.alerts.active.date_events(self.latest.moment)
                 case _Close() as due if closing := self._next_closing(due):
                     self._due.appendleft(due)
                     size += closing.size
                     unsolved.append(closing)
                     if self._is_stepwise:
                         solve()
-                case _Close(before) if self.slots.oldest_pane < before - self._idle_panes:
-                    solve()
-                    self._windows.forget(self.slots.expire(before - self._idle_panes))
-                    if self.latest:  # whether or not this batch closes another window
-                        self.alerts.active.date_events(self.latest.moment)
                 case _Finish(pane):
                     solve()
                     closed.append(self._unfinished(pane))
@@ -270,6 +271,12 @@ class Engine:
         events = [event for x in closed if x.window for event in x.window.events]
         incidents = self.history.add(closed, self._clock.now()) if self.history else []
         return Step(closed, events, incidents, has_more=bool(self._due))
+
+    def _idle_before(self, due: _Close) -> int:
+        """Segments with no record since this pane expire before the next one closes, however far
+        time has moved at once."""
+        pane = self.panes.due_before(due.before)
+        return (due.before if pane is None else pane) - self._idle_panes
 
     def _count(self, batch: Batch, panes: Ints, now: int) -> None:
         summer = partial(self._plan.layout.sums, batch)

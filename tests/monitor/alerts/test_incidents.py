@@ -233,6 +233,19 @@ def test_an_incident_expires_at_an_event_time_however_the_records_are_cut(model,
     assert end.startswith("2025-01-01")
 
 
+def test_a_segment_expires_at_the_same_window_however_far_time_moves_at_once(model, tmp_path):
+    records = [x | {"ts": START} for x in traffic(eu=0.1, us=0.1, asia=0.5)]
+    for minute in range(1, 20):
+        records += [x | {"ts": START + 60 * minute} for x in traffic(300, minute, eu=0.2, us=0.2)]
+    ends = []
+    for minutes in (range(20, 51), [50]):
+        settings = {"window": {"size": "1m", "lateness": "30m"}, "segment_by": ["region"]}
+        stream = Stored(model, tmp_path / f"s{len(minutes)}", **settings)
+        stream.send([*records, *(records[-1] | {"ts": START + 60 * x} for x in minutes)])
+        ends += [(x["ending"], x["end"]) for x in stream.state()["past_incidents"]]
+    assert ends == 2 * [("expired", "2025-01-01T00:11:00Z")]
+
+
 @pytest.mark.parametrize("ending", ["recovered", "accepted", "expired", "reset"])
 def test_the_history_and_the_log_say_how_it_ended(stream, caplog, ending):
     stream.send(traffic(eu=0.1, us=0.1, asia=0.5))
