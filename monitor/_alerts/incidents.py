@@ -68,7 +68,8 @@ class IncidentBook:
         ending = next((x for x in Ending if x in endings), Ending.RESET)
         told = latest if ending == Ending.ACCEPTED else largest
         told = _with_accepted(told, self.state.accepted.pop(kind, []))
-        now = describer.share(told.segment, told.class_name)
+        # An expiry comes between two windows, and this may be either of them.
+        now = None if ending == Ending.EXPIRED else describer.share(told.segment, told.class_name)
         end = max((event.at for event in events if event.alert.ending), default=at)
         ended = replace(told, now=now, ending=ending, end=end)
         self.state.past = [*self.state.past[1 - self._kept :], ended]

@@ -227,7 +227,7 @@ def test_an_incident_expires_at_an_event_time_however_the_records_are_cut(model,
         for start in range(0, len(records), size):
             stream.send(records[start : start + size])
         (incident,) = stream.state()["past_incidents"]
-        assert incident["ending"] == "expired"
+        assert (incident["ending"], incident["now"]) == ("expired", None)
         ends.add(incident["end"])
     (end,) = ends
     assert end.startswith("2025-01-01")
